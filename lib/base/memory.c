@@ -1,0 +1,108 @@
+#include "base/memory.h"
+
+#include <stdalign.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "base/text.h"
+
+enum { ARENA_PAGE_BYTES = 32 << 10, CACHE_LINE = 64, HUGE_PAGE = 2 << 20 };
+
+struct dtf_arena_page {
+    struct dtf_arena_page *previous;
+    size_t used, size;
+    alignas(max_align_t) char bytes[];
+};
+
+static void *or_die(void *block) {
+    if (!block) {
+        (void)fputs("dtf: out of memory\n", stderr);
+        abort();
+    }
+    return block;
+}
+
+void *dtf_calloc(size_t count, size_t size) {
+    return or_die(calloc(count ? count : 1, size ? size : 1));
+}
+
+void *dtf_realloc(void *block, size_t count, size_t size) {
+    return or_die(reallocarray(block, count ? count : 1, size ? size : 1));
+}
+
+char *dtf_strdup(const char *text) {
+    return or_die(strdup(text));
+}
+
+void *dtf_vec_make_room(void *items, size_t count, size_t *capacity, size_t item_size) {
+    if (items && count < *capacity)
+        return items;
+    *capacity = count < 2 ? 4 : 2 * count;
+    return dtf_realloc(items, *capacity, item_size);
+}
+
+void *dtf_arena_alloc(dtf_arena *arena, size_t count, size_t size) {
+    size_t bytes;
+    if (__builtin_mul_overflow(count, size, &bytes) || bytes > SIZE_MAX / 2)
+        return or_die(NULL);
+    bytes = (bytes + alignof(max_align_t) - 1) & ~(alignof(max_align_t) - 1);
+    struct dtf_arena_page *page = arena->page;
+    if (!page || page->size - page->used < bytes) {
+        size_t page_size = DTF_MAX(bytes, (size_t)ARENA_PAGE_BYTES);
+        page = dtf_calloc(1, sizeof *page + page_size);
+        page->previous = arena->page;
+        page->size = page_size;
+        arena->page = page;
+    }
+    page->used += bytes;
+    return page->bytes + page->used - bytes;
+}
+
+char *dtf_arena_strdup(dtf_arena *arena, const char *text) {
+    size_t size = strlen(text) + 1;
+    return memcpy(dtf_arena_alloc(arena, size, 1), text, size);
+}
+
+char *dtf_arena_format(dtf_arena *arena, const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    DTF_AUTO_FREE char *text = dtf_vformat(format, args);
+    va_end(args);
+    return dtf_arena_strdup(arena, text);
+}
+
+void dtf_arena_free(dtf_arena *arena) {
+    while (arena->page) {
+        struct dtf_arena_page *previous = arena->page->previous;
+        free(arena->page);
+        arena->page = previous;
+    }
+}
+
+static size_t mapped_size(size_t bytes) {
+    return (bytes + HUGE_PAGE - 1) & ~(size_t)(HUGE_PAGE - 1);
+}
+
+// Big blocks are mapped directly, so that freeing one always gives its pages back.
+void *dtf_host_alloc(size_t bytes) {
+    if (bytes < HUGE_PAGE) {
+        void *block = NULL;
+        return posix_memalign(&block, CACHE_LINE, bytes ? bytes : 1) ? NULL : block;
+    }
+    if (bytes > SIZE_MAX / 2)
+        return NULL;
+    void *block = mmap(NULL, mapped_size(bytes), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (block == MAP_FAILED)
+        return NULL;
+    (void)madvise(block, bytes, MADV_HUGEPAGE);
+    return block;
+}
+
+void dtf_host_free(void *block, size_t bytes) {
+    if (bytes < HUGE_PAGE)
+        free(block);
+    else if (block)
+        munmap(block, mapped_size(bytes));
+}

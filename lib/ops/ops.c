@@ -1,0 +1,34 @@
+#include "ops/ops.h"
+
+#include <pthread.h>
+
+#include "base/map.h"
+
+extern const dtf_op dtf_runtime_ops[];
+
+static const dtf_op *const families[] = {
+    dtf_runtime_ops,
+};
+
+static pthread_once_t indexed = PTHREAD_ONCE_INIT;
+static dtf_map by_name;
+static DTF_VEC(const dtf_op *) in_order;
+
+static void index_ops(void) {
+    for (size_t i = 0; i < DTF_COUNT(families); i++) {
+        for (const dtf_op *op = families[i]; op->name; op++) {
+            dtf_map_put(&by_name, op->name, (void *)op);
+            DTF_PUSH(&in_order, op);
+        }
+    }
+}
+
+const dtf_op *dtf_op_find(const char *name) {
+    pthread_once(&indexed, index_ops);
+    return dtf_map_get(&by_name, name);
+}
+
+const dtf_op *dtf_op_at(size_t index) {
+    pthread_once(&indexed, index_ops);
+    return index < in_order.count ? in_order.items[index] : NULL;
+}

@@ -1,0 +1,3 @@
+#include "graph/op.h"
+
+const dtf_op dtf_runtime_ops[] = {{0}};
