@@ -1,0 +1,3 @@
+#include "cpu/cpu.h"
+
+const dtf_kernel dtf_cpu_source_kernels[] = {{0}};
