@@ -1,0 +1,54 @@
+// One object of `train.optimizer`: its rule, its slots and its learning rate. ops/apply.h has the ops that use it.
+#pragma once
+
+#include <jansson.h>
+#include <stdint.h>
+
+#include "base/status.h"
+
+typedef enum { DTF_SGD, DTF_MOMENTUM, DTF_ADAGRAD, DTF_RMSPROP, DTF_ADAM, DTF_FTRL } dtf_optimizer_type;
+
+// Indexed by type and ended by NULL.
+extern const char *const dtf_optimizer_names[];
+
+typedef enum { DTF_CONSTANT_RATE, DTF_EXPONENTIAL_RATE, DTF_PIECEWISE_RATE, DTF_COSINE_RATE } dtf_schedule_kind;
+
+typedef struct {
+    dtf_schedule_kind schedule;
+    double initial, decay_rate, alpha;
+    int64_t decay_steps, warmup_steps;
+    bool staircase;
+    json_t *boundaries, *values;
+} dtf_schedule;
+
+// Members are named as their keys, and those of another type are 0. JSON is borrowed from the rule.
+typedef struct {
+    dtf_optimizer_type type;
+    json_t *variables;     // a glob, a list of globs, or NULL for all variables
+    json_t *learning_rate; // as written
+    dtf_schedule schedule; // and as parsed
+    double l2, weight_decay;
+
+    double momentum, initial_accumulator_value, decay, epsilon, beta1, beta2;
+    double learning_rate_power, l1_regularization_strength, l2_regularization_strength;
+    bool use_nesterov, centered, lazy;
+} dtf_optimizer;
+
+// `rule` must outlive the result.
+DTF_MUST_USE dtf_status dtf_optimizer_parse(json_t *rule, dtf_optimizer *out);
+
+// Whether `variables` takes in the variable of this name. A `*` also matches `/`.
+bool dtf_optimizer_matches(const dtf_optimizer *optimizer, const char *variable);
+
+enum { DTF_MAX_SLOTS = 3 };
+
+// A float32 tensor of the variable's shape that the optimizer keeps.
+typedef struct {
+    const char *name;
+    double initial;
+} dtf_slot;
+
+// Returns their number. Apply and ApplyRows take them in this order.
+int dtf_optimizer_slots(const dtf_optimizer *optimizer, dtf_slot slots[DTF_MAX_SLOTS]);
+
+double dtf_learning_rate(const dtf_optimizer *optimizer, int64_t updates_done);

@@ -1,0 +1,70 @@
+// Counter-based random numbers, and the ops that draw them: Dropout, RandomCrop and RandomFlip.
+//
+// A draw is a pure function of a key and an index, so any device can compute any part of a tensor, in any order.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "tensor/tensor.h"
+
+// The key of one node's or variable's draws.
+uint64_t dtf_random_key(int64_t seed, const char *name);
+
+// SplitMix64's increment and finalizer.
+#define DTF_RANDOM_STRIDE UINT64_C(0x9e3779b97f4a7c15)
+
+static inline uint64_t dtf_random_mix(uint64_t bits) {
+    bits = (bits ^ bits >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
+    bits = (bits ^ bits >> 27) * UINT64_C(0x94d049bb133111eb);
+    return bits ^ bits >> 31;
+}
+
+static inline uint64_t dtf_random_bits(uint64_t key, int64_t index) {
+    return dtf_random_mix(key + (uint64_t)index * DTF_RANDOM_STRIDE);
+}
+
+// A key whose draws are unrelated to those of any other step.
+static inline uint64_t dtf_random_step_key(uint64_t key, int64_t step) {
+    return dtf_random_mix(dtf_random_bits(key, step));
+}
+
+// One of the 2^24 evenly spaced values in [0, 1).
+static inline float dtf_random_unit(uint64_t key, int64_t index) {
+    return (float)(int32_t)(dtf_random_bits(key, index) >> 40) * 0x1p-24f;
+}
+
+// From 0 to limit - 1.
+static inline int64_t dtf_random_below(uint64_t key, int64_t index, int64_t limit) {
+    return (int64_t)(dtf_random_bits(key, index) % (uint64_t)limit);
+}
+
+// The attributes of the three ops and of their gradients. Passes set those that start with '_'.
+typedef struct {
+    bool _training;
+    int64_t _key;
+    // The tensor is the slice from `_first` on `_axis` of one with `_total` entries there. It is whole if that is 0.
+    int64_t _axis, _first, _total;
+
+    double rate;   // Dropout
+    dtf_ints size; // RandomCrop
+} dtf_random_params;
+
+// Where the items of a slice lie in the whole batch: they form runs of `run` items, `stride` apart, from `first`.
+typedef struct {
+    int64_t first, run, stride;
+} dtf_random_layout;
+
+// An item is one index into the first `axes` dimensions: an element if that is the rank, an example if it is 1.
+static inline dtf_random_layout dtf_random_layout_of(const dtf_random_params *params, const dtf_shape *shape,
+                                                     int axes) {
+    bool sliced = params->_total > 0 && params->_axis < axes;
+    int axis = sliced ? (int)params->_axis : 0;
+    int64_t run = dtf_shape_span(shape, axis, axes), inner = dtf_shape_span(shape, axis + 1, axes);
+    dtf_random_layout layout = {sliced ? params->_first * inner : 0, run, sliced ? params->_total * inner : run};
+    return layout;
+}
+
+static inline int64_t dtf_random_index(dtf_random_layout layout, int64_t item) {
+    return layout.first + item / layout.run * layout.stride + item % layout.run;
+}
