@@ -1,0 +1,61 @@
+// A folder of checkpoints, DIR/ckpt-STEP/, as the run that owns it sees it.
+//
+// A save is: begin (the master), dtf_checkpoint_write_shard (each task that holds variables), commit (the master).
+// Until the commit's one rename, all is in a staging folder, so a kill at any moment harms no checkpoint.
+// Paths that come back are DIR joined with a name, and are freed with free().
+#pragma once
+
+#include <jansson.h>
+#include <stdint.h>
+
+#include "base/memory.h"
+
+typedef struct dtf_checkpoint_lock dtf_checkpoint_lock;
+
+// Makes the folder and takes it until unlocking or the process's death. It does not wait: if another holds it, in this
+// process or any other, the error is DTF_INVALID and quotes that one's `holder`, such as "run k3f9".
+DTF_MUST_USE dtf_status dtf_checkpoint_lock_folder(const char *dir, const char *holder, dtf_checkpoint_lock **out);
+void dtf_checkpoint_unlock(dtf_checkpoint_lock *lock);
+
+// A random word that the lock's holder leaves in the folder until it unlocks.
+const char *dtf_checkpoint_marker(const dtf_checkpoint_lock *lock);
+
+// For each task: DTF_INVALID unless it sees the marker in its own `dir`, and can write there.
+DTF_MUST_USE dtf_status dtf_checkpoint_probe(const char *dir, const char *marker);
+
+// Makes an empty staging folder. `tag` is unique to the attempt (run and generation), so that a task which wakes late
+// cannot write into a later one.
+DTF_MUST_USE dtf_status dtf_checkpoint_begin(const char *dir, int64_t step, const char *tag, char **staging);
+
+typedef struct {
+    char *path;
+    char *moved_aside; // where an earlier ckpt-STEP went, to be reported; or NULL
+} dtf_checkpoint_committed;
+
+// `summaries` lists what the shards' writers returned, in any order; their pieces must cover each tensor exactly once.
+// `facts` is any object, or NULL. After a failure the caller abandons the staging folder.
+DTF_MUST_USE dtf_status dtf_checkpoint_commit(const char *dir, const char *staging, int64_t step, json_t *summaries,
+                                              json_t *facts, dtf_checkpoint_committed *out);
+
+// Removes a staging folder, as far as it can.
+void dtf_checkpoint_abandon(const char *staging);
+
+typedef struct {
+    char *path;
+    int64_t step;
+} dtf_checkpoint_entry;
+
+typedef DTF_VEC(dtf_checkpoint_entry) dtf_checkpoint_entries;
+
+// Newest first, damaged or not. A folder that does not exist has none.
+DTF_MUST_USE dtf_status dtf_checkpoint_list(const char *dir, dtf_checkpoint_entries *out);
+
+// The staging folders of saves that never finished, for the lock's holder to name and abandon.
+DTF_MUST_USE dtf_status dtf_checkpoint_list_staging(const char *dir, dtf_checkpoint_entries *out);
+
+void dtf_checkpoint_entries_free(dtf_checkpoint_entries *entries);
+
+// Keeps the `keep` newest checkpoints up to `step`, the one just committed; 0 keeps all. These are neither counted nor
+// deleted: later ones, those that do not open, and `damaged` steps, which the caller has seen fail verification.
+DTF_MUST_USE dtf_status dtf_checkpoint_prune(const char *dir, int64_t step, int64_t keep, const int64_t *damaged,
+                                             size_t damaged_count);

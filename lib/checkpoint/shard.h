@@ -1,0 +1,25 @@
+// Writing one task's share of a checkpoint.
+#pragma once
+
+#include "tensor/tensor.h"
+
+// Some rows of a tensor. A scalar is one row.
+typedef struct {
+    const char *key;      // any text; unique to the tensor
+    const char *variable; // the owner's name
+    const char *slot;     // "" for the variable itself
+    dtf_spec spec;        // of the whole tensor
+    int64_t first_row, rows;
+} dtf_checkpoint_piece;
+
+// Checksums cover blocks of this size, and no callback is given more at once.
+enum { DTF_CHECKPOINT_BLOCK_BYTES = 1 << 20 };
+
+// Fills `out` with bytes of a piece, `offset` counting from its first row. An error ends the write.
+typedef dtf_status dtf_checkpoint_source_fn(void *context, size_t piece, int64_t offset, size_t length, void *out);
+
+// Reads the pieces in order, and returns when the shard is durable. `*summary` is for dtf_checkpoint_commit.
+// Shards may have any distinct numbers from 0 up. A float32 that is not finite is DTF_FAILED, as a full disk is.
+DTF_MUST_USE dtf_status dtf_checkpoint_write_shard(const char *staging, int shard, const dtf_checkpoint_piece *pieces,
+                                                   size_t count, dtf_checkpoint_source_fn *read, void *context,
+                                                   json_t **summary);

@@ -1,0 +1,55 @@
+// One split of a graph's data, decoded into memory-mapped columns from which any batch can be gathered.
+#pragma once
+
+#include <stdatomic.h>
+
+#include "base/pool.h"
+#include "data/order.h"
+#include "tensor/tensor.h"
+
+typedef struct {
+    const char *placeholder;
+    json_t *source;
+    dtf_spec spec; // of one example: the placeholder's without the batch axis
+} dtf_column_request;
+
+// Zeroed options are valid.
+typedef struct {
+    const char *data_dir;  // what relative paths start from
+    const char *cache_dir; // NULL: $DTF_CACHE_DIR, else $XDG_CACHE_HOME/dtf, else ~/.cache/dtf
+    dtf_team team;
+    // Called on the opening thread while it decodes, or waits for a process that does, with bytes of all the files.
+    void (*progress)(void *context, const char *file, int64_t done, int64_t total);
+    void *progress_context;
+    const atomic_bool *cancel; // once set, opening ends with DTF_CANCELLED
+} dtf_data_options;
+
+typedef struct dtf_dataset dtf_dataset;
+
+// Decodes what the cache lacks. Bad data, and a split without examples, are DTF_INVALID. Borrows nothing.
+DTF_MUST_USE dtf_status dtf_dataset_open(const dtf_column_request *columns, int count, const dtf_data_options *options,
+                                         dtf_dataset **out);
+void dtf_dataset_close(dtf_dataset *dataset);
+
+int64_t dtf_dataset_size(const dtf_dataset *dataset);
+
+// A hash of the decoded examples, equal wherever the same requests see the same data.
+uint64_t dtf_dataset_fingerprint(const dtf_dataset *dataset);
+
+// The first place where a value occurs. `file` lasts as long as the data set, and `example` counts from 0 within it.
+typedef struct {
+    int64_t value;
+    const char *file;
+    int64_t example;
+} dtf_extreme;
+
+typedef struct {
+    dtf_extreme min, max;
+} dtf_column_range;
+
+// False for a float32 column. Columns are numbered as they were requested.
+bool dtf_dataset_range(const dtf_dataset *dataset, int column, dtf_column_range *range);
+
+// Writes the examples at `count` positions of the endless stream, as the request's dtype. Thread-safe.
+void dtf_dataset_gather(const dtf_dataset *dataset, int column, dtf_order order, int64_t first_position, int64_t count,
+                        void *out);
