@@ -13,6 +13,8 @@ TEST_SUPPORT := $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard test/support/*.c))
 $(BUILD)/obj/lib/cpu/%.o: FOLDER_CFLAGS := -O3 -fno-math-errno -fopenmp-simd
 $(BUILD)/obj/test/%.o: FOLDER_CFLAGS := -Itest
 $(BUILD)/obj/cmd/%.o: FOLDER_CFLAGS := -Icmd
+# Without fused multiply-adds these give the same bits at any vector width, and wherever a variable is cut.
+$(BUILD)/obj/lib/cpu/apply.o $(BUILD)/obj/lib/ops/initializer.o: ALL_CFLAGS += -O3 -ffp-contract=off -fno-trapping-math
 
 all: $(BUILD)/libdtf.a $(PROGRAMS)
 

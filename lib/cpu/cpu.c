@@ -5,9 +5,14 @@
 #include "base/memory.h"
 
 extern const dtf_kernel dtf_cpu_source_kernels[];
+extern const dtf_kernel dtf_cpu_variable_kernels[];
+extern const dtf_kernel dtf_cpu_apply_kernels[];
+extern const dtf_kernel dtf_cpu_bfloat16_kernels[];
+extern const dtf_kernel dtf_cpu_random_kernels[];
 
 static const dtf_kernel *const families[] = {
-    dtf_cpu_source_kernels,
+    dtf_cpu_source_kernels,   dtf_cpu_variable_kernels, dtf_cpu_apply_kernels,
+    dtf_cpu_bfloat16_kernels, dtf_cpu_random_kernels,
 };
 
 enum { CACHE_LINE = 64 };

@@ -5,9 +5,13 @@
 #include "base/map.h"
 
 extern const dtf_op dtf_runtime_ops[];
+extern const dtf_op dtf_variable_ops[];
+extern const dtf_op dtf_apply_ops[];
+extern const dtf_op dtf_bfloat16_ops[];
+extern const dtf_op dtf_random_ops[];
 
 static const dtf_op *const families[] = {
-    dtf_runtime_ops,
+    dtf_runtime_ops, dtf_variable_ops, dtf_apply_ops, dtf_bfloat16_ops, dtf_random_ops,
 };
 
 static pthread_once_t indexed = PTHREAD_ONCE_INIT;

@@ -68,3 +68,18 @@ static inline dtf_random_layout dtf_random_layout_of(const dtf_random_params *pa
 static inline int64_t dtf_random_index(dtf_random_layout layout, int64_t item) {
     return layout.first + item / layout.run * layout.stride + item % layout.run;
 }
+
+// Each of these takes a step's key, and an index in the whole batch.
+
+static inline bool dtf_dropout_keeps(uint64_t key, int64_t element, float rate) {
+    return dtf_random_unit(key, element) >= rate;
+}
+
+static inline bool dtf_random_flips(uint64_t key, int64_t example) {
+    return dtf_random_bits(key, example) >> 63;
+}
+
+// Where a crop starts on axis 0 (height) or 1 (width), which has `spare` cells too many.
+static inline int64_t dtf_crop_start(bool training, uint64_t key, int64_t example, int axis, int64_t spare) {
+    return training ? dtf_random_below(key, 2 * example + axis, spare + 1) : spare / 2;
+}

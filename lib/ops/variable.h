@@ -1,4 +1,4 @@
-// Variable, and the ops that write to one: Assign, AssignAdd and ApplyIncrement.
+// Variable, and the ops with which a graph writes to one: Assign and AssignAdd.
 #pragma once
 
 #include "ops/initializer.h"

@@ -1,0 +1,183 @@
+#include "ops/apply.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#include "ops/expect.h"
+
+static dtf_status prepare_apply(void *params, dtf_arena *arena) {
+    (void)arena;
+    dtf_apply_params *p = params;
+    DTF_TRY_IN(dtf_optimizer_parse(p->optimizer, &p->rule), "\"optimizer\"");
+    p->l2 = p->rule.l2;
+    p->slot_count = dtf_optimizer_slots(&p->rule, (dtf_slot[DTF_MAX_SLOTS]){0});
+    p->gradient_input = 1 + p->slot_count;
+    p->ema_input = p->ema_decay >= 0 ? p->gradient_input++ : 0;
+    p->scale_input = p->scaled ? p->gradient_input++ : 0;
+    return DTF_OK;
+}
+
+static dtf_status prepare_stateless(void *params, dtf_arena *arena) {
+    (void)arena;
+    ((dtf_apply_params *)params)->gradient_input = 1;
+    return DTF_OK;
+}
+
+static dtf_status prepare_increment(void *params, dtf_arena *arena) {
+    ((dtf_apply_params *)params)->clip_value = INFINITY;
+    return prepare_stateless(params, arena);
+}
+
+static int no_outputs(const void *params, int input_count) {
+    (void)params, (void)input_count;
+    return 0;
+}
+
+static int two_outputs(const void *params, int input_count) {
+    (void)params, (void)input_count;
+    return 2;
+}
+
+// The inputs before the gradient.
+static dtf_status check_state(const dtf_inference *call) {
+    const dtf_apply_params *p = call->params;
+    if (call->input_count <= p->gradient_input)
+        return dtf_invalid("expected %d inputs before the gradient, found %d in all", p->gradient_input,
+                           call->input_count);
+    DTF_TRY(dtf_expect_float(call, 0));
+    for (int i = 1; i < p->gradient_input; i++)
+        DTF_TRY(dtf_expect_spec(call, i, DTF_FLOAT32, i == p->scale_input ? &(dtf_shape){0} : &call->inputs[0].shape));
+    return DTF_OK;
+}
+
+static dtf_status infer_dense(const dtf_inference *call) {
+    const dtf_apply_params *p = call->params;
+    DTF_TRY(check_state(call));
+    int64_t room = dtf_shape_count(&call->inputs[0].shape) - p->offset, count = DTF_UNKNOWN;
+    for (int i = p->gradient_input; i < call->input_count; i++) {
+        DTF_TRY(dtf_expect_float(call, i));
+        int64_t own = dtf_shape_count(&call->inputs[i].shape);
+        if (own > room)
+            return dtf_unexpected(call, i, "a gradient that fits in %s from element %" PRId64,
+                                  dtf_shape_text(&call->inputs[0].shape).chars, p->offset);
+        if (own != DTF_UNKNOWN && count != DTF_UNKNOWN && own != count)
+            return dtf_unexpected(call, i, "%" PRId64 " elements, as the other gradients have", count);
+        count = DTF_MAX(count, own);
+    }
+    if (call->output_count)
+        call->outputs[0] = call->inputs[p->gradient_input];
+    return DTF_OK;
+}
+
+static dtf_status infer_rows(const dtf_inference *call) {
+    const dtf_apply_params *p = call->params;
+    DTF_TRY(check_state(call));
+    if (call->input_count != p->gradient_input + 2)
+        return dtf_invalid("expected %d inputs, found %d", p->gradient_input + 2, call->input_count);
+    if (call->output_count)
+        call->outputs[0] = call->inputs[p->gradient_input + 1];
+    return dtf_expect_sparse_rows(call, p->gradient_input, &call->inputs[0].shape);
+}
+
+static dtf_status infer_clip_scale(const dtf_inference *call) {
+    for (int i = 0; i < call->input_count; i++)
+        DTF_TRY(dtf_expect_spec(call, i, DTF_FLOAT32, &(dtf_shape){0}));
+    return DTF_OK;
+}
+
+// clang-format off
+#define ATTR(member, kind) DTF_FIELD(dtf_apply_params, member, kind)
+#define OFFSET {ATTR(offset, INT), .max = DTF_MAX_TENSOR_BYTES}
+#define CLIP_VALUE {ATTR(clip_value, REAL), .fallback = INFINITY, .max = INFINITY}
+// clang-format on
+
+// The ops on rows take all but the first.
+static const dtf_field apply_fields[] = {
+    OFFSET,
+    {ATTR(optimizer, JSON), .required = true},
+    {ATTR(ema_decay, REAL), .fallback = -1, .max = 1},
+    {ATTR(scaled, BOOL)},
+    {ATTR(prepared, BOOL)},
+    CLIP_VALUE,
+    {0},
+};
+static const dtf_field prepare_fields[] = {OFFSET, {ATTR(l2, REAL), .max = INFINITY}, CLIP_VALUE, {0}};
+static const dtf_field increment_fields[] = {OFFSET, {0}};
+static const dtf_field clip_scale_fields[] = {
+    {DTF_FIELD(dtf_clip_scale_params, clip_norm, REAL), .required = true, .max = INFINITY},
+    {0},
+};
+
+#define CHANGES_VARIABLE \
+    .max_inputs = DTF_ANY_COUNT, .flags = DTF_OP_INTERNAL | DTF_OP_STATEFUL | DTF_OP_MUTATES, \
+    .params_size = sizeof(dtf_apply_params), .count_outputs = no_outputs
+#define PREPARES_GRADIENT \
+    .flags = DTF_OP_INTERNAL | DTF_OP_STATEFUL, .params_size = sizeof(dtf_apply_params), .prepare = prepare_stateless, \
+    .count_outputs = two_outputs
+
+const dtf_op dtf_apply_ops[] = {
+    {
+        .name = "Apply",
+        .inputs = "variable, slots..., [ema], [scale], g...",
+        .summary = "one optimizer update, by the sum of dense gradients",
+        .min_inputs = 2,
+        CHANGES_VARIABLE,
+        .fields = apply_fields,
+        .prepare = prepare_apply,
+        .infer = infer_dense,
+    },
+    {
+        .name = "ApplyRows",
+        .inputs = "variable, slots..., [ema], [scale], ids, rows",
+        .summary = "one optimizer update, by the gradient of some distinct rows",
+        .min_inputs = 3,
+        CHANGES_VARIABLE,
+        .fields = apply_fields + 1,
+        .prepare = prepare_apply,
+        .infer = infer_rows,
+    },
+    {
+        .name = "ApplyIncrement",
+        .inputs = "variable, d...",
+        .summary = "adds a sum of increments to a variable",
+        .min_inputs = 2,
+        CHANGES_VARIABLE,
+        .fields = increment_fields,
+        .prepare = prepare_increment,
+        .infer = infer_dense,
+    },
+    {
+        .name = "PrepareGradient",
+        .inputs = "variable, g...",
+        .summary = "the summed, regularized and clipped gradient, and its sum of squares",
+        .min_inputs = 2,
+        .max_inputs = DTF_ANY_COUNT,
+        PREPARES_GRADIENT,
+        .fields = prepare_fields,
+        .infer = infer_dense,
+        .in_place = 1 << 1,
+    },
+    {
+        .name = "PrepareRows",
+        .inputs = "variable, ids, rows",
+        .summary = "the regularized and clipped rows of a gradient, and their sum of squares",
+        .min_inputs = 3,
+        .max_inputs = 3,
+        PREPARES_GRADIENT,
+        .fields = prepare_fields + 1,
+        .infer = infer_rows,
+        .in_place = 1 << 2,
+    },
+    {
+        .name = "ClipScale",
+        .inputs = "sum_of_squares...",
+        .summary = "the factor that brings a gradient's norm within clip_norm",
+        .min_inputs = 1,
+        .max_inputs = DTF_ANY_COUNT,
+        .flags = DTF_OP_INTERNAL | DTF_OP_STATEFUL,
+        .fields = clip_scale_fields,
+        .params_size = sizeof(dtf_clip_scale_params),
+        .infer = infer_clip_scale,
+    },
+    {0},
+};

@@ -1,0 +1,133 @@
+#include "ops/random.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+#include "ops/builder.h"
+#include "ops/expect.h"
+
+uint64_t dtf_random_key(int64_t seed, const char *name) {
+    return dtf_random_step_key(dtf_random_mix(dtf_hash_bytes(name, strlen(name))), seed);
+}
+
+static dtf_status prepare_dropout(void *params, dtf_arena *arena) {
+    (void)arena;
+    const dtf_random_params *p = params;
+    if (p->rate < 0 || (float)p->rate >= 1)
+        return dtf_invalid("\"rate\": expected the share to drop, at least 0 and under 1, found %g", p->rate);
+    return DTF_OK;
+}
+
+static dtf_status prepare_crop(void *params, dtf_arena *arena) {
+    (void)arena;
+    const dtf_random_params *p = params;
+    if (p->size.count != 2)
+        return dtf_invalid("\"size\": expected 2 integers, [height, width], found %d", p->size.count);
+    return DTF_OK;
+}
+
+static dtf_status infer_dropout(const dtf_inference *call) {
+    call->outputs[0] = call->inputs[0];
+    return dtf_expect_float(call, 0);
+}
+
+static dtf_status infer_flip(const dtf_inference *call) {
+    call->outputs[0] = call->inputs[0];
+    if (call->inputs[0].shape.rank != 4 || call->inputs[0].dtype == DTF_STRING)
+        return dtf_unexpected(call, 0, "images of shape [batch, height, width, channels]");
+    return DTF_OK;
+}
+
+static dtf_status infer_crop(const dtf_inference *call) {
+    const int64_t *size = ((const dtf_random_params *)call->params)->size.values;
+    DTF_TRY(infer_flip(call));
+    for (int axis = 1; axis <= 2; axis++) {
+        int64_t *cells = &call->outputs[0].shape.dims[axis];
+        if (*cells != DTF_UNKNOWN && *cells < size[axis - 1])
+            return dtf_unexpected(call, 0, "images of at least %" PRId64 " by %" PRId64, size[0], size[1]);
+        *cells = size[axis - 1];
+    }
+    return DTF_OK;
+}
+
+static dtf_status infer_crop_grad(const dtf_inference *call) {
+    DTF_TRY(infer_crop(call));
+    DTF_TRY(dtf_expect_spec(call, 1, DTF_FLOAT32, &call->outputs[0].shape));
+    return infer_dropout(call);
+}
+
+// Dropping and flipping are their own transposes. The new node gets the same key, and so the same draws.
+static void repeat_on_gradient(dtf_gradient *g) {
+    g->dx[0] = dtf_build(g->builder, g->node->op->name, json_incref(g->node->attrs), g->dy[0]);
+}
+
+static void crop_gradient(dtf_gradient *g) {
+    g->dx[0] = dtf_build(g->builder, "RandomCropGrad", json_incref(g->node->attrs), g->node->inputs[0], g->dy[0]);
+}
+
+// clang-format off
+#define ATTR(member, kind) DTF_FIELD(dtf_random_params, member, kind)
+#define HIDDEN_ATTRS \
+    {ATTR(_training, BOOL)}, \
+    {ATTR(_key, INT)}, \
+    {ATTR(_axis, INT), .max = DTF_MAX_RANK - 1}, \
+    {ATTR(_first, INT), .max = DTF_MAX_TENSOR_BYTES}, \
+    {ATTR(_total, INT), .max = DTF_MAX_TENSOR_BYTES}
+// clang-format on
+
+static const dtf_field dropout_fields[] = {{ATTR(rate, REAL), .required = true}, HIDDEN_ATTRS, {0}};
+static const dtf_field crop_fields[] = {
+    {ATTR(size, INTS), .required = true, .min = 1, .max = INFINITY}, HIDDEN_ATTRS, {0}};
+static const dtf_field flip_fields[] = {HIDDEN_ATTRS, {0}};
+
+enum { DRAWS = DTF_OP_RANDOM | DTF_OP_TRAINS | DTF_OP_STATEFUL };
+
+#define ONE_INPUT .min_inputs = 1, .max_inputs = 1, .flags = DRAWS, .params_size = sizeof(dtf_random_params)
+
+const dtf_op dtf_random_ops[] = {
+    {
+        .name = "Dropout",
+        .inputs = "x",
+        .summary = "in training, zeroes a random share of the elements and scales up the rest",
+        ONE_INPUT,
+        .fields = dropout_fields,
+        .prepare = prepare_dropout,
+        .infer = infer_dropout,
+        .gradient = repeat_on_gradient,
+        .in_place = 1,
+    },
+    {
+        .name = "RandomCrop",
+        .inputs = "images",
+        .summary = "a random window of each image; outside training, its centre",
+        ONE_INPUT,
+        .fields = crop_fields,
+        .prepare = prepare_crop,
+        .infer = infer_crop,
+        .gradient = crop_gradient,
+    },
+    {
+        .name = "RandomFlip",
+        .inputs = "images",
+        .summary = "in training, mirrors a random half of the images left to right",
+        ONE_INPUT,
+        .fields = flip_fields,
+        .infer = infer_flip,
+        .gradient = repeat_on_gradient,
+    },
+    {
+        .name = "RandomCropGrad",
+        .inputs = "images, dy",
+        .summary = "each window put back in its place, among zeros",
+        .min_inputs = 2,
+        .max_inputs = 2,
+        .flags = DRAWS | DTF_OP_INTERNAL,
+        .fields = crop_fields,
+        .params_size = sizeof(dtf_random_params),
+        .prepare = prepare_crop,
+        .infer = infer_crop_grad,
+        .shape_only = 1,
+    },
+    {0},
+};
