@@ -10,7 +10,7 @@ PROGRAMS := $(patsubst cmd/%/main.c,$(BUILD)/bin/%,$(wildcard cmd/dtf-*/main.c))
 UNIT_TESTS := $(patsubst test/unit/%.c,$(BUILD)/test/%,$(wildcard test/unit/*_test.c))
 TEST_SUPPORT := $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard test/support/*.c))
 
-$(BUILD)/obj/lib/cpu/%.o: FOLDER_CFLAGS := -O3 -fno-math-errno -fopenmp-simd
+$(BUILD)/obj/lib/cpu/%.o: FOLDER_CFLAGS := -O3 -fno-math-errno -fno-trapping-math -fopenmp-simd
 $(BUILD)/obj/test/%.o: FOLDER_CFLAGS := -Itest
 $(BUILD)/obj/cmd/%.o: FOLDER_CFLAGS := -Icmd
 # Without fused multiply-adds these give the same bits at any vector width, and wherever a variable is cut.

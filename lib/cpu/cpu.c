@@ -9,10 +9,17 @@ extern const dtf_kernel dtf_cpu_variable_kernels[];
 extern const dtf_kernel dtf_cpu_apply_kernels[];
 extern const dtf_kernel dtf_cpu_bfloat16_kernels[];
 extern const dtf_kernel dtf_cpu_random_kernels[];
+extern const dtf_kernel dtf_cpu_binary_kernels[];
+extern const dtf_kernel dtf_cpu_unary_kernels[];
+extern const dtf_kernel dtf_cpu_matmul_kernels[];
+extern const dtf_kernel dtf_cpu_reduce_kernels[];
+extern const dtf_kernel dtf_cpu_softmax_kernels[];
+extern const dtf_kernel dtf_cpu_array_kernels[];
 
 static const dtf_kernel *const families[] = {
-    dtf_cpu_source_kernels,   dtf_cpu_variable_kernels, dtf_cpu_apply_kernels,
-    dtf_cpu_bfloat16_kernels, dtf_cpu_random_kernels,
+    dtf_cpu_binary_kernels,  dtf_cpu_unary_kernels,    dtf_cpu_matmul_kernels, dtf_cpu_reduce_kernels,
+    dtf_cpu_softmax_kernels, dtf_cpu_array_kernels,    dtf_cpu_source_kernels, dtf_cpu_variable_kernels,
+    dtf_cpu_apply_kernels,   dtf_cpu_bfloat16_kernels, dtf_cpu_random_kernels,
 };
 
 enum { CACHE_LINE = 64 };

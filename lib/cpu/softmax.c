@@ -1,0 +1,238 @@
+// Rows are taken a block at a time, so that the exponentials form one long loop however few classes there are.
+#include <inttypes.h>
+
+#include "base/memory.h"
+#include "cpu/copy.h"
+#include "cpu/fold.h"
+#include "cpu/functions.h"
+#include "cpu/map.h"
+
+enum { BLOCK_ELEMENTS = 2048, BLOCK_ROWS = 256, ELEMENT_COST = 2 * DTF_MAP_COSTLY };
+
+// clang-format off
+DTF_FOLD(highest_of, float, float, -INFINITY, DTF_FOLD_MAX, a[i])
+DTF_LONG_SUM(sum_of, a[i])
+DTF_LONG_SUM(dot_product, a[i] * b[i])
+
+DTF_MAP2(multiply, float, float, x * y)
+DTF_MAP2(sigmoid_entropy, float, float, (x < 0 ? 0 : x) - x * y + dtf_log1p(dtf_exp(-fabsf(x))))
+DTF_MAP3(sigmoid_entropy_grad, float, float, float, x * (dtf_sigmoid(y) - z))
+DTF_MAP_KERNEL(run_sigmoid_entropy, ELEMENT_COST, sigmoid_entropy)
+DTF_MAP_KERNEL(run_sigmoid_entropy_grad, DTF_MAP_COSTLY, sigmoid_entropy_grad)
+// clang-format on
+
+// Some adjacent rows.
+typedef struct {
+    const dtf_call *call;
+    int64_t first, rows, classes;
+    float *spare; // room for as many elements, where the kernel asked for it
+} block;
+
+typedef void block_fn(const block *b);
+
+DTF_INLINE float *rows_in(const dtf_tensor *tensor, const block *b) {
+    return (float *)tensor->data + b->first * b->classes;
+}
+
+// Each row's maximum, and the sum of exp(logit - maximum) with its logarithm.
+typedef struct {
+    float highest[BLOCK_ROWS], sum[BLOCK_ROWS], log_sum[BLOCK_ROWS];
+} row_totals;
+
+// `exps` may be the logits' own memory.
+DTF_VECTORIZED(void, exponentiate, (const block *b, float *exps, row_totals *totals), (b, exps, totals)) {
+    const float *logits = rows_in(b->call->inputs, b);
+    int64_t rows = b->rows, n = b->classes;
+    for (int64_t row = 0; row < rows; row++) {
+        float highest = totals->highest[row] = highest_of(logits + row * n, NULL, n);
+        DTF_SIMD_LOOP
+        for (int64_t i = row * n; i < (row + 1) * n; i++)
+            exps[i] = logits[i] - highest;
+    }
+    for (int64_t i = 0; i < rows * n; i++)
+        exps[i] = dtf_exp(exps[i]);
+    for (int64_t row = 0; row < rows; row++)
+        totals->sum[row] = sum_of(exps + row * n, exps, n);
+    for (int64_t row = 0; row < rows; row++)
+        totals->log_sum[row] = dtf_log(totals->sum[row]);
+}
+
+DTF_VECTORIZED(void, normalize, (const block *b, float *out, row_totals *totals), (b, out, totals)) {
+    exponentiate(b, out, totals);
+    for (int64_t row = 0, n = b->classes; row < b->rows; row++) {
+        float scale = 1 / totals->sum[row];
+        for (int64_t i = row * n; i < (row + 1) * n; i++)
+            out[i] *= scale;
+    }
+}
+
+static void softmax(const block *b) {
+    row_totals totals;
+    normalize(b, rows_in(b->call->outputs, b), &totals);
+}
+
+DTF_VECTORIZED(void, subtract_totals, (const block *b, float *out, const row_totals *totals), (b, out, totals)) {
+    const float *logits = rows_in(b->call->inputs, b);
+    for (int64_t row = 0, n = b->classes; row < b->rows; row++) {
+        float highest = totals->highest[row], log_sum = totals->log_sum[row];
+        DTF_SIMD_LOOP
+        for (int64_t i = row * n; i < (row + 1) * n; i++)
+            out[i] = logits[i] - highest - log_sum;
+    }
+}
+
+static void log_softmax(const block *b) {
+    row_totals totals;
+    exponentiate(b, b->spare, &totals);
+    subtract_totals(b, rows_in(b->call->outputs, b), &totals);
+}
+
+static void sparse_entropy(const block *b) {
+    const float *logits = rows_in(b->call->inputs, b);
+    float *losses = (float *)b->call->outputs[0].data + b->first, *slopes = rows_in(&b->call->outputs[1], b);
+    row_totals totals;
+    normalize(b, slopes, &totals);
+    for (int64_t row = 0; row < b->rows; row++) {
+        int64_t at = row * b->classes + dtf_cpu_integer_at(&b->call->inputs[1], b->first + row);
+        losses[row] = totals.log_sum[row] - (logits[at] - totals.highest[row]);
+        slopes[at] -= 1;
+    }
+}
+
+DTF_VECTORIZED(void, dense_entropy, (const block *b), (b)) {
+    const float *labels = rows_in(&b->call->inputs[1], b);
+    float *losses = (float *)b->call->outputs[0].data + b->first, *slopes = rows_in(&b->call->outputs[1], b);
+    int64_t rows = b->rows, n = b->classes;
+    row_totals totals;
+    normalize(b, slopes, &totals);
+    subtract_totals(b, b->spare, &totals);
+    for (int64_t row = 0; row < rows; row++)
+        losses[row] = 0 - dot_product(labels + row * n, b->spare + row * n, n);
+    DTF_SIMD_LOOP
+    for (int64_t i = 0; i < rows * n; i++)
+        slopes[i] -= labels[i];
+}
+
+DTF_VECTORIZED(void, softmax_grad, (const block *b), (b)) {
+    const float *dy = rows_in(&b->call->inputs[0], b), *y = rows_in(&b->call->inputs[1], b);
+    float *dx = rows_in(b->call->outputs, b);
+    for (int64_t row = 0, n = b->classes; row < b->rows; row++) {
+        float mean = dot_product(dy + row * n, y + row * n, n);
+        DTF_SIMD_LOOP
+        for (int64_t i = row * n; i < (row + 1) * n; i++)
+            dx[i] = (dy[i] - mean) * y[i];
+    }
+}
+
+DTF_VECTORIZED(void, log_softmax_grad, (const block *b), (b)) {
+    const float *dy = rows_in(&b->call->inputs[0], b), *y = rows_in(&b->call->inputs[1], b);
+    float *dx = rows_in(b->call->outputs, b), *shares = b->spare;
+    int64_t rows = b->rows, n = b->classes;
+    DTF_SIMD_LOOP
+    for (int64_t i = 0; i < rows * n; i++)
+        shares[i] = dtf_exp(y[i]);
+    for (int64_t row = 0; row < rows; row++) {
+        float sum = sum_of(dy + row * n, dy, n);
+        DTF_SIMD_LOOP
+        for (int64_t i = row * n; i < (row + 1) * n; i++)
+            dx[i] = dy[i] - shares[i] * sum;
+    }
+}
+
+typedef struct {
+    block_fn *body;
+    block full; // the first block
+    int64_t rows;
+} row_work;
+
+static void run_blocks(void *context, int part, int64_t begin, int64_t end) {
+    const row_work *work = context;
+    block b = work->full;
+    if (b.spare)
+        b.spare += part * b.rows * b.classes;
+    for (int64_t index = begin; index < end; index++) {
+        b.first = index * work->full.rows;
+        b.rows = DTF_MIN(work->full.rows, work->rows - b.first);
+        work->body(&b);
+    }
+}
+
+static int64_t class_count(const dtf_call *call) {
+    const dtf_shape *shape = &call->inputs[0].spec.shape;
+    return shape->dims[shape->rank - 1];
+}
+
+typedef enum { NO_SPARE, WITH_SPARE } spare_need;
+
+static dtf_status for_blocks(dtf_call *call, block_fn *body, spare_need spare) {
+    int64_t count = dtf_shape_count(&call->inputs[0].spec.shape), classes = class_count(call);
+    if (count == 0) {
+        dtf_cpu_zero(call->team, call->outputs);
+        return DTF_OK;
+    }
+    int64_t rows = DTF_MIN(dtf_ceil_div(BLOCK_ELEMENTS, classes), BLOCK_ROWS);
+    row_work work = {body, {.call = call, .rows = rows, .classes = classes}, count / classes};
+    int64_t blocks = dtf_ceil_div(work.rows, rows), grain = dtf_cpu_grain(rows * classes * ELEMENT_COST);
+    void *scratch = NULL;
+    if (spare == WITH_SPARE) {
+        int64_t elements = dtf_parallel_parts(call->team, blocks, grain) * rows * classes;
+        DTF_TRY(dtf_cpu_scratch(call, (size_t)elements * sizeof(float), &scratch));
+    }
+    work.full.spare = scratch;
+    dtf_parallel_for(call->team, blocks, grain, run_blocks, &work);
+    return DTF_OK;
+}
+
+static dtf_status run_softmax(dtf_call *call) {
+    return for_blocks(call, softmax, NO_SPARE);
+}
+
+static dtf_status run_log_softmax(dtf_call *call) {
+    return for_blocks(call, log_softmax, WITH_SPARE);
+}
+
+static dtf_status run_sparse_entropy(dtf_call *call) {
+    const dtf_tensor *labels = &call->inputs[1];
+    int64_t classes = class_count(call);
+    for (int64_t i = 0, count = dtf_shape_count(&labels->spec.shape); i < count; i++) {
+        int64_t label = dtf_cpu_integer_at(labels, i);
+        if (label < 0 || label >= classes)
+            return dtf_fail(DTF_FAILED,
+                            "class %" PRId64 " is out of range: the logits have %" PRId64 " classes, numbered from 0",
+                            label, classes);
+    }
+    return for_blocks(call, sparse_entropy, NO_SPARE);
+}
+
+static dtf_status run_dense_entropy(dtf_call *call) {
+    return for_blocks(call, dense_entropy, WITH_SPARE);
+}
+
+static dtf_status run_softmax_grad(dtf_call *call) {
+    return for_blocks(call, softmax_grad, NO_SPARE);
+}
+
+static dtf_status run_log_softmax_grad(dtf_call *call) {
+    return for_blocks(call, log_softmax_grad, WITH_SPARE);
+}
+
+static dtf_status run_scale_rows(dtf_call *call) {
+    dtf_tensor operands[] = {call->inputs[0], call->inputs[1]};
+    dtf_shape *factors = &operands[0].spec.shape;
+    factors->dims[factors->rank++] = 1;
+    dtf_cpu_map(call->team, multiply, DTF_MAP_CHEAP, operands, 2, call->outputs);
+    return DTF_OK;
+}
+
+const dtf_kernel dtf_cpu_softmax_kernels[] = {
+    {"Softmax", .run = run_softmax},
+    {"LogSoftmax", .run = run_log_softmax},
+    {"SparseSoftmaxCrossEntropy", .run = run_sparse_entropy},
+    {"SoftmaxCrossEntropy", .run = run_dense_entropy},
+    {"SigmoidCrossEntropy", .run = run_sigmoid_entropy},
+    {"SoftmaxGrad", .run = run_softmax_grad},
+    {"LogSoftmaxGrad", .run = run_log_softmax_grad},
+    {"ScaleRows", .run = run_scale_rows},
+    {"SigmoidCrossEntropyGrad", .run = run_sigmoid_entropy_grad},
+    {0},
+};

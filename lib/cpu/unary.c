@@ -1,0 +1,120 @@
+#include "cpu/copy.h"
+#include "cpu/functions.h"
+#include "cpu/map.h"
+
+#define REAL_FUNCTION(name, expression) \
+    DTF_MAP1(name##_f32, float, float, expression) \
+    DTF_MAP_KERNEL(run_##name, DTF_MAP_COSTLY, name##_f32)
+
+// The expression is of dy and of v, the forward op's input or output.
+#define GRADIENT(name, cost, expression) \
+    DTF_INLINE float name##_gradient(float dy, float v) { \
+        return expression; \
+    } \
+    DTF_MAP2(name##_grad_f32, float, float, name##_gradient(x, y)) \
+    DTF_MAP_KERNEL(run_##name##_grad, cost, name##_grad_f32)
+
+#define CASTS_FROM(name, Type) \
+    DTF_MAP1(name##_to_f32, float, Type, x) \
+    DTF_MAP1(name##_to_bool, uint8_t, Type, x != 0)
+
+DTF_INLINE float gelu_slope(float x) {
+    float bell = dtf_bell(x);
+    return dtf_normal_cdf(x, bell) + x * bell * (float)(M_2_SQRTPI * M_SQRT1_2 / 2);
+}
+
+// Beyond an integer type's range a float becomes the nearest value that it has, and NaN becomes 0.
+DTF_INLINE float within(float x, float low, float high) {
+    x = x == x ? x : 0;
+    x = x < low ? low : x;
+    return x > high ? high : x;
+}
+
+// clang-format off
+DTF_MAP_WRAPPING(DTF_MAP1, neg, -x)
+DTF_MAP_KERNEL(run_neg, DTF_MAP_CHEAP, DTF_NUMBER_LOOPS(neg))
+
+DTF_MAP_WRAPPING(DTF_MAP1, square, x * x)
+DTF_MAP_KERNEL(run_square, DTF_MAP_CHEAP, DTF_NUMBER_LOOPS(square))
+
+DTF_MAP1(abs_f32, float, float, fabsf(x))
+DTF_MAP_SIGNED_INTEGERS(DTF_MAP1, abs, x > 0 ? (uint64_t)x : -(uint64_t)x)
+DTF_MAP_KERNEL(run_abs, DTF_MAP_CHEAP, DTF_NUMBER_LOOPS(abs))
+
+DTF_MAP1(relu_f32, float, float, x < 0 ? 0 : x)
+DTF_MAP_SIGNED_INTEGERS(DTF_MAP1, relu, x > 0 ? x : 0)
+DTF_MAP_KERNEL(run_relu, DTF_MAP_CHEAP, DTF_NUMBER_LOOPS(relu))
+
+REAL_FUNCTION(sqrt, sqrtf(x))
+REAL_FUNCTION(rsqrt, 1 / sqrtf(x))
+REAL_FUNCTION(exp, dtf_exp(x))
+REAL_FUNCTION(log, dtf_log(x))
+REAL_FUNCTION(tanh, dtf_tanh(x))
+REAL_FUNCTION(sigmoid, dtf_sigmoid(x))
+REAL_FUNCTION(gelu, x * dtf_normal_cdf(x, dtf_bell(x)))
+
+GRADIENT(abs, DTF_MAP_CHEAP, dy * (v > 0 ? 1 : v < 0 ? -1 : v))
+GRADIENT(square, DTF_MAP_CHEAP, dy * (2 * v))
+GRADIENT(sqrt, DTF_MAP_CHEAP, 0.5F * dy / v)
+GRADIENT(rsqrt, DTF_MAP_CHEAP, -0.5F * dy * v * v * v)
+GRADIENT(tanh, DTF_MAP_CHEAP, dy * (1 - v * v))
+GRADIENT(sigmoid, DTF_MAP_CHEAP, dy * v * (1 - v))
+GRADIENT(relu, DTF_MAP_CHEAP, v > 0 ? dy : 0)
+GRADIENT(gelu, DTF_MAP_COSTLY, dy * gelu_slope(v))
+
+DTF_MAP1(f32_to_i32, int32_t, float, x >= 0x1p31F ? INT32_MAX : (int32_t)within(x, -0x1p31F, 0x1.fffffep30F))
+DTF_MAP1(f32_to_i64, int64_t, float, x >= 0x1p63F ? INT64_MAX : (int64_t)within(x, -0x1p63F, 0x1.fffffep62F))
+DTF_MAP1(f32_to_u8, uint8_t, float, within(x, 0, UINT8_MAX))
+DTF_MAP1(f32_to_bool, uint8_t, float, x != 0)
+CASTS_FROM(i32, int32_t)
+DTF_MAP1(i32_to_i64, int64_t, int32_t, x)
+DTF_MAP1(i32_to_u8, uint8_t, int32_t, x)
+CASTS_FROM(i64, int64_t)
+DTF_MAP1(i64_to_i32, int32_t, int64_t, x)
+DTF_MAP1(i64_to_u8, uint8_t, int64_t, x)
+CASTS_FROM(u8, uint8_t)
+DTF_MAP1(u8_to_i32, int32_t, uint8_t, x)
+DTF_MAP1(u8_to_i64, int64_t, uint8_t, x)
+// clang-format on
+
+static dtf_status run_cast(dtf_call *call) {
+    // From a row's dtype to a column's. NULL where the bytes stay as they are.
+    static dtf_map_fn *const loops[DTF_STRING][DTF_STRING] = {
+        [DTF_FLOAT32] = {NULL, f32_to_i32, f32_to_i64, f32_to_u8, f32_to_bool},
+        [DTF_INT32] = {i32_to_f32, NULL, i32_to_i64, i32_to_u8, i32_to_bool},
+        [DTF_INT64] = {i64_to_f32, i64_to_i32, NULL, i64_to_u8, i64_to_bool},
+        [DTF_UINT8] = {u8_to_f32, u8_to_i32, u8_to_i64, NULL, u8_to_bool},
+        [DTF_BOOL] = {u8_to_f32, u8_to_i32, u8_to_i64, NULL, NULL},
+    };
+    const dtf_tensor *x = call->inputs, *y = call->outputs;
+    dtf_map_fn *loop = loops[x->spec.dtype][y->spec.dtype];
+    if (loop)
+        dtf_cpu_map(call->team, loop, DTF_MAP_CHEAP, x, 1, y);
+    else
+        dtf_cpu_copy(call->team, y->data, x->data, dtf_spec_bytes(&y->spec));
+    return DTF_OK;
+}
+
+const dtf_kernel dtf_cpu_unary_kernels[] = {
+    {"Neg", .run = run_neg},
+    {"Abs", .run = run_abs},
+    {"Square", .run = run_square},
+    {"Sqrt", .run = run_sqrt},
+    {"Rsqrt", .run = run_rsqrt},
+    {"Exp", .run = run_exp},
+    {"Log", .run = run_log},
+    {"Tanh", .run = run_tanh},
+    {"Sigmoid", .run = run_sigmoid},
+    {"Relu", .run = run_relu},
+    {"Gelu", .run = run_gelu},
+    {"Cast", .run = run_cast},
+    {"AbsGrad", .run = run_abs_grad},
+    {"SquareGrad", .run = run_square_grad},
+    {"SqrtGrad", .run = run_sqrt_grad},
+    {"RsqrtGrad", .run = run_rsqrt_grad},
+    {"TanhGrad", .run = run_tanh_grad},
+    {"SigmoidGrad", .run = run_sigmoid_grad},
+    {"ReluGrad", .run = run_relu_grad},
+    {"GeluGrad", .run = run_gelu_grad},
+    {0},
+};

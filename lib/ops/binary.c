@@ -1,0 +1,192 @@
+// Ops that combine the matching elements of two or more inputs.
+#include "ops/derive.h"
+#include "ops/infer.h"
+
+static dtf_status broadcast_inputs(const dtf_inference *call, dtf_dtype dtype) {
+    for (int i = 1; i < call->input_count; i++) {
+        for (int earlier = 0; earlier < i; earlier++) {
+            dtf_shape pair = call->inputs[earlier].shape;
+            if (!dtf_shape_broadcast(&pair, &call->inputs[i].shape))
+                return dtf_invalid("cannot broadcast %s with %s", dtf_infer_input_text(call, earlier).chars,
+                                   dtf_infer_input_text(call, i).chars);
+        }
+    }
+    call->outputs[0] = (dtf_spec){.dtype = dtype};
+    for (int i = 0; i < call->input_count; i++)
+        (void)dtf_shape_broadcast(&call->outputs[0].shape, &call->inputs[i].shape);
+    return DTF_OK;
+}
+
+static dtf_status infer_arithmetic(const dtf_inference *call) {
+    DTF_TRY(dtf_infer_dtypes(call, 0, 1, DTF_NUMBERS));
+    return broadcast_inputs(call, call->inputs[0].dtype);
+}
+
+static dtf_status infer_div(const dtf_inference *call) {
+    DTF_TRY(dtf_infer_dtypes(call, 0, 1, DTF_REALS));
+    return broadcast_inputs(call, DTF_FLOAT32);
+}
+
+static dtf_status infer_equal(const dtf_inference *call) {
+    DTF_TRY(dtf_infer_dtypes(call, 0, 1, DTF_NOT_STRINGS));
+    return broadcast_inputs(call, DTF_BOOL);
+}
+
+static dtf_status infer_order(const dtf_inference *call) {
+    DTF_TRY(dtf_infer_dtypes(call, 0, 1, DTF_NUMBERS));
+    return broadcast_inputs(call, DTF_BOOL);
+}
+
+static dtf_status infer_select(const dtf_inference *call) {
+    DTF_TRY_IN(dtf_infer_dtypes(call, 0, 0, DTF_BOOLS), "the condition");
+    DTF_TRY(dtf_infer_dtypes(call, 1, 2, DTF_NOT_STRINGS));
+    return broadcast_inputs(call, call->inputs[1].dtype);
+}
+
+static dtf_status infer_add_n(const dtf_inference *call) {
+    DTF_TRY(dtf_infer_dtypes(call, 0, call->input_count - 1, DTF_NUMBERS));
+    return dtf_infer_same_shapes(call);
+}
+
+static dtf_status infer_bias_add(const dtf_inference *call) {
+    DTF_TRY(dtf_infer_dtypes(call, 0, 1, DTF_NUMBERS));
+    DTF_TRY(dtf_infer_min_rank(call, 0, 1));
+    call->outputs[0] = call->inputs[0];
+    dtf_shape *shape = &call->outputs[0].shape;
+    dtf_shape last = {1, {shape->dims[shape->rank - 1]}};
+    if (!dtf_shape_merge(&last, &call->inputs[1].shape))
+        return dtf_invalid("cannot add the bias %s to the last axis of %s", dtf_infer_input_text(call, 1).chars,
+                           dtf_infer_input_text(call, 0).chars);
+    shape->dims[shape->rank - 1] = last.dims[0];
+    return DTF_OK;
+}
+
+static double pow_flops(const dtf_inference *call) {
+    return 60 * dtf_shape_work(&call->outputs[0].shape);
+}
+
+typedef struct {
+    dtf_builder *builder;
+    dtf_output x, y, result, dy;
+} operands;
+
+// The gradient of input 0 (x) or 1 (y), with the result's shape.
+typedef dtf_output partial_fn(const operands *o, int input);
+
+static void derive_binary(dtf_gradient *gradient, partial_fn *partial, bool negate_y) {
+    dtf_node *node = gradient->node;
+    operands o = {gradient->builder, node->inputs[0], node->inputs[1], {node, 0}, gradient->dy[0]};
+    int first = dtf_derive_first_input(node);
+    for (int turn = 0; turn < 2; turn++) {
+        int input = first ^ turn;
+        if (!gradient->wanted[input])
+            continue;
+        dtf_output dx = dtf_derive_unbroadcast(gradient, input, partial(&o, input), 0);
+        gradient->dx[input] = negate_y && input == 1 ? dtf_build(o.builder, "Neg", NULL, dx) : dx;
+    }
+}
+
+static dtf_output apply(const operands *o, const char *op, dtf_output a, dtf_output b) {
+    return dtf_build(o->builder, op, NULL, a, b);
+}
+
+static dtf_output add_partial(const operands *o, int input) {
+    (void)input;
+    return o->dy;
+}
+
+static dtf_output mul_partial(const operands *o, int input) {
+    return apply(o, "Mul", o->dy, input == 0 ? o->y : o->x);
+}
+
+static dtf_output div_partial(const operands *o, int input) {
+    dtf_output quotient = apply(o, "Div", o->dy, o->y);
+    return input == 0 ? quotient : apply(o, "Mul", quotient, o->result);
+}
+
+// The exponent gets no gradient where the base has no logarithm.
+static dtf_output pow_partial(const operands *o, int input) {
+    dtf_output one = dtf_build_scalar(o->builder, 1);
+    if (input == 0) {
+        dtf_output power = apply(o, "Pow", o->x, apply(o, "Sub", o->y, one));
+        return apply(o, "Mul", apply(o, "Mul", o->dy, o->y), power);
+    }
+    dtf_output positive = apply(o, "Greater", o->x, dtf_build_scalar(o->builder, 0));
+    dtf_output logarithm =
+        dtf_build(o->builder, "Log", NULL, dtf_build(o->builder, "Select", NULL, positive, o->x, one));
+    return apply(o, "Mul", apply(o, "Mul", o->dy, o->result), logarithm);
+}
+
+static dtf_output only_where(dtf_builder *builder, dtf_output condition, bool wanted, dtf_output dy) {
+    dtf_output zero = dtf_build_scalar(builder, 0);
+    return dtf_build(builder, "Select", NULL, condition, wanted ? dy : zero, wanted ? zero : dy);
+}
+
+static dtf_output maximum_partial(const operands *o, int input) {
+    return only_where(o->builder, apply(o, "Less", o->x, o->y), input == 1, o->dy);
+}
+
+static dtf_output minimum_partial(const operands *o, int input) {
+    return only_where(o->builder, apply(o, "Greater", o->x, o->y), input == 1, o->dy);
+}
+
+static dtf_output squared_difference_partial(const operands *o, int input) {
+    return apply(o, "SquareGrad", o->dy, input == 0 ? apply(o, "Sub", o->x, o->y) : apply(o, "Sub", o->y, o->x));
+}
+
+#define DERIVE(hook, partial, negate_y) \
+    static void hook(dtf_gradient *gradient) { \
+        derive_binary(gradient, partial, negate_y); \
+    }
+
+DERIVE(derive_add, add_partial, false)
+DERIVE(derive_sub, add_partial, true)
+DERIVE(derive_mul, mul_partial, false)
+DERIVE(derive_div, div_partial, true)
+DERIVE(derive_pow, pow_partial, false)
+DERIVE(derive_maximum, maximum_partial, false)
+DERIVE(derive_minimum, minimum_partial, false)
+DERIVE(derive_squared_difference, squared_difference_partial, false)
+
+static void derive_select(dtf_gradient *gradient) {
+    for (int input = 1; input <= 2; input++) {
+        if (!gradient->wanted[input])
+            continue;
+        dtf_output full = only_where(gradient->builder, gradient->node->inputs[0], input == 1, gradient->dy[0]);
+        gradient->dx[input] = dtf_derive_unbroadcast(gradient, input, full, 0);
+    }
+}
+
+static void derive_bias_add(dtf_gradient *gradient) {
+    dtf_derive_pass_through(gradient);
+    int leading = dtf_input_spec(gradient->node, 0)->shape.rank - 1;
+    if (!gradient->wanted[1] || leading == 0)
+        return;
+    json_t *axes = json_array();
+    for (int axis = 0; axis < leading; axis++)
+        json_array_append_new(axes, json_integer(axis));
+    gradient->dx[1] = dtf_build(gradient->builder, "Sum", json_pack("{s:o}", "axis", axes), gradient->dy[0]);
+}
+
+#define ARITHMETIC(name, summary, hook) name, "x, y", summary, 2, 2, .gradient = (hook), .in_place = 3
+
+const dtf_op dtf_binary_ops[] = {
+    {ARITHMETIC("Add", "x + y", derive_add), .infer = infer_arithmetic},
+    {ARITHMETIC("Sub", "x - y", derive_sub), .infer = infer_arithmetic},
+    {ARITHMETIC("Mul", "x times y", derive_mul), .infer = infer_arithmetic},
+    {ARITHMETIC("Div", "x / y", derive_div), .infer = infer_div},
+    {ARITHMETIC("Pow", "x to the power y", derive_pow), .infer = infer_arithmetic, .flops = pow_flops},
+    {ARITHMETIC("Maximum", "the greater of x and y", derive_maximum), .infer = infer_arithmetic},
+    {ARITHMETIC("Minimum", "the lesser of x and y", derive_minimum), .infer = infer_arithmetic},
+    {ARITHMETIC("SquaredDifference", "the square of x - y", derive_squared_difference), .infer = infer_arithmetic},
+    {"Equal", "x, y", "whether x = y", 2, 2, .infer = infer_equal},
+    {"Greater", "x, y", "whether x > y", 2, 2, .infer = infer_order},
+    {"Less", "x, y", "whether x < y", 2, 2, .infer = infer_order},
+    {"Select", "condition, x, y", "x where the condition holds, and y elsewhere", 3, 3, .infer = infer_select,
+     .gradient = derive_select, .in_place = 6},
+    {"AddN", "x...", "the sum of inputs of one shape, from left to right", 1, DTF_ANY_COUNT, .infer = infer_add_n,
+     .gradient = dtf_derive_pass_through, .in_place = UINT32_MAX},
+    {"BiasAdd", "x, bias", "x + bias, along the last axis", 2, 2, .infer = infer_bias_add, .gradient = derive_bias_add,
+     .in_place = 1},
+    {0},
+};

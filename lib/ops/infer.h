@@ -1,0 +1,55 @@
+// Checks and shape rules that several op families share.
+#pragma once
+
+#include "graph/op.h"
+
+// Sets of dtypes.
+enum {
+    DTF_REALS = 1 << DTF_FLOAT32,
+    DTF_INTEGERS = 1 << DTF_INT32 | 1 << DTF_INT64 | 1 << DTF_UINT8,
+    DTF_NUMBERS = DTF_REALS | DTF_INTEGERS,
+    DTF_BOOLS = 1 << DTF_BOOL,
+    DTF_NOT_STRINGS = DTF_NUMBERS | DTF_BOOLS,
+};
+
+// `[?, 100] from "layer1"`
+dtf_phrase dtf_infer_input_text(const dtf_inference *call, int input);
+
+// Requires that the inputs from `first` to `last` have one dtype, which is in the set.
+DTF_MUST_USE dtf_status dtf_infer_dtypes(const dtf_inference *call, int first, int last, unsigned set);
+
+// Requires at least `rank` dimensions.
+DTF_MUST_USE dtf_status dtf_infer_min_rank(const dtf_inference *call, int input, int rank);
+
+// Resolves an axis of input 0, which may be negative.
+DTF_MUST_USE dtf_status dtf_infer_axis(const dtf_inference *call, int64_t axis, int *resolved);
+
+// The same, for an axis that is known to be valid.
+static inline int dtf_axis_index(int64_t axis, int rank) {
+    return (int)(axis < 0 ? axis + rank : axis);
+}
+
+// Fills the unknown dimensions of `shape` from `other`. False if the two cannot be equal.
+bool dtf_shape_merge(dtf_shape *shape, const dtf_shape *other);
+
+// Widens `shape` by NumPy's rule. False if the two cannot broadcast.
+bool dtf_shape_broadcast(dtf_shape *shape, const dtf_shape *other);
+
+// The dimension that lines up with `axis` of a shape of the given rank: 1 where this one is too short.
+static inline int64_t dtf_aligned_dim(const dtf_shape *shape, int rank, int axis) {
+    return axis < rank - shape->rank ? 1 : shape->dims[axis - (rank - shape->rank)];
+}
+
+// The number of elements, with an unknown dimension taken as 1.
+double dtf_shape_work(const dtf_shape *shape);
+
+// Hooks. Output 0 is like input 0:
+dtf_status dtf_infer_unchanged(const dtf_inference *call);
+// and all inputs have one shape:
+dtf_status dtf_infer_same_shapes(const dtf_inference *call);
+// and they are float32:
+dtf_status dtf_infer_same_reals(const dtf_inference *call);
+// The cost of an exponential or the like for each element of input 0:
+double dtf_flops_transcendental(const dtf_inference *call);
+// For `count_outputs`:
+int dtf_two_outputs(const void *params, int input_count);

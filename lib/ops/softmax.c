@@ -1,0 +1,102 @@
+// Softmax and the cross-entropies. Those over classes keep softmax - labels, for their gradient, as a hidden output.
+#include "ops/derive.h"
+#include "ops/infer.h"
+
+static dtf_shape without_classes(const dtf_shape *logits) {
+    dtf_shape shape = *logits;
+    shape.dims[--shape.rank] = 0;
+    return shape;
+}
+
+static dtf_status infer_softmax(const dtf_inference *call) {
+    DTF_TRY(dtf_infer_min_rank(call, 0, 1));
+    return dtf_infer_same_reals(call);
+}
+
+static dtf_status wrong_labels(const dtf_inference *call, const dtf_shape *expected) {
+    return dtf_invalid("the logits %s need labels of shape %s, found %s", dtf_infer_input_text(call, 0).chars,
+                       dtf_shape_text(expected).chars, dtf_infer_input_text(call, 1).chars);
+}
+
+static dtf_status infer_sigmoid_entropy(const dtf_inference *call) {
+    DTF_TRY(dtf_infer_dtypes(call, 0, 1, DTF_REALS));
+    call->outputs[0] = call->inputs[0];
+    if (!dtf_shape_merge(&call->outputs[0].shape, &call->inputs[1].shape))
+        return wrong_labels(call, &call->inputs[0].shape);
+    return DTF_OK;
+}
+
+static dtf_status infer_dense_entropy(const dtf_inference *call) {
+    DTF_TRY(dtf_infer_min_rank(call, 0, 1));
+    DTF_TRY(infer_sigmoid_entropy(call));
+    call->outputs[1] = call->outputs[0];
+    call->outputs[0].shape = without_classes(&call->outputs[1].shape);
+    return DTF_OK;
+}
+
+static dtf_status infer_sparse_entropy(const dtf_inference *call) {
+    DTF_TRY_IN(dtf_infer_dtypes(call, 0, 0, DTF_REALS), "the logits");
+    DTF_TRY_IN(dtf_infer_dtypes(call, 1, 1, DTF_INTEGERS), "the labels");
+    DTF_TRY(dtf_infer_min_rank(call, 0, 1));
+    dtf_shape rows = without_classes(&call->inputs[0].shape);
+    if (!dtf_shape_merge(&rows, &call->inputs[1].shape))
+        return wrong_labels(call, &rows);
+    call->outputs[0] = (dtf_spec){.dtype = DTF_FLOAT32, .shape = rows};
+    call->outputs[1] = call->inputs[0];
+    return DTF_OK;
+}
+
+static int64_t class_limit(const dtf_inference *call, int input) {
+    const dtf_shape *logits = &call->inputs[0].shape;
+    return input == 1 ? logits->dims[logits->rank - 1] : -1;
+}
+
+static dtf_status infer_scale_rows(const dtf_inference *call) {
+    DTF_TRY(dtf_infer_dtypes(call, 0, 1, DTF_REALS));
+    DTF_TRY(dtf_infer_min_rank(call, 1, 1));
+    dtf_shape rows = without_classes(&call->inputs[1].shape);
+    if (!dtf_shape_compatible(&rows, &call->inputs[0].shape))
+        return dtf_invalid("%s is not one factor for each row of %s", dtf_infer_input_text(call, 0).chars,
+                           dtf_infer_input_text(call, 1).chars);
+    call->outputs[0] = call->inputs[1];
+    return DTF_OK;
+}
+
+DTF_DERIVE_FROM_OUTPUT(derive_softmax, "SoftmaxGrad")
+DTF_DERIVE_FROM_OUTPUT(derive_log_softmax, "LogSoftmaxGrad")
+
+static void derive_class_entropy(dtf_gradient *gradient) {
+    if (gradient->dy[0].node)
+        dtf_derive_by(gradient, "ScaleRows", (dtf_output){gradient->node, 1});
+}
+
+static void derive_sigmoid_entropy(dtf_gradient *gradient) {
+    const dtf_output *inputs = gradient->node->inputs;
+    if (gradient->wanted[0])
+        gradient->dx[0] =
+            dtf_build(gradient->builder, "SigmoidCrossEntropyGrad", NULL, gradient->dy[0], inputs[0], inputs[1]);
+}
+
+#define COSTLY .flops = dtf_flops_transcendental
+#define OVER_CLASSES .count_outputs = dtf_two_outputs, .hidden_outputs = 1, .gradient = derive_class_entropy, COSTLY
+
+const dtf_op dtf_softmax_ops[] = {
+    {"Softmax", "x", "exp(x) over its sum along the last axis", 1, 1, .infer = infer_softmax,
+     .gradient = derive_softmax, COSTLY, .in_place = 1},
+    {"LogSoftmax", "x", "the logarithm of Softmax", 1, 1, .infer = infer_softmax, .gradient = derive_log_softmax,
+     COSTLY, .in_place = 1},
+    {"SparseSoftmaxCrossEntropy", "logits, labels", "the loss of each row of logits, given its class", 2, 2,
+     OVER_CLASSES, .infer = infer_sparse_entropy, .index_limit = class_limit},
+    {"SoftmaxCrossEntropy", "logits, labels", "the loss of each row of logits, given each class's probability", 2, 2,
+     OVER_CLASSES, .infer = infer_dense_entropy},
+    {"SigmoidCrossEntropy", "logits, labels", "the loss of each logit, given a label from 0 to 1", 2, 2,
+     .infer = infer_sigmoid_entropy, .gradient = derive_sigmoid_entropy, COSTLY, .in_place = 3},
+    {"SoftmaxGrad", "dy, y", "the gradient of Softmax", 2, 2, DTF_OP_INTERNAL, .infer = infer_softmax, .in_place = 3},
+    {"LogSoftmaxGrad", "dy, y", "the gradient of LogSoftmax", 2, 2, DTF_OP_INTERNAL, .infer = infer_softmax, COSTLY,
+     .in_place = 3},
+    {"ScaleRows", "factors, x", "each row of x times its own factor", 2, 2, DTF_OP_INTERNAL, .infer = infer_scale_rows,
+     .in_place = 2},
+    {"SigmoidCrossEntropyGrad", "dy, logits, labels", "the gradient of SigmoidCrossEntropy", 3, 3, DTF_OP_INTERNAL,
+     .infer = dtf_infer_same_reals, COSTLY, .in_place = 7},
+    {0},
+};

@@ -1,0 +1,19 @@
+// Ops that make a value from nothing but attributes and shapes.
+#pragma once
+
+#include "graph/op.h"
+
+typedef struct {
+    json_t *value;
+    dtf_dtype dtype;
+    dtf_ints shape;
+
+    dtf_spec spec;
+    void *data;
+    bool fills; // `data` is one element, which fills the shape
+} dtf_const_params;
+
+typedef struct {
+    dtf_dtype dtype;
+    dtf_ints shape;
+} dtf_placeholder_params;
