@@ -62,7 +62,7 @@ typedef struct {
 } dtf_job_train;
 
 typedef struct {
-    bool present;
+    bool present; // there are metrics
     dtf_metrics metrics;
     int64_t every;      // 0: only at the end
     int64_t batch_size; // training's by default; 0 if neither is given

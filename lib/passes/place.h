@@ -37,7 +37,8 @@ typedef struct {
 // It borrows the job and the topology.
 typedef struct {
     // All variables are mirrored in allreduce, and none in another mode. It is sync, and not allreduce, for a run that
-    // does not train, runs as written or has a named container; variables then live on workers if no ps task is used.
+    // does not train, runs as written, has a named container, or pins a variable to a task without asking for
+    // allreduce. Unpinned variables then live on workers, if no ps task is used.
     dtf_mode mode;
 
     // There is one replica, whose default device is the first tower of the first worker.
