@@ -1,16 +1,12 @@
 // Optimizer updates. Work goes block by block, so that summing, clipping, updating and averaging read memory once.
-#include <inttypes.h>
 #include <string.h>
 
 #include "base/memory.h"
 #include "cpu/cpu.h"
-#include "cpu/simd.h"
+#include "cpu/rows.h"
 #include "ops/update.h"
 
-enum { BLOCK = 512, LINE_FLOATS = 16, ROWS_AHEAD = 8, PREFETCHED_FLOATS = 128 };
-
-// What fetching a row from a random place costs, in cheap elements.
-enum { ROW_COST = 64 };
+enum { BLOCK = 512 };
 
 typedef struct {
     float *variable, *slots[DTF_MAX_SLOTS], *ema;
@@ -147,23 +143,18 @@ static void apply_elements(void *context, int part, int64_t begin, int64_t end) 
     apply_span(j, begin, j->offset + begin, end - begin);
 }
 
-// The hardware finds the rest of a long row by itself.
 DTF_INLINE void prefetch_row(const job *j, const float *table, int64_t id) {
-    const float *row = table + id * j->width;
-    int64_t count = DTF_MIN(j->width, PREFETCHED_FLOATS);
-    for (int64_t i = 0; i < count; i += LINE_FLOATS)
-        __builtin_prefetch(row + i, 1);
-    __builtin_prefetch(row + count - 1, 1);
+    dtf_prefetch_row(table + id * j->width, j->width * (int64_t)sizeof(float));
 }
 
 static void apply_listed_rows(void *context, int part, int64_t begin, int64_t end) {
     (void)part;
     const job *j = context;
     for (int64_t i = begin; i < end; i++) {
-        if (i + ROWS_AHEAD < end) {
-            prefetch_row(j, j->variable, j->ids[i + ROWS_AHEAD]);
+        if (i + DTF_ROWS_AHEAD < end) {
+            prefetch_row(j, j->variable, j->ids[i + DTF_ROWS_AHEAD]);
             for (int slot = 0; slot < j->slot_count; slot++)
-                prefetch_row(j, j->slots[slot], j->ids[i + ROWS_AHEAD]);
+                prefetch_row(j, j->slots[slot], j->ids[i + DTF_ROWS_AHEAD]);
         }
         apply_span(j, i * j->width, j->ids[i] * j->width, j->width);
     }
@@ -197,8 +188,8 @@ static void prepare_part(void *context, int part, int64_t begin, int64_t end) {
     const job *j = context;
     double squares = j->ids ? 0 : prepare_span(j, begin, j->offset + begin, end - begin);
     for (int64_t i = begin; j->ids && i < end; i++) {
-        if (j->rule.l2 != 0 && i + ROWS_AHEAD < end)
-            prefetch_row(j, j->variable, j->ids[i + ROWS_AHEAD]);
+        if (j->rule.l2 != 0 && i + DTF_ROWS_AHEAD < end)
+            prefetch_row(j, j->variable, j->ids[i + DTF_ROWS_AHEAD]);
         squares += prepare_span(j, i * j->width, j->ids[i] * j->width, j->width);
     }
     j->squares[part] = squares;
@@ -228,13 +219,8 @@ static dtf_status take_ids(const dtf_call *call, job *j, int64_t *count) {
     *count = j->terms[0].spec.shape.dims[0];
     j->ids = j->terms[0].data;
     j->width = dtf_shape_span(shape, 1, shape->rank);
-    j->terms++;
     j->term_count--;
-    for (int64_t i = 0; i < *count; i++)
-        if (j->ids[i] < 0 || j->ids[i] >= shape->dims[0])
-            return dtf_fail(DTF_FAILED, "id %" PRId64 " is outside a table of %" PRId64 " rows", j->ids[i],
-                            shape->dims[0]);
-    return DTF_OK;
+    return dtf_check_ids(j->terms++, shape->dims[0]);
 }
 
 static int64_t term_size(const job *j) {
@@ -279,7 +265,7 @@ static dtf_status apply_rows(dtf_call *call) {
         dtf_parallel_for(call->team, dtf_spec_rows(&call->inputs[0].spec), dtf_cpu_grain(j.width), coast_other_rows,
                          &others);
     }
-    dtf_parallel_for(call->team, count, dtf_cpu_grain(j.width + ROW_COST), apply_listed_rows, &j);
+    dtf_parallel_for(call->team, count, dtf_cpu_grain(j.width + DTF_ROW_COST), apply_listed_rows, &j);
     return DTF_OK;
 }
 
@@ -307,7 +293,7 @@ static dtf_status prepare_rows(dtf_call *call) {
     job j = job_of(call);
     int64_t count;
     DTF_TRY(take_ids(call, &j, &count));
-    return prepare(call, &j, count, dtf_cpu_grain(j.width + ROW_COST));
+    return prepare(call, &j, count, dtf_cpu_grain(j.width + DTF_ROW_COST));
 }
 
 static dtf_status clip_scale(dtf_call *call) {

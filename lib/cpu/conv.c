@@ -1,0 +1,149 @@
+// Convolutions. The team cuts the batch into shares, and each share is a convolution of its own on one thread.
+#include "cpu/conv.h"
+
+#include <string.h>
+
+#include "base/memory.h"
+#include "cpu/cpu.h"
+#include "cpu/simd.h"
+
+// A thread gets at least this many multiply-adds.
+enum { THREAD_WORK = 1 << 21 };
+
+typedef struct {
+    void *data;
+    size_t bytes;
+} buffer;
+
+typedef struct {
+    dtf_window window; // what `plan` is for
+    dtf_onednn_conv *plan;
+    buffer patches;     // without a plan
+    buffer filter_grad; // for all shares but the first, which writes to the output
+    dtf_status status;
+} share;
+
+typedef struct {
+    share *shares;
+    int count;
+} conv_state;
+
+typedef struct {
+    dtf_conv whole;
+    share *shares;
+    int share_count;
+} conv_job;
+
+static void release_state(void *pointer) {
+    conv_state *state = pointer;
+    for (int i = 0; state && i < state->count; i++) {
+        share *s = &state->shares[i];
+        dtf_onednn_conv_free(s->plan);
+        dtf_host_free(s->patches.data, s->patches.bytes);
+        dtf_host_free(s->filter_grad.data, s->filter_grad.bytes);
+    }
+    free(state ? state->shares : NULL);
+    free(state);
+}
+
+static share *reserve_shares(dtf_call *call, int count) {
+    conv_state *state = call->state = call->state ? call->state : DTF_NEW(conv_state);
+    if (state->count < count)
+        state->shares = dtf_realloc(state->shares, (size_t)count, sizeof(share));
+    while (state->count < count)
+        state->shares[state->count++] = (share){0};
+    return state->shares;
+}
+
+static dtf_status reserve(buffer *b, size_t bytes) {
+    if (b->bytes >= bytes)
+        return DTF_OK;
+    dtf_host_free(b->data, b->bytes);
+    *b = (buffer){0};
+    DTF_TRY(dtf_cpu_backend.alloc(NULL, bytes, &b->data));
+    b->bytes = bytes;
+    return DTF_OK;
+}
+
+static int64_t filter_size(const dtf_window *w) {
+    return w->size[0] * w->size[1] * w->in_channels * w->out_channels;
+}
+
+static dtf_status run_share(share *s, dtf_conv conv, bool first) {
+    if (memcmp(&s->window, &conv.window, sizeof conv.window) != 0) {
+        dtf_onednn_conv_free(s->plan);
+        s->plan = dtf_onednn_conv_new(conv.kind, &conv.window);
+        s->window = conv.window;
+    }
+    if (conv.kind == DTF_CONV_FILTER_GRAD && !first) {
+        DTF_TRY(reserve(&s->filter_grad, (size_t)filter_size(&conv.window) * sizeof(float)));
+        conv.filter = s->filter_grad.data;
+    }
+    if (s->plan)
+        return dtf_onednn_conv_run(s->plan, &conv);
+    DTF_TRY(reserve(&s->patches, dtf_conv_gemm_scratch_bytes(&conv.window)));
+    return dtf_conv_gemm(&conv, s->patches.data);
+}
+
+static void convolve_examples(void *context, int part, int64_t begin, int64_t end) {
+    conv_job *job = context;
+    dtf_conv conv = job->whole;
+    dtf_window *w = &conv.window;
+    w->batch = end - begin;
+    conv.x += begin * w->in[0] * w->in[1] * w->in_channels;
+    conv.y += begin * w->out[0] * w->out[1] * w->out_channels;
+    job->shares[part].status = run_share(&job->shares[part], conv, part == 0);
+}
+
+DTF_VECTORIZED(void, add_to, (float *sum, const float *term, int64_t n), (sum, term, n)) {
+    DTF_SIMD_LOOP
+    for (int64_t i = 0; i < n; i++)
+        sum[i] += term[i];
+}
+
+static void sum_filter_grads(void *context, int part, int64_t begin, int64_t end) {
+    (void)part;
+    const conv_job *job = context;
+    for (int i = 1; i < job->share_count; i++)
+        add_to(job->whole.filter + begin, (const float *)job->shares[i].filter_grad.data + begin, end - begin);
+}
+
+static dtf_status convolve(dtf_call *call, dtf_conv_kind kind, void *x, void *filter, void *y) {
+    const dtf_shape *x_shape = &call->inputs[0].spec.shape;
+    conv_job job = {.whole = {kind, dtf_window_of(call->params, x_shape, &call->inputs[1].spec.shape), x, filter, y}};
+    const dtf_window *w = &job.whole.window;
+    if (dtf_shape_count(x_shape) == 0 || filter_size(w) == 0) {
+        if (dtf_spec_bytes(&call->outputs[0].spec))
+            memset(call->outputs[0].data, 0, (size_t)dtf_spec_bytes(&call->outputs[0].spec));
+        return DTF_OK;
+    }
+    int64_t grain = dtf_ceil_div(dtf_ceil_div(THREAD_WORK, filter_size(w)), w->out[0] * w->out[1]);
+    job.share_count = dtf_parallel_parts(call->team, w->batch, grain);
+    job.shares = reserve_shares(call, job.share_count);
+    dtf_parallel_for(call->team, w->batch, grain, convolve_examples, &job);
+    dtf_status status = DTF_OK;
+    for (int i = 0; i < job.share_count; i++)
+        status = dtf_status_first(status, job.shares[i].status);
+    if (!status && kind == DTF_CONV_FILTER_GRAD && job.share_count > 1)
+        dtf_parallel_for(call->team, filter_size(w), dtf_cpu_grain(job.share_count), sum_filter_grads, &job);
+    return status;
+}
+
+static dtf_status forward(dtf_call *call) {
+    return convolve(call, DTF_CONV_FORWARD, call->inputs[0].data, call->inputs[1].data, call->outputs[0].data);
+}
+
+static dtf_status input_grad(dtf_call *call) {
+    return convolve(call, DTF_CONV_INPUT_GRAD, call->outputs[0].data, call->inputs[1].data, call->inputs[2].data);
+}
+
+static dtf_status filter_grad(dtf_call *call) {
+    return convolve(call, DTF_CONV_FILTER_GRAD, call->inputs[0].data, call->outputs[0].data, call->inputs[2].data);
+}
+
+const dtf_kernel dtf_cpu_conv_kernels[] = {
+    {"Conv2D", forward, release_state},
+    {"Conv2DInputGrad", input_grad, release_state},
+    {"Conv2DFilterGrad", filter_grad, release_state},
+    {0},
+};

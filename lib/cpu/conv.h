@@ -1,0 +1,25 @@
+// The two ways to compute a convolution or one of its gradients, each on the calling thread alone.
+#pragma once
+
+#include "ops/window.h"
+
+typedef enum { DTF_CONV_INPUT_GRAD, DTF_CONV_FILTER_GRAD, DTF_CONV_FORWARD } dtf_conv_kind;
+
+// No tensor is empty. Under a gradient's kind, the one written and `y` hold gradients.
+typedef struct {
+    dtf_conv_kind kind;
+    dtf_window window;
+    float *x, *filter, *y;
+} dtf_conv;
+
+// By matrix products with blocks of the images' patches.
+size_t dtf_conv_gemm_scratch_bytes(const dtf_window *window);
+DTF_MUST_USE dtf_status dtf_conv_gemm(const dtf_conv *conv, float *scratch);
+
+// oneDNN's primitives and buffers for one kind and one window.
+typedef struct dtf_onednn_conv dtf_onednn_conv;
+
+// NULL if the library is absent, is not of the version that dtf was built for, or has no fast kernel for this.
+dtf_onednn_conv *dtf_onednn_conv_new(dtf_conv_kind kind, const dtf_window *window);
+void dtf_onednn_conv_free(dtf_onednn_conv *plan);
+DTF_MUST_USE dtf_status dtf_onednn_conv_run(dtf_onednn_conv *plan, const dtf_conv *conv);

@@ -1,0 +1,143 @@
+// Pooling, a vector of channels at a time.
+#include <string.h>
+
+#include "base/memory.h"
+#include "cpu/cpu.h"
+#include "cpu/simd.h"
+#include "ops/window.h"
+
+typedef enum { MAXIMUM, MAXIMUM_GRAD, AVERAGE, AVERAGE_GRAD } pool_kind;
+
+// In a gradient, these are dx and dy.
+typedef struct {
+    pool_kind kind;
+    dtf_window window;
+    float *x, *y;
+    int32_t *cells;
+} pooling;
+
+// One window, and `n` of its channels. `at` indexes y, and `corner` the cell of x under the window's cell 0.
+DTF_INLINE void pool_window(const pooling *p, pool_kind kind, dtf_window_span rows, dtf_window_span columns,
+                            int64_t corner, int64_t at, int n) {
+    const dtf_window *w = &p->window;
+    float y[DTF_LANES];
+    int32_t cells[DTF_LANES];
+    float area = (float)((rows.end - rows.first) * (columns.end - columns.first));
+    DTF_SIMD_LOOP
+    for (int c = 0; c < n; c++) {
+        y[c] = kind == MAXIMUM        ? -__builtin_inff()
+               : kind == AVERAGE      ? 0
+               : kind == AVERAGE_GRAD ? p->y[at + c] / area
+                                      : p->y[at + c];
+        cells[c] = kind == MAXIMUM_GRAD ? p->cells[at + c] : (int32_t)(rows.first * w->size[1] + columns.first);
+    }
+    for (int64_t row = rows.first; row < rows.end; row++) {
+        for (int64_t column = columns.first; column < columns.end; column++) {
+            float *x = p->x + (corner + (row * w->in[1] + column) * w->in_channels);
+            int32_t cell = (int32_t)(row * w->size[1] + column);
+            DTF_SIMD_LOOP
+            for (int c = 0; c < n; c++) {
+                float seen = x[c], held = y[c];
+                int32_t held_cell = cells[c];
+                if (kind == MAXIMUM) {
+                    bool wins = (seen > held) | (seen != seen);
+                    y[c] = wins ? seen : held;
+                    cells[c] = wins ? cell : held_cell;
+                } else if (kind == AVERAGE) {
+                    y[c] = held + seen;
+                } else {
+                    x[c] = seen + (kind == AVERAGE_GRAD || held_cell == cell ? held : 0);
+                }
+            }
+        }
+    }
+    DTF_SIMD_LOOP
+    for (int c = 0; c < n; c++) {
+        if (kind == AVERAGE)
+            p->y[at + c] = y[c] / area;
+        if (kind == MAXIMUM) {
+            p->y[at + c] = y[c];
+            p->cells[at + c] = cells[c];
+        }
+    }
+}
+
+// Rows of dx are zeroed just before their first use, while they will stay in the cache.
+DTF_INLINE void zero_rows(const pooling *p, int64_t example, int64_t *zeroed, int64_t end) {
+    int64_t row = p->window.in[1] * p->window.in_channels;
+    if (end > *zeroed)
+        memset(p->x + (example * p->window.in[0] + *zeroed) * row, 0, (size_t)((end - *zeroed) * row) * sizeof(float));
+    *zeroed = DTF_MAX(*zeroed, end);
+}
+
+DTF_INLINE void pool_image(const pooling *p, pool_kind kind, int64_t example) {
+    const dtf_window *w = &p->window;
+    bool backward = kind == MAXIMUM_GRAD || kind == AVERAGE_GRAD;
+    int64_t channels = w->in_channels, at = example * w->out[0] * w->out[1] * channels, zeroed = 0;
+    for (int64_t out_row = 0; out_row < w->out[0]; out_row++) {
+        dtf_window_span rows = dtf_window_span_at(w, 0, out_row);
+        if (backward)
+            zero_rows(p, example, &zeroed, rows.origin + rows.end);
+        for (int64_t out_column = 0; out_column < w->out[1]; out_column++, at += channels) {
+            dtf_window_span columns = dtf_window_span_at(w, 1, out_column);
+            int64_t corner = ((example * w->in[0] + rows.origin) * w->in[1] + columns.origin) * channels, c = 0;
+            for (; c + DTF_LANES <= channels; c += DTF_LANES)
+                pool_window(p, kind, rows, columns, corner + c, at + c, DTF_LANES);
+            if (c < channels)
+                pool_window(p, kind, rows, columns, corner + c, at + c, (int)(channels % DTF_LANES));
+        }
+    }
+    if (backward)
+        zero_rows(p, example, &zeroed, w->in[0]);
+}
+
+DTF_VECTORIZED(void, pool_images, (const pooling *shared, int64_t begin, int64_t end), (shared, begin, end)) {
+    const pooling p = *shared;
+    for (int64_t example = begin; example < end; example++) {
+        if (p.kind == MAXIMUM)
+            pool_image(&p, MAXIMUM, example);
+        else if (p.kind == MAXIMUM_GRAD)
+            pool_image(&p, MAXIMUM_GRAD, example);
+        else if (p.kind == AVERAGE)
+            pool_image(&p, AVERAGE, example);
+        else
+            pool_image(&p, AVERAGE_GRAD, example);
+    }
+}
+
+static void pool_part(void *context, int part, int64_t begin, int64_t end) {
+    (void)part;
+    pool_images(context, begin, end);
+}
+
+static dtf_status pool(const dtf_call *call, pool_kind kind, void *x, void *y, void *cells) {
+    const dtf_shape *shape = &call->inputs[0].spec.shape;
+    pooling p = {kind, dtf_window_of(call->params, shape, NULL), x, y, cells};
+    if (dtf_shape_count(shape))
+        dtf_parallel_for(call->team, p.window.batch, dtf_cpu_grain(dtf_shape_span(shape, 1, 4)), pool_part, &p);
+    return DTF_OK;
+}
+
+static dtf_status max_pool(dtf_call *call) {
+    return pool(call, MAXIMUM, call->inputs[0].data, call->outputs[0].data, call->outputs[1].data);
+}
+
+static dtf_status max_pool_grad(dtf_call *call) {
+    return pool(call, MAXIMUM_GRAD, call->outputs[0].data, call->inputs[1].data, call->inputs[2].data);
+}
+
+static dtf_status avg_pool(dtf_call *call) {
+    return pool(call, AVERAGE, call->inputs[0].data, call->outputs[0].data, NULL);
+}
+
+static dtf_status avg_pool_grad(dtf_call *call) {
+    return pool(call, AVERAGE_GRAD, call->outputs[0].data, call->inputs[1].data, NULL);
+}
+
+const dtf_kernel dtf_cpu_pooling_kernels[] = {
+    {.op = "MaxPool", .run = max_pool},
+    {.op = "MaxPoolGrad", .run = max_pool_grad},
+    {.op = "AvgPool", .run = avg_pool},
+    {.op = "AvgPoolGrad", .run = avg_pool_grad},
+    {0},
+};
