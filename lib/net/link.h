@@ -42,7 +42,7 @@ typedef struct dtf_outgoing {
 dtf_link *dtf_link_new(dtf_loop *loop, const dtf_link_handlers *handlers, void *context);
 
 // Takes the stream, even on failure; a second one is refused. Queued frames leave on the loop's next turn.
-DTF_MUST_USE dtf_status dtf_link_attach(dtf_link *link, dtf_stream *stream);
+DTF_MUST_USE dtf_status dtf_link_attach(dtf_link *link, dtf_net_stream *stream);
 
 // Only queues.
 void dtf_link_send(dtf_link *link, dtf_outgoing *outgoing);

@@ -15,7 +15,7 @@ dtf_server *dtf_server_new(const dtf_credentials *credentials);
 
 // Both before dtf_server_start. The table is borrowed, and the first route that matches wins.
 void dtf_server_add_routes(dtf_server *server, const dtf_route *routes, void *context);
-void dtf_server_on_stream(dtf_server *server, dtf_stream_handler *handler, void *context);
+void dtf_server_on_stream(dtf_server *server, dtf_net_stream_handler *handler, void *context);
 
 // Serves a listening socket, from dtf_listen or inherited. The server takes it, even on failure.
 DTF_MUST_USE dtf_status dtf_server_start(dtf_server *server, int listen_fd);

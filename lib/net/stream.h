@@ -8,39 +8,39 @@
 #include "net/frame.h"
 #include "net/token.h"
 
-typedef struct dtf_stream dtf_stream;
+typedef struct dtf_net_stream dtf_net_stream;
 
 enum { DTF_MAX_HELLO_BYTES = 64 * 1024 };
 
 // Connects once, without retrying, and shows the token and `hello`, an object that is borrowed and may be NULL.
 // If the server's handler refuses, its status is returned, with its code.
-DTF_MUST_USE dtf_status dtf_stream_dial(const char *address, const dtf_credentials *credentials, const json_t *hello,
-                                        double deadline, dtf_stream **stream);
+DTF_MUST_USE dtf_status dtf_net_stream_dial(const char *address, const dtf_credentials *credentials,
+                                            const json_t *hello, double deadline, dtf_net_stream **stream);
 
 // A dialer that has shown the right version and token, and waits for the verdict.
-typedef struct dtf_stream_offer dtf_stream_offer;
+typedef struct dtf_net_stream_offer dtf_net_stream_offer;
 
-// A server's handler either returns an error, which the dialer gets, or calls dtf_stream_accept and returns DTF_OK.
+// A server's handler either returns an error, which the dialer gets, or calls dtf_net_stream_accept and returns DTF_OK.
 // Each call has a thread of its own and may block, for a whole upload say; stopping the server waits for it.
-typedef dtf_status dtf_stream_handler(void *context, json_t *hello, dtf_stream_offer *offer);
+typedef dtf_status dtf_net_stream_handler(void *context, json_t *hello, dtf_net_stream_offer *offer);
 
 // Tells the dialer, so that frames may follow at once, and gives the stream to the caller.
-DTF_NEVER_NULL dtf_stream *dtf_stream_accept(dtf_stream_offer *offer);
+DTF_NEVER_NULL dtf_net_stream *dtf_net_stream_accept(dtf_net_stream_offer *offer);
 
-DTF_MUST_USE dtf_status dtf_stream_send_frame(dtf_stream *stream, const dtf_frame *frame, const void *payload,
-                                              double deadline);
+DTF_MUST_USE dtf_status dtf_net_stream_send_frame(dtf_net_stream *stream, const dtf_frame *frame, const void *payload,
+                                                  double deadline);
 
-DTF_MUST_USE dtf_status dtf_stream_receive_header(dtf_stream *stream, dtf_frame *frame, double deadline);
+DTF_MUST_USE dtf_status dtf_net_stream_receive_header(dtf_net_stream *stream, dtf_frame *frame, double deadline);
 
 // The next `bytes` of the payload, which may be taken in pieces, and must all be taken before the next header.
-DTF_MUST_USE dtf_status dtf_stream_receive_payload(dtf_stream *stream, void *destination, size_t bytes,
-                                                   double deadline);
+DTF_MUST_USE dtf_status dtf_net_stream_receive_payload(dtf_net_stream *stream, void *destination, size_t bytes,
+                                                       double deadline);
 
 // The other end's address, for messages.
-const char *dtf_stream_peer(const dtf_stream *stream);
+const char *dtf_net_stream_peer(const dtf_net_stream *stream);
 
 // From any thread, while the stream is not closed: makes the calls in progress, and later ones, fail.
-void dtf_stream_shutdown(dtf_stream *stream);
+void dtf_net_stream_shutdown(dtf_net_stream *stream);
 
 // Frees the stream without waiting for the peer. NULL is allowed.
-void dtf_stream_close(dtf_stream *stream);
+void dtf_net_stream_close(dtf_net_stream *stream);
