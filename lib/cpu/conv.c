@@ -18,8 +18,8 @@ typedef struct {
 typedef struct {
     dtf_window window; // what `plan` is for
     dtf_onednn_conv *plan;
-    buffer patches;     // without a plan
-    buffer filter_grad; // for all shares but the first, which writes to the output
+    buffer patches; // without a plan
+    buffer filter;  // the mirrored filter; or its gradient, in all shares but the first
     dtf_status status;
 } share;
 
@@ -40,7 +40,7 @@ static void release_state(void *pointer) {
         share *s = &state->shares[i];
         dtf_onednn_conv_free(s->plan);
         dtf_host_free(s->patches.data, s->patches.bytes);
-        dtf_host_free(s->filter_grad.data, s->filter_grad.bytes);
+        dtf_host_free(s->filter.data, s->filter.bytes);
     }
     free(state ? state->shares : NULL);
     free(state);
@@ -69,15 +69,60 @@ static int64_t filter_size(const dtf_window *w) {
     return w->size[0] * w->size[1] * w->in_channels * w->out_channels;
 }
 
+// With strides of 1, the images' gradient is a forward convolution of dy, and oneDNN's kernels for those are faster.
+static bool runs_forward(const dtf_conv *conv) {
+    return conv->kind == DTF_CONV_INPUT_GRAD && conv->window.stride[0] * conv->window.stride[1] == 1;
+}
+
+static dtf_conv as_forward(const dtf_conv *conv) {
+    const dtf_window *w = &conv->window;
+    dtf_conv forward = {DTF_CONV_FORWARD, *w, .x = conv->y, .y = conv->x};
+    forward.window.in_channels = w->out_channels;
+    forward.window.out_channels = w->in_channels;
+    for (int axis = 0; axis < 2; axis++) {
+        forward.window.in[axis] = w->out[axis];
+        forward.window.out[axis] = w->in[axis];
+        forward.window.before[axis] = w->size[axis] - 1 - w->before[axis];
+        forward.window.after[axis] = w->size[axis] - 1 - w->after[axis];
+    }
+    return forward;
+}
+
+// Reverses the window and swaps the two kinds of channel, a strip at a time for the cache's sake.
+static void mirror_filter(const dtf_window *w, const float *filter, float *mirrored) {
+    int64_t cells = w->size[0] * w->size[1], ins = w->in_channels, outs = w->out_channels;
+    for (int64_t cell = 0; cell < cells; cell++) {
+        const float *from = filter + cell * ins * outs;
+        float *to = mirrored + (cells - 1 - cell) * ins * outs;
+        for (int64_t strip = 0; strip < ins; strip += DTF_LANES)
+            for (int64_t out = 0; out < outs; out++)
+                for (int64_t in = strip; in < DTF_MIN(strip + DTF_LANES, ins); in++)
+                    to[out * ins + in] = from[in * outs + out];
+    }
+}
+
+static dtf_onednn_conv *new_plan(const dtf_conv *conv) {
+    // oneDNN fills its vectors with the channels that it writes, and a matrix product wins when those are few.
+    if (conv->kind == DTF_CONV_INPUT_GRAD && conv->window.in_channels <= DTF_LANES / 4)
+        return NULL;
+    dtf_conv planned = runs_forward(conv) ? as_forward(conv) : *conv;
+    return dtf_onednn_conv_new(planned.kind, &planned.window);
+}
+
 static dtf_status run_share(share *s, dtf_conv conv, bool first) {
     if (memcmp(&s->window, &conv.window, sizeof conv.window) != 0) {
         dtf_onednn_conv_free(s->plan);
-        s->plan = dtf_onednn_conv_new(conv.kind, &conv.window);
+        s->plan = new_plan(&conv);
         s->window = conv.window;
     }
-    if (conv.kind == DTF_CONV_FILTER_GRAD && !first) {
-        DTF_TRY(reserve(&s->filter_grad, (size_t)filter_size(&conv.window) * sizeof(float)));
-        conv.filter = s->filter_grad.data;
+    bool mirrors = s->plan && runs_forward(&conv);
+    if (mirrors || (conv.kind == DTF_CONV_FILTER_GRAD && !first)) {
+        DTF_TRY(reserve(&s->filter, (size_t)filter_size(&conv.window) * sizeof(float)));
+        if (mirrors) {
+            mirror_filter(&conv.window, conv.filter, s->filter.data);
+            conv = as_forward(&conv);
+        }
+        conv.filter = s->filter.data;
     }
     if (s->plan)
         return dtf_onednn_conv_run(s->plan, &conv);
@@ -105,7 +150,7 @@ static void sum_filter_grads(void *context, int part, int64_t begin, int64_t end
     (void)part;
     const conv_job *job = context;
     for (int i = 1; i < job->share_count; i++)
-        add_to(job->whole.filter + begin, (const float *)job->shares[i].filter_grad.data + begin, end - begin);
+        add_to(job->whole.filter + begin, (const float *)job->shares[i].filter.data + begin, end - begin);
 }
 
 static dtf_status convolve(dtf_call *call, dtf_conv_kind kind, void *x, void *filter, void *y) {

@@ -59,8 +59,8 @@ DTF_VECTORIZED(void, gather_rows, (const transfer *shared, int64_t begin, int64_
     const transfer t = *shared;
     for (int64_t i = begin; i < end; i++) {
         if (i + DTF_ROWS_AHEAD < end)
-            dtf_prefetch_row(row_at(&t.table, dtf_id_at(&t.ids, i + DTF_ROWS_AHEAD)), t.table.row_bytes);
-        copy_row(t.rows + i * t.table.row_bytes, row_at(&t.table, dtf_id_at(&t.ids, i)), t.table.row_bytes);
+            dtf_prefetch_row(row_at(&t.table, dtf_cpu_integer_at(&t.ids, i + DTF_ROWS_AHEAD)), t.table.row_bytes);
+        copy_row(t.rows + i * t.table.row_bytes, row_at(&t.table, dtf_cpu_integer_at(&t.ids, i)), t.table.row_bytes);
     }
 }
 
@@ -86,7 +86,7 @@ DTF_VECTORIZED(void, add_rows, (const transfer *shared, int64_t first, int64_t e
     const transfer t = *shared;
     int64_t width = t.table.row_bytes / (int64_t)sizeof(float);
     for (int64_t i = 0, count = dtf_shape_count(&shared->ids.spec.shape); i < count; i++) {
-        int64_t id = dtf_id_at(&t.ids, i);
+        int64_t id = dtf_cpu_integer_at(&t.ids, i);
         if (id < first || id >= end)
             continue;
         float *sum = (float *)row_at(&t.table, id);
@@ -172,7 +172,7 @@ static void number_ids(numbering *shared, const dtf_tensor *tensor, int32_t *num
     numbering n = *shared;
     const dtf_tensor ids = *tensor;
     for (int64_t i = 0, count = dtf_shape_count(&tensor->spec.shape); i < count; i++) {
-        int64_t id = dtf_id_at(&ids, i);
+        int64_t id = dtf_cpu_integer_at(&ids, i);
         uint64_t at = (uint64_t)id * golden_ratio >> (64 - n.bits);
         while (n.buckets[at] >= 0 && n.ids[n.buckets[at]] != id)
             at = (at + 1) & ((UINT64_C(1) << n.bits) - 1);

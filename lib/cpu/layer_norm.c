@@ -3,35 +3,11 @@
 
 #include "base/memory.h"
 #include "cpu/cpu.h"
-#include "cpu/simd.h"
+#include "cpu/fold.h"
 #include "ops/norm.h"
 
 // Float sums run over this many rows before they join the double ones.
 enum { ROWS_A_SUM = 64, ROW_COST = 4 };
-
-// The sum of `term` over i in [0, n).
-#define ROW_SUM(n, term) \
-    ({ \
-        float lanes[DTF_LANES] = {0}, total = 0; \
-        int64_t whole = (n) / DTF_LANES * DTF_LANES; \
-        for (int64_t at = 0; at < whole; at += DTF_LANES) { \
-            DTF_SIMD_LOOP \
-            for (int lane = 0; lane < DTF_LANES; lane++) { \
-                int64_t i = at + lane; \
-                lanes[lane] += (term); \
-            } \
-        } \
-        for (int64_t i = whole; i < (n); i++) \
-            total += (term); \
-        total + fold_lanes(lanes); \
-    })
-
-DTF_INLINE float fold_lanes(const float lanes[DTF_LANES]) {
-    float quarter[4];
-    for (int i = 0; i < 4; i++)
-        quarter[i] = (lanes[i] + lanes[i + 8]) + (lanes[i + 4] + lanes[i + 12]);
-    return (quarter[0] + quarter[2]) + (quarter[1] + quarter[3]);
-}
 
 typedef struct {
     const float *x, *scale;
@@ -42,19 +18,25 @@ typedef struct {
     char *sums; // for each part of the loop
 } rows;
 
-DTF_INLINE float inverse_stddev(const float *x, int64_t n, float epsilon, float *mean) {
-    float centre = *mean = ROW_SUM(n, x[i]) / (float)n;
-    return 1 / sqrtf(ROW_SUM(n, (x[i] - centre) * (x[i] - centre)) / (float)n + epsilon);
+DTF_LONG_SUM(sum_of, a[i])
+DTF_LONG_SUM(dot_product, a[i] * b[i])
+
+// Writes x less its mean, and returns the factor that makes the variance 1.
+DTF_INLINE float centre(const float *x, int64_t n, float epsilon, float *centred) {
+    float mean = sum_of(x, x, n) / (float)n;
+    DTF_SIMD_LOOP
+    for (int64_t i = 0; i < n; i++)
+        centred[i] = x[i] - mean;
+    return 1 / sqrtf(dot_product(centred, centred, n) / (float)n + epsilon);
 }
 
 DTF_VECTORIZED(void, normalize, (const rows *r, int64_t begin, int64_t end), (r, begin, end)) {
     const float *scale = r->scale, *offset = r->offset;
     for (int64_t row = begin, n = r->width; row < end; row++) {
-        const float *x = r->x + row * n;
-        float *y = r->out + row * n, mean, factor = inverse_stddev(x, n, r->epsilon, &mean);
+        float *y = r->out + row * n, factor = centre(r->x + row * n, n, r->epsilon, y);
         DTF_SIMD_LOOP
         for (int64_t i = 0; i < n; i++)
-            y[i] = (x[i] - mean) * factor * scale[i] + offset[i];
+            y[i] = y[i] * factor * scale[i] + offset[i];
     }
 }
 
@@ -63,27 +45,29 @@ static void normalize_part(void *context, int part, int64_t begin, int64_t end) 
     normalize(context, begin, end);
 }
 
-// Adds to the gradients of the scale and then the offset, in `sums`.
+// `sums` has three rows: the gradients of the scale and the offset, which are added to, and a spare one.
 DTF_VECTORIZED(void, differentiate, (const rows *r, int64_t begin, int64_t end, float *sums), (r, begin, end, sums)) {
     const float *scale = r->scale;
     for (int64_t row = begin, n = r->width; row < end; row++) {
-        const float *x = r->x + row * n, *dy = r->dy + row * n;
-        float *dx = r->out + row * n, mean, factor = inverse_stddev(x, n, r->epsilon, &mean);
-        float level = ROW_SUM(n, dy[i] * scale[i]) / (float)n;
-        float slope = ROW_SUM(n, dy[i] * scale[i] * (x[i] - mean)) * factor / (float)n;
+        const float *dy = r->dy + row * n;
+        float *dx = r->out + row * n, *normal = sums + 2 * n, factor = centre(r->x + row * n, n, r->epsilon, normal);
         DTF_SIMD_LOOP
         for (int64_t i = 0; i < n; i++) {
-            float normal = (x[i] - mean) * factor, g = dy[i];
-            sums[i] += g * normal;
-            sums[n + i] += g;
-            dx[i] = factor * (g * scale[i] - level - normal * slope);
+            normal[i] *= factor;
+            sums[i] += dy[i] * normal[i];
+            sums[n + i] += dy[i];
+            dx[i] = dy[i] * scale[i];
         }
+        float level = sum_of(dx, dx, n) / (float)n, slope = dot_product(dx, normal, n) / (float)n;
+        DTF_SIMD_LOOP
+        for (int64_t i = 0; i < n; i++)
+            dx[i] = factor * (dx[i] - level - normal[i] * slope);
     }
 }
 
-// A part has 2 × width doubles, then as many floats, on cache lines of its own.
+// A part has two rows of doubles and then three of floats, on cache lines of its own.
 static size_t part_bytes(const rows *r) {
-    return (size_t)dtf_ceil_div(2 * r->width * (int64_t)(sizeof(double) + sizeof(float)), 64) * 64;
+    return (size_t)dtf_ceil_div(r->width * (int64_t)(2 * sizeof(double) + 3 * sizeof(float)), 64) * 64;
 }
 
 static double *part_sums(const rows *r, int part) {

@@ -4,15 +4,15 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "cpu/copy.h"
 #include "cpu/cpu.h"
-#include "cpu/rows.h"
 
 // Rounding may take a probability this far outside [0, 1].
 #define SLACK 1e-5f
 
 static bool is_positive(const dtf_tensor *labels, int64_t index) {
     return labels->spec.dtype == DTF_FLOAT32 ? ((const float *)labels->data)[index] != 0
-                                             : dtf_id_at(labels, index) != 0;
+                                             : dtf_cpu_integer_at(labels, index) != 0;
 }
 
 static dtf_status auc(dtf_call *call) {

@@ -1,18 +1,11 @@
 // Ids, and the rows of a table that they pick.
 #pragma once
 
+#include "cpu/copy.h"
 #include "cpu/simd.h"
-#include "tensor/tensor.h"
 
 // What a row at a random place costs, in cheap elements; and how many rows ahead of its use one is prefetched.
 enum { DTF_ROW_COST = 64, DTF_ROWS_AHEAD = 12 };
-
-// For a tensor of int64, int32, uint8 or bool.
-DTF_INLINE int64_t dtf_id_at(const dtf_tensor *ids, int64_t index) {
-    return ids->spec.dtype == DTF_INT64   ? ((const int64_t *)ids->data)[index]
-           : ids->spec.dtype == DTF_INT32 ? ((const int32_t *)ids->data)[index]
-                                          : ((const uint8_t *)ids->data)[index];
-}
 
 // Fails with the first id that a table of `rows` rows lacks.
 DTF_MUST_USE dtf_status dtf_check_ids(const dtf_tensor *ids, int64_t rows);

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "ops/expect.h"
+#include "ops/infer.h"
 
 static dtf_status prepare_apply(void *params, dtf_arena *arena) {
     (void)arena;
@@ -33,20 +33,15 @@ static int no_outputs(const void *params, int input_count) {
     return 0;
 }
 
-static int two_outputs(const void *params, int input_count) {
-    (void)params, (void)input_count;
-    return 2;
-}
-
 // The inputs before the gradient.
 static dtf_status check_state(const dtf_inference *call) {
     const dtf_apply_params *p = call->params;
     if (call->input_count <= p->gradient_input)
         return dtf_invalid("expected %d inputs before the gradient, found %d in all", p->gradient_input,
                            call->input_count);
-    DTF_TRY(dtf_expect_float(call, 0));
+    DTF_TRY(dtf_infer_dtypes(call, 0, 0, DTF_REALS));
     for (int i = 1; i < p->gradient_input; i++)
-        DTF_TRY(dtf_expect_spec(call, i, DTF_FLOAT32, i == p->scale_input ? &(dtf_shape){0} : &call->inputs[0].shape));
+        DTF_TRY(dtf_infer_spec(call, i, DTF_FLOAT32, i == p->scale_input ? &(dtf_shape){0} : &call->inputs[0].shape));
     return DTF_OK;
 }
 
@@ -55,13 +50,13 @@ static dtf_status infer_dense(const dtf_inference *call) {
     DTF_TRY(check_state(call));
     int64_t room = dtf_shape_count(&call->inputs[0].shape) - p->offset, count = DTF_UNKNOWN;
     for (int i = p->gradient_input; i < call->input_count; i++) {
-        DTF_TRY(dtf_expect_float(call, i));
+        DTF_TRY(dtf_infer_dtypes(call, i, i, DTF_REALS));
         int64_t own = dtf_shape_count(&call->inputs[i].shape);
         if (own > room)
-            return dtf_unexpected(call, i, "a gradient that fits in %s from element %" PRId64,
-                                  dtf_shape_text(&call->inputs[0].shape).chars, p->offset);
+            return dtf_infer_unexpected(call, i, "a gradient that fits in %s from element %" PRId64,
+                                        dtf_shape_text(&call->inputs[0].shape).chars, p->offset);
         if (own != DTF_UNKNOWN && count != DTF_UNKNOWN && own != count)
-            return dtf_unexpected(call, i, "%" PRId64 " elements, as the other gradients have", count);
+            return dtf_infer_unexpected(call, i, "%" PRId64 " elements, as the other gradients have", count);
         count = DTF_MAX(count, own);
     }
     if (call->output_count)
@@ -76,12 +71,12 @@ static dtf_status infer_rows(const dtf_inference *call) {
         return dtf_invalid("expected %d inputs, found %d", p->gradient_input + 2, call->input_count);
     if (call->output_count)
         call->outputs[0] = call->inputs[p->gradient_input + 1];
-    return dtf_expect_sparse_rows(call, p->gradient_input, &call->inputs[0].shape);
+    return dtf_infer_sparse_rows(call, p->gradient_input, &call->inputs[0].shape);
 }
 
 static dtf_status infer_clip_scale(const dtf_inference *call) {
     for (int i = 0; i < call->input_count; i++)
-        DTF_TRY(dtf_expect_spec(call, i, DTF_FLOAT32, &(dtf_shape){0}));
+        DTF_TRY(dtf_infer_spec(call, i, DTF_FLOAT32, &(dtf_shape){0}));
     return DTF_OK;
 }
 
@@ -113,7 +108,7 @@ static const dtf_field clip_scale_fields[] = {
     .params_size = sizeof(dtf_apply_params), .count_outputs = no_outputs
 #define PREPARES_GRADIENT \
     .flags = DTF_OP_INTERNAL | DTF_OP_STATEFUL, .params_size = sizeof(dtf_apply_params), .prepare = prepare_stateless, \
-    .count_outputs = two_outputs
+    .count_outputs = dtf_two_outputs
 
 const dtf_op dtf_apply_ops[] = {
     {

@@ -4,14 +4,7 @@
 
 #include "base/json.h"
 #include "ops/builder.h"
-#include "ops/expect.h"
-
-static dtf_status expect_ids(const dtf_inference *call, int input) {
-    dtf_dtype dtype = call->inputs[input].dtype;
-    if (dtype == DTF_INT32 || dtype == DTF_INT64 || dtype == DTF_UINT8)
-        return DTF_OK;
-    return dtf_unexpected(call, input, "ids of int32, int64 or uint8");
-}
+#include "ops/infer.h"
 
 // Positions are int32.
 static dtf_status check_id_count(int64_t count) {
@@ -24,8 +17,8 @@ static dtf_status check_id_count(int64_t count) {
 static dtf_status infer_gathered(const dtf_inference *call, int table_input, int ids_input, dtf_spec *out) {
     const dtf_shape *table = &call->inputs[table_input].shape, *ids = &call->inputs[ids_input].shape;
     if (table->rank == 0)
-        return dtf_unexpected(call, table_input, "a table with rows");
-    DTF_TRY(expect_ids(call, ids_input));
+        return dtf_infer_unexpected(call, table_input, "a table with rows");
+    DTF_TRY(dtf_infer_dtypes(call, ids_input, ids_input, DTF_INTEGERS));
     if (ids->rank + table->rank - 1 > DTF_MAX_RANK)
         return dtf_invalid("rows of %s for ids of %s would have over %d dimensions", dtf_shape_text(table).chars,
                            dtf_shape_text(ids).chars, DTF_MAX_RANK);
@@ -51,10 +44,10 @@ static void lookup_gradient(dtf_gradient *g) {
 
 static dtf_status infer_lookup_grad(const dtf_inference *call) {
     dtf_spec gathered = {0};
-    DTF_TRY(dtf_expect_float(call, 0));
+    DTF_TRY(dtf_infer_dtypes(call, 0, 0, DTF_REALS));
     DTF_TRY(infer_gathered(call, 0, 1, &gathered));
     call->outputs[0] = call->inputs[0];
-    return dtf_expect_spec(call, 2, DTF_FLOAT32, &gathered.shape);
+    return dtf_infer_spec(call, 2, DTF_FLOAT32, &gathered.shape);
 }
 
 static dtf_status prepare_shard(void *params, dtf_arena *arena) {
@@ -86,7 +79,7 @@ static dtf_spec id_list(int64_t count, int64_t rows) {
 static dtf_status infer_shard(const dtf_inference *call) {
     const dtf_shard_ids_params *p = call->params;
     int64_t count = dtf_shape_count(&call->inputs[0].shape);
-    DTF_TRY(expect_ids(call, 0));
+    DTF_TRY(dtf_infer_dtypes(call, 0, 0, DTF_INTEGERS));
     call->outputs[0] = (dtf_spec){.dtype = DTF_INT32, .shape = call->inputs[0].shape};
     for (int part = 0; part < p->part_count; part++)
         call->outputs[1 + part] = id_list(count, p->starts[part + 1] - p->starts[part]);
@@ -103,7 +96,7 @@ static dtf_status infer_stitch(const dtf_inference *call) {
     dtf_spec rows = call->inputs[1];
     rows.shape.dims[0] = DTF_UNKNOWN;
     for (int i = 2; i < call->input_count; i++)
-        DTF_TRY(dtf_expect_spec(call, i, rows.dtype, &rows.shape));
+        DTF_TRY(dtf_infer_spec(call, i, rows.dtype, &rows.shape));
     return infer_gathered(call, 1, 0, call->outputs);
 }
 
@@ -114,25 +107,20 @@ static int count_unstitch_outputs(const void *params, int input_count) {
 
 static dtf_status infer_unstitch(const dtf_inference *call) {
     const dtf_shape *positions = &call->inputs[0].shape, *dy = &call->inputs[1].shape;
-    DTF_TRY(expect_ids(call, 0));
-    DTF_TRY(dtf_expect_float(call, 1));
+    DTF_TRY(dtf_infer_dtypes(call, 0, 0, DTF_INTEGERS));
+    DTF_TRY(dtf_infer_dtypes(call, 1, 1, DTF_REALS));
     dtf_shape leading = *dy, rows = {.rank = 1};
     leading.rank = DTF_MIN(dy->rank, positions->rank);
     if (!dtf_shape_compatible(&leading, positions) || dy->rank - positions->rank >= DTF_MAX_RANK)
-        return dtf_unexpected(call, 1, "a row for each of %s ids", dtf_shape_text(positions).chars);
+        return dtf_infer_unexpected(call, 1, "a row for each of %s ids", dtf_shape_text(positions).chars);
     for (int axis = positions->rank; axis < dy->rank; axis++)
         rows.dims[rows.rank++] = dy->dims[axis];
     for (int i = 2; i < call->input_count; i++) {
-        DTF_TRY(dtf_expect_spec(call, i, DTF_INT64, &(dtf_shape){1, {DTF_UNKNOWN}}));
+        DTF_TRY(dtf_infer_spec(call, i, DTF_INT64, &(dtf_shape){1, {DTF_UNKNOWN}}));
         rows.dims[0] = call->inputs[i].shape.dims[0];
         call->outputs[i - 2] = (dtf_spec){.dtype = DTF_FLOAT32, .shape = rows};
     }
     return DTF_OK;
-}
-
-static int count_merge_outputs(const void *params, int input_count) {
-    (void)params, (void)input_count;
-    return 2;
 }
 
 static dtf_status infer_merge(const dtf_inference *call) {
@@ -140,7 +128,7 @@ static dtf_status infer_merge(const dtf_inference *call) {
         return dtf_invalid("expected pairs of ids and rows, found %d inputs", call->input_count);
     int64_t count = 0;
     for (int i = 0; i < call->input_count; i += 2) {
-        DTF_TRY(dtf_expect_sparse_rows(call, i, &call->inputs[1].shape));
+        DTF_TRY(dtf_infer_sparse_rows(call, i, &call->inputs[1].shape));
         int64_t own = call->inputs[i].shape.dims[0];
         count = count == DTF_UNKNOWN || own == DTF_UNKNOWN ? DTF_UNKNOWN : count + own;
         DTF_TRY(check_id_count(count));
@@ -221,7 +209,7 @@ const dtf_op dtf_embedding_ops[] = {
         .flags = DTF_OP_INTERNAL | DTF_OP_SHRINKS,
         .fields = merge_fields,
         .params_size = sizeof(dtf_merge_rows_params),
-        .count_outputs = count_merge_outputs,
+        .count_outputs = dtf_two_outputs,
         .infer = infer_merge,
     },
     {0},

@@ -18,6 +18,16 @@ dtf_phrase dtf_infer_input_text(const dtf_inference *call, int input);
 // Requires that the inputs from `first` to `last` have one dtype, which is in the set.
 DTF_MUST_USE dtf_status dtf_infer_dtypes(const dtf_inference *call, int first, int last, unsigned set);
 
+// `expected ..., found float32 [?, 100] from "layer1"`
+DTF_MUST_USE DTF_NEVER_NULL DTF_PRINTF(3) dtf_status
+    dtf_infer_unexpected(const dtf_inference *call, int input, const char *expected, ...);
+
+// Requires that dtype and that shape, wherever both shapes are known.
+DTF_MUST_USE dtf_status dtf_infer_spec(const dtf_inference *call, int input, dtf_dtype dtype, const dtf_shape *shape);
+
+// Requires a list of int64 ids, and in the next input a float32 row for each, shaped as the rows of `table`.
+DTF_MUST_USE dtf_status dtf_infer_sparse_rows(const dtf_inference *call, int ids_input, const dtf_shape *table);
+
 // Requires at least `rank` dimensions.
 DTF_MUST_USE dtf_status dtf_infer_min_rank(const dtf_inference *call, int input, int rank);
 

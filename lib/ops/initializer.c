@@ -6,6 +6,7 @@
 #include "base/json.h"
 #include "base/memory.h"
 #include "ops/random.h"
+#include "ops/source.h"
 
 typedef enum { ZEROS, ONES, GLOROT_UNIFORM, HE_NORMAL, CONSTANT, UNIFORM, NORMAL, TRUNCATED_NORMAL } init_type;
 
@@ -45,32 +46,20 @@ static void store_integer(dtf_dtype dtype, int64_t value, void *elements, int64_
         ((uint8_t *)elements)[index] = (uint8_t)value;
 }
 
-static bool holds_integer(dtf_dtype dtype, int64_t value) {
-    return dtype == DTF_INT64 || (dtype == DTF_INT32 ? value >= INT32_MIN && value <= INT32_MAX
-                                                     : value >= 0 && value <= (dtype == DTF_BOOL ? 1 : UINT8_MAX));
-}
-
-// False if the dtype cannot hold the value.
-static bool store_value(dtf_dtype dtype, const json_t *value, void *elements, int64_t index) {
-    if (dtype == DTF_FLOAT32) {
-        ((float *)elements)[index] = (float)json_number_value(value);
-        return json_is_number(value) && isfinite(((float *)elements)[index]);
-    }
-    int64_t integer = json_is_true(value);
-    bool whole = (dtype == DTF_BOOL && json_is_boolean(value)) || dtf_json_to_int(value, &integer);
-    store_integer(dtype, integer, elements, index);
-    return whole && holds_integer(dtype, integer);
-}
-
 typedef union {
     float real;
     int64_t wide;
     int32_t narrow;
 } element;
 
+static bool can_hold(dtf_dtype dtype, double number) {
+    json_auto_t *value = json_real(number);
+    return dtf_store_element(value, dtype, &(element){0});
+}
+
 static dtf_status check_values(const dtf_initializer *init, const json_t *value, int depth) {
     if (depth == init->value_shape.rank) {
-        if (store_value(init->dtype, value, &(element){0}, 0))
+        if (dtf_store_element(value, init->dtype, &(element){0}))
             return DTF_OK;
         return dtf_invalid("%s cannot hold %s", dtf_dtype_names[init->dtype], dtf_json_describe(value).chars);
     }
@@ -103,9 +92,8 @@ static dtf_status parse_uniform(const init_keys *keys, dtf_initializer *out) {
     out->scale = keys->max - keys->min;
     if (out->dtype == DTF_FLOAT32)
         return DTF_OK;
-    bool whole = keys->min == floor(keys->min) && keys->max == floor(keys->max) && out->scale >= 1 &&
-                 keys->min >= -0x1p52 && keys->max <= 0x1p52;
-    if (whole && holds_integer(out->dtype, (int64_t)keys->min) && holds_integer(out->dtype, (int64_t)keys->max - 1))
+    bool exact = keys->min >= -0x1p52 && keys->max <= 0x1p52;
+    if (exact && out->scale >= 1 && can_hold(out->dtype, keys->min) && can_hold(out->dtype, keys->max - 1))
         return DTF_OK;
     return dtf_invalid("%s cannot be drawn from %g up to %g", dtf_dtype_names[out->dtype], keys->min, keys->max);
 }
@@ -164,7 +152,7 @@ dtf_status dtf_initializer_parse(json_t *init, const dtf_spec *whole, dtf_initia
 
 static void fill_scalar(const dtf_initializer *init, int64_t count, char *host) {
     if (init->value)
-        (void)store_value(init->dtype, init->value, host, 0);
+        (void)dtf_store_element(init->value, init->dtype, host);
     else
         store_integer(init->dtype, (int64_t)init->offset, host, 0);
     // Copies double until their source would leave the cache.
@@ -251,7 +239,8 @@ void dtf_initializer_fill(const dtf_initializer *init, uint64_t key, int64_t fir
         fill_scalar(init, count, host);
     } else if (init->kind == DTF_INIT_LIST) {
         for (int64_t i = 0; i < count; i++)
-            (void)store_value(init->dtype, listed_value(init, first_element + i), host, i);
+            (void)dtf_store_element(listed_value(init, first_element + i), init->dtype,
+                                    (char *)host + i * (int64_t)dtf_dtype_size(init->dtype));
     } else if (init->dtype == DTF_FLOAT32) {
         fill_reals(init, key, first_element, count, host);
     } else {

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "ops/expect.h"
+#include "ops/infer.h"
 
 double dtf_auc_from_counts(const int64_t *counts, int64_t count) {
     double negatives = 0, positives = 0, ordered_pairs = 0;
@@ -14,17 +14,12 @@ double dtf_auc_from_counts(const int64_t *counts, int64_t count) {
     return negatives > 0 && positives > 0 ? ordered_pairs / (negatives * positives) : NAN;
 }
 
-static int count_auc_outputs(const void *params, int input_count) {
-    (void)params, (void)input_count;
-    return 2;
-}
-
 static dtf_status infer_auc(const dtf_inference *call) {
-    DTF_TRY(dtf_expect_float(call, 0));
+    DTF_TRY(dtf_infer_dtypes(call, 0, 0, DTF_REALS));
     int64_t scores = dtf_shape_count(&call->inputs[0].shape), labels = dtf_shape_count(&call->inputs[1].shape);
     if (call->inputs[1].dtype == DTF_STRING || (scores != DTF_UNKNOWN && labels != DTF_UNKNOWN && scores != labels))
-        return dtf_unexpected(call, 1, "a number or bool for each of the scores, which are %s",
-                              dtf_shape_text(&call->inputs[0].shape).chars);
+        return dtf_infer_unexpected(call, 1, "a number or bool for each of the scores, which are %s",
+                                    dtf_shape_text(&call->inputs[0].shape).chars);
     call->outputs[1] =
         (dtf_spec){.dtype = DTF_INT64, .shape = {2, {2, ((const dtf_auc_params *)call->params)->thresholds}}};
     return DTF_OK;
@@ -44,7 +39,7 @@ const dtf_op dtf_metric_ops[] = {
         .max_inputs = 2,
         .fields = auc_fields,
         .params_size = sizeof(dtf_auc_params),
-        .count_outputs = count_auc_outputs,
+        .count_outputs = dtf_two_outputs,
         .hidden_outputs = 1,
         .infer = infer_auc,
         .from_counts = dtf_auc_from_counts,

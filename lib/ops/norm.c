@@ -3,19 +3,18 @@
 #include <math.h>
 
 #include "ops/builder.h"
-#include "ops/expect.h"
+#include "ops/infer.h"
 
 enum { MOVING_MEAN = 3, MOVING_VARIANCE = 4, DY = 2 };
 
 // Output 0 is shaped as x, and so is input `like_x`. All other inputs and outputs have an element a channel.
 static dtf_status infer_with(const dtf_inference *call, int like_x) {
     const dtf_shape *x = &call->inputs[0].shape;
-    DTF_TRY(dtf_expect_float(call, 0));
-    if (x->rank == 0)
-        return dtf_unexpected(call, 0, "at least one dimension");
+    DTF_TRY(dtf_infer_dtypes(call, 0, 0, DTF_REALS));
+    DTF_TRY(dtf_infer_min_rank(call, 0, 1));
     dtf_shape channels = {1, {x->dims[x->rank - 1]}};
     for (int i = 1; i < call->input_count; i++)
-        DTF_TRY(dtf_expect_spec(call, i, DTF_FLOAT32, i == like_x ? x : &channels));
+        DTF_TRY(dtf_infer_spec(call, i, DTF_FLOAT32, i == like_x ? x : &channels));
     call->outputs[0] = call->inputs[0];
     for (int i = 1; i < call->output_count; i++)
         call->outputs[i] = call->inputs[1];
@@ -84,6 +83,7 @@ const dtf_op dtf_norm_ops[] = {
         LAYER_NORM,
         .infer = infer_norm,
         .gradient = layer_norm_gradient,
+        .in_place = 1,
     },
     {
         .name = "LayerNormGrad",

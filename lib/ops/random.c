@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "ops/builder.h"
-#include "ops/expect.h"
+#include "ops/infer.h"
 
 uint64_t dtf_random_key(int64_t seed, const char *name) {
     return dtf_random_step_key(dtf_random_mix(dtf_hash_bytes(name, strlen(name))), seed);
@@ -27,15 +27,10 @@ static dtf_status prepare_crop(void *params, dtf_arena *arena) {
     return DTF_OK;
 }
 
-static dtf_status infer_dropout(const dtf_inference *call) {
-    call->outputs[0] = call->inputs[0];
-    return dtf_expect_float(call, 0);
-}
-
 static dtf_status infer_flip(const dtf_inference *call) {
     call->outputs[0] = call->inputs[0];
     if (call->inputs[0].shape.rank != 4 || call->inputs[0].dtype == DTF_STRING)
-        return dtf_unexpected(call, 0, "images of shape [batch, height, width, channels]");
+        return dtf_infer_unexpected(call, 0, "images of shape [batch, height, width, channels]");
     return DTF_OK;
 }
 
@@ -45,7 +40,7 @@ static dtf_status infer_crop(const dtf_inference *call) {
     for (int axis = 1; axis <= 2; axis++) {
         int64_t *cells = &call->outputs[0].shape.dims[axis];
         if (*cells != DTF_UNKNOWN && *cells < size[axis - 1])
-            return dtf_unexpected(call, 0, "images of at least %" PRId64 " by %" PRId64, size[0], size[1]);
+            return dtf_infer_unexpected(call, 0, "images of at least %" PRId64 " by %" PRId64, size[0], size[1]);
         *cells = size[axis - 1];
     }
     return DTF_OK;
@@ -53,8 +48,9 @@ static dtf_status infer_crop(const dtf_inference *call) {
 
 static dtf_status infer_crop_grad(const dtf_inference *call) {
     DTF_TRY(infer_crop(call));
-    DTF_TRY(dtf_expect_spec(call, 1, DTF_FLOAT32, &call->outputs[0].shape));
-    return infer_dropout(call);
+    DTF_TRY(dtf_infer_spec(call, 1, DTF_FLOAT32, &call->outputs[0].shape));
+    call->outputs[0] = call->inputs[0];
+    return dtf_infer_dtypes(call, 0, 0, DTF_REALS);
 }
 
 // Dropping and flipping are their own transposes. The new node gets the same key, and so the same draws.
@@ -93,7 +89,7 @@ const dtf_op dtf_random_ops[] = {
         ONE_INPUT,
         .fields = dropout_fields,
         .prepare = prepare_dropout,
-        .infer = infer_dropout,
+        .infer = dtf_infer_same_reals,
         .gradient = repeat_on_gradient,
         .in_place = 1,
     },

@@ -40,7 +40,7 @@ static bool store_integer(const json_t *value, dtf_dtype dtype, void *out) {
     return number >= 0 && number <= (dtype == DTF_BOOL ? 1 : UINT8_MAX);
 }
 
-static bool store_element(const json_t *value, dtf_dtype dtype, void *out) {
+bool dtf_store_element(const json_t *value, dtf_dtype dtype, void *out) {
     if (dtype == DTF_FLOAT32)
         return store_real(value, out);
     if (dtype != DTF_STRING)
@@ -62,7 +62,7 @@ static dtf_status walk(literal *found, const json_t *value, int depth) {
         if (json_is_array(value))
             return dtf_invalid("the lists are ragged: expected one value, found %s", dtf_json_describe(value).chars);
         if (found->next) {
-            if (!store_element(value, spec->dtype, found->next))
+            if (!dtf_store_element(value, spec->dtype, found->next))
                 return cannot_hold(spec->dtype, value);
             found->next += dtf_spec_item_size(spec);
         } else if (spec->dtype == DTF_STRING) {

@@ -17,3 +17,6 @@ typedef struct {
     dtf_dtype dtype;
     dtf_ints shape;
 } dtf_placeholder_params;
+
+// Writes one element of a literal. False if the dtype cannot hold it.
+bool dtf_store_element(const json_t *value, dtf_dtype dtype, void *out);

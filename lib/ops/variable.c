@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "ops/expect.h"
+#include "ops/infer.h"
 
 static dtf_status prepare_variable(void *params, dtf_arena *arena) {
     (void)arena;
@@ -33,13 +33,12 @@ static dtf_status infer_assign(const dtf_inference *call) {
     if (value->dtype == variable->dtype &&
         (value->shape.rank == 0 || dtf_shape_compatible(&value->shape, &variable->shape)))
         return DTF_OK;
-    return dtf_unexpected(call, 1, "%s, as \"%s\" is, or a scalar of that dtype", dtf_spec_text(variable).chars,
-                          call->input_names[0]);
+    return dtf_infer_unexpected(call, 1, "%s, as \"%s\" is, or a scalar of that dtype", dtf_spec_text(variable).chars,
+                                call->input_names[0]);
 }
 
 static dtf_status infer_assign_add(const dtf_inference *call) {
-    if (call->inputs[0].dtype == DTF_BOOL || call->inputs[0].dtype == DTF_STRING)
-        return dtf_unexpected(call, 0, "a variable of numbers");
+    DTF_TRY(dtf_infer_dtypes(call, 0, 0, DTF_NUMBERS));
     return infer_assign(call);
 }
 

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "ops/builder.h"
-#include "ops/expect.h"
+#include "ops/infer.h"
 
 dtf_window dtf_window_of(const dtf_window_params *params, const dtf_shape *x, const dtf_shape *filter) {
     dtf_window w = {.batch = x->dims[0], .in_channels = x->dims[3], .out_channels = (filter ? filter : x)->dims[3]};
@@ -48,13 +48,13 @@ static dtf_status infer_window(const dtf_inference *call, const dtf_shape *filte
     const dtf_window_params *p = call->params;
     const dtf_shape *x = &call->inputs[0].shape;
     if (call->inputs[0].dtype != DTF_FLOAT32 || x->rank != 4)
-        return dtf_unexpected(call, 0, "float32 images of shape [batch, height, width, channels]");
+        return dtf_infer_unexpected(call, 0, "float32 images of shape [batch, height, width, channels]");
     dtf_window w = dtf_window_of(p, x, filter);
     for (int axis = 0; axis < 2; axis++)
         if (p->padding == DTF_PADDING_VALID && w.in[axis] != DTF_UNKNOWN && w.in[axis] < w.size[axis])
-            return dtf_unexpected(call, 0,
-                                  "images that hold the %" PRId64 " by %" PRId64 " window, or \"SAME\" padding",
-                                  w.size[0], w.size[1]);
+            return dtf_infer_unexpected(call, 0,
+                                        "images that hold the %" PRId64 " by %" PRId64 " window, or \"SAME\" padding",
+                                        w.size[0], w.size[1]);
     *y = (dtf_spec){.dtype = DTF_FLOAT32, .shape = {4, {w.batch, w.out[0], w.out[1], w.out_channels}}};
     return DTF_OK;
 }
@@ -62,17 +62,17 @@ static dtf_status infer_window(const dtf_inference *call, const dtf_shape *filte
 static dtf_status infer_conv(const dtf_inference *call) {
     const dtf_shape *x = &call->inputs[0].shape, *filter = &call->inputs[1].shape;
     if (call->inputs[1].dtype != DTF_FLOAT32 || filter->rank != 4 || filter->dims[0] == 0 || filter->dims[1] == 0)
-        return dtf_unexpected(call, 1, "a float32 filter of shape [height, width, in channels, out channels]");
+        return dtf_infer_unexpected(call, 1, "a float32 filter of shape [height, width, in channels, out channels]");
     DTF_TRY(infer_window(call, filter, call->outputs));
     if (x->dims[3] != filter->dims[2] && x->dims[3] != DTF_UNKNOWN && filter->dims[2] != DTF_UNKNOWN)
-        return dtf_unexpected(call, 1, "a filter for the %" PRId64 " channels of %s from \"%s\"", x->dims[3],
-                              dtf_shape_text(x).chars, call->input_names[0]);
+        return dtf_infer_unexpected(call, 1, "a filter for the %" PRId64 " channels of %s from \"%s\"", x->dims[3],
+                                    dtf_shape_text(x).chars, call->input_names[0]);
     return DTF_OK;
 }
 
 static dtf_status infer_conv_grad(const dtf_inference *call, int of_input) {
     DTF_TRY(infer_conv(call));
-    DTF_TRY(dtf_expect_spec(call, 2, DTF_FLOAT32, &call->outputs[0].shape));
+    DTF_TRY(dtf_infer_spec(call, 2, DTF_FLOAT32, &call->outputs[0].shape));
     call->outputs[0] = call->inputs[of_input];
     return DTF_OK;
 }
@@ -94,27 +94,16 @@ static void conv_gradient(dtf_gradient *g) {
             g->dx[i] = dtf_build(g->builder, ops[i], json_incref(g->node->attrs), in[0], in[1], g->dy[0]);
 }
 
-// An unknown dimension counts as 1.
-static double known_count(const int64_t *dims, int rank) {
-    double count = 1;
-    for (int axis = 0; axis < rank; axis++)
-        count *= dims[axis] == DTF_UNKNOWN ? 1 : (double)dims[axis];
-    return count;
-}
-
 static double conv_flops(const dtf_inference *call) {
-    const dtf_spec *y = call->input_count == 2 ? &call->outputs[0] : &call->inputs[2];
-    return 2 * known_count(y->shape.dims, 3) * known_count(call->inputs[1].shape.dims, 4);
+    dtf_shape pixels = call->input_count == 2 ? call->outputs[0].shape : call->inputs[2].shape;
+    pixels.rank--;
+    return 2 * dtf_shape_work(&pixels) * dtf_shape_work(&call->inputs[1].shape);
 }
 
 static double pool_flops(const dtf_inference *call) {
     const dtf_spec *y = call->input_count == 1 ? &call->outputs[0] : &call->inputs[1];
-    return known_count(y->shape.dims, 4) * known_count(((const dtf_window_params *)call->params)->ksize.values, 2);
-}
-
-static int count_max_pool_outputs(const void *params, int input_count) {
-    (void)params, (void)input_count;
-    return 2;
+    const int64_t *size = ((const dtf_window_params *)call->params)->ksize.values;
+    return dtf_shape_work(&y->shape) * (double)(size[0] * size[1]);
 }
 
 static dtf_status infer_pool(const dtf_inference *call) {
@@ -127,7 +116,7 @@ static dtf_status infer_pool(const dtf_inference *call) {
 static dtf_status infer_pool_grad(const dtf_inference *call) {
     DTF_TRY(infer_pool(call));
     for (int i = 1; i < call->input_count; i++)
-        DTF_TRY(dtf_expect_spec(call, i, i == 1 ? DTF_FLOAT32 : DTF_INT32, &call->outputs[0].shape));
+        DTF_TRY(dtf_infer_spec(call, i, i == 1 ? DTF_FLOAT32 : DTF_INT32, &call->outputs[0].shape));
     call->outputs[0] = call->inputs[0];
     return DTF_OK;
 }
@@ -189,7 +178,7 @@ const dtf_op dtf_window_ops[] = {
         .inputs = "x",
         .summary = "the maximum of each window of NHWC images",
         POOLING(1),
-        .count_outputs = count_max_pool_outputs,
+        .count_outputs = dtf_two_outputs,
         .hidden_outputs = 1,
         .infer = infer_pool,
         .gradient = max_pool_gradient,
