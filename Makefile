@@ -1,38 +1,134 @@
+# all        the programs, in build/bin; installs nothing
+# demo       trains an MLP on a real ps task and two workers
+# test       the unit and system tests; test-asan and test-tsan run them under sanitizers
+# fuzz       each fuzz target for FUZZ_SECONDS
+# lint       warnings, formatting, static analysis and the layering of modules
+# format, clean
+#
+# demo, test, fuzz and lint first install the packages that they lack (contrib/packages.txt).
+
 BUILD ?= build
 CFLAGS ?= -O2 -g
-PACKAGES := jansson libcurl libmicrohttpd zlib
-ALL_CFLAGS = -std=gnu11 -D_GNU_SOURCE -Wall -Wextra -Wshadow -pthread -Ilib $(shell pkg-config --cflags $(PACKAGES)) $(CFLAGS) $(FOLDER_CFLAGS)
-LIBS := $(shell pkg-config --libs $(PACKAGES)) -lm -ldl -pthread
+FUZZ_SECONDS ?= 10
+FASHION_MNIST ?= /usr/share/datasets/fashion-mnist
 
-LIB_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard lib/*/*.c))
-CMD_COMMON := $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard cmd/common/*.c))
-PROGRAMS := $(patsubst cmd/%/main.c,$(BUILD)/bin/%,$(wildcard cmd/dtf-*/main.c))
-UNIT_TESTS := $(patsubst test/unit/%.c,$(BUILD)/test/%,$(wildcard test/unit/*_test.c))
-TEST_SUPPORT := $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard test/support/*.c))
+PACKAGES := jansson libcurl libmicrohttpd zlib libxxhash
+SOURCE_FLAGS := -std=gnu11 -D_GNU_SOURCE -Ilib $(shell pkg-config --cflags $(PACKAGES) 2>/dev/null) $(CPPFLAGS)
+ALL_CFLAGS = $(SOURCE_FLAGS) -Wall -Wextra -Wshadow $(WERROR) -pthread $(CFLAGS) $(FOLDER_CFLAGS)
+LIBS := $(shell pkg-config --libs $(PACKAGES) 2>/dev/null) -lm -ldl -pthread
 
 $(BUILD)/obj/lib/cpu/%.o: FOLDER_CFLAGS := -O3 -fno-math-errno -fno-trapping-math -fopenmp-simd
+$(BUILD)/obj/lib/formats/%.o $(BUILD)/obj/lib/data/%.o $(BUILD)/obj/lib/checkpoint/%.o: FOLDER_CFLAGS := -O3
 $(BUILD)/obj/test/%.o: FOLDER_CFLAGS := -Itest
 $(BUILD)/obj/cmd/%.o: FOLDER_CFLAGS := -Icmd
 # Without fused multiply-adds these give the same bits at any vector width, and wherever a variable is cut.
 $(BUILD)/obj/lib/cpu/apply.o $(BUILD)/obj/lib/ops/initializer.o: ALL_CFLAGS += -O3 -ffp-contract=off -fno-trapping-math
 
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(1)))
+SOURCES := $(wildcard lib/*/*.c cmd/*/*.c test/*/*.c)
+HEADERS := $(wildcard lib/*/*.h cmd/*/*.h test/*/*.h)
+PROGRAMS := $(patsubst cmd/%/main.c,$(BUILD)/bin/%,$(wildcard cmd/dtf-*/main.c))
+UNIT_TESTS := $(patsubst test/unit/%.c,$(BUILD)/test/%,$(wildcard test/unit/*_test.c))
+FUZZERS := $(patsubst test/fuzz/%.c,$(BUILD)/fuzzers/%,$(wildcard test/fuzz/*_fuzz.c))
+
+MAKEFLAGS += --no-builtin-rules --no-print-directory
+# V=1 shows each command.
+$(V).SILENT:
+.DELETE_ON_ERROR:
+.SECONDARY:
+.SECONDEXPANSION:
+.PHONY: all demo test test-asan test-tsan fuzz lint format clean
+.PHONY: always can-build test-programs run-tests run-fuzzers tidy
+
 all: $(BUILD)/libdtf.a $(PROGRAMS)
 
-$(BUILD)/obj/%.o: %.c
-	@mkdir -p $(@D)
-	@$(CC) $(ALL_CFLAGS) -MMD -MP -c $< -o $@
+can-build:
+	command -v $(firstword $(CC)) >/dev/null && pkg-config --exists $(PACKAGES) 2>/dev/null || \
+	    { contrib/packages explain build; exit 1; }
 
-$(BUILD)/libdtf.a: $(LIB_OBJECTS)
-	@rm -f $@ && $(AR) rcs $@ $^
+# These two change only when their text does, so that new flags rebuild, and a deleted source relinks.
+quote = '$(subst ','\'',$(1))'
+record = mkdir -p $(@D) && { echo $(call quote,$(1)) | cmp -s - $@ || echo $(call quote,$(1)) >$@; }
+SETTINGS := $(CC) $(ALL_CFLAGS) $(LDFLAGS) $(LIBS) $(shell grep '^$$(BUILD)/obj/.*CFLAGS' Makefile | cksum)
+$(BUILD)/settings: always | can-build
+	$(call record,$(SETTINGS))
+$(BUILD)/sources: always
+	$(call record,$(filter lib/% cmd/% test/support/%,$(SOURCES)))
 
-.SECONDEXPANSION:
-$(BUILD)/bin/%: $$(addprefix $(BUILD)/obj/,$$(addsuffix .o,$$(basename $$(wildcard cmd/$$*/*.c)))) $(CMD_COMMON) $(BUILD)/libdtf.a
-	@mkdir -p $(@D)
-	@$(CC) $(CFLAGS) $^ $(LIBS) -o $@
+$(BUILD)/obj/%.o: %.c $(BUILD)/settings
+	mkdir -p $(@D)
+	$(CC) $(ALL_CFLAGS) -MMD -MP -c $< -o $@
 
-$(BUILD)/test/%: $(BUILD)/obj/test/unit/%.o $(TEST_SUPPORT) $(BUILD)/libdtf.a
-	@mkdir -p $(@D)
-	@$(CC) $(CFLAGS) $^ $(LIBS) -lcmocka -o $@
+$(BUILD)/libdtf.a: $(call objects,lib/*/*.c) $(BUILD)/sources
+	rm -f $@ && $(AR) rcs $@ $(filter %.o,$^)
 
-.SECONDARY:
--include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)
+link = mkdir -p $(@D) && $(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBS) -o $@
+
+$(PROGRAMS): $(BUILD)/bin/%: $$(call objects,cmd/$$*/*.c cmd/common/*.c) $(BUILD)/libdtf.a
+	$(link)
+
+$(UNIT_TESTS): $(BUILD)/test/%: $(BUILD)/obj/test/unit/%.o $(call objects,test/support/*.c) $(BUILD)/libdtf.a
+	$(link) -lcmocka
+
+$(FUZZERS): $(BUILD)/fuzzers/%: $(BUILD)/obj/test/fuzz/%.o $(BUILD)/libdtf.a
+	$(link) -fsanitize=fuzzer
+
+-include $(SOURCES:%.c=$(BUILD)/obj/%.d)
+
+# The targets below start a new make once packages are installed, since this one has already asked pkg-config.
+JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell getconf _NPROCESSORS_ONLN))
+
+demo:
+	contrib/packages install build run demo
+	$(MAKE) $(JOBS) all
+	$(BUILD)/bin/dtf-run examples/mlp/graph.json --ps 1 --workers 2 --data-dir $(FASHION_MNIST)
+
+test-programs: all $(UNIT_TESTS)
+
+run-tests: test-programs
+	test/run $(BUILD) $(UNIT_TESTS)
+
+test:
+	contrib/packages install build run test
+	$(MAKE) $(JOBS) run-tests
+
+# With gcc's shared runtimes, UBSan ignores log_path, and a child process's report could go unseen.
+STATIC_SANITIZERS = $(if $(findstring clang,$(shell $(CC) --version 2>/dev/null)),,-static-libasan -static-libubsan)
+SANITIZED := -O1 -g1 -fno-omit-frame-pointer -fno-sanitize-recover=all
+
+test-asan:
+	DTF_SANITIZER=address $(MAKE) test BUILD=$(BUILD)/asan WERROR= \
+	    CFLAGS='$(SANITIZED) -fsanitize=address,undefined' LDFLAGS='$(STATIC_SANITIZERS)'
+
+test-tsan:
+	DTF_SANITIZER=thread $(MAKE) test BUILD=$(BUILD)/tsan WERROR= CFLAGS='$(SANITIZED) -fsanitize=thread'
+
+run-fuzzers: $(FUZZERS)
+	test/fuzz/run $(FUZZ_SECONDS) $(FUZZERS)
+
+fuzz:
+	contrib/packages install build run fuzz
+	$(MAKE) $(JOBS) run-fuzzers BUILD=$(BUILD)/fuzz CC=clang WERROR= \
+	    CFLAGS='$(SANITIZED) -fsanitize=fuzzer-no-link,address,undefined'
+
+# An object is as new as any header that it includes, so only files that a change touches are analysed again.
+$(BUILD)/tidy/%.ok: $(BUILD)/obj/%.o .clang-tidy $(wildcard test/.clang-tidy)
+	mkdir -p $(@D)
+	clang-tidy --quiet $*.c -- $(SOURCE_FLAGS) -Icmd -Itest >$@.log 2>&1 || { cat $@.log; exit 1; }
+	touch $@
+
+tidy: $(SOURCES:%.c=$(BUILD)/tidy/%.ok)
+
+# With WERROR=-Werror the usual build folder serves, and nothing is compiled twice.
+lint:
+	contrib/packages install build test lint
+	status=0; \
+	    $(MAKE) $(JOBS) --keep-going tidy BUILD=$(BUILD)$(if $(WERROR),,/lint) WERROR=-Werror || status=1; \
+	    contrib/lint check $(BUILD) $(SOURCES) $(HEADERS) || status=1; \
+	    exit $$status
+
+format:
+	contrib/lint format $(BUILD) $(SOURCES) $(HEADERS)
+
+clean:
+	rm -rf $(BUILD)
