@@ -29,6 +29,13 @@ DTF_MUST_USE dtf_status dtf_sync_folder(const char *path);
 DTF_MUST_USE dtf_status dtf_read_at(int fd, const char *path, int64_t offset, void *out, size_t length);
 DTF_MUST_USE dtf_status dtf_write_all(int fd, const char *path, const void *bytes, size_t length);
 
+// Locks the whole file until `fd` is closed, against other processes and other descriptors, over NFS too.
+// It does not wait: false, with errno EAGAIN if another holds it.
+bool dtf_try_lock(int fd, bool exclusive);
+
+// Sixteen random hex digits, for a name that no other process picks.
+dtf_phrase dtf_random_name(void);
+
 // For DTF_CLEANUP. A negative descriptor is left alone.
 void dtf_close_at(const int *fd);
 

@@ -8,8 +8,11 @@
 
 typedef struct dtf_stream dtf_stream;
 
-// GZIP and ZLIB are told by their first bytes and by whether what follows inflates, never by the name.
+typedef enum { DTF_PLAIN, DTF_GZIP, DTF_ZLIB } dtf_compression;
+
+// GZIP is told by the first bytes, never by the name. ZLIB's two are too common in plain files to go by.
 DTF_MUST_USE dtf_status dtf_stream_open(const char *path, dtf_stream **out);
+DTF_MUST_USE dtf_status dtf_stream_open_as(const char *path, dtf_compression compression, dtf_stream **out);
 void dtf_stream_close(dtf_stream *stream);
 
 // For DTF_CLEANUP.

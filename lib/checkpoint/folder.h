@@ -47,6 +47,9 @@ typedef struct {
 
 typedef DTF_VEC(dtf_checkpoint_entry) dtf_checkpoint_entries;
 
+// STEP for a path that ends in ckpt-STEP, else -1.
+int64_t dtf_checkpoint_named_step(const char *path);
+
 // Newest first, damaged or not. A folder that does not exist has none.
 DTF_MUST_USE dtf_status dtf_checkpoint_list(const char *dir, dtf_checkpoint_entries *out);
 

@@ -53,3 +53,6 @@ bool dtf_dataset_range(const dtf_dataset *dataset, int column, dtf_column_range 
 // Writes the examples at `count` positions of the endless stream, as the request's dtype. Thread-safe.
 void dtf_dataset_gather(const dtf_dataset *dataset, int column, dtf_order order, int64_t first_position, int64_t count,
                         void *out);
+
+// What was understood, as dtf-data(5) lists it, with the values of the first examples. It reads every float32 column.
+json_t *dtf_dataset_describe(const dtf_dataset *dataset, int64_t first_examples);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <jansson.h>
+#include <stdint.h>
 
 #include "base/status.h"
 
@@ -10,3 +11,42 @@ DTF_MUST_USE dtf_status dtf_source_check(json_t *source);
 
 // A new source with the same options and another path, which may be a glob.
 json_t *dtf_source_with_path(json_t *source, const char *path);
+
+typedef enum { DTF_DATA_IDX, DTF_DATA_NPY, DTF_DATA_CSV, DTF_DATA_TFRECORD, DTF_DATA_BYTES } dtf_data_format;
+
+// Indexed by format and ended by NULL.
+extern const char *const dtf_data_format_names[];
+
+enum { DTF_NO_OPTION = -1, DTF_MAX_TABLE_COLUMNS = 1 << 20 };
+
+// It borrows from the JSON. A number or a choice that is left out is DTF_NO_OPTION, and anything else NULL.
+typedef struct {
+    json_t *path;
+    int format;       // a dtf_data_format
+    unsigned formats; // a bit for each format that the options allow
+    json_t *columns, *except, *header;
+    const char *delimiter, *decimal, *encoding;
+    int64_t skip_lines;
+    json_t *classes, *missing;
+    int64_t hash_buckets;
+    const char *feature;
+    int decode_raw; // a dtf_number_type
+    int64_t window, offset, stride;
+} dtf_source;
+
+DTF_MUST_USE dtf_status dtf_source_parse(json_t *json, dtf_source *source);
+
+// An error that names an option which does not go with the format, if there is one.
+DTF_MUST_USE dtf_status dtf_source_check_format(json_t *json, dtf_data_format format);
+
+// Options such as `path` and `columns` are one item or a list of them.
+static inline size_t dtf_item_count(const json_t *items) {
+    return json_is_array(items) ? json_array_size(items) : items != NULL;
+}
+
+static inline json_t *dtf_item_at(json_t *items, size_t index) {
+    return json_is_array(items) ? json_array_get(items, index) : items;
+}
+
+// True for a column's number, and for a text such as "3" or "14-39".
+bool dtf_column_span(const json_t *item, int64_t *first, int64_t *last);

@@ -43,3 +43,6 @@ DTF_MUST_USE dtf_status dtf_numbers_check(dtf_number_type type, const void *numb
 
 // For numbers that pass the check. `out` is aligned for the dtype, and does not overlap them.
 void dtf_numbers_convert(dtf_number_type type, const void *numbers, int64_t count, dtf_dtype dtype, void *out);
+
+// The least and the greatest of one or more numbers that pass the check for int64.
+void dtf_numbers_range(dtf_number_type type, const void *numbers, int64_t count, int64_t *min, int64_t *max);

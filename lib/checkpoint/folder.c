@@ -1,0 +1,188 @@
+#include "checkpoint/folder.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/json.h"
+#include "checkpoint/manifest.h"
+
+#define CHECKPOINT_PREFIX "ckpt-"
+#define STAGING_PREFIX "partial-"
+
+// The step in a name that is the prefix, a number as printf writes it, and more; else -1. `*rest` is that more.
+static int64_t step_in_name(const char *name, const char *prefix, const char **rest) {
+    if (strncmp(name, prefix, strlen(prefix)) != 0)
+        return -1;
+    const char *number = name + strlen(prefix);
+    size_t digits = strspn(number, "0123456789");
+    *rest = number + digits;
+    return digits == 0 || digits > 18 || (digits > 1 && number[0] == '0') ? -1 : strtoll(number, NULL, 10);
+}
+
+int64_t dtf_checkpoint_named_step(const char *path) {
+    const char *end = path + strlen(path), *rest = NULL;
+    while (end > path && end[-1] == '/')
+        end--;
+    const char *slash = memrchr(path, '/', (size_t)(end - path));
+    int64_t step = step_in_name(slash ? slash + 1 : path, CHECKPOINT_PREFIX, &rest);
+    return rest == end ? step : -1;
+}
+
+static int64_t staging_step(const char *name) {
+    const char *rest = "";
+    int64_t step = step_in_name(name, STAGING_PREFIX, &rest);
+    return rest[0] == '-' && strspn(rest + 1, "0123456789abcdef") == DTF_CHECKSUM_DIGITS ? step : -1;
+}
+
+// The tag is hashed, so that no text of the caller's becomes a path.
+static char *staging_path(const char *dir, int64_t step, const char *tag) {
+    DTF_AUTO_FREE char *name = dtf_format(STAGING_PREFIX "%" PRId64 "-%s", step, dtf_checksum(tag, strlen(tag)).chars);
+    return dtf_path_join(dir, name);
+}
+
+dtf_status dtf_checkpoint_begin(const char *dir, int64_t step, const char *tag, char **staging) {
+    DTF_AUTO_FREE char *path = staging_path(dir, step, tag);
+    DTF_TRY(dtf_remove_tree(path));
+    if (mkdir(path, 0777) != 0)
+        return dtf_fail_errno(DTF_FAILED, "cannot make the folder %s", path);
+    *staging = dtf_strdup(path);
+    return DTF_OK;
+}
+
+void dtf_checkpoint_abandon(const char *staging) {
+    dtf_status_free(dtf_remove_tree(staging));
+}
+
+static int by_number(const void *left, const void *right) {
+    int64_t a = dtf_json_int_at(*(json_t *const *)left, "number"),
+            b = dtf_json_int_at(*(json_t *const *)right, "number");
+    return (a > b) - (a < b);
+}
+
+// Reading the manifest back proves that the pieces cover every tensor, and that the shards are really there.
+static dtf_status write_manifest(const char *staging, int64_t step, json_t *summaries, json_t *facts) {
+    size_t count = json_array_size(summaries);
+    DTF_AUTO_FREE json_t **sorted = DTF_NEW_ARRAY(json_t *, count);
+    for (size_t i = 0; i < count; i++)
+        sorted[i] = json_array_get(summaries, i);
+    qsort(sorted, count, sizeof(json_t *), by_number);
+    json_auto_t *shards = json_array();
+    for (size_t i = 0; i < count; i++)
+        json_array_append(shards, sorted[i]);
+    DTF_AUTO_FREE dtf_text bytes = {0};
+    DTF_TRY(dtf_manifest_format(step, facts, shards, &bytes));
+    DTF_AUTO_FREE char *path = dtf_path_join(staging, DTF_MANIFEST_NAME);
+    DTF_TRY(dtf_write_file(path, bytes.chars, bytes.length));
+    dtf_checkpoint *checkpoint;
+    DTF_TRY(dtf_checkpoint_open(staging, &checkpoint));
+    dtf_checkpoint_close(checkpoint);
+    return DTF_OK;
+}
+
+static bool exists(const char *path) {
+    struct stat info;
+    return lstat(path, &info) == 0;
+}
+
+static dtf_status move_aside(const char *path, char **moved) {
+    *moved = dtf_format("%s.replaced", path);
+    for (int copy = 2; exists(*moved); copy++) {
+        free(*moved);
+        *moved = dtf_format("%s.replaced-%d", path, copy);
+    }
+    return rename(path, *moved) == 0 ? DTF_OK : dtf_fail_errno(DTF_FAILED, "cannot move %s aside", path);
+}
+
+dtf_status dtf_checkpoint_commit(const char *dir, const char *staging, int64_t step, json_t *summaries, json_t *facts,
+                                 dtf_checkpoint_committed *out) {
+    DTF_TRY(write_manifest(staging, step, summaries, facts));
+    DTF_AUTO_FREE char *name = dtf_format(CHECKPOINT_PREFIX "%" PRId64, step);
+    DTF_AUTO_FREE char *path = dtf_path_join(dir, name);
+    DTF_AUTO_FREE char *moved = NULL;
+    if (exists(path))
+        DTF_TRY(move_aside(path, &moved));
+    if (rename(staging, path) != 0) {
+        dtf_status status = dtf_fail_errno(DTF_FAILED, "cannot rename %s to %s", staging, path);
+        return moved && rename(moved, path) != 0 ? dtf_context(status, "the earlier %s is now %s", name, moved)
+                                                 : status;
+    }
+    DTF_TRY(dtf_sync_folder(dir));
+    *out = (dtf_checkpoint_committed){dtf_strdup(path), moved ? dtf_strdup(moved) : NULL};
+    return DTF_OK;
+}
+
+static int newest_first(const void *left, const void *right) {
+    const dtf_checkpoint_entry *a = left, *b = right;
+    return a->step != b->step ? (a->step < b->step) - (a->step > b->step) : strcmp(a->path, b->path);
+}
+
+static dtf_status list(const char *dir, int64_t (*step_of)(const char *name), dtf_checkpoint_entries *out) {
+    *out = (dtf_checkpoint_entries){0};
+    DIR *folder = opendir(dir);
+    if (!folder)
+        return errno == ENOENT ? DTF_OK : dtf_fail_errno(DTF_INVALID, "cannot read the checkpoint folder %s", dir);
+    const struct dirent *entry;
+    while (errno = 0, (entry = readdir(folder)))
+        if (step_of(entry->d_name) >= 0)
+            DTF_PUSH(out, (dtf_checkpoint_entry){dtf_path_join(dir, entry->d_name), step_of(entry->d_name)});
+    dtf_status status = errno ? dtf_fail_errno(DTF_FAILED, "cannot read the checkpoint folder %s", dir) : DTF_OK;
+    closedir(folder);
+    if (status)
+        dtf_checkpoint_entries_free(out);
+    if (out->count)
+        qsort(out->items, out->count, sizeof *out->items, newest_first);
+    return status;
+}
+
+dtf_status dtf_checkpoint_list(const char *dir, dtf_checkpoint_entries *out) {
+    return list(dir, dtf_checkpoint_named_step, out);
+}
+
+dtf_status dtf_checkpoint_list_staging(const char *dir, dtf_checkpoint_entries *out) {
+    return list(dir, staging_step, out);
+}
+
+void dtf_checkpoint_entries_free(dtf_checkpoint_entries *entries) {
+    DTF_EACH (entry, entries)
+        free(entry->path);
+    free(entries->items);
+    *entries = (dtf_checkpoint_entries){0};
+}
+
+static bool seems_whole(const dtf_checkpoint_entry *entry, const int64_t *damaged, size_t damaged_count) {
+    for (size_t i = 0; i < damaged_count; i++)
+        if (damaged[i] == entry->step)
+            return false;
+    dtf_checkpoint *checkpoint = NULL;
+    dtf_status_free(dtf_checkpoint_open(entry->path, &checkpoint));
+    bool whole = checkpoint && strcmp(checkpoint->path, entry->path) == 0;
+    dtf_checkpoint_close(checkpoint);
+    return whole;
+}
+
+dtf_status dtf_checkpoint_prune(const char *dir, int64_t step, int64_t keep, const int64_t *damaged,
+                                size_t damaged_count) {
+    if (keep <= 0)
+        return DTF_OK;
+    DTF_CLEANUP(dtf_checkpoint_entries_free) dtf_checkpoint_entries entries = {0};
+    DTF_TRY(dtf_checkpoint_list(dir, &entries));
+    int64_t kept = 0;
+    DTF_EACH (entry, &entries) {
+        // A step that once was damaged is whole again if it is the one just committed.
+        if (entry->step > step || !seems_whole(entry, damaged, entry->step == step ? 0 : damaged_count) ||
+            ++kept <= keep)
+            continue;
+        // Renamed first, so that a kill leaves a stale staging folder and not a damaged checkpoint.
+        DTF_AUTO_FREE char *doomed = staging_path(dir, entry->step, dtf_random_name().chars);
+        if (rename(entry->path, doomed) != 0)
+            return dtf_fail_errno(DTF_FAILED, "cannot remove %s", entry->path);
+        DTF_TRY(dtf_remove_tree(doomed));
+    }
+    return DTF_OK;
+}

@@ -1,0 +1,23 @@
+// The layout of a checkpoint's files, which dtf-checkpoint(5) describes. Internal to this module.
+#pragma once
+
+#include "checkpoint/checkpoint.h"
+
+#define DTF_MANIFEST_NAME "manifest.json"
+
+enum { DTF_CHECKSUM_DIGITS = 16 };
+
+// XXH3's 64 bits, in hex.
+dtf_phrase dtf_checksum(const void *bytes, size_t length);
+
+char *dtf_shard_path(const char *folder, int64_t number);
+
+// One shard's record and its pieces, as they travel to the commit and lie in the manifest.
+json_t *dtf_manifest_shard(int number, int64_t bytes, const dtf_text *header);
+json_t *dtf_manifest_piece(const dtf_checkpoint_piece *piece, int64_t offset, const char *checksums);
+
+// The manifest's bytes, with their checksum.
+DTF_MUST_USE dtf_status dtf_manifest_format(int64_t step, json_t *facts, json_t *shards, dtf_text *out);
+
+// Checks all that the bytes say, and opens no file. `folder` is where the shards are.
+DTF_MUST_USE dtf_status dtf_manifest_parse(const char *folder, const char *bytes, size_t length, dtf_checkpoint **out);

@@ -1,0 +1,221 @@
+#include "data/cache.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/memory.h"
+
+#define DEFAULT_LIMIT ((int64_t)50e9)
+#define ENTRY_SUFFIX ".column"
+#define DRAFT_SUFFIX ".draft"
+#define TURN_SUFFIX ".turn"
+#define MOVE_HINT "the data cache (DTF_CACHE_DIR moves it)"
+
+enum { KEY_DIGITS = 32 };
+
+static const char *environment(const char *name) {
+    const char *value = getenv(name);
+    return value && value[0] ? value : NULL;
+}
+
+static char *choose_dir(const char *given) {
+    if (given || (given = environment("DTF_CACHE_DIR")))
+        return dtf_strdup(given);
+    if (environment("XDG_CACHE_HOME"))
+        return dtf_path_join(environment("XDG_CACHE_HOME"), "dtf");
+    return environment("HOME") ? dtf_path_join(environment("HOME"), ".cache/dtf") : NULL;
+}
+
+static dtf_status read_limit(int64_t *limit) {
+    const char *text = environment("DTF_CACHE_MB");
+    *limit = DEFAULT_LIMIT;
+    if (!text)
+        return DTF_OK;
+    if (strspn(text, "0123456789") != strlen(text) || strlen(text) > 12)
+        return dtf_invalid("DTF_CACHE_MB: expected a whole number of megabytes, found \"%s\"", text);
+    *limit = strtoll(text, NULL, 10) * 1000000;
+    return DTF_OK;
+}
+
+dtf_status dtf_cache_open(const dtf_data_options *options, dtf_cache *cache) {
+    *cache = (dtf_cache){0};
+    DTF_TRY(read_limit(&cache->limit));
+    DTF_AUTO_FREE char *dir = choose_dir(options->cache_dir);
+    if (dir)
+        dtf_status_free(dtf_make_folders(dir));
+    struct stat info;
+    if (dir && stat(dir, &info) == 0 && S_ISDIR(info.st_mode) && access(dir, W_OK | X_OK) == 0)
+        cache->dir = dtf_strdup(dir);
+    return DTF_OK;
+}
+
+void dtf_cache_close(dtf_cache *cache) {
+    free(cache->dir);
+}
+
+static char *key_path(const dtf_cache *cache, dtf_cache_key key, const char *suffix) {
+    return dtf_format("%s/%016" PRIx64 "%016" PRIx64 "%s", cache->dir, key.group, key.member, suffix);
+}
+
+int dtf_cache_find(const dtf_cache *cache, dtf_cache_key key) {
+    if (!cache->dir)
+        return -1;
+    DTF_AUTO_FREE char *path = key_path(cache, key, ENTRY_SUFFIX);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd >= 0) {
+        dtf_try_lock(fd, false);
+        futimens(fd, NULL);
+    }
+    return fd;
+}
+
+// /var/tmp comes before /tmp, which is often memory.
+static void begin_nameless(dtf_cache_draft *draft) {
+    const char *dirs[] = {environment("TMPDIR"), "/var/tmp", "/tmp"};
+    for (size_t i = 0; draft->fd < 0 && i < DTF_COUNT(dirs); i++) {
+        if (!dirs[i])
+            continue;
+        free(draft->path);
+        draft->path = dtf_path_join(dirs[i], "dtf-data-XXXXXX");
+        draft->fd = mkostemp(draft->path, O_CLOEXEC);
+    }
+    if (draft->fd >= 0)
+        unlink(draft->path);
+}
+
+dtf_status dtf_cache_begin(const dtf_cache *cache, dtf_cache_key key, dtf_cache_draft *draft) {
+    *draft = (dtf_cache_draft){.fd = -1};
+    if (cache->dir) {
+        DTF_AUTO_FREE char *suffix = dtf_format("-%s" DRAFT_SUFFIX, dtf_random_name().chars);
+        draft->path = key_path(cache, key, suffix);
+        // Only for its owner: the files that it came from may be private.
+        draft->fd = open(draft->path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    }
+    if (draft->fd >= 0)
+        dtf_try_lock(draft->fd, false);
+    else
+        begin_nameless(draft);
+    return draft->fd >= 0 ? DTF_OK : dtf_fail_errno(DTF_FAILED, MOVE_HINT ": cannot write %s", draft->path);
+}
+
+dtf_status dtf_cache_write(const dtf_cache_draft *draft, const void *bytes, size_t length) {
+    return dtf_context(dtf_write_all(draft->fd, draft->path, bytes, length), MOVE_HINT);
+}
+
+dtf_status dtf_cache_commit(const dtf_cache *cache, dtf_cache_key key, dtf_cache_draft *draft, int *fd) {
+    if (cache->dir) {
+        if (fdatasync(draft->fd) != 0)
+            return dtf_fail_errno(DTF_FAILED, MOVE_HINT ": cannot write %s", draft->path);
+        DTF_AUTO_FREE char *path = key_path(cache, key, ENTRY_SUFFIX);
+        // Without a name the descriptor still serves this run.
+        if (rename(draft->path, path) != 0)
+            unlink(draft->path);
+    }
+    *fd = draft->fd;
+    free(draft->path);
+    *draft = (dtf_cache_draft){0};
+    return DTF_OK;
+}
+
+void dtf_cache_discard(dtf_cache_draft *draft) {
+    if (!draft->path)
+        return;
+    if (draft->fd >= 0)
+        unlink(draft->path);
+    dtf_close_at(&draft->fd);
+    free(draft->path);
+    *draft = (dtf_cache_draft){0};
+}
+
+static bool is_ours(const char *name, const char *suffix) {
+    const char *dot = strrchr(name, '.');
+    return strspn(name, "0123456789abcdef") == KEY_DIGITS && dot && strcmp(dot, suffix) == 0;
+}
+
+static bool remove_if_idle(int dir, const char *name) {
+    DTF_CLEANUP(dtf_close_at) int fd = openat(dir, name, O_RDWR | O_CLOEXEC | O_NOFOLLOW);
+    return fd >= 0 && (dtf_try_lock(fd, true) || errno != EAGAIN) && unlinkat(dir, name, 0) == 0;
+}
+
+typedef struct {
+    const char *name;
+    int64_t bytes;
+    struct timespec used;
+} entry_use;
+
+static int oldest_first(const void *left, const void *right) {
+    const struct timespec *a = &((const entry_use *)left)->used, *b = &((const entry_use *)right)->used;
+    if (a->tv_sec != b->tv_sec)
+        return a->tv_sec < b->tv_sec ? -1 : 1;
+    return (a->tv_nsec > b->tv_nsec) - (a->tv_nsec < b->tv_nsec);
+}
+
+void dtf_cache_trim(const dtf_cache *cache) {
+    DIR *dir = cache->dir ? opendir(cache->dir) : NULL;
+    if (!dir)
+        return;
+    DTF_CLEANUP(dtf_arena_free) dtf_arena names = {0};
+    DTF_AUTO_FREE DTF_VEC(entry_use) entries = {0};
+    int64_t total = 0;
+    for (const struct dirent *entry; (entry = readdir(dir));) {
+        struct stat info;
+        if (is_ours(entry->d_name, DRAFT_SUFFIX) || is_ours(entry->d_name, TURN_SUFFIX)) {
+            remove_if_idle(dirfd(dir), entry->d_name);
+        } else if (is_ours(entry->d_name, ENTRY_SUFFIX) && fstatat(dirfd(dir), entry->d_name, &info, 0) == 0) {
+            DTF_PUSH(&entries, (entry_use){dtf_arena_strdup(&names, entry->d_name), info.st_size, info.st_mtim});
+            total += info.st_size;
+        }
+    }
+    if (entries.count)
+        qsort(entries.items, entries.count, sizeof *entries.items, oldest_first);
+    DTF_EACH (entry, &entries)
+        if (total > cache->limit && remove_if_idle(dirfd(dir), entry->name))
+            total -= entry->bytes;
+    closedir(dir);
+}
+
+bool dtf_cache_take_turn(const dtf_cache *cache, uint64_t group, dtf_cache_turn *turn, int64_t *their_progress) {
+    *turn = (dtf_cache_turn){0};
+    *their_progress = 0;
+    if (!cache->dir)
+        return true;
+    DTF_AUTO_FREE char *path = key_path(cache, (dtf_cache_key){.group = group}, TURN_SUFFIX);
+    DTF_CLEANUP(dtf_close_at) int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
+    if (fd < 0)
+        return true;
+    if (!dtf_try_lock(fd, true)) {
+        if (errno != EAGAIN)
+            return true;
+        if (pread(fd, their_progress, sizeof *their_progress, 0) != sizeof *their_progress)
+            *their_progress = 0;
+        return false;
+    }
+    // The last holder may have removed the file between the open and the lock.
+    struct stat locked, named;
+    if (fstat(fd, &locked) != 0 || stat(path, &named) != 0 || locked.st_ino != named.st_ino)
+        return false;
+    *turn = (dtf_cache_turn){fd, dtf_strdup(path)};
+    fd = -1;
+    return true;
+}
+
+void dtf_cache_publish_progress(const dtf_cache_turn *turn, int64_t progress) {
+    if (turn->path && lseek(turn->fd, 0, SEEK_SET) == 0)
+        dtf_status_free(dtf_write_all(turn->fd, turn->path, &progress, sizeof progress));
+}
+
+void dtf_cache_end_turn(dtf_cache_turn *turn) {
+    if (!turn->path)
+        return;
+    unlink(turn->path);
+    close(turn->fd);
+    free(turn->path);
+    *turn = (dtf_cache_turn){0};
+}

@@ -1,0 +1,196 @@
+#include "data/column.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <xxhash.h>
+
+#include "base/file.h"
+#include "base/json.h"
+#include "data/detect.h"
+
+enum { CONVERSION_NUMBERS = 1 << 15, LONGEST_RECORD = 1 << 28 };
+
+static dtf_status set_layout(dtf_column *column) {
+    const dtf_source *source = &column->source;
+    column->stride = column->width = dtf_shape_count(&column->spec.shape);
+    if (column->spec.dtype == DTF_STRING || column->width <= 0)
+        return dtf_invalid("an example cannot be %s; expected numbers of a known shape",
+                           dtf_spec_text(&column->spec).chars);
+    if (source->window != DTF_NO_OPTION && source->window != column->width)
+        return dtf_invalid("\"window\" is %" PRId64 " bytes, but an example of shape %s has %" PRId64 " numbers",
+                           source->window, dtf_shape_text(&column->spec.shape).chars, column->width);
+    // Windows that overlap share their bytes, and the gaps between others are not kept.
+    if (source->stride != DTF_NO_OPTION)
+        column->stride = DTF_MIN(source->stride, column->width);
+    return DTF_OK;
+}
+
+dtf_status dtf_column_init(const dtf_column_request *request, const char *data_dir, dtf_column *column) {
+    *column = (dtf_column){.placeholder = dtf_strdup(request->placeholder), .spec = request->spec, .fd = -1};
+    DTF_TRY(dtf_source_check(request->source));
+    json_t *copy = json_deep_copy(request->source);
+    column->options = json_is_object(copy) ? copy : json_pack("{s:o}", "path", copy);
+    DTF_TRY(dtf_source_parse(column->options, &column->source));
+    DTF_TRY(set_layout(column));
+    DTF_TRY(dtf_data_files_find(column->source.path, data_dir, &column->files));
+    DTF_TRY(dtf_detect_format(&column->source, &column->files, column->spec.dtype, &column->format));
+    return dtf_context(dtf_source_check_format(column->options, column->format), "%s", column->files.items[0].path);
+}
+
+static void unload(dtf_column *column) {
+    if (column->numbers)
+        munmap((void *)column->numbers, column->mapped_bytes);
+    dtf_close_at(&column->fd);
+    json_decref(column->file_facts);
+    column->numbers = NULL;
+    column->fd = -1;
+    column->file_facts = NULL;
+}
+
+void dtf_column_close(dtf_column *column) {
+    unload(column);
+    dtf_cache_discard(&column->draft);
+    XXH3_freeState(column->hasher);
+    dtf_data_files_free(&column->files);
+    json_decref(column->options);
+    free(column->placeholder);
+}
+
+#define RECORD_FORMAT "{s:i, s:I, s:I, s:I, s:[I, I, I, I], s:O}"
+
+static bool parse_record(dtf_column *column, const char *text, size_t length, size_t number_bytes) {
+    json_auto_t *record = json_loadb(text, length, 0, NULL);
+    int stored;
+    json_int_t count, missing, hash, min, max, min_at, max_at;
+    if (json_unpack(record, RECORD_FORMAT, "stored", &stored, "count", &count, "missing", &missing, "hash", &hash,
+                    "extremes", &min, &max, &min_at, &max_at, "files", &column->file_facts) != 0 ||
+        stored < 0 || stored > DTF_NUMBER_F64)
+        return false;
+    column->stored = (dtf_number_type)stored;
+    column->count = count;
+    column->missing = missing;
+    column->hash = (uint64_t)hash;
+    column->extremes = (dtf_extremes){min, max, min_at, max_at};
+    return (json_int_t)(number_bytes / dtf_number_size(column->stored)) == count &&
+           json_array_size(column->file_facts) == column->files.count;
+}
+
+static bool map_entry(dtf_column *column) {
+    struct stat info;
+    uint64_t length;
+    if (fstat(column->fd, &info) != 0 || info.st_size < (off_t)sizeof length)
+        return false;
+    void *mapped = mmap(NULL, (size_t)info.st_size, PROT_READ, MAP_SHARED, column->fd, 0);
+    if (mapped == MAP_FAILED)
+        return false;
+    column->numbers = mapped;
+    column->mapped_bytes = (size_t)info.st_size;
+    size_t end = column->mapped_bytes - sizeof length;
+    memcpy(&length, column->numbers + end, sizeof length);
+    return length <= DTF_MIN(end, LONGEST_RECORD) &&
+           parse_record(column, column->numbers + end - length, length, end - length);
+}
+
+bool dtf_column_load(dtf_column *column, const dtf_cache *cache) {
+    unload(column);
+    column->fd = dtf_cache_find(cache, column->key);
+    return column->fd >= 0 && map_entry(column);
+}
+
+dtf_status dtf_column_begin(dtf_column *column, const dtf_cache *cache) {
+    unload(column);
+    column->stored = dtf_number_type_of(column->spec.dtype);
+    column->count = column->missing = 0;
+    column->file_facts = json_array();
+    column->hasher = XXH3_createState();
+    if (!column->hasher)
+        return dtf_fail(DTF_FAILED, "out of memory");
+    XXH3_64bits_reset(column->hasher);
+    return dtf_cache_begin(cache, column->key, &column->draft);
+}
+
+static int64_t index_of(dtf_number_type type, const char *numbers, int64_t wanted) {
+    size_t size = dtf_number_size(type);
+    for (int64_t index = 0, value;; index++) {
+        dtf_numbers_convert(type, numbers + (size_t)index * size, 1, DTF_INT64, &value);
+        if (value == wanted)
+            return index;
+    }
+}
+
+// Takes in stored numbers that follow the `first` already seen.
+static void note_extremes(dtf_column *column, const void *numbers, int64_t first, int64_t count) {
+    if (column->spec.dtype == DTF_FLOAT32 || count == 0)
+        return;
+    dtf_extremes *seen = &column->extremes;
+    int64_t min, max;
+    dtf_numbers_range(column->stored, numbers, count, &min, &max);
+    if (first == 0 || min < seen->min)
+        seen->min = min, seen->min_at = first + index_of(column->stored, numbers, min);
+    if (first == 0 || max > seen->max)
+        seen->max = max, seen->max_at = first + index_of(column->stored, numbers, max);
+}
+
+static dtf_status store(dtf_column *column, const void *numbers, int64_t count) {
+    size_t bytes = (size_t)count * dtf_number_size(column->stored);
+    note_extremes(column, numbers, column->count, count);
+    XXH3_64bits_update(column->hasher, numbers, bytes);
+    column->count += count;
+    return dtf_cache_write(&column->draft, numbers, bytes);
+}
+
+dtf_status dtf_column_append(dtf_column *column, dtf_number_type type, const void *numbers, int64_t count,
+                             int64_t *bad) {
+    DTF_TRY(dtf_numbers_check(type, numbers, count, column->spec.dtype, bad));
+    *bad = -1;
+    if (type == column->stored)
+        return store(column, numbers, count);
+    DTF_AUTO_FREE void *converted = dtf_realloc(NULL, CONVERSION_NUMBERS, dtf_number_size(column->stored));
+    for (int64_t done = 0; done < count; done += CONVERSION_NUMBERS) {
+        int64_t some = DTF_MIN(count - done, CONVERSION_NUMBERS);
+        dtf_numbers_convert(type, (const char *)numbers + (size_t)done * dtf_number_size(type), some,
+                            column->spec.dtype, converted);
+        DTF_TRY(store(column, converted, some));
+    }
+    return DTF_OK;
+}
+
+void dtf_column_end_file(dtf_column *column, json_t *facts) {
+    json_t *copy = json_copy(facts);
+    json_object_set_new(copy, "end", json_integer(column->count));
+    json_array_append_new(column->file_facts, copy);
+}
+
+dtf_status dtf_column_finish(dtf_column *column, const dtf_cache *cache) {
+    const dtf_extremes *seen = &column->extremes;
+    json_auto_t *record =
+        json_pack(RECORD_FORMAT, "stored", (int)column->stored, "count", (json_int_t)column->count, "missing",
+                  (json_int_t)column->missing, "hash", (json_int_t)XXH3_64bits_digest(column->hasher), "extremes",
+                  (json_int_t)seen->min, (json_int_t)seen->max, (json_int_t)seen->min_at, (json_int_t)seen->max_at,
+                  "files", column->file_facts);
+    DTF_AUTO_FREE char *text = json_dumps(record, JSON_COMPACT);
+    uint64_t length = text ? strlen(text) : 0;
+    DTF_TRY(dtf_cache_write(&column->draft, text, length));
+    DTF_TRY(dtf_cache_write(&column->draft, &length, sizeof length));
+    unload(column);
+    DTF_TRY(dtf_cache_commit(cache, column->key, &column->draft, &column->fd));
+    return map_entry(column) ? DTF_OK
+                             : dtf_fail_errno(DTF_FAILED, "cannot map the data of \"%s\"", column->placeholder);
+}
+
+int64_t dtf_column_examples(const dtf_column *column) {
+    return column->count < column->width ? 0 : (column->count - column->width) / column->stride + 1;
+}
+
+int64_t dtf_column_examples_before(const dtf_column *column, size_t file) {
+    int64_t start = file ? dtf_json_int_at(json_array_get(column->file_facts, file - 1), "end") : 0;
+    return DTF_MIN(dtf_ceil_div(start, column->stride), dtf_column_examples(column));
+}
+
+void dtf_column_truncate(dtf_column *column, int64_t size) {
+    column->count = (size - 1) * column->stride + column->width;
+    if (DTF_MAX(column->extremes.min_at, column->extremes.max_at) >= column->count)
+        note_extremes(column, column->numbers, 0, column->count);
+}

@@ -1,0 +1,66 @@
+// One placeholder's data: a flat run of numbers in a cache entry. Internal to this module.
+//
+// An entry is the numbers, then a JSON record of what they are, then that record's length in 8 bytes.
+#pragma once
+
+#include "data/cache.h"
+#include "data/files.h"
+#include "data/source.h"
+#include "formats/number.h"
+
+// The least and greatest of some integers, and the index of each one's first occurrence.
+typedef struct {
+    int64_t min, max, min_at, max_at;
+} dtf_extremes;
+
+typedef struct {
+    char *placeholder;
+    json_t *options; // the source, as an object
+    dtf_source source;
+    dtf_spec spec;
+    dtf_data_files files;
+    dtf_data_format format;
+    dtf_cache_key key;
+    int64_t width, stride; // example i is `width` numbers from number i * stride
+
+    dtf_number_type stored; // a decoder may change it before it appends
+    int64_t count;          // of numbers
+    int64_t missing;        // how many of them stand for a missing value
+    dtf_extremes extremes;  // unless the dtype is float32
+    uint64_t hash;
+    json_t *file_facts; // for each file, "end" (the count of numbers after it) and what its decoder understood
+
+    dtf_cache_draft draft;
+    struct XXH3_state_s *hasher;
+    int fd;
+    const char *numbers;
+    size_t mapped_bytes;
+} dtf_column;
+
+// Finds the files, and tells their format. The column is closed afterwards whether or not this fails.
+DTF_MUST_USE dtf_status dtf_column_init(const dtf_column_request *request, const char *data_dir, dtf_column *column);
+void dtf_column_close(dtf_column *column);
+
+// Maps the cache's entry. False if there is none, or it is not whole.
+bool dtf_column_load(dtf_column *column, const dtf_cache *cache);
+
+DTF_MUST_USE dtf_status dtf_column_begin(dtf_column *column, const dtf_cache *cache);
+
+// `type` is the column's `stored`, or else that is its dtype's. If a number does not fit the dtype, `*bad` is its
+// index; for any other error it is -1.
+DTF_MUST_USE dtf_status dtf_column_append(dtf_column *column, dtf_number_type type, const void *numbers, int64_t count,
+                                          int64_t *bad);
+
+// `facts` is an object, which is copied.
+void dtf_column_end_file(dtf_column *column, json_t *facts);
+
+// Commits the entry and maps it.
+DTF_MUST_USE dtf_status dtf_column_finish(dtf_column *column, const dtf_cache *cache);
+
+int64_t dtf_column_examples(const dtf_column *column);
+
+// How many examples start before the file does. The index may be the number of files.
+int64_t dtf_column_examples_before(const dtf_column *column, size_t file);
+
+// Forgets numbers that no example below `size` has.
+void dtf_column_truncate(dtf_column *column, int64_t size);

@@ -1,0 +1,229 @@
+#include "data/dataset.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <sys/mman.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+#include "base/json.h"
+#include "data/decode.h"
+
+enum {
+    GATHER_GROUP = 128,    // examples whose places are worked out at once
+    PREFETCH_BYTES = 2048, // how far ahead of the copying the prefetching runs
+    CACHE_LINE = 64,
+    READ_AHEAD_FROM_BYTES = 1 << 28, // a smaller column soon is in memory as a whole
+};
+
+struct dtf_dataset {
+    dtf_column *columns;
+    int count;
+    int64_t size;
+};
+
+static dtf_status length_mismatch(const dtf_column *a, const dtf_column *b) {
+    DTF_AUTO_FREE char *a_files = dtf_data_files_text(&a->files);
+    DTF_AUTO_FREE char *b_files = dtf_data_files_text(&b->files);
+    return dtf_invalid(
+        "the sources differ in length: \"%s\" has %" PRId64 " examples (%s), but \"%s\" has %" PRId64 " (%s)",
+        a->placeholder, dtf_column_examples(a), a_files, b->placeholder, dtf_column_examples(b), b_files);
+}
+
+// The `bytes` sources end with the shortest of them. Every other source must have just that length.
+static dtf_status settle_size(dtf_dataset *dataset) {
+    const dtf_column *measure = NULL;
+    for (const dtf_column *column = dataset->columns; column < dataset->columns + dataset->count; column++)
+        if (column->format == DTF_DATA_BYTES &&
+            (!measure || dtf_column_examples(column) < dtf_column_examples(measure)))
+            measure = column;
+    if (!measure)
+        measure = dataset->columns;
+    dataset->size = dtf_column_examples(measure);
+    if (dataset->size == 0) {
+        DTF_AUTO_FREE char *files = dtf_data_files_text(&measure->files);
+        return dtf_invalid("found no examples for \"%s\" in %s", measure->placeholder, files);
+    }
+    for (dtf_column *column = dataset->columns; column < dataset->columns + dataset->count; column++) {
+        if (column->format != DTF_DATA_BYTES && dtf_column_examples(column) != dataset->size)
+            return length_mismatch(measure, column);
+        dtf_column_truncate(column, dataset->size);
+    }
+    return DTF_OK;
+}
+
+static dtf_status load(dtf_dataset *dataset, const dtf_column_request *requests, int count,
+                       const dtf_data_options *options) {
+    while (dataset->count < count) {
+        const dtf_column_request *request = &requests[dataset->count];
+        DTF_TRY_IN(dtf_column_init(request, options->data_dir, &dataset->columns[dataset->count++]), "data of \"%s\"",
+                   request->placeholder);
+    }
+    DTF_TRY(dtf_decode_columns(dataset->columns, count, options));
+    return settle_size(dataset);
+}
+
+dtf_status dtf_dataset_open(const dtf_column_request *columns, int count, const dtf_data_options *options,
+                            dtf_dataset **out) {
+    if (count < 1)
+        return dtf_invalid("no placeholder is read from the data");
+    dtf_dataset *dataset = DTF_NEW(dtf_dataset);
+    dataset->columns = DTF_NEW_ARRAY(dtf_column, count);
+    dtf_status status = load(dataset, columns, count, options);
+    if (status)
+        dtf_dataset_close(dataset);
+    else
+        *out = dataset;
+    return status;
+}
+
+void dtf_dataset_close(dtf_dataset *dataset) {
+    if (!dataset)
+        return;
+    for (int i = 0; i < dataset->count; i++)
+        dtf_column_close(&dataset->columns[i]);
+    free(dataset->columns);
+    free(dataset);
+}
+
+int64_t dtf_dataset_size(const dtf_dataset *dataset) {
+    return dataset->size;
+}
+
+uint64_t dtf_dataset_fingerprint(const dtf_dataset *dataset) {
+    uint64_t sum = 0; // so that the order of the requests does not matter
+    for (const dtf_column *column = dataset->columns; column < dataset->columns + dataset->count; column++) {
+        int64_t facts[] = {dataset->size, column->width, column->stride, column->stored};
+        sum += XXH3_64bits_withSeed(facts, sizeof facts, column->hash);
+    }
+    return sum;
+}
+
+static dtf_extreme locate(const dtf_column *column, int64_t value, int64_t index) {
+    int64_t example = index < column->width ? 0 : (index - column->width) / column->stride + 1;
+    size_t file = 0;
+    while (file + 1 < column->files.count && dtf_column_examples_before(column, file + 1) <= example)
+        file++;
+    return (dtf_extreme){value, column->files.items[file].path, example - dtf_column_examples_before(column, file)};
+}
+
+bool dtf_dataset_range(const dtf_dataset *dataset, int column, dtf_column_range *range) {
+    const dtf_column *from = &dataset->columns[column];
+    if (from->spec.dtype == DTF_FLOAT32)
+        return false;
+    range->min = locate(from, from->extremes.min, from->extremes.min_at);
+    range->max = locate(from, from->extremes.max, from->extremes.max_at);
+    return true;
+}
+
+static void read_ahead(const dtf_column *column, dtf_order order, int64_t size, int64_t first_position, int64_t count) {
+    size_t example_bytes = (size_t)column->stride * dtf_number_size(column->stored), page = (size_t)getpagesize();
+    for (int64_t position = dtf_ceil_div(first_position, DTF_ORDER_BLOCK) * DTF_ORDER_BLOCK;
+         position < first_position + count; position += DTF_ORDER_BLOCK) {
+        int64_t example = dtf_order_coming_block(order, size, position);
+        if (example < 0)
+            return;
+        size_t start = (size_t)example * example_bytes / page * page;
+        size_t end = (size_t)DTF_MIN(example + DTF_ORDER_BLOCK, size) * example_bytes;
+        madvise((void *)(column->numbers + start), end - start, MADV_WILLNEED);
+    }
+}
+
+static void copy_examples(const dtf_column *column, const int64_t *examples, int64_t count, char *out) {
+    int64_t size = (int64_t)dtf_number_size(column->stored), stride = column->stride * size;
+    int64_t out_bytes = column->width * (int64_t)dtf_dtype_size(column->spec.dtype);
+    int64_t prefetched = DTF_MIN(column->width * size, PREFETCH_BYTES);
+    int64_t lead = dtf_ceil_div(PREFETCH_BYTES, prefetched + CACHE_LINE);
+    for (int64_t i = -lead; i < count; i++) {
+        for (int64_t at = 0; i + lead < count && at < prefetched + CACHE_LINE - 1; at += CACHE_LINE)
+            __builtin_prefetch(column->numbers + examples[i + lead] * stride + DTF_MIN(at, prefetched - 1));
+        if (i >= 0)
+            dtf_numbers_convert(column->stored, column->numbers + examples[i] * stride, column->width,
+                                column->spec.dtype, out + i * out_bytes);
+    }
+}
+
+void dtf_dataset_gather(const dtf_dataset *dataset, int column, dtf_order order, int64_t first_position, int64_t count,
+                        void *out) {
+    const dtf_column *from = &dataset->columns[column];
+    if (from->mapped_bytes >= READ_AHEAD_FROM_BYTES)
+        read_ahead(from, order, dataset->size, first_position, count);
+    int64_t examples[GATHER_GROUP], out_bytes = dtf_spec_bytes(&from->spec);
+    for (int64_t done = 0; done < count; done += GATHER_GROUP) {
+        int64_t some = DTF_MIN(count - done, GATHER_GROUP);
+        dtf_order_examples(order, dataset->size, first_position + done, some, examples);
+        copy_examples(from, examples, some, (char *)out + done * out_bytes);
+    }
+}
+
+static json_t *describe_files(const dtf_column *column) {
+    json_t *files = json_array();
+    for (size_t i = 0; i < column->files.count; i++) {
+        int64_t examples = dtf_column_examples_before(column, i + 1) - dtf_column_examples_before(column, i);
+        json_t *file = json_pack("{s:o, s:I, s:I}", "path", dtf_json_text(column->files.items[i].path), "bytes",
+                                 (json_int_t)column->files.items[i].bytes, "examples", (json_int_t)examples);
+        json_object_update(file, json_array_get(column->file_facts, i));
+        json_object_del(file, "end");
+        json_array_append_new(files, file);
+    }
+    return files;
+}
+
+static void describe_reals(const dtf_column *column, json_t *out) {
+    float block[4096], min = INFINITY, max = -INFINITY;
+    int64_t not_finite = 0;
+    for (int64_t done = 0; done < column->count; done += (int64_t)DTF_COUNT(block)) {
+        int64_t count = DTF_MIN(column->count - done, (int64_t)DTF_COUNT(block));
+        dtf_numbers_convert(column->stored, column->numbers + (size_t)done * dtf_number_size(column->stored), count,
+                            DTF_FLOAT32, block);
+        for (int64_t i = 0; i < count; i++) {
+            min = DTF_MIN(block[i], min);
+            max = DTF_MAX(block[i], max);
+            not_finite += !isfinite(block[i]);
+        }
+    }
+    json_object_set_new(out, "min", dtf_json_real(min <= max ? min : NAN));
+    json_object_set_new(out, "max", dtf_json_real(min <= max ? max : NAN));
+    json_object_set_new(out, "not_finite", json_integer(not_finite));
+}
+
+static json_t *describe_example(const dtf_column *column, int64_t example) {
+    json_t *values = json_array();
+    for (int64_t i = 0; i < column->width; i++) {
+        const char *number = column->numbers + (size_t)(example * column->stride + i) * dtf_number_size(column->stored);
+        bool real = column->spec.dtype == DTF_FLOAT32;
+        union {
+            float real;
+            int64_t integer;
+        } value;
+        dtf_numbers_convert(column->stored, number, 1, real ? DTF_FLOAT32 : DTF_INT64, &value);
+        json_array_append_new(values, real ? dtf_json_real(value.real) : json_integer(value.integer));
+    }
+    return values;
+}
+
+static json_t *describe_column(const dtf_column *column, int64_t first_examples) {
+    json_t *out = json_pack("{s:o, s:s, s:o, s:s, s:o, s:I}", "name", dtf_json_text(column->placeholder), "dtype",
+                            dtf_dtype_names[column->spec.dtype], "shape", dtf_shape_to_json(&column->spec.shape),
+                            "format", dtf_data_format_names[column->format], "files", describe_files(column), "missing",
+                            (json_int_t)column->missing);
+    if (column->spec.dtype == DTF_FLOAT32) {
+        describe_reals(column, out);
+    } else {
+        json_object_set_new(out, "min", json_integer(column->extremes.min));
+        json_object_set_new(out, "max", json_integer(column->extremes.max));
+    }
+    json_t *first = json_array();
+    for (int64_t example = 0; example < first_examples; example++)
+        json_array_append_new(first, describe_example(column, example));
+    json_object_set_new(out, "first", first);
+    return out;
+}
+
+json_t *dtf_dataset_describe(const dtf_dataset *dataset, int64_t first_examples) {
+    json_t *placeholders = json_array();
+    for (int i = 0; i < dataset->count; i++)
+        json_array_append_new(placeholders,
+                              describe_column(&dataset->columns[i], DTF_MIN(first_examples, dataset->size)));
+    return json_pack("{s:I, s:o}", "examples", (json_int_t)dataset->size, "placeholders", placeholders);
+}

@@ -1,0 +1,30 @@
+// Turning files into columns. Internal to this module.
+#pragma once
+
+#include "base/stream.h"
+#include "data/column.h"
+
+// Columns that are filled in one pass: they have the same files and format, and read them the same way.
+typedef struct {
+    dtf_column **columns;
+    size_t count;
+    const dtf_data_files *files;
+    const dtf_data_options *options;
+    const dtf_cache *cache;
+    dtf_cache_turn turn;
+    int64_t bytes_before, bytes; // of the files that are done, and of all
+    double next_report;
+} dtf_decoding;
+
+// Maps each column from the cache, decoding those that it lacks.
+DTF_MUST_USE dtf_status dtf_decode_columns(dtf_column *columns, int count, const dtf_data_options *options);
+
+// For decoders, after each block: reports progress, and fails once the opening is cancelled.
+DTF_MUST_USE dtf_status dtf_decoding_advance(dtf_decoding *decoding, const dtf_stream *stream);
+
+// For decoders, after each file. Takes `facts`, an object of what was understood, or NULL.
+void dtf_decoding_end_file(dtf_decoding *decoding, const dtf_stream *stream, json_t *facts);
+
+// One for each format. Errors name the file and the place.
+DTF_MUST_USE dtf_status dtf_decode_arrays(dtf_decoding *decoding);
+DTF_MUST_USE dtf_status dtf_decode_bytes(dtf_decoding *decoding);

@@ -1,0 +1,188 @@
+#include "data/source.h"
+
+#include <string.h>
+
+#include "base/fields.h"
+#include "base/json.h"
+#include "base/memory.h"
+#include "formats/number.h"
+
+const char *const dtf_data_format_names[] = {"idx", "npy", "csv", "tfrecord", "bytes", NULL};
+
+enum {
+    CSV = 1 << DTF_DATA_CSV,
+    TFRECORD = 1 << DTF_DATA_TFRECORD,
+    BYTES = 1 << DTF_DATA_BYTES,
+    ANY_FORMAT = (1 << (DTF_DATA_BYTES + 1)) - 1,
+};
+
+static const struct {
+    const char *key;
+    unsigned formats;
+} uses[] = {
+    {"columns", CSV},
+    {"except", CSV},
+    {"header", CSV},
+    {"delimiter", CSV},
+    {"decimal", CSV},
+    {"encoding", CSV},
+    {"skip_lines", CSV},
+    {"feature", TFRECORD},
+    {"decode_raw", TFRECORD},
+    {"window", BYTES},
+    {"offset", BYTES},
+    {"stride", BYTES},
+    {"classes", CSV | TFRECORD},
+    {"missing", CSV | TFRECORD},
+    {"hash_buckets", CSV | TFRECORD},
+};
+
+#define OPTIONAL_INT(member, least) \
+    { DTF_FIELD(dtf_source, member, INT), .fallback = DTF_NO_OPTION, .min = (least), .max = 0x1p62 }
+
+static const dtf_field fields[] = {
+    {DTF_FIELD(dtf_source, path, JSON), .required = true},
+    {DTF_FIELD(dtf_source, format, CHOICE), .fallback = DTF_NO_OPTION, .choices = dtf_data_format_names},
+    {DTF_FIELD(dtf_source, columns, JSON)},
+    {DTF_FIELD(dtf_source, except, JSON)},
+    {DTF_FIELD(dtf_source, header, JSON)},
+    {DTF_FIELD(dtf_source, delimiter, STRING)},
+    {DTF_FIELD(dtf_source, decimal, STRING)},
+    {DTF_FIELD(dtf_source, encoding, STRING)},
+    OPTIONAL_INT(skip_lines, 0),
+    {DTF_FIELD(dtf_source, classes, JSON)},
+    {DTF_FIELD(dtf_source, missing, JSON)},
+    OPTIONAL_INT(hash_buckets, 1),
+    {DTF_FIELD(dtf_source, feature, STRING)},
+    {DTF_FIELD(dtf_source, decode_raw, CHOICE), .fallback = DTF_NO_OPTION, .choices = dtf_number_names},
+    OPTIONAL_INT(window, 1),
+    OPTIONAL_INT(offset, 0),
+    OPTIONAL_INT(stride, 1),
+    {0},
+};
+
+static dtf_status expected(const char *key, const char *what, const json_t *found) {
+    return dtf_invalid("\"%s\": expected %s, found %s", key, what, dtf_json_describe(found).chars);
+}
+
+static dtf_status check_path(json_t *path) {
+    if (dtf_item_count(path) == 0)
+        return expected("path", "a file, a glob or a list of them", path);
+    for (size_t i = 0; i < dtf_item_count(path); i++)
+        if (json_string_length(dtf_item_at(path, i)) == 0)
+            return expected("path", "a file, a glob or a list of them", dtf_item_at(path, i));
+    return DTF_OK;
+}
+
+static bool take_index(const char **at, int64_t *index) {
+    size_t digits = strspn(*at, "0123456789");
+    *index = digits ? strtoll(*at, NULL, 10) : 0;
+    *at += digits;
+    return digits > 0;
+}
+
+bool dtf_column_span(const json_t *item, int64_t *first, int64_t *last) {
+    const char *at = json_string_value(item);
+    if (at ? !take_index(&at, first) : !dtf_json_to_int(item, first))
+        return false;
+    *last = *first;
+    if (at && *at == '-') {
+        at++;
+        if (!take_index(&at, last))
+            return false;
+    }
+    return (!at || *at == '\0') && *first >= 0 && *first <= *last && *last < DTF_MAX_TABLE_COLUMNS;
+}
+
+static dtf_status check_columns(const char *key, json_t *items) {
+    int64_t first, last;
+    for (size_t i = 0; i < dtf_item_count(items); i++)
+        if (!json_is_string(dtf_item_at(items, i)) && !dtf_column_span(dtf_item_at(items, i), &first, &last))
+            return expected(key, "names, numbers from 0, or ranges such as \"14-39\"", dtf_item_at(items, i));
+    return DTF_OK;
+}
+
+static dtf_status check_classes(json_t *classes) {
+    if (json_array_size(classes) == 0)
+        return expected("classes", "a list of the labels' texts", classes);
+    json_auto_t *seen = json_object();
+    size_t i;
+    json_t *item;
+    json_array_foreach (classes, i, item) {
+        if (!json_is_string(item) && !json_is_integer(item))
+            return expected("classes", "texts or integers", item);
+        dtf_phrase described = dtf_json_describe(item);
+        const char *text = json_is_string(item) ? json_string_value(item) : described.chars;
+        if (json_object_get(seen, text))
+            return dtf_invalid("\"classes\": \"%s\" is listed twice", text);
+        json_object_set_new(seen, text, json_true());
+    }
+    return DTF_OK;
+}
+
+static dtf_status check_dialect(json_t *json, dtf_source *source) {
+    if (source->delimiter && (strcmp(source->delimiter, "\\t") == 0 || strcmp(source->delimiter, "tab") == 0))
+        source->delimiter = "\t";
+    if (source->delimiter &&
+        (!source->delimiter[0] || strlen(source->delimiter) > 7 || strpbrk(source->delimiter, "\"\r\n")))
+        return expected("delimiter", "1 to 7 bytes without a quote or a line end", json_object_get(json, "delimiter"));
+    if (source->decimal && strcmp(source->decimal, ".") != 0 && strcmp(source->decimal, ",") != 0)
+        return expected("decimal", "\".\" or \",\"", json_object_get(json, "decimal"));
+    if (source->header && !json_is_boolean(source->header))
+        return expected("header", "true or false", source->header);
+    return DTF_OK;
+}
+
+static dtf_status check_values(json_t *json, dtf_source *source) {
+    DTF_TRY(check_path(source->path));
+    DTF_TRY(check_columns("columns", source->columns));
+    DTF_TRY(check_columns("except", source->except));
+    if (source->columns && dtf_item_count(source->columns) == 0)
+        return expected("columns", "at least one column", source->columns);
+    if (source->classes)
+        DTF_TRY(check_classes(source->classes));
+    if (source->missing && !json_is_number(source->missing))
+        return expected("missing", "a number", source->missing);
+    static const char *const rivals[][2] = {
+        {"columns", "except"}, {"classes", "hash_buckets"}, {"classes", "decode_raw"}, {"hash_buckets", "decode_raw"}};
+    for (size_t i = 0; i < DTF_COUNT(rivals); i++)
+        if (json_object_get(json, rivals[i][0]) && json_object_get(json, rivals[i][1]))
+            return dtf_invalid("give \"%s\" or \"%s\", not both", rivals[i][0], rivals[i][1]);
+    return check_dialect(json, source);
+}
+
+dtf_status dtf_source_check_format(json_t *json, dtf_data_format format) {
+    for (size_t i = 0; i < DTF_COUNT(uses); i++)
+        if (json_object_get(json, uses[i].key) && !(uses[i].formats & 1U << format))
+            return dtf_invalid("\"%s\" is an option of format %s, not of %s", uses[i].key,
+                               dtf_data_format_names[__builtin_ctz(uses[i].formats)], dtf_data_format_names[format]);
+    return DTF_OK;
+}
+
+dtf_status dtf_source_parse(json_t *json, dtf_source *source) {
+    if (!json_is_object(json) && !json_is_string(json) && !json_is_array(json))
+        return dtf_invalid("expected a path, or an object with \"path\", found %s", dtf_json_describe(json).chars);
+    json_auto_t *object = json_is_object(json) ? json_incref(json) : json_pack("{s:O}", "path", json);
+    DTF_TRY(dtf_fields_parse(fields, object, source));
+    DTF_TRY(check_values(object, source));
+    source->formats = source->format == DTF_NO_OPTION ? ANY_FORMAT : 1U << source->format;
+    for (size_t i = 0; i < DTF_COUNT(uses); i++) {
+        if (!json_object_get(object, uses[i].key))
+            continue;
+        if (!(source->formats & uses[i].formats))
+            return dtf_source_check_format(object, (dtf_data_format)__builtin_ctz(source->formats));
+        source->formats &= uses[i].formats;
+    }
+    return DTF_OK;
+}
+
+dtf_status dtf_source_check(json_t *source) {
+    dtf_source parsed;
+    return dtf_source_parse(source, &parsed);
+}
+
+json_t *dtf_source_with_path(json_t *source, const char *path) {
+    json_t *changed = json_is_object(source) ? json_deep_copy(source) : json_object();
+    json_object_set_new(changed, "path", json_string_nocheck(path));
+    return changed;
+}

@@ -1,0 +1,267 @@
+#include <math.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/json.h"
+#include "checkpoint/folder.h"
+#include "checkpoint/manifest.h"
+#include "formats/safetensors.h"
+#include "support/scratch.h"
+
+enum { WIDTH = 3, BIG_ROWS = 200001 };
+
+typedef struct {
+    dtf_checkpoint_piece pieces[3];
+    bool poisoned;
+} shard_case;
+
+// Element i of any float32 tensor is i, and any other is 7.
+static dtf_status counting(void *context, size_t index, int64_t offset, size_t length, void *out) {
+    const shard_case *shard = context;
+    const dtf_checkpoint_piece *piece = &shard->pieces[index];
+    assert_in_range(length, 1, DTF_CHECKPOINT_BLOCK_BYTES);
+    if (piece->spec.dtype != DTF_FLOAT32)
+        *(int64_t *)out = 7;
+    for (size_t i = 0; piece->spec.dtype == DTF_FLOAT32 && i < length / 4; i++)
+        ((float *)out)[i] = (float)(piece->first_row * WIDTH + offset / 4 + (int64_t)i);
+    if (shard->poisoned && piece->slot[0])
+        ((float *)out)[WIDTH] = NAN;
+    return DTF_OK;
+}
+
+static dtf_status write_shards(const char *staging, int64_t rows, bool poisoned, json_t *summaries) {
+    dtf_spec table = {.shape = {2, {rows, WIDTH}}}, scalar = {.dtype = DTF_INT64};
+    shard_case shards[] = {
+        {{{"../w", "../w", "", table, 0, 1},
+          {"count", "count", "", scalar, 0, 1},
+          {"../w", "../w", "", table, rows, 0}},
+         poisoned},
+        {{{"../w/m", "../w", "m", table, 0, rows}, {"../w", "../w", "", table, 1, rows - 1}}, poisoned},
+    };
+    for (int i = 1; i >= 0; i--) {
+        json_t *summary;
+        DTF_TRY(
+            dtf_checkpoint_write_shard(staging, 5 * i, shards[i].pieces, i ? 2 : 3, counting, &shards[i], &summary));
+        json_array_append_new(summaries, summary);
+    }
+    return DTF_OK;
+}
+
+static dtf_status save(int64_t step, int64_t rows, char **moved_aside) {
+    DTF_AUTO_FREE char *staging = NULL;
+    DTF_TRY(dtf_make_folders("d"));
+    DTF_TRY(dtf_checkpoint_begin("d", step, "run/1", &staging));
+    json_auto_t *summaries = json_array();
+    json_auto_t *facts = json_pack("{s:i}", "seed", 4);
+    dtf_checkpoint_committed committed = {0};
+    dtf_status status = write_shards(staging, rows, false, summaries);
+    if (!status)
+        status = dtf_checkpoint_commit("d", staging, step, summaries, facts, &committed);
+    if (status)
+        dtf_checkpoint_abandon(staging);
+    free(committed.path);
+    if (moved_aside)
+        *moved_aside = committed.moved_aside;
+    else
+        assert_null(committed.moved_aside);
+    return status;
+}
+
+static dtf_status verify(const char *path) {
+    dtf_checkpoint *checkpoint;
+    DTF_TRY(dtf_checkpoint_open(path, &checkpoint));
+    dtf_status status = dtf_checkpoint_verify(checkpoint, DTF_ALL_SHARDS);
+    dtf_checkpoint_close(checkpoint);
+    return status;
+}
+
+static void assert_rows(const dtf_checkpoint *checkpoint, const char *key, int64_t first, int64_t rows) {
+    DTF_AUTO_FREE float *got = DTF_NEW_ARRAY(float, rows *WIDTH + 1);
+    assert_succeeds(dtf_checkpoint_read_rows(checkpoint, key, first, rows, got));
+    int64_t right = 0;
+    for (int64_t i = 0; i < rows * WIDTH; i++)
+        right += got[i] == (float)(first * WIDTH + i);
+    assert_int_equal(right, rows * WIDTH);
+    assert_true(got[rows * WIDTH] == 0);
+}
+
+static void assert_contents(const char *path, int64_t step, int64_t rows) {
+    dtf_checkpoint *checkpoint;
+    assert_succeeds(verify(path));
+    assert_succeeds(dtf_checkpoint_open(path, &checkpoint));
+    assert_int_equal(checkpoint->step, step);
+    assert_int_equal(dtf_json_int_at(checkpoint->facts, "seed"), 4);
+    assert_int_equal(checkpoint->tensor_count, 3);
+    assert_string_equal(dtf_checkpoint_find(checkpoint, "../w/m")->variable, "../w");
+    assert_string_equal(dtf_checkpoint_find(checkpoint, "../w/m")->slot, "m");
+    int64_t count;
+    assert_succeeds(dtf_checkpoint_read_rows(checkpoint, "count", 0, 1, &count));
+    assert_int_equal(count, 7);
+    assert_rows(checkpoint, "../w", 0, rows);
+    for (uint64_t seed = 1, trial = 0; trial < 10; trial++) {
+        int64_t first = (int64_t)scratch_random(&seed, (uint64_t)rows);
+        assert_rows(checkpoint, trial % 2 ? "../w" : "../w/m", first,
+                    (int64_t)scratch_random(&seed, (uint64_t)(rows - first + 1)));
+    }
+    assert_fails(dtf_checkpoint_read_rows(checkpoint, "../w", rows, 1, NULL), DTF_INVALID, "has no 1 rows");
+    assert_fails(dtf_checkpoint_read_rows(checkpoint, "v", 0, 1, NULL), DTF_NOT_FOUND, "\"v\"");
+    dtf_checkpoint_close(checkpoint);
+}
+
+static void any_rows_come_back(void **state) {
+    (void)state;
+    assert_fails(verify("d"), DTF_NOT_FOUND, "d");
+    assert_succeeds(save(9, 2, NULL));
+    assert_succeeds(save(10, BIG_ROWS, NULL));
+    assert_contents("d", 10, BIG_ROWS);
+    assert_contents("d/ckpt-9/", 9, 2);
+    dtf_safetensors *shard;
+    assert_succeeds(dtf_safetensors_open("d/ckpt-10/shard-5.safetensors", &shard));
+    assert_int_equal(dtf_safetensors_find(shard, "../w@1")->spec.shape.dims[0], BIG_ROWS - 1);
+    dtf_safetensors_close(shard);
+
+    scratch_flip_bit("d/ckpt-10/shard-5.safetensors", 8 * scratch_size("d/ckpt-10/shard-5.safetensors") - 1);
+    dtf_checkpoint *checkpoint;
+    float row[WIDTH];
+    assert_succeeds(dtf_checkpoint_open("d", &checkpoint));
+    assert_succeeds(dtf_checkpoint_verify(checkpoint, 0));
+    assert_fails(dtf_checkpoint_verify(checkpoint, 1), DTF_FAILED, "shard-5", "checksum");
+    assert_fails(dtf_checkpoint_read_rows(checkpoint, "../w", BIG_ROWS - 2, 1, row), DTF_FAILED, "checksum");
+    dtf_checkpoint_close(checkpoint);
+}
+
+static void version_1_stays_readable(void **state) {
+    (void)state;
+    DTF_AUTO_FREE char *path = scratch_fixture("checkpoint-v1");
+    assert_contents(path, 12, 4);
+}
+
+static void every_flip_and_cut_is_found(void **state) {
+    (void)state;
+    assert_succeeds(save(1, 2, NULL));
+    static const char *const files[] = {"d/ckpt-1/manifest.json", "d/ckpt-1/shard-0.safetensors",
+                                        "d/ckpt-1/shard-5.safetensors"};
+    for (size_t i = 0; i < DTF_COUNT(files); i++) {
+        DTF_AUTO_FREE dtf_text whole = {0};
+        assert_succeeds(dtf_read_file(files[i], 1 << 20, &whole));
+        for (int64_t bit = 0; bit < 8 * (int64_t)whole.length; bit++) {
+            scratch_flip_bit(files[i], bit);
+            assert_fails(verify("d"), DTF_FAILED, files[i]);
+            scratch_flip_bit(files[i], bit);
+        }
+        for (size_t length = 0; length <= whole.length + 1; length += length + 1 == whole.length ? 2 : 1) {
+            scratch_write(files[i], whole.chars, length);
+            assert_fails(verify("d"), DTF_FAILED, files[i]);
+        }
+        assert_int_equal(unlink(files[i]), 0);
+        assert_fails(verify("d/ckpt-1"), DTF_FAILED, "ckpt-1");
+        scratch_write(files[i], whole.chars, whole.length);
+        assert_succeeds(verify("d"));
+    }
+}
+
+static void a_newer_version_is_not_damage(void **state) {
+    (void)state;
+    const char *rest = "\"version\":2,\"novelty\":[]}\n";
+    DTF_AUTO_FREE char *text = dtf_format("{\"checksum\":\"%s\",\n%s", dtf_checksum(rest, strlen(rest)).chars, rest);
+    scratch_write_text("manifest.json", text);
+    assert_fails(verify("."), DTF_INVALID, "format version 2", "newer dtf");
+}
+
+static void failed_saves_lose_nothing(void **state) {
+    (void)state;
+    assert_succeeds(save(1, 2, NULL));
+    static const int64_t limits[] = {10, 400};
+    for (size_t i = 0; i < DTF_COUNT(limits); i++) {
+        scratch_limit_file_size(limits[i]);
+        assert_fails(save(1, 2, NULL), DTF_FAILED, "cannot write", i ? "manifest" : "shard");
+        scratch_limit_file_size(-1);
+    }
+    assert_int_equal(scratch_count("d/*"), 1);
+
+    DTF_AUTO_FREE char *staging = NULL;
+    json_auto_t *summaries = json_array();
+    dtf_checkpoint_committed committed;
+    assert_succeeds(dtf_checkpoint_begin("d", 2, "x", &staging));
+    assert_fails(write_shards(staging, 2, true, summaries), DTF_FAILED, "\"../w\" is not finite",
+                 "row 1 of its slot m");
+    assert_succeeds(write_shards(staging, 2, false, summaries));
+    assert_fails(write_shards(staging, 2, false, summaries), DTF_FAILED, "File exists");
+    json_array_append(summaries, json_array_get(summaries, 0));
+    assert_fails(dtf_checkpoint_commit("d", staging, 2, summaries, NULL, &committed), DTF_FAILED, "in two pieces");
+    json_array_remove(summaries, 2);
+    json_array_remove(summaries, 0);
+    assert_fails(dtf_checkpoint_commit("d", staging, 2, summaries, NULL, &committed), DTF_FAILED,
+                 "row 1 of \"../w\" is in no piece");
+
+    DTF_CLEANUP(dtf_checkpoint_entries_free) dtf_checkpoint_entries stale = {0};
+    assert_succeeds(dtf_make_folders("d/partial-3-of-my-own"));
+    assert_succeeds(dtf_checkpoint_list_staging("d", &stale));
+    assert_int_equal(stale.count, 1);
+    assert_string_equal(stale.items[0].path, staging);
+    assert_contents("d", 1, 2);
+}
+
+static void a_repeated_step_is_moved_aside(void **state) {
+    (void)state;
+    assert_succeeds(save(1, 2, NULL));
+    static const char *const names[] = {"d/ckpt-1.replaced", "d/ckpt-1.replaced-2"};
+    for (int i = 0; i < 2; i++) {
+        DTF_AUTO_FREE char *moved = NULL;
+        assert_succeeds(save(1, 3 + i, &moved));
+        assert_string_equal(moved, names[i]);
+        assert_contents(moved, 1, 2 + i);
+    }
+    assert_contents("d", 1, 4);
+}
+
+static void pruning_spares_the_damaged(void **state) {
+    (void)state;
+    for (int64_t step = 5; step <= 12; step++)
+        assert_succeeds(save(step, 2, NULL));
+    assert_int_equal(truncate("d/ckpt-10/shard-0.safetensors", 9), 0);
+    assert_int_equal(unlink("d/ckpt-6/manifest.json"), 0);
+    assert_succeeds(dtf_checkpoint_prune("d", 11, 0, NULL, 0));
+    assert_int_equal(scratch_count("d/*"), 8);
+    assert_succeeds(dtf_checkpoint_prune("d", 11, 2, (int64_t[]){9, 11}, 2));
+    DTF_CLEANUP(dtf_checkpoint_entries_free) dtf_checkpoint_entries left = {0};
+    DTF_AUTO_FREE dtf_text steps = {0};
+    assert_succeeds(dtf_checkpoint_list("d", &left));
+    DTF_EACH (entry, &left)
+        dtf_text_printf(&steps, "%d ", (int)entry->step);
+    assert_string_equal(steps.chars, "12 11 10 9 8 6 ");
+    assert_int_equal(scratch_count("d/*"), 6);
+}
+
+static void one_run_holds_a_folder_until_it_dies(void **state) {
+    (void)state;
+    dtf_checkpoint_lock *lock, *second;
+    pid_t child = fork();
+    if (child == 0)
+        _exit(dtf_checkpoint_lock_folder("a/d", "run one", &lock) || raise(SIGSTOP));
+    assert_int_equal(waitpid(child, NULL, WUNTRACED), child);
+    dtf_status refusal = dtf_checkpoint_lock_folder("a/d", "run two", &lock);
+    kill(child, SIGKILL);
+    assert_int_equal(waitpid(child, NULL, 0), child);
+    assert_fails(refusal, DTF_INVALID, "in use by run one (process");
+
+    assert_succeeds(dtf_checkpoint_lock_folder("a/d", "run two", &lock));
+    assert_fails(dtf_checkpoint_lock_folder("a/d", "run three", &second), DTF_INVALID, "run two");
+    assert_succeeds(dtf_checkpoint_probe("a/d", dtf_checkpoint_marker(lock)));
+    assert_fails(dtf_checkpoint_probe("a", dtf_checkpoint_marker(lock)), DTF_INVALID, "not shared");
+    dtf_checkpoint_unlock(lock);
+    assert_int_equal(scratch_count("a/d/.[a-z]*"), 1);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        SCRATCH_TEST(any_rows_come_back),          SCRATCH_TEST(version_1_stays_readable),
+        SCRATCH_TEST(every_flip_and_cut_is_found), SCRATCH_TEST(a_newer_version_is_not_damage),
+        SCRATCH_TEST(failed_saves_lose_nothing),   SCRATCH_TEST(a_repeated_step_is_moved_aside),
+        SCRATCH_TEST(pruning_spares_the_damaged),  SCRATCH_TEST(one_run_holds_a_folder_until_it_dies),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
