@@ -1,0 +1,101 @@
+// Runs the table of op cases on the CPU, at each vector width that this one has.
+#include <math.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <string.h>
+
+#include "cpu/cpu.h"
+#include "cpu/simd.h"
+#include "ops/ops.h"
+#include "support/op_case.h"
+
+#include <cmocka.h>
+
+static dtf_simd_level widest;
+
+static void cases_pass(void **state) {
+    dtf_simd_level level = *(const dtf_simd_level *)*state;
+    if (level > widest)
+        skip();
+    dtf_simd = level;
+    int failures = 0;
+    for (const op_case *const *table = op_case_tables; *table; table++) {
+        for (const op_case *test = *table; test->op; test++) {
+            dtf_status status = op_case_check(&dtf_cpu_backend, test);
+            if (status)
+                print_error("%s\n", status->message);
+            failures += status != DTF_OK;
+            dtf_status_free(status);
+        }
+    }
+    dtf_simd = widest;
+    assert_int_equal(failures, 0);
+}
+
+static bool has_case(const char *op) {
+    for (const op_case *const *table = op_case_tables; *table; table++)
+        for (const op_case *test = *table; test->op; test++)
+            if (strcmp(test->op, op) == 0 && !test->error)
+                return true;
+    return false;
+}
+
+static void every_public_op_has_a_kernel_and_a_case(void **state) {
+    (void)state;
+    int missing = 0;
+    const dtf_op *op;
+    for (size_t i = 0; (op = dtf_op_at(i)); i++) {
+        if (op->flags & (DTF_OP_INTERNAL | DTF_OP_RUNTIME))
+            continue;
+        bool has_kernel = op->flags & DTF_OP_ALIAS || dtf_cpu_backend.find_kernel(op->name);
+        if (!has_kernel || !has_case(op->name)) {
+            print_error("%s has no %s\n", op->name, has_kernel ? "case" : "kernel");
+            missing++;
+        }
+    }
+    assert_int_equal(missing, 0);
+}
+
+static void gives_nan(const op_reference_call *call) {
+    call->outputs[0].values[0] = NAN;
+}
+
+static void rounds_up(const op_reference_call *call) {
+    call->outputs[0].values[0] = ceil(call->inputs[0].values[0]);
+}
+
+static void wrong_results_fail(void **state) {
+    (void)state;
+    static const struct {
+        op_case test;
+        const char *complaint;
+    } wrong[] = {
+        {{"Neg", NULL, {"[] = 1"}, .outputs = {"[] = -1.001"}}, "output 0, element 0: expected -1.001"},
+        {{"Neg", NULL, {"[] = 1"}, .outputs = {"[1] = -1"}}, "expected float32 [1], found float32 []"},
+        {{"Neg", NULL, {"[] = 1"}, .outputs = {"[] = inf"}}, "expected inf, found -1"},
+        {{"Neg", NULL, {"[] = nan"}, .outputs = {"[] = 1"}}, "expected 1, found"},
+        {{"Neg", NULL, {"[] = nan"}, .reference = gives_nan}, "expected nan"},
+        {{"Relu", NULL, {"[] = 1"}, .reference = rounds_up}, "the gradient of input 0, element 0"},
+        {{"Neg", NULL, {"[] = 1"}, .error = "anything"}, "expected the error"},
+    };
+    for (size_t i = 0; i < DTF_COUNT(wrong); i++) {
+        dtf_status status = op_case_check(&dtf_cpu_backend, &wrong[i].test);
+        if (!status || !strstr(status->message, wrong[i].complaint))
+            fail_msg("expected `%s`, found `%s`", wrong[i].complaint, status ? status->message : "no error");
+        dtf_status_free(status);
+    }
+}
+
+int main(void) {
+    dtf_cpu_prepare_environment();
+    widest = dtf_simd;
+    static dtf_simd_level levels[] = {DTF_SIMD_AVX512, DTF_SIMD_AVX2, DTF_SIMD_BASELINE};
+    const struct CMUnitTest tests[] = {
+        {"cases_pass_with_avx512", cases_pass, .initial_state = &levels[0]},
+        {"cases_pass_with_avx2", cases_pass, .initial_state = &levels[1]},
+        {"cases_pass_at_baseline", cases_pass, .initial_state = &levels[2]},
+        cmocka_unit_test(every_public_op_has_a_kernel_and_a_case),
+        cmocka_unit_test(wrong_results_fail),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
