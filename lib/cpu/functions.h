@@ -20,6 +20,16 @@ DTF_INLINE float dtf_float_of_bits(uint32_t bits) {
     return x;
 }
 
+// As `?:`, for long chains of choices, which GCC would otherwise turn into branches that it cannot vectorize.
+DTF_INLINE float dtf_choose(int condition, float yes, float no) {
+    uint32_t mask = -(uint32_t)condition;
+    return dtf_float_of_bits((dtf_bits_of_float(yes) & mask) | (dtf_bits_of_float(no) & ~mask));
+}
+
+DTF_INLINE float dtf_clamp(float x, float low, float high) {
+    return dtf_choose(x < low, low, dtf_choose(x > high, high, x));
+}
+
 // ln 2 in two parts, the first so short that its multiples are exact.
 #define DTF_LN2_HIGH 0x1.62e4p-1F
 #define DTF_LN2_LOW 0x1.7f7d1cp-20F
@@ -56,9 +66,7 @@ DTF_INLINE float dtf_exp_join(dtf_exp_parts parts) {
 }
 
 DTF_INLINE float dtf_exp(float x) {
-    x = x < DTF_EXP_LOWEST ? DTF_EXP_LOWEST : x;
-    x = x > DTF_EXP_HIGHEST ? DTF_EXP_HIGHEST : x;
-    return dtf_exp_join(dtf_exp_split(x, 0));
+    return dtf_exp_join(dtf_exp_split(dtf_clamp(x, DTF_EXP_LOWEST, DTF_EXP_HIGHEST), 0));
 }
 
 // x = 2^power (1 + excess), with 1 + excess between the square roots of 1/2 and 2.
@@ -67,9 +75,9 @@ typedef struct {
 } dtf_log_parts;
 
 DTF_INLINE dtf_log_parts dtf_log_split(float x) {
-    uint32_t bits = dtf_bits_of_float(x * (x < FLT_MIN ? 0x1p23F : 1));
+    uint32_t bits = dtf_bits_of_float(x * dtf_choose(x < FLT_MIN, 0x1p23F, 1));
     uint32_t exponent = (bits - dtf_bits_of_float((float)M_SQRT1_2)) & 0xff800000;
-    float power = (float)((int32_t)exponent >> 23) - (x < FLT_MIN ? 23.0F : 0);
+    float power = (float)((int32_t)exponent >> 23) - dtf_choose(x < FLT_MIN, 23, 0);
     return (dtf_log_parts){power, dtf_float_of_bits(bits - exponent) - 1};
 }
 
@@ -96,52 +104,48 @@ DTF_INLINE float dtf_pow_magnitude(float x, float y) {
     dtf_log_parts parts = dtf_log_split(size);
     double s = parts.excess / (2.0 + parts.excess), z = s * s;
     double series = 2 + z * (2.0 / 3 + z * (2.0 / 5 + z * (2.0 / 7 + z * (2.0 / 9 + z * (2.0 / 11 + z * (2.0 / 13))))));
-    float special = size == 0 ? -INFINITY : 0;
-    special = size < INFINITY ? special : size;
+    float special = dtf_choose(size < INFINITY, dtf_choose(size == 0, -INFINITY, 0), size);
     double exponent = y * (parts.power * M_LN2 + s * series + special);
-    float coarse = (float)exponent, fine = (float)(exponent - coarse);
-    fine = fabsf(coarse) < -DTF_EXP_LOWEST ? fine : 0;
-    coarse = coarse < DTF_EXP_LOWEST ? DTF_EXP_LOWEST : coarse;
-    coarse = coarse > DTF_EXP_HIGHEST ? DTF_EXP_HIGHEST : coarse;
-    float power = dtf_exp_join(dtf_exp_split(coarse, fine));
-    return ((size == 1) & (y == y)) ? 1 : power;
+    float coarse = (float)exponent, fine = dtf_choose(fabsf(coarse) < -DTF_EXP_LOWEST, (float)(exponent - coarse), 0);
+    float power = dtf_exp_join(dtf_exp_split(dtf_clamp(coarse, DTF_EXP_LOWEST, DTF_EXP_HIGHEST), fine));
+    return dtf_choose((size == 1) & (y == y), 1, power);
 }
 
 // With the special cases of C's powf, so x^0 and 1^y are 1 even for NaN.
 DTF_INLINE float dtf_pow(float x, float y) {
     // From 2^24 on, every float is an even integer.
-    float small = fabsf(y) < 0x1p24F ? y : 0;
+    float small = dtf_choose(fabsf(y) < 0x1p24F, y, 0);
     int32_t whole = (int32_t)small;
-    float fraction = small - (float)whole;
-    uint32_t sign = fraction == 0 ? dtf_bits_of_float(x) & ((uint32_t)whole << 31) : 0;
-    float power = dtf_float_of_bits(dtf_bits_of_float(dtf_pow_magnitude(x, y)) | sign);
-    power = ((fraction != 0) & (x < 0) & (x > -INFINITY)) ? NAN : power;
-    return ((y == 0) | (x == 1)) ? 1 : power;
+    float size = dtf_pow_magnitude(x, y);
+    float with_sign = dtf_float_of_bits(dtf_bits_of_float(size) | (dtf_bits_of_float(x) & (uint32_t)whole << 31));
+    float root = dtf_choose((x < 0) & (x > -INFINITY), NAN, size);
+    return dtf_choose((y == 0) | (x == 1), 1, dtf_choose(small == (float)whole, with_sign, root));
 }
 
 // From exp(2|x|) - 1, which keeps its precision near 0.
 DTF_INLINE float dtf_tanh(float x) {
     float twice = 2 * fabsf(x);
-    dtf_exp_parts parts = dtf_exp_split(twice > 20 ? 20 : twice, 0);
+    dtf_exp_parts parts = dtf_exp_split(dtf_choose(twice > 20, 20, twice), 0);
     float scale = dtf_power_of_two(parts.power), grown = scale * parts.excess + (scale - 1);
     return copysignf(grown / (grown + 2), x);
 }
 
 DTF_INLINE float dtf_sigmoid(float x) {
     float small = dtf_exp(-fabsf(x));
-    return (x >= 0 ? 1 : small) / (1 + small);
+    return dtf_choose(x >= 0, 1, small) / (1 + small);
 }
 
 // exp(-x² / 2). Squaring x in two parts keeps the exponent's rounding out of the result.
 DTF_INLINE float dtf_bell(float x) {
-    float size = fabsf(x) > 14.4F ? 14.4F : fabsf(x);
+    const float vanishes = 14.4F;
+    float size = dtf_choose(fabsf(x) > vanishes, vanishes, fabsf(x));
     float high = dtf_float_of_bits(dtf_bits_of_float(size) & 0xfffff000);
     float bell = dtf_exp_join(dtf_exp_split(-0.5F * high * high, -0.5F * (size - high) * (size + high)));
-    return fabsf(x) > 14.4F ? 0 : bell;
+    return dtf_choose(size == vanishes, 0, bell);
 }
 
-// (1 + erf(x / √2)) / 2, given dtf_bell(x). The polynomial is a least-squares fit of the tail over the bell.
-DTF_INLINE float dtf_normal_cdf(float x, float bell) {
+// The normal distribution's tail beyond |x|, over dtf_bell(x). The polynomial is a least-squares fit.
+DTF_INLINE float dtf_tail_over_bell(float x) {
     float t = 1 / (1 + 0.25F * fabsf(x)), u = t - 0.5F;
     float fit = 0.0256158318F;
     fit = fit * u - 0.049709294F;
@@ -152,6 +156,16 @@ DTF_INLINE float dtf_normal_cdf(float x, float bell) {
     fit = fit * u + 0.387133718F;
     fit = fit * u + 0.303948402F;
     fit = fit * u + 0.188821301F;
-    float tail = bell * t * fit;
-    return x > 0 ? 1 - tail : tail;
+    return t * fit;
+}
+
+// The bell is the last factor of a tiny result, so that nothing underflows before it does.
+DTF_INLINE float dtf_gelu(float x) {
+    float bell = dtf_bell(x), ratio = dtf_tail_over_bell(x);
+    return x > 0 ? x * (1 - ratio * bell) : x * ratio * bell;
+}
+
+DTF_INLINE float dtf_gelu_slope(float x) {
+    float bell = dtf_bell(x), tail = dtf_tail_over_bell(x) * bell;
+    return (x > 0 ? 1 - tail : tail) + x * bell * (float)(M_2_SQRTPI * M_SQRT1_2 / 2);
 }

@@ -18,16 +18,9 @@
     DTF_MAP1(name##_to_f32, float, Type, x) \
     DTF_MAP1(name##_to_bool, uint8_t, Type, x != 0)
 
-DTF_INLINE float gelu_slope(float x) {
-    float bell = dtf_bell(x);
-    return dtf_normal_cdf(x, bell) + x * bell * (float)(M_2_SQRTPI * M_SQRT1_2 / 2);
-}
-
 // Beyond an integer type's range a float becomes the nearest value that it has, and NaN becomes 0.
 DTF_INLINE float within(float x, float low, float high) {
-    x = x == x ? x : 0;
-    x = x < low ? low : x;
-    return x > high ? high : x;
+    return dtf_choose(x == x, dtf_clamp(x, low, high), 0);
 }
 
 // clang-format off
@@ -51,7 +44,7 @@ REAL_FUNCTION(exp, dtf_exp(x))
 REAL_FUNCTION(log, dtf_log(x))
 REAL_FUNCTION(tanh, dtf_tanh(x))
 REAL_FUNCTION(sigmoid, dtf_sigmoid(x))
-REAL_FUNCTION(gelu, x * dtf_normal_cdf(x, dtf_bell(x)))
+REAL_FUNCTION(gelu, dtf_gelu(x))
 
 GRADIENT(abs, DTF_MAP_CHEAP, dy * (v > 0 ? 1 : v < 0 ? -1 : v))
 GRADIENT(square, DTF_MAP_CHEAP, dy * (2 * v))
@@ -60,7 +53,7 @@ GRADIENT(rsqrt, DTF_MAP_CHEAP, -0.5F * dy * v * v * v)
 GRADIENT(tanh, DTF_MAP_CHEAP, dy * (1 - v * v))
 GRADIENT(sigmoid, DTF_MAP_CHEAP, dy * v * (1 - v))
 GRADIENT(relu, DTF_MAP_CHEAP, v > 0 ? dy : 0)
-GRADIENT(gelu, DTF_MAP_COSTLY, dy * gelu_slope(v))
+GRADIENT(gelu, DTF_MAP_COSTLY, dy * dtf_gelu_slope(v))
 
 DTF_MAP1(f32_to_i32, int32_t, float, x >= 0x1p31F ? INT32_MAX : (int32_t)within(x, -0x1p31F, 0x1.fffffep30F))
 DTF_MAP1(f32_to_i64, int64_t, float, x >= 0x1p63F ? INT64_MAX : (int64_t)within(x, -0x1p63F, 0x1.fffffep62F))

@@ -1,0 +1,150 @@
+// The CPU back end and its matrix products. A process picks a library once, so each such check forks.
+#include <dlfcn.h>
+#include <math.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+#include "cpu/cpu.h"
+#include "cpu/gemm.h"
+#include "cpu/onednn.h"
+#include "cpu/simd.h"
+#include "ops/random.h"
+
+#include <cmocka.h>
+
+enum { MARGIN = 3, UNTOUCHED = 77 };
+
+static void assert_holds_in_new_process(bool (*check)(void)) {
+    pid_t child = fork();
+    assert_true(child >= 0);
+    if (child == 0) {
+        alarm(120);
+        dtf_cpu_prepare_environment();
+        _exit(!check());
+    }
+    int status = -1;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_int_equal(status, 0);
+}
+
+static float *random_matrix(uint64_t key, int64_t rows, int64_t stride) {
+    float *matrix = DTF_NEW_ARRAY(float, rows *stride);
+    // Small integers, so that every order of summing is exact.
+    for (int64_t i = 0; i < rows * stride; i++)
+        matrix[i] = (float)(dtf_random_below(key, i, 7) - 3);
+    return matrix;
+}
+
+static float exact_product(const dtf_gemm_args *g, int64_t i, int64_t j) {
+    float sum = 0;
+    for (int64_t l = 0; l < g->k; l++)
+        sum += g->a[g->transpose_a ? l * g->lda + i : i * g->lda + l] *
+               g->b[g->transpose_b ? j * g->ldb + l : l * g->ldb + j];
+    return sum;
+}
+
+static bool product_is_right(dtf_team team, dtf_gemm_args g) {
+    g.lda = (g.transpose_a ? g.m : g.k) + MARGIN;
+    g.ldb = (g.transpose_b ? g.k : g.n) + MARGIN;
+    g.ldc = g.n + MARGIN;
+    DTF_AUTO_FREE float *a = random_matrix(1, g.transpose_a ? g.k : g.m, g.lda);
+    DTF_AUTO_FREE float *b = random_matrix(2, g.transpose_b ? g.n : g.k, g.ldb);
+    DTF_AUTO_FREE float *c = DTF_NEW_ARRAY(float, g.m *g.ldc);
+    for (int64_t i = 0; i < g.m * g.ldc; i++)
+        c[i] = g.beta == 0 && i % g.ldc < g.n ? NAN : (float)UNTOUCHED;
+    g.a = a;
+    g.b = b;
+    g.c = c;
+    bool right = dtf_gemm(team, &g) == DTF_OK;
+    for (int64_t i = 0; right && i < g.m; i++)
+        for (int64_t j = 0; right && j < g.ldc; j++)
+            right = c[i * g.ldc + j] == (j < g.n ? exact_product(&g, i, j) + g.beta * UNTOUCHED : UNTOUCHED);
+    if (!right)
+        print_error("wrong: m %d, n %d, k %d, transposed %d %d, beta %g\n", (int)g.m, (int)g.n, (int)g.k, g.transpose_a,
+                    g.transpose_b, g.beta);
+    return right;
+}
+
+static bool all_products_are_right(void) {
+    // The last two are cut among threads, by rows and by columns.
+    static const int64_t sizes[][3] = {{1, 1, 1}, {5, 7, 3}, {1, 37, 50},    {37, 1, 50},
+                                       {0, 2, 2}, {3, 2, 0}, {333, 99, 230}, {99, 333, 230}};
+    dtf_team team = {dtf_pool_new(3), 3};
+    bool right = true;
+    for (size_t i = 0; i < DTF_COUNT(sizes); i++)
+        for (int form = 0; form < 8; form++)
+            right &=
+                product_is_right(team, (dtf_gemm_args){sizes[i][0], sizes[i][1], sizes[i][2], .transpose_a = form & 1,
+                                                       .transpose_b = form & 2, .beta = form & 4 ? 2 : 0});
+    dtf_pool_free(team.pool);
+    return right;
+}
+
+static bool is_loaded(const char *library) {
+    return dlopen(library, RTLD_LAZY | RTLD_NOLOAD);
+}
+
+static bool onednn_is_loaded(void) {
+    return is_loaded("libdnnl.so.2") || is_loaded("libdnnl.so.3");
+}
+
+// The choice of library only compares widths, so claiming a wider CPU than any makes OpenBLAS too narrow.
+static void outgrow_openblas(void) {
+    dtf_simd = (dtf_simd_level)(DTF_SIMD_AVX512 + 1);
+}
+
+static bool right_with_onednn_if_installed(void) {
+    outgrow_openblas();
+    bool right = all_products_are_right(), used = onednn_is_loaded();
+    return right && used == (dtf_onednn_version() != 0);
+}
+
+static bool right_without_onednn(void) {
+    outgrow_openblas();
+    return setenv("DTF_ONEDNN", "0", 1) == 0 && all_products_are_right() && !onednn_is_loaded() &&
+           dtf_onednn_version() == 0;
+}
+
+static bool loaded_by_the_first_product(void) {
+    void *device = NULL;
+    return dtf_cpu_backend.open(0, &device) == DTF_OK && dtf_cpu_backend.find_kernel("MatMul") &&
+           !is_loaded("libopenblas.so.0") && !onednn_is_loaded() &&
+           product_is_right((dtf_team){0}, (dtf_gemm_args){.m = 1, .n = 1, .k = 1}) && is_loaded("libopenblas.so.0");
+}
+
+static void onednn_replaces_a_narrow_openblas(void **state) {
+    (void)state;
+    assert_holds_in_new_process(right_with_onednn_if_installed);
+}
+
+static void products_are_right_with_openblas_alone(void **state) {
+    (void)state;
+    assert_holds_in_new_process(right_without_onednn);
+}
+
+static void no_library_loads_before_the_first_product(void **state) {
+    (void)state;
+    assert_holds_in_new_process(loaded_by_the_first_product);
+}
+
+static void a_failed_allocation_gives_its_size(void **state) {
+    (void)state;
+    void *address = NULL;
+    dtf_status status = dtf_cpu_backend.alloc(NULL, (size_t)1 << 62, &address);
+    assert_true(status && strstr(status->message, "4611686018427387904 bytes"));
+    dtf_status_free(status);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(onednn_replaces_a_narrow_openblas),
+        cmocka_unit_test(products_are_right_with_openblas_alone),
+        cmocka_unit_test(no_library_loads_before_the_first_product),
+        cmocka_unit_test(a_failed_allocation_gives_its_size),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
