@@ -12,7 +12,7 @@ CFLAGS ?= -O2 -g
 FUZZ_SECONDS ?= 10
 FASHION_MNIST ?= /usr/share/datasets/fashion-mnist
 
-PACKAGES := jansson libcurl libmicrohttpd zlib libxxhash
+PACKAGES := jansson libcurl libmicrohttpd zlib libxxhash gnutls
 SOURCE_FLAGS := -std=gnu11 -D_GNU_SOURCE -Ilib $(shell pkg-config --cflags $(PACKAGES) 2>/dev/null) $(CPPFLAGS)
 ALL_CFLAGS = $(SOURCE_FLAGS) -Wall -Wextra -Wshadow $(WERROR) -pthread $(CFLAGS) $(FOLDER_CFLAGS)
 LIBS := $(shell pkg-config --libs $(PACKAGES) 2>/dev/null) -lm -ldl -pthread

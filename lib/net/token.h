@@ -23,11 +23,14 @@ typedef struct {
 DTF_MUST_USE dtf_status dtf_credentials_load(const dtf_credential_options *options, dtf_credentials *credentials);
 void dtf_credentials_free(dtf_credentials *credentials);
 
-// Takes a time that depends only on the length of what was offered.
+// The time that it takes says nothing of how much was right.
 bool dtf_token_matches(const dtf_credentials *credentials, const char *offered);
 
 // The DTF_DENIED for a token that `peer` refused, which says how tokens are set.
 DTF_MUST_USE DTF_NEVER_NULL dtf_status dtf_token_refused(const char *peer);
+
+// $XDG_CONFIG_HOME/dtf/NAME, or ~/.config/dtf/NAME, to free(). NULL if the user has no home.
+char *dtf_config_path(const char *name);
 
 // Fills `id` with `size` - 1 random lower-case letters and digits, 5 bits each, and a terminator.
 void dtf_random_id(char *id, size_t size);

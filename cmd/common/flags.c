@@ -1,0 +1,239 @@
+#include "flags.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/fields.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "base/version.h"
+
+enum { HELP_COLUMN = 30, HELP_WIDTH = 80 };
+
+// With groups opened, and offsets counted from the outermost struct.
+typedef DTF_VEC(dtf_flag) flag_list;
+
+static void flatten(const dtf_flag *table, size_t offset, flag_list *flags) {
+    for (; table && table->name; table++) {
+        dtf_flag flag = *table;
+        flag.offset += offset;
+        if (flag.kind == DTF_FLAG_GROUP)
+            flatten(flag.group, flag.offset, flags);
+        else
+            DTF_PUSH(flags, flag);
+    }
+}
+
+// --- Help
+
+static void describe(const dtf_flag *flag, dtf_text *help) {
+    size_t start = help->length;
+    dtf_text_printf(help, "  --%s", flag->name);
+    if (flag->value)
+        dtf_text_printf(help, " %s", flag->value);
+    for (int i = 0; !flag->value && flag->choices && flag->choices[i]; i++)
+        dtf_text_printf(help, "%c%s", i ? '|' : ' ', flag->choices[i]);
+    int padding = HELP_COLUMN - (int)(help->length - start);
+    dtf_text_printf(help, "%*s%s\n", DTF_MAX(padding, 2), "", flag->help);
+}
+
+static void name_the_rest(const flag_list *flags, dtf_text *help) {
+    size_t line_start = help->length;
+    dtf_text_printf(help, "Also:");
+    DTF_EACH (flag, flags) {
+        if (flag->help || flag->hidden)
+            continue;
+        if (help->length - line_start + strlen(" --") + strlen(flag->name) > HELP_WIDTH) {
+            line_start = help->length + 1;
+            dtf_text_printf(help, "\n     ");
+        }
+        dtf_text_printf(help, " --%s", flag->name);
+    }
+    dtf_text_printf(help, "\n");
+}
+
+static const dtf_flag built_in[] = {{.name = "help"}, {.name = "version"}, {0}};
+
+char *dtf_flags_help(const dtf_command *command) {
+    DTF_AUTO_FREE flag_list flags = {0};
+    flatten(command->flags, 0, &flags);
+    flatten(built_in, 0, &flags);
+    dtf_text help = {0};
+    dtf_text_printf(&help, "Usage: %s %s\n%s\n\n", command->program, command->usage, command->summary);
+    DTF_EACH (flag, &flags)
+        if (flag->help && !flag->hidden)
+            describe(flag, &help);
+    name_the_rest(&flags, &help);
+    dtf_text_printf(&help, "\nExample:\n");
+    DTF_AUTO_FREE char *example = dtf_strdup(command->example);
+    for (char *rest = example; rest && *rest;)
+        dtf_text_printf(&help, "  %s\n", strsep(&rest, "\n"));
+    dtf_text_printf(&help, "The manual: man %s\n", command->program);
+    return help.chars;
+}
+
+// --- Values
+
+bool dtf_parse_seconds(const char *text, double *seconds) {
+    static const struct {
+        const char *suffix;
+        double seconds;
+    } units[] = {{"", 1}, {"s", 1}, {"ms", 1e-3}, {"m", 60}, {"min", 60}, {"h", 3600}};
+    char *end;
+    double number = strtod(text, &end);
+    for (size_t i = 0; end != text && number >= 0 && i < DTF_COUNT(units); i++) {
+        if (strcmp(end, units[i].suffix) == 0 && isfinite(number * units[i].seconds)) {
+            *seconds = number * units[i].seconds;
+            return true;
+        }
+    }
+    return false;
+}
+
+static dtf_status parse_bool(const char *text, bool *value) {
+    *value = strcasecmp(text, "true") == 0 || strcmp(text, "1") == 0;
+    if (*value || strcasecmp(text, "false") == 0 || strcmp(text, "0") == 0)
+        return DTF_OK;
+    return dtf_invalid("found \"%s\", expected true or false", text);
+}
+
+// 1e6 counts as an integer.
+static bool read_int(const char *text, int64_t *value) {
+    char *end;
+    errno = 0;
+    *value = strtoll(text, &end, 10);
+    if (end == text || errno || !*end)
+        return end != text && !errno;
+    json_auto_t *number = json_loads(text, JSON_DECODE_ANY, NULL);
+    return number && dtf_json_to_int(number, value);
+}
+
+static dtf_status parse_int(const dtf_flag *flag, const char *text, int64_t *value) {
+    if (read_int(text, value) && *value >= flag->min && (flag->max == 0 || *value <= flag->max))
+        return DTF_OK;
+    if (flag->max == 0)
+        return dtf_invalid("found \"%s\", expected a whole number from %" PRId64, text, flag->min);
+    return dtf_invalid("found \"%s\", expected a whole number from %" PRId64 " to %" PRId64, text, flag->min,
+                       flag->max);
+}
+
+static dtf_status set_value(const dtf_flag *flag, const char *text, void *member) {
+    switch (flag->kind) {
+    case DTF_FLAG_BOOL:
+        return parse_bool(text, member);
+    case DTF_FLAG_INT:
+        return parse_int(flag, text, member);
+    case DTF_FLAG_SECONDS:
+        if (!dtf_parse_seconds(text, member))
+            return dtf_invalid("found \"%s\", expected a time like 30, 0.5s, 5m or 2h", text);
+        break;
+    case DTF_FLAG_STRING:
+        *(const char **)member = text;
+        break;
+    case DTF_FLAG_CHOICE: {
+        json_auto_t *word = dtf_json_text(text);
+        return dtf_parse_choice(word, flag->choices, member);
+    }
+    case DTF_FLAG_REPEATED:
+        DTF_PUSH((dtf_words *)member, text);
+        break;
+    case DTF_FLAG_GROUP:
+        break;
+    }
+    return DTF_OK;
+}
+
+// --- Arguments
+
+static bool same_name(const char *known, const char *typed) {
+    for (; known && (*known == *typed || (*known && *typed && strchr("-_", *known) && strchr("-_", *typed))); typed++)
+        if (!*known++)
+            return true;
+    return false;
+}
+
+static dtf_status unknown_flag(const dtf_command *command, const flag_list *flags, const char *typed) {
+    dtf_speller speller = {.wrong = typed + strspn(typed, "-")};
+    DTF_EACH (flag, flags)
+        if (!flag->hidden)
+            dtf_speller_offer(&speller, flag->name);
+    for (const dtf_flag *flag = built_in; flag->name; flag++)
+        dtf_speller_offer(&speller, flag->name);
+    if (speller.best)
+        return dtf_invalid("unknown flag %s; did you mean --%s?", typed, speller.best);
+    return dtf_invalid("unknown flag %s; see %s --help", typed, command->program);
+}
+
+// Reads the flag at argv[*at], and leaves `*at` on the last word that it used.
+static dtf_status read_flag(const dtf_command *command, const flag_list *flags, int argc, char *const *argv, int *at,
+                            void *options) {
+    const char *word = argv[*at], *equals = strchr(word, '=');
+    DTF_AUTO_FREE char *typed = dtf_format("%.*s", (int)strcspn(word, "="), word);
+    const dtf_flag *found = NULL;
+    DTF_EACH (flag, flags)
+        if (!found && typed[1] == '-' && (same_name(flag->name, typed + 2) || same_name(flag->alias, typed + 2)))
+            found = flag;
+    if (!found)
+        return unknown_flag(command, flags, typed);
+
+    const char *value;
+    if (equals)
+        value = equals + 1;
+    else if (found->kind == DTF_FLAG_BOOL)
+        value = "true";
+    else if (*at + 1 < argc && strncmp(argv[*at + 1], "--", 2) != 0)
+        value = argv[++*at];
+    else
+        return dtf_invalid("%s needs a value", typed);
+    return dtf_context(set_value(found, value, (char *)options + found->offset), "%s", typed);
+}
+
+// They are answered whatever else is wrong with the command line.
+static bool answer_built_in(const dtf_command *command, int argc, char *const *argv) {
+    for (int i = 1; i < argc && strcmp(argv[i], "--") != 0; i++) {
+        if (strcmp(argv[i], "--help") == 0 || strcmp(argv[i], "-h") == 0) {
+            DTF_AUTO_FREE char *help = dtf_flags_help(command);
+            (void)fputs(help, stdout);
+            return true;
+        }
+        if (strcmp(argv[i], "--version") == 0) {
+            (void)printf("%s %s (wire version %d)\n", command->program, DTF_VERSION, DTF_WIRE_VERSION);
+            return true;
+        }
+    }
+    return false;
+}
+
+static dtf_status read_arguments(const dtf_command *command, int argc, char *const *argv, void *options,
+                                 dtf_words *positionals) {
+    DTF_AUTO_FREE flag_list flags = {0};
+    flatten(command->flags, 0, &flags);
+    bool flags_ended = false;
+    for (int i = 1; i < argc; i++) {
+        if (!flags_ended && strcmp(argv[i], "--") == 0)
+            flags_ended = true;
+        else if (!flags_ended && argv[i][0] == '-' && argv[i][1])
+            DTF_TRY(read_flag(command, &flags, argc, argv, &i, options));
+        else if ((int)positionals->count < command->max_positionals)
+            DTF_PUSH(positionals, argv[i]);
+        else
+            return dtf_invalid("unexpected argument \"%s\"; usage: %s %s", argv[i], command->program, command->usage);
+    }
+    return DTF_OK;
+}
+
+dtf_status dtf_flags_parse(const dtf_command *command, int argc, char *const *argv, void *options,
+                           dtf_arguments *arguments) {
+    *arguments = (dtf_arguments){.answered = answer_built_in(command, argc, argv)};
+    if (arguments->answered)
+        return fflush(stdout) == 0 ? DTF_OK : dtf_fail_errno(DTF_FAILED, "cannot write to standard output");
+    dtf_status status = read_arguments(command, argc, argv, options, &arguments->positionals);
+    if (status) {
+        free(arguments->positionals.items);
+        arguments->positionals = (dtf_words){0};
+    }
+    return status;
+}

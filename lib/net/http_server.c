@@ -1,0 +1,338 @@
+#include "net/http_server.h"
+
+#include <microhttpd.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/json.h"
+#include "base/thread.h"
+#include "base/version.h"
+#include "net/server.h"
+#include "net/tls.h"
+
+#define TEXT_OF(token) #token
+#define NUMBER_TEXT(macro) TEXT_OF(macro)
+
+enum { MAX_CONNECTIONS = 4096, IDLE_SECONDS = 600 };
+
+static const double parting_seconds = 0.5; // for the replies under way when the server stops
+
+struct dtf_http_server {
+    const dtf_credentials *credentials;
+    const dtf_route_tables *tables;
+    struct MHD_Daemon *daemon;
+    pthread_mutex_t lock;
+    pthread_cond_t exchange_ended;
+    int open_exchanges;
+};
+
+// A request that has been let in, until its reply has left.
+typedef struct {
+    char *body;
+    size_t length, capacity;
+    bool too_big;
+} exchange;
+
+// --- Replies
+
+// Takes `text`.
+static enum MHD_Result send_text(struct MHD_Connection *connection, unsigned code, const char *type, char *text,
+                                 const char *allowed_methods) {
+    struct MHD_Response *response =
+        text ? MHD_create_response_from_buffer(strlen(text), text, MHD_RESPMEM_MUST_FREE) : NULL;
+    if (!response) {
+        free(text);
+        return MHD_NO;
+    }
+    MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, type);
+    MHD_add_response_header(response, DTF_VERSION_HEADER, NUMBER_TEXT(DTF_WIRE_VERSION));
+    if (code == MHD_HTTP_UNAUTHORIZED)
+        MHD_add_response_header(response, MHD_HTTP_HEADER_WWW_AUTHENTICATE, "Bearer");
+    if (allowed_methods)
+        MHD_add_response_header(response, MHD_HTTP_HEADER_ALLOW, allowed_methods);
+    enum MHD_Result result = MHD_queue_response(connection, code, response);
+    MHD_destroy_response(response);
+    return result;
+}
+
+// Takes `status`.
+static char *error_body(dtf_status status) {
+    json_auto_t *body = json_pack("{s:o}", "error", dtf_status_to_json(status));
+    dtf_status_free(status);
+    return json_dumps(body, JSON_COMPACT);
+}
+
+static enum MHD_Result send_error(struct MHD_Connection *connection, unsigned code, dtf_status status) {
+    return send_text(connection, code, "application/json", error_body(status), NULL);
+}
+
+static enum MHD_Result send_status(struct MHD_Connection *connection, dtf_status status) {
+    static const unsigned codes[] = {
+        [DTF_FAILED] = MHD_HTTP_INTERNAL_SERVER_ERROR,
+        [DTF_INVALID] = MHD_HTTP_BAD_REQUEST,
+        [DTF_NOT_FOUND] = MHD_HTTP_NOT_FOUND,
+        [DTF_DENIED] = MHD_HTTP_FORBIDDEN,
+        [DTF_UNAVAILABLE] = MHD_HTTP_SERVICE_UNAVAILABLE,
+        [DTF_CANCELLED] = MHD_HTTP_CONFLICT,
+    };
+    return send_error(connection, codes[status->code], status);
+}
+
+static enum MHD_Result send_too_big(struct MHD_Connection *connection) {
+    return send_error(connection, MHD_HTTP_CONTENT_TOO_LARGE,
+                      dtf_invalid("a request's body may have at most %s", dtf_bytes_text(DTF_MAX_BODY_BYTES).chars));
+}
+
+void dtf_http_refuse_plain(int fd) {
+    DTF_AUTO_FREE char *body = error_body(
+        dtf_fail(DTF_DENIED, "this task runs with --tls, and the request came without: give it to every program"));
+    DTF_AUTO_FREE char *reply =
+        dtf_format("HTTP/1.1 403 Forbidden\r\nConnection: close\r\nContent-Type: application/json\r\n"
+                   "%s: %d\r\nContent-Length: %zu\r\n\r\n%s",
+                   DTF_VERSION_HEADER, DTF_WIRE_VERSION, strlen(body), body);
+    (void)recv(fd, NULL, DTF_MAX_BODY_BYTES, MSG_TRUNC); // closing over unread bytes would reset the connection
+    (void)send(fd, reply, strlen(reply), MSG_NOSIGNAL);
+    close(fd);
+}
+
+// --- Routing
+
+// Paths are split before they are unescaped, so that a wildcard can hold a slash.
+static size_t keep_escapes(void *unused, struct MHD_Connection *connection, char *text) {
+    (void)unused, (void)connection;
+    return strlen(text);
+}
+
+static char *unescape(dtf_arena *arena, const char *text, size_t length) {
+    char *copy = dtf_arena_format(arena, "%.*s", (int)length, text);
+    MHD_http_unescape(copy);
+    return copy;
+}
+
+static bool match(const char *pattern, const char *path, dtf_arena *arena, const char **wildcards) {
+    for (int count = 0; *pattern; pattern++) {
+        if (*pattern == '*') {
+            size_t length = strcspn(path, "/");
+            if (length == 0 || count == DTF_MAX_WILDCARDS)
+                return false;
+            wildcards[count++] = unescape(arena, path, length);
+            path += length;
+        } else if (*pattern != *path++) {
+            return false;
+        }
+    }
+    return !*path;
+}
+
+static enum MHD_Result add_query_value(void *query, enum MHD_ValueKind kind, const char *key, const char *value) {
+    (void)kind;
+    DTF_CLEANUP(dtf_arena_free) dtf_arena arena = {0};
+    json_object_set_new(query, unescape(&arena, key, strlen(key)),
+                        dtf_json_text(value ? unescape(&arena, value, strlen(value)) : ""));
+    return MHD_YES;
+}
+
+static enum MHD_Result call_route(struct MHD_Connection *connection, const dtf_route *route, void *context,
+                                  dtf_request request, const exchange *received) {
+    json_error_t error;
+    json_auto_t *body = received->length ? json_loadb(received->body, received->length, 0, &error) : json_object();
+    if (!body)
+        return send_status(connection, dtf_invalid("the request's body is not JSON: line %d, column %d: %s", error.line,
+                                                   error.column, error.text));
+    json_auto_t *query = json_object();
+    MHD_get_connection_values(connection, MHD_GET_ARGUMENT_KIND, add_query_value, query);
+    dtf_address peer =
+        dtf_peer_address(MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd);
+    request.body = body;
+    request.query = query;
+    request.peer_host = peer.host;
+
+    json_auto_t *reply = NULL;
+    dtf_status status = route->handler(context, &request, &reply);
+    if (status)
+        return send_status(connection, status);
+    if (route->text_type)
+        return send_text(connection, MHD_HTTP_OK, route->text_type,
+                         dtf_strdup(json_is_string(reply) ? json_string_value(reply) : ""), NULL);
+    return send_text(connection, MHD_HTTP_OK, "application/json",
+                     reply ? json_dumps(reply, JSON_COMPACT | JSON_ENCODE_ANY) : dtf_strdup("{}"), NULL);
+}
+
+static enum MHD_Result dispatch(const dtf_http_server *server, struct MHD_Connection *connection, const char *method,
+                                const char *path, const exchange *received) {
+    DTF_CLEANUP(dtf_arena_free) dtf_arena arena = {0};
+    DTF_AUTO_FREE dtf_text allowed = {0};
+    DTF_EACH (table, server->tables) {
+        for (const dtf_route *route = table->routes; route->method; route++) {
+            dtf_request request = {0};
+            if (!match(route->pattern, path, &arena, request.wildcards))
+                continue;
+            if (strcmp(route->method, method) == 0)
+                return call_route(connection, route, table->context, request, received);
+            dtf_text_printf(&allowed, "%s%s", allowed.length ? ", " : "", route->method);
+        }
+    }
+    if (allowed.length == 0)
+        return send_status(connection, dtf_fail(DTF_NOT_FOUND, "there is no route %.200s", path));
+    return send_text(connection, MHD_HTTP_METHOD_NOT_ALLOWED, "application/json",
+                     error_body(dtf_invalid("%.200s takes %s, not %.20s", path, allowed.chars, method)), allowed.chars);
+}
+
+// --- Requests
+
+static const char *header(struct MHD_Connection *connection, const char *name) {
+    const char *value = MHD_lookup_connection_value(connection, MHD_HEADER_KIND, name);
+    return value ? value : "";
+}
+
+static dtf_status authenticate(const dtf_http_server *server, struct MHD_Connection *connection) {
+    if (server->credentials->tls)
+        DTF_TRY(dtf_tls_verify_peer(
+            MHD_get_connection_info(connection, MHD_CONNECTION_INFO_GNUTLS_SESSION)->tls_session, NULL));
+    static const char scheme[] = "Bearer ";
+    const char *offered = MHD_lookup_connection_value(connection, MHD_HEADER_KIND, MHD_HTTP_HEADER_AUTHORIZATION);
+    if (!offered || strncasecmp(offered, scheme, strlen(scheme)) != 0)
+        return dtf_fail(DTF_DENIED, "the cluster's token is needed, as the header \"Authorization: Bearer TOKEN\"");
+    offered += strlen(scheme);
+    if (!dtf_token_matches(server->credentials, offered + strspn(offered, " "))) {
+        int fd = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+        dtf_address own;
+        DTF_TRY(dtf_bound_address(fd, &own));
+        return dtf_token_refused(dtf_address_text(&own).chars);
+    }
+    return DTF_OK;
+}
+
+static void count_exchange(dtf_http_server *server, int change) {
+    pthread_mutex_lock(&server->lock);
+    server->open_exchanges += change;
+    pthread_cond_signal(&server->exchange_ended);
+    pthread_mutex_unlock(&server->lock);
+}
+
+// A reply from here, before the body, also ends the connection: only the token's holders keep one.
+static enum MHD_Result on_headers(dtf_http_server *server, struct MHD_Connection *connection, const char *method,
+                                  const char *path, void **state) {
+    if (strcmp(path, "/healthz") == 0 && (strcmp(method, "GET") == 0 || strcmp(method, "HEAD") == 0))
+        return send_text(connection, MHD_HTTP_OK, "text/plain", dtf_strdup("ok\n"), NULL);
+    dtf_status refusal = authenticate(server, connection);
+    if (refusal)
+        return send_error(connection, MHD_HTTP_UNAUTHORIZED, refusal);
+    const char *version = header(connection, DTF_VERSION_HEADER);
+    if (*version && strcmp(version, NUMBER_TEXT(DTF_WIRE_VERSION)) != 0)
+        return send_status(connection, dtf_invalid("the request is in wire version %.20s, and this task speaks version "
+                                                   "%d: use one release of dtf everywhere",
+                                                   version, DTF_WIRE_VERSION));
+    if (strtoull(header(connection, MHD_HTTP_HEADER_CONTENT_LENGTH), NULL, 10) > DTF_MAX_BODY_BYTES)
+        return send_too_big(connection);
+    MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT, (unsigned)IDLE_SECONDS);
+    *state = DTF_NEW(exchange);
+    count_exchange(server, 1);
+    return MHD_YES;
+}
+
+// No reply can be sent in mid-body, so the excess is thrown away until the end.
+static void add_to_body(exchange *received, const char *bytes, size_t length) {
+    received->too_big |= length > DTF_MAX_BODY_BYTES - received->length;
+    if (received->too_big)
+        return;
+    if (received->length + length > received->capacity) {
+        received->capacity = DTF_MIN(2 * (received->length + length), DTF_MAX_BODY_BYTES);
+        received->body = dtf_realloc(received->body, received->capacity, 1);
+    }
+    memcpy(received->body + received->length, bytes, length);
+    received->length += length;
+}
+
+static enum MHD_Result on_request(void *server, struct MHD_Connection *connection, const char *path, const char *method,
+                                  const char *http_version, const char *upload, size_t *upload_bytes, void **state) {
+    (void)http_version;
+    exchange *received = *state;
+    if (!received)
+        return on_headers(server, connection, method, path, state);
+    if (*upload_bytes == 0)
+        return received->too_big ? send_too_big(connection) : dispatch(server, connection, method, path, received);
+    add_to_body(received, upload, *upload_bytes);
+    *upload_bytes = 0;
+    return MHD_YES;
+}
+
+static void on_completed(void *server, struct MHD_Connection *connection, void **state,
+                         enum MHD_RequestTerminationCode reason) {
+    (void)connection, (void)reason;
+    exchange *received = *state;
+    if (!received)
+        return;
+    free(received->body);
+    free(received);
+    *state = NULL;
+    count_exchange(server, -1);
+}
+
+// --- Life
+
+static struct MHD_Daemon *start_daemon(dtf_http_server *server) {
+    const dtf_tls *tls = server->credentials->tls;
+    struct MHD_OptionItem tls_options[] = {
+        {tls ? MHD_OPTION_HTTPS_MEM_KEY : MHD_OPTION_END, 0, tls ? tls->key.chars : NULL},
+        {MHD_OPTION_HTTPS_MEM_CERT, 0, tls ? tls->certificate.chars : NULL},
+        {MHD_OPTION_HTTPS_MEM_TRUST, 0, tls ? tls->authority.chars : NULL},
+        {MHD_OPTION_HTTPS_PRIORITIES, 0, DTF_TLS_PRIORITIES},
+        {MHD_OPTION_END, 0, NULL},
+    };
+    unsigned flags = MHD_USE_INTERNAL_POLLING_THREAD | MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL |
+                     MHD_USE_NO_LISTEN_SOCKET | MHD_USE_ITC | (tls ? MHD_USE_TLS : 0);
+    // clang-format off
+    return MHD_start_daemon(flags, 0, NULL, NULL, on_request, server,
+                            MHD_OPTION_NOTIFY_COMPLETED, on_completed, server,
+                            MHD_OPTION_UNESCAPE_CALLBACK, keep_escapes, NULL,
+                            MHD_OPTION_CONNECTION_LIMIT, (unsigned)MAX_CONNECTIONS,
+                            MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)DTF_STRANGER_SECONDS,
+                            MHD_OPTION_ARRAY, tls_options,
+                            MHD_OPTION_END);
+    // clang-format on
+}
+
+dtf_status dtf_http_server_start(const dtf_credentials *credentials, const dtf_route_tables *tables,
+                                 dtf_http_server **out) {
+    json_object_seed(0); // before threads race to do it
+    dtf_http_server *server = DTF_NEW(dtf_http_server);
+    server->credentials = credentials;
+    server->tables = tables;
+    pthread_mutex_init(&server->lock, NULL);
+    dtf_cond_init(&server->exchange_ended);
+    sigset_t mask = dtf_block_signals();
+    server->daemon = start_daemon(server);
+    dtf_restore_signals(&mask);
+    *out = server->daemon ? server : NULL;
+    if (*out)
+        return DTF_OK;
+    dtf_status status = dtf_fail_errno(DTF_FAILED, "cannot start the HTTP server");
+    dtf_http_server_free(server);
+    return status;
+}
+
+void dtf_http_server_adopt(dtf_http_server *server, int fd) {
+    struct sockaddr_storage peer;
+    socklen_t length = sizeof peer;
+    if (getpeername(fd, (struct sockaddr *)&peer, &length) == 0)
+        MHD_add_connection(server->daemon, fd, (struct sockaddr *)&peer, length); // which closes it on failure
+    else
+        close(fd);
+}
+
+void dtf_http_server_free(dtf_http_server *server) {
+    if (!server)
+        return;
+    double deadline = dtf_now() + parting_seconds;
+    pthread_mutex_lock(&server->lock);
+    while (server->open_exchanges > 0 && dtf_cond_wait_until(&server->exchange_ended, &server->lock, deadline))
+        continue;
+    pthread_mutex_unlock(&server->lock);
+    if (server->daemon)
+        MHD_stop_daemon(server->daemon);
+    pthread_cond_destroy(&server->exchange_ended);
+    pthread_mutex_destroy(&server->lock);
+    free(server);
+}

@@ -1,0 +1,20 @@
+// The files of --tls DIR. Each end shows tls.crt, and takes only a certificate that ca.crt has signed; the end that
+// connects also requires it to name the host that was asked for.
+#pragma once
+
+#include <gnutls/gnutls.h>
+
+#include "base/text.h"
+
+#define DTF_TLS_PRIORITIES "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2"
+
+typedef struct dtf_tls {
+    dtf_text authority, certificate, key; // PEM, for the HTTP libraries
+    gnutls_certificate_credentials_t loaded;
+} dtf_tls;
+
+DTF_MUST_USE dtf_status dtf_tls_load(const char *folder, dtf_tls **tls);
+void dtf_tls_free(dtf_tls *tls);
+
+// After a handshake. `host` is NULL on the side that was connected to. A failure is DTF_DENIED.
+DTF_MUST_USE dtf_status dtf_tls_verify_peer(gnutls_session_t session, const char *host);
