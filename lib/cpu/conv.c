@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "cpu/cpu.h"
+#include "cpu/copy.h"
 #include "cpu/simd.h"
 
 // A thread gets at least this many multiply-adds.
@@ -158,8 +158,7 @@ static dtf_status convolve(dtf_call *call, dtf_conv_kind kind, void *x, void *fi
     conv_job job = {.whole = {kind, dtf_window_of(call->params, x_shape, &call->inputs[1].spec.shape), x, filter, y}};
     const dtf_window *w = &job.whole.window;
     if (dtf_shape_count(x_shape) == 0 || filter_size(w) == 0) {
-        if (dtf_spec_bytes(&call->outputs[0].spec))
-            memset(call->outputs[0].data, 0, (size_t)dtf_spec_bytes(&call->outputs[0].spec));
+        dtf_cpu_zero(call->team, &call->outputs[0]);
         return DTF_OK;
     }
     int64_t grain = dtf_ceil_div(dtf_ceil_div(THREAD_WORK, filter_size(w)), w->out[0] * w->out[1]);

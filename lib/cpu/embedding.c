@@ -109,18 +109,13 @@ static void scatter_add(dtf_team team, table to, const dtf_tensor *ids, void *ro
         dtf_parallel_for(team, to.count, 1, add_part, &(transfer){to, *ids, rows});
 }
 
-static void clear(const dtf_tensor *tensor) {
-    if (dtf_spec_bytes(&tensor->spec))
-        memset(tensor->data, 0, (size_t)dtf_spec_bytes(&tensor->spec));
-}
-
 // The outputs, end to end, are the table.
 static dtf_status scatter_to_outputs(dtf_call *call, const dtf_tensor *ids, const dtf_tensor *rows) {
     table sums;
     DTF_TRY(join_tables(call, call->outputs, call->output_count, &sums));
     DTF_TRY(dtf_check_ids(ids, sums.count));
     for (int i = 0; i < call->output_count; i++)
-        clear(&call->outputs[i]);
+        dtf_cpu_zero(call->team, &call->outputs[i]);
     scatter_add(call->team, sums, ids, rows->data);
     return DTF_OK;
 }
@@ -243,7 +238,7 @@ static dtf_status merge_rows(dtf_call *call) {
     call->outputs[0].spec.shape.dims[0] = call->outputs[1].spec.shape.dims[0] = distinct.count;
     if (distinct.count)
         memcpy(call->outputs[0].data, distinct.ids, (size_t)distinct.count * sizeof(int64_t));
-    clear(&call->outputs[1]);
+    dtf_cpu_zero(call->team, &call->outputs[1]);
     numbers = distinct.spare;
     for (int i = 0; i < call->input_count; numbers += call->inputs[i].spec.shape.dims[0], i += 2) {
         dtf_tensor positions = {.spec = {.dtype = DTF_INT32, .shape = call->inputs[i].spec.shape}, .data = numbers};

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "cpu/cpu.h"
+#include "cpu/copy.h"
 #include "cpu/simd.h"
 
 // What a draw costs, in cheap elements.
@@ -43,11 +43,6 @@ static void drop_elements(void *context, int part, int64_t begin, int64_t end) {
     const draws *work = context;
     const float *x = work->call->inputs[0].data;
     float *y = work->call->outputs[0].data;
-    if (!work->params->_training) {
-        if (x != y)
-            memcpy(y + begin, x + begin, (size_t)(end - begin) * sizeof *x);
-        return;
-    }
     for (int64_t n; begin < end; begin += n) {
         n = DTF_MIN(end - begin, work->layout.run - begin % work->layout.run);
         drop(x + begin, y + begin, n, work->key, dtf_random_index(work->layout, begin), (float)work->params->rate);
@@ -106,7 +101,11 @@ static void flip_images(void *context, int part, int64_t begin, int64_t end) {
 }
 
 static dtf_status dropout(dtf_call *call) {
-    return for_items(call, call->inputs[0].spec.shape.rank, drop_elements);
+    const dtf_tensor *x = call->inputs;
+    if (((const dtf_random_params *)call->params)->_training)
+        return for_items(call, x->spec.shape.rank, drop_elements);
+    dtf_cpu_copy(call->team, call->outputs[0].data, x->data, dtf_spec_bytes(&x->spec));
+    return DTF_OK;
 }
 
 static dtf_status crop(dtf_call *call) {
