@@ -1,0 +1,55 @@
+// Cases of EmbeddingLookup and of the ops that shard it.
+#include "support/op_case.h"
+
+static void lookup(const op_reference_call *call) {
+    const op_array *table = &call->inputs[0], *ids = &call->inputs[1];
+    int64_t width = dtf_shape_span(&table->spec.shape, 1, table->spec.shape.rank);
+    for (int64_t i = 0; i < call->outputs[0].count; i++)
+        call->outputs[0].values[i] = table->values[(int64_t)ids->values[i / width] * width + i % width];
+}
+
+// clang-format off
+const op_case op_embedding_cases[] = {
+    {"EmbeddingLookup", NULL, {"[5, 3]", "int64 [?9] 0 to 4"}, .reference = lookup},
+    {"EmbeddingLookup", NULL, {"[5, 2, 19]", "int32 [?3, 2] 0 to 4"}, .reference = lookup},
+    {"EmbeddingLookup", NULL, {"[256]", "uint8 [?40] 0 to 255"}, .reference = lookup},
+    {"EmbeddingLookup", NULL, {"[5, 3]", "int64 [] = 4"}, .reference = lookup},
+    {"EmbeddingLookup", NULL, {"[700, 16]", "int64 [?120, 26] 0 to 699"}, .reference = lookup},
+    {"EmbeddingLookup", NULL, {"uint8 [5, 39] 0 to 255", "int64 [?9] 0 to 4"}, .reference = lookup},
+    {"EmbeddingLookup", NULL, {"int64 [5, 3]", "int64 [?9] 0 to 4"}, .reference = lookup},
+    {"EmbeddingLookup", NULL, {"[5, 3]", "int64 [?0, 2]"}, .reference = lookup},
+    {"EmbeddingLookup", NULL, {"[5, 0]", "int64 [?2] = 1"}, .reference = lookup},
+    {"EmbeddingLookup", NULL, {"[5, 3]", "int64 [2] = 1, 5"}, .error = "id 5 is out of range: the table has 5 rows"},
+    {"EmbeddingLookup", NULL, {"[5, 3]", "int32 [2] = 1, -1"}, .error = "id -1 is out of range"},
+    {"EmbeddingLookup", NULL, {"[5, 3]", "[2]"}, .error = "expected int32, int64 or uint8, found float32"},
+    {"EmbeddingLookup", NULL, {"[]", "int64 [2]"}, .error = "a table with rows"},
+
+    {"ShardIds", "{'row_counts': [3, 2, 2]}", {"int32 [?2, 3] = 6, 2, 6, 0, 5, 2"},
+     .outputs = {"int32 [2, 3] = 2, 0, 2, 1, 3, 0", "int64 [2] = 2, 0", "int64 [0]", "int64 [2] = 1, 0"}},
+    {"ShardIds", "{'row_counts': [4e12, 4e12]}", {"int64 [?2] = 7e12, 1"},
+     .outputs = {"int32 [2] = 1, 0", "int64 [1] = 1", "int64 [1] = 3e12"}},
+    {"ShardIds", "{'row_counts': [3]}", {"int64 [?0]"}, .outputs = {"int32 [0]", "int64 [0]"}},
+    {"ShardIds", "{'row_counts': [3, 2]}", {"int64 [1] = 5"}, .error = "id 5 is out of range: the table has 5 rows"},
+    {"ShardIds", "{'row_counts': []}", {"int64 [1] = 5"}, .error = "expected a list of sizes"},
+
+    {"StitchRows", NULL, {"int32 [?3] = 2, 0, 1", "[?2, 2] = 1, 2, 3, 4", "[?0, 2]", "[?1, 2] = 5, 6"},
+     .outputs = {"[3, 2] = 5, 6, 1, 2, 3, 4"}},
+    {"StitchRows", NULL, {"int32 [?1] = 3", "[?2, 2]", "[?1, 2]"}, .error = "id 3 is out of range"},
+    {"StitchRows", NULL, {"int32 [1] = 0", "[2, 2]", "[1, 3]"}, .error = "found float32 [1, 3] from \"x2\""},
+
+    {"UnstitchRows", NULL, {"int32 [?3] = 2, 0, 2", "[?3, 2] = 1, 2, 3, 4, 5, 6", "int64 [?2]", "int64 [?0]", "int64 [?1]"},
+     .outputs = {"[2, 2] = 3, 4, 0, 0", "[0, 2]", "[1, 2] = 6, 8"}},
+    {"UnstitchRows", NULL, {"int32 [?3] = 0", "[?3] = 1e8, -1e8, 1", "int64 [?1]"}, .outputs = {"[1] = 1"}},
+    {"UnstitchRows", NULL, {"int32 [1] = 2", "[1, 2]", "int64 [2]"}, .error = "id 2 is out of range"},
+
+    {"MergeRows", "{'rows': 9}", {"int64 [?2] = 8, 1", "[?2, 2] = 1, 2, 3, 4", "int64 [?0]", "[?0, 2]",
+                                  "int64 [?2] = 1, 0", "[?2, 2] = 10, 20, 30, 40"},
+     .outputs = {"int64 [3] = 8, 1, 0", "[3, 2] = 1, 2, 13, 24, 30, 40"}},
+    {"MergeRows", "{'rows': 1}", {"int64 [?1] = 0", "[?1] = 1e8", "int64 [?1] = 0", "[?1] = -1e8", "int64 [?1] = 0", "[?1] = 1"},
+     .outputs = {"int64 [1] = 0", "[1] = 1"}},
+    {"MergeRows", "{'rows': 9}", {"int64 [?0]", "[?0, 2]"}, .outputs = {"int64 [0]", "[0, 2]"}},
+    {"MergeRows", "{'rows': 9}", {"int64 [?1] = 9", "[?1, 2]"}, .error = "id 9 is out of range"},
+    {"MergeRows", "{'rows': 9}", {"int64 [?1] = 0", "[?2, 2]"}, .error = "expected float32 [1, 2], found float32 [2, 2]"},
+    {0},
+};
+// clang-format on
