@@ -1,0 +1,80 @@
+// A graph file through every stage that needs no data: overrides, checks, gradients and placement.
+// Lines after a line "--set" are overrides.
+#include <stdio.h>
+#include <string.h>
+
+#include "job/job.h"
+#include "passes/gradients.h"
+#include "passes/place.h"
+
+static void require(bool condition, const char *what) {
+    if (condition)
+        return;
+    (void)fprintf(stderr, "%s\n", what);
+    abort();
+}
+
+static bool accepted(dtf_status status) {
+    bool ok = !status;
+    require(ok || (status->code == DTF_INVALID && *status->message), "bad input must be DTF_INVALID, with a message");
+    dtf_status_free(status);
+    return ok;
+}
+
+static void differentiate(dtf_job *job) {
+    DTF_CLEANUP(dtf_gradients_free) dtf_gradients gradients;
+    if (!accepted(dtf_differentiate(job->graph, job->train.loss.output, job->variables.items, (int)job->variables.count,
+                                    DTF_GRADIENTS_SPARSE_OR_DENSE, &gradients)))
+        return;
+    for (int i = 0; i < gradients.count; i++) {
+        const dtf_node *variable = job->variables.items[i];
+        dtf_output dense = gradients.variables[i].dense;
+        require(!dense.node || dtf_shape_compatible(&dtf_output_spec(dense)->shape, &variable->outputs[0].shape),
+                "a gradient must have its variable's shape");
+        dtf_job_optimizer_for(job, variable);
+    }
+}
+
+static void place(const dtf_job *job, int ps_count, bool training) {
+    DTF_CLEANUP(dtf_topology_free) dtf_topology topology = {0};
+    for (int i = 0; i < ps_count; i++)
+        dtf_topology_add_task(&topology, "ps", i, NULL, 1, 0);
+    for (int i = 0; i < 2; i++)
+        dtf_topology_add_task(&topology, "worker", i, NULL, 2, i);
+    DTF_AUTO_FREE bool *needed = DTF_NEW_ARRAY(bool, job->graph->nodes.count);
+    needed[job->graph->nodes.count - 1] = true;
+    dtf_graph_mark_needed(job->graph, needed);
+    DTF_CLEANUP(dtf_placement_free) dtf_placement placement;
+    if (!accepted(dtf_place(job, &topology, &(dtf_place_request){needed, training, NULL}, &placement)))
+        return;
+    DTF_EACH (node, &job->graph->nodes) {
+        int device = dtf_placement_device(&placement, *node, placement.workers[0].first_device);
+        require((size_t)device < topology.devices.count && *dtf_placement_why(&placement, *node),
+                "every node must have a device and a reason");
+    }
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length) {
+    static const char divider[] = "\n--set\n";
+    DTF_AUTO_FREE char *text = memcpy(dtf_calloc(length + 1, 1), bytes, length);
+    char *overrides = strstr(text, divider);
+    if (overrides) {
+        *overrides = '\0';
+        overrides += strlen(divider);
+    }
+    json_auto_t *document = json_loads(text, JSON_DECODE_ANY, NULL);
+    if (!document)
+        return 0;
+    while (overrides)
+        accepted(dtf_job_override(document, strsep(&overrides, "\n")));
+    dtf_job *job;
+    if (!accepted(dtf_job_parse(document, &job)))
+        return 0;
+    accepted(dtf_job_check_training(job));
+    if (job->train.present)
+        differentiate(job);
+    place(job, 0, job->train.present);
+    place(job, 3, job->train.present);
+    dtf_job_free(job);
+    return 0;
+}
