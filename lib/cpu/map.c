@@ -61,7 +61,7 @@ static const void *flat_run(spread_buffer *buffer, const char *source, size_t si
                             int64_t rows, int64_t columns) {
     if ((strides[0] == 1 || columns == 1) && (rows == 1 || strides[1] == columns))
         return source;
-    if (buffer->source == source && buffer->count >= rows * columns)
+    if (buffer->count >= rows * columns && buffer->source == source)
         return buffer->bytes;
     buffer->source = source;
     buffer->count = rows * columns;
@@ -79,7 +79,7 @@ static void map_blocks(void *context, int part, int64_t begin, int64_t end) {
     const map_plan *plan = context;
     spread_buffer buffers[DTF_MAP_INPUTS];
     for (int i = 0; i < DTF_MAP_INPUTS; i++) {
-        buffers[i].source = NULL;
+        buffers[i].source = buffers[i].bytes;
         buffers[i].count = 0;
     }
     int64_t at[DTF_MAX_RANK] = {0}, rest = begin;
@@ -118,7 +118,7 @@ static void map_blocks(void *context, int part, int64_t begin, int64_t end) {
 static void merge_axes(map_plan *plan) {
     const dtf_shape *shape = &plan->output->spec.shape;
     int64_t spans[DTF_MAP_INPUTS] = {1, 1, 1};
-    unsigned previous = ~0U;
+    unsigned previous = 0;
     for (int axis = shape->rank; axis-- > 0;) {
         int64_t length = shape->dims[axis];
         if (length == 1)
@@ -126,7 +126,7 @@ static void merge_axes(map_plan *plan) {
         unsigned moving = 0;
         for (int i = 0; i < plan->input_count; i++)
             moving |= (unsigned)(dtf_aligned_dim(&plan->inputs[i].spec.shape, shape->rank, axis) != 1) << i;
-        if (moving != previous) {
+        if (plan->rank == 0 || moving != previous) {
             for (int i = 0; i < plan->input_count; i++)
                 plan->strides[i][plan->rank] = moving >> i & 1 ? spans[i] : 0;
             plan->dims[plan->rank++] = 1;

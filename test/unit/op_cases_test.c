@@ -7,6 +7,7 @@
 #include "cpu/cpu.h"
 #include "cpu/simd.h"
 #include "ops/ops.h"
+#include "ops/random.h"
 #include "support/op_case.h"
 
 #include <cmocka.h>
@@ -32,12 +33,12 @@ static void cases_pass(void **state) {
     assert_int_equal(failures, 0);
 }
 
-static bool has_case(const char *op) {
+static const op_case *first_case(const char *op, bool with_reference) {
     for (const op_case *const *table = op_case_tables; *table; table++)
         for (const op_case *test = *table; test->op; test++)
-            if (strcmp(test->op, op) == 0 && !test->error)
-                return true;
-    return false;
+            if (strcmp(test->op, op) == 0 && !test->error && (test->reference || !with_reference))
+                return test;
+    return NULL;
 }
 
 static void every_public_op_has_a_kernel_and_a_case(void **state) {
@@ -48,12 +49,63 @@ static void every_public_op_has_a_kernel_and_a_case(void **state) {
         if (op->flags & (DTF_OP_INTERNAL | DTF_OP_RUNTIME))
             continue;
         bool has_kernel = op->flags & DTF_OP_ALIAS || dtf_cpu_backend.find_kernel(op->name);
-        if (!has_kernel || !has_case(op->name)) {
+        if (!has_kernel || !first_case(op->name, false)) {
             print_error("%s has no %s\n", op->name, has_kernel ? "case" : "kernel");
             missing++;
         }
     }
     assert_int_equal(missing, 0);
+}
+
+static int64_t draw(int64_t limit) {
+    static int64_t draws;
+    return dtf_random_below(1, draws++, limit);
+}
+
+static dtf_shape random_shape(void) {
+    static const int64_t lengths[] = {1, 1, 2, 3, 4, 5, 8, 17, 33, 260, 520, 1030, 4100};
+    dtf_shape shape;
+    do {
+        shape = (dtf_shape){.rank = (int)draw(6)};
+        for (int axis = 0; axis < shape.rank; axis++)
+            shape.dims[axis] = lengths[draw(DTF_COUNT(lengths))];
+    } while (dtf_shape_count(&shape) > 20000);
+    return shape;
+}
+
+// `list` is the value of the attribute `key`, if there is one.
+static void check_random_case(const char *op, const char *key, const dtf_shape *list, const dtf_shape *x,
+                              const dtf_shape *y) {
+    DTF_AUTO_FREE char *attrs = key ? dtf_format("{'%s': %s}", key, dtf_shape_text(list).chars) : NULL;
+    dtf_phrase inputs[] = {dtf_shape_text(x), dtf_shape_text(y ? y : x)};
+    op_case test = {op,
+                    attrs,
+                    {inputs[0].chars, y ? inputs[1].chars : NULL},
+                    first_case(op, true)->reference,
+                    .constant_inputs = ~0U,
+                    .tolerance = 1e-4};
+    dtf_status status = op_case_check(&dtf_cpu_backend, &test);
+    if (status)
+        fail_msg("%s", status->message);
+}
+
+static void random_shapes_broadcast_reduce_and_transpose(void **state) {
+    (void)state;
+    for (int round = 0; round < 200; round++) {
+        dtf_shape shape = random_shape(), x = shape, y = shape, axes = {0}, order = {.rank = shape.rank};
+        for (int axis = 0; axis < shape.rank; axis++) {
+            int64_t repeats = draw(3), place = draw(axis + 1);
+            x.dims[axis] = repeats == 1 ? 1 : shape.dims[axis];
+            y.dims[axis] = repeats == 2 ? 1 : shape.dims[axis];
+            if (draw(2))
+                axes.dims[axes.rank++] = axis;
+            order.dims[axis] = order.dims[place];
+            order.dims[place] = axis;
+        }
+        check_random_case("Sub", NULL, NULL, &x, &y);
+        check_random_case("Sum", "axis", &axes, &shape, NULL);
+        check_random_case("Transpose", "perm", &order, &shape, NULL);
+    }
 }
 
 static void gives_nan(const op_reference_call *call) {
@@ -95,6 +147,7 @@ int main(void) {
         {"cases_pass_with_avx2", cases_pass, .initial_state = &levels[1]},
         {"cases_pass_at_baseline", cases_pass, .initial_state = &levels[2]},
         cmocka_unit_test(every_public_op_has_a_kernel_and_a_case),
+        cmocka_unit_test(random_shapes_broadcast_reduce_and_transpose),
         cmocka_unit_test(wrong_results_fail),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
