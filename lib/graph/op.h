@@ -37,13 +37,13 @@ typedef struct dtf_op {
     const char *summary; // one line
     int min_inputs, max_inputs;
     unsigned flags;
+    int hidden_outputs; // how many of the last outputs a graph file cannot name
 
     const dtf_field *fields; // attributes, read into a zeroed struct of `params_size` bytes
     size_t params_size;
     dtf_status (*prepare)(void *params, dtf_arena *arena); // optional: checks and completes that struct
 
     int (*count_outputs)(const void *params, int input_count); // optional: one output without it
-    int hidden_outputs;                                        // how many of the last a graph file cannot name
     dtf_status (*infer)(const dtf_inference *call);
     void (*gradient)(struct dtf_gradient *gradient); // optional: none flows through without it
     double (*flops)(const dtf_inference *call);      // optional: for ops that cost more than their bytes suggest

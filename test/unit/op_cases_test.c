@@ -16,7 +16,9 @@ static dtf_simd_level widest;
 
 static void cases_pass(void **state) {
     dtf_simd_level level = *(const dtf_simd_level *)*state;
-    if (level > widest)
+    // Races do not depend on the width, and TSan is slow.
+    const char *sanitizer = getenv("DTF_SANITIZER");
+    if (level > widest || (level < widest && sanitizer && strcmp(sanitizer, "thread") == 0))
         skip();
     dtf_simd = level;
     int failures = 0;
