@@ -20,7 +20,7 @@ LIBS := $(shell pkg-config --libs $(PACKAGES) 2>/dev/null) -lm -ldl -pthread
 $(BUILD)/obj/lib/cpu/%.o: FOLDER_CFLAGS := -O3 -fno-math-errno -fno-trapping-math -fopenmp-simd
 $(BUILD)/obj/lib/formats/%.o $(BUILD)/obj/lib/data/%.o $(BUILD)/obj/lib/checkpoint/%.o: FOLDER_CFLAGS := -O3
 $(BUILD)/obj/lib/formats/%.o $(BUILD)/obj/lib/data/%.o $(BUILD)/obj/lib/checkpoint/%.o: FOLDER_CFLAGS := -O3
-$(BUILD)/obj/test/%.o: FOLDER_CFLAGS := -Itest
+$(BUILD)/obj/test/%.o: FOLDER_CFLAGS := -Itest -Icmd
 $(BUILD)/obj/cmd/%.o: FOLDER_CFLAGS := -Icmd
 # Without fused multiply-adds these give the same bits at any vector width, and wherever a variable is cut.
 $(BUILD)/obj/lib/cpu/apply.o $(BUILD)/obj/lib/ops/initializer.o: ALL_CFLAGS += -O3 -ffp-contract=off
@@ -68,7 +68,7 @@ link = mkdir -p $(@D) && $(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBS) -o $@
 $(PROGRAMS): $(BUILD)/bin/%: $$(call objects,cmd/$$*/*.c cmd/common/*.c) $(BUILD)/libdtf.a
 	$(link)
 
-$(UNIT_TESTS): $(BUILD)/test/%: $(BUILD)/obj/test/unit/%.o $(call objects,test/support/*.c) $(BUILD)/libdtf.a
+$(UNIT_TESTS): $(BUILD)/test/%: $(BUILD)/obj/test/unit/%.o $(call objects,test/support/*.c cmd/common/*.c) $(BUILD)/libdtf.a
 	$(link) -lcmocka
 
 $(FUZZERS): $(BUILD)/fuzzers/%: $(BUILD)/obj/test/fuzz/%.o $(BUILD)/libdtf.a

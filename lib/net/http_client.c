@@ -58,20 +58,13 @@ static curl_socket_t open_socket(void *unused, curlsocktype purpose, struct curl
     return socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
 }
 
-static bool set_pem(CURL *handle, CURLoption option, const dtf_text *pem) {
-    struct curl_blob blob = {pem->chars, pem->length, CURL_BLOB_NOCOPY};
-    return curl_easy_setopt(handle, option, &blob) == CURLE_OK;
-}
-
-static dtf_status configure_tls(CURL *handle, const dtf_tls *tls) {
-    curl_easy_setopt(handle, CURLOPT_CAINFO, NULL); // ca.crt is the only authority
-    curl_easy_setopt(handle, CURLOPT_CAPATH, NULL);
+static void configure_tls(CURL *handle, const dtf_tls *tls) {
+    curl_easy_setopt(handle, CURLOPT_CAINFO, tls->authority.path);
+    curl_easy_setopt(handle, CURLOPT_CAPATH, NULL); // ca.crt is the only authority
+    curl_easy_setopt(handle, CURLOPT_SSLCERT, tls->certificate.path);
+    curl_easy_setopt(handle, CURLOPT_SSLKEY, tls->key.path);
     curl_easy_setopt(handle, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
     curl_easy_setopt(handle, CURLOPT_SSL_SESSIONID_CACHE, 0L);
-    if (set_pem(handle, CURLOPT_CAINFO_BLOB, &tls->authority) &&
-        set_pem(handle, CURLOPT_SSLCERT_BLOB, &tls->certificate) && set_pem(handle, CURLOPT_SSLKEY_BLOB, &tls->key))
-        return DTF_OK;
-    return dtf_fail(DTF_FAILED, "--tls needs a libcurl that is built with OpenSSL");
 }
 
 static dtf_status start_call(dtf_http_set *set, open_call *call, const dtf_http_request *request) {
@@ -113,7 +106,7 @@ static dtf_status start_call(dtf_http_set *set, open_call *call, const dtf_http_
     curl_easy_setopt(handle, CURLOPT_WRITEDATA, &call->reply);
     curl_easy_setopt(handle, CURLOPT_ERRORBUFFER, call->error);
     if (tls)
-        DTF_TRY(configure_tls(handle, tls));
+        configure_tls(handle, tls);
     CURLMcode result = curl_multi_add_handle(set->multi, handle);
     return result == CURLM_OK ? DTF_OK : dtf_fail(DTF_FAILED, "libcurl: %s", curl_multi_strerror(result));
 }

@@ -275,9 +275,9 @@ static void on_completed(void *server, struct MHD_Connection *connection, void *
 static struct MHD_Daemon *start_daemon(dtf_http_server *server) {
     const dtf_tls *tls = server->credentials->tls;
     struct MHD_OptionItem tls_options[] = {
-        {tls ? MHD_OPTION_HTTPS_MEM_KEY : MHD_OPTION_END, 0, tls ? tls->key.chars : NULL},
-        {MHD_OPTION_HTTPS_MEM_CERT, 0, tls ? tls->certificate.chars : NULL},
-        {MHD_OPTION_HTTPS_MEM_TRUST, 0, tls ? tls->authority.chars : NULL},
+        {tls ? MHD_OPTION_HTTPS_MEM_KEY : MHD_OPTION_END, 0, tls ? tls->key.text.chars : NULL},
+        {MHD_OPTION_HTTPS_MEM_CERT, 0, tls ? tls->certificate.text.chars : NULL},
+        {MHD_OPTION_HTTPS_MEM_TRUST, 0, tls ? tls->authority.text.chars : NULL},
         {MHD_OPTION_HTTPS_PRIORITIES, 0, DTF_TLS_PRIORITIES},
         {MHD_OPTION_END, 0, NULL},
     };

@@ -7,16 +7,24 @@
 
 enum { MAX_PEM_BYTES = 4 * 1000 * 1000 };
 
-static dtf_status read_pem(const char *folder, const char *name, dtf_text *pem) {
+static dtf_status read_pem(const char *folder, const char *name, dtf_pem *pem) {
     DTF_AUTO_FREE char *path = dtf_path_join(folder, name);
-    DTF_TRY(dtf_read_file(path, MAX_PEM_BYTES, pem));
-    if (!strstr(dtf_text_get(pem), "-----BEGIN "))
+    DTF_TRY(dtf_read_file(path, MAX_PEM_BYTES, &pem->text));
+    if (!strstr(dtf_text_get(&pem->text), "-----BEGIN "))
         return dtf_invalid("%s is not in PEM format", path);
+    // Only the folder is resolved: Kubernetes renews a secret by changing where its files' links lead.
+    DTF_AUTO_FREE char *absolute = realpath(*folder ? folder : ".", NULL);
+    pem->path = dtf_path_join(absolute ? absolute : folder, name);
     return DTF_OK;
 }
 
-static gnutls_datum_t datum_of(const dtf_text *pem) {
-    return (gnutls_datum_t){(unsigned char *)pem->chars, (unsigned)pem->length};
+static void free_pem(dtf_pem *pem) {
+    free(pem->path);
+    free(pem->text.chars);
+}
+
+static gnutls_datum_t datum_of(const dtf_pem *pem) {
+    return (gnutls_datum_t){(unsigned char *)pem->text.chars, (unsigned)pem->text.length};
 }
 
 static dtf_status load(const char *folder, dtf_tls *tls) {
@@ -52,9 +60,9 @@ void dtf_tls_free(dtf_tls *tls) {
         return;
     if (tls->loaded)
         gnutls_certificate_free_credentials(tls->loaded);
-    free(tls->authority.chars);
-    free(tls->certificate.chars);
-    free(tls->key.chars);
+    free_pem(&tls->authority);
+    free_pem(&tls->certificate);
+    free_pem(&tls->key);
     free(tls);
 }
 

@@ -8,8 +8,14 @@
 
 #define DTF_TLS_PRIORITIES "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2"
 
+// libmicrohttpd wants the text, and libcurl the path.
+typedef struct {
+    char *path; // absolute
+    dtf_text text;
+} dtf_pem;
+
 typedef struct dtf_tls {
-    dtf_text authority, certificate, key; // PEM, for the HTTP libraries
+    dtf_pem authority, certificate, key;
     gnutls_certificate_credentials_t loaded;
 } dtf_tls;
 
