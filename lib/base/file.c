@@ -46,12 +46,12 @@ dtf_status dtf_read_file(const char *path, int64_t limit, dtf_text *contents) {
 }
 
 dtf_status dtf_write_file(const char *path, const void *bytes, size_t length) {
-    dtf_output *output;
-    DTF_TRY(dtf_output_open(path, &output));
-    dtf_status status = dtf_output_write(output, bytes, length);
+    dtf_new_file *output;
+    DTF_TRY(dtf_new_file_open(path, &output));
+    dtf_status status = dtf_new_file_write(output, bytes, length);
     if (!status)
-        return dtf_output_finish(output);
-    dtf_output_abandon(output);
+        return dtf_new_file_finish(output);
+    dtf_new_file_abandon(output);
     return status;
 }
 
@@ -137,7 +137,7 @@ dtf_phrase dtf_random_name(void) {
     return name;
 }
 
-struct dtf_output {
+struct dtf_new_file {
     int fd;
     char *path;                        // as the user gave it
     char *target, *folder, *temporary; // NULL when writing directly
@@ -145,7 +145,7 @@ struct dtf_output {
     char buffer[BUFFER_BYTES];
 };
 
-static void open_temporary(dtf_output *output, const struct stat *old) {
+static void open_temporary(dtf_new_file *output, const struct stat *old) {
     char *resolved = old ? realpath(output->path, NULL) : NULL;
     output->target = resolved ? resolved : dtf_strdup(output->path);
     DTF_AUTO_FREE char *copy = dtf_strdup(output->target);
@@ -154,8 +154,8 @@ static void open_temporary(dtf_output *output, const struct stat *old) {
     output->fd = open(output->temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, old ? old->st_mode & 0777 : 0666);
 }
 
-dtf_status dtf_output_open(const char *path, dtf_output **out) {
-    dtf_output *output = DTF_NEW(dtf_output);
+dtf_status dtf_new_file_open(const char *path, dtf_new_file **out) {
+    dtf_new_file *output = DTF_NEW(dtf_new_file);
     output->path = dtf_strdup(path);
     struct stat old;
     bool exists = stat(path, &old) == 0;
@@ -165,20 +165,20 @@ dtf_status dtf_output_open(const char *path, dtf_output **out) {
         open_temporary(output, exists ? &old : NULL);
     if (output->fd < 0) {
         dtf_status status = dtf_fail_errno(DTF_FAILED, "cannot write %s", path);
-        dtf_output_abandon(output);
+        dtf_new_file_abandon(output);
         return status;
     }
     *out = output;
     return DTF_OK;
 }
 
-static dtf_status flush(dtf_output *output) {
+static dtf_status flush(dtf_new_file *output) {
     size_t length = output->buffered;
     output->buffered = 0;
     return dtf_write_all(output->fd, output->path, output->buffer, length);
 }
 
-dtf_status dtf_output_write(dtf_output *output, const void *bytes, size_t length) {
+dtf_status dtf_new_file_write(dtf_new_file *output, const void *bytes, size_t length) {
     if (length > BUFFER_BYTES - output->buffered)
         DTF_TRY(flush(output));
     if (length >= BUFFER_BYTES)
@@ -189,7 +189,7 @@ dtf_status dtf_output_write(dtf_output *output, const void *bytes, size_t length
     return DTF_OK;
 }
 
-static dtf_status publish(dtf_output *output) {
+static dtf_status publish(dtf_new_file *output) {
     DTF_TRY(flush(output));
     if (!output->temporary)
         return DTF_OK;
@@ -200,13 +200,13 @@ static dtf_status publish(dtf_output *output) {
     return dtf_sync_folder(output->folder);
 }
 
-dtf_status dtf_output_finish(dtf_output *output) {
+dtf_status dtf_new_file_finish(dtf_new_file *output) {
     dtf_status status = publish(output);
-    dtf_output_abandon(output);
+    dtf_new_file_abandon(output);
     return status;
 }
 
-void dtf_output_abandon(dtf_output *output) {
+void dtf_new_file_abandon(dtf_new_file *output) {
     if (!output)
         return;
     if (output->temporary && output->fd >= 0)

@@ -41,11 +41,11 @@ void dtf_close_at(const int *fd);
 
 // A buffered file that appears under its name whole or not at all: it is written under a temporary name, synced and
 // renamed. A link is followed, and a target that is no regular file (/dev/null, a pipe) is written directly.
-typedef struct dtf_output dtf_output;
+typedef struct dtf_new_file dtf_new_file;
 
-DTF_MUST_USE dtf_status dtf_output_open(const char *path, dtf_output **out);
-DTF_MUST_USE dtf_status dtf_output_write(dtf_output *output, const void *bytes, size_t length);
+DTF_MUST_USE dtf_status dtf_new_file_open(const char *path, dtf_new_file **out);
+DTF_MUST_USE dtf_status dtf_new_file_write(dtf_new_file *output, const void *bytes, size_t length);
 
 // Both free the output. If finishing fails, and after abandoning (NULL is allowed), the old file is as it was.
-DTF_MUST_USE dtf_status dtf_output_finish(dtf_output *output);
-void dtf_output_abandon(dtf_output *output);
+DTF_MUST_USE dtf_status dtf_new_file_finish(dtf_new_file *output);
+void dtf_new_file_abandon(dtf_new_file *output);

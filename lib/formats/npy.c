@@ -180,7 +180,7 @@ dtf_status dtf_npy_read(const char *path, dtf_dtype dtype, dtf_tensor *out) {
 }
 
 struct dtf_npy_writer {
-    dtf_output *output;
+    dtf_new_file *output;
     char *path;
     int64_t row_bytes, rows, rows_written;
 };
@@ -207,9 +207,9 @@ dtf_status dtf_npy_create(const char *path, const dtf_spec *spec, dtf_npy_writer
     dtf_npy_writer *writer = DTF_NEW(dtf_npy_writer);
     *writer =
         (dtf_npy_writer){.path = dtf_strdup(path), .row_bytes = dtf_spec_row_bytes(spec), .rows = dtf_spec_rows(spec)};
-    dtf_status status = dtf_output_open(path, &writer->output);
+    dtf_status status = dtf_new_file_open(path, &writer->output);
     if (!status)
-        status = dtf_output_write(writer->output, header.chars, header.length);
+        status = dtf_new_file_write(writer->output, header.chars, header.length);
     if (status)
         dtf_npy_abandon(writer);
     else
@@ -219,13 +219,13 @@ dtf_status dtf_npy_create(const char *path, const dtf_spec *spec, dtf_npy_writer
 
 dtf_status dtf_npy_append(dtf_npy_writer *writer, const void *rows, int64_t row_count) {
     writer->rows_written += row_count;
-    return dtf_output_write(writer->output, rows, (size_t)(row_count * writer->row_bytes));
+    return dtf_new_file_write(writer->output, rows, (size_t)(row_count * writer->row_bytes));
 }
 
 dtf_status dtf_npy_finish(dtf_npy_writer *writer) {
     dtf_status status;
     if (writer->rows_written == writer->rows) {
-        status = dtf_output_finish(writer->output);
+        status = dtf_new_file_finish(writer->output);
         writer->output = NULL;
     } else {
         status = dtf_fail(DTF_FAILED, "%s was given %" PRId64 " rows, expected %" PRId64, writer->path,
@@ -238,7 +238,7 @@ dtf_status dtf_npy_finish(dtf_npy_writer *writer) {
 void dtf_npy_abandon(dtf_npy_writer *writer) {
     if (!writer)
         return;
-    dtf_output_abandon(writer->output);
+    dtf_new_file_abandon(writer->output);
     free(writer->path);
     free(writer);
 }

@@ -12,7 +12,7 @@ DTF_MUST_USE dtf_status dtf_npy_read(const char *path, dtf_dtype dtype, dtf_tens
 
 typedef struct dtf_npy_writer dtf_npy_writer;
 
-// `spec` is the whole array's, with its number of rows. The file appears as a dtf_output does.
+// `spec` is the whole array's, with its number of rows. The file appears as a dtf_new_file does.
 DTF_MUST_USE dtf_status dtf_npy_create(const char *path, const dtf_spec *spec, dtf_npy_writer **out);
 
 DTF_MUST_USE dtf_status dtf_npy_append(dtf_npy_writer *writer, const void *rows, int64_t row_count);

@@ -193,7 +193,7 @@ dtf_status dtf_safetensors_header(const dtf_safetensors_entry *entries, size_t c
 }
 
 struct dtf_safetensors_writer {
-    dtf_output *output;
+    dtf_new_file *output;
     char *path;
     int64_t bytes, bytes_written;
 };
@@ -206,9 +206,9 @@ dtf_status dtf_safetensors_create(const char *path, const dtf_safetensors_entry 
     writer->path = dtf_strdup(path);
     for (size_t i = 0; i < count; i++)
         writer->bytes += dtf_spec_bytes(&entries[i].spec);
-    dtf_status status = dtf_output_open(path, &writer->output);
+    dtf_status status = dtf_new_file_open(path, &writer->output);
     if (!status)
-        status = dtf_output_write(writer->output, header.chars, header.length);
+        status = dtf_new_file_write(writer->output, header.chars, header.length);
     if (status)
         dtf_safetensors_abandon(writer);
     else
@@ -218,13 +218,13 @@ dtf_status dtf_safetensors_create(const char *path, const dtf_safetensors_entry 
 
 dtf_status dtf_safetensors_append(dtf_safetensors_writer *writer, const void *bytes, size_t length) {
     writer->bytes_written += (int64_t)length;
-    return dtf_output_write(writer->output, bytes, length);
+    return dtf_new_file_write(writer->output, bytes, length);
 }
 
 dtf_status dtf_safetensors_finish(dtf_safetensors_writer *writer) {
     dtf_status status;
     if (writer->bytes_written == writer->bytes) {
-        status = dtf_output_finish(writer->output);
+        status = dtf_new_file_finish(writer->output);
         writer->output = NULL;
     } else {
         status = dtf_fail(DTF_FAILED, "%s was given %" PRId64 " bytes of tensors, expected %" PRId64, writer->path,
@@ -237,7 +237,7 @@ dtf_status dtf_safetensors_finish(dtf_safetensors_writer *writer) {
 void dtf_safetensors_abandon(dtf_safetensors_writer *writer) {
     if (!writer)
         return;
-    dtf_output_abandon(writer->output);
+    dtf_new_file_abandon(writer->output);
     free(writer->path);
     free(writer);
 }

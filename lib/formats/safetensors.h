@@ -38,7 +38,7 @@ DTF_MUST_USE dtf_status dtf_safetensors_header(const dtf_safetensors_entry *entr
 
 typedef struct dtf_safetensors_writer dtf_safetensors_writer;
 
-// `metadata` is an object of strings, or NULL. The file appears as a dtf_output does.
+// `metadata` is an object of strings, or NULL. The file appears as a dtf_new_file does.
 DTF_MUST_USE dtf_status dtf_safetensors_create(const char *path, const dtf_safetensors_entry *entries, size_t count,
                                                json_t *metadata, dtf_safetensors_writer **out);
 
