@@ -8,6 +8,9 @@
 #include "base/memory.h"
 #include "base/text.h"
 
+#undef dtf_fail
+#undef dtf_fail_errno
+
 static const char *const code_names[] = {
     [DTF_FAILED] = "failed", [DTF_INVALID] = "invalid",         [DTF_NOT_FOUND] = "not_found",
     [DTF_DENIED] = "denied", [DTF_UNAVAILABLE] = "unavailable", [DTF_CANCELLED] = "cancelled",

@@ -30,6 +30,17 @@ DTF_MUST_USE DTF_NEVER_NULL DTF_PRINTF(2) dtf_status dtf_fail(dtf_code code, con
 // Appends ": " and the text of errno.
 DTF_MUST_USE DTF_NEVER_NULL DTF_PRINTF(2) dtf_status dtf_fail_errno(dtf_code code, const char *format, ...);
 
+// The analyzer of clang 14 ignores returns_nonnull, and would follow paths on which a failure is a success.
+#ifdef __clang_analyzer__
+static inline dtf_status dtf_never_ok(dtf_status status) {
+    if (!status)
+        __builtin_unreachable();
+    return status;
+}
+#define dtf_fail(...) dtf_never_ok(dtf_fail(__VA_ARGS__))
+#define dtf_fail_errno(...) dtf_never_ok(dtf_fail_errno(__VA_ARGS__))
+#endif
+
 #define dtf_invalid(...) dtf_fail(DTF_INVALID, __VA_ARGS__)
 
 // Puts "CONTEXT: " before an error's message, and passes DTF_OK through.
