@@ -65,11 +65,11 @@ DTF_INLINE void update_block(const job *j, const dtf_update *u, const float *g, 
         UPDATE_EACH(dtf_adam, g[i], SLOT(0), SLOT(1));
     } else if (u->type == DTF_ADAGRAD) {
         UPDATE_EACH(dtf_adagrad, g[i], SLOT(0));
-    } else if (u->type == DTF_MOMENTUM && u->use_nesterov) {
+    } else if (u->use_nesterov) {
         UPDATE_EACH(dtf_nesterov, g[i], SLOT(0));
     } else if (u->type == DTF_MOMENTUM) {
         UPDATE_EACH(dtf_momentum, g[i], SLOT(0));
-    } else if (u->type == DTF_RMSPROP && u->centered) {
+    } else if (u->centered) {
         UPDATE_EACH(dtf_centered_rmsprop, g[i], SLOT(0), SLOT(1), SLOT(2));
     } else if (u->type == DTF_RMSPROP) {
         UPDATE_EACH(dtf_rmsprop, g[i], SLOT(0), SLOT(1), 0);

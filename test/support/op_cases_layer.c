@@ -92,7 +92,7 @@ static void auc(const op_reference_call *call) {
 
 #define BATCH_NORM(attrs, x, channels, ...) \
     { \
-        "BatchNorm", attrs, {x, channels, channels, channels, channels " 0.5 to 2"}, \
+        "BatchNorm", attrs, {x, channels, channels, channels, (channels " 0.5 to 2")}, \
             .reference = batch_norm, .constant_inputs = 3 << 3, .check_hidden = true, __VA_ARGS__ \
     }
 

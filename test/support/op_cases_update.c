@@ -105,7 +105,7 @@ static void changes_nothing(const op_reference_call *call) {
 #define SCHEDULE "{'schedule': 'exponential', 'initial': 0.5, 'decay_rate': 0.5, 'decay_steps': 4}"
 #define EXTRAS ", 'ema_decay': 0.9, 'scaled': true, 'clip_value': 1.5"
 #define W "[70, 19]"
-#define POSITIVE W " 5 to 9"
+#define POSITIVE "[70, 19] 5 to 9"
 #define IDS "int64 [?4] = 69, 0, 64, 5", "[?4, 19]"
 
 // clang-format off

@@ -171,18 +171,18 @@ static void updates_have_the_same_bits_however_they_are_cut(void **unused) {
     for (size_t i = 0; i < DTF_COUNT(rules); i++) {
         whole = other = start;
         apply(rules[i], &whole, alone, 0, COUNT);
-        assert_true(memcmp(whole.tensors[0], start.tensors[0], sizeof start.tensors[0]) != 0);
+        assert_true(whole.tensors[0][COUNT - 1] != start.tensors[0][COUNT - 1]);
         for (int64_t at = 0, length = 1; at < COUNT; at += length, length = 2 * length + 1)
             apply(rules[i], &other, alone, at, DTF_MIN(length, COUNT - at));
-        assert_true(memcmp(&whole, &other, sizeof whole) == 0);
+        assert_memory_equal(&whole, &other, sizeof whole);
         other = start;
         apply(rules[i], &other, team, 0, 0);
-        assert_true(memcmp(&whole, &other, sizeof whole) == 0);
+        assert_memory_equal(&whole, &other, sizeof whole);
         other = start;
         dtf_simd = DTF_SIMD_BASELINE;
         apply(rules[i], &other, team, 0, COUNT);
         dtf_simd = widest;
-        assert_true(memcmp(&whole, &other, sizeof whole) == 0);
+        assert_memory_equal(&whole, &other, sizeof whole);
     }
     dtf_pool_free(team.pool);
 }
