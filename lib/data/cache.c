@@ -202,7 +202,7 @@ bool dtf_cache_take_turn(const dtf_cache *cache, uint64_t group, dtf_cache_turn 
     if (fstat(fd, &locked) != 0 || stat(path, &named) != 0 || locked.st_ino != named.st_ino)
         return false;
     *turn = (dtf_cache_turn){fd, dtf_strdup(path)};
-    fd = -1;
+    fd = -1; // NOLINT(clang-analyzer-deadcode.DeadStores): its cleanup reads it
     return true;
 }
 

@@ -135,7 +135,7 @@ static enum MHD_Result add_query_value(void *query, enum MHD_ValueKind kind, con
 
 static enum MHD_Result call_route(struct MHD_Connection *connection, const dtf_route *route, void *context,
                                   dtf_request request, const exchange *received) {
-    json_error_t error;
+    json_error_t error = {0};
     json_auto_t *body = received->length ? json_loadb(received->body, received->length, 0, &error) : json_object();
     if (!body)
         return send_status(connection, dtf_invalid("the request's body is not JSON: line %d, column %d: %s", error.line,
