@@ -56,4 +56,5 @@ uint64_t dtf_link_sent_bytes(const dtf_link *link);
 uint64_t dtf_link_received_bytes(const dtf_link *link);
 
 // Drops the queue without callbacks, and closes without waiting for the peer. Not from inside this link's callbacks.
+// If frames are still arriving, TCP resets the connection, and the last ones that were sent may be lost.
 void dtf_link_free(dtf_link *link);
