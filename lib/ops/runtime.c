@@ -1,3 +1,156 @@
+#include "ops/runtime.h"
+
+#include <math.h>
+
 #include "graph/op.h"
 
-const dtf_op dtf_runtime_ops[] = {{0}};
+const char *const dtf_split_names[] = {"train", "eval", NULL};
+
+#define SPEC_FIELD .name = "spec", .offset = offsetof(dtf_spec_attr, json), .kind = DTF_FIELD_JSON
+#define RUNTIME (DTF_OP_INTERNAL | DTF_OP_RUNTIME)
+#define PARAMS(type, table) .params_size = sizeof(type), .fields = (table)
+
+static const dtf_field spec_fields[] = {{SPEC_FIELD, .required = true}, {0}};
+
+static const dtf_field read_fields[] = {
+    {SPEC_FIELD, .required = true},
+    {DTF_FIELD(dtf_read_variable_params, key, STRING), .required = true},
+    {DTF_FIELD(dtf_read_variable_params, container, STRING)},
+    {DTF_FIELD(dtf_read_variable_params, shared, BOOL)},
+    {0},
+};
+
+static const dtf_field window_fields[] = {
+    {SPEC_FIELD, .required = true},
+    {DTF_FIELD(dtf_window_of_params, offset, INT), .max = DTF_MAX_TENSOR_BYTES},
+    {0},
+};
+
+static const dtf_field batch_fields[] = {
+    {SPEC_FIELD, .required = true},
+    {DTF_FIELD(dtf_batch_params, split, CHOICE), .choices = dtf_split_names},
+    {DTF_FIELD(dtf_batch_params, column, INT), .max = INT32_MAX},
+    {DTF_FIELD(dtf_batch_params, first, INT), .max = DTF_MAX_TENSOR_BYTES},
+    {DTF_FIELD(dtf_batch_params, stride, INT), .max = DTF_MAX_TENSOR_BYTES},
+    {DTF_FIELD(dtf_batch_params, seed, INT)},
+    {DTF_FIELD(dtf_batch_params, shuffle, BOOL)},
+    {DTF_FIELD(dtf_batch_params, clip, BOOL)},
+    {0},
+};
+
+static const dtf_field edge_fields[] = {
+    {SPEC_FIELD},
+    {DTF_FIELD(dtf_edge_params, edge, INT), .required = true, .max = DTF_MAX_EDGES},
+    {DTF_FIELD(dtf_edge_params, task, INT), .max = INT32_MAX},
+    {DTF_FIELD(dtf_edge_params, what, STRING)},
+    {0},
+};
+
+static const dtf_field report_fields[] = {
+    {DTF_FIELD(dtf_report_params, metrics, JSON), .required = true},
+    {DTF_FIELD(dtf_report_params, tally, BOOL)},
+    {DTF_FIELD(dtf_report_params, stride, INT), .max = DTF_MAX_TENSOR_BYTES},
+    {0},
+};
+
+static const dtf_field keep_fields[] = {{DTF_FIELD(dtf_keep_params, append, BOOL)}, {0}};
+
+static const dtf_field admit_fields[] = {
+    {DTF_FIELD(dtf_admit_params, quorum, INT), .required = true, .min = 1, .max = INT32_MAX},
+    {0},
+};
+
+static dtf_status read_spec(void *params, dtf_arena *arena) {
+    (void)arena;
+    dtf_spec_attr *spec = params;
+    return spec->json ? dtf_spec_from_json(spec->json, &spec->parsed) : DTF_OK;
+}
+
+static int no_outputs(const void *params, int input_count) {
+    (void)params, (void)input_count;
+    return 0;
+}
+
+static int one_output_with_spec(const void *params, int input_count) {
+    (void)input_count;
+    return ((const dtf_spec_attr *)params)->json != NULL;
+}
+
+static dtf_status infer_from_spec(const dtf_inference *call) {
+    if (call->output_count)
+        call->outputs[0] = ((const dtf_spec_attr *)call->params)->parsed;
+    return DTF_OK;
+}
+
+static dtf_status infer_batch(const dtf_inference *call) {
+    DTF_TRY(infer_from_spec(call));
+    return call->outputs[0].shape.rank ? DTF_OK : dtf_invalid("a batch needs an axis for its examples");
+}
+
+static dtf_status infer_snapshot(const dtf_inference *call) {
+    call->outputs[0] = call->inputs[0];
+    return DTF_OK;
+}
+
+static dtf_status infer_window(const dtf_inference *call) {
+    const dtf_window_of_params *params = call->params;
+    if (params->offset + dtf_spec_bytes(&params->spec.parsed) > dtf_spec_bytes(&call->inputs[0]))
+        return dtf_invalid("the window reaches past the end of %s", dtf_spec_text(&call->inputs[0]).chars);
+    return infer_from_spec(call);
+}
+
+static dtf_status infer_assemble(const dtf_inference *call) {
+    DTF_TRY(infer_from_spec(call));
+    int64_t left = dtf_spec_bytes(&call->outputs[0]);
+    for (int i = 0; i < call->input_count && left >= 0; i++)
+        left -= dtf_spec_bytes(&call->inputs[i]);
+    return left ? dtf_invalid("the pieces do not make up %s", dtf_spec_text(&call->outputs[0]).chars) : DTF_OK;
+}
+
+static dtf_status infer_check_loss(const dtf_inference *call) {
+    const dtf_spec *loss = &call->inputs[0];
+    if (loss->dtype != DTF_FLOAT32 || dtf_shape_count(&loss->shape) != 1)
+        return dtf_invalid("expected a float32 scalar, found %s", dtf_spec_text(loss).chars);
+    return DTF_OK;
+}
+
+static dtf_status infer_admit(const dtf_inference *call) {
+    call->outputs[0].dtype = DTF_INT32;
+    return DTF_OK;
+}
+
+static dtf_status infer_offer(const dtf_inference *call) {
+    const dtf_spec *place = &call->inputs[0];
+    if (place->dtype != DTF_INT32 || place->shape.rank)
+        return dtf_invalid("expected an int32 scalar, found %s", dtf_spec_text(place).chars);
+    return DTF_OK;
+}
+
+const dtf_op dtf_runtime_ops[] = {
+    {"ReadVariable", "", "A stored tensor, without a copy", 0, 0, RUNTIME | DTF_OP_STATEFUL,
+     PARAMS(dtf_read_variable_params, read_fields), .prepare = read_spec, .infer = infer_from_spec},
+    {"Snapshot", "x", "A copy that later updates leave alone", 1, 1, RUNTIME, .infer = infer_snapshot},
+    {"Window", "x", "Part of a tensor, without a copy", 1, 1, RUNTIME, PARAMS(dtf_window_of_params, window_fields),
+     .prepare = read_spec, .infer = infer_window},
+    {"Assemble", "piece...", "The pieces' bytes, end to end", 1, DTF_ANY_COUNT, RUNTIME,
+     PARAMS(dtf_spec_attr, spec_fields), .prepare = read_spec, .infer = infer_assemble},
+    {"Batch", "", "The step's examples from one column of the data", 0, 0, RUNTIME | DTF_OP_STATEFUL,
+     PARAMS(dtf_batch_params, batch_fields), .prepare = read_spec, .infer = infer_batch},
+    {"Send", "x", "Sends a tensor, or a signal, along an edge", 0, 1, RUNTIME, PARAMS(dtf_edge_params, edge_fields),
+     .count_outputs = no_outputs},
+    {"Recv", "", "The other end of a Send", 0, 0, RUNTIME, PARAMS(dtf_edge_params, edge_fields), .prepare = read_spec,
+     .count_outputs = one_output_with_spec, .infer = infer_from_spec},
+    {"CheckLoss", "loss", "Ends the run if the loss is not finite", 1, 1, RUNTIME | DTF_OP_STATEFUL,
+     .count_outputs = no_outputs, .infer = infer_check_loss},
+    {"Report", "value...", "Logs a step's metrics, or adds them to an evaluation's", 0, DTF_ANY_COUNT,
+     RUNTIME | DTF_OP_STATEFUL, PARAMS(dtf_report_params, report_fields), .count_outputs = no_outputs},
+    {"Keep", "stored, x", "Stores a result for the client", 2, 2, RUNTIME | DTF_OP_STATEFUL,
+     PARAMS(dtf_keep_params, keep_fields), .count_outputs = no_outputs},
+    {"Advance", "", "Records that the step has been applied", 0, 0, RUNTIME | DTF_OP_STATEFUL,
+     .count_outputs = no_outputs},
+    {"Admit", "", "A gradient's place among the first of its step, or -1", 0, 0, RUNTIME | DTF_OP_STATEFUL,
+     PARAMS(dtf_admit_params, admit_fields), .infer = infer_admit},
+    {"Offer", "place, x", "Hands an admitted gradient to the update", 2, 2, RUNTIME | DTF_OP_STATEFUL,
+     PARAMS(dtf_edge_params, edge_fields), .count_outputs = no_outputs, .infer = infer_offer},
+    {0},
+};

@@ -1,0 +1,77 @@
+#include "protocol/access.h"
+
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/json.h"
+#include "base/memory.h"
+
+struct dtf_access {
+    dtf_net_stream *stream;
+    char *task;
+    double timeout;
+};
+
+dtf_status dtf_access_open(const char *address, const dtf_credentials *credentials, const char *run, const char *task,
+                           double timeout, dtf_access **out) {
+    json_auto_t *hello = json_pack("{s:s, s:s, s:s}", "purpose", "access", "run", run, "to", task);
+    dtf_net_stream *stream = NULL;
+    DTF_TRY_IN(dtf_net_stream_dial(address, credentials, hello, dtf_now() + timeout, &stream), "%s", task);
+    *out = DTF_NEW(dtf_access);
+    **out = (dtf_access){stream, dtf_strdup(task), timeout};
+    return DTF_OK;
+}
+
+void dtf_access_close(dtf_access *access) {
+    if (!access)
+        return;
+    dtf_net_stream_close(access->stream);
+    free(access->task);
+    free(access);
+}
+
+static dtf_status select_tensor(dtf_access *access, const char *container, const char *key) {
+    DTF_AUTO_FREE dtf_text names = {0};
+    dtf_text_append(&names, container, strlen(container) + 1);
+    dtf_text_append(&names, key, strlen(key));
+    dtf_frame frame = {.type = DTF_ACCESS_SELECT, .bytes = names.length};
+    return dtf_net_stream_send_frame(access->stream, &frame, names.chars, dtf_now() + access->timeout);
+}
+
+static dtf_status exchange(dtf_access *access, const dtf_frame *request, const void *payload, void *answer,
+                           int64_t answer_bytes) {
+    double deadline = dtf_now() + access->timeout;
+    dtf_frame reply;
+    DTF_TRY(dtf_net_stream_send_frame(access->stream, request, payload, deadline));
+    DTF_TRY(dtf_net_stream_receive_header(access->stream, &reply, deadline));
+    if (reply.type == DTF_ACCESS_DATA && reply.bytes == (uint64_t)answer_bytes)
+        return answer_bytes ? dtf_net_stream_receive_payload(access->stream, answer, reply.bytes, deadline) : DTF_OK;
+    if (reply.type != DTF_ACCESS_REFUSED || reply.bytes > DTF_ACCESS_CHUNK_BYTES)
+        return dtf_fail(DTF_FAILED, "the answer does not fit the request");
+    DTF_AUTO_FREE char *text = dtf_calloc(reply.bytes + 1, 1);
+    DTF_TRY(dtf_net_stream_receive_payload(access->stream, text, reply.bytes, deadline));
+    json_auto_t *error = json_loads(text, 0, NULL);
+    return dtf_status_from_json(error);
+}
+
+dtf_status dtf_access_read(dtf_access *access, const char *container, const char *key, int64_t offset, int64_t length,
+                           void *out) {
+    DTF_TRY_IN(select_tensor(access, container, key), "%s", access->task);
+    for (int64_t done = 0; done < length; done += DTF_ACCESS_CHUNK_BYTES) {
+        int64_t chunk = DTF_MIN(length - done, DTF_ACCESS_CHUNK_BYTES);
+        dtf_frame request = {.type = DTF_ACCESS_READ, .step = offset + done, .shape = {1, {chunk}}};
+        DTF_TRY_IN(exchange(access, &request, NULL, (char *)out + done, chunk), "%s", access->task);
+    }
+    return DTF_OK;
+}
+
+dtf_status dtf_access_write(dtf_access *access, const char *container, const char *key, int64_t offset, int64_t length,
+                            const void *bytes) {
+    DTF_TRY_IN(select_tensor(access, container, key), "%s", access->task);
+    for (int64_t done = 0; done < length; done += DTF_ACCESS_CHUNK_BYTES) {
+        int64_t chunk = DTF_MIN(length - done, DTF_ACCESS_CHUNK_BYTES);
+        dtf_frame request = {.type = DTF_ACCESS_WRITE, .step = offset + done, .bytes = (uint64_t)chunk};
+        DTF_TRY_IN(exchange(access, &request, (const char *)bytes + done, NULL, 0), "%s", access->task);
+    }
+    return DTF_OK;
+}

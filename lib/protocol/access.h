@@ -1,0 +1,30 @@
+// Reading and writing a run's stored tensors over the tensor stream: --init, --export, feeds, fetches, and one task
+// copying from another.
+#pragma once
+
+#include <stdint.h>
+
+#include "net/stream.h"
+
+// A request is a SELECT frame, whose payload is the container's name, a zero byte and the key; then a READ or WRITE
+// with the byte offset as its step. A READ's length is its one dimension. Each READ and WRITE is answered by DATA, or
+// by REFUSED with an error as JSON.
+enum { DTF_ACCESS_SELECT = 0x80, DTF_ACCESS_READ, DTF_ACCESS_WRITE, DTF_ACCESS_DATA, DTF_ACCESS_REFUSED };
+
+// No frame's payload is longer.
+enum { DTF_ACCESS_CHUNK_BYTES = 1 << 20 };
+
+typedef struct dtf_access dtf_access;
+
+// `timeout` bounds the connection and each chunk. A task that is gone or late is DTF_UNAVAILABLE.
+DTF_MUST_USE dtf_status dtf_access_open(const char *address, const dtf_credentials *credentials, const char *run,
+                                        const char *task, double timeout, dtf_access **out);
+
+// NULL is allowed.
+void dtf_access_close(dtf_access *access);
+
+// The run's own container is "". After an error the connection is good only for closing.
+DTF_MUST_USE dtf_status dtf_access_read(dtf_access *access, const char *container, const char *key, int64_t offset,
+                                        int64_t length, void *out);
+DTF_MUST_USE dtf_status dtf_access_write(dtf_access *access, const char *container, const char *key, int64_t offset,
+                                         int64_t length, const void *bytes);
