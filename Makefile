@@ -19,7 +19,6 @@ LIBS := $(shell pkg-config --libs $(PACKAGES) 2>/dev/null) -lm -ldl -pthread
 
 $(BUILD)/obj/lib/cpu/%.o: FOLDER_CFLAGS := -O3 -fno-math-errno -fno-trapping-math -fopenmp-simd
 $(BUILD)/obj/lib/formats/%.o $(BUILD)/obj/lib/data/%.o $(BUILD)/obj/lib/checkpoint/%.o: FOLDER_CFLAGS := -O3
-$(BUILD)/obj/lib/formats/%.o $(BUILD)/obj/lib/data/%.o $(BUILD)/obj/lib/checkpoint/%.o: FOLDER_CFLAGS := -O3
 $(BUILD)/obj/test/%.o: FOLDER_CFLAGS := -Itest -Icmd
 $(BUILD)/obj/cmd/%.o: FOLDER_CFLAGS := -Icmd
 # Without fused multiply-adds these give the same bits at any vector width, and wherever a variable is cut.

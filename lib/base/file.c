@@ -206,6 +206,15 @@ dtf_status dtf_new_file_finish(dtf_new_file *output) {
     return status;
 }
 
+dtf_status dtf_new_file_finish_counted(dtf_new_file *output, const char *things, int64_t written, int64_t promised) {
+    if (written == promised)
+        return dtf_new_file_finish(output);
+    dtf_status status =
+        dtf_fail(DTF_FAILED, "%s was given %" PRId64 " %s, expected %" PRId64, output->path, written, things, promised);
+    dtf_new_file_abandon(output);
+    return status;
+}
+
 void dtf_new_file_abandon(dtf_new_file *output) {
     if (!output)
         return;

@@ -49,3 +49,7 @@ DTF_MUST_USE dtf_status dtf_new_file_write(dtf_new_file *output, const void *byt
 // Both free the output. If finishing fails, and after abandoning (NULL is allowed), the old file is as it was.
 DTF_MUST_USE dtf_status dtf_new_file_finish(dtf_new_file *output);
 void dtf_new_file_abandon(dtf_new_file *output);
+
+// Finishes if as many `things` ("rows") were written as were promised. If not, it abandons the output and fails.
+DTF_MUST_USE dtf_status dtf_new_file_finish_counted(dtf_new_file *output, const char *things, int64_t written,
+                                                    int64_t promised);

@@ -64,3 +64,9 @@ int64_t dtf_column_examples_before(const dtf_column *column, size_t file);
 
 // Forgets numbers that no example below `size` has.
 void dtf_column_truncate(dtf_column *column, int64_t size);
+
+struct dtf_dataset {
+    dtf_column *columns;
+    int count;
+    int64_t size;
+};

@@ -54,5 +54,8 @@ bool dtf_dataset_range(const dtf_dataset *dataset, int column, dtf_column_range 
 void dtf_dataset_gather(const dtf_dataset *dataset, int column, dtf_order order, int64_t first_position, int64_t count,
                         void *out);
 
+// Texts to show the user, one for each file in which lines were passed over: a title, empty rows, a guessed header.
+json_t *dtf_dataset_notes(const dtf_dataset *dataset);
+
 // What was understood, as dtf-data(5) lists it, with the values of the first examples. It reads every float32 column.
 json_t *dtf_dataset_describe(const dtf_dataset *dataset, int64_t first_examples);

@@ -63,12 +63,9 @@ static dtf_status wait_for_turn(dtf_decoding *decoding) {
 
 static dtf_status decode(dtf_decoding *decoding) {
     static dtf_status (*const decoders[])(dtf_decoding *) = {
-        [DTF_DATA_IDX] = dtf_decode_arrays,
-        [DTF_DATA_NPY] = dtf_decode_arrays,
-        [DTF_DATA_BYTES] = dtf_decode_bytes,
+        [DTF_DATA_IDX] = dtf_decode_arrays,        [DTF_DATA_NPY] = dtf_decode_arrays,  [DTF_DATA_CSV] = dtf_decode_csv,
+        [DTF_DATA_TFRECORD] = dtf_decode_tfrecord, [DTF_DATA_BYTES] = dtf_decode_bytes,
     };
-    if (!decoders[decoding->columns[0]->format])
-        return dtf_invalid("this format cannot be read yet");
     dtf_data_files_settle(decoding->files);
     for (size_t i = 0; i < decoding->count; i++)
         DTF_TRY(dtf_column_begin(decoding->columns[i], decoding->cache));
@@ -107,6 +104,8 @@ static dtf_cache_key own_key(const dtf_column *column) {
     json_t *options = json_copy(column->options);
     json_object_del(options, "path");
     json_object_del(options, "format");
+    if (column->format == DTF_DATA_TFRECORD && !source->feature)
+        json_object_set_new(options, "feature", json_string_nocheck(column->placeholder));
     return (dtf_cache_key){
         .group = hash_json(reading, dtf_data_files_identity(&column->files)),
         .member = hash_json(json_pack("[o, i, I]", options, (int)column->spec.dtype, (json_int_t)column->width), 0),

@@ -28,3 +28,5 @@ void dtf_decoding_end_file(dtf_decoding *decoding, const dtf_stream *stream, jso
 // One for each format. Errors name the file and the place.
 DTF_MUST_USE dtf_status dtf_decode_arrays(dtf_decoding *decoding);
 DTF_MUST_USE dtf_status dtf_decode_bytes(dtf_decoding *decoding);
+DTF_MUST_USE dtf_status dtf_decode_csv(dtf_decoding *decoding);
+DTF_MUST_USE dtf_status dtf_decode_tfrecord(dtf_decoding *decoding);

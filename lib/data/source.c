@@ -37,6 +37,8 @@ static const struct {
     {"hash_buckets", CSV | TFRECORD},
 };
 
+#define SPLIT_COLUMNS "_split_columns"
+
 #define OPTIONAL_INT(member, least) \
     { DTF_FIELD(dtf_source, member, INT), .fallback = DTF_NO_OPTION, .min = (least), .max = 0x1p62 }
 
@@ -53,11 +55,12 @@ static const dtf_field fields[] = {
     {DTF_FIELD(dtf_source, classes, JSON)},
     {DTF_FIELD(dtf_source, missing, JSON)},
     OPTIONAL_INT(hash_buckets, 1),
-    {DTF_FIELD(dtf_source, feature, STRING)},
+    {DTF_FIELD(dtf_source, feature, JSON)},
     {DTF_FIELD(dtf_source, decode_raw, CHOICE), .fallback = DTF_NO_OPTION, .choices = dtf_number_names},
     OPTIONAL_INT(window, 1),
     OPTIONAL_INT(offset, 0),
     OPTIONAL_INT(stride, 1),
+    {.name = SPLIT_COLUMNS, .offset = offsetof(dtf_source, split_columns), .kind = DTF_FIELD_JSON},
     {0},
 };
 
@@ -65,12 +68,12 @@ static dtf_status expected(const char *key, const char *what, const json_t *foun
     return dtf_invalid("\"%s\": expected %s, found %s", key, what, dtf_json_describe(found).chars);
 }
 
-static dtf_status check_path(json_t *path) {
-    if (dtf_item_count(path) == 0)
-        return expected("path", "a file, a glob or a list of them", path);
-    for (size_t i = 0; i < dtf_item_count(path); i++)
-        if (json_string_length(dtf_item_at(path, i)) == 0)
-            return expected("path", "a file, a glob or a list of them", dtf_item_at(path, i));
+static dtf_status check_names(const char *key, const char *what, json_t *names) {
+    if (dtf_item_count(names) == 0)
+        return expected(key, what, names);
+    for (size_t i = 0; i < dtf_item_count(names); i++)
+        if (json_string_length(dtf_item_at(names, i)) == 0)
+            return expected(key, what, dtf_item_at(names, i));
     return DTF_OK;
 }
 
@@ -134,7 +137,9 @@ static dtf_status check_dialect(json_t *json, dtf_source *source) {
 }
 
 static dtf_status check_values(json_t *json, dtf_source *source) {
-    DTF_TRY(check_path(source->path));
+    DTF_TRY(check_names("path", "a file, a glob or a list of them", source->path));
+    if (source->feature)
+        DTF_TRY(check_names("feature", "a name or a list of them", source->feature));
     DTF_TRY(check_columns("columns", source->columns));
     DTF_TRY(check_columns("except", source->except));
     if (source->columns && dtf_item_count(source->columns) == 0)
@@ -184,5 +189,20 @@ dtf_status dtf_source_check(json_t *source) {
 json_t *dtf_source_with_path(json_t *source, const char *path) {
     json_t *changed = json_is_object(source) ? json_deep_copy(source) : json_object();
     json_object_set_new(changed, "path", json_string_nocheck(path));
+    return changed;
+}
+
+json_t *dtf_split_with_path(json_t *split, const char *path) {
+    json_auto_t *columns = json_array();
+    json_t *changed = json_object(), *source;
+    const char *placeholder;
+    json_object_foreach (split, placeholder, source) {
+        json_t *own = json_object_get(source, "columns");
+        for (size_t i = 0; i < dtf_item_count(own); i++)
+            json_array_append(columns, dtf_item_at(own, i));
+        json_object_set_new(changed, placeholder, dtf_source_with_path(source, path));
+    }
+    json_object_foreach (changed, placeholder, source)
+        json_object_set_new(source, SPLIT_COLUMNS, json_deep_copy(columns));
     return changed;
 }

@@ -12,6 +12,11 @@ DTF_MUST_USE dtf_status dtf_source_check(json_t *source);
 // A new source with the same options and another path, which may be a glob.
 json_t *dtf_source_with_path(json_t *source, const char *path);
 
+// A new split, {PLACEHOLDER: SOURCE}, in which every source has the path. Unlike sources that are changed one by one,
+// these also read a table that lacks the numbered columns of the placeholders that are not requested, as labels are
+// not.
+json_t *dtf_split_with_path(json_t *split, const char *path);
+
 typedef enum { DTF_DATA_IDX, DTF_DATA_NPY, DTF_DATA_CSV, DTF_DATA_TFRECORD, DTF_DATA_BYTES } dtf_data_format;
 
 // Indexed by format and ended by NULL.
@@ -27,9 +32,10 @@ typedef struct {
     json_t *columns, *except, *header;
     const char *delimiter, *decimal, *encoding;
     int64_t skip_lines;
+    json_t *split_columns; // what all the sources of its split list in `columns`; set by dtf_split_with_path
     json_t *classes, *missing;
     int64_t hash_buckets;
-    const char *feature;
+    json_t *feature;
     int decode_raw; // a dtf_number_type
     int64_t window, offset, stride;
 } dtf_source;

@@ -181,7 +181,6 @@ dtf_status dtf_npy_read(const char *path, dtf_dtype dtype, dtf_tensor *out) {
 
 struct dtf_npy_writer {
     dtf_new_file *output;
-    char *path;
     int64_t row_bytes, rows, rows_written;
 };
 
@@ -205,8 +204,7 @@ dtf_status dtf_npy_create(const char *path, const dtf_spec *spec, dtf_npy_writer
     DTF_AUTO_FREE dtf_text header = {0};
     format_header(spec, &header);
     dtf_npy_writer *writer = DTF_NEW(dtf_npy_writer);
-    *writer =
-        (dtf_npy_writer){.path = dtf_strdup(path), .row_bytes = dtf_spec_row_bytes(spec), .rows = dtf_spec_rows(spec)};
+    *writer = (dtf_npy_writer){.row_bytes = dtf_spec_row_bytes(spec), .rows = dtf_spec_rows(spec)};
     dtf_status status = dtf_new_file_open(path, &writer->output);
     if (!status)
         status = dtf_new_file_write(writer->output, header.chars, header.length);
@@ -223,15 +221,8 @@ dtf_status dtf_npy_append(dtf_npy_writer *writer, const void *rows, int64_t row_
 }
 
 dtf_status dtf_npy_finish(dtf_npy_writer *writer) {
-    dtf_status status;
-    if (writer->rows_written == writer->rows) {
-        status = dtf_new_file_finish(writer->output);
-        writer->output = NULL;
-    } else {
-        status = dtf_fail(DTF_FAILED, "%s was given %" PRId64 " rows, expected %" PRId64, writer->path,
-                          writer->rows_written, writer->rows);
-    }
-    dtf_npy_abandon(writer);
+    dtf_status status = dtf_new_file_finish_counted(writer->output, "rows", writer->rows_written, writer->rows);
+    free(writer);
     return status;
 }
 
@@ -239,6 +230,5 @@ void dtf_npy_abandon(dtf_npy_writer *writer) {
     if (!writer)
         return;
     dtf_new_file_abandon(writer->output);
-    free(writer->path);
     free(writer);
 }

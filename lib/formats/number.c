@@ -29,6 +29,11 @@ static inline float from_float16(uint16_t bits) {
     return bits >> 15 ? -value : value;
 }
 
+// What would be a denormal float32 is zero, as it is anyway on threads that flush those.
+static inline double from_float64(double value) {
+    return fabs(value) < FLT_MIN ? copysign(0, value) : value;
+}
+
 // Each type's name, how it is stored, and its value as an expression of the stored `x`.
 #define EACH_TYPE(DO) \
     DO(BOOL, uint8_t, (uint8_t)(x != 0)) \
@@ -43,7 +48,7 @@ static inline float from_float16(uint16_t bits) {
     DO(F16, uint16_t, from_float16(x)) \
     DO(BF16, uint16_t, from_bfloat16(x)) \
     DO(F32, float, x) \
-    DO(F64, double, x)
+    DO(F64, double, from_float64(x))
 
 #define DEFINE_LOAD(name, stored, value) \
     static inline __attribute__((always_inline)) stored raw_##name(const void *numbers, int64_t i) { \
@@ -150,7 +155,6 @@ static long double exact_value(dtf_number_type type, const void *numbers, int64_
     return 0;
 }
 
-// The span in which a dtype holds every integer.
 static const struct {
     int64_t min, max;
 } spans[] = {
@@ -161,6 +165,11 @@ static const struct {
     [DTF_BOOL] = {0, 1},
     [DTF_STRING] = {0, UINT8_MAX},
 };
+
+void dtf_dtype_span(dtf_dtype dtype, int64_t *min, int64_t *max) {
+    *min = spans[dtype].min;
+    *max = spans[dtype].max;
+}
 
 // A quick test that passes nearly all good data.
 static bool surely_fit(dtf_number_type type, const void *numbers, int64_t count, dtf_dtype dtype) {

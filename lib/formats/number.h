@@ -32,6 +32,9 @@ dtf_number_type dtf_number_type_of(dtf_dtype dtype);
 // float32 for reals, else the narrowest dtype that holds the type.
 dtf_dtype dtf_number_dtype(dtf_number_type type);
 
+// The span in which a dtype holds every integer.
+void dtf_dtype_span(dtf_dtype dtype, int64_t *min, int64_t *max);
+
 void dtf_numbers_swap_bytes(dtf_number_type type, void *numbers, int64_t count);
 
 // Below, numbers are in the host's byte order and need no alignment.

@@ -194,7 +194,6 @@ dtf_status dtf_safetensors_header(const dtf_safetensors_entry *entries, size_t c
 
 struct dtf_safetensors_writer {
     dtf_new_file *output;
-    char *path;
     int64_t bytes, bytes_written;
 };
 
@@ -203,7 +202,6 @@ dtf_status dtf_safetensors_create(const char *path, const dtf_safetensors_entry 
     DTF_AUTO_FREE dtf_text header = {0};
     DTF_TRY_IN(dtf_safetensors_header(entries, count, metadata, &header), "%s", path);
     dtf_safetensors_writer *writer = DTF_NEW(dtf_safetensors_writer);
-    writer->path = dtf_strdup(path);
     for (size_t i = 0; i < count; i++)
         writer->bytes += dtf_spec_bytes(&entries[i].spec);
     dtf_status status = dtf_new_file_open(path, &writer->output);
@@ -222,15 +220,9 @@ dtf_status dtf_safetensors_append(dtf_safetensors_writer *writer, const void *by
 }
 
 dtf_status dtf_safetensors_finish(dtf_safetensors_writer *writer) {
-    dtf_status status;
-    if (writer->bytes_written == writer->bytes) {
-        status = dtf_new_file_finish(writer->output);
-        writer->output = NULL;
-    } else {
-        status = dtf_fail(DTF_FAILED, "%s was given %" PRId64 " bytes of tensors, expected %" PRId64, writer->path,
-                          writer->bytes_written, writer->bytes);
-    }
-    dtf_safetensors_abandon(writer);
+    dtf_status status =
+        dtf_new_file_finish_counted(writer->output, "bytes of tensors", writer->bytes_written, writer->bytes);
+    free(writer);
     return status;
 }
 
@@ -238,6 +230,5 @@ void dtf_safetensors_abandon(dtf_safetensors_writer *writer) {
     if (!writer)
         return;
     dtf_new_file_abandon(writer->output);
-    free(writer->path);
     free(writer);
 }

@@ -1,0 +1,125 @@
+// What a data set tells of itself.
+#include <inttypes.h>
+#include <math.h>
+
+#include "base/json.h"
+#include "data/column.h"
+
+static json_t *describe_files(const dtf_column *column) {
+    json_t *files = json_array();
+    for (size_t i = 0; i < column->files.count; i++) {
+        int64_t examples = dtf_column_examples_before(column, i + 1) - dtf_column_examples_before(column, i);
+        json_t *file = json_pack("{s:o, s:I, s:I}", "path", dtf_json_text(column->files.items[i].path), "bytes",
+                                 (json_int_t)column->files.items[i].bytes, "examples", (json_int_t)examples);
+        json_object_update(file, json_array_get(column->file_facts, i));
+        json_object_del(file, "end");
+        json_array_append_new(files, file);
+    }
+    return files;
+}
+
+static void describe_reals(const dtf_column *column, json_t *out) {
+    float block[4096], min = INFINITY, max = -INFINITY;
+    int64_t not_finite = 0;
+    for (int64_t done = 0; done < column->count; done += (int64_t)DTF_COUNT(block)) {
+        int64_t count = DTF_MIN(column->count - done, (int64_t)DTF_COUNT(block));
+        dtf_numbers_convert(column->stored, column->numbers + (size_t)done * dtf_number_size(column->stored), count,
+                            DTF_FLOAT32, block);
+        for (int64_t i = 0; i < count; i++) {
+            min = DTF_MIN(block[i], min);
+            max = DTF_MAX(block[i], max);
+            not_finite += !isfinite(block[i]);
+        }
+    }
+    json_object_set_new(out, "min", dtf_json_real(min <= max ? min : NAN));
+    json_object_set_new(out, "max", dtf_json_real(min <= max ? max : NAN));
+    json_object_set_new(out, "not_finite", json_integer(not_finite));
+}
+
+static json_t *describe_example(const dtf_column *column, int64_t example) {
+    json_t *values = json_array();
+    for (int64_t i = 0; i < column->width; i++) {
+        const char *number = column->numbers + (size_t)(example * column->stride + i) * dtf_number_size(column->stored);
+        bool real = column->spec.dtype == DTF_FLOAT32;
+        union {
+            float real;
+            int64_t integer;
+        } value;
+        dtf_numbers_convert(column->stored, number, 1, real ? DTF_FLOAT32 : DTF_INT64, &value);
+        json_array_append_new(values, real ? dtf_json_real(value.real) : json_integer(value.integer));
+    }
+    return values;
+}
+
+static json_t *describe_column(const dtf_column *column, int64_t first_examples) {
+    json_t *out = json_pack("{s:o, s:s, s:o, s:s, s:o, s:I}", "name", dtf_json_text(column->placeholder), "dtype",
+                            dtf_dtype_names[column->spec.dtype], "shape", dtf_shape_to_json(&column->spec.shape),
+                            "format", dtf_data_format_names[column->format], "files", describe_files(column), "missing",
+                            (json_int_t)column->missing);
+    if (column->spec.dtype == DTF_FLOAT32) {
+        describe_reals(column, out);
+    } else {
+        json_object_set_new(out, "min", json_integer(column->extremes.min));
+        json_object_set_new(out, "max", json_integer(column->extremes.max));
+    }
+    json_t *first = json_array();
+    for (int64_t example = 0; example < first_examples; example++)
+        json_array_append_new(first, describe_example(column, example));
+    json_object_set_new(out, "first", first);
+    return out;
+}
+
+json_t *dtf_dataset_describe(const dtf_dataset *dataset, int64_t first_examples) {
+    json_t *placeholders = json_array();
+    for (int i = 0; i < dataset->count; i++)
+        json_array_append_new(placeholders,
+                              describe_column(&dataset->columns[i], DTF_MIN(first_examples, dataset->size)));
+    return json_pack("{s:I, s:o}", "examples", (json_int_t)dataset->size, "placeholders", placeholders);
+}
+
+static void note_count(dtf_text *note, int64_t count, const char *thing, const char *place) {
+    if (count > 0)
+        dtf_text_printf(note, "%s%" PRId64 " %s%s%s", note->length ? " and " : "", count, thing, count > 1 ? "s" : "",
+                        place);
+}
+
+static bool names_a_column(json_t *items) {
+    int64_t first, last;
+    for (size_t i = 0; i < dtf_item_count(items); i++)
+        if (!dtf_column_span(dtf_item_at(items, i), &first, &last))
+            return true;
+    return false;
+}
+
+static bool expects_header(const dtf_dataset *dataset, uint64_t group) {
+    for (const dtf_column *column = dataset->columns; column < dataset->columns + dataset->count; column++) {
+        const dtf_source *source = &column->source;
+        if (column->key.group == group &&
+            (source->header || names_a_column(source->columns) || names_a_column(source->except)))
+            return true;
+    }
+    return false;
+}
+
+json_t *dtf_dataset_notes(const dtf_dataset *dataset) {
+    json_t *notes = json_array();
+    json_auto_t *noted = json_object();
+    for (const dtf_column *column = dataset->columns; column < dataset->columns + dataset->count; column++) {
+        bool header_expected = expects_header(dataset, column->key.group);
+        for (size_t i = 0; i < column->files.count; i++) {
+            json_t *facts = json_array_get(column->file_facts, i);
+            DTF_AUTO_FREE dtf_text passed = {0};
+            note_count(&passed, dtf_json_int_at(facts, "title_lines"), "line", " above the header");
+            note_count(&passed, dtf_json_int_at(facts, "empty_rows"), "empty row", "");
+            if (!header_expected && dtf_json_int_at(facts, "header_line"))
+                dtf_text_printf(&passed, "%sline %" PRId64 ", which seems to be a header", passed.length ? " and " : "",
+                                dtf_json_int_at(facts, "header_line"));
+            DTF_AUTO_FREE char *note =
+                dtf_format("%s: passed over %s", column->files.items[i].path, dtf_text_get(&passed));
+            if (passed.length && !json_object_get(noted, note))
+                json_array_append_new(notes, dtf_json_text(note));
+            json_object_set_new_nocheck(noted, note, json_true());
+        }
+    }
+    return notes;
+}

@@ -1,0 +1,149 @@
+#include "data/records.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "formats/csv.h"
+
+enum { FIRST_BLOCK_BYTES = 1 << 20, PART_BYTES = 1 << 20, SMALLEST_PART_BYTES = 1 << 14, MOST_PARTS = 32 };
+
+// More than any character takes, so that a read that has this much room gains something.
+enum { LEAST_ROOM = 16 };
+
+static dtf_status resize(dtf_records *records, size_t capacity) {
+    char *bytes = realloc(records->bytes, capacity + DTF_CSV_PADDING);
+    if (!bytes)
+        return dtf_fail(DTF_FAILED, "no memory to read %s", dtf_stream_path(records->stream));
+    records->bytes = bytes;
+    records->capacity = capacity;
+    return DTF_OK;
+}
+
+dtf_status dtf_records_fill(dtf_records *records, const char *place_name) {
+    records->length -= records->start;
+    if (records->start)
+        memmove(records->bytes, records->bytes + records->start, records->length);
+    records->start = 0;
+    if (records->ended)
+        return DTF_OK;
+    if (records->capacity - records->length < LEAST_ROOM) {
+        if (records->capacity > DTF_LONGEST_RECORD)
+            return dtf_invalid("%s: %s %" PRId64 " is longer than the limit of %s%s", dtf_stream_path(records->stream),
+                               place_name, records->place, dtf_bytes_text(DTF_LONGEST_RECORD).chars,
+                               records->text ? ", or opens a quote that is never closed" : "");
+        DTF_TRY(resize(
+            records, DTF_MIN(DTF_MAX(2 * records->capacity, FIRST_BLOCK_BYTES), DTF_LONGEST_RECORD + 2 * LEAST_ROOM)));
+    }
+    size_t room = records->capacity - records->length, got;
+    char *out = records->bytes + records->length;
+    if (records->text) {
+        DTF_TRY(dtf_text_stream_read(records->text, out, room, &got, &records->ended));
+    } else {
+        DTF_TRY(dtf_stream_read(records->stream, out, room, &got));
+        records->ended = got < room;
+    }
+    records->length += got;
+    memset(records->bytes + records->length, 0, DTF_CSV_PADDING);
+    return DTF_OK;
+}
+
+void dtf_records_close(dtf_records *records) {
+    dtf_text_stream_close(records->text);
+    dtf_stream_close(records->stream);
+    free(records->bytes);
+}
+
+char *dtf_part_add_example(dtf_part *part, size_t column, size_t bytes) {
+    __auto_type out = &part->columns[column].bytes;
+    if (out->capacity - out->count < bytes)
+        out->items = dtf_realloc(out->items, out->capacity = 2 * out->count + bytes, 1);
+    out->count += bytes;
+    part->output_bytes += bytes;
+    return out->items + out->count - bytes;
+}
+
+typedef struct {
+    const dtf_record_format *format;
+    const void *context;
+    size_t column_count;
+    int most, count;
+    dtf_part parts[MOST_PARTS];
+} block;
+
+static void free_block(block *work) {
+    for (int i = 0; i < work->most; i++) {
+        for (size_t column = 0; column < work->column_count; column++)
+            free(work->parts[i].columns[column].bytes.items);
+        free(work->parts[i].columns);
+        dtf_status_free(work->parts[i].status);
+    }
+}
+
+static void cut_block(const dtf_records *records, block *work, int most) {
+    const char *at = records->bytes + records->start, *end = records->bytes + records->length;
+    int wanted = (int)DTF_MIN((end - at) / SMALLEST_PART_BYTES + 1, most);
+    for (work->count = 0; wanted > 0; wanted--) {
+        bool last = wanted == 1 && records->ended;
+        const char *cut = last ? end : work->format->cut(at, at + (end - at) / wanted, end);
+        if (cut == at)
+            continue;
+        dtf_part *part = &work->parts[work->count++];
+        dtf_status_free(part->status);
+        *part = (dtf_part){.at = at, .end = cut, .last = cut == end && records->ended, .columns = part->columns};
+        for (size_t column = 0; column < work->column_count; column++) {
+            part->columns[column].bytes.count = 0;
+            part->columns[column].missing = 0;
+        }
+        at = cut;
+    }
+}
+
+static void parse_parts(void *context, int share, int64_t begin, int64_t end) {
+    (void)share;
+    block *work = context;
+    for (int64_t i = begin; i < end; i++) {
+        dtf_part part = work->parts[i]; // a copy, so that the threads write to no common cache line
+        part.status = work->format->parse(work->context, &part);
+        work->parts[i] = part;
+    }
+}
+
+static dtf_status take_part(dtf_records *records, const block *work, const dtf_part *part) {
+    records->place += part->places;
+    DTF_TRY_IN(dtf_status_copy(part->status), "%s: %s %" PRId64, dtf_stream_path(records->stream),
+               work->format->place_name, records->place);
+    records->start = (size_t)(part->at - records->bytes);
+    records->empty_rows += part->empty_rows;
+    for (size_t i = 0; i < work->column_count; i++) {
+        dtf_column *column = records->decoding->columns[i];
+        int64_t count = (int64_t)(part->columns[i].bytes.count / dtf_number_size(column->stored)), bad;
+        column->missing += part->columns[i].missing;
+        DTF_TRY(dtf_column_append(column, column->stored, part->columns[i].bytes.items, count, &bad));
+    }
+    return DTF_OK;
+}
+
+dtf_status dtf_records_decode(dtf_records *records, const dtf_record_format *format, const void *context) {
+    dtf_team team = records->decoding->options->team;
+    DTF_CLEANUP(free_block)
+    block work = {.format = format, .context = context, .column_count = records->decoding->count};
+    work.most = dtf_parallel_parts(team, MOST_PARTS, 1);
+    for (int i = 0; i < work.most; i++)
+        work.parts[i].columns = dtf_calloc(work.column_count, sizeof *work.parts[i].columns);
+    if (!records->ended && records->capacity < (size_t)work.most * PART_BYTES)
+        DTF_TRY(resize(records, (size_t)work.most * PART_BYTES));
+    for (int most = work.most; !records->ended || records->start < records->length;) {
+        size_t start = records->start;
+        cut_block(records, &work, most);
+        dtf_parallel_for(team, work.count, 1, parse_parts, &work);
+        for (int i = 0; i < work.count && (i == 0 || work.parts[i - 1].at == work.parts[i - 1].end); i++)
+            DTF_TRY(take_part(records, &work, &work.parts[i]));
+        // A row that is longer than its part gets the whole block, and then a longer block.
+        bool stuck = records->start == start, retry = stuck && most > 1;
+        most = stuck ? 1 : work.most;
+        if (!retry)
+            DTF_TRY(dtf_records_fill(records, format->place_name));
+        DTF_TRY(dtf_decoding_advance(records->decoding, records->stream));
+    }
+    return DTF_OK;
+}

@@ -1,0 +1,57 @@
+// Decoding a file of lines or records: a block at a time, each cut into parts for the team. Internal to this module.
+//
+// A cut may be a guess, as a line end inside quotes is. The part before it then stops short, and the parts after it are
+// thrown away and read again, so the result never depends on the cuts.
+#pragma once
+
+#include "data/decode.h"
+#include "formats/text_stream.h"
+
+enum { DTF_LONGEST_RECORD = 64000000 };
+
+typedef struct {
+    dtf_decoding *decoding;
+    dtf_stream *stream;
+    dtf_text_stream *text; // NULL for a binary file
+    char *bytes;           // followed by DTF_CSV_PADDING bytes that may be read
+    size_t start, length, capacity;
+    bool ended;
+    int64_t place;      // the line or record at `start`, from 1
+    int64_t empty_rows; // so far
+} dtf_records;
+
+// Reads on until the buffer is full, after growing it if it was. `place_name` is "line" or "record".
+DTF_MUST_USE dtf_status dtf_records_fill(dtf_records *records, const char *place_name);
+void dtf_records_close(dtf_records *records);
+
+typedef struct {
+    const char *at, *end; // the parser moves `at` past each whole row
+    bool last;            // the file ends at `end`
+    int64_t places;       // the lines or records that it has passed
+    int64_t empty_rows;
+    struct {
+        DTF_VEC(char) bytes;
+        int64_t missing;
+    } * columns;
+    size_t output_bytes;
+    dtf_status status;
+} dtf_part;
+
+// Room for one more example of a column, in its stored type.
+char *dtf_part_add_example(dtf_part *part, size_t column, size_t bytes);
+
+// False at the part's end, and once it holds as much output as it should.
+static inline bool dtf_part_has_more(const dtf_part *part) {
+    return part->at < part->end && part->output_bytes < (size_t)1 << 24;
+}
+
+typedef struct {
+    const char *place_name;
+    // The last place in (from, limit] at which a row seems to start, or else `from`.
+    const char *(*cut)(const char *from, const char *limit, const char *end);
+    // May run on several threads at once. An error is about the row at `at`.
+    dtf_status (*parse)(const void *context, dtf_part *part);
+} dtf_record_format;
+
+// Appends the rest of the file to the decoding's columns.
+DTF_MUST_USE dtf_status dtf_records_decode(dtf_records *records, const dtf_record_format *format, const void *context);

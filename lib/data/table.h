@@ -1,0 +1,35 @@
+// What is understood of one CSV file before its rows are decoded. Internal to this module.
+#pragma once
+
+#include "data/coder.h"
+#include "data/records.h"
+
+typedef struct {
+    const dtf_coders *coders;
+    char delimiter[8];
+    char decimal_mark; // '.' or ',', as given or as the first numbers show; else 0
+
+    int64_t header_line; // from 1, or 0 if there is none
+    int64_t title_lines; // that were passed over above the header
+    const char **names;
+    size_t name_count;
+
+    int64_t first_line;  // of the data
+    size_t cells;        // in each row
+    size_t filled_cells; // those after these must be empty
+    size_t **chosen;     // for each coder, the cell of each number of an example
+
+    dtf_arena arena;
+} dtf_table;
+
+// Looks at the file's first block, and moves the records' start to the first row of data. `model` is an earlier file
+// of the same source, or NULL. A file without a row has no `cells`.
+DTF_MUST_USE dtf_status dtf_table_understand(dtf_records *records, const dtf_table *model, dtf_table *table);
+
+void dtf_table_free(dtf_table *table);
+
+// Fills in `chosen`. The last `empty_cells` of the rows seem to be empty, as after a separator that ends each line.
+DTF_MUST_USE dtf_status dtf_table_choose_cells(dtf_table *table, const dtf_table *model, size_t empty_cells);
+
+// `column "age"`, or `column 3 (from 0)`.
+dtf_phrase dtf_table_column_text(const dtf_table *table, size_t cell);

@@ -1,0 +1,237 @@
+// From a source's `columns` or `except` to the cells of a row.
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "data/table.h"
+
+typedef DTF_VEC(size_t) cell_list;
+
+// Names as they are, and in lower case. A name that two columns have leads to `twice`.
+typedef struct {
+    dtf_table *table;
+    dtf_map exact, lower;
+    char twice;
+    bool *absent; // by a column's number in the graph file: left out of this file. NULL if none is
+    size_t absent_size;
+} chooser;
+
+static void free_chooser(chooser *choice) {
+    dtf_map_free(&choice->exact);
+    dtf_map_free(&choice->lower);
+    free(choice->absent);
+}
+
+static void index_names(chooser *choice) {
+    dtf_table *table = choice->table;
+    for (const char **name = table->names; name && name < table->names + table->filled_cells; name++) {
+        DTF_AUTO_FREE char *lower = dtf_lower_case(*name);
+        dtf_map_put(&choice->exact, *name, dtf_map_get(&choice->exact, *name) ? (void *)&choice->twice : name);
+        dtf_map_put(&choice->lower, dtf_arena_strdup(&table->arena, lower),
+                    dtf_map_get(&choice->lower, lower) ? (void *)&choice->twice : name);
+    }
+}
+
+static void *find_name(const chooser *choice, const char *name) {
+    DTF_AUTO_FREE char *lower = dtf_lower_case(name);
+    void *found = dtf_map_get(&choice->exact, name);
+    return found ? found : dtf_map_get(&choice->lower, lower);
+}
+
+dtf_phrase dtf_table_column_text(const dtf_table *table, size_t cell) {
+    dtf_phrase text;
+    const char *name = cell < table->name_count ? table->names[cell] : "";
+    if (name[0])
+        (void)snprintf(text.chars, sizeof text.chars, "column %.100s", dtf_quote_text(name, strlen(name)).chars);
+    else
+        (void)snprintf(text.chars, sizeof text.chars, "column %zu (from 0)", cell);
+    return text;
+}
+
+static dtf_status unknown_column(const dtf_table *table, const char *name) {
+    if (!table->header_line)
+        return dtf_invalid("no column is named \"%s\": found no header; give the columns' numbers, from 0", name);
+    DTF_AUTO_FREE dtf_text known = {0};
+    dtf_speller speller = {.wrong = name};
+    for (size_t i = 0; i < table->name_count; i++) {
+        dtf_list_name(&known, table->names[i], strlen(table->names[i]));
+        dtf_speller_offer(&speller, table->names[i]);
+    }
+    return dtf_invalid("no column is named \"%s\": line %" PRId64 " has %s%s", name, table->header_line,
+                       dtf_text_get(&known), dtf_speller_hint(&speller).chars);
+}
+
+static dtf_status add_named(const chooser *choice, const char *name, cell_list *cells) {
+    void *found = find_name(choice, name);
+    if (!found)
+        return unknown_column(choice->table, name);
+    if (found == &choice->twice)
+        return dtf_invalid("line %" PRId64 " has two columns named \"%s\"; give the number of the one that is meant",
+                           choice->table->header_line, name);
+    DTF_PUSH(cells, (size_t)((const char **)found - choice->table->names));
+    return DTF_OK;
+}
+
+static bool is_absent(const chooser *choice, size_t number) {
+    return number < choice->absent_size && choice->absent[number];
+}
+
+static dtf_status add_item(const chooser *choice, const json_t *item, cell_list *cells) {
+    int64_t first, last;
+    const char *name = json_string_value(item);
+    if (!dtf_column_span(item, &first, &last) || (name && find_name(choice, name)))
+        return add_named(choice, name, cells);
+    for (size_t number = choice->absent ? 0 : (size_t)first, cell = number; number <= (size_t)last; number++) {
+        if (is_absent(choice, number))
+            continue;
+        if (number >= (size_t)first && cell >= choice->table->filled_cells)
+            return dtf_invalid("there is no column %zu (from 0): found %zu column%s", number,
+                               choice->table->filled_cells, choice->table->filled_cells == 1 ? "" : "s");
+        if (number >= (size_t)first)
+            DTF_PUSH(cells, cell);
+        cell++;
+    }
+    return DTF_OK;
+}
+
+// Returns how many were newly marked. `*end` grows to take in the numbers.
+static size_t mark_numbers(json_t *items, bool mark, bool *marks, size_t *end) {
+    size_t changed = 0;
+    int64_t first, last;
+    for (size_t i = 0; i < dtf_item_count(items); i++) {
+        for (bool span = dtf_column_span(dtf_item_at(items, i), &first, &last); span && first <= last; first++) {
+            changed += marks[first] != mark;
+            marks[first] = mark;
+            *end = DTF_MAX(*end, (size_t)first + 1);
+        }
+    }
+    return changed;
+}
+
+// A file given in place of a split's own may lack the numbered columns that are not read now, such as the label's.
+static void find_absent(chooser *choice, size_t empty_cells) {
+    const dtf_coders *coders = choice->table->coders;
+    json_t *all = coders->items[0].column->source.split_columns;
+    if (!all)
+        return;
+    DTF_AUTO_FREE bool *unread = DTF_NEW_ARRAY(bool, DTF_MAX_TABLE_COLUMNS);
+    DTF_AUTO_FREE bool *excepted = DTF_NEW_ARRAY(bool, DTF_MAX_TABLE_COLUMNS);
+    size_t end = 0, count = mark_numbers(all, true, unread, &end), full = 0;
+    DTF_EACH (coder, coders) {
+        const dtf_source *source = &coder->column->source;
+        count -= mark_numbers(source->columns, false, unread, &end);
+        if (!source->columns)
+            full = (size_t)coder->column->width + mark_numbers(source->except, true, excepted, &end);
+        mark_numbers(source->except, false, excepted, &end);
+    }
+    full = DTF_MAX(full, end);
+    size_t cells = choice->table->filled_cells;
+    if (cells < full && cells - empty_cells <= full - count && full - count <= cells) {
+        choice->absent = unread;
+        choice->absent_size = end;
+        unread = NULL;
+    }
+}
+
+static bool is_unnamed(const dtf_table *table, size_t cell) {
+    return cell < table->name_count && (!table->names[cell][0] || strncmp(table->names[cell], "Unnamed: ", 9) == 0);
+}
+
+// While there are too many, those go that nobody would think to except: empty ones at the end, then a nameless index.
+static void drop_padding(dtf_table *table, size_t width, size_t empty_cells, cell_list *cells) {
+    for (; cells->count > width && cells->items[cells->count - 1] >= table->cells - empty_cells; cells->count--)
+        table->filled_cells = DTF_MIN(table->filled_cells, cells->items[cells->count - 1]);
+    size_t named = 0;
+    DTF_EACH (cell, cells)
+        named += !is_unnamed(table, *cell);
+    if (named != width)
+        return;
+    named = 0;
+    DTF_EACH (cell, cells)
+        if (!is_unnamed(table, *cell))
+            cells->items[named++] = *cell;
+    cells->count = named;
+}
+
+static dtf_status add_all_but(chooser *choice, const dtf_column *column, size_t empty_cells, cell_list *cells) {
+    DTF_AUTO_FREE cell_list excepted = {0};
+    dtf_status unknown = DTF_OK;
+    for (size_t i = 0; i < dtf_item_count(column->source.except); i++)
+        unknown = dtf_status_first(unknown, add_item(choice, dtf_item_at(column->source.except, i), &excepted));
+    DTF_AUTO_FREE bool *left_out = DTF_NEW_ARRAY(bool, choice->table->cells);
+    DTF_EACH (cell, &excepted)
+        left_out[*cell] = true;
+    for (size_t cell = 0; cell < choice->table->filled_cells; cell++)
+        if (!left_out[cell])
+            DTF_PUSH(cells, cell);
+    drop_padding(choice->table, (size_t)column->width, empty_cells, cells);
+    // What is to be left out need not be there, if just the right number of columns is.
+    if ((int64_t)cells->count != column->width)
+        return unknown;
+    dtf_status_free(unknown);
+    return DTF_OK;
+}
+
+// Later files are read in the order of the first one's header, whatever their own.
+static dtf_status follow_model(const chooser *choice, const dtf_table *model, size_t coder, cell_list *cells) {
+    const dtf_table *table = choice->table;
+    if (!model || !model->header_line || !table->header_line)
+        return DTF_OK;
+    bool same = true;
+    for (size_t i = 0; i < cells->count; i++)
+        same = same && strcmp(model->names[model->chosen[coder][i]], table->names[cells->items[i]]) == 0;
+    size_t count = cells->count;
+    cells->count = same ? count : 0;
+    for (size_t i = cells->count; i < count; i++)
+        DTF_TRY_IN(add_named(choice, model->names[model->chosen[coder][i]], cells), "unlike the first file");
+    return DTF_OK;
+}
+
+static dtf_status wrong_width(const dtf_table *table, const dtf_column *column, const cell_list *cells) {
+    DTF_AUTO_FREE dtf_text names = {0};
+    DTF_EACH (cell, cells)
+        if (*cell < table->name_count)
+            dtf_list_name(&names, table->names[*cell], strlen(table->names[*cell]));
+    bool maybe_decimal = strcmp(table->delimiter, ",") == 0 && table->cells == 2 && !table->header_line;
+    return dtf_invalid("found %zu column%s%s%s%s, expected %" PRId64 " for examples of shape %s; choose them with "
+                       "\"columns\" or \"except\"%s",
+                       cells->count, cells->count == 1 ? "" : "s", names.length ? " (" : "", dtf_text_get(&names),
+                       names.length ? ")" : "", column->width, dtf_shape_text(&column->spec.shape).chars,
+                       maybe_decimal ? ", or set \"decimal\" to \",\" if each line is one number" : "");
+}
+
+static dtf_status choose(chooser *choice, const dtf_table *model, size_t coder, size_t empty_cells) {
+    dtf_table *table = choice->table;
+    const dtf_column *column = table->coders->items[coder].column;
+    DTF_AUTO_FREE cell_list cells = {0};
+    for (size_t i = 0; i < dtf_item_count(column->source.columns); i++)
+        DTF_TRY(add_item(choice, dtf_item_at(column->source.columns, i), &cells));
+    if (!column->source.columns)
+        DTF_TRY(add_all_but(choice, column, empty_cells, &cells));
+    if ((int64_t)cells.count != column->width)
+        return wrong_width(table, column, &cells);
+    if (!column->source.columns)
+        DTF_TRY(follow_model(choice, model, coder, &cells));
+    table->chosen[coder] = DTF_ARENA_ARRAY(&table->arena, size_t, cells.count);
+    for (size_t i = 0; i < cells.count; i++)
+        table->chosen[coder][i] = cells.items[i];
+    return DTF_OK;
+}
+
+dtf_status dtf_table_choose_cells(dtf_table *table, const dtf_table *model, size_t empty_cells) {
+    DTF_CLEANUP(free_chooser) chooser choice = {.table = table};
+    index_names(&choice);
+    find_absent(&choice, empty_cells);
+    table->chosen = DTF_ARENA_ARRAY(&table->arena, size_t *, table->coders->count);
+    // Listed columns go first, since the others may decide that the last cells are only padding.
+    for (int listed = 1; listed >= 0; listed--) {
+        for (size_t i = 0; i < table->coders->count; i++) {
+            const dtf_column *column = table->coders->items[i].column;
+            if ((column->source.columns != NULL) != listed)
+                continue;
+            DTF_TRY_IN(choose(&choice, model, i, empty_cells), "for placeholder \"%s\"", column->placeholder);
+            for (int64_t position = 0; position < column->width; position++)
+                empty_cells = DTF_MIN(empty_cells, table->cells - 1 - table->chosen[i][position]);
+        }
+    }
+    return DTF_OK;
+}

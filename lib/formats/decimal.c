@@ -1,0 +1,147 @@
+#include "formats/decimal.h"
+
+#include <float.h>
+#include <inttypes.h>
+#include <math.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/memory.h"
+
+static locale_t number_locale;
+
+static void load_number_locale(void) {
+    number_locale = newlocale(LC_ALL_MASK, "C", NULL);
+}
+
+locale_t dtf_number_locale(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load_number_locale);
+    return number_locale;
+}
+
+// `word` is in lower case.
+static bool is_word(const char *text, size_t length, const char *word) {
+    size_t i = 0;
+    while (i < length && word[i] && (text[i] >= 'A' && text[i] <= 'Z' ? text[i] + 'a' - 'A' : text[i]) == word[i])
+        i++;
+    return i == length && !word[i];
+}
+
+bool dtf_is_missing_value(const char *text, size_t length) {
+    static const char *const words[] = {"", "na", "nan", "null", "?", "n/a", "#n/a"};
+    for (size_t i = 0; length <= 4 && i < DTF_COUNT(words); i++)
+        if (is_word(text, length, words[i]))
+            return true;
+    return false;
+}
+
+typedef struct {
+    const char *at, *end;
+} cursor;
+
+static inline bool take(cursor *in, const char *token) {
+    size_t length = strlen(token);
+    bool found = (size_t)(in->end - in->at) >= length && memcmp(in->at, token, length) == 0;
+    in->at += found ? length : 0;
+    return found;
+}
+
+static inline bool take_minus(cursor *in) {
+    return take(in, "-") || (!take(in, "+") && take(in, "\u2212"));
+}
+
+// Returns how many there were.
+static inline int64_t take_digits(cursor *in, bool fraction, dtf_decimal *number) {
+    const char *start = in->at;
+    for (unsigned digit; in->at < in->end && (digit = (unsigned)(*in->at - '0')) <= 9; in->at++) {
+        if (number->digits < 1000000000000000000U) {
+            number->digits = 10 * number->digits + digit;
+            number->exponent -= fraction;
+        } else {
+            number->inexact |= digit != 0;
+            number->exponent += !fraction;
+        }
+    }
+    return in->at - start;
+}
+
+static bool take_groups(cursor *in, char mark, dtf_decimal *number) {
+    const char *const marks[] = {mark == '.' ? "," : ".", " ", "\u00a0", "\u202f", "'", "\u2019"};
+    for (size_t i = 0; i < DTF_COUNT(marks) && !number->grouped; i++)
+        for (; take(in, marks[i]); number->grouped = true)
+            if (take_digits(in, false, number) != 3)
+                return false;
+    return true;
+}
+
+bool dtf_decimal_parse(const char *text, size_t length, char mark, dtf_decimal *number) {
+    cursor in = {text, text + length};
+    *number = (dtf_decimal){.negative = take_minus(&in)};
+    const char *start = in.at;
+    int64_t count = take_digits(&in, false, number);
+    if (count >= 1 && count <= 3 && *start != '0' && in.at < in.end && *in.at != mark &&
+        !take_groups(&in, mark, number))
+        return false;
+    if (in.at < in.end && *in.at == mark) {
+        in.at++;
+        count += take_digits(&in, true, number);
+    }
+    if (count == 0) {
+        size_t rest = (size_t)(in.end - start);
+        number->infinite = is_word(start, rest, "inf") || is_word(start, rest, "infinity");
+        number->digits = is_word(text, length, "true");
+        return number->infinite || number->digits || is_word(text, length, "false");
+    }
+    if (!number->grouped && (take(&in, "e") || take(&in, "E"))) {
+        dtf_decimal power = {.negative = take_minus(&in)};
+        if (take_digits(&in, false, &power) == 0)
+            return false;
+        number->exponent += (power.negative ? -1 : 1) * (int64_t)DTF_MIN(power.digits, (uint64_t)1 << 40);
+    }
+    return in.at == in.end;
+}
+
+bool dtf_decimal_to_int64(const dtf_decimal *number, int64_t *out) {
+    uint64_t value = number->digits;
+    for (int64_t exponent = number->exponent; value && exponent < 0; exponent++, value /= 10)
+        if (value % 10)
+            return false;
+    for (int64_t exponent = number->exponent; value && exponent > 0; exponent--)
+        if (__builtin_mul_overflow(value, 10, &value))
+            return false;
+    *out = (int64_t)(number->negative ? 0 - value : value);
+    return !number->infinite && !number->inexact && value <= (uint64_t)INT64_MAX + number->negative;
+}
+
+// Within a few ulps, which gives the right float32 unless it falls next to the middle between two.
+static bool estimate(const dtf_decimal *number, double *value) {
+    static const double powers[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,  1e8,  1e9,  1e10, 1e11,
+                                    1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
+    enum { DROPPED_BITS = DBL_MANT_DIG - FLT_MANT_DIG, MARGIN = 8 };
+    int64_t exponent = number->exponent;
+    if (exponent < -44 || exponent > 22)
+        return false;
+    *value = (double)number->digits;
+    if (exponent < -22)
+        *value /= powers[22], exponent += 22;
+    *value = exponent < 0 ? *value / powers[-exponent] : *value * powers[exponent];
+    uint64_t bits;
+    memcpy(&bits, value, sizeof bits);
+    return llabs((int64_t)(bits % (1U << DROPPED_BITS)) - (1 << (DROPPED_BITS - 1))) > MARGIN;
+}
+
+bool dtf_decimal_to_float(const dtf_decimal *number, float *out) {
+    double value = INFINITY;
+    if (!number->infinite && !estimate(number, &value)) {
+        char text[64];
+        (void)snprintf(text, sizeof text, "%" PRIu64 "%de%" PRId64, number->digits, number->inexact,
+                       number->exponent - 1);
+        value = strtod_l(text, NULL, dtf_number_locale());
+    }
+    // Some threads flush denormals, so all must.
+    float size = value < FLT_MIN ? 0 : (float)value;
+    *out = number->negative ? -size : size;
+    return number->infinite || !isinf(size);
+}

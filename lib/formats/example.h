@@ -1,0 +1,49 @@
+// tf.train.Example, read in place from protobuf's wire format.
+//
+// protobuf-c would allocate for each feature and list, wanted or not, which makes it several times slower.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+typedef struct {
+    const unsigned char *at, *end;
+} dtf_wire;
+
+// The numbers are those of the fields in the message Feature.
+typedef enum { DTF_NO_LIST, DTF_BYTES_LIST, DTF_FLOAT_LIST, DTF_INT64_LIST } dtf_list_kind;
+
+// Both readers start zeroed but for their first member. When one returns false, `damaged` tells why.
+typedef struct {
+    dtf_wire example;
+    dtf_wire features;
+    bool damaged;
+} dtf_example_reader;
+
+// A name may come twice, and the last one then counts.
+bool dtf_example_next(dtf_example_reader *reader, dtf_wire *name, dtf_wire *feature);
+
+typedef struct {
+    dtf_wire feature;
+    dtf_wire list;
+    dtf_list_kind kind;
+    bool damaged;
+} dtf_feature_reader;
+
+// Some of a feature's values, of the reader's `kind`: one text, one or more float32s, or one or more varints.
+bool dtf_feature_next(dtf_feature_reader *reader, dtf_wire *values);
+
+static inline size_t dtf_wire_length(dtf_wire wire) {
+    return (size_t)(wire.end - wire.at);
+}
+
+static inline bool dtf_wire_varint(dtf_wire *wire, uint64_t *value) {
+    *value = 0;
+    for (int shift = 0; shift < 64 && wire->at < wire->end; shift += 7) {
+        *value |= (uint64_t)(*wire->at & 0x7f) << shift;
+        if (*wire->at++ < 0x80)
+            return true;
+    }
+    return false;
+}
