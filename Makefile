@@ -59,15 +59,17 @@ $(BUILD)/obj/%.o: %.c $(BUILD)/settings
 	mkdir -p $(@D)
 	$(CC) $(ALL_CFLAGS) -MMD -MP -c $< -o $@
 
-$(BUILD)/libdtf.a: $(call objects,lib/*/*.c) $(BUILD)/sources
+$(BUILD)/libdtf.a: $(call objects,lib/*/*.c)
+$(BUILD)/libcommon.a: $(call objects,cmd/common/*.c)
+$(BUILD)/libdtf.a $(BUILD)/libcommon.a: $(BUILD)/sources
 	rm -f $@ && $(AR) rcs $@ $(filter %.o,$^)
 
 link = mkdir -p $(@D) && $(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBS) -o $@
 
-$(PROGRAMS): $(BUILD)/bin/%: $$(call objects,cmd/$$*/*.c cmd/common/*.c) $(BUILD)/libdtf.a
+$(PROGRAMS): $(BUILD)/bin/%: $$(call objects,cmd/$$*/*.c) $(BUILD)/libcommon.a $(BUILD)/libdtf.a
 	$(link)
 
-$(UNIT_TESTS): $(BUILD)/test/%: $(BUILD)/obj/test/unit/%.o $(call objects,test/support/*.c cmd/common/*.c) $(BUILD)/libdtf.a
+$(UNIT_TESTS): $(BUILD)/test/%: $(BUILD)/obj/test/unit/%.o $(call objects,test/support/*.c) $(BUILD)/libcommon.a $(BUILD)/libdtf.a
 	$(link) -lcmocka
 
 $(FUZZERS): $(BUILD)/fuzzers/%: $(BUILD)/obj/test/fuzz/%.o $(BUILD)/libdtf.a

@@ -201,8 +201,10 @@ static dtf_status renumber(const dtf_cluster *given, const dtf_device_name *own,
     take_role(rank, own->job, own->task);
     int workers = chiefs;
     DTF_EACH (task, &given->tasks) {
-        if (strcmp(task->job, "evaluator") == 0)
+        if (strcmp(task->job, "evaluator") == 0) {
+            rank->evaluators++;
             continue;
+        }
         bool chief = is_chief_job(task->job), worker = strcmp(task->job, "worker") == 0;
         const char *job = chief ? "worker" : task->job;
         int index = chief ? 0 : worker ? workers++ : task->index;

@@ -26,6 +26,7 @@ typedef struct {
     int index;
     bool is_chief;     // worker 0: the master, and the one that prints
     bool is_evaluator; // no task of the cluster, so it has no listener
+    int evaluators;    // as many as TF_CONFIG lists
     int listen_fd;     // the caller's, for dtf_server_start; -1 for an evaluator
     int local_count;   // the copies on this host, as far as the launcher says: for sharing its cores
 } dtf_rank;

@@ -1,0 +1,27 @@
+// What a run hands back: exported variables, predictions and fetched values.
+#pragma once
+
+#include "client/transfer.h"
+#include "job/job.h"
+
+// Writes all of the transfer's tensors as one safetensors file.
+DTF_MUST_USE dtf_status dtf_export(dtf_transfer *transfer, const char *path);
+
+// Reads one tensor whole. `value->data` is freed with free().
+DTF_MUST_USE dtf_status dtf_fetch(dtf_transfer *transfer, const dtf_remote_tensor *tensor, dtf_tensor *value);
+
+// A file of predictions, which appears when its last row has been written.
+typedef struct dtf_predictions dtf_predictions;
+
+// Refuses a path that ends in neither .npy nor .csv, and a node that the job lacks. The arguments are borrowed.
+DTF_MUST_USE dtf_status dtf_predictions_new(const char *path, const dtf_job *job, const char *node,
+                                            dtf_predictions **predictions);
+
+// Takes the rows of a transfer that it does not have yet.
+DTF_MUST_USE dtf_status dtf_predictions_add(dtf_predictions *predictions, dtf_transfer *transfer);
+
+// The rows in the finished file, or -1 before that.
+int64_t dtf_predictions_written(const dtf_predictions *predictions);
+
+// NULL is allowed.
+void dtf_predictions_free(dtf_predictions *predictions);

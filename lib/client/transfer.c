@@ -1,0 +1,120 @@
+#include "client/transfer.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+#include "base/json.h"
+#include "client/state.h"
+#include "protocol/access.h"
+
+static const double least_timeout = 10;
+
+struct dtf_transfer_link {
+    const char *task;
+    dtf_access *access;
+};
+
+static dtf_status parse_tensor(json_t *json, dtf_remote_tensor *tensor) {
+    tensor->name = dtf_json_string_at(json, "name");
+    tensor->variable = dtf_json_string_at(json, "variable");
+    tensor->slot = dtf_json_string_at(json, "slot");
+    DTF_TRY(dtf_spec_from_json(json_object_get(json, "whole"), &tensor->spec));
+    int64_t all_rows = dtf_spec_rows(&tensor->spec), row_bytes = dtf_spec_row_bytes(&tensor->spec);
+    size_t index;
+    json_t *piece;
+    json_array_foreach (json_object_get(json, "pieces"), index, piece) {
+        int64_t first = dtf_json_int_at(piece, "first_row"), rows = dtf_json_int_at(piece, "rows");
+        if (first < 0 || rows < 0 || first > all_rows || rows > all_rows - first)
+            return dtf_fail(DTF_FAILED, "found %" PRId64 " rows from row %" PRId64 " of %" PRId64, rows, first,
+                            all_rows);
+        DTF_PUSH(&tensor->pieces, (dtf_remote_piece){
+                                      .task = dtf_json_string_at(piece, "task"),
+                                      .address = dtf_json_string_at(piece, "address"),
+                                      .container = dtf_json_string_at(piece, "container"),
+                                      .key = dtf_json_string_at(piece, "key"),
+                                      .offset = first * row_bytes,
+                                      .bytes = rows * row_bytes,
+                                  });
+    }
+    return DTF_OK;
+}
+
+dtf_status dtf_transfer_open(dtf_client *client, const char *run, json_t *event, dtf_transfer *transfer) {
+    *transfer = (dtf_transfer){.purpose = dtf_json_string_at(event, "purpose"), .client = client, .run = run};
+    size_t index;
+    json_t *tensor;
+    json_array_foreach (json_object_get(event, "tensors"), index, tensor) {
+        DTF_PUSH(&transfer->tensors, (dtf_remote_tensor){0});
+        DTF_TRY_IN(parse_tensor(tensor, &transfer->tensors.items[index]), "the master's description of \"%s\"",
+                   dtf_json_string_at(tensor, "name"));
+    }
+    return DTF_OK;
+}
+
+void dtf_transfer_close(dtf_transfer *transfer) {
+    DTF_EACH (link, &transfer->links)
+        dtf_access_close(link->access);
+    DTF_EACH (tensor, &transfer->tensors)
+        free(tensor->pieces.items);
+    free(transfer->links.items);
+    free(transfer->tensors.items);
+}
+
+static dtf_status reach(dtf_transfer *transfer, const dtf_remote_piece *piece, dtf_access **access) {
+    dtf_client *client = transfer->client;
+    if (dtf_client_is_cancelling(client))
+        return dtf_fail(DTF_CANCELLED, "the run was cancelled");
+    DTF_EACH (link, &transfer->links) {
+        if (strcmp(link->task, piece->task) == 0) {
+            *access = link->access;
+            return DTF_OK;
+        }
+    }
+    DTF_TRY(dtf_access_open(piece->address, client->credentials, transfer->run, piece->task,
+                            fmax(client->timeout, least_timeout), access));
+    DTF_PUSH(&transfer->links, (struct dtf_transfer_link){piece->task, *access});
+    return DTF_OK;
+}
+
+// Exactly one of `out` and `in` is set.
+static dtf_status move_bytes(dtf_transfer *transfer, const dtf_remote_piece *piece, int64_t offset, int64_t length,
+                             char *out, const char *in) {
+    int64_t end = DTF_MIN(offset + length, piece->offset + piece->bytes);
+    for (int64_t at = DTF_MAX(offset, piece->offset); at < end; at += DTF_TRANSFER_CHUNK_BYTES) {
+        int64_t count = DTF_MIN(end - at, DTF_TRANSFER_CHUNK_BYTES), within = at - piece->offset;
+        dtf_access *access;
+        DTF_TRY(reach(transfer, piece, &access));
+        DTF_TRY(out ? dtf_access_read(access, piece->container, piece->key, within, count, out + (at - offset))
+                    : dtf_access_write(access, piece->container, piece->key, within, count, in + (at - offset)));
+    }
+    return DTF_OK;
+}
+
+static dtf_status blame(dtf_status status, const dtf_remote_tensor *tensor, const dtf_remote_piece *piece) {
+    if (status && status->code == DTF_NOT_FOUND) // the task has been restarted, and has forgotten the run
+        status->code = DTF_UNAVAILABLE;
+    return dtf_context(status, "\"%s\" on %s", tensor->name, piece->task);
+}
+
+dtf_status dtf_transfer_read(dtf_transfer *transfer, const dtf_remote_tensor *tensor, int64_t offset, int64_t length,
+                             void *out) {
+    int64_t done = 0;
+    DTF_EACH (piece, &tensor->pieces) {
+        int64_t end = DTF_MIN(piece->offset + piece->bytes - offset, length);
+        if (piece->offset > offset + done || end <= done)
+            continue;
+        DTF_TRY(blame(move_bytes(transfer, piece, offset + done, end - done, (char *)out + done, NULL), tensor, piece));
+        done = end;
+    }
+    if (done < length)
+        return dtf_fail(DTF_FAILED, "no task holds byte %" PRId64 " of \"%s\"", offset + done, tensor->name);
+    return DTF_OK;
+}
+
+dtf_status dtf_transfer_write(dtf_transfer *transfer, const dtf_remote_tensor *tensor, int64_t offset, int64_t length,
+                              const void *bytes) {
+    DTF_EACH (piece, &tensor->pieces)
+        DTF_TRY(blame(move_bytes(transfer, piece, offset, length, NULL, bytes), tensor, piece));
+    return DTF_OK;
+}

@@ -1,0 +1,39 @@
+// The tensors of one `_transfer` event, read and written as whole tensors however they are cut among the tasks.
+#pragma once
+
+#include "base/memory.h"
+#include "client/client.h"
+#include "tensor/tensor.h"
+
+enum { DTF_TRANSFER_CHUNK_BYTES = 4 << 20 };
+
+typedef struct {
+    const char *task, *address, *container, *key;
+    int64_t offset, bytes; // within the whole tensor
+} dtf_remote_piece;
+
+typedef struct {
+    const char *name, *variable, *slot;
+    dtf_spec spec;
+    DTF_VEC(dtf_remote_piece) pieces;
+} dtf_remote_tensor;
+
+// Its strings are borrowed from the event.
+typedef struct {
+    const char *purpose;
+    DTF_VEC(dtf_remote_tensor) tensors;
+
+    dtf_client *client;
+    const char *run;
+    DTF_VEC(struct dtf_transfer_link) links;
+} dtf_transfer;
+
+// The transfer must be closed even after a failure.
+DTF_MUST_USE dtf_status dtf_transfer_open(dtf_client *client, const char *run, json_t *event, dtf_transfer *transfer);
+void dtf_transfer_close(dtf_transfer *transfer);
+
+// `offset` counts bytes of the whole tensor. A write reaches every copy. A task that is lost is DTF_UNAVAILABLE.
+DTF_MUST_USE dtf_status dtf_transfer_read(dtf_transfer *transfer, const dtf_remote_tensor *tensor, int64_t offset,
+                                          int64_t length, void *out);
+DTF_MUST_USE dtf_status dtf_transfer_write(dtf_transfer *transfer, const dtf_remote_tensor *tensor, int64_t offset,
+                                           int64_t length, const void *bytes);

@@ -1,0 +1,81 @@
+#include "launch/verdict.h"
+
+#include "base/clock.h"
+#include "base/json.h"
+#include "base/memory.h"
+#include "cluster/spec.h"
+
+static const double poll_seconds = 0.5;
+
+struct dtf_verdict {
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    size_t others;
+    json_t *asked, *told; // sets of names
+    bool posted;
+    int code;
+};
+
+static dtf_status answer(void *context, const dtf_request *request, json_t **reply) {
+    dtf_verdict *verdict = context;
+    const char *name = dtf_json_string_at(request->body, "name");
+    double deadline = dtf_now() + poll_seconds;
+    pthread_mutex_lock(&verdict->lock);
+    if (json_object_size(verdict->asked) < (size_t)2 * DTF_MAX_TASKS)
+        json_object_set_new(verdict->asked, name, json_true());
+    while (!verdict->posted && dtf_cond_wait_until(&verdict->changed, &verdict->lock, deadline))
+        continue;
+    if (verdict->posted) {
+        *reply = json_pack("{s:i}", "code", verdict->code);
+        json_object_set_new(verdict->told, name, json_true());
+        pthread_cond_broadcast(&verdict->changed);
+    }
+    pthread_mutex_unlock(&verdict->lock);
+    return DTF_OK;
+}
+
+const dtf_route dtf_verdict_routes[] = {{.method = "POST", .pattern = "/v1/verdict", .handler = answer}, {0}};
+
+dtf_verdict *dtf_verdict_new(size_t others) {
+    dtf_verdict *verdict = DTF_NEW(dtf_verdict);
+    pthread_mutex_init(&verdict->lock, NULL);
+    dtf_cond_init(&verdict->changed);
+    verdict->others = others;
+    verdict->asked = json_object();
+    verdict->told = json_object();
+    return verdict;
+}
+
+void dtf_verdict_free(dtf_verdict *verdict) {
+    if (!verdict)
+        return;
+    json_decref(verdict->asked);
+    json_decref(verdict->told);
+    pthread_cond_destroy(&verdict->changed);
+    pthread_mutex_destroy(&verdict->lock);
+    free(verdict);
+}
+
+void dtf_verdict_post(dtf_verdict *verdict, int code, double linger) {
+    double deadline = dtf_now() + linger;
+    pthread_mutex_lock(&verdict->lock);
+    verdict->posted = true;
+    verdict->code = code;
+    pthread_cond_broadcast(&verdict->changed);
+    while (json_object_size(verdict->told) < DTF_MAX(verdict->others, json_object_size(verdict->asked)) &&
+           dtf_cond_wait_until(&verdict->changed, &verdict->lock, deadline))
+        continue;
+    pthread_mutex_unlock(&verdict->lock);
+}
+
+dtf_status dtf_verdict_await(dtf_client *chief, const char *name, int *code) {
+    json_auto_t *body = json_pack("{s:s}", "name", name);
+    for (;;) {
+        json_auto_t *reply = NULL;
+        DTF_TRY(dtf_client_call(chief, "POST", "/v1/verdict", body, &reply));
+        if (json_object_get(reply, "code")) {
+            *code = (int)dtf_json_int_at(reply, "code");
+            return DTF_OK;
+        }
+    }
+}
