@@ -15,6 +15,12 @@ enum { TLS_RECORD_BYTES = 16384 };
 dtf_net_stream *dtf_channel_new(int fd, const char *peer) {
     int on = 1;
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+    // A path can be cut while the master still hears both ends. Then only the stream itself can notice.
+    int probe_seconds = 2, silence_milliseconds = 15000;
+    setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof on);
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &probe_seconds, sizeof probe_seconds);
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &probe_seconds, sizeof probe_seconds);
+    setsockopt(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &silence_milliseconds, sizeof silence_milliseconds);
     dtf_net_stream *stream = DTF_NEW(dtf_net_stream);
     stream->fd = fd;
     stream->peer = dtf_strdup(peer);

@@ -1,0 +1,216 @@
+// The executor's face to other threads: each call crosses to the event loop.
+#include "exec/plan.h"
+
+#include "base/clock.h"
+
+#define STALL_SECONDS 1.0
+
+static void tend(dtf_loop_job *job);
+
+static dtf_status plan_partition(dtf_executor *executor) {
+    json_t *routine;
+    size_t index;
+    if (executor->self < 0 || executor->self >= executor->task_count)
+        return dtf_invalid("the partition does not say which task this is");
+    json_array_foreach (json_object_get(executor->partition, "routines"), index, routine)
+        DTF_TRY(dtf_plan_routine(executor, routine));
+    dtf_schedule_init(executor);
+    return DTF_OK;
+}
+
+dtf_status dtf_executor_new(json_t *partition, const dtf_executor_setting *setting, dtf_executor **out) {
+    dtf_executor *executor = DTF_NEW(dtf_executor);
+    executor->setting = *setting;
+    executor->partition = json_incref(partition);
+    executor->self = (int)dtf_json_int_at(partition, "self");
+    executor->task_count = (int)json_array_size(json_object_get(partition, "tasks"));
+    executor->peers = DTF_ARENA_ARRAY(&executor->arena, dtf_peer, executor->task_count);
+    executor->tend.run = tend;
+    pthread_mutex_init(&executor->lock, NULL);
+    dtf_cond_init(&executor->pool_done);
+    dtf_status status = plan_partition(executor);
+    if (status)
+        dtf_executor_free(executor);
+    else
+        *out = executor;
+    return status;
+}
+
+static void halt(void *context) {
+    dtf_executor *executor = context;
+    if (!executor->halted) // a commit that waits for company must still reach the other tasks
+        dtf_flush_links(executor);
+    executor->halted = true;
+    for (int id = 0; id < DTF_ROUTINE_COUNT; id++)
+        if (executor->plans[id])
+            dtf_dealer_halt(executor->plans[id]);
+}
+
+void dtf_executor_halt(dtf_executor *executor) {
+    dtf_loop_call(executor->setting.loop, halt, executor);
+}
+
+static void close_links(void *context) {
+    dtf_executor *executor = context;
+    halt(executor);
+    for (int task = 0; task < executor->task_count; task++)
+        if (executor->peers[task].link)
+            dtf_link_free(executor->peers[task].link);
+    dtf_loop_cancel(executor->setting.loop, &executor->resume);
+    dtf_loop_cancel(executor->setting.loop, &executor->tend);
+    pthread_mutex_lock(&executor->lock);
+    executor->drained = executor->on_pool == 0;
+    pthread_mutex_unlock(&executor->lock);
+}
+
+void dtf_executor_free(dtf_executor *executor) {
+    if (!executor)
+        return;
+    dtf_loop_call(executor->setting.loop, close_links, executor);
+    pthread_mutex_lock(&executor->lock);
+    while (!executor->drained) // kernels wait for nothing, so they end
+        pthread_cond_wait(&executor->pool_done, &executor->lock);
+    pthread_mutex_unlock(&executor->lock);
+    for (int id = 0; id < DTF_ROUTINE_COUNT; id++)
+        dtf_plan_free(executor->plans[id]);
+    dtf_shelves_free(&executor->shelves);
+    dtf_arena_free(&executor->arena);
+    json_decref(executor->partition);
+    free(executor->unflushed.items);
+    pthread_cond_destroy(&executor->pool_done);
+    pthread_mutex_destroy(&executor->lock);
+    free(executor);
+}
+
+int64_t dtf_executor_least_bytes(const dtf_executor *executor) {
+    return executor->least_bytes;
+}
+
+bool dtf_executor_records_steps(const dtf_executor *executor) {
+    return executor->records_steps;
+}
+
+bool dtf_executor_talks_to(const dtf_executor *executor, int64_t task) {
+    return task >= 0 && task < executor->task_count && executor->peers[task].link;
+}
+
+typedef struct {
+    dtf_executor *executor;
+    dtf_link *link;
+    dtf_net_stream *stream;
+    const dtf_range *range;
+    dtf_status status;
+    bool leading, running;
+} errand;
+
+static void attach(void *context) {
+    errand *work = context;
+    work->status = dtf_link_attach(work->link, work->stream);
+}
+
+dtf_status dtf_executor_attach(dtf_executor *executor, int64_t task, dtf_net_stream *stream) {
+    errand work = {.link = executor->peers[task].link, .stream = stream};
+    dtf_loop_call(executor->setting.loop, attach, &work);
+    return work.status;
+}
+
+static void start(void *context) {
+    errand *work = context;
+    int id = dtf_routine_id(work->range->routine);
+    dtf_plan *plan = id < 0 ? NULL : work->executor->plans[id];
+    if (!plan || !dtf_plan_leads(plan))
+        work->status = dtf_invalid("this task leads no routine \"%s\"", work->range->routine);
+    else if (work->executor->halted)
+        work->status = dtf_fail(DTF_CANCELLED, "this generation of the run has been halted");
+    else
+        work->status = dtf_dealer_start(plan, work->range);
+    dtf_schedule_soon(work->executor);
+}
+
+dtf_status dtf_executor_start(dtf_executor *executor, const dtf_range *range) {
+    errand work = {.executor = executor, .range = range};
+    dtf_loop_call(executor->setting.loop, start, &work);
+    return work.status;
+}
+
+static void deal_everywhere(dtf_executor *executor, bool pause) {
+    for (int id = 0; id < DTF_ROUTINE_COUNT && !executor->halted; id++) {
+        if (executor->plans[id] && executor->plans[id]->running) {
+            executor->plans[id]->paused |= pause;
+            dtf_dealer_deal(executor->plans[id]);
+            dtf_schedule_soon(executor);
+        }
+    }
+}
+
+static void pause_dealing(void *context) {
+    deal_everywhere(context, true);
+}
+
+void dtf_executor_pause(dtf_executor *executor) {
+    dtf_loop_call(executor->setting.loop, pause_dealing, executor);
+}
+
+static void look(void *context) {
+    errand *work = context;
+    for (int id = 0; id < DTF_ROUTINE_COUNT && !work->executor->halted; id++) {
+        const dtf_plan *plan = work->executor->plans[id];
+        work->leading |= plan && plan->running;
+        for (int i = 0; plan && i < plan->lane_count; i++)
+            work->running |= plan->lanes[i].warm;
+    }
+}
+
+bool dtf_executor_is_leading(dtf_executor *executor) {
+    errand work = {.executor = executor};
+    dtf_loop_call(executor->setting.loop, look, &work);
+    return work.leading;
+}
+
+bool dtf_executor_is_running(dtf_executor *executor) {
+    errand work = {.executor = executor};
+    dtf_loop_call(executor->setting.loop, look, &work);
+    return work.leading || work.running;
+}
+
+// The first Recv that the oldest iteration in progress lacks from another task.
+static const dtf_plan_node *find_awaited(const dtf_executor *executor) {
+    const dtf_plan_node *awaited = NULL;
+    for (int id = 0; id < DTF_ROUTINE_COUNT; id++) {
+        if (!executor->plans[id])
+            continue;
+        DTF_EACH (each, &executor->plans[id]->receivers) {
+            const dtf_plan_node *node = *each;
+            if (node && node->mailbox->waiting &&
+                ((const dtf_edge_params *)node->source->params)->task != executor->self &&
+                (!awaited || node->lane->turn < awaited->lane->turn || (node->lane == awaited->lane && node < awaited)))
+                awaited = node;
+        }
+    }
+    return awaited;
+}
+
+static void tend(dtf_loop_job *job) {
+    dtf_executor *executor = DTF_OWNER(job, dtf_executor, tend);
+    executor->tend_posted = false;
+    deal_everywhere(executor, false);
+    double now = dtf_now();
+    if (executor->progress != executor->progress_seen || executor->on_pool || executor->progress_time == 0) {
+        executor->progress_seen = executor->progress;
+        executor->progress_time = now;
+    }
+    const dtf_plan_node *awaited = now - executor->progress_time >= STALL_SECONDS ? find_awaited(executor) : NULL;
+    if (!awaited || executor->halted)
+        return;
+    const dtf_edge_params *edge = awaited->source->params;
+    dtf_outbox_tell(executor->setting.outbox, "waiting",
+                    json_pack("{s:I, s:f, s:s, s:I}", "step", (json_int_t)awaited->lane->step, "seconds",
+                              now - executor->progress_time, "what", edge->what ? edge->what : awaited->label, "task",
+                              (json_int_t)edge->task),
+                    false);
+}
+
+void dtf_executor_tend(dtf_executor *executor) {
+    if (!atomic_exchange(&executor->tend_posted, true))
+        dtf_loop_post(executor->setting.loop, &executor->tend);
+}

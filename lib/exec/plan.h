@@ -1,0 +1,249 @@
+// The runnable form of a partition, shared by the files of the executor.
+//
+// A routine (train, eval...) has lanes, and a lane loops: one iteration for each ticket, a step number that the
+// routine's leader deals to every task in the lane. Within an iteration a node runs once all that it needs has, the
+// earliest in the plan first. Everything here is touched only on the event loop, so nothing is locked.
+#pragma once
+
+#include "exec/executor.h"
+#include "graph/graph.h"
+#include "net/link.h"
+
+typedef struct dtf_plan_node dtf_plan_node;
+typedef struct dtf_lane dtf_lane;
+typedef struct dtf_plan dtf_plan;
+
+enum { DTF_STOP_TICKET = -1, DTF_MAILBOX_DEPTH = 4, DTF_ROUTINE_COUNT = 4 };
+
+// One output of a node.
+typedef struct {
+    dtf_tensor *tensor;
+    dtf_shelf *shelf;
+    int readers, readers_left; // of its data
+    bool pinned;               // computed once, and read in every iteration
+    bool shrunk;               // smaller, in this iteration, than was planned
+} dtf_value;
+
+typedef struct {
+    dtf_value *value;
+    bool counted; // among the value's readers
+} dtf_plan_input;
+
+// The tensors that have come for a Recv. A sender may be an iteration or two ahead.
+typedef struct {
+    dtf_tensor tensors[DTF_MAILBOX_DEPTH];
+    int64_t steps[DTF_MAILBOX_DEPTH];
+    uint64_t arrived, taken;
+    bool waiting;
+    dtf_plan_node *assembler; // if set, payloads land in its output, at `offset`
+    int64_t offset;
+} dtf_mailbox;
+
+// The outputs that an Assemble's pieces are landing in.
+typedef struct {
+    dtf_tensor outputs[DTF_MAILBOX_DEPTH];
+    uint64_t taken;
+} dtf_assembly;
+
+typedef struct {
+    dtf_outgoing outgoing;
+    dtf_plan_node *node;
+} dtf_dispatch;
+
+typedef struct {
+    const char *name;
+    int input_count;
+    double *weights;
+    const dtf_op *counted_by; // if its inputs are counts
+    int64_t count_length, *counts;
+    double total;
+} dtf_reported_metric;
+
+// Sets `*finished` to false if the node will be finished later.
+typedef dtf_status dtf_action(dtf_plan_node *node, bool *finished);
+
+struct dtf_plan_node {
+    const dtf_node *source;
+    const char *label;
+    dtf_lane *lane;
+    dtf_action *act;
+    int pending, needs, needs_again; // the last leaves out what is computed once
+    bool once, on_loop;
+    double seconds; // an estimate
+    dtf_device device;
+
+    dtf_plan_input *inputs;
+    dtf_value *outputs;
+    DTF_VEC(dtf_plan_node *) followers;
+
+    const dtf_kernel *kernel;
+    dtf_call call;
+    dtf_tensor *arguments;
+    dtf_spec *specs; // for inference within a step: the inputs', then the outputs'
+    const char **input_names;
+    dtf_pool_job on_pool;
+    dtf_loop_job back_on_loop;
+    dtf_status outcome;
+
+    union {
+        dtf_stored_tensor *stored;    // ReadVariable
+        dtf_mailbox *mailbox;         // Recv
+        dtf_assembly *assembly;       // Assemble
+        dtf_dispatch *dispatch;       // Send
+        dtf_reported_metric *metrics; // Report
+    };
+};
+
+typedef DTF_VEC(dtf_plan_node *) dtf_plan_nodes;
+
+struct dtf_lane {
+    dtf_plan *plan;
+    int number;
+    dtf_graph *graph;
+    int node_count, repeated_count;
+    dtf_plan_node *nodes;
+    dtf_plan_nodes roots, roots_again;
+    dtf_plan_node *idle; // without a source: it stands in when an iteration has nothing to run
+
+    dtf_steps tickets;
+    bool warm; // what is computed once has been
+    bool busy;
+    int64_t step;
+    int nodes_left;
+    uint64_t turn; // when the iteration began, among all lanes
+
+    // On the leader.
+    DTF_VEC(int) followers;
+    int in_flight; // tickets dealt and not done
+    int64_t last_dealt;
+    bool stopped;
+    int64_t overlaps, updates_at_deal;
+};
+
+typedef enum { DTF_PACE_LOCKSTEP, DTF_PACE_FREE, DTF_PACE_QUORUM } dtf_pace;
+
+struct dtf_plan {
+    dtf_executor *executor;
+    int id, leader;
+    dtf_pace pace;
+    int64_t max_staleness;    // or -1
+    dtf_container *container; // whose step it advances, or NULL
+    int lane_count;
+    dtf_lane *lanes;
+    dtf_plan_nodes receivers; // by edge number
+
+    // On the leader, while a range of steps is in progress.
+    bool running, paused;
+    dtf_range range;
+    int64_t dealt;
+    int stops_awaited, next_lane;
+    int64_t admitted, quorum, dropped;
+    int64_t updates, staleness_sum, staleness_count, staleness_max;
+
+    int metric_count;
+    dtf_reported_metric *metrics;
+    bool tally;
+    int64_t examples_tallied;
+    dtf_numbers held_reports; // in the order of their steps, until every earlier step is done
+};
+
+typedef struct dtf_signal {
+    dtf_outgoing outgoing;
+    dtf_executor *executor;
+    struct dtf_signal *next_free;
+} dtf_signal;
+
+typedef struct {
+    dtf_executor *executor;
+    int task;
+    dtf_link *link; // NULL if nothing is exchanged
+    bool unflushed;
+} dtf_peer;
+
+// Nodes that can run, the oldest iteration's earliest first.
+typedef struct {
+    dtf_plan_node **items;
+    size_t count;
+} dtf_queue;
+
+struct dtf_executor {
+    dtf_executor_setting setting;
+    json_t *partition;
+    dtf_arena arena;
+    dtf_shelves shelves;
+    dtf_plan *plans[DTF_ROUTINE_COUNT];
+    int64_t least_bytes;
+    bool records_steps;
+
+    int self, task_count;
+    dtf_peer *peers;
+    DTF_VEC(dtf_peer *) unflushed;
+    uint64_t unflushed_bytes;
+    dtf_signal *free_signals;
+
+    dtf_queue ready, waiting_for_pool;
+    uint64_t turns, progress, progress_seen;
+    double progress_time, longest_inline;
+    bool halted, flushing, resume_posted;
+    dtf_loop_job resume, tend;
+    atomic_bool tend_posted;
+
+    int on_pool;
+    pthread_mutex_t lock; // only for waiting until the pool is done
+    pthread_cond_t pool_done;
+    bool drained;
+};
+
+static inline bool dtf_plan_leads(const dtf_plan *plan) {
+    return plan->leader == plan->executor->self;
+}
+
+// plan.c
+DTF_MUST_USE dtf_status dtf_plan_routine(dtf_executor *executor, json_t *routine);
+void dtf_plan_free(dtf_plan *plan);
+int dtf_routine_id(const char *name); // -1 if there is none
+
+// schedule.c
+void dtf_schedule_init(dtf_executor *executor);
+void dtf_schedule_run(dtf_executor *executor);  // runs what is ready; for the entry points from the loop
+void dtf_schedule_soon(dtf_executor *executor); // the same, on the loop's next turn
+void dtf_schedule_fail(dtf_executor *executor, dtf_status status);
+void dtf_lane_take_ticket(dtf_lane *lane, int64_t step);
+void dtf_node_finish(dtf_plan_node *node);
+dtf_action dtf_act_kernel, dtf_act_alias;
+
+// Gives the outputs their specs, and then memory. A kernel's first output may take over an input's.
+DTF_MUST_USE dtf_status dtf_node_shape_outputs(dtf_plan_node *node);
+DTF_MUST_USE dtf_status dtf_node_allocate(dtf_plan_node *node);
+
+static inline dtf_tensor *dtf_node_input(const dtf_plan_node *node, int input) {
+    return node->inputs[input].value->tensor;
+}
+
+// actions.c: finds a runtime op's action, and checks what it needs.
+DTF_MUST_USE dtf_status dtf_plan_runtime_node(dtf_plan_node *node);
+
+// transfer.c
+typedef enum { DTF_FRAME_TENSOR, DTF_FRAME_TICKET, DTF_FRAME_STOPPED } dtf_frame_kind;
+DTF_MUST_USE dtf_status dtf_peer_open(dtf_executor *executor, int64_t task);
+DTF_MUST_USE dtf_status dtf_plan_send(dtf_plan_node *node);
+DTF_MUST_USE dtf_status dtf_plan_recv(dtf_plan_node *node);
+dtf_action dtf_act_send, dtf_act_recv, dtf_act_offer;
+void dtf_send_signal(const dtf_lane *lane, int task, dtf_frame_kind kind, int64_t step);
+void dtf_flush_links(dtf_executor *executor);
+
+// dealer.c
+DTF_MUST_USE dtf_status dtf_dealer_start(dtf_plan *plan, const dtf_range *range);
+void dtf_dealer_deal(dtf_plan *plan);
+void dtf_dealer_step_done(dtf_lane *lane);
+void dtf_dealer_lane_stopped(dtf_plan *plan);
+void dtf_dealer_halt(dtf_plan *plan);
+dtf_action dtf_act_admit;
+
+// report.c
+DTF_MUST_USE dtf_status dtf_plan_report(dtf_plan_node *node);
+dtf_action dtf_act_report;
+void dtf_reports_release(dtf_plan *plan, int64_t through_step);
+void dtf_reports_forget(dtf_plan *plan, int64_t step);
+void dtf_tally_reset(dtf_plan *plan);
+void dtf_tally_finish(const dtf_plan *plan, json_t *done);

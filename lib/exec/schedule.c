@@ -1,0 +1,309 @@
+// Runs the nodes that are ready: short kernels on the event loop itself, and long ones on the pool.
+#include "exec/plan.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+// The loop looks at its sockets after about this much work.
+#define SECONDS_A_TURN 500e-6
+
+// Small frames wait for company, and share a system call, unless a kernel would hold them up for long.
+#define FLUSH_BIG_BEFORE_SECONDS 20e-6
+#define FLUSH_ALL_BEFORE_SECONDS 400e-6
+enum { BIG_FLUSH_BYTES = 64 << 10 };
+
+static bool runs_before(const dtf_plan_node *a, const dtf_plan_node *b) {
+    return a->lane == b->lane ? a < b : a->lane->turn < b->lane->turn;
+}
+
+static void enqueue(dtf_queue *queue, dtf_plan_node *node) {
+    size_t at = queue->count++;
+    for (; at > 0 && runs_before(node, queue->items[(at - 1) / 2]); at = (at - 1) / 2)
+        queue->items[at] = queue->items[(at - 1) / 2];
+    queue->items[at] = node;
+}
+
+static dtf_plan_node *dequeue(dtf_queue *queue) {
+    dtf_plan_node *first = queue->items[0], *last = queue->items[--queue->count];
+    size_t at = 0;
+    for (size_t child = 1; child < queue->count; at = child, child = 2 * at + 1) {
+        child += child + 1 < queue->count && runs_before(queue->items[child + 1], queue->items[child]);
+        if (!runs_before(queue->items[child], last))
+            break;
+        queue->items[at] = queue->items[child];
+    }
+    queue->items[at] = last;
+    return first;
+}
+
+void dtf_schedule_fail(dtf_executor *executor, dtf_status status) {
+    if (!executor->halted)
+        dtf_outbox_raise(executor->setting.outbox, "error", dtf_status_to_json(status));
+    executor->halted = true;
+    dtf_status_free(status);
+}
+
+static void fail_node(dtf_plan_node *node, dtf_status status) {
+    const dtf_lane *lane = node->lane;
+    const dtf_op *op = node->source->op;
+    if (op->flags & DTF_OP_INTERNAL)
+        status = dtf_context(status, "node \"%s\"", node->label);
+    else
+        status = dtf_context(status, "node \"%s\" (%s)", node->label, op->name);
+    if (lane->plan->container)
+        status = dtf_context(status, "step %" PRId64, lane->step);
+    dtf_schedule_fail(lane->plan->executor, status);
+}
+
+static void stop_lane(dtf_lane *lane) {
+    for (int i = 0; lane->warm && i < lane->node_count; i++)
+        for (int port = 0; port < lane->nodes[i].source->output_count; port++)
+            dtf_tensor_release(lane->nodes[i].outputs[port].tensor);
+    lane->warm = false;
+    if (dtf_plan_leads(lane->plan))
+        dtf_dealer_lane_stopped(lane->plan);
+    else
+        dtf_send_signal(lane, lane->plan->leader, DTF_FRAME_STOPPED, 0);
+}
+
+static void begin_iteration(dtf_lane *lane, int64_t step) {
+    dtf_executor *executor = lane->plan->executor;
+    lane->busy = true;
+    lane->step = step;
+    lane->turn = executor->turns++;
+    lane->nodes_left = lane->warm ? lane->repeated_count : lane->node_count;
+    for (int i = 0; !lane->warm && i < lane->node_count; i++)
+        lane->nodes[i].pending = lane->nodes[i].needs;
+    DTF_EACH (root, lane->warm ? &lane->roots_again : &lane->roots)
+        enqueue(&executor->ready, *root);
+    lane->warm = true;
+    if (lane->nodes_left == 0) { // something must end the iteration
+        lane->nodes_left = 1;
+        enqueue(&executor->ready, lane->idle);
+    }
+}
+
+static void use_tickets(dtf_lane *lane) {
+    while (!lane->busy && lane->tickets.count) {
+        int64_t step = lane->tickets.items[0];
+        memmove(lane->tickets.items, lane->tickets.items + 1, --lane->tickets.count * sizeof step);
+        if (step == DTF_STOP_TICKET)
+            stop_lane(lane);
+        else
+            begin_iteration(lane, step);
+    }
+}
+
+void dtf_lane_take_ticket(dtf_lane *lane, int64_t step) {
+    DTF_PUSH(&lane->tickets, step);
+    use_tickets(lane);
+}
+
+static void count_finished(dtf_lane *lane) {
+    lane->plan->executor->progress++;
+    if (--lane->nodes_left)
+        return;
+    // The next ticket goes out before this task starts on it.
+    if (dtf_plan_leads(lane->plan))
+        dtf_dealer_step_done(lane);
+    lane->busy = false;
+    use_tickets(lane);
+}
+
+void dtf_node_finish(dtf_plan_node *node) {
+    const dtf_node *source = node->source;
+    for (int i = 0; i < source->output_count; i++) {
+        dtf_value *value = &node->outputs[i];
+        value->readers_left = value->readers;
+        value->shrunk = !dtf_shape_equal(&value->tensor->spec.shape, &source->outputs[i].shape);
+        if (!value->readers && !value->pinned)
+            dtf_tensor_release(value->tensor);
+    }
+    for (int i = 0; i < source->input_count; i++) {
+        dtf_value *value = node->inputs[i].value;
+        if (node->inputs[i].counted && --value->readers_left == 0 && !value->pinned)
+            dtf_tensor_release(value->tensor);
+    }
+    node->pending = node->needs_again;
+    DTF_EACH (follower, &node->followers)
+        if (--(*follower)->pending == 0)
+            enqueue(&node->lane->plan->executor->ready, *follower);
+    count_finished(node->lane);
+}
+
+dtf_status dtf_node_shape_outputs(dtf_plan_node *node) {
+    const dtf_node *source = node->source;
+    const dtf_spec *specs = source->outputs;
+    bool shrunk = false;
+    for (int i = 0; i < source->input_count; i++)
+        shrunk |= node->inputs[i].value->shrunk;
+    if (shrunk && source->op->infer) {
+        dtf_spec *inferred = node->specs + source->input_count;
+        for (int i = 0; i < source->input_count; i++)
+            node->specs[i] = dtf_node_input(node, i)->spec;
+        memset(inferred, 0, (size_t)source->output_count * sizeof *inferred);
+        DTF_TRY(source->op->infer(&(dtf_inference){source->params, source->input_count, node->specs, node->input_names,
+                                                   source->output_count, inferred}));
+        for (int i = 0; i < source->output_count; i++)
+            if (dtf_spec_bytes(&inferred[i]) > dtf_spec_bytes(&source->outputs[i]))
+                return dtf_fail(DTF_FAILED, "%s is more than was planned", dtf_spec_text(&inferred[i]).chars);
+        specs = inferred;
+    }
+    for (int i = 0; i < source->output_count; i++)
+        node->call.outputs[i].spec = specs[i];
+    return DTF_OK;
+}
+
+static bool take_over_an_input(dtf_plan_node *node) {
+    dtf_tensor *output = &node->call.outputs[0];
+    for (int i = 0; node->source->op->in_place && i < node->source->input_count; i++) {
+        const dtf_value *value = node->inputs[i].value;
+        const dtf_tensor *input = value->tensor;
+        if (dtf_input_in_mask(node->source->op->in_place, i) && node->inputs[i].counted && value->readers_left == 1 &&
+            !value->pinned && input->buffer && input->buffer->references == 1 &&
+            dtf_spec_bytes(&input->spec) == dtf_spec_bytes(&output->spec)) {
+            output->buffer = dtf_tensor_share(input).buffer;
+            output->data = input->data;
+            return true;
+        }
+    }
+    return false;
+}
+
+dtf_status dtf_node_allocate(dtf_plan_node *node) {
+    for (int i = 0; i < node->source->output_count; i++)
+        if (i > 0 || !take_over_an_input(node))
+            DTF_TRY(dtf_shelf_take(node->outputs[i].shelf, &node->call.outputs[i]));
+    return DTF_OK;
+}
+
+dtf_status dtf_act_alias(dtf_plan_node *node, bool *finished) {
+    (void)finished;
+    node->call.outputs[0] = dtf_tensor_share(dtf_node_input(node, 0));
+    return dtf_node_shape_outputs(node);
+}
+
+static void come_back_from_pool(dtf_loop_job *job) {
+    dtf_plan_node *node = DTF_OWNER(job, dtf_plan_node, back_on_loop);
+    dtf_executor *executor = node->lane->plan->executor;
+    dtf_status outcome = node->outcome;
+    node->outcome = DTF_OK;
+    executor->on_pool--;
+    if (outcome)
+        fail_node(node, outcome);
+    if (executor->halted) {
+        pthread_mutex_lock(&executor->lock);
+        executor->drained = executor->on_pool == 0;
+        pthread_cond_broadcast(&executor->pool_done);
+        pthread_mutex_unlock(&executor->lock);
+        return;
+    }
+    dtf_node_finish(node);
+    while (executor->waiting_for_pool.count)
+        enqueue(&executor->ready, dequeue(&executor->waiting_for_pool));
+    dtf_schedule_run(executor);
+}
+
+static void run_on_pool(dtf_pool_job *job) {
+    dtf_plan_node *node = DTF_OWNER(job, dtf_plan_node, on_pool);
+    node->outcome = node->kernel->run(&node->call);
+    node->back_on_loop.run = come_back_from_pool;
+    dtf_loop_post(node->lane->plan->executor->setting.loop, &node->back_on_loop);
+}
+
+dtf_status dtf_act_kernel(dtf_plan_node *node, bool *finished) {
+    dtf_executor *executor = node->lane->plan->executor;
+    *finished = node->on_loop || node->seconds <= executor->longest_inline;
+    if (!*finished && executor->on_pool >= executor->setting.concurrent_kernels) {
+        enqueue(&executor->waiting_for_pool, node);
+        return DTF_OK;
+    }
+    DTF_TRY(dtf_node_shape_outputs(node));
+    DTF_TRY(dtf_node_allocate(node));
+    for (int i = 0; i < node->source->input_count; i++)
+        node->arguments[i] = *dtf_node_input(node, i);
+    node->call.step = node->lane->step;
+    if (*finished)
+        return node->kernel->run(&node->call);
+    executor->on_pool++;
+    node->on_pool.run = run_on_pool;
+    dtf_pool_submit(executor->setting.team.pool, &node->on_pool);
+    return DTF_OK;
+}
+
+static void run_node(dtf_plan_node *node) {
+    if (!node->source) {
+        count_finished(node->lane);
+        return;
+    }
+    bool finished = true;
+    dtf_status status = node->act(node, &finished);
+    if (status)
+        fail_node(node, status);
+    else if (finished)
+        dtf_node_finish(node);
+}
+
+static bool should_flush_before(const dtf_executor *executor, const dtf_plan_node *node) {
+    return executor->unflushed.count && node->seconds > FLUSH_BIG_BEFORE_SECONDS &&
+           node->seconds <= executor->longest_inline &&
+           (executor->unflushed_bytes >= BIG_FLUSH_BYTES || node->seconds > FLUSH_ALL_BEFORE_SECONDS);
+}
+
+// An update is atomic because the loop does not yield between its first write and the end of its iteration's ready
+// nodes: a halt can only come before or after.
+void dtf_schedule_run(dtf_executor *executor) {
+    double worked = 0;
+    const dtf_lane *updating = NULL;
+    uint64_t updating_turn = 0;
+    while (!executor->halted && (executor->ready.count || executor->unflushed.count)) {
+        dtf_plan_node *node = executor->ready.count ? executor->ready.items[0] : NULL;
+        if (!node || should_flush_before(executor, node)) {
+            dtf_flush_links(executor);
+            continue;
+        }
+        bool mid_update = updating && updating->busy && updating->turn == updating_turn;
+        if (worked > SECONDS_A_TURN && !mid_update) {
+            if (executor->unflushed_bytes >= BIG_FLUSH_BYTES)
+                dtf_flush_links(executor);
+            dtf_schedule_soon(executor);
+            return;
+        }
+        if (!mid_update && node->source && (node->source->op->flags & DTF_OP_MUTATES)) {
+            updating = node->lane;
+            updating_turn = node->lane->turn;
+        }
+        if (node->seconds <= executor->longest_inline || node->on_loop)
+            worked += node->seconds;
+        run_node(dequeue(&executor->ready));
+    }
+}
+
+void dtf_schedule_soon(dtf_executor *executor) {
+    if (!executor->resume_posted)
+        dtf_loop_post(executor->setting.loop, &executor->resume);
+    executor->resume_posted = true;
+}
+
+static void resume(dtf_loop_job *job) {
+    dtf_executor *executor = DTF_OWNER(job, dtf_executor, resume);
+    executor->resume_posted = false;
+    dtf_schedule_run(executor);
+}
+
+void dtf_schedule_init(dtf_executor *executor) {
+    size_t nodes = 0;
+    for (int id = 0; id < DTF_ROUTINE_COUNT; id++) {
+        for (int i = 0; executor->plans[id] && i < executor->plans[id]->lane_count; i++) {
+            dtf_lane *lane = &executor->plans[id]->lanes[i];
+            lane->idle = DTF_ARENA_ARRAY(&executor->arena, dtf_plan_node, 1);
+            *lane->idle = (dtf_plan_node){.lane = lane, .seconds = 1e-7};
+            nodes += (size_t)lane->node_count + 1;
+        }
+    }
+    executor->ready.items = DTF_ARENA_ARRAY(&executor->arena, dtf_plan_node *, nodes);
+    executor->waiting_for_pool.items = DTF_ARENA_ARRAY(&executor->arena, dtf_plan_node *, nodes);
+    executor->resume.run = resume;
+    // A trip to the pool costs tens of microseconds, which a short kernel repays only if others run beside it.
+    executor->longest_inline = executor->setting.concurrent_kernels > 1 ? 100e-6 : 2e-3;
+}

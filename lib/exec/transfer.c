@@ -1,0 +1,274 @@
+// Send and Recv, and the frames between tasks. A frame's type is its kind in the low four bits, and its routine above.
+#include "exec/plan.h"
+
+#include <inttypes.h>
+
+enum { KIND_BITS = 4, MOST_QUEUED_TICKETS = 1 << 16 };
+
+static uint8_t frame_type(const dtf_plan *plan, dtf_frame_kind kind) {
+    return (uint8_t)(plan->id << KIND_BITS | kind);
+}
+
+static dtf_frame_kind kind_of(const dtf_frame *frame) {
+    return frame->type & ((1 << KIND_BITS) - 1);
+}
+
+static dtf_plan *plan_of(const dtf_executor *executor, const dtf_frame *frame) {
+    int id = frame->type >> KIND_BITS;
+    return id < DTF_ROUTINE_COUNT ? executor->plans[id] : NULL;
+}
+
+static const dtf_edge_params *edge_of(const dtf_plan_node *node) {
+    return node->source->params;
+}
+
+static dtf_plan_node *receiver_of(const dtf_plan *plan, int64_t edge) {
+    return (size_t)edge < plan->receivers.count ? plan->receivers.items[edge] : NULL;
+}
+
+static void queue_frame(dtf_executor *executor, int64_t task, dtf_outgoing *outgoing) {
+    dtf_peer *peer = &executor->peers[task];
+    uint64_t before = dtf_link_queued_bytes(peer->link);
+    dtf_link_send(peer->link, outgoing);
+    executor->unflushed_bytes += dtf_link_queued_bytes(peer->link) - before;
+    if (!peer->unflushed)
+        DTF_PUSH(&executor->unflushed, peer);
+    peer->unflushed = true;
+}
+
+void dtf_flush_links(dtf_executor *executor) {
+    atomic_fetch_add_explicit(&executor->setting.outbox->bytes_sent, executor->unflushed_bytes, memory_order_relaxed);
+    executor->unflushed_bytes = 0;
+    executor->flushing = true;
+    // Finishing a Send can queue more frames, and so lengthen the list.
+    for (size_t i = 0; i < executor->unflushed.count; i++) {
+        dtf_peer *peer = executor->unflushed.items[i];
+        peer->unflushed = false;
+        dtf_link_flush(peer->link);
+    }
+    executor->unflushed.count = 0;
+    executor->flushing = false;
+}
+
+static void signal_sent(dtf_outgoing *outgoing) {
+    dtf_signal *signal = DTF_OWNER(outgoing, dtf_signal, outgoing);
+    signal->next_free = signal->executor->free_signals;
+    signal->executor->free_signals = signal;
+}
+
+void dtf_send_signal(const dtf_lane *lane, int task, dtf_frame_kind kind, int64_t step) {
+    dtf_executor *executor = lane->plan->executor;
+    dtf_signal *signal = executor->free_signals;
+    if (signal)
+        executor->free_signals = signal->next_free;
+    else
+        signal = DTF_ARENA_ARRAY(&executor->arena, dtf_signal, 1);
+    signal->executor = executor;
+    signal->outgoing.frame =
+        (dtf_frame){.type = frame_type(lane->plan, kind), .edge = (uint32_t)lane->number, .step = step};
+    signal->outgoing.sent = signal_sent;
+    queue_frame(executor, task, &signal->outgoing);
+}
+
+// Checks what is about to arrive, and finds its place in the mailbox.
+static dtf_status make_room(const dtf_plan_node *receiver, const dtf_shape *shape, uint64_t bytes, dtf_tensor **slot) {
+    dtf_mailbox *mailbox = receiver->mailbox;
+    dtf_spec spec = edge_of(receiver)->spec.parsed;
+    bool fits = shape->rank == spec.shape.rank;
+    for (int axis = 0; fits && axis < shape->rank; axis++)
+        fits = shape->dims[axis] <= spec.shape.dims[axis];
+    spec.shape = *shape;
+    if (!fits || bytes != (uint64_t)(receiver->source->output_count ? dtf_spec_bytes(&spec) : 0))
+        return dtf_fail(DTF_FAILED, "what came for \"%s\" does not fit the plan", receiver->label);
+    uint64_t taken = mailbox->assembler ? mailbox->assembler->assembly->taken : mailbox->taken;
+    if (mailbox->arrived - taken >= DTF_MAILBOX_DEPTH)
+        return dtf_fail(DTF_FAILED, "the sender of \"%s\" is too many steps ahead", receiver->label);
+    *slot = &mailbox->tensors[mailbox->arrived % DTF_MAILBOX_DEPTH];
+    (*slot)->spec = spec;
+    return DTF_OK;
+}
+
+static dtf_status take_from_mailbox(dtf_plan_node *receiver) {
+    dtf_mailbox *mailbox = receiver->mailbox;
+    size_t at = mailbox->taken++ % DTF_MAILBOX_DEPTH;
+    if (mailbox->steps[at] != receiver->lane->step)
+        return dtf_fail(DTF_FAILED, "\"%s\" came for step %" PRId64 " during step %" PRId64, receiver->label,
+                        mailbox->steps[at], receiver->lane->step);
+    if (receiver->source->output_count)
+        receiver->call.outputs[0] = mailbox->tensors[at];
+    mailbox->tensors[at] = (dtf_tensor){0};
+    return DTF_OK;
+}
+
+static dtf_status arrive(dtf_plan_node *receiver, int64_t step) {
+    dtf_mailbox *mailbox = receiver->mailbox;
+    mailbox->steps[mailbox->arrived++ % DTF_MAILBOX_DEPTH] = step;
+    if (mailbox->waiting) {
+        mailbox->waiting = false;
+        DTF_TRY(take_from_mailbox(receiver));
+        dtf_node_finish(receiver);
+    }
+    return DTF_OK;
+}
+
+dtf_status dtf_act_recv(dtf_plan_node *node, bool *finished) {
+    *finished = node->mailbox->arrived > node->mailbox->taken;
+    node->mailbox->waiting = !*finished;
+    return *finished ? take_from_mailbox(node) : DTF_OK;
+}
+
+// Within a task only a reference moves. `tensor` is NULL for a control edge.
+static dtf_status hand_over(const dtf_plan_node *sender, int64_t edge, const dtf_tensor *tensor) {
+    const dtf_plan *plan = sender->lane->plan;
+    dtf_plan_node *receiver = receiver_of(plan, edge);
+    if (!receiver || edge_of(receiver)->task != plan->executor->self)
+        return dtf_fail(DTF_FAILED, "nothing on this task receives it");
+    dtf_tensor *slot = NULL;
+    DTF_TRY(make_room(receiver, tensor ? &tensor->spec.shape : &(dtf_shape){0},
+                      tensor ? (uint64_t)dtf_spec_bytes(&tensor->spec) : 0, &slot));
+    if (tensor)
+        *slot = dtf_tensor_share(tensor);
+    return arrive(receiver, sender->lane->step);
+}
+
+dtf_status dtf_act_offer(dtf_plan_node *node, bool *finished) {
+    (void)finished;
+    int32_t place = *(const int32_t *)dtf_node_input(node, 0)->data;
+    return place < 0 ? DTF_OK : hand_over(node, edge_of(node)->edge + place, dtf_node_input(node, 1));
+}
+
+static void tensor_sent(dtf_outgoing *outgoing) {
+    dtf_plan_node *node = DTF_OWNER(outgoing, dtf_dispatch, outgoing)->node;
+    dtf_executor *executor = node->lane->plan->executor;
+    if (executor->halted)
+        return;
+    dtf_node_finish(node);
+    if (!executor->flushing)
+        dtf_schedule_soon(executor);
+}
+
+dtf_status dtf_act_send(dtf_plan_node *node, bool *finished) {
+    const dtf_plan *plan = node->lane->plan;
+    const dtf_edge_params *edge = edge_of(node);
+    const dtf_tensor *tensor = node->source->input_count ? dtf_node_input(node, 0) : NULL;
+    if (edge->task == plan->executor->self)
+        return hand_over(node, edge->edge, tensor);
+    dtf_outgoing *outgoing = &node->dispatch->outgoing;
+    outgoing->frame.step = node->lane->step;
+    if (tensor) {
+        outgoing->frame.shape = tensor->spec.shape;
+        outgoing->frame.bytes = (uint64_t)dtf_spec_bytes(&tensor->spec);
+        outgoing->payload = tensor->data;
+    }
+    queue_frame(plan->executor, edge->task, outgoing);
+    *finished = false;
+    return DTF_OK;
+}
+
+static dtf_status give_memory(const dtf_plan_node *receiver, dtf_tensor *slot) {
+    const dtf_mailbox *mailbox = receiver->mailbox;
+    if (!mailbox->assembler)
+        return dtf_shelf_take(receiver->outputs[0].shelf, slot);
+    dtf_tensor *whole = &mailbox->assembler->assembly->outputs[mailbox->arrived % DTF_MAILBOX_DEPTH];
+    if (!whole->buffer)
+        DTF_TRY(dtf_shelf_take(mailbox->assembler->outputs[0].shelf, whole));
+    slot->buffer = dtf_tensor_share(whole).buffer;
+    slot->data = (char *)whole->data + mailbox->offset;
+    return DTF_OK;
+}
+
+static bool signal_is_expected(const dtf_peer *peer, const dtf_plan *plan, const dtf_frame *frame) {
+    if (frame->bytes || frame->edge >= (uint32_t)plan->lane_count)
+        return false;
+    if (kind_of(frame) == DTF_FRAME_STOPPED)
+        return plan->running;
+    return kind_of(frame) == DTF_FRAME_TICKET && peer->task == plan->leader &&
+           (frame->step > 0 || frame->step == DTF_STOP_TICKET) &&
+           plan->lanes[frame->edge].tickets.count < MOST_QUEUED_TICKETS;
+}
+
+static dtf_status admit_frame(const dtf_peer *peer, const dtf_frame *frame, void **destination) {
+    const dtf_plan *plan = plan_of(peer->executor, frame);
+    if (plan && signal_is_expected(peer, plan, frame))
+        return DTF_OK;
+    dtf_plan_node *receiver = plan && kind_of(frame) == DTF_FRAME_TENSOR ? receiver_of(plan, frame->edge) : NULL;
+    if (!receiver || edge_of(receiver)->task != peer->task)
+        return dtf_fail(DTF_FAILED, "a frame came that the plan does not have");
+    dtf_tensor *slot = NULL;
+    DTF_TRY(make_room(receiver, &frame->shape, frame->bytes, &slot));
+    if (receiver->source->output_count)
+        DTF_TRY(give_memory(receiver, slot));
+    *destination = slot->data;
+    return DTF_OK;
+}
+
+// A halted executor goes on reading, and drops what comes.
+static dtf_status on_header(void *context, const dtf_frame *frame, void **destination) {
+    const dtf_peer *peer = context;
+    dtf_status status = peer->executor->halted ? DTF_OK : admit_frame(peer, frame, destination);
+    if (status)
+        dtf_schedule_fail(peer->executor, status);
+    return DTF_OK;
+}
+
+static void on_frame(void *context, const dtf_frame *frame) {
+    dtf_executor *executor = ((const dtf_peer *)context)->executor;
+    if (executor->halted)
+        return;
+    dtf_plan *plan = plan_of(executor, frame);
+    if (kind_of(frame) == DTF_FRAME_TICKET) {
+        dtf_lane_take_ticket(&plan->lanes[frame->edge], frame->step);
+    } else if (kind_of(frame) == DTF_FRAME_STOPPED) {
+        dtf_dealer_lane_stopped(plan);
+    } else {
+        dtf_status status = arrive(receiver_of(plan, frame->edge), frame->step);
+        if (status)
+            dtf_schedule_fail(executor, status);
+    }
+}
+
+static void on_idle(void *context) {
+    dtf_schedule_run(((const dtf_peer *)context)->executor);
+}
+
+// Only the master may say that a task is lost. Until it does, whatever can still run does.
+static void on_closed(void *context, dtf_status status) {
+    const dtf_peer *peer = context;
+    if (!peer->executor->halted)
+        dtf_outbox_raise(peer->executor->setting.outbox, "broken",
+                         json_pack("{s:i, s:o}", "task", peer->task, "message", dtf_json_text(status->message)));
+    dtf_status_free(status);
+    dtf_schedule_run(peer->executor);
+}
+
+dtf_status dtf_peer_open(dtf_executor *executor, int64_t task) {
+    static const dtf_link_handlers handlers = {on_header, on_frame, on_idle, on_closed};
+    if (task < 0 || task >= executor->task_count)
+        return dtf_invalid("there is no task number %" PRId64, task);
+    dtf_peer *peer = &executor->peers[task];
+    if (task != executor->self && !peer->link)
+        *peer = (dtf_peer){executor, (int)task, dtf_link_new(executor->setting.loop, &handlers, peer), false};
+    return DTF_OK;
+}
+
+dtf_status dtf_plan_send(dtf_plan_node *node) {
+    dtf_plan *plan = node->lane->plan;
+    node->dispatch = DTF_ARENA_ARRAY(&plan->executor->arena, dtf_dispatch, 1);
+    node->dispatch->node = node;
+    node->dispatch->outgoing.sent = tensor_sent;
+    node->dispatch->outgoing.frame.type = frame_type(plan, DTF_FRAME_TENSOR);
+    node->dispatch->outgoing.frame.edge = (uint32_t)edge_of(node)->edge;
+    return dtf_peer_open(plan->executor, edge_of(node)->task);
+}
+
+dtf_status dtf_plan_recv(dtf_plan_node *node) {
+    dtf_plan *plan = node->lane->plan;
+    int64_t edge = edge_of(node)->edge;
+    node->mailbox = DTF_ARENA_ARRAY(&plan->executor->arena, dtf_mailbox, 1);
+    while (plan->receivers.count <= (size_t)edge)
+        DTF_PUSH(&plan->receivers, NULL);
+    if (plan->receivers.items[edge])
+        return dtf_invalid("edge %" PRId64 " has two receivers", edge);
+    plan->receivers.items[edge] = node;
+    return dtf_peer_open(plan->executor, edge_of(node)->task);
+}

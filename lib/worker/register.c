@@ -1,0 +1,196 @@
+// A new generation of a run: its stored tensors, and the executor for its partition.
+#include "worker/state.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/machine.h"
+
+typedef DTF_VEC(dtf_declaration) declarations;
+
+static dtf_status read_declarations(const json_t *body, declarations *all) {
+    json_t *json;
+    size_t index;
+    json_array_foreach (json_object_get(body, "stored"), index, json) {
+        // A container may outlive the request, and other threads read it.
+        json_auto_t *copy = json_deep_copy(json);
+        dtf_declaration declared;
+        DTF_TRY_IN(dtf_declaration_parse(copy, &declared), "stored tensor %zu", index);
+        json_incref(copy);
+        DTF_PUSH(all, declared);
+    }
+    return DTF_OK;
+}
+
+static dtf_container *use_container(dtf_task_run *run, const char *name) {
+    dtf_container *container = dtf_task_run_container(run, name);
+    if (container)
+        return container;
+    DTF_EACH (each, &run->worker->containers)
+        if (strcmp((*each)->name, name) == 0)
+            container = *each;
+    if (!container) {
+        container = dtf_container_new(name);
+        DTF_PUSH(&run->worker->containers, container);
+    }
+    container->users++;
+    DTF_PUSH(&run->containers, container);
+    return container;
+}
+
+static bool is_still_declared(const dtf_stored_tensor *tensor, void *by_key) {
+    const dtf_declaration *declared = dtf_map_get(by_key, tensor->declared.key);
+    return declared && dtf_stored_fits(tensor, declared);
+}
+
+static void forget_undeclared(dtf_container *own, const declarations *all) {
+    dtf_map by_key = {0};
+    DTF_EACH (declared, all)
+        if (!*declared->container)
+            dtf_map_put(&by_key, declared->key, declared);
+    dtf_container_filter(own, is_still_declared, &by_key);
+    dtf_map_free(&by_key);
+}
+
+static dtf_status check_room(const dtf_worker *worker, double bytes, const char *purpose, const char *hint) {
+    int64_t available = dtf_machine_memory().available;
+    if (bytes <= (double)available)
+        return DTF_OK;
+    int64_t needed = (int64_t)DTF_MIN(bytes, 0x1p62);
+    return dtf_invalid("%s needs %s (%" PRId64 " bytes) of memory for %s, and has %s free; %s", worker->name,
+                       dtf_bytes_text(needed).chars, needed, purpose, dtf_bytes_text(available).chars, hint);
+}
+
+static dtf_status store_tensors(dtf_task_run *run, const declarations *all, double *new_bytes) {
+    forget_undeclared(run->containers.items[0], all);
+    DTF_EACH (declared, all) {
+        const dtf_stored_tensor *held = dtf_container_find(use_container(run, declared->container), declared->key);
+        if (held && !dtf_stored_fits(held, declared))
+            return dtf_invalid("container \"%s\" holds \"%s\" as %s, but this graph has it as %s", declared->container,
+                               declared->name, dtf_spec_text(&held->declared.whole).chars,
+                               dtf_spec_text(&declared->whole).chars);
+        *new_bytes += held ? 0 : (double)dtf_spec_bytes(&declared->spec);
+    }
+    DTF_TRY(check_room(run->worker, *new_bytes, "variables and their slots",
+                       "partition the large variables (\"partitions\") over more ps tasks"));
+    DTF_EACH (declared, all) {
+        dtf_container *container = use_container(run, declared->container);
+        dtf_stored_tensor *tensor = dtf_container_find(container, declared->key);
+        if (!tensor)
+            DTF_TRY(dtf_container_add(container, declared, run->worker->cpu, &tensor));
+        DTF_PUSH(&run->stored, tensor);
+    }
+    return DTF_OK;
+}
+
+static dtf_container *find_container(void *context, const char *name) {
+    return use_container(context, name);
+}
+
+static dtf_status make_executor(dtf_task_run *run, json_t *body, dtf_executor **executor) {
+    enum { MOST_THREADS = 4096 };
+    dtf_worker *worker = run->worker;
+    json_t *listed = json_object_get(body, "devices"), *config = json_object_get(body, "config"), *device;
+    size_t index;
+    DTF_AUTO_FREE dtf_device *devices = DTF_NEW_ARRAY(dtf_device, json_array_size(listed));
+    json_array_foreach (listed, index, device) {
+        if (strcmp(dtf_json_string_at(device, "type"), worker->cpu.backend->type) != 0)
+            return dtf_invalid("%s has no %s", worker->name, dtf_json_string_at(device, "type"));
+        devices[index] = worker->cpu;
+    }
+    // Several CPU devices share out the task's threads.
+    int device_count = (int)json_array_size(listed);
+    int64_t width = dtf_json_int_at(config, "intra_op"), concurrent = dtf_json_int_at(config, "inter_op");
+    if (width <= 0)
+        width = DTF_MAX(worker->threads / DTF_MAX(device_count, 1), 1);
+    if (concurrent <= 0)
+        concurrent = DTF_MAX(DTF_MIN(device_count, worker->threads), 1);
+    dtf_executor_setting setting = {
+        .loop = worker->loop,
+        .team = {worker->pool, (int)DTF_MIN(width, MOST_THREADS)},
+        .concurrent_kernels = (int)DTF_MIN(concurrent, MOST_THREADS),
+        .device_count = device_count,
+        .devices = devices,
+        .data = {dtf_task_run_split(run, DTF_TRAIN_SPLIT), dtf_task_run_split(run, DTF_EVAL_SPLIT)},
+        .outbox = &run->outbox,
+        .unfinished = &run->unfinished,
+        .find_container = find_container,
+        .context = run,
+    };
+    return dtf_executor_new(body, &setting, executor);
+}
+
+static dtf_container *find_counter(dtf_task_run *run, const json_t *body) {
+    json_t *routine;
+    size_t index;
+    json_array_foreach (json_object_get(body, "routines"), index, routine)
+        if (json_is_string(json_object_get(routine, "counter")))
+            return use_container(run, dtf_json_string_at(routine, "counter"));
+    return run->containers.items[run->containers.count - 1];
+}
+
+static json_t *list_fresh(const dtf_task_run *run) {
+    json_t *fresh = json_array();
+    for (size_t i = 0; i < run->stored.count; i++) {
+        const dtf_stored_tensor *tensor = run->stored.items[i];
+        if (!tensor->ready && (tensor->declared.role == DTF_ROLE_VARIABLE || tensor->declared.role == DTF_ROLE_SLOT))
+            json_array_append_new(fresh, json_integer((json_int_t)i));
+    }
+    return fresh;
+}
+
+static dtf_status retire_generation(dtf_task_run *run, int64_t next) {
+    pthread_mutex_lock(&run->control);
+    bool newer = next > run->generation;
+    dtf_executor *old = newer ? run->executor : NULL;
+    if (old)
+        dtf_executor_halt(old);
+    if (newer) {
+        run->executor = NULL;
+        run->generation = next;
+    }
+    pthread_mutex_unlock(&run->control);
+    if (!newer)
+        return dtf_fail(DTF_CANCELLED, "%s already has a later generation of run %s", run->worker->name, run->id);
+    dtf_executor_free(old);
+    dtf_outbox_clear(&run->outbox, next);
+    run->stored.count = 0;
+    return DTF_OK;
+}
+
+dtf_status dtf_call_register(dtf_task_run *run, json_t *body, json_t **reply) {
+    DTF_TRY(retire_generation(run, dtf_json_int_at(body, "generation")));
+    DTF_AUTO_FREE declarations all = {0};
+    dtf_executor *executor = NULL;
+    double new_bytes = 0;
+    dtf_status status = read_declarations(body, &all);
+
+    pthread_mutex_lock(&run->worker->lock);
+    if (!status)
+        status = store_tensors(run, &all, &new_bytes);
+    if (!status)
+        status = make_executor(run, body, &executor);
+    dtf_container *counter = find_counter(run, body);
+    json_auto_t *fresh = list_fresh(run);
+    DTF_EACH (declared, &all)
+        json_decref(declared->json);
+    pthread_mutex_unlock(&run->worker->lock);
+
+    if (!status)
+        status = check_room(run->worker, new_bytes + (double)dtf_executor_least_bytes(executor),
+                            "its variables and a step's tensors",
+                            "lower the batch size, or partition the large variables over more ps tasks");
+    if (status) {
+        dtf_executor_free(executor);
+        return status;
+    }
+    pthread_mutex_lock(&run->control);
+    run->executor = executor;
+    run->counter = counter;
+    run->self = dtf_json_int_at(body, "self");
+    json_decref(run->tasks);
+    run->tasks = json_deep_copy(json_object_get(body, "tasks"));
+    pthread_mutex_unlock(&run->control);
+    *reply = json_pack("{s:O, s:I}", "fresh", fresh, "step", (json_int_t)counter->step);
+    return DTF_OK;
+}

@@ -1,0 +1,190 @@
+// A run's life on a task, from the master's first call until it is dropped, and its claims on containers.
+#include "worker/state.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/clock.h"
+
+static dtf_task_run **place_of(const dtf_worker *worker, const char *id) {
+    DTF_EACH (run, &worker->runs)
+        if (strcmp((*run)->id, id) == 0)
+            return run;
+    return NULL;
+}
+
+static dtf_task_run *new_run(dtf_worker *worker, const char *id) {
+    dtf_task_run *run = DTF_NEW(dtf_task_run);
+    run->worker = worker;
+    run->id = dtf_strdup(id);
+    run->references = 1;
+    run->counter = dtf_container_new("");
+    DTF_PUSH(&run->containers, run->counter);
+    dtf_outbox_init(&run->outbox);
+    pthread_mutex_init(&run->work, NULL);
+    pthread_mutex_init(&run->control, NULL);
+    return run;
+}
+
+dtf_status dtf_task_run_open(dtf_worker *worker, const char *id, double lease) {
+    pthread_mutex_lock(&worker->lock);
+    if (!place_of(worker, id) && !worker->stopping && !worker->leaving)
+        DTF_PUSH(&worker->runs, new_run(worker, id));
+    dtf_task_run **run = place_of(worker, id);
+    if (run) {
+        (*run)->lease = lease;
+        (*run)->last_heard = dtf_now();
+    }
+    pthread_mutex_unlock(&worker->lock);
+    return run ? DTF_OK : dtf_fail(DTF_UNAVAILABLE, "%s is shutting down", worker->name);
+}
+
+static dtf_status unknown_run(const dtf_worker *worker, const char *id) {
+    return dtf_fail(DTF_NOT_FOUND, "%s has no run %s", worker->name, id);
+}
+
+dtf_status dtf_task_run_find(dtf_worker *worker, const char *id, dtf_task_run **run) {
+    pthread_mutex_lock(&worker->lock);
+    dtf_task_run **place = place_of(worker, id);
+    *run = place ? *place : NULL;
+    if (*run) {
+        (*run)->references++;
+        (*run)->last_heard = dtf_now();
+    }
+    pthread_mutex_unlock(&worker->lock);
+    return *run ? DTF_OK : unknown_run(worker, id);
+}
+
+dtf_status dtf_task_run_check_alive(const dtf_task_run *run) {
+    return run->dropped ? unknown_run(run->worker, run->id) : DTF_OK;
+}
+
+dtf_status dtf_task_run_check_generation(const dtf_task_run *run, const json_t *body) {
+    DTF_TRY(dtf_task_run_check_alive(run));
+    int64_t asked = dtf_json_int_at(body, "generation");
+    if (asked == run->generation && run->executor)
+        return DTF_OK;
+    return dtf_fail(DTF_CANCELLED, "%s is at generation %" PRId64 " of run %s, not %" PRId64, run->worker->name,
+                    run->generation, run->id, asked);
+}
+
+void dtf_task_run_release(dtf_task_run *run) {
+    pthread_mutex_lock(&run->worker->lock);
+    bool last = --run->references == 0;
+    pthread_mutex_unlock(&run->worker->lock);
+    if (!last)
+        return;
+    DTF_EACH (claim, &run->claims) {
+        free(claim->container);
+        free(claim->kind);
+    }
+    dtf_outbox_destroy(&run->outbox);
+    pthread_mutex_destroy(&run->work);
+    pthread_mutex_destroy(&run->control);
+    json_decref(run->tasks);
+    json_decref(run->notes);
+    free(run->claims.items);
+    free(run->containers.items);
+    free(run->stored.items);
+    free(run->splits.items);
+    free(run->unfinished.items);
+    free(run->id);
+    free(run);
+}
+
+static bool is_ready(const dtf_stored_tensor *tensor, void *context) {
+    (void)context;
+    return tensor->ready;
+}
+
+// What a run made in a named container and never gave a value goes with the last user, as does an empty container.
+static void leave_container(dtf_worker *worker, dtf_container *container) {
+    if (--container->users)
+        return;
+    dtf_container_filter(container, is_ready, NULL);
+    DTF_EACH (each, &worker->containers) {
+        if (*each == container && container->tensors.count == 0) {
+            *each = worker->containers.items[--worker->containers.count];
+            dtf_container_free(container);
+            return;
+        }
+    }
+}
+
+void dtf_task_run_drop(dtf_task_run *run) {
+    dtf_worker *worker = run->worker;
+    run->dropped = true;
+    dtf_outbox_close(&run->outbox);
+    pthread_mutex_lock(&run->work);
+    pthread_mutex_lock(&run->control);
+    dtf_executor_free(run->executor);
+    run->executor = NULL;
+    run->counter = NULL;
+    run->stored.count = 0;
+    pthread_mutex_unlock(&run->control);
+    DTF_EACH (split, &run->splits)
+        dtf_open_split_free(*split);
+    run->splits.count = 0;
+
+    pthread_mutex_lock(&worker->lock);
+    dtf_container *own = run->containers.count ? run->containers.items[0] : NULL;
+    for (size_t i = 1; i < run->containers.count; i++)
+        leave_container(worker, run->containers.items[i]);
+    run->containers.count = 0;
+    dtf_task_run **place = place_of(worker, run->id);
+    if (place && *place == run) {
+        *place = worker->runs.items[--worker->runs.count];
+        run->references--;
+    }
+    pthread_cond_broadcast(&worker->changed);
+    pthread_mutex_unlock(&worker->lock);
+    dtf_container_free(own);
+    pthread_mutex_unlock(&run->work);
+}
+
+dtf_container *dtf_task_run_container(const dtf_task_run *run, const char *name) {
+    DTF_EACH (container, &run->containers)
+        if (strcmp((*container)->name, name) == 0)
+            return *container;
+    return NULL;
+}
+
+// One run at a time sets a container up. Any number train it in async, or else one in sync.
+static bool claims_conflict(const char *a, const char *b) {
+    bool a_sets_up = strcmp(a, "setup") == 0, b_sets_up = strcmp(b, "setup") == 0;
+    if (a_sets_up || b_sets_up)
+        return a_sets_up && b_sets_up;
+    return strcmp(a, "sync") == 0 || strcmp(b, "sync") == 0;
+}
+
+static const dtf_task_run *find_rival(const dtf_task_run *run, const char *container, const char *kind) {
+    DTF_EACH (other, &run->worker->runs)
+        DTF_EACH (claim, &(*other)->claims)
+            if (*other != run && strcmp(claim->container, container) == 0 && claims_conflict(claim->kind, kind))
+                return *other;
+    return NULL;
+}
+
+static void release_claim(dtf_task_run *run, const char *container, const char *kind) {
+    DTF_EACH (claim, &run->claims) {
+        if (strcmp(claim->container, container) == 0 && strcmp(claim->kind, kind) == 0) {
+            free(claim->container);
+            free(claim->kind);
+            *claim = run->claims.items[--run->claims.count];
+            return;
+        }
+    }
+}
+
+dtf_status dtf_call_claim(dtf_task_run *run, json_t *body, json_t **reply) {
+    const char *container = dtf_json_string_at(body, "container"), *kind = dtf_json_string_at(body, "kind");
+    bool wanted = !dtf_json_bool_at(body, "release");
+    pthread_mutex_lock(&run->worker->lock);
+    release_claim(run, container, kind);
+    const dtf_task_run *rival = wanted ? find_rival(run, container, kind) : NULL;
+    if (wanted && !rival)
+        DTF_PUSH(&run->claims, (dtf_claim){dtf_strdup(container), dtf_strdup(kind)});
+    *reply = json_pack("{s:b, s:o}", "granted", !rival, "holder", dtf_json_text(rival ? rival->id : run->id));
+    pthread_mutex_unlock(&run->worker->lock);
+    return DTF_OK;
+}

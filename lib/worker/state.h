@@ -1,0 +1,106 @@
+// What the files of the task's service share. Handlers run on their connections' threads.
+#pragma once
+
+#include "exec/executor.h"
+#include "worker/worker.h"
+
+typedef struct {
+    char *container, *kind;
+} dtf_claim;
+
+typedef struct {
+    json_t *request;
+    dtf_split split;
+    dtf_split_data data;
+} dtf_open_split;
+
+// One run, as far as this task takes part. Locks are taken in this order: `work`, `control`, the worker's.
+typedef struct dtf_task_run {
+    dtf_worker *worker;
+    char *id;
+    dtf_outbox outbox;
+    atomic_bool dropped;
+
+    // Under the worker's lock.
+    int references;
+    double lease, last_heard;
+    DTF_VEC(dtf_claim) claims;
+
+    // Held by the calls that take long, and by whatever reads or writes stored tensors outside a step.
+    pthread_mutex_t work;
+    DTF_VEC(dtf_container *) containers; // its own, then the named ones that it uses; also under the worker's lock
+    DTF_VEC(dtf_stored_tensor *) stored; // in the order of their registration
+    DTF_VEC(dtf_open_split *) splits;    // the newest of a split counts
+
+    // Held briefly.
+    pthread_mutex_t control;
+    dtf_executor *executor;
+    json_t *tasks;
+    int64_t self, generation;
+    dtf_container *counter; // whose step training advances
+    dtf_steps unfinished;
+    bool established;
+    json_t *notes;
+} dtf_task_run;
+
+struct dtf_worker {
+    char *job, *name, *address;
+    int index, threads;
+    char incarnation[13];
+    dtf_cluster cluster;
+    const dtf_credentials *credentials;
+    void (*on_shutdown)(void *context);
+    void *shutdown_context;
+
+    dtf_loop *loop;
+    dtf_pool *pool;
+    dtf_device cpu;
+    pthread_t reaper;
+    bool has_reaper;
+    atomic_bool leaving;
+
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    bool stopping;
+    DTF_VEC(dtf_task_run *) runs;
+    DTF_VEC(dtf_container *) containers; // the named ones
+    DTF_VEC(dtf_net_stream *) accesses;  // the streams being served, so that stopping can end them
+};
+
+// A route under /v1/task/runs/ID, once the run has been found.
+typedef dtf_status dtf_run_call(dtf_task_run *run, json_t *body, json_t **reply);
+
+// run.c
+DTF_MUST_USE dtf_status dtf_task_run_open(dtf_worker *worker, const char *id, double lease);
+DTF_MUST_USE dtf_status dtf_task_run_find(dtf_worker *worker, const char *id, dtf_task_run **run); // renews its lease
+void dtf_task_run_release(dtf_task_run *run);
+void dtf_task_run_drop(dtf_task_run *run);
+DTF_MUST_USE dtf_status dtf_task_run_check_alive(const dtf_task_run *run);
+DTF_MUST_USE dtf_status dtf_task_run_check_generation(const dtf_task_run *run, const json_t *body); // under `control`
+dtf_container *dtf_task_run_container(const dtf_task_run *run, const char *name);                   // or NULL
+dtf_run_call dtf_call_claim;
+
+// register.c
+dtf_run_call dtf_call_register;
+
+// steps.c
+dtf_run_call dtf_call_poll, dtf_call_start, dtf_call_pause, dtf_call_halt, dtf_call_mark;
+
+// splits.c
+dtf_run_call dtf_call_data;
+const dtf_split_data *dtf_task_run_split(const dtf_task_run *run, dtf_split split); // or NULL
+void dtf_open_split_free(dtf_open_split *split);
+
+// tensors.c
+dtf_run_call dtf_call_initialize, dtf_call_restore, dtf_call_pull, dtf_call_save, dtf_call_probe;
+DTF_MUST_USE dtf_status dtf_stored_read(dtf_task_run *run, const dtf_stored_tensor *tensor, int64_t offset,
+                                        int64_t length, void *out);
+DTF_MUST_USE dtf_status dtf_stored_write(dtf_task_run *run, dtf_stored_tensor *tensor, int64_t offset, int64_t length,
+                                         const void *bytes);
+
+// streams.c
+dtf_run_call dtf_call_connect;
+dtf_net_stream_handler dtf_worker_take_stream;
+
+// describe.c
+dtf_route_handler dtf_route_describe_task, dtf_route_describe_variables;

@@ -1,0 +1,157 @@
+// A task's tensor streams: the links between the tasks of a generation, and access to stored tensors.
+#include "worker/state.h"
+
+#include <string.h>
+
+#include "base/clock.h"
+#include "protocol/access.h"
+
+// A client may pause between requests, to write a slow disk say.
+#define ACCESS_IDLE_SECONDS 600.0
+
+// Takes the stream, if there is one; without it, only checks that a link is expected.
+static dtf_status attach_link(dtf_task_run *run, const json_t *request, int64_t peer, dtf_net_stream *stream) {
+    pthread_mutex_lock(&run->control);
+    dtf_status status = dtf_task_run_check_generation(run, request);
+    if (!status && !dtf_executor_talks_to(run->executor, peer))
+        status = dtf_invalid("%s expects no link from that task", run->worker->name);
+    if (status)
+        dtf_net_stream_close(stream);
+    else if (stream)
+        status = dtf_executor_attach(run->executor, peer, stream);
+    pthread_mutex_unlock(&run->control);
+    return status;
+}
+
+static dtf_status list_peers_to_dial(dtf_task_run *run, const json_t *body, json_t *peers) {
+    pthread_mutex_lock(&run->control);
+    dtf_status status = dtf_task_run_check_generation(run, body);
+    for (int64_t task = run->self + 1; !status && task < (int64_t)json_array_size(run->tasks); task++) {
+        const json_t *peer = json_array_get(run->tasks, (size_t)task);
+        if (dtf_executor_talks_to(run->executor, task))
+            json_array_append_new(peers,
+                                  json_pack("{s:I, s:s, s:{s:s, s:s, s:s, s:I, s:I}}", "task", (json_int_t)task,
+                                            "address", dtf_json_string_at(peer, "address"), "hello", "purpose", "link",
+                                            "run", run->id, "to", dtf_json_string_at(peer, "name"), "generation",
+                                            (json_int_t)run->generation, "from", (json_int_t)run->self));
+    }
+    pthread_mutex_unlock(&run->control);
+    return status;
+}
+
+dtf_status dtf_call_connect(dtf_task_run *run, json_t *body, json_t **reply) {
+    (void)reply;
+    double deadline = dtf_now() + json_number_value(json_object_get(body, "timeout"));
+    json_auto_t *peers = json_array();
+    json_t *peer;
+    size_t index;
+    DTF_TRY(list_peers_to_dial(run, body, peers));
+    json_array_foreach (peers, index, peer) {
+        const json_t *hello = json_object_get(peer, "hello");
+        dtf_net_stream *stream = NULL;
+        dtf_status status = dtf_net_stream_dial(dtf_json_string_at(peer, "address"), run->worker->credentials, hello,
+                                                deadline, &stream);
+        if (status && status->code == DTF_NOT_FOUND) // it is the peer that has lost the run
+            status->code = DTF_UNAVAILABLE;
+        DTF_TRY_IN(status, "%s cannot reach %s", run->worker->name, dtf_json_string_at(hello, "to"));
+        DTF_TRY(attach_link(run, body, dtf_json_int_at(peer, "task"), stream));
+    }
+    return DTF_OK;
+}
+
+typedef struct {
+    dtf_task_run *run;
+    dtf_net_stream *stream;
+    char *chunk;
+    dtf_text selected; // the container's name, a zero byte, and the key
+} access_session;
+
+static dtf_status copy_selected(const access_session *session, const dtf_frame *request, int64_t length) {
+    const char *name = dtf_text_get(&session->selected);
+    const char *key = name + DTF_MIN(strlen(name) + 1, session->selected.length);
+    DTF_TRY(dtf_task_run_check_alive(session->run));
+    pthread_mutex_lock(&session->run->worker->lock);
+    const dtf_container *container = dtf_task_run_container(session->run, name);
+    dtf_stored_tensor *tensor = container ? dtf_container_find(container, key) : NULL;
+    pthread_mutex_unlock(&session->run->worker->lock);
+    if (!tensor)
+        return dtf_fail(DTF_UNAVAILABLE, "\"%s\" is not stored here", key);
+    if (length > DTF_ACCESS_CHUNK_BYTES)
+        return dtf_invalid("at most %d bytes can be read at once", DTF_ACCESS_CHUNK_BYTES);
+    if (request->type == DTF_ACCESS_WRITE)
+        return dtf_stored_write(session->run, tensor, request->step, length, session->chunk);
+    return dtf_stored_read(session->run, tensor, request->step, length, session->chunk);
+}
+
+static dtf_status answer_request(access_session *session) {
+    double deadline = dtf_now() + ACCESS_IDLE_SECONDS;
+    dtf_frame request;
+    DTF_TRY(dtf_net_stream_receive_header(session->stream, &request, deadline));
+    bool reading = request.type == DTF_ACCESS_READ && request.shape.rank == 1;
+    if (request.bytes > DTF_ACCESS_CHUNK_BYTES ||
+        !(reading || request.type == DTF_ACCESS_WRITE || request.type == DTF_ACCESS_SELECT))
+        return dtf_invalid("not a request");
+    if (request.bytes)
+        DTF_TRY(dtf_net_stream_receive_payload(session->stream, session->chunk, request.bytes, deadline));
+    if (request.type == DTF_ACCESS_SELECT) {
+        session->selected.length = 0;
+        dtf_text_append(&session->selected, session->chunk, request.bytes);
+        return DTF_OK;
+    }
+    int64_t length = reading ? request.shape.dims[0] : (int64_t)request.bytes;
+    pthread_mutex_lock(&session->run->work);
+    dtf_status refusal = copy_selected(session, &request, length);
+    pthread_mutex_unlock(&session->run->work);
+    if (!refusal)
+        return dtf_net_stream_send_frame(session->stream,
+                                         &(dtf_frame){.type = DTF_ACCESS_DATA, .bytes = reading ? (uint64_t)length : 0},
+                                         session->chunk, deadline);
+    json_auto_t *error = dtf_status_to_json(refusal);
+    dtf_status_free(refusal);
+    DTF_AUTO_FREE char *text = json_dumps(error, JSON_COMPACT);
+    return dtf_net_stream_send_frame(session->stream, &(dtf_frame){.type = DTF_ACCESS_REFUSED, .bytes = strlen(text)},
+                                     text, deadline);
+}
+
+static void serve_access(dtf_task_run *run, dtf_net_stream *stream) {
+    dtf_worker *worker = run->worker;
+    access_session session = {.run = run, .stream = stream, .chunk = dtf_calloc(DTF_ACCESS_CHUNK_BYTES, 1)};
+    pthread_mutex_lock(&worker->lock);
+    DTF_PUSH(&worker->accesses, stream);
+    if (worker->stopping)
+        dtf_net_stream_shutdown(stream);
+    pthread_mutex_unlock(&worker->lock);
+
+    dtf_status ended = DTF_OK;
+    while (!ended)
+        ended = answer_request(&session);
+    dtf_status_free(ended);
+
+    pthread_mutex_lock(&worker->lock);
+    DTF_EACH (each, &worker->accesses)
+        if (*each == stream)
+            *each = worker->accesses.items[--worker->accesses.count];
+    pthread_mutex_unlock(&worker->lock);
+    dtf_net_stream_close(stream);
+    free(session.chunk);
+    free(session.selected.chars);
+}
+
+dtf_status dtf_worker_take_stream(void *context, json_t *hello, dtf_net_stream_offer *offer) {
+    dtf_worker *worker = context;
+    if (strcmp(dtf_json_string_at(hello, "to"), worker->name) != 0)
+        return dtf_invalid("%s is %s, not %s", worker->address, worker->name, dtf_json_string_at(hello, "to"));
+    dtf_task_run *run = NULL;
+    DTF_TRY(dtf_task_run_find(worker, dtf_json_string_at(hello, "run"), &run));
+    dtf_status status = DTF_OK;
+    if (strcmp(dtf_json_string_at(hello, "purpose"), "access") == 0) {
+        serve_access(run, dtf_net_stream_accept(offer));
+    } else {
+        int64_t peer = dtf_json_int_at(hello, "from");
+        status = attach_link(run, hello, peer, NULL);
+        if (!status) // if this fails, the dialer sees its link close
+            dtf_status_free(attach_link(run, hello, peer, dtf_net_stream_accept(offer)));
+    }
+    dtf_task_run_release(run);
+    return status;
+}

@@ -1,0 +1,193 @@
+// Giving stored tensors their values, and saving them.
+#include "worker/state.h"
+
+#include "checkpoint/checkpoint.h"
+#include "checkpoint/folder.h"
+#include "ops/initializer.h"
+#include "protocol/access.h"
+
+enum { CHUNK_BYTES = 1 << 20 };
+
+typedef struct {
+    const dtf_stored_tensor *tensor;
+    int64_t offset, length;
+    void *out;
+    const void *in;
+    dtf_status status;
+} copying;
+
+static void copy_on_loop(void *context) {
+    copying *work = context;
+    dtf_device device = work->tensor->device;
+    char *stored = (char *)work->tensor->data + work->offset;
+    work->status = work->out ? device.backend->copy_to_host(device.handle, work->out, stored, (size_t)work->length)
+                             : device.backend->copy_to_device(device.handle, stored, work->in, (size_t)work->length);
+}
+
+// Updates run on the event loop, so a copy made there never sees half of one, whatever other runs are doing.
+static dtf_status copy(dtf_task_run *run, copying work) {
+    DTF_TRY(dtf_task_run_check_alive(run));
+    if (work.offset < 0 || work.length < 0 || work.offset > dtf_spec_bytes(&work.tensor->declared.spec) - work.length)
+        return dtf_invalid("those bytes lie outside \"%s\"", work.tensor->declared.key);
+    if (work.length)
+        dtf_loop_call(run->worker->loop, copy_on_loop, &work);
+    return work.status;
+}
+
+dtf_status dtf_stored_read(dtf_task_run *run, const dtf_stored_tensor *tensor, int64_t offset, int64_t length,
+                           void *out) {
+    return copy(run, (copying){tensor, offset, length, .out = out});
+}
+
+dtf_status dtf_stored_write(dtf_task_run *run, dtf_stored_tensor *tensor, int64_t offset, int64_t length,
+                            const void *bytes) {
+    return copy(run, (copying){tensor, offset, length, .in = bytes});
+}
+
+typedef DTF_VEC(dtf_stored_tensor *) chosen_tensors;
+
+static dtf_status choose(const dtf_task_run *run, const json_t *body, chosen_tensors *chosen) {
+    json_t *number;
+    size_t at;
+    json_array_foreach (json_object_get(body, "tensors"), at, number) {
+        if (!json_is_integer(number) || (size_t)json_integer_value(number) >= run->stored.count)
+            return dtf_invalid("the run has no such stored tensor");
+        DTF_PUSH(chosen, run->stored.items[json_integer_value(number)]);
+    }
+    return DTF_OK;
+}
+
+// A call from an earlier attempt, read late by a task that was stopped, must not undo training.
+static dtf_status choose_to_overwrite(dtf_task_run *run, const json_t *body, chosen_tensors *chosen) {
+    pthread_mutex_lock(&run->control);
+    bool established = run->established;
+    pthread_mutex_unlock(&run->control);
+    if (established)
+        return dtf_fail(DTF_CANCELLED, "the variables of run %s are in use", run->id);
+    return choose(run, body, chosen);
+}
+
+typedef struct {
+    dtf_initializer initializer;
+    const dtf_stored_tensor *tensor;
+} filling;
+
+static void fill_elements(void *context, int part, int64_t begin, int64_t end) {
+    (void)part;
+    const filling *work = context;
+    const dtf_declaration *declared = &work->tensor->declared;
+    int64_t first = declared->first_row * dtf_shape_span(&declared->spec.shape, 1, declared->spec.shape.rank);
+    dtf_initializer_fill(&work->initializer, (uint64_t)declared->init_key, first + begin, end - begin,
+                         (char *)work->tensor->data + begin * (int64_t)dtf_spec_item_size(&declared->spec));
+}
+
+dtf_status dtf_call_initialize(dtf_task_run *run, json_t *body, json_t **reply) {
+    (void)reply;
+    enum { ELEMENTS_A_THREAD = 1 << 18 };
+    DTF_AUTO_FREE chosen_tensors chosen = {0};
+    DTF_TRY(choose_to_overwrite(run, body, &chosen));
+    dtf_flush_denormals();
+    DTF_EACH (tensor, &chosen) {
+        const dtf_declaration *declared = &(*tensor)->declared;
+        filling work = {.tensor = *tensor};
+        DTF_TRY(dtf_task_run_check_alive(run));
+        DTF_TRY(dtf_initializer_parse(json_is_null(declared->init) ? NULL : declared->init, &declared->whole,
+                                      &work.initializer));
+        dtf_parallel_for((dtf_team){run->worker->pool, run->worker->threads}, dtf_shape_count(&declared->spec.shape),
+                         ELEMENTS_A_THREAD, fill_elements, &work);
+    }
+    return DTF_OK;
+}
+
+typedef struct {
+    dtf_task_run *run;
+    dtf_stored_tensor **tensors;
+} streaming;
+
+static dtf_status write_restored(void *context, int64_t offset, const void *bytes, size_t length) {
+    const streaming *work = context;
+    return dtf_stored_write(work->run, work->tensors[0], offset, (int64_t)length, bytes);
+}
+
+static dtf_status restore_tensor(dtf_task_run *run, const dtf_checkpoint *checkpoint, dtf_stored_tensor *tensor) {
+    const dtf_declaration *declared = &tensor->declared;
+    const dtf_checkpoint_tensor *saved = dtf_checkpoint_find(checkpoint, declared->name);
+    if (!saved || saved->spec.dtype != declared->whole.dtype ||
+        !dtf_shape_equal(&saved->spec.shape, &declared->whole.shape))
+        return dtf_invalid("%s has no \"%s\" of %s", checkpoint->path, declared->name,
+                           dtf_spec_text(&declared->whole).chars);
+    return dtf_checkpoint_stream_rows(checkpoint, declared->name, declared->first_row, dtf_spec_rows(&declared->spec),
+                                      write_restored, &(streaming){run, &tensor});
+}
+
+dtf_status dtf_call_restore(dtf_task_run *run, json_t *body, json_t **reply) {
+    (void)reply;
+    DTF_AUTO_FREE chosen_tensors chosen = {0};
+    dtf_checkpoint *checkpoint = NULL;
+    DTF_TRY(choose_to_overwrite(run, body, &chosen));
+    dtf_status status = dtf_checkpoint_open(dtf_json_string_at(body, "path"), &checkpoint);
+    if (status) {
+        // DTF_NOT_FOUND would say that the task has lost the run.
+        status->code = status->code == DTF_NOT_FOUND ? DTF_FAILED : status->code;
+        return status;
+    }
+    for (size_t i = 0; !status && i < chosen.count; i++)
+        status = restore_tensor(run, checkpoint, chosen.items[i]);
+    dtf_checkpoint_close(checkpoint);
+    return status;
+}
+
+static dtf_status pull_tensor(dtf_task_run *run, dtf_access *access, dtf_stored_tensor *tensor, void *chunk) {
+    const dtf_declaration *declared = &tensor->declared;
+    int64_t bytes = dtf_spec_bytes(&declared->spec);
+    for (int64_t offset = 0; offset < bytes; offset += CHUNK_BYTES) {
+        int64_t length = DTF_MIN(bytes - offset, CHUNK_BYTES);
+        DTF_TRY(dtf_access_read(access, declared->container, declared->key, offset, length, chunk));
+        DTF_TRY(dtf_stored_write(run, tensor, offset, length, chunk));
+    }
+    return DTF_OK;
+}
+
+dtf_status dtf_call_pull(dtf_task_run *run, json_t *body, json_t **reply) {
+    (void)reply;
+    const double seconds_a_chunk = 10;
+    DTF_AUTO_FREE chosen_tensors chosen = {0};
+    DTF_AUTO_FREE void *chunk = dtf_calloc(CHUNK_BYTES, 1);
+    dtf_access *access = NULL;
+    DTF_TRY(choose_to_overwrite(run, body, &chosen));
+    dtf_status status = dtf_access_open(dtf_json_string_at(body, "address"), run->worker->credentials, run->id,
+                                        dtf_json_string_at(body, "task"), seconds_a_chunk, &access);
+    for (size_t i = 0; !status && i < chosen.count; i++)
+        status = pull_tensor(run, access, chosen.items[i], chunk);
+    dtf_access_close(access);
+    if (status && status->code == DTF_NOT_FOUND) // it is the other task that has lost the run
+        status->code = DTF_UNAVAILABLE;
+    return status;
+}
+
+static dtf_status read_to_save(void *context, size_t piece, int64_t offset, size_t length, void *out) {
+    const streaming *work = context;
+    return dtf_stored_read(work->run, work->tensors[piece], offset, (int64_t)length, out);
+}
+
+dtf_status dtf_call_save(dtf_task_run *run, json_t *body, json_t **reply) {
+    pthread_mutex_lock(&run->control);
+    dtf_status status = dtf_task_run_check_generation(run, body);
+    pthread_mutex_unlock(&run->control);
+    DTF_TRY(status);
+    DTF_AUTO_FREE chosen_tensors chosen = {0};
+    DTF_TRY(choose(run, body, &chosen));
+    DTF_AUTO_FREE dtf_checkpoint_piece *pieces = DTF_NEW_ARRAY(dtf_checkpoint_piece, chosen.count);
+    for (size_t i = 0; i < chosen.count; i++) {
+        const dtf_declaration *declared = &chosen.items[i]->declared;
+        pieces[i] = (dtf_checkpoint_piece){declared->name,  declared->variable,  declared->slot,
+                                           declared->whole, declared->first_row, dtf_spec_rows(&declared->spec)};
+    }
+    return dtf_checkpoint_write_shard(dtf_json_string_at(body, "staging"), (int)dtf_json_int_at(body, "shard"), pieces,
+                                      chosen.count, read_to_save, &(streaming){run, chosen.items}, reply);
+}
+
+dtf_status dtf_call_probe(dtf_task_run *run, json_t *body, json_t **reply) {
+    (void)run, (void)reply;
+    return dtf_checkpoint_probe(dtf_json_string_at(body, "dir"), dtf_json_string_at(body, "marker"));
+}
