@@ -1,0 +1,273 @@
+// The master's side of checkpoints: owning the folder, choosing what to restore, and committing what the tasks wrote.
+#include "master/driver.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/json.h"
+#include "checkpoint/checkpoint.h"
+
+enum { DIFFERENCES_SHOWN = 5 };
+
+void dtf_calls_for_state(const dtf_driver *driver, dtf_stored_filter *filter, const char *verb, json_t *body,
+                         dtf_calls *calls) {
+    const dtf_program *program = driver->program;
+    for (dtf_stored_ref ref = {0}; ref.task < (int)program->topology->tasks.count; ref.task++) {
+        json_auto_t *tensors = json_array();
+        for (ref.index = 0; ref.index < (int)program->tasks[ref.task].stored.count; ref.index++)
+            if (dtf_stored_is_state(dtf_program_stored(program, ref)) && filter(driver, ref))
+                json_array_append_new(tensors, json_integer(ref.index));
+        if (json_array_size(tensors) == 0)
+            continue;
+        json_t *own = json_copy(body);
+        json_object_set(own, "tensors", tensors);
+        dtf_calls_add(calls, ref.task, verb, own);
+    }
+}
+
+static bool is_primary(const dtf_driver *driver, dtf_stored_ref ref) {
+    return dtf_program_stored(driver->program, ref)->primary;
+}
+
+// A path in the folder, as the user would write it.
+static char *label_of(const dtf_driver *driver, const char *path) {
+    const char *slash = strrchr(path, '/');
+    return dtf_path_join(driver->submission->checkpoint_label, slash ? slash + 1 : path);
+}
+
+static void schedule_next(dtf_driver *driver) {
+    double seconds = driver->submission->checkpoint_seconds;
+    driver->folder.due = seconds > 0 ? dtf_now() + seconds : INFINITY;
+}
+
+double dtf_checkpoints_time_left(const dtf_driver *driver) {
+    return driver->folder.lock ? driver->folder.due - dtf_now() : INFINITY;
+}
+
+// --- The folder
+
+static dtf_status remove_unfinished(dtf_driver *driver) {
+    DTF_CLEANUP(dtf_checkpoint_entries_free) dtf_checkpoint_entries entries = {0};
+    DTF_TRY(dtf_checkpoint_list_staging(driver->submission->checkpoint_dir, &entries));
+    DTF_EACH (entry, &entries) {
+        DTF_AUTO_FREE char *label = label_of(driver, entry->path);
+        dtf_run_note(driver->run, "removing %s, a checkpoint that was never finished", label);
+        dtf_checkpoint_abandon(entry->path);
+    }
+    return DTF_OK;
+}
+
+// The master before this one may be on its way out still.
+static dtf_status lock_folder(dtf_driver *driver) {
+    const dtf_submission *submission = driver->submission;
+    DTF_AUTO_FREE char *holder = dtf_format("run %s", submission->run);
+    for (double deadline = dtf_now() + (submission->resume ? dtf_crew_patience(&driver->crew) : 0);;) {
+        dtf_status status = dtf_checkpoint_lock_folder(submission->checkpoint_dir, holder, &driver->folder.lock);
+        if (!status || status->code != DTF_INVALID || dtf_now() >= deadline)
+            return status;
+        dtf_status_free(status);
+        dtf_crew_pump(&driver->crew, deadline);
+        DTF_TRY(dtf_crew_check(&driver->crew));
+    }
+}
+
+static int64_t newest_step(const dtf_driver *driver) {
+    DTF_CLEANUP(dtf_checkpoint_entries_free) dtf_checkpoint_entries entries = {0};
+    if (driver->submission->checkpoint_dir)
+        dtf_status_free(dtf_checkpoint_list(driver->submission->checkpoint_dir, &entries));
+    return entries.count ? entries.items[0].step : -1;
+}
+
+bool dtf_checkpoints_exist(const dtf_driver *driver) {
+    return driver->training && newest_step(driver) >= 0;
+}
+
+dtf_status dtf_checkpoints_take_folder(dtf_driver *driver) {
+    const char *dir = driver->submission->checkpoint_dir;
+    if (!dir || !driver->training)
+        return DTF_OK;
+    if (!driver->folder.lock) {
+        DTF_TRY(lock_folder(driver));
+        DTF_TRY(remove_unfinished(driver));
+        schedule_next(driver);
+        if (driver->submission->resume)
+            driver->folder.saved_step = newest_step(driver);
+    }
+    json_auto_t *body = json_pack("{s:s, s:s}", "dir", dir, "marker", dtf_checkpoint_marker(driver->folder.lock));
+    DTF_CALLS(calls);
+    for (int task = 0; task < (int)driver->standings.count; task++)
+        if (driver->program->tasks[task].stored.count)
+            dtf_calls_add(&calls, task, "probe", json_incref(body));
+    return dtf_crew_call(&driver->crew, &calls);
+}
+
+// --- Restoring
+
+typedef struct {
+    dtf_text text;
+    json_t *named;
+} differences;
+
+static DTF_PRINTF(3) void add_difference(differences *found, const char *name, const char *format, ...) {
+    if (json_object_get(found->named, name))
+        return;
+    json_object_set_new(found->named, name, json_true());
+    if (json_object_size(found->named) > DIFFERENCES_SHOWN)
+        return;
+    va_list args;
+    va_start(args, format);
+    DTF_AUTO_FREE char *what = dtf_vformat(format, args);
+    va_end(args);
+    dtf_text_printf(&found->text, "%s\"%s\" %s", found->text.length ? "; " : "", name, what);
+}
+
+static void compare_tensor(const dtf_checkpoint *checkpoint, const dtf_stored *stored, differences *found) {
+    const dtf_checkpoint_tensor *saved = dtf_checkpoint_find(checkpoint, stored->name);
+    if (json_object_get(found->named, stored->variable))
+        return; // its slots differ as it does
+    if (!saved)
+        add_difference(found, stored->name, "is not in the checkpoint");
+    else if (saved->spec.dtype != stored->whole.dtype || !dtf_shape_equal(&saved->spec.shape, &stored->whole.shape))
+        add_difference(found, stored->name, "is %s in the checkpoint but %s in the graph",
+                       dtf_spec_text(&saved->spec).chars, dtf_spec_text(&stored->whole).chars);
+}
+
+static dtf_status check_same_model(const dtf_driver *driver, const dtf_checkpoint *checkpoint, const char *label,
+                                   const dtf_calls *restores) {
+    json_auto_t *named = json_object();
+    differences found = {.named = named};
+    DTF_EACH (call, restores) {
+        size_t i;
+        const json_t *index;
+        json_array_foreach (json_object_get(call->body, "tensors"), i, index)
+            compare_tensor(checkpoint, &driver->program->tasks[call->member].stored.items[json_integer_value(index)],
+                           &found);
+    }
+    // Training on would drop these from the folder for good.
+    for (size_t i = 0; driver->training && i < checkpoint->tensor_count; i++) {
+        const char *variable = checkpoint->tensors[i].variable;
+        const dtf_node *node = dtf_graph_find(driver->job->graph, variable);
+        if (!node || !dtf_node_is(node, "Variable"))
+            add_difference(&found, variable, "is in the checkpoint but not in the graph");
+    }
+    if (json_object_size(named) > DIFFERENCES_SHOWN)
+        dtf_text_printf(&found.text, "; and %zu more", json_object_size(named) - DIFFERENCES_SHOWN);
+    DTF_AUTO_FREE char *text = found.text.chars;
+    return text ? dtf_invalid("%s is a checkpoint of another model: %s", label, text) : DTF_OK;
+}
+
+static dtf_status restore_from(dtf_driver *driver, dtf_stored_filter *filter, const char *path, const char *label) {
+    dtf_checkpoint *checkpoint;
+    DTF_TRY(dtf_checkpoint_open(path, &checkpoint));
+    json_auto_t *body = json_pack("{s:s}", "path", path);
+    DTF_CALLS(calls);
+    dtf_calls_for_state(driver, filter, "restore", body, &calls);
+    dtf_status status = check_same_model(driver, checkpoint, label, &calls);
+    int64_t step = checkpoint->step;
+    dtf_checkpoint_close(checkpoint);
+    DTF_TRY(status);
+    DTF_TRY(dtf_crew_call(&driver->crew, &calls));
+    driver->step = driver->folder.saved_step = step;
+    if (!driver->submission->resume && !driver->announced)
+        driver->evaluated_step = step < driver->target ? step : -1;
+    return DTF_OK;
+}
+
+dtf_status dtf_checkpoints_restore(dtf_driver *driver, dtf_stored_filter *filter, bool *found) {
+    *found = false;
+    if (!driver->submission->checkpoint_dir)
+        return DTF_OK;
+    DTF_CLEANUP(dtf_checkpoint_entries_free) dtf_checkpoint_entries entries = {0};
+    DTF_TRY(dtf_checkpoint_list(driver->submission->checkpoint_dir, &entries));
+    DTF_EACH (entry, &entries) {
+        DTF_AUTO_FREE char *label = label_of(driver, entry->path);
+        dtf_status status = restore_from(driver, filter, entry->path, label);
+        if (!status) {
+            dtf_run_note(driver->run, "%s checkpoint %s", driver->announced ? "going back to" : "starting from", label);
+            free(driver->origin_checkpoint);
+            driver->origin_checkpoint = dtf_strdup(label);
+            *found = true;
+            return DTF_OK;
+        }
+        if (driver->crew.failure || (status->code != DTF_FAILED && status->code != DTF_NOT_FOUND))
+            return status;
+        dtf_run_note(driver->run, "passing over the damaged checkpoint %s: %s", label, status->message);
+        dtf_status_free(status);
+        DTF_PUSH(&driver->folder.damaged, entry->step);
+    }
+    if (entries.count)
+        return dtf_fail(DTF_FAILED, "every checkpoint in %s is damaged; move them away to start afresh",
+                        driver->submission->checkpoint_label);
+    return DTF_OK;
+}
+
+// --- Saving
+
+static dtf_status write_and_commit(dtf_driver *driver, const char *staging, dtf_checkpoint_committed *committed) {
+    json_auto_t *body = json_pack("{s:I, s:s}", "generation", (json_int_t)driver->crew.generation, "staging", staging);
+    DTF_CALLS(calls);
+    dtf_calls_for_state(driver, is_primary, "save", body, &calls);
+    for (size_t shard = 0; shard < calls.count; shard++)
+        json_object_set_new(calls.items[shard].body, "shard", json_integer((json_int_t)shard));
+    DTF_TRY(dtf_crew_call(&driver->crew, &calls));
+
+    json_auto_t *summaries = json_array();
+    DTF_EACH (call, &calls)
+        json_array_append(summaries, call->reply);
+    json_auto_t *facts =
+        json_pack("{s:s, s:s, s:s, s:I}", "run", driver->submission->run, "graph", driver->submission->graph_name,
+                  "mode", dtf_mode_names[driver->program->mode], "replicas", (json_int_t)driver->program->replicas);
+    return dtf_checkpoint_commit(driver->submission->checkpoint_dir, staging, driver->step, summaries, facts,
+                                 committed);
+}
+
+static void report_saved(dtf_driver *driver, const dtf_checkpoint_committed *committed) {
+    DTF_AUTO_FREE char *label = label_of(driver, committed->path);
+    if (committed->moved_aside) {
+        DTF_AUTO_FREE char *aside = label_of(driver, committed->moved_aside);
+        dtf_run_note(driver->run, "the earlier %s is now %s", label, aside);
+    }
+    dtf_run_emit(driver->run, json_pack("{s:s, s:I, s:o}", "event", "checkpoint", "step", (json_int_t)driver->step,
+                                        "path", dtf_json_text(label)));
+}
+
+static void prune(dtf_driver *driver) {
+    size_t damaged = 0;
+    DTF_EACH (step, &driver->folder.damaged)
+        if (*step != driver->step)
+            driver->folder.damaged.items[damaged++] = *step;
+    driver->folder.damaged.count = damaged;
+    dtf_status status = dtf_checkpoint_prune(driver->submission->checkpoint_dir, driver->step, driver->submission->keep,
+                                             driver->folder.damaged.items, damaged);
+    if (status)
+        dtf_run_note(driver->run, "old checkpoints stay: %s", status->message);
+    dtf_status_free(status);
+}
+
+dtf_status dtf_checkpoints_save(dtf_driver *driver) {
+    if (!driver->folder.lock)
+        return DTF_OK;
+    if (driver->folder.saved_step == driver->step) {
+        schedule_next(driver);
+        return DTF_OK;
+    }
+    DTF_AUTO_FREE char *tag = dtf_format("%s-%" PRId64, driver->submission->run, driver->crew.generation);
+    DTF_AUTO_FREE char *staging = NULL;
+    DTF_TRY(dtf_checkpoint_begin(driver->submission->checkpoint_dir, driver->step, tag, &staging));
+    dtf_checkpoint_committed committed = {0};
+    dtf_status status = write_and_commit(driver, staging, &committed);
+    if (status) {
+        dtf_checkpoint_abandon(staging);
+        return dtf_context(status, "saving step %" PRId64, driver->step);
+    }
+    driver->folder.saved_step = driver->step;
+    prune(driver);
+    report_saved(driver, &committed);
+    free(committed.path);
+    free(committed.moved_aside);
+    schedule_next(driver);
+    return DTF_OK;
+}

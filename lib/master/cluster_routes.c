@@ -1,0 +1,130 @@
+// The routes about the cluster as a whole, most of which ask every task at once.
+#include "master/registry.h"
+
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/json.h"
+
+static const double ANSWER_SECONDS = 2;
+
+typedef struct {
+    dtf_cluster cluster;
+    dtf_http_completion *answers; // one a task
+} census;
+
+static void free_census(census *taken) {
+    for (size_t i = 0; i < taken->cluster.tasks.count; i++) {
+        json_decref(taken->answers[i].reply);
+        dtf_status_free(taken->answers[i].status);
+    }
+    free(taken->answers);
+    dtf_cluster_free(&taken->cluster);
+}
+
+#define CENSUS DTF_CLEANUP(free_census) census
+
+static census ask_all(dtf_master *master, const char *method, const char *path, const json_t *body) {
+    census taken;
+    dtf_roster_copy(&master->roster, &taken.cluster);
+    size_t count = taken.cluster.tasks.count;
+    taken.answers = DTF_NEW_ARRAY(dtf_http_completion, count);
+    dtf_http_set *set = dtf_http_set_new(master->roster.credentials);
+    for (size_t i = 0; i < count; i++)
+        dtf_http_start(set, (int64_t)i,
+                       &(dtf_http_request){taken.cluster.tasks.items[i].address, method, path, body, ANSWER_SECONDS});
+    dtf_http_completion completion;
+    while (dtf_http_open_count(set) > 0)
+        if (dtf_http_next(set, dtf_now() + ANSWER_SECONDS, &completion))
+            taken.answers[completion.tag] = completion;
+    dtf_http_set_free(set);
+    return taken;
+}
+
+static json_t *describe_task(const dtf_cluster_task *task, const dtf_http_completion *answer) {
+    const char *name = dtf_json_string_at(answer->reply, "name");
+    bool up = strcmp(name, task->name) == 0;
+    json_t *entry =
+        json_pack("{s:s, s:s, s:s}", "name", task->name, "address", task->address, "state", up ? "up" : "down");
+    if (up) {
+        json_object_update_missing(entry, answer->reply);
+        json_object_del(entry, "cluster");
+    } else {
+        DTF_AUTO_FREE char *error =
+            answer->status ? dtf_strdup(answer->status->message) : dtf_format("the task there is %s", name);
+        json_object_set_new(entry, "devices", json_array());
+        json_object_set_new(entry, "error", dtf_json_text(error));
+    }
+    return entry;
+}
+
+static dtf_status show_cluster(void *context, const dtf_request *request, json_t **reply) {
+    (void)request;
+    dtf_master *master = context;
+    CENSUS taken = ask_all(master, "GET", "/v1/task", NULL);
+    json_t *tasks = json_array();
+    for (size_t i = 0; i < taken.cluster.tasks.count; i++)
+        json_array_append_new(tasks, describe_task(&taken.cluster.tasks.items[i], &taken.answers[i]));
+    *reply = json_pack("{s:s, s:o}", "master", master->roster.address, "tasks", tasks);
+    return DTF_OK;
+}
+
+static dtf_status show_variables(void *master, const dtf_request *request, json_t **reply) {
+    (void)request;
+    CENSUS taken = ask_all(master, "GET", "/v1/task/variables", NULL);
+    json_t *tensors = json_array(), *down = json_array();
+    for (size_t task = 0; task < taken.cluster.tasks.count; task++) {
+        json_auto_t *name = json_string(taken.cluster.tasks.items[task].name);
+        if (taken.answers[task].status)
+            json_array_append(down, name);
+        size_t i;
+        json_t *tensor;
+        json_array_foreach (json_object_get(taken.answers[task].reply, "tensors"), i, tensor) {
+            json_object_set(tensor, "task", name);
+            json_array_append(tensors, tensor);
+        }
+    }
+    *reply = json_pack("{s:o, s:o}", "tensors", tensors, "down", down);
+    return DTF_OK;
+}
+
+static dtf_status reset_container(void *context, const dtf_request *request, json_t **reply) {
+    dtf_master *master = context;
+    if (!*dtf_json_string_at(request->body, "container"))
+        return dtf_invalid("a reset needs \"container\", a name");
+    CENSUS taken = ask_all(master, "POST", "/v1/task/reset", request->body);
+    bool found = false;
+    for (size_t i = 0; i < taken.cluster.tasks.count; i++) {
+        const dtf_cluster_task *task = &taken.cluster.tasks.items[i];
+        // A worker that joined may have gone for good.
+        if (taken.answers[i].reached || dtf_cluster_find(&master->roster.spec, task->job, task->index))
+            DTF_TRY_IN(dtf_status_copy(taken.answers[i].status), "%s", task->name);
+        found = found || dtf_json_bool_at(taken.answers[i].reply, "found");
+    }
+    *reply = json_pack("{s:b}", "found", found);
+    return DTF_OK;
+}
+
+static dtf_status shut_down(void *context, const dtf_request *request, json_t **reply) {
+    (void)request, (void)reply;
+    dtf_master *master = context;
+    census taken = ask_all(master, "POST", "/v1/task/shutdown", NULL);
+    free_census(&taken);
+    if (master->on_shutdown)
+        master->on_shutdown(master->shutdown_context);
+    return DTF_OK;
+}
+
+static dtf_status join(void *context, const dtf_request *request, json_t **reply) {
+    dtf_master *master = context;
+    return dtf_roster_join(&master->roster, dtf_json_string_at(request->body, "address"), reply);
+}
+
+const dtf_route dtf_master_cluster_routes[] = {
+    {.method = "GET", .pattern = "/v1/cluster", .handler = show_cluster},
+    {.method = "GET", .pattern = "/v1/variables", .handler = show_variables},
+    {.method = "POST", .pattern = "/v1/reset", .handler = reset_container},
+    {.method = "POST", .pattern = "/v1/shutdown", .handler = shut_down},
+    {.method = "POST", .pattern = "/v1/join", .handler = join},
+    {0},
+};

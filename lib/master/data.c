@@ -1,0 +1,93 @@
+// Has the tasks open the data, and checks that all see the same, and that its ids and classes fit the graph.
+#include "master/driver.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+#include "base/json.h"
+
+static dtf_status check_extreme(const json_t *extreme, const json_t *column, const dtf_column_limit *limit) {
+    int64_t value = dtf_json_int_at(extreme, "value");
+    if (!extreme || limit->limit < 0 || (value >= 0 && value < limit->limit))
+        return DTF_OK;
+    return dtf_invalid("%s: example %" PRId64 " has the value %" PRId64 " for \"%s\", but node \"%s\" needs one in "
+                       "[0, %" PRId64 ")",
+                       dtf_json_string_at(extreme, "file"), dtf_json_int_at(extreme, "example"), value,
+                       dtf_json_string_at(column, "placeholder"), limit->node, limit->limit);
+}
+
+static dtf_status check_ranges(const dtf_program_split *split, const json_t *ranges) {
+    size_t i;
+    const json_t *column;
+    json_array_foreach (split->columns, i, column) {
+        const json_t *range = json_array_get(ranges, i);
+        DTF_TRY(check_extreme(json_object_get(range, "min"), column, &split->limits[i]));
+        DTF_TRY(check_extreme(json_object_get(range, "max"), column, &split->limits[i]));
+    }
+    return DTF_OK;
+}
+
+static dtf_status check_reader(dtf_driver *driver, dtf_split_kind kind, const dtf_call *call) {
+    dtf_split_facts *facts = &driver->splits[kind];
+    int64_t examples = dtf_json_int_at(call->reply, "examples");
+    const char *fingerprint = dtf_json_string_at(call->reply, "fingerprint");
+    if (!facts->fingerprint) {
+        DTF_TRY(check_ranges(&driver->program->splits[kind], json_object_get(call->reply, "ranges")));
+        *facts = (dtf_split_facts){examples, dtf_strdup(fingerprint), call->member};
+    }
+    const char *first = dtf_crew_member(&driver->crew, facts->first_reader)->name;
+    const char *reader = dtf_crew_member(&driver->crew, call->member)->name;
+    if (examples != facts->examples)
+        return dtf_invalid("data.%s had %" PRId64 " examples on %s, but has %" PRId64
+                           " on %s; every task must see the same files",
+                           dtf_split_names[kind], facts->examples, first, examples, reader);
+    if (strcmp(fingerprint, facts->fingerprint) != 0)
+        return dtf_invalid("data.%s has other examples on %s than it had on %s; every task must see the same files",
+                           dtf_split_names[kind], reader, first);
+    return DTF_OK;
+}
+
+static dtf_status open_split(dtf_driver *driver, dtf_split_kind kind) {
+    const dtf_program_split *split = &driver->program->splits[kind];
+    if (!split->columns)
+        return DTF_OK;
+    DTF_CALLS(calls);
+    DTF_EACH (reader, &split->readers)
+        if (!dtf_crew_member(&driver->crew, *reader)->has_data[kind])
+            dtf_calls_add(&calls, *reader, "data",
+                          json_pack("{s:s, s:s*, s:s*, s:O}", "split", dtf_split_names[kind], "data_dir",
+                                    driver->submission->data_dir, "cache_dir", driver->submission->cache_dir, "columns",
+                                    split->columns));
+    DTF_TRY(dtf_crew_call(&driver->crew, &calls));
+    DTF_EACH (call, &calls) {
+        DTF_TRY(check_reader(driver, kind, call));
+        dtf_crew_member(&driver->crew, call->member)->has_data[kind] = true;
+    }
+    return DTF_OK;
+}
+
+static dtf_status settle_target(dtf_driver *driver) {
+    const dtf_job_train *train = &driver->job->train;
+    if (train->steps != DTF_NOT_GIVEN) {
+        driver->target = train->steps;
+        return DTF_OK;
+    }
+    int64_t examples = driver->splits[DTF_SPLIT_TRAIN].examples;
+    if (examples == 0)
+        return dtf_invalid("%s: train.epochs needs a loss that reads data; give train.steps",
+                           driver->submission->graph_name);
+    // A product such as 0.07 x 100 comes out a hair above the whole number that was meant.
+    double steps = ceil(train->epochs * (double)examples / (double)train->batch_size * (1 - 1e-15));
+    if (steps > 1e15)
+        return dtf_invalid("%s: train.epochs comes to %g steps, which is too many", driver->submission->graph_name,
+                           steps);
+    driver->target = (int64_t)steps;
+    return DTF_OK;
+}
+
+dtf_status dtf_open_data(dtf_driver *driver) {
+    DTF_TRY(open_split(driver, DTF_SPLIT_TRAIN));
+    DTF_TRY(open_split(driver, DTF_SPLIT_EVAL));
+    return driver->training ? settle_target(driver) : DTF_OK;
+}

@@ -1,0 +1,152 @@
+// What a run does once its variables have values. Each phase goes on from where an earlier attempt got to.
+#include "master/driver.h"
+
+#include "base/json.h"
+
+// Between two ranges: ends the run or the attempt if that has been asked for.
+static dtf_status heed_requests(dtf_driver *driver) {
+    bool ending = dtf_run_signals(driver->run) & (DTF_SIGNAL_STOP | DTF_SIGNAL_LEAVE);
+    if (!ending && !dtf_survey_has_leaving(driver))
+        return DTF_OK;
+    DTF_TRY(dtf_checkpoints_save(driver));
+    if (dtf_run_signals(driver->run) & (DTF_SIGNAL_STOP | DTF_SIGNAL_LEAVE))
+        return dtf_fail(DTF_CANCELLED, "the run was told to end");
+    return dtf_survey_drop_leaving(driver);
+}
+
+static int64_t eval_batches(const dtf_driver *driver) {
+    int64_t examples = driver->splits[DTF_SPLIT_EVAL].examples;
+    return examples ? dtf_ceil_div(examples, driver->program->eval_batch_size) : 1;
+}
+
+static dtf_status evaluate(dtf_driver *driver) {
+    if (driver->evaluated_step == driver->step || !dtf_program_routine(driver->program, DTF_ACTION_EVAL))
+        return DTF_OK;
+    for (int64_t reached = 0; reached < eval_batches(driver);) {
+        DTF_TRY(heed_requests(driver));
+        DTF_TRY(dtf_range_run(driver, (dtf_range){DTF_ACTION_EVAL, 0, eval_batches(driver)}, &reached));
+    }
+    const json_t *done = driver->range.done;
+    dtf_run_emit(driver->run,
+                 json_pack("{s:s, s:I, s:I, s:O*}", "event", "eval", "step", (json_int_t)driver->step, "examples",
+                           (json_int_t)dtf_json_int_at(done, "examples"), "metrics", json_object_get(done, "metrics")));
+    driver->evaluated_step = driver->step;
+    return DTF_OK;
+}
+
+// --- Training
+
+static bool is_multiple(int64_t step, int64_t every) {
+    return every > 0 && step > 0 && step % every == 0;
+}
+
+static int64_t next_multiple(int64_t step, int64_t every, int64_t limit) {
+    return every > 0 && every - step % every < limit - step ? step + every - step % every : limit;
+}
+
+static int64_t checkpoint_steps(const dtf_driver *driver) {
+    return driver->folder.lock ? driver->submission->checkpoint_steps : 0;
+}
+
+static dtf_status train_until(dtf_driver *driver, int64_t until) {
+    driver->stepped = true;
+    int64_t reached;
+    DTF_TRY(dtf_range_run(driver, (dtf_range){.routine = DTF_ACTION_TRAIN, .until = until}, &reached));
+    driver->step = DTF_MAX(driver->step, reached);
+    dtf_run_set_steps(driver->run, driver->step, driver->target);
+    return DTF_OK;
+}
+
+static dtf_status save_if_due(dtf_driver *driver) {
+    bool asked = dtf_run_signals(driver->run) & DTF_SIGNAL_SAVE;
+    if (!asked && driver->step < driver->target && !is_multiple(driver->step, checkpoint_steps(driver)) &&
+        dtf_checkpoints_time_left(driver) > 0)
+        return DTF_OK;
+    if (asked && !driver->folder.lock)
+        dtf_run_note(driver->run, "a checkpoint was asked for, but the run has no --checkpoint-dir");
+    DTF_TRY(dtf_checkpoints_save(driver));
+    if (asked)
+        dtf_run_clear_signal(driver->run, DTF_SIGNAL_SAVE);
+    return DTF_OK;
+}
+
+static dtf_status train(dtf_driver *driver) {
+    int64_t eval_every = dtf_program_routine(driver->program, DTF_ACTION_EVAL) ? driver->job->eval.every : 0;
+    if (driver->unfinished_steps)
+        DTF_TRY(train_until(driver, driver->step));
+    for (;;) {
+        DTF_TRY(save_if_due(driver));
+        if (driver->step >= driver->target)
+            return evaluate(driver);
+        if (is_multiple(driver->step, eval_every))
+            DTF_TRY(evaluate(driver));
+        DTF_TRY(heed_requests(driver));
+        if (dtf_survey_has_newcomer(driver)) {
+            driver->regrouping = true;
+            return dtf_fail(DTF_UNAVAILABLE, "a worker is waiting to take part");
+        }
+        int64_t until = next_multiple(driver->step, checkpoint_steps(driver), driver->target);
+        DTF_TRY(train_until(driver, next_multiple(driver->step, eval_every, until)));
+    }
+}
+
+// --- Predicting and fetching
+
+static dtf_status predict(dtf_driver *driver) {
+    int64_t batch = driver->program->eval_batch_size, examples = driver->splits[DTF_SPLIT_EVAL].examples;
+    while (driver->parts_done < eval_batches(driver)) {
+        DTF_TRY(heed_requests(driver));
+        int64_t from = driver->parts_done, reached;
+        int64_t until = DTF_MIN(from + driver->program->predict.batches, eval_batches(driver));
+        DTF_TRY(dtf_range_run(driver, (dtf_range){DTF_ACTION_PREDICT, from, until}, &reached));
+        if (reached < until)
+            continue;
+        DTF_TRY(dtf_transfer_prediction(driver, from * batch, DTF_MIN(until * batch, examples) - from * batch));
+        driver->parts_done = until;
+    }
+    return DTF_OK;
+}
+
+static bool assigns(const dtf_driver *driver) {
+    DTF_EACH (node, &dtf_program_routine(driver->program, DTF_ACTION_FETCH)->graph->nodes)
+        if (dtf_node_is(*node, "Assign") || dtf_node_is(*node, "AssignAdd"))
+            return true;
+    return false;
+}
+
+static dtf_status fetch_some(dtf_driver *driver) {
+    bool has_results = driver->program->results.count > 0;
+    int64_t from = driver->parts_done, reached;
+    DTF_TRY(dtf_range_run(
+        driver, (dtf_range){DTF_ACTION_FETCH, from, has_results ? from + 1 : driver->submission->repeat}, &reached));
+    if (has_results && reached > from)
+        DTF_TRY(dtf_transfer_fetches(driver));
+    driver->parts_done = DTF_MAX(from, reached);
+    return DTF_OK;
+}
+
+// Nobody knows whether an assignment that was cut short took place, so it is never tried again.
+static dtf_status fetch(dtf_driver *driver) {
+    bool once_only = assigns(driver);
+    if (once_only && driver->submission->resume)
+        return dtf_driver_give_up(driver, dtf_fail(DTF_UNAVAILABLE, "the master was lost while the run was assigning "
+                                                                    "to variables, so it is not run again"));
+    while (driver->parts_done < driver->submission->repeat) {
+        DTF_TRY(heed_requests(driver));
+        driver->stepped = once_only;
+        dtf_status status = fetch_some(driver);
+        if (status && status->code == DTF_UNAVAILABLE && once_only)
+            return dtf_driver_give_up(driver, dtf_context(status, "an assignment was cut short"));
+        DTF_TRY(status);
+    }
+    return DTF_OK;
+}
+
+dtf_status dtf_run_phases(dtf_driver *driver) {
+    static dtf_status (*const phases[])(dtf_driver *) = {[DTF_ACTION_TRAIN] = train,
+                                                         [DTF_ACTION_EVAL] = evaluate,
+                                                         [DTF_ACTION_PREDICT] = predict,
+                                                         [DTF_ACTION_FETCH] = fetch};
+    DTF_TRY(phases[driver->submission->action](driver));
+    return driver->submission->export ? dtf_transfer_export(driver) : DTF_OK;
+}

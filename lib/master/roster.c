@@ -1,0 +1,60 @@
+#include "master/roster.h"
+
+#include <string.h>
+
+#include "cluster/address.h"
+
+void dtf_roster_init(dtf_roster *roster, const dtf_cluster *spec, const char *address,
+                     const dtf_credentials *credentials) {
+    *roster = (dtf_roster){.address = dtf_strdup(address), .credentials = credentials};
+    dtf_cluster_copy(spec, &roster->spec);
+    dtf_cluster_copy(spec, &roster->all);
+    pthread_mutex_init(&roster->lock, NULL);
+}
+
+void dtf_roster_free(dtf_roster *roster) {
+    dtf_cluster_free(&roster->spec);
+    dtf_cluster_free(&roster->all);
+    free(roster->address);
+    pthread_mutex_destroy(&roster->lock);
+}
+
+size_t dtf_roster_size(dtf_roster *roster) {
+    pthread_mutex_lock(&roster->lock);
+    size_t size = roster->all.tasks.count;
+    pthread_mutex_unlock(&roster->lock);
+    return size;
+}
+
+void dtf_roster_copy(dtf_roster *roster, dtf_cluster *all) {
+    pthread_mutex_lock(&roster->lock);
+    dtf_cluster_copy(&roster->all, all);
+    pthread_mutex_unlock(&roster->lock);
+}
+
+static dtf_status find_or_add(dtf_cluster *all, const char *job, const char *address, int *index) {
+    *index = 0;
+    DTF_EACH (task, &all->tasks) {
+        if (strcmp(task->job, job) != 0)
+            continue;
+        *index = task->index;
+        if (strcmp(task->address, address) == 0)
+            return DTF_OK;
+        ++*index;
+    }
+    return dtf_cluster_add(all, job, *index, address);
+}
+
+dtf_status dtf_roster_join(dtf_roster *roster, const char *address, json_t **place) {
+    dtf_address parsed;
+    DTF_TRY(dtf_address_parse(address, &parsed));
+    const char *job = dtf_cluster_worker_job(&roster->spec);
+    job = job ? job : "worker";
+    int index;
+    pthread_mutex_lock(&roster->lock);
+    dtf_status status = find_or_add(&roster->all, job, dtf_address_text(&parsed).chars, &index);
+    if (!status)
+        *place = json_pack("{s:s, s:i, s:o}", "job", job, "index", index, "cluster", dtf_cluster_to_json(&roster->all));
+    pthread_mutex_unlock(&roster->lock);
+    return status;
+}

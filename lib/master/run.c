@@ -1,0 +1,317 @@
+#include "master/run.h"
+
+#include <math.h>
+#include <stdatomic.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/json.h"
+
+enum { EVENTS_KEPT = 1000, EVENTS_UNREAD = 20000, EVENTS_A_REPLY = 4000 };
+
+static const double LINGER_SECONDS = 1, LONGEST_WAIT_SECONDS = 30;
+
+struct dtf_run {
+    atomic_int holders;
+    dtf_submission submission;
+    atomic_uint signals;
+
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    dtf_http_set *calls;
+
+    DTF_VEC(json_t *) events;
+    int64_t dropped;   // how many came before `events`
+    int64_t delivered; // how many have been sent to a client
+    json_t *start;     // outlives its place in `events`, for a client that attaches late
+    int64_t start_number;
+    int readers;
+    double last_heard;
+
+    int64_t request; // the newest transfer's number
+    bool replied;
+    dtf_status reply;
+
+    const char *state, *mode;
+    int64_t step, steps;
+    bool ended;
+
+    pthread_mutex_t compiled_lock; // apart, since describing a big program is slow
+    dtf_compiled *compiled;
+};
+
+void dtf_compiled_free(dtf_compiled *compiled) {
+    if (!compiled)
+        return;
+    if (compiled->program)
+        dtf_program_free(compiled->program);
+    dtf_topology_free(&compiled->topology);
+    free(compiled);
+}
+
+dtf_run *dtf_run_new(const dtf_submission *submission) {
+    dtf_run *run = DTF_NEW(dtf_run);
+    atomic_init(&run->holders, 1);
+    run->submission = *submission;
+    pthread_mutex_init(&run->lock, NULL);
+    pthread_mutex_init(&run->compiled_lock, NULL);
+    dtf_cond_init(&run->changed);
+    run->last_heard = dtf_now();
+    run->state = "starting";
+    run->mode = "";
+    return run;
+}
+
+dtf_run *dtf_run_hold(dtf_run *run) {
+    atomic_fetch_add(&run->holders, 1);
+    return run;
+}
+
+void dtf_run_release(dtf_run *run) {
+    if (!run || atomic_fetch_sub(&run->holders, 1) > 1)
+        return;
+    DTF_EACH (event, &run->events)
+        json_decref(*event);
+    free(run->events.items);
+    json_decref(run->start);
+    dtf_status_free(run->reply);
+    dtf_compiled_free(run->compiled);
+    json_decref(run->submission.body);
+    pthread_cond_destroy(&run->changed);
+    pthread_mutex_destroy(&run->compiled_lock);
+    pthread_mutex_destroy(&run->lock);
+    free(run);
+}
+
+const dtf_submission *dtf_run_submission(const dtf_run *run) {
+    return &run->submission;
+}
+
+// --- Events. The static functions need the lock.
+
+static int64_t event_count(const dtf_run *run) {
+    return run->dropped + (int64_t)run->events.count;
+}
+
+static bool is_kind(const json_t *event, const char *kind) {
+    return strcmp(dtf_json_string_at(event, "event"), kind) == 0;
+}
+
+// Keeps what an attached client has yet to get, and the last reply, which may be lost on its way.
+static void drop_old_events(dtf_run *run, int64_t kept) {
+    int64_t first = (run->submission.detach ? event_count(run) : run->delivered) - kept;
+    int64_t count = first - run->dropped;
+    if (count < EVENTS_KEPT)
+        return;
+    for (int64_t i = 0; i < count; i++)
+        json_decref(run->events.items[i]);
+    run->events.count -= (size_t)count;
+    memmove(run->events.items, run->events.items + count, run->events.count * sizeof(json_t *));
+    run->dropped = first;
+}
+
+static void append_event(dtf_run *run, json_t *event) {
+    if (is_kind(event, "start")) {
+        run->start = json_incref(event);
+        run->start_number = event_count(run);
+    }
+    DTF_PUSH(&run->events, event);
+    drop_old_events(run, EVENTS_A_REPLY);
+    pthread_cond_broadcast(&run->changed);
+}
+
+static bool is_past_transfer(const dtf_run *run, const json_t *event) {
+    return is_kind(event, "_transfer") &&
+           (run->ended || run->replied || dtf_json_int_at(event, "request") != run->request);
+}
+
+json_t *dtf_run_read_events(dtf_run *run, int64_t after, double wait) {
+    // A client that dies in mid-call is missed only when the call ends.
+    double deadline = dtf_now() + fmin(wait, fmin(fmax(run->submission.timeout / 2, 0.1), LONGEST_WAIT_SECONDS));
+    json_t *events = json_array();
+    pthread_mutex_lock(&run->lock);
+    run->readers++;
+    while (event_count(run) <= after && !run->ended && dtf_cond_wait_until(&run->changed, &run->lock, deadline))
+        continue;
+    if (run->start && after <= run->start_number && run->start_number < run->dropped)
+        json_array_append(events, run->start);
+    int64_t next = DTF_MIN(DTF_MAX(after, run->dropped), event_count(run));
+    for (; next < event_count(run) && json_array_size(events) < EVENTS_A_REPLY; next++) {
+        json_t *event = run->events.items[next - run->dropped];
+        if (!is_past_transfer(run, event))
+            json_array_append(events, event);
+    }
+    run->delivered = DTF_MAX(run->delivered, next);
+    if (run->ended && next == event_count(run)) {
+        drop_old_events(run, EVENTS_KEPT);
+        pthread_cond_broadcast(&run->changed);
+    }
+    run->readers--;
+    run->last_heard = dtf_now();
+    pthread_mutex_unlock(&run->lock);
+    return json_pack("{s:o, s:I}", "events", events, "next", (json_int_t)next);
+}
+
+void dtf_run_emit(dtf_run *run, json_t *event) {
+    pthread_mutex_lock(&run->lock);
+    append_event(run, event);
+    pthread_mutex_unlock(&run->lock);
+}
+
+void dtf_run_note(dtf_run *run, const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    DTF_AUTO_FREE char *message = dtf_vformat(format, args);
+    va_end(args);
+    dtf_run_emit(run, json_pack("{s:s, s:o}", "event", "_note", "message", dtf_json_text(message)));
+}
+
+bool dtf_run_client_lags(dtf_run *run) {
+    pthread_mutex_lock(&run->lock);
+    bool lags = !run->submission.detach && event_count(run) - run->delivered > EVENTS_UNREAD;
+    pthread_mutex_unlock(&run->lock);
+    return lags;
+}
+
+double dtf_run_client_silence(dtf_run *run) {
+    pthread_mutex_lock(&run->lock);
+    double silence = run->readers ? 0 : dtf_now() - run->last_heard;
+    pthread_mutex_unlock(&run->lock);
+    return silence;
+}
+
+// --- Signals and transfers
+
+void dtf_run_wake_through(dtf_run *run, dtf_http_set *calls) {
+    pthread_mutex_lock(&run->lock);
+    run->calls = calls;
+    pthread_mutex_unlock(&run->lock);
+}
+
+void dtf_run_send_signal(dtf_run *run, dtf_run_signal signal) {
+    pthread_mutex_lock(&run->lock);
+    atomic_fetch_or(&run->signals, signal);
+    if (run->calls)
+        dtf_http_wake(run->calls);
+    pthread_mutex_unlock(&run->lock);
+}
+
+unsigned dtf_run_signals(dtf_run *run) {
+    return atomic_load(&run->signals);
+}
+
+void dtf_run_clear_signal(dtf_run *run, dtf_run_signal signal) {
+    atomic_fetch_and(&run->signals, ~(unsigned)signal);
+}
+
+void dtf_run_request(dtf_run *run, json_t *event) {
+    pthread_mutex_lock(&run->lock);
+    dtf_status_free(run->reply);
+    run->reply = DTF_OK;
+    run->replied = false;
+    json_object_set_new(event, "request", json_integer(++run->request));
+    append_event(run, event);
+    pthread_mutex_unlock(&run->lock);
+}
+
+void dtf_run_send_reply(dtf_run *run, int64_t request, dtf_status status) {
+    pthread_mutex_lock(&run->lock);
+    run->last_heard = dtf_now();
+    if (request == run->request && !run->replied) {
+        run->replied = true;
+        run->reply = status;
+        if (run->calls)
+            dtf_http_wake(run->calls);
+    } else {
+        dtf_status_free(status);
+    }
+    pthread_mutex_unlock(&run->lock);
+}
+
+bool dtf_run_take_reply(dtf_run *run, dtf_status *status) {
+    pthread_mutex_lock(&run->lock);
+    bool replied = run->replied;
+    *status = run->reply;
+    run->reply = DTF_OK;
+    pthread_mutex_unlock(&run->lock);
+    return replied;
+}
+
+// --- How it stands
+
+void dtf_run_set_state(dtf_run *run, const char *state) {
+    pthread_mutex_lock(&run->lock);
+    run->state = state;
+    pthread_mutex_unlock(&run->lock);
+}
+
+void dtf_run_set_steps(dtf_run *run, int64_t step, int64_t steps) {
+    pthread_mutex_lock(&run->lock);
+    run->step = step;
+    run->steps = steps;
+    pthread_mutex_unlock(&run->lock);
+}
+
+json_t *dtf_run_summary(dtf_run *run) {
+    const dtf_submission *submission = &run->submission;
+    pthread_mutex_lock(&run->lock);
+    json_t *summary =
+        json_pack("{s:s, s:s, s:s, s:s, s:s, s:I, s:I, s:b, s:s*}", "run", submission->run, "graph_name",
+                  submission->graph_name, "action", dtf_action_names[submission->action], "state", run->state, "mode",
+                  run->mode, "step", (json_int_t)run->step, "steps", (json_int_t)run->steps, "detached",
+                  submission->detach, "checkpoint_dir", submission->checkpoint_dir);
+    pthread_mutex_unlock(&run->lock);
+    return summary;
+}
+
+void dtf_run_set_compiled(dtf_run *run, dtf_compiled *compiled) {
+    pthread_mutex_lock(&run->compiled_lock);
+    dtf_compiled_free(run->compiled);
+    run->compiled = compiled;
+    pthread_mutex_unlock(&run->compiled_lock);
+    pthread_mutex_lock(&run->lock);
+    run->mode = dtf_mode_names[compiled->program->mode];
+    pthread_mutex_unlock(&run->lock);
+}
+
+json_t *dtf_run_placement(dtf_run *run) {
+    pthread_mutex_lock(&run->compiled_lock);
+    json_t *placement = run->compiled ? dtf_program_describe(run->compiled->program) : NULL;
+    pthread_mutex_unlock(&run->compiled_lock);
+    return placement;
+}
+
+void dtf_run_end(dtf_run *run, const char *outcome, int64_t step, dtf_status error) {
+    json_t *event = json_pack("{s:s, s:I, s:s, s:o*}", "event", "_end", "step", (json_int_t)step, "outcome", outcome,
+                              "error", error ? dtf_status_to_json(error) : NULL);
+    pthread_mutex_lock(&run->lock);
+    run->state = outcome;
+    run->step = step;
+    run->ended = true;
+    append_event(run, event);
+    pthread_mutex_unlock(&run->lock);
+}
+
+bool dtf_run_has_ended(dtf_run *run) {
+    pthread_mutex_lock(&run->lock);
+    bool ended = run->ended;
+    pthread_mutex_unlock(&run->lock);
+    return ended;
+}
+
+void dtf_run_await_end(dtf_run *run, double deadline) {
+    pthread_mutex_lock(&run->lock);
+    while (!run->ended && dtf_cond_wait_until(&run->changed, &run->lock, deadline))
+        continue;
+    deadline = fmin(deadline, (run->readers ? dtf_now() : run->last_heard) + LINGER_SECONDS);
+    while (run->delivered < event_count(run) && dtf_cond_wait_until(&run->changed, &run->lock, deadline))
+        continue;
+    pthread_mutex_unlock(&run->lock);
+}
+
+bool dtf_run_awaits_reader(dtf_run *run) {
+    pthread_mutex_lock(&run->lock);
+    bool awaits = run->delivered < event_count(run) && dtf_now() < run->last_heard + run->submission.timeout;
+    pthread_mutex_unlock(&run->lock);
+    return awaits;
+}

@@ -1,0 +1,87 @@
+// What a run's thread shares with the routes that clients call: its events, the signals to it, and how it stands.
+#pragma once
+
+#include <pthread.h>
+
+#include "master/submission.h"
+#include "net/http_client.h"
+
+typedef enum {
+    DTF_SIGNAL_SAVE = 1 << 0,
+    DTF_SIGNAL_STOP = 1 << 1,   // save, then end
+    DTF_SIGNAL_CANCEL = 1 << 2, // end now
+    DTF_SIGNAL_LEAVE = 1 << 3,  // save, then leave the run on the tasks for the next master
+    DTF_SIGNAL_QUIT = 1 << 4,   // leave it there now
+} dtf_run_signal;
+
+// A program and the topology that it borrows.
+typedef struct {
+    dtf_topology topology;
+    dtf_program *program;
+} dtf_compiled;
+
+void dtf_compiled_free(dtf_compiled *compiled);
+
+typedef struct dtf_run dtf_run;
+
+// Takes over the submission's reference to its body. The caller holds the run once.
+dtf_run *dtf_run_new(const dtf_submission *submission);
+dtf_run *dtf_run_hold(dtf_run *run);
+void dtf_run_release(dtf_run *run);
+
+const dtf_submission *dtf_run_submission(const dtf_run *run);
+
+// --- For routes
+
+// {"events", "next"}: those after the first `after`, waiting up to `wait` seconds for one.
+json_t *dtf_run_read_events(dtf_run *run, int64_t after, double wait);
+
+void dtf_run_send_signal(dtf_run *run, dtf_run_signal signal);
+
+// The client's answer to a transfer. Takes the status.
+void dtf_run_send_reply(dtf_run *run, int64_t request, dtf_status status);
+
+json_t *dtf_run_summary(dtf_run *run);
+
+// NULL until the run has been placed.
+json_t *dtf_run_placement(dtf_run *run);
+
+bool dtf_run_has_ended(dtf_run *run);
+
+// True if a client has yet to get some events, and may still come for them.
+bool dtf_run_awaits_reader(dtf_run *run);
+
+// Waits for the end, and then briefly for an attached client to read it.
+void dtf_run_await_end(dtf_run *run, double deadline);
+
+// --- For the run's thread
+
+// Signals and replies wake `calls`, until this is called with NULL.
+void dtf_run_wake_through(dtf_run *run, dtf_http_set *calls);
+
+unsigned dtf_run_signals(dtf_run *run);
+void dtf_run_clear_signal(dtf_run *run, dtf_run_signal signal);
+
+// Takes the event.
+void dtf_run_emit(dtf_run *run, json_t *event);
+DTF_PRINTF(2) void dtf_run_note(dtf_run *run, const char *format, ...);
+
+// Numbers and emits a transfer event. dtf_run_take_reply is true once the client has answered it.
+void dtf_run_request(dtf_run *run, json_t *event);
+bool dtf_run_take_reply(dtf_run *run, dtf_status *status);
+
+// True while an attached client is far behind with the events.
+bool dtf_run_client_lags(dtf_run *run);
+
+// Seconds since a client last called.
+double dtf_run_client_silence(dtf_run *run);
+
+// `state` is a literal.
+void dtf_run_set_state(dtf_run *run, const char *state);
+void dtf_run_set_steps(dtf_run *run, int64_t step, int64_t steps);
+
+// Takes `compiled`, and frees the one before.
+void dtf_run_set_compiled(dtf_run *run, dtf_compiled *compiled);
+
+// Emits the last event. `outcome` is a literal, and the error is borrowed.
+void dtf_run_end(dtf_run *run, const char *outcome, int64_t step, dtf_status error);

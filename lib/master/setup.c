@@ -1,0 +1,218 @@
+// A new generation: halting the old one, compiling for the tasks that are there, registering and connecting.
+#include "master/driver.h"
+
+#include "base/json.h"
+
+// --- Halting
+
+static dtf_status halt_all(dtf_driver *driver, json_t *(*body_for)(const dtf_driver *, int)) {
+    DTF_CALLS(calls);
+    for (int i = 0; i < (int)driver->crew.members.count; i++)
+        if (dtf_crew_member(&driver->crew, i)->present)
+            dtf_calls_add(&calls, i, "halt", body_for(driver, i));
+    DTF_TRY(dtf_crew_call(&driver->crew, &calls));
+    DTF_EACH (call, &calls) {
+        dtf_standing *standing = &driver->standings.items[call->member];
+        json_decref(standing->halted);
+        standing->halted = json_incref(call->reply);
+    }
+    return DTF_OK;
+}
+
+static json_t *leader_only(const dtf_driver *driver, int member) {
+    (void)driver, (void)member;
+    return json_pack("{s:b}", "leader_only", true);
+}
+
+// Once the leader has committed a step, the other holders of variables get to apply it too.
+static json_t *settled(const dtf_driver *driver, int member) {
+    const json_t *notes = json_object_get(driver->standings.items[member].halted, "notes");
+    json_t *holders = json_object_get(notes, "holders"), *unused;
+    if (!dtf_json_bool_at(notes, "in_step") || json_object_size(holders) < 2 ||
+        !json_object_get(holders, dtf_crew_member(&driver->crew, member)->name))
+        return json_object();
+    int64_t step = 0;
+    const char *name;
+    json_object_foreach (holders, name, unused) {
+        int holder = dtf_crew_find(&driver->crew, name);
+        const json_t *halted = holder < 0 ? NULL : driver->standings.items[holder].halted;
+        if (!dtf_json_bool_at(halted, "established"))
+            return json_object();
+        step = DTF_MAX(step, dtf_json_int_at(halted, "step"));
+    }
+    return json_pack("{s:I}", "settle", (json_int_t)step);
+}
+
+static bool has_begun(const dtf_driver *driver) {
+    return driver->crew.generation > 0 || driver->submission->resume;
+}
+
+// What an earlier master knew, from the notes that it left on the tasks.
+static void inherit_notes(dtf_driver *driver) {
+    const json_t *newest = NULL;
+    DTF_EACH (standing, &driver->standings) {
+        const json_t *notes = json_object_get(standing->halted, "notes");
+        if (!dtf_json_bool_at(standing->halted, "established"))
+            continue;
+        if (dtf_json_int_at(notes, "generation") > dtf_json_int_at(newest, "generation"))
+            newest = notes;
+        driver->stepped = driver->stepped || (driver->training && dtf_json_int_at(standing->halted, "step") > 0);
+    }
+    driver->replicas = DTF_MAX(driver->replicas, dtf_json_int_at(newest, "replicas"));
+    if (!driver->holders)
+        driver->holders = json_incref(json_object_get(newest, "holders"));
+    for (size_t i = 0; i < driver->standings.count; i++) {
+        dtf_member *member = &driver->crew.members.items[i];
+        if (json_object_get(json_object_get(newest, "tasks"), member->name) &&
+            !dtf_json_int_at(driver->standings.items[i].halted, "generation"))
+            member->unreported_loss = true;
+    }
+}
+
+static dtf_status halt(dtf_driver *driver) {
+    while (driver->standings.count < driver->crew.members.count)
+        DTF_PUSH(&driver->standings, (dtf_standing){0});
+    if (!has_begun(driver))
+        return DTF_OK;
+    DTF_TRY(halt_all(driver, leader_only));
+    DTF_TRY(halt_all(driver, settled));
+    if (!driver->crew.generation)
+        inherit_notes(driver);
+    return DTF_OK;
+}
+
+// --- Compiling
+
+static void add_to_topology(const dtf_driver *driver, const dtf_member *member, dtf_topology *topology) {
+    const dtf_job_config *config = &driver->job->config;
+    int64_t gpus = dtf_json_int_at(member->info, "gpus");
+    if (config->gpu_count != DTF_NOT_GIVEN)
+        gpus = DTF_MIN(gpus, config->gpu_count);
+    dtf_topology_add_task(topology, member->job, member->index, member->address, (int)config->cpu_count, (int)gpus);
+}
+
+static dtf_status compile_for_crew(dtf_driver *driver, json_t *existing, dtf_compiled *compiled) {
+    const dtf_submission *submission = driver->submission;
+    DTF_AUTO_FREE bool *absent = DTF_NEW_ARRAY(bool, driver->crew.members.count);
+    int64_t workers = 0;
+    DTF_EACH (member, &driver->crew.members) {
+        absent[compiled->topology.tasks.count] = member->wanted && !member->present;
+        add_to_topology(driver, member, &compiled->topology);
+        workers += member->is_worker && member->wanted && !member->joined;
+    }
+    // A run begins with all its workers, so its slices do not depend on who was lost meanwhile.
+    if (has_begun(driver) && !driver->has_containers)
+        driver->replicas = DTF_MAX(driver->replicas, workers);
+    dtf_compile_request request = {.action = submission->action,
+                                   .fetch = submission->fetch,
+                                   .targets = submission->targets,
+                                   .feeds = submission->feeds,
+                                   .predict = submission->predict,
+                                   .input = submission->input,
+                                   .export = submission->export,
+                                   .existing = existing,
+                                   .absent = absent,
+                                   .replicas = driver->replicas};
+    return dtf_compile(submission->graph, &compiled->topology, &request, &compiled->program);
+}
+
+static void note_placement(dtf_driver *driver) {
+    json_auto_t *placement = dtf_program_describe(driver->program);
+    size_t i;
+    const json_t *node;
+    json_array_foreach (json_object_get(placement, "nodes"), i, node)
+        dtf_run_note(driver->run, "%s (%s): %s", dtf_json_string_at(node, "name"), dtf_json_string_at(node, "op"),
+                     dtf_json_string_at(node, "device"));
+}
+
+static bool is_unwanted(const dtf_crew *crew, const dtf_member *member) {
+    (void)crew;
+    return !member->wanted;
+}
+
+// Starts over if the program needs a task that nobody has asked yet, and lets go of those that it has no use for.
+static dtf_status match_crew_to_program(dtf_driver *driver) {
+    dtf_status status = DTF_OK;
+    for (size_t i = 0; i < driver->crew.members.count; i++) {
+        dtf_member *member = &driver->crew.members.items[i];
+        bool takes_part = driver->program->tasks[i].takes_part;
+        if (takes_part && !member->present && !status) {
+            driver->regrouping = !member->wanted;
+            status = dtf_fail(DTF_UNAVAILABLE, "the run needs %s", member->name);
+        }
+        if (takes_part || !(member->is_worker || driver->has_containers))
+            member->wanted = takes_part;
+    }
+    dtf_crew_dismiss(&driver->crew, is_unwanted);
+    return status;
+}
+
+static dtf_status compile(dtf_driver *driver) {
+    json_auto_t *existing = NULL;
+    DTF_TRY(dtf_containers_claim_setup(driver, &existing));
+    dtf_compiled *compiled = DTF_NEW(dtf_compiled);
+    dtf_status status = compile_for_crew(driver, existing, compiled);
+    if (status) {
+        dtf_compiled_free(compiled);
+        return status->code == DTF_UNAVAILABLE ? dtf_survey_await_any(driver, status)
+                                               : dtf_context(status, "%s", driver->submission->graph_name);
+    }
+    bool first = !driver->program && !driver->submission->resume;
+    driver->program = compiled->program;
+    dtf_run_set_compiled(driver->run, compiled);
+    driver->replicas = DTF_MAX(driver->replicas, driver->program->replicas);
+    if (first) {
+        DTF_EACH (warning, &driver->program->warnings)
+            dtf_run_note(driver->run, "%s", *warning);
+        if (driver->job->config.log_device_placement)
+            note_placement(driver);
+    }
+    return match_crew_to_program(driver);
+}
+
+// --- Registering
+
+static dtf_status register_program(dtf_driver *driver) {
+    dtf_crew *crew = &driver->crew;
+    const dtf_job_config *config = &driver->job->config;
+    DTF_EACH (standing, &driver->standings)
+        crew->generation = DTF_MAX(crew->generation, dtf_json_int_at(standing->halted, "generation"));
+    crew->generation++;
+    DTF_CALLS(calls);
+    for (int i = 0; i < (int)driver->standings.count; i++) {
+        if (!driver->program->tasks[i].takes_part)
+            continue;
+        json_t *body = dtf_partition(driver->program, i);
+        json_object_set_new(body, "generation", json_integer(crew->generation));
+        json_object_set_new(body, "config",
+                            json_pack("{s:I, s:I}", "intra_op", (json_int_t)config->intra_op_parallelism_threads,
+                                      "inter_op", (json_int_t)config->inter_op_parallelism_threads));
+        dtf_calls_add(&calls, i, "register", body);
+    }
+    DTF_TRY(dtf_crew_call(crew, &calls));
+    DTF_EACH (call, &calls)
+        driver->standings.items[call->member].registered = json_incref(call->reply);
+    return DTF_OK;
+}
+
+static dtf_status connect_tasks(dtf_driver *driver) {
+    dtf_crew *crew = &driver->crew;
+    DTF_CALLS(calls);
+    for (int i = 0; i < (int)driver->standings.count; i++)
+        if (driver->standings.items[i].registered)
+            dtf_calls_add(&calls, i, "connect",
+                          json_pack("{s:I, s:f}", "generation", (json_int_t)crew->generation, "timeout",
+                                    dtf_crew_patience(crew)));
+    crew->armed = true;
+    return dtf_crew_call_briefly(crew, &calls);
+}
+
+dtf_status dtf_set_up(dtf_driver *driver) {
+    DTF_TRY(halt(driver));
+    DTF_TRY(compile(driver));
+    DTF_TRY(dtf_containers_claim_training(driver));
+    DTF_TRY(dtf_open_data(driver));
+    DTF_TRY(dtf_checkpoints_take_folder(driver));
+    DTF_TRY(register_program(driver));
+    return connect_tasks(driver);
+}

@@ -1,0 +1,33 @@
+// What a client asks of a run: the body of POST /v1/runs, checked.
+#pragma once
+
+#include "passes/program.h"
+
+// Strings and JSON values are borrowed from `body`. A string that was not given is NULL.
+typedef struct {
+    json_t *body;
+    const char *run, *graph_name;
+    json_t *graph;
+    dtf_action action;
+
+    bool resume;  // an earlier master had the run
+    int64_t step; // the last that the client heard of from that one
+
+    json_t *fetch, *targets, *feeds;
+    int64_t repeat;
+    const char *predict, *input;
+
+    const char *data_dir, *cache_dir;
+    const char *checkpoint_dir, *checkpoint_label; // absolute, and as the user typed it
+    int64_t checkpoint_steps, keep;
+    double checkpoint_seconds;
+    const char *init;
+    bool export;
+
+    int64_t log_every;
+    double timeout;
+    bool detach;
+} dtf_submission;
+
+// On success it holds a reference to `body`, which the caller gives up when done with it.
+DTF_MUST_USE dtf_status dtf_submission_parse(json_t *body, dtf_submission *submission);

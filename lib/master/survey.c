@@ -1,0 +1,266 @@
+// Which tasks a run uses, and waiting for them.
+#include "master/driver.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/json.h"
+
+enum { NAMES_SHOWN = 8 };
+
+static const double FIRST_NOTE_SECONDS = 2, NOTE_INTERVAL = 30;
+
+// What a worker that the run can do without is given to answer. A later answer costs only a new attempt.
+static const double BRIEF_SECONDS = 0.05;
+
+static bool is_ps(const dtf_member *member) {
+    return strcmp(member->job, "ps") == 0;
+}
+
+static bool is_listed_worker(const dtf_job *job, const dtf_member *member) {
+    DTF_EACH (index, &job->train.workers)
+        if (*index == member->index)
+            return member->is_worker;
+    return member->is_worker && job->train.workers.count == 0;
+}
+
+// Other tasks are wanted once the program turns out to have nodes on them.
+static void choose_members(dtf_driver *driver) {
+    dtf_crew *crew = &driver->crew;
+    dtf_crew_add_joined(crew);
+    bool has_ps = crew->members.count && is_ps(&crew->members.items[0]);
+    bool uses_ps = driver->has_containers || (driver->job->variables.count &&
+                                              !(driver->training && driver->job->train.mode == DTF_MODE_ALLREDUCE));
+    DTF_EACH (member, &crew->members) {
+        bool may_hold_variables = is_ps(member) ? uses_ps : driver->has_containers && !has_ps && !member->joined;
+        if (is_listed_worker(driver->job, member) || (may_hold_variables && !driver->program))
+            member->wanted = true;
+    }
+}
+
+static bool holds_only_copy(const dtf_driver *driver, const dtf_member *member) {
+    return json_object_get(driver->holders, member->name);
+}
+
+static bool is_missing(const dtf_member *member) {
+    return member->wanted && !member->present;
+}
+
+static bool is_required(const dtf_driver *driver, const dtf_member *member) {
+    if (!member->is_worker || holds_only_copy(driver, member))
+        return true;
+    if (driver->has_containers && member == driver->crew.members.items)
+        return true; // it keeps the claims
+    return !member->joined && !member->info && !driver->submission->resume;
+}
+
+static bool is_awaited(const dtf_driver *driver, const dtf_member *member) {
+    return is_missing(member) && is_required(driver, member);
+}
+
+// --- Checking who answers
+
+static dtf_status check_answer(const dtf_crew *crew, const dtf_member *member) {
+    const char *name = dtf_json_string_at(member->answer, "name");
+    if (strcmp(name, member->name) != 0)
+        return dtf_invalid("the cluster spec has %s at %s, but the task there is %s", member->name, member->address,
+                           name);
+    if (member->joined)
+        return DTF_OK;
+    dtf_cluster theirs, shared = {0};
+    DTF_TRY_IN(dtf_cluster_from_json(json_object_get(member->answer, "cluster"), &theirs), "%s", member->name);
+    // A master that joined as a worker knows of tasks that the others were never told about.
+    dtf_status status = DTF_OK;
+    bool master_joined = false;
+    DTF_EACH (task, &crew->roster->spec.tasks)
+        master_joined = master_joined || (strcmp(task->address, crew->roster->address) == 0 &&
+                                          !dtf_cluster_find(&theirs, task->job, task->index));
+    DTF_EACH (task, &crew->roster->spec.tasks)
+        if (!master_joined || dtf_cluster_find(&theirs, task->job, task->index))
+            status = dtf_status_first(status, dtf_cluster_add(&shared, task->job, task->index, task->address));
+    DTF_AUTO_FREE char *label = dtf_format("on %s", member->name);
+    DTF_AUTO_FREE char *difference = dtf_cluster_difference(&shared, "on the master", &theirs, label);
+    dtf_cluster_free(&theirs);
+    dtf_cluster_free(&shared);
+    return status || !difference ? status : dtf_invalid("the cluster specs differ: %s", difference);
+}
+
+static dtf_status admit_answered(dtf_driver *driver) {
+    DTF_EACH (member, &driver->crew.members) {
+        if (!member->answer)
+            continue;
+        dtf_status status = check_answer(&driver->crew, member);
+        if (status && !member->joined && !member->info)
+            return status;
+        if (status) { // a stranger at a lost task's address is no reason to end the run
+            dtf_status_free(member->missing);
+            member->missing = status;
+            json_decref(member->answer);
+            member->answer = NULL;
+        } else if (driver->announced && member->is_worker) {
+            dtf_run_note(driver->run, "%s %s", member->name, member->info ? "is back" : "has joined");
+        }
+    }
+    return dtf_crew_admit_answered(&driver->crew);
+}
+
+// --- Tasks that leave
+
+static bool is_leaving(const dtf_crew *crew, const dtf_member *member) {
+    (void)crew;
+    return member->present && member->leaving;
+}
+
+bool dtf_survey_has_leaving(const dtf_driver *driver) {
+    DTF_EACH (member, &driver->crew.members)
+        if (is_leaving(&driver->crew, member))
+            return true;
+    return false;
+}
+
+dtf_status dtf_survey_drop_leaving(dtf_driver *driver) {
+    dtf_crew *crew = &driver->crew;
+    DTF_AUTO_FREE DTF_VEC(int) leaving = {0};
+    for (int i = 0; i < (int)crew->members.count; i++)
+        if (is_leaving(crew, dtf_crew_member(crew, i)))
+            DTF_PUSH(&leaving, i);
+    if (leaving.count == 0)
+        return DTF_OK;
+    dtf_crew_dismiss(crew, is_leaving);
+    DTF_EACH (member, &leaving)
+        dtf_crew_lose(crew, *member, dtf_fail(DTF_UNAVAILABLE, "it is shutting down"), false);
+    return dtf_status_copy(crew->trouble);
+}
+
+// --- Waiting
+
+typedef bool member_test(const dtf_driver *driver, const dtf_member *member);
+
+static bool is_any_missing(const dtf_driver *driver, const dtf_member *member) {
+    (void)driver;
+    return is_missing(member);
+}
+
+static int count_members(const dtf_driver *driver, member_test *test) {
+    int count = 0;
+    DTF_EACH (member, &driver->crew.members)
+        count += test(driver, member);
+    return count;
+}
+
+static char *list_members(const dtf_driver *driver, member_test *test) {
+    dtf_text text = {0};
+    int count = 0;
+    DTF_EACH (member, &driver->crew.members) {
+        if (!test(driver, member) || count++ >= NAMES_SHOWN)
+            continue;
+        const char *why = member->missing ? member->missing->message : "no answer yet";
+        dtf_text_printf(&text, "%s%s", count > 1 ? ", " : "", member->name);
+        if (!strstr(why, member->address))
+            dtf_text_printf(&text, " at %s", member->address);
+        dtf_text_printf(&text, " (%s)", why);
+    }
+    if (count > NAMES_SHOWN)
+        dtf_text_printf(&text, " and %d more", count - NAMES_SHOWN);
+    return text.chars ? text.chars : dtf_strdup("a task");
+}
+
+// There is no point in waiting for a task that has surely lost variables which no checkpoint holds.
+static dtf_status check_hope(dtf_driver *driver) {
+    DTF_EACH (member, &driver->crew.members)
+        if (driver->stepped && is_missing(member) && holds_only_copy(driver, member) && member->probed &&
+            !member->answer && !member->silent && !dtf_checkpoints_exist(driver))
+            return dtf_state_lost(driver, member->name);
+    return DTF_OK;
+}
+
+typedef struct {
+    double began, next_note;
+} vigil;
+
+static vigil begin_vigil(void) {
+    return (vigil){.began = dtf_now(), .next_note = dtf_now() + FIRST_NOTE_SECONDS};
+}
+
+static dtf_status wait_a_while(dtf_driver *driver, vigil *wait, member_test *awaited) {
+    dtf_crew *crew = &driver->crew;
+    double timeout = driver->submission->timeout, now = dtf_now();
+    bool all_probed = true;
+    DTF_EACH (member, &crew->members)
+        all_probed = all_probed && (!awaited(driver, member) || member->probed);
+    if (dtf_run_signals(driver->run) & (DTF_SIGNAL_STOP | DTF_SIGNAL_LEAVE))
+        return dtf_fail(DTF_CANCELLED, "the run was told to end");
+    DTF_TRY(check_hope(driver));
+    if (now >= wait->began + timeout && (all_probed || now >= wait->began + dtf_crew_patience(crew))) {
+        DTF_AUTO_FREE char *names = list_members(driver, awaited);
+        return dtf_driver_give_up(
+            driver, dtf_fail(DTF_UNAVAILABLE, "waited %s for %s", dtf_duration_text(timeout).chars, names));
+    }
+    if (now >= wait->next_note) {
+        DTF_AUTO_FREE char *names = list_members(driver, awaited);
+        dtf_run_note(driver->run, "waiting up to %s for %s", dtf_duration_text(timeout).chars, names);
+        wait->next_note = now + NOTE_INTERVAL;
+    }
+    dtf_status_free(dtf_survey_drop_leaving(driver));
+    dtf_crew_pump(crew, fmin(now + BRIEF_SECONDS, wait->next_note));
+    dtf_crew_begin_attempt(crew); // nothing has been built on the tasks yet, so a loss undoes nothing
+    DTF_TRY(dtf_crew_check(crew));
+    choose_members(driver);
+    return DTF_OK;
+}
+
+// A worker that has never been asked, or may have only stumbled.
+static bool is_unasked(const dtf_driver *driver, const dtf_member *member) {
+    double allowed = member->info || member->joined ? BRIEF_SECONDS : fmin(dtf_crew_patience(&driver->crew), 1);
+    return is_missing(member) && !member->probed && dtf_now() < member->missing_since + allowed;
+}
+
+dtf_status dtf_survey(dtf_driver *driver) {
+    choose_members(driver);
+    vigil wait = begin_vigil();
+    for (;;) {
+        DTF_TRY(admit_answered(driver));
+        if (count_members(driver, is_awaited)) {
+            DTF_TRY(wait_a_while(driver, &wait, is_awaited));
+        } else if (count_members(driver, is_unasked)) {
+            dtf_crew_pump(&driver->crew, dtf_now() + BRIEF_SECONDS / 5);
+        } else {
+            dtf_crew_begin_attempt(&driver->crew);
+            return dtf_crew_check(&driver->crew);
+        }
+    }
+}
+
+static bool has_answered(const dtf_driver *driver, const dtf_member *member) {
+    (void)driver;
+    return member->answer;
+}
+
+dtf_status dtf_survey_await_any(dtf_driver *driver, dtf_status reason) {
+    vigil wait = begin_vigil();
+    dtf_status status = DTF_OK;
+    while (!status && !count_members(driver, has_answered))
+        status = wait_a_while(driver, &wait, is_any_missing);
+    if (!status) {
+        driver->regrouping = true;
+        return reason;
+    }
+    if (status->code == DTF_UNAVAILABLE)
+        status = dtf_context(status, "%s", reason->message);
+    dtf_status_free(reason);
+    return status;
+}
+
+bool dtf_survey_has_newcomer(dtf_driver *driver) {
+    choose_members(driver);
+    DTF_EACH (member, &driver->crew.members) {
+        if (!member->answer)
+            continue;
+        if (strcmp(dtf_json_string_at(member->answer, "name"), member->name) == 0)
+            return true;
+        json_decref(member->answer);
+        member->answer = NULL;
+    }
+    return false;
+}
