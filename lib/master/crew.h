@@ -117,7 +117,7 @@ DTF_MUST_USE dtf_status dtf_crew_call_one(dtf_crew *crew, int member, const char
 DTF_MUST_USE dtf_status dtf_crew_admit_answered(dtf_crew *crew);
 
 // Takes `why`.
-void dtf_crew_lose(dtf_crew *crew, int member, dtf_status why, bool silent);
+void dtf_crew_lose(dtf_crew *crew, int number, dtf_status why, bool silent);
 
 // Deletes the run on the tasks that `chosen` picks, whatever the trouble. They are no longer present afterwards.
 void dtf_crew_dismiss(dtf_crew *crew, bool (*chosen)(const dtf_crew *crew, const dtf_member *member));
