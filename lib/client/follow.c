@@ -186,6 +186,9 @@ static dtf_status take_event(following *run, json_t *event) {
         return serve_transfer(run, event);
     if (strcmp(kind, "_end") == 0)
         return take_end(run, event);
+    // So that the next master does not start afresh, even if no task is left to tell it how far the run got.
+    if (run->submission && strcmp(kind, "step") == 0)
+        json_object_set(run->submission, "step", json_object_get(event, "step"));
     bool is_start = strcmp(kind, "start") == 0;
     if (run->observer->on_event && !(is_start && run->started))
         run->observer->on_event(run->observer->context, event);
@@ -263,6 +266,7 @@ dtf_status dtf_client_run(dtf_client *client, json_t *submission, const dtf_run_
     dtf_random_id(id, sizeof id);
     json_object_set_new(submission, "run", json_string(id));
     json_object_del(submission, "resume");
+    json_object_del(submission, "step");
     return follow(client, id, submission, observer, end);
 }
 

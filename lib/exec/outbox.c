@@ -108,10 +108,17 @@ static json_t *report_to_json(const double *numbers, const json_t *names) {
 json_t *dtf_outbox_poll(dtf_outbox *outbox, double deadline, bool take_reports) {
     double gathered = fmin(dtf_now() + GATHER_SECONDS, deadline);
     pthread_mutex_lock(&outbox->lock);
-    while (!outbox->urgent && !outbox->closed &&
+    // An earlier poll is a dead master's, or one that was given up. It must not swallow any news.
+    int64_t poll = ++outbox->polls;
+    pthread_cond_broadcast(&outbox->changed);
+    while (poll == outbox->polls && !outbox->urgent && !outbox->closed &&
            dtf_cond_wait_until(&outbox->changed, &outbox->lock,
                                take_reports && outbox->reports.count ? gathered : deadline))
         continue;
+    if (poll != outbox->polls) {
+        pthread_mutex_unlock(&outbox->lock);
+        return json_object();
+    }
     outbox->urgent = false;
     json_t *news = json_deep_copy(outbox->standing);
     json_object_update(news, outbox->once);

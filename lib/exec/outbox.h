@@ -26,6 +26,7 @@ typedef struct {
     dtf_numbers reports;
     json_t *once;     // members for the next poll
     json_t *standing; // members for every poll, until they are cleared
+    int64_t polls;    // how many have begun
     bool urgent, closed;
     atomic_bool full; // the master lags, so no more steps are dealt
     _Atomic uint64_t bytes_sent;

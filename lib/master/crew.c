@@ -145,10 +145,8 @@ static void start_poll(dtf_crew *crew, size_t number) {
     dtf_member *member = &crew->members.items[number];
     bool take = !crew->hold_reports && !dtf_run_client_lags(crew->run);
     double wait = take ? fmin(fmax(crew->submission->timeout / 4, 0.1), 1) : HELD_POLL_SECONDS;
-    json_auto_t *body =
-        json_pack("{s:f, s:b, s:I}", "wait", wait, "take", take, "generation", (json_int_t)crew->generation);
+    json_auto_t *body = json_pack("{s:f, s:b}", "wait", wait, "take", take);
     member->polling = true;
-    member->poll_generation = crew->generation;
     member->poll_deadline = dtf_now() + wait + dtf_crew_patience(crew);
     start_call(crew, tag_of(POLL, number), member, "poll", body, wait + dtf_crew_patience(crew));
 }
@@ -206,10 +204,7 @@ static void finish_poll(dtf_crew *crew, int number, const dtf_http_completion *c
         dtf_crew_lose(crew, number, dtf_fail(DTF_UNAVAILABLE, "%s no longer knows the run", member->address), false);
     } else if (status->code == DTF_UNAVAILABLE) {
         dtf_crew_lose(crew, number, status, dtf_now() >= member->poll_deadline - PROBE_INTERVAL);
-    } else if (status->code == DTF_CANCELLED && member->poll_generation != crew->generation) {
-        dtf_status_free(status); // overtaken by this master's own registration
     } else {
-        crew->superseded = status->code == DTF_CANCELLED;
         crew->failure = dtf_status_first(crew->failure, dtf_context(status, "%s", member->name));
     }
 }
@@ -233,6 +228,9 @@ static void finish_call(dtf_crew *crew, dtf_call *call, const dtf_http_completio
     call->open = false;
     call->reply = json_incref(completion->reply);
     call->status = completion->status;
+    // A dead master's last call, read late, has moved the task on. The next attempt starts from there.
+    if (call->status && call->status->code == DTF_CANCELLED)
+        call->status->code = DTF_UNAVAILABLE;
     if (call->status && !completion->reached && call->status->code == DTF_UNAVAILABLE &&
         dtf_crew_member(crew, call->member)->present)
         dtf_crew_lose(crew, call->member, dtf_status_copy(call->status), false);

@@ -29,7 +29,7 @@ typedef struct {
     bool unreported_loss;
 
     bool polling, probing;
-    int64_t poll_generation;
+
     double poll_deadline, next_probe, last_heard;
     int64_t polls_answered;
 } dtf_member;
@@ -65,7 +65,6 @@ typedef struct {
     int64_t generation; // the newest that this master has registered
     bool armed;         // that one is meant to be running, so a broken link is news
     bool hold_reports;
-    bool superseded; // another master has taken the run
 
     dtf_status trouble; // DTF_UNAVAILABLE: this attempt cannot go on
     dtf_status failure; // nor can the run

@@ -142,8 +142,7 @@ static void finish(dtf_driver *driver, dtf_status status) {
                                                       : "done";
     DTF_EACH (member, &driver->crew.members)
         member->wanted = false;
-    if (!driver->crew.superseded)
-        dtf_crew_dismiss(&driver->crew, abandoned ? ends_with_master : is_any);
+    dtf_crew_dismiss(&driver->crew, abandoned ? ends_with_master : is_any);
     if (driver->folder.lock)
         dtf_checkpoint_unlock(driver->folder.lock);
     dtf_run_end(driver->run, outcome, driver->step, by_client || abandoned ? DTF_OK : status);

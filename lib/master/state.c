@@ -255,17 +255,24 @@ static dtf_status fill(dtf_driver *driver, dtf_stored_filter *filter, const dtf_
     return submission->init ? dtf_transfer_init(driver, filter) : DTF_OK;
 }
 
+// The leader of the last run to train it has the true count.
+static int64_t container_step(const dtf_driver *driver) {
+    int64_t step = 0;
+    for (int task = 0; task < task_count(driver) && driver->has_containers; task++)
+        step = DTF_MAX(step, dtf_json_int_at(standing_of(driver, task)->registered, "step"));
+    return step;
+}
+
 static dtf_status join_container(dtf_driver *driver, census found) {
     if (found.lacking)
         DTF_TRY(fill(driver, lacks_live_value, found.lacking, NO_TASK));
     else
         DTF_TRY(start_afresh(driver, lacks_live_value)); // slots that no earlier run had
     driver->origin = "container";
-    driver->step =
-        dtf_json_int_at(standing_of(driver, driver->training ? leader(driver) : found.kept->task)->registered, "step");
+    driver->step = container_step(driver);
     if (driver->training)
         dtf_run_note(driver->run, "starting from the live state of container \"%s\", at step %" PRId64,
-                     found.kept->container, driver->step);
+                     found.kept ? found.kept->container : driver->program->counter, driver->step);
     return mark_established(driver, driver->training && driver->program->mode != DTF_MODE_ASYNC);
 }
 
@@ -278,7 +285,7 @@ dtf_status dtf_establish_state(dtf_driver *driver) {
 
     list_fresh(driver);
     census found = take_census(driver);
-    if (found.kept && !driver->stepped)
+    if (!driver->stepped && (found.kept || container_step(driver) > 0))
         return join_container(driver, found);
     const dtf_stored *variable = found.lacking ? found.lacking : found.kept;
     if (variable)
