@@ -79,16 +79,17 @@ typedef struct dtf_program {
     const dtf_topology *topology;
     dtf_placement placement;
     dtf_action action;
-    dtf_mode mode;
+    dtf_mode mode;       // as the user knows it: a lone async worker's routine is in lockstep
     int64_t replicas;    // slices of a batch; give it to the next generation's request
     const char *counter; // the container whose step training advances; "" for the run's own
 
+    int task_count;
     dtf_program_task *tasks;       // one for each of the topology's
     DTF_VEC(dtf_routine) routines; // the action's own, then eval if a training run has that
     dtf_program_split splits[DTF_SPLIT_COUNT];
     int64_t eval_batch_size; // of the eval or predict routine
 
-    DTF_VEC(dtf_stored_ref) results; // one for each fetch, in order; or the one of a prediction
+    DTF_VEC(dtf_stored_ref) results; // one for each fetch that has a value, in order; or the one of a prediction
 
     // A prediction's result holds `batches` whole batches, which one start of the routine must not exceed.
     struct {
@@ -117,7 +118,7 @@ json_t *dtf_partition(const dtf_program *program, int task);
 // The placement document of the first routine:
 //   {"mode", "action", "replicas", "warnings": [text],
 //    "nodes": [{"name", "op", "device", "why", "kind", "label", "inputs": [names]}],
-//    "edges": [{"from", "to": full device names, "tensor", "bytes"}],
+//    "edges": [{"from", "to": full device names, "tensor", "what", "bytes", "once"}],
 //    "tasks": [{"name", "variable_bytes", "slot_bytes", "memory_bytes", "bytes_per_step", "bytes_received_per_step"}]}
 // A node's kind is "user", "variable", "replica" (a user's node in a later replica), "gradient" or "runtime".
 json_t *dtf_program_describe(const dtf_program *program);

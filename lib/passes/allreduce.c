@@ -1,0 +1,118 @@
+// Training with a mirror of each variable on each worker. Every mirror applies the same sum of the slices, added in
+// their order, so mirrors never drift and the number of them changes no bit.
+#include "passes/writes.h"
+
+enum { SMALLEST_CHUNK_BYTES = 4096 };
+
+typedef struct {
+    dtf_emitter *emitter;
+    const dtf_slice *slices;
+    int slice_count, mirror_count;
+    dtf_writes *writes; // one a mirror
+    int64_t *load;      // the elements that each mirror sums
+} reducer;
+
+static int task_of_mirror(const reducer *self, int mirror) {
+    return self->emitter->program->placement.workers[self->emitter->compiler->workers.items[mirror]].task;
+}
+
+static void add_write(reducer *self, const dtf_update *update, int mirror, dtf_outputs values) {
+    dtf_writes_add(self->emitter, &self->writes[mirror], update, self->emitter->compiler->workers.items[mirror], 0,
+                   values);
+}
+
+// A gradient is rounded even for the mirror that made it, since the others get it so.
+static dtf_output as_all_see_it(const reducer *self, const dtf_update *update, dtf_output value, int mirror) {
+    if (update->kind != DTF_UPDATE_DENSE || self->mirror_count == 1)
+        return value;
+    return dtf_emit_rounded(self->emitter, value, task_of_mirror(self, mirror));
+}
+
+static void exchange(reducer *self, const dtf_update *update) {
+    for (int mirror = 0; mirror < self->mirror_count; mirror++) {
+        dtf_outputs values = {0};
+        for (int i = 0; i < self->slice_count; i++)
+            dtf_slice_for_part(self->emitter, &self->slices[i], update, 0, &values);
+        DTF_EACH (value, &values)
+            *value = as_all_see_it(self, update, *value, mirror);
+        add_write(self, update, mirror, values);
+    }
+}
+
+static dtf_output reduce_on(reducer *self, const dtf_update *update, int owner, int64_t first, int64_t count) {
+    dtf_emitter *emitter = self->emitter;
+    int task = task_of_mirror(self, owner);
+    DTF_AUTO_FREE dtf_outputs terms = {0};
+    for (int i = 0; i < self->slice_count; i++) {
+        dtf_output range = dtf_emit_range(emitter, self->slices[i].values[update->first_value], first, count);
+        DTF_PUSH(&terms, dtf_value_over_wire(emitter, update, range, task));
+    }
+    self->load[owner] += count;
+    dtf_output sum = dtf_emit_sum(emitter, dtf_host_of(emitter->program, task), &terms);
+    dtf_emit_describe(emitter, sum, "the summed gradient of \"%s\"", update->variable->node->name);
+    return sum;
+}
+
+// Each mirror sums one chunk and sends that to all. A small tensor is a single chunk.
+static void scatter_and_gather(reducer *self, const dtf_update *update) {
+    const dtf_spec *spec = update->variable->node->outputs;
+    int64_t count = dtf_shape_count(&spec->shape), mirrors = self->mirror_count;
+    dtf_emit_for(self->emitter, update->variable->node);
+    DTF_AUTO_FREE dtf_outputs sums = {0};
+    if (dtf_spec_bytes(spec) < SMALLEST_CHUNK_BYTES * mirrors) {
+        int owner = 0;
+        for (int mirror = 1; mirror < mirrors; mirror++)
+            if (self->load[mirror] < self->load[owner])
+                owner = mirror;
+        DTF_PUSH(&sums, reduce_on(self, update, owner, 0, count));
+    } else {
+        for (int owner = 0; owner < mirrors; owner++)
+            DTF_PUSH(&sums, reduce_on(self, update, owner, owner * (count / mirrors) + DTF_MIN(owner, count % mirrors),
+                                      count / mirrors + (owner < count % mirrors)));
+    }
+    for (int mirror = 0; mirror < mirrors; mirror++) {
+        dtf_outputs pieces = {0};
+        DTF_EACH (sum, &sums)
+            DTF_PUSH(&pieces, as_all_see_it(self, update, *sum, mirror));
+        if (pieces.count > 1) {
+            pieces.items[0] = dtf_emit_assemble(self->emitter, task_of_mirror(self, mirror), &pieces, spec);
+            pieces.count = 1;
+        }
+        add_write(self, update, mirror, pieces);
+    }
+}
+
+static void commit(reducer *self, int mirror) {
+    dtf_emitter *emitter = self->emitter;
+    int task = task_of_mirror(self, mirror);
+    DTF_AUTO_FREE dtf_nodes after = {0};
+    if (task == emitter->routine->leader)
+        DTF_PUSH(&after, dtf_report_slices(emitter, self->slices, self->slice_count));
+    // The measures may still be reading variables.
+    for (int i = mirror; i < self->slice_count; i += self->mirror_count)
+        for (int which = 0; which < dtf_measure_count(emitter); which++)
+            DTF_PUSH(&after, self->slices[i].measures[which].node);
+    dtf_writes_clip(emitter, &self->writes[mirror], task);
+    dtf_writes_commit_on(emitter, &self->writes[mirror], task, &after);
+}
+
+void dtf_emit_allreduce(dtf_emitter *emitter) {
+    dtf_emit_lane(emitter);
+    int mirrors = (int)emitter->compiler->workers.count;
+    reducer self = {emitter,
+                    dtf_slices_build(emitter),
+                    (int)emitter->program->replicas,
+                    mirrors,
+                    DTF_ARENA_ARRAY(&emitter->arena, dtf_writes, mirrors),
+                    DTF_ARENA_ARRAY(&emitter->arena, int64_t, mirrors)};
+    DTF_EACH (update, &emitter->compiler->updates) {
+        if (mirrors > 2 && (update->kind == DTF_UPDATE_DENSE || update->kind == DTF_UPDATE_INCREMENT))
+            scatter_and_gather(&self, update);
+        else
+            exchange(&self, update);
+    }
+    for (int mirror = 0; mirror < mirrors; mirror++) {
+        commit(&self, mirror);
+        dtf_writes_free(&self.writes[mirror]);
+    }
+}
