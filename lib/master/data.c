@@ -28,7 +28,7 @@ static dtf_status check_ranges(const dtf_program_split *split, const json_t *ran
     return DTF_OK;
 }
 
-static dtf_status check_reader(dtf_driver *driver, dtf_split_kind kind, const dtf_call *call) {
+static dtf_status check_reader(dtf_driver *driver, dtf_split kind, const dtf_call *call) {
     dtf_split_facts *facts = &driver->splits[kind];
     int64_t examples = dtf_json_int_at(call->reply, "examples");
     const char *fingerprint = dtf_json_string_at(call->reply, "fingerprint");
@@ -48,7 +48,7 @@ static dtf_status check_reader(dtf_driver *driver, dtf_split_kind kind, const dt
     return DTF_OK;
 }
 
-static dtf_status open_split(dtf_driver *driver, dtf_split_kind kind) {
+static dtf_status open_split(dtf_driver *driver, dtf_split kind) {
     const dtf_program_split *split = &driver->program->splits[kind];
     if (!split->columns)
         return DTF_OK;
@@ -73,7 +73,7 @@ static dtf_status settle_target(dtf_driver *driver) {
         driver->target = train->steps;
         return DTF_OK;
     }
-    int64_t examples = driver->splits[DTF_SPLIT_TRAIN].examples;
+    int64_t examples = driver->splits[DTF_TRAIN_SPLIT].examples;
     if (examples == 0)
         return dtf_invalid("%s: train.epochs needs a loss that reads data; give train.steps",
                            driver->submission->graph_name);
@@ -87,7 +87,7 @@ static dtf_status settle_target(dtf_driver *driver) {
 }
 
 dtf_status dtf_open_data(dtf_driver *driver) {
-    DTF_TRY(open_split(driver, DTF_SPLIT_TRAIN));
-    DTF_TRY(open_split(driver, DTF_SPLIT_EVAL));
+    DTF_TRY(open_split(driver, DTF_TRAIN_SPLIT));
+    DTF_TRY(open_split(driver, DTF_EVAL_SPLIT));
     return driver->training ? settle_target(driver) : DTF_OK;
 }

@@ -15,7 +15,7 @@ static dtf_status heed_requests(dtf_driver *driver) {
 }
 
 static int64_t eval_batches(const dtf_driver *driver) {
-    int64_t examples = driver->splits[DTF_SPLIT_EVAL].examples;
+    int64_t examples = driver->splits[DTF_EVAL_SPLIT].examples;
     return examples ? dtf_ceil_div(examples, driver->program->eval_batch_size) : 1;
 }
 
@@ -93,7 +93,7 @@ static dtf_status train(dtf_driver *driver) {
 // --- Predicting and fetching
 
 static dtf_status predict(dtf_driver *driver) {
-    int64_t batch = driver->program->eval_batch_size, examples = driver->splits[DTF_SPLIT_EVAL].examples;
+    int64_t batch = driver->program->eval_batch_size, examples = driver->splits[DTF_EVAL_SPLIT].examples;
     while (driver->parts_done < eval_batches(driver)) {
         DTF_TRY(heed_requests(driver));
         int64_t from = driver->parts_done, reached;

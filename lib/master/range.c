@@ -100,7 +100,7 @@ static json_t *start_body(dtf_driver *driver, dtf_range range) {
         json_object_set_new(body, "last", json_integer(driver->target));
     } else {
         json_object_set_new(body, "from", json_integer(range.from));
-        json_object_set_new(body, "examples", json_integer(driver->splits[DTF_SPLIT_EVAL].examples));
+        json_object_set_new(body, "examples", json_integer(driver->splits[DTF_EVAL_SPLIT].examples));
     }
     return body;
 }

@@ -125,7 +125,7 @@ dtf_status dtf_transfer_prediction(dtf_driver *driver, int64_t first_example, in
     const dtf_stored *stored = dtf_program_stored(driver->program, driver->program->results.items[0]);
     int64_t rows = driver->program->predict.rows_per_example;
     dtf_spec whole = stored->spec;
-    whole.shape.dims[0] = driver->splits[DTF_SPLIT_EVAL].examples * rows;
+    whole.shape.dims[0] = driver->splits[DTF_EVAL_SPLIT].examples * rows;
     listing list = new_listing();
     add_piece(driver, &list, add_tensor(&list, stored, &whole), stored, first_example * rows, examples * rows);
     return transfer(driver, "predict", &list);

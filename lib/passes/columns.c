@@ -74,8 +74,8 @@ static dtf_status no_source(const dtf_node *placeholder, dtf_action action) {
                        placeholder->name);
 }
 
-dtf_status dtf_plan_columns(dtf_compiler *compiler, const dtf_selection *selection, dtf_action action,
-                            dtf_split_kind *kind, int *columns) {
+dtf_status dtf_plan_columns(dtf_compiler *compiler, const dtf_selection *selection, dtf_action action, dtf_split *kind,
+                            int *columns) {
     const dtf_job *job = compiler->job;
     dtf_program *program = compiler->program;
     DTF_AUTO_FREE json_t **train = sources_by_id(job, &job->data.train);
@@ -87,12 +87,12 @@ dtf_status dtf_plan_columns(dtf_compiler *compiler, const dtf_selection *selecti
     // Epochs need the data's size, even if the loss reads none of it.
     if (!placeholders.count && action == DTF_ACTION_TRAIN && job->train.epochs > 0) {
         DTF_PUSH(&placeholders, job->data.train.items[0].placeholder);
-        dtf_split_add_reader(&program->splits[DTF_SPLIT_TRAIN],
+        dtf_split_add_reader(&program->splits[DTF_TRAIN_SPLIT],
                              program->placement.workers[*compiler->workers.items].task);
     }
     bool from_train = action == DTF_ACTION_TRAIN ||
                       (action == DTF_ACTION_FETCH && (covers(train, &placeholders) || !covers(eval, &placeholders)));
-    *kind = from_train ? DTF_SPLIT_TRAIN : DTF_SPLIT_EVAL;
+    *kind = from_train ? DTF_TRAIN_SPLIT : DTF_EVAL_SPLIT;
     if (!placeholders.count)
         return DTF_OK;
 

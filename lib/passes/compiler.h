@@ -100,7 +100,7 @@ static inline int dtf_piece_count(const dtf_placed_variable *variable) {
 
 // columns.c: the split that a routine reads, and in `columns` each placeholder's column there, by node id.
 DTF_MUST_USE dtf_status dtf_plan_columns(dtf_compiler *compiler, const dtf_selection *selection, dtf_action action,
-                                         dtf_split_kind *split, int *columns);
+                                         dtf_split *split, int *columns);
 
 void dtf_split_add_reader(dtf_program_split *split, int task);
 

@@ -107,8 +107,7 @@ static int64_t bytes_made_by(const dtf_node *node) {
     int64_t bytes = 0;
     for (int i = 0; i < node->output_count; i++)
         bytes += dtf_spec_bytes(&node->outputs[i]);
-    return node->op->flags & DTF_OP_ALIAS || dtf_node_is(node, "Window") || dtf_node_is(node, "ReadVariable") ? 0
-                                                                                                              : bytes;
+    return dtf_is_alias(node) || dtf_node_is(node, "ReadVariable") ? 0 : bytes;
 }
 
 static lane_cost *cost_of(const dtf_program *program, const dtf_routine *routine, lane_cost *costs, int device,

@@ -167,7 +167,7 @@ dtf_output dtf_emit_wired(dtf_emitter *emitter, dtf_output value, int task) {
 
 dtf_output dtf_emit_detached(dtf_emitter *emitter, dtf_output value) {
     const dtf_node *owner = value.node;
-    while (owner && owner->op->flags & DTF_OP_ALIAS)
+    while (owner && dtf_is_alias(owner))
         owner = owner->inputs[0].node;
     if (!owner || !dtf_node_is(owner, "ReadVariable") ||
         dtf_task_of(emitter->program, owner->device) != dtf_task_of(emitter->program, value.node->device))

@@ -26,7 +26,7 @@ typedef struct {
     int edge_count, tower_count;
     bool lane_has_tower;
 
-    dtf_split_kind split;
+    dtf_split split;
     int *columns; // by the node id of a placeholder
 
     dtf_map memo;
@@ -87,6 +87,10 @@ dtf_output dtf_emit_wired(dtf_emitter *emitter, dtf_output value, int task);
 // A copy if the value is a variable's own memory, and else itself.
 dtf_output dtf_emit_detached(dtf_emitter *emitter, dtf_output value);
 
+static inline bool dtf_is_alias(const dtf_node *node) {
+    return node->op->flags & DTF_OP_ALIAS || dtf_node_is(node, "Window");
+}
+
 static inline int dtf_device_of(dtf_output value) {
     return value.node ? value.node->device : 0;
 }
@@ -95,8 +99,8 @@ static inline dtf_spec dtf_spec_of(dtf_output value) {
     return value.node ? *dtf_output_spec(value) : (dtf_spec){0};
 }
 
-// schedule.c: moves each node that is not `in_turn` up to its last input, so that results leave as they are made.
-void dtf_schedule(dtf_emitter *emitter);
+// priority.c: moves each node that is not `in_turn` up to its last input, so that results leave as they are made.
+void dtf_prioritize(dtf_emitter *emitter);
 
 // Renumbers the nodes and their notes. `order` lists them all.
 void dtf_reorder(dtf_emitter *emitter, dtf_node *const *order);

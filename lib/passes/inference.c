@@ -100,7 +100,7 @@ void dtf_emit_inference(dtf_emitter *emitter) {
     const dtf_program *program = emitter->program;
     dtf_action action = emitter->routine->action;
     bool in_parallel = action != DTF_ACTION_FETCH && program->splits[emitter->split].columns;
-    int64_t batch = emitter->split == DTF_SPLIT_TRAIN ? dtf_train_batch_size(program) : program->eval_batch_size;
+    int64_t batch = emitter->split == DTF_TRAIN_SPLIT ? dtf_train_batch_size(program) : program->eval_batch_size;
     for (size_t lane = 0; lane < (in_parallel ? emitter->compiler->workers.count : 1); lane++) {
         int worker = emitter->compiler->workers.items[lane];
         size_t first = emitter->notes.count;

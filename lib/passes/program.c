@@ -8,7 +8,6 @@ enum { MAX_REPLICATED_NODES = 8 * 1000 * 1000 };
 const char *const dtf_action_names[] = {"train", "eval", "predict", "fetch", NULL};
 const char *const dtf_pacing_names[] = {"lockstep", "free", "quorum", NULL};
 const char *const dtf_stored_role_names[] = {"variable", "slot", "feed", "result", NULL};
-const char *const dtf_split_names[] = {"train", "eval", NULL};
 
 static bool is_absent(const dtf_compiler *compiler, int task) {
     return compiler->request->absent && compiler->request->absent[task];
@@ -103,7 +102,7 @@ static dtf_status add_routine(dtf_compiler *compiler, dtf_action action, const d
     dtf_emitter emitter = {compiler, program, selection, routine, .builder.graph = routine->graph};
     emitter.columns = DTF_ARENA_ARRAY(&emitter.arena, int, selection->graph->nodes.count);
     emitter.builder.status = dtf_plan_columns(compiler, selection, action, &emitter.split, emitter.columns);
-    static void (*const passes[])(dtf_emitter *) = {emit_routine, dtf_schedule, dtf_insert_transfers};
+    static void (*const passes[])(dtf_emitter *) = {emit_routine, dtf_prioritize, dtf_insert_transfers};
     for (size_t i = 0; i < DTF_COUNT(passes) && !emitter.builder.status; i++)
         passes[i](&emitter);
     routine->notes = emitter.notes.items;

@@ -2,18 +2,17 @@
 // Tasks and devices are indexes into the topology.
 #pragma once
 
+#include "ops/runtime.h"
 #include "passes/place.h"
 
 typedef enum { DTF_ACTION_TRAIN, DTF_ACTION_EVAL, DTF_ACTION_PREDICT, DTF_ACTION_FETCH } dtf_action;
 typedef enum { DTF_PACING_LOCKSTEP, DTF_PACING_FREE, DTF_PACING_QUORUM } dtf_pacing;
 typedef enum { DTF_STORED_VARIABLE, DTF_STORED_SLOT, DTF_STORED_FEED, DTF_STORED_RESULT } dtf_stored_role;
-typedef enum { DTF_SPLIT_TRAIN, DTF_SPLIT_EVAL, DTF_SPLIT_COUNT } dtf_split_kind;
 
 // Each is indexed by its enum and ended by NULL. A routine is named after its action.
 extern const char *const dtf_action_names[];
 extern const char *const dtf_pacing_names[];
 extern const char *const dtf_stored_role_names[];
-extern const char *const dtf_split_names[];
 
 // Only `action` is required. Nothing in it is borrowed after dtf_compile returns.
 typedef struct {

@@ -5,7 +5,7 @@
 typedef DTF_VEC(dtf_tower) tower_list;
 
 static bool reads_data(const dtf_emitter *emitter) {
-    return emitter->program->splits[DTF_SPLIT_TRAIN].columns;
+    return emitter->program->splits[DTF_TRAIN_SPLIT].columns;
 }
 
 // The first ones are longer.

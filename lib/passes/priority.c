@@ -13,7 +13,7 @@ void dtf_reorder(dtf_emitter *emitter, dtf_node *const *order) {
     }
 }
 
-void dtf_schedule(dtf_emitter *emitter) {
+void dtf_prioritize(dtf_emitter *emitter) {
     const dtf_graph *graph = emitter->builder.graph;
     size_t count = graph->nodes.count;
     // A node's turn is one more than the id of the last `in_turn` node among itself and its ancestors.
