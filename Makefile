@@ -19,13 +19,19 @@ LIBS := $(shell pkg-config --libs $(PACKAGES) 2>/dev/null) -lm -ldl -pthread
 
 $(BUILD)/obj/lib/cpu/%.o: FOLDER_CFLAGS := -O3 -fno-math-errno -fno-trapping-math -fopenmp-simd
 $(BUILD)/obj/lib/formats/%.o $(BUILD)/obj/lib/data/%.o $(BUILD)/obj/lib/checkpoint/%.o: FOLDER_CFLAGS := -O3
+$(BUILD)/obj/lib/mpi/%.o: FOLDER_CFLAGS = -fPIC -fno-sanitize=all $(MPI_FLAGS)
 $(BUILD)/obj/test/%.o: FOLDER_CFLAGS := -Itest -Icmd
 $(BUILD)/obj/cmd/%.o: FOLDER_CFLAGS := -Icmd
 # Without fused multiply-adds these give the same bits at any vector width, and wherever a variable is cut.
 $(BUILD)/obj/lib/cpu/apply.o $(BUILD)/obj/lib/ops/initializer.o: ALL_CFLAGS += -O3 -ffp-contract=off
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(1)))
-SOURCES := $(wildcard lib/*/*.c cmd/*/*.c test/*/*.c)
+# A plug-in is built where its library's headers are.
+HAVE_MPI := $(shell pkg-config --exists ompi-c 2>/dev/null && echo yes)
+PLUGINS := $(if $(HAVE_MPI),$(BUILD)/lib/dtf/mpi.so)
+MPI_FLAGS = $(if $(HAVE_MPI),$(patsubst -I%,-isystem %,$(shell pkg-config --cflags ompi-c)))
+LIB_SOURCES := $(filter-out lib/mpi/%,$(wildcard lib/*/*.c))
+SOURCES := $(LIB_SOURCES) $(wildcard $(if $(HAVE_MPI),lib/mpi/*.c) cmd/*/*.c test/*/*.c)
 HEADERS := $(wildcard lib/*/*.h cmd/*/*.h test/*/*.h)
 PROGRAMS := $(patsubst cmd/%/main.c,$(BUILD)/bin/%,$(wildcard cmd/dtf-*/main.c))
 UNIT_TESTS := $(patsubst test/unit/%.c,$(BUILD)/test/%,$(wildcard test/unit/*_test.c))
@@ -40,7 +46,7 @@ $(V).SILENT:
 .PHONY: all demo test test-asan test-tsan fuzz lint format clean
 .PHONY: always can-build test-programs run-tests run-fuzzers tidy
 
-all: $(BUILD)/libdtf.a $(PROGRAMS)
+all: $(BUILD)/libdtf.a $(PROGRAMS) $(PLUGINS)
 
 can-build:
 	command -v $(firstword $(CC)) >/dev/null && pkg-config --exists $(PACKAGES) 2>/dev/null || \
@@ -59,7 +65,7 @@ $(BUILD)/obj/%.o: %.c $(BUILD)/settings
 	mkdir -p $(@D)
 	$(CC) $(ALL_CFLAGS) -MMD -MP -c $< -o $@
 
-$(BUILD)/libdtf.a: $(call objects,lib/*/*.c)
+$(BUILD)/libdtf.a: $(call objects,$(LIB_SOURCES))
 $(BUILD)/libcommon.a: $(call objects,cmd/common/*.c)
 $(BUILD)/libdtf.a $(BUILD)/libcommon.a: $(BUILD)/sources
 	rm -f $@ && $(AR) rcs $@ $(filter %.o,$^)
@@ -68,6 +74,9 @@ link = mkdir -p $(@D) && $(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBS) -o $@
 
 $(PROGRAMS): $(BUILD)/bin/%: $$(call objects,cmd/$$*/*.c) $(BUILD)/libcommon.a $(BUILD)/libdtf.a
 	$(link)
+
+$(BUILD)/lib/dtf/mpi.so: $(call objects,lib/mpi/*.c)
+	mkdir -p $(@D) && $(CC) -shared $^ $(shell pkg-config --libs ompi-c) -o $@
 
 $(UNIT_TESTS): $(BUILD)/test/%: $(BUILD)/obj/test/unit/%.o $(call objects,test/support/*.c) $(BUILD)/libcommon.a $(BUILD)/libdtf.a
 	$(link) -lcmocka
@@ -116,7 +125,7 @@ fuzz:
 # An object is as new as any header that it includes, so only files that a change touches are analysed again.
 $(BUILD)/tidy/%.ok: $(BUILD)/obj/%.o .clang-tidy $(wildcard test/.clang-tidy)
 	mkdir -p $(@D)
-	clang-tidy --quiet $*.c -- $(SOURCE_FLAGS) -Icmd -Itest >$@.log 2>&1 || { cat $@.log; exit 1; }
+	clang-tidy --quiet $*.c -- $(SOURCE_FLAGS) $(MPI_FLAGS) -Icmd -Itest >$@.log 2>&1 || { cat $@.log; exit 1; }
 	touch $@
 
 tidy: $(SOURCES:%.c=$(BUILD)/tidy/%.ok)

@@ -168,6 +168,7 @@ static const struct {
     {"Advance", act_advance, plan_advance},
     {"Admit", dtf_act_admit, NULL},
     {"Offer", dtf_act_offer, NULL},
+    {"MpiSum", dtf_act_kernel, dtf_plan_mpi_sum},
 };
 
 dtf_status dtf_plan_runtime_node(dtf_plan_node *node) {

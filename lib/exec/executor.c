@@ -68,7 +68,7 @@ void dtf_executor_free(dtf_executor *executor) {
         return;
     dtf_loop_call(executor->setting.loop, close_links, executor);
     pthread_mutex_lock(&executor->lock);
-    while (!executor->drained) // kernels wait for nothing, so they end
+    while (!executor->drained) // no kernel waits for anything once the executor has halted
         pthread_cond_wait(&executor->pool_done, &executor->lock);
     pthread_mutex_unlock(&executor->lock);
     for (int id = 0; id < DTF_ROUTINE_COUNT; id++)

@@ -69,6 +69,7 @@ struct dtf_plan_node {
     dtf_action *act;
     int pending, needs, needs_again; // the last leaves out what is computed once
     bool once, on_loop;
+    bool waits;     // its kernel waits for other tasks, so it always runs on the pool, beside any others
     double seconds; // an estimate
     dtf_device device;
 
@@ -184,11 +185,12 @@ struct dtf_executor {
     dtf_queue ready, waiting_for_pool;
     uint64_t turns, progress, progress_seen;
     double progress_time, longest_inline;
-    bool halted, flushing, resume_posted;
+    atomic_bool halted;
+    bool flushing, resume_posted;
     dtf_loop_job resume, tend;
     atomic_bool tend_posted;
 
-    int on_pool;
+    int on_pool, waiting_on_pool;
     pthread_mutex_t lock; // only for waiting until the pool is done
     pthread_cond_t pool_done;
     bool drained;
@@ -239,6 +241,9 @@ void dtf_dealer_step_done(dtf_lane *lane);
 void dtf_dealer_lane_stopped(dtf_plan *plan);
 void dtf_dealer_halt(dtf_plan *plan);
 dtf_action dtf_act_admit;
+
+// mpi_sum.c
+DTF_MUST_USE dtf_status dtf_plan_mpi_sum(dtf_plan_node *node);
 
 // report.c
 DTF_MUST_USE dtf_status dtf_plan_report(dtf_plan_node *node);

@@ -189,6 +189,7 @@ static void come_back_from_pool(dtf_loop_job *job) {
     dtf_status outcome = node->outcome;
     node->outcome = DTF_OK;
     executor->on_pool--;
+    executor->waiting_on_pool -= node->waits;
     if (outcome)
         fail_node(node, outcome);
     if (executor->halted) {
@@ -213,8 +214,9 @@ static void run_on_pool(dtf_pool_job *job) {
 
 dtf_status dtf_act_kernel(dtf_plan_node *node, bool *finished) {
     dtf_executor *executor = node->lane->plan->executor;
-    *finished = node->on_loop || node->seconds <= executor->longest_inline;
-    if (!*finished && executor->on_pool >= executor->setting.concurrent_kernels) {
+    *finished = !node->waits && (node->on_loop || node->seconds <= executor->longest_inline);
+    if (!*finished && !node->waits &&
+        executor->on_pool - executor->waiting_on_pool >= executor->setting.concurrent_kernels) {
         enqueue(&executor->waiting_for_pool, node);
         return DTF_OK;
     }
@@ -226,6 +228,7 @@ dtf_status dtf_act_kernel(dtf_plan_node *node, bool *finished) {
     if (*finished)
         return node->kernel->run(&node->call);
     executor->on_pool++;
+    executor->waiting_on_pool += node->waits;
     node->on_pool.run = run_on_pool;
     dtf_pool_submit(executor->setting.team.pool, &node->on_pool);
     return DTF_OK;

@@ -60,6 +60,16 @@ static const dtf_field admit_fields[] = {
     {0},
 };
 
+static const dtf_field mpi_sum_fields[] = {{DTF_FIELD(dtf_mpi_sum_params, ranks, JSON), .required = true}, {0}};
+
+static dtf_status read_ranks(void *params, dtf_arena *arena) {
+    dtf_mpi_sum_params *sum = params;
+    sum->rank_list = DTF_ARENA_ARRAY(arena, int, json_array_size(sum->ranks));
+    for (size_t i = 0; i < json_array_size(sum->ranks); i++)
+        sum->rank_list[i] = (int)json_integer_value(json_array_get(sum->ranks, i));
+    return json_array_size(sum->ranks) ? DTF_OK : dtf_invalid("expected a list of ranks");
+}
+
 static dtf_status read_spec(void *params, dtf_arena *arena) {
     (void)arena;
     dtf_spec_attr *spec = params;
@@ -90,6 +100,12 @@ static dtf_status infer_batch(const dtf_inference *call) {
 static dtf_status infer_snapshot(const dtf_inference *call) {
     call->outputs[0] = call->inputs[0];
     return DTF_OK;
+}
+
+static dtf_status infer_mpi_sum(const dtf_inference *call) {
+    if (call->inputs[0].dtype != DTF_FLOAT32)
+        return dtf_invalid("expected float32, found %s", dtf_spec_text(&call->inputs[0]).chars);
+    return infer_snapshot(call);
 }
 
 static dtf_status infer_window(const dtf_inference *call) {
@@ -152,5 +168,7 @@ const dtf_op dtf_runtime_ops[] = {
      PARAMS(dtf_admit_params, admit_fields), .infer = infer_admit},
     {"Offer", "place, x", "Hands an admitted gradient to the update", 2, 2, RUNTIME | DTF_OP_STATEFUL,
      PARAMS(dtf_edge_params, edge_fields), .count_outputs = no_outputs, .infer = infer_offer},
+    {"MpiSum", "x", "The sum of x over some ranks of an MPI job", 1, 1, RUNTIME | DTF_OP_STATEFUL,
+     PARAMS(dtf_mpi_sum_params, mpi_sum_fields), .prepare = read_ranks, .infer = infer_mpi_sum, .in_place = 1},
     {0},
 };

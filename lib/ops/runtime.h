@@ -53,4 +53,9 @@ typedef struct {
     int64_t quorum;
 } dtf_admit_params;
 
+typedef struct {
+    json_t *ranks;
+    int *rank_list;
+} dtf_mpi_sum_params;
+
 enum { DTF_MAX_EDGES = 1 << 26 };
