@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -90,13 +91,27 @@ static bool exists(const char *path) {
     return lstat(path, &info) == 0;
 }
 
-static dtf_status move_aside(const char *path, char **moved) {
-    *moved = dtf_format("%s.replaced", path);
-    for (int copy = 2; exists(*moved); copy++) {
-        free(*moved);
-        *moved = dtf_format("%s.replaced-%d", path, copy);
+static char *name_aside(const char *path) {
+    char *aside = dtf_format("%s.replaced", path);
+    for (int copy = 2; exists(aside); copy++) {
+        free(aside);
+        aside = dtf_format("%s.replaced-%d", path, copy);
     }
-    return rename(path, *moved) == 0 ? DTF_OK : dtf_fail_errno(DTF_FAILED, "cannot move %s aside", path);
+    return aside;
+}
+
+// Where the file system can exchange two names, there is no moment at which a kill would leave the step without one.
+static dtf_status replace(const char *staging, const char *path, const char *aside) {
+    if (rename(staging, aside) != 0)
+        return dtf_fail_errno(DTF_FAILED, "cannot rename %s to %s", staging, aside);
+    if (renameat2(AT_FDCWD, aside, AT_FDCWD, path, RENAME_EXCHANGE) == 0)
+        return DTF_OK;
+    if (rename(aside, staging) != 0 || rename(path, aside) != 0)
+        return dtf_fail_errno(DTF_FAILED, "cannot move %s aside", path);
+    if (rename(staging, path) == 0)
+        return DTF_OK;
+    dtf_status status = dtf_fail_errno(DTF_FAILED, "cannot rename %s to %s", staging, path);
+    return rename(aside, path) == 0 ? status : dtf_context(status, "the earlier checkpoint is now %s", aside);
 }
 
 dtf_status dtf_checkpoint_commit(const char *dir, const char *staging, int64_t step, json_t *summaries, json_t *facts,
@@ -104,14 +119,11 @@ dtf_status dtf_checkpoint_commit(const char *dir, const char *staging, int64_t s
     DTF_TRY(write_manifest(staging, step, summaries, facts));
     DTF_AUTO_FREE char *name = dtf_format(CHECKPOINT_PREFIX "%" PRId64, step);
     DTF_AUTO_FREE char *path = dtf_path_join(dir, name);
-    DTF_AUTO_FREE char *moved = NULL;
-    if (exists(path))
-        DTF_TRY(move_aside(path, &moved));
-    if (rename(staging, path) != 0) {
-        dtf_status status = dtf_fail_errno(DTF_FAILED, "cannot rename %s to %s", staging, path);
-        return moved && rename(moved, path) != 0 ? dtf_context(status, "the earlier %s is now %s", name, moved)
-                                                 : status;
-    }
+    DTF_AUTO_FREE char *moved = exists(path) ? name_aside(path) : NULL;
+    if (moved)
+        DTF_TRY(replace(staging, path, moved));
+    else if (rename(staging, path) != 0)
+        return dtf_fail_errno(DTF_FAILED, "cannot rename %s to %s", staging, path);
     DTF_TRY(dtf_sync_folder(dir));
     *out = (dtf_checkpoint_committed){dtf_strdup(path), moved ? dtf_strdup(moved) : NULL};
     return DTF_OK;

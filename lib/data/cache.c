@@ -18,7 +18,7 @@
 #define TURN_SUFFIX ".turn"
 #define MOVE_HINT "the data cache (DTF_CACHE_DIR moves it)"
 
-enum { KEY_DIGITS = 32 };
+enum { KEY_DIGITS = 32, WRITE_BACK_BYTES = 1 << 22 };
 
 static const char *environment(const char *name) {
     const char *value = getenv(name);
@@ -106,7 +106,13 @@ dtf_status dtf_cache_begin(const dtf_cache *cache, dtf_cache_key key, dtf_cache_
 }
 
 dtf_status dtf_cache_write(const dtf_cache_draft *draft, const void *bytes, size_t length) {
-    return dtf_context(dtf_write_all(draft->fd, draft->path, bytes, length), MOVE_HINT);
+    DTF_TRY_IN(dtf_write_all(draft->fd, draft->path, bytes, length), MOVE_HINT);
+    // The disk takes each finished stretch while decoding goes on, which leaves little for the commit to wait for.
+    off_t end = lseek(draft->fd, 0, SEEK_CUR), from = (end - (off_t)length) / WRITE_BACK_BYTES,
+          to = end / WRITE_BACK_BYTES;
+    if (to > from)
+        sync_file_range(draft->fd, from * WRITE_BACK_BYTES, (to - from) * WRITE_BACK_BYTES, SYNC_FILE_RANGE_WRITE);
+    return DTF_OK;
 }
 
 dtf_status dtf_cache_commit(const dtf_cache *cache, dtf_cache_key key, dtf_cache_draft *draft, int *fd) {

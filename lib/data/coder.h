@@ -13,10 +13,10 @@ typedef struct {
     size_t size;      // of a stored number
     int64_t min, max; // the integers that surely fit
     bool has_missing;
-    char missing[8];  // as it is stored
-    uint64_t buckets; // 0 unless texts are hashed
-    uint64_t *seeds;  // for each position, the hash of "POSITION:"
-    dtf_map classes;  // from a text to its int64_t index
+    _Alignas(int64_t) char missing[8]; // as it is stored
+    uint64_t buckets;                  // 0 unless texts are hashed
+    uint64_t *seeds;                   // for each position, the hash of "POSITION:"
+    dtf_map classes;                   // from a text to its int64_t index
     dtf_arena arena;
 } dtf_coder;
 

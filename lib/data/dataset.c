@@ -9,7 +9,7 @@
 
 enum {
     GATHER_GROUP = 128,    // examples whose places are worked out at once
-    PREFETCH_BYTES = 2048, // how far ahead of the copying the prefetching runs
+    PREFETCH_BYTES = 4096, // how far ahead of the copying the prefetching runs
     CACHE_LINE = 64,
     READ_AHEAD_FROM_BYTES = 1 << 28, // a smaller column soon is in memory as a whole
 };
@@ -128,7 +128,7 @@ static void copy_examples(const dtf_column *column, const int64_t *examples, int
     int64_t lead = dtf_ceil_div(PREFETCH_BYTES, prefetched + CACHE_LINE);
     for (int64_t i = -lead; i < count; i++) {
         for (int64_t at = 0; i + lead < count && at < prefetched + CACHE_LINE - 1; at += CACHE_LINE)
-            __builtin_prefetch(column->numbers + examples[i + lead] * stride + DTF_MIN(at, prefetched - 1));
+            __builtin_prefetch(column->numbers + examples[i + lead] * stride + DTF_MIN(at, prefetched - 1), 0, 2);
         if (i >= 0)
             dtf_numbers_convert(column->stored, column->numbers + examples[i] * stride, column->width,
                                 column->spec.dtype, out + i * out_bytes);

@@ -176,6 +176,14 @@ static dtf_status check_width(const dtf_table *table, const dtf_csv_row *row) {
                        row->count, row->count > table->cells ? table->cells : table->filled_cells);
 }
 
+static bool says_total(dtf_csv_cell cell) {
+    static const char *const words[] = {"total", "totals", "total:", "grand total", "sum"};
+    for (size_t i = 0; cell.length >= 3 && cell.text[0] > '9' && i < DTF_COUNT(words); i++)
+        if (cell.length == strlen(words[i]) && strncasecmp(cell.text, words[i], cell.length) == 0)
+            return true;
+    return false;
+}
+
 static dtf_status parse_rows(const void *context, dtf_part *part) {
     const dtf_table *table = context;
     DTF_CLEANUP(free_reader) row_reader reader = {.table = table};
@@ -191,6 +199,7 @@ static dtf_status parse_rows(const void *context, dtf_part *part) {
         }
         DTF_TRY(check_width(table, row));
         DTF_TRY(put_row(&reader, part));
+        part->total_row = says_total(dtf_csv_trim(row->cells[0])) ? part->places + 1 : 0;
     }
     return DTF_OK;
 }
@@ -199,10 +208,11 @@ static json_t *describe(const dtf_table *table, const dtf_records *records) {
     json_t *header = table->header_line ? json_array() : json_null();
     for (size_t i = 0; i < table->name_count; i++)
         json_array_append_new(header, dtf_json_text(table->names[i]));
-    return json_pack("{s:s, s:o, s:s, s:o, s:I, s:I, s:I}", "encoding", dtf_text_stream_encoding(records->text),
+    return json_pack("{s:s, s:o, s:s, s:o, s:I, s:I, s:I, s:I}", "encoding", dtf_text_stream_encoding(records->text),
                      "delimiter", dtf_json_text(table->delimiter), "decimal", table->decimal_mark == ',' ? "," : ".",
                      "header", header, "header_line", (json_int_t)table->header_line, "title_lines",
-                     (json_int_t)table->title_lines, "empty_rows", (json_int_t)records->empty_rows);
+                     (json_int_t)table->title_lines, "empty_rows", (json_int_t)records->empty_rows, "total_line",
+                     (json_int_t)records->total_row);
 }
 
 // A fault in the first row or two is often a line that was never meant as data.

@@ -1,9 +1,11 @@
 // What a data set tells of itself.
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 
 #include "base/json.h"
 #include "data/column.h"
+#include "formats/text_stream.h"
 
 static json_t *describe_files(const dtf_column *column) {
     json_t *files = json_array();
@@ -101,25 +103,67 @@ static bool expects_header(const dtf_dataset *dataset, uint64_t group) {
     return false;
 }
 
+// Takes the text. Columns that share a file would each say the same of it.
+static void add_note(json_t *notes, json_t *noted, char *text) {
+    if (!json_object_get(noted, text))
+        json_array_append_new(notes, dtf_json_text(text));
+    json_object_set_new_nocheck(noted, text, json_true());
+    free(text);
+}
+
 json_t *dtf_dataset_notes(const dtf_dataset *dataset) {
     json_t *notes = json_array();
     json_auto_t *noted = json_object();
     for (const dtf_column *column = dataset->columns; column < dataset->columns + dataset->count; column++) {
         bool header_expected = expects_header(dataset, column->key.group);
         for (size_t i = 0; i < column->files.count; i++) {
+            const char *path = column->files.items[i].path;
             json_t *facts = json_array_get(column->file_facts, i);
+            int64_t header = dtf_json_int_at(facts, "header_line"), total = dtf_json_int_at(facts, "total_line");
             DTF_AUTO_FREE dtf_text passed = {0};
             note_count(&passed, dtf_json_int_at(facts, "title_lines"), "line", " above the header");
             note_count(&passed, dtf_json_int_at(facts, "empty_rows"), "empty row", "");
-            if (!header_expected && dtf_json_int_at(facts, "header_line"))
-                dtf_text_printf(&passed, "%sline %" PRId64 ", which seems to be a header", passed.length ? " and " : "",
-                                dtf_json_int_at(facts, "header_line"));
-            DTF_AUTO_FREE char *note =
-                dtf_format("%s: passed over %s", column->files.items[i].path, dtf_text_get(&passed));
-            if (passed.length && !json_object_get(noted, note))
-                json_array_append_new(notes, dtf_json_text(note));
-            json_object_set_new_nocheck(noted, note, json_true());
+            if (passed.length)
+                add_note(notes, noted, dtf_format("%s: passed over %s", path, passed.chars));
+            if (header && !header_expected)
+                add_note(notes, noted, dtf_format("%s: took line %" PRId64 " for a header", path, header));
+            if (total)
+                add_note(notes, noted,
+                         dtf_format("%s: line %" PRId64 " looks like a row of totals, but is read as an example", path,
+                                    total));
         }
     }
     return notes;
+}
+
+// The name, in lower case, of the first file's column that gives this number of each example.
+static char *column_name(const dtf_column *column, int64_t position) {
+    json_t *facts = json_array_get(column->file_facts, 0);
+    size_t cell = (size_t)json_integer_value(json_array_get(json_object_get(facts, "columns"), (size_t)position));
+    const char *name = json_string_value(json_array_get(json_object_get(facts, "header"), cell));
+    return dtf_lower_case(name ? name : "");
+}
+
+static dtf_status check_same_order(const dtf_column *a, const dtf_column *b) {
+    json_auto_t *names = json_object();
+    for (int64_t position = 0; position < a->width; position++) {
+        DTF_AUTO_FREE char *name = column_name(a, position);
+        json_object_set_new_nocheck(names, name, json_true());
+    }
+    for (int64_t position = 0; position < a->width; position++) {
+        DTF_AUTO_FREE char *in_a = column_name(a, position);
+        DTF_AUTO_FREE char *in_b = column_name(b, position);
+        if (in_b[0] && strcmp(in_a, in_b) != 0 && json_object_get(names, in_b))
+            return dtf_invalid("data of \"%s\": %s has column \"%s\" where %s has \"%s\"; list the \"columns\" by name",
+                               a->placeholder, b->files.items[0].path, in_b, a->files.items[0].path, in_a);
+    }
+    return DTF_OK;
+}
+
+dtf_status dtf_dataset_check_same_order(const dtf_dataset *one, const dtf_dataset *other) {
+    for (const dtf_column *a = one->columns; a < one->columns + one->count; a++)
+        for (const dtf_column *b = other->columns; b < other->columns + other->count; b++)
+            if (a->format == DTF_DATA_CSV && a->width == b->width && strcmp(a->placeholder, b->placeholder) == 0)
+                DTF_TRY(check_same_order(a, b));
+    return DTF_OK;
 }

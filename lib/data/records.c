@@ -66,12 +66,12 @@ typedef struct {
     const dtf_record_format *format;
     const void *context;
     size_t column_count;
-    int most, count;
+    int count;
     dtf_part parts[MOST_PARTS];
 } block;
 
 static void free_block(block *work) {
-    for (int i = 0; i < work->most; i++) {
+    for (int i = 0; i < MOST_PARTS; i++) {
         for (size_t column = 0; column < work->column_count; column++)
             free(work->parts[i].columns[column].bytes.items);
         free(work->parts[i].columns);
@@ -109,6 +109,8 @@ static void parse_parts(void *context, int share, int64_t begin, int64_t end) {
 }
 
 static dtf_status take_part(dtf_records *records, const block *work, const dtf_part *part) {
+    if (part->output_bytes > 0)
+        records->total_row = part->total_row ? records->place + part->total_row - 1 : 0;
     records->place += part->places;
     DTF_TRY_IN(dtf_status_copy(part->status), "%s: %s %" PRId64, dtf_stream_path(records->stream),
                work->format->place_name, records->place);
@@ -127,12 +129,12 @@ dtf_status dtf_records_decode(dtf_records *records, const dtf_record_format *for
     dtf_team team = records->decoding->options->team;
     DTF_CLEANUP(free_block)
     block work = {.format = format, .context = context, .column_count = records->decoding->count};
-    work.most = dtf_parallel_parts(team, MOST_PARTS, 1);
-    for (int i = 0; i < work.most; i++)
+    const int widest = dtf_parallel_parts(team, MOST_PARTS, 1);
+    for (int i = 0; i < MOST_PARTS; i++)
         work.parts[i].columns = dtf_calloc(work.column_count, sizeof *work.parts[i].columns);
-    if (!records->ended && records->capacity < (size_t)work.most * PART_BYTES)
-        DTF_TRY(resize(records, (size_t)work.most * PART_BYTES));
-    for (int most = work.most; !records->ended || records->start < records->length;) {
+    if (!records->ended && records->capacity < (size_t)widest * PART_BYTES)
+        DTF_TRY(resize(records, (size_t)widest * PART_BYTES));
+    for (int most = widest; !records->ended || records->start < records->length;) {
         size_t start = records->start;
         cut_block(records, &work, most);
         dtf_parallel_for(team, work.count, 1, parse_parts, &work);
@@ -140,7 +142,7 @@ dtf_status dtf_records_decode(dtf_records *records, const dtf_record_format *for
             DTF_TRY(take_part(records, &work, &work.parts[i]));
         // A row that is longer than its part gets the whole block, and then a longer block.
         bool stuck = records->start == start, retry = stuck && most > 1;
-        most = stuck ? 1 : work.most;
+        most = stuck ? 1 : widest;
         if (!retry)
             DTF_TRY(dtf_records_fill(records, format->place_name));
         DTF_TRY(dtf_decoding_advance(records->decoding, records->stream));

@@ -18,6 +18,7 @@ typedef struct {
     bool ended;
     int64_t place;      // the line or record at `start`, from 1
     int64_t empty_rows; // so far
+    int64_t total_row;  // the place of the last row so far if it looks like a row of totals, else 0
 } dtf_records;
 
 // Reads on until the buffer is full, after growing it if it was. `place_name` is "line" or "record".
@@ -29,6 +30,7 @@ typedef struct {
     bool last;            // the file ends at `end`
     int64_t places;       // the lines or records that it has passed
     int64_t empty_rows;
+    int64_t total_row; // as the records' own, but counted from the part's first place as 1
     struct {
         DTF_VEC(char) bytes;
         int64_t missing;

@@ -324,7 +324,8 @@ static char decimal_mark_in(dtf_csv_cell cell) {
 }
 
 static char find_decimal_mark(const dtf_table *table, const char *at, const char *end) {
-    if (!memchr(at, ',', (size_t)(end - at)))
+    // Only a comma within a cell can make the mark anything but a point.
+    if (!memchr(at, strcmp(table->delimiter, ",") == 0 ? '"' : ',', (size_t)(end - at)))
         return 0;
     DTF_AUTO_FREE dtf_csv_row row = {.next = at};
     while (row.next && row.next < end) {

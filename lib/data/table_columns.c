@@ -72,7 +72,7 @@ static dtf_status add_named(const chooser *choice, const char *name, cell_list *
 }
 
 static bool is_absent(const chooser *choice, size_t number) {
-    return number < choice->absent_size && choice->absent[number];
+    return choice->absent && number < choice->absent_size && choice->absent[number];
 }
 
 static dtf_status add_item(const chooser *choice, const json_t *item, cell_list *cells) {

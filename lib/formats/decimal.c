@@ -68,7 +68,7 @@ static inline int64_t take_digits(cursor *in, bool fraction, dtf_decimal *number
 }
 
 static bool take_groups(cursor *in, char mark, dtf_decimal *number) {
-    const char *const marks[] = {mark == '.' ? "," : ".", " ", "\u00a0", "\u202f", "'", "\u2019"};
+    const char *const marks[] = {mark == '.' ? "," : ".", "\u00a0", "\u202f", "'", "\u2019"};
     for (size_t i = 0; i < DTF_COUNT(marks) && !number->grouped; i++)
         for (; take(in, marks[i]); number->grouped = true)
             if (take_digits(in, false, number) != 3)

@@ -16,7 +16,7 @@ typedef struct {
 } dtf_decimal;
 
 // Takes "-1.5e3", "+1", ".5", "inf", "true", "false", and thousands in groups of three, parted by the other mark, a
-// space or an apostrophe. `mark` is the decimal mark, '.' or ','.
+// no-break space or an apostrophe. `mark` is the decimal mark, '.' or ','.
 bool dtf_decimal_parse(const char *text, size_t length, char mark, dtf_decimal *number);
 
 // False for a fraction, and beyond int64.

@@ -1,6 +1,7 @@
 // tf.train.Example, read in place from protobuf's wire format.
 //
-// protobuf-c would allocate for each feature and list, wanted or not, which makes it several times slower.
+// protobuf-c allocates for each feature and list, wanted or not: its unpacking alone takes three to six times as long
+// as decoding a whole file takes this way.
 #pragma once
 
 #include <stdbool.h>

@@ -3,6 +3,9 @@
 #include <float.h>
 #include <math.h>
 #include <string.h>
+#if defined(__x86_64__)
+#include <immintrin.h>
+#endif
 
 #include "base/memory.h"
 
@@ -118,9 +121,28 @@ void dtf_numbers_swap_bytes(dtf_number_type type, void *numbers, int64_t count) 
     }
 EACH_TYPE(DEFINE_CONVERT)
 
+#if defined(__x86_64__)
+// Pixels to float32 are most of the work of gathering a batch of images.
+__attribute__((target("avx2"))) static void convert_pixels(const uint8_t *pixels, int64_t count, float *out) {
+    int64_t i = 0;
+    for (; i + 8 <= count; i += 8)
+        _mm256_storeu_ps(out + i,
+                         _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)(pixels + i)))));
+    for (; i < count; i++)
+        out[i] = pixels[i];
+}
+#endif
+
 void dtf_numbers_convert(dtf_number_type type, const void *numbers, int64_t count, dtf_dtype dtype, void *out) {
 #define CONVERTER(name, stored, value) [DTF_NUMBER_##name] = convert_##name,
     static void (*const converters[])(const void *, int64_t, dtf_dtype, void *) = {EACH_TYPE(CONVERTER)};
+
+#if defined(__x86_64__)
+    if (type == DTF_NUMBER_U8 && dtype == DTF_FLOAT32 && __builtin_cpu_supports("avx2")) {
+        convert_pixels(numbers, count, out);
+        return;
+    }
+#endif
     if (count > 0 && type == dtf_number_type_of(dtype) && type != DTF_NUMBER_BOOL)
         memcpy(out, numbers, (size_t)count * dtf_number_size(type));
     else

@@ -144,6 +144,8 @@ static void ambiguous_numbers_stop(void **state) {
     assert_fails(datasets_try(ALL, DTF_FLOAT32, 2), DTF_INVALID, "1.234", "\"decimal\"");
     table("a;b\n1.5;0,5\n");
     assert_fails(datasets_try(ALL, DTF_FLOAT32, 2), DTF_INVALID, "0,5", "\"decimal\"");
+    table("10 200\n30 400\n");
+    assert_fails(datasets_try(ALL, DTF_FLOAT32, 0), DTF_INVALID, "line 1", "10 200");
     table("1,5\n2,25\n");
     assert_fails(datasets_try(ALL, DTF_FLOAT32, 0), DTF_INVALID, "found 2 columns", "\"decimal\"");
     assert_reads(WITH("'decimal': ','"), DTF_FLOAT32, 0, 1.5, 2.25);
@@ -241,18 +243,39 @@ static void files_of_one_source_follow_the_first_header(void **state) {
     json_auto_t *notes = dtf_dataset_notes(dataset);
     json_auto_t *description = dtf_dataset_describe(dataset, 0);
     dtf_dataset_close(dataset);
-    assert_int_equal(json_array_size(notes), 2);
-    assert_string_equal(
-        json_string_value(json_array_get(notes, 0)),
-        "1.csv: passed over 1 line above the header and 1 empty row and line 2, which seems to be a header");
+    json_auto_t *expected_notes =
+        datasets_json("['1.csv: passed over 1 line above the header and 1 empty row',"
+                      " '1.csv: took line 2 for a header', '3.csv: took line 1 for a header']");
+    assert_true(json_equal(notes, expected_notes));
     json_auto_t *expected = datasets_json(
         "{'path': '3.csv', 'bytes': 12, 'examples': 1, 'compression': 'none', 'encoding': 'UTF-8 or Windows-1252',"
         " 'delimiter': ';', 'decimal': '.', 'header': ['y', 'B', 'a'], 'header_line': 1, 'title_lines': 0,"
-        " 'empty_rows': 0, 'columns': [1]}");
+        " 'empty_rows': 0, 'total_line': 0, 'columns': [1]}");
     json_t *files = json_object_get(json_array_get(json_object_get(description, "placeholders"), 1), "files");
     assert_true(json_equal(json_array_get(files, 2), expected));
     scratch_write_text("4.csv", "a,c,y\n5,6,0\n");
     assert_fails(datasets_try("{'path': '*.csv', 'except': 'y'}", DTF_INT32, 2), DTF_INVALID, "4.csv", "named \"b\"");
+}
+
+static void likely_misreadings_are_pointed_out(void **state) {
+    (void)state;
+    scratch_write_text("train.csv", "id,a,b\nSum,1,2\nx,3,4\nTotal,4,6\n");
+    scratch_write_text("eval.csv", "id,B,A\nTotal,2,1\nx,4,3\n");
+    dtf_dataset *train, *eval;
+    assert_succeeds(
+        datasets_open(&(column_case){"{'path': 'train.csv', 'except': 'id'}", DTF_INT32, 2}, 1, NULL, &train));
+    assert_succeeds(
+        datasets_open(&(column_case){"{'path': 'eval.csv', 'except': 'id'}", DTF_INT32, 2}, 1, NULL, &eval));
+    json_auto_t *notes = dtf_dataset_notes(train);
+    json_auto_t *none = dtf_dataset_notes(eval);
+    assert_string_equal(json_string_value(json_array_get(notes, 0)),
+                        "train.csv: line 4 looks like a row of totals, but is read as an example");
+    assert_int_equal(json_array_size(none), 0);
+    assert_succeeds(dtf_dataset_check_same_order(train, train));
+    assert_fails(dtf_dataset_check_same_order(train, eval), DTF_INVALID,
+                 "eval.csv has column \"b\" where train.csv has \"a\"");
+    dtf_dataset_close(train);
+    dtf_dataset_close(eval);
 }
 
 static void an_input_file_may_lack_the_label(void **state) {
@@ -423,6 +446,7 @@ int main(void) {
         cmocka_unit_test(reals_round_as_strtod_does),
         SCRATCH_TEST(bad_tables_say_where_and_why),
         SCRATCH_TEST(files_of_one_source_follow_the_first_header),
+        SCRATCH_TEST(likely_misreadings_are_pointed_out),
         SCRATCH_TEST(an_input_file_may_lack_the_label),
         SCRATCH_TEST(random_tables_in_random_dialects),
         SCRATCH_TEST(rows_longer_than_a_block),

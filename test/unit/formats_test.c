@@ -41,6 +41,18 @@ static void every_float16_is_read_exactly(void **state) {
     }
 }
 
+static void pixels_convert_at_any_length(void **state) {
+    (void)state;
+    uint8_t pixels[20];
+    for (int count = 0; count < 20; count++) {
+        float got[21] = {0};
+        pixels[count] = (uint8_t)(255 - 13 * count);
+        dtf_numbers_convert(DTF_NUMBER_U8, pixels, count, DTF_FLOAT32, got + 1);
+        for (int i = 0; i < 20; i++)
+            assert_true(got[i + 1] == (float)(i < count ? pixels[i] : 0));
+    }
+}
+
 // The numbers 0 to 5 in a NumPy type.
 static size_t encode_counting(char kind, size_t size, bool big_endian, const int *order, unsigned char *out) {
     static const uint16_t halves[] = {0, 0x3c00, 0x4000, 0x4200, 0x4400, 0x4500};
@@ -208,6 +220,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(conversions_never_change_an_integer),
         cmocka_unit_test(every_float16_is_read_exactly),
+        cmocka_unit_test(pixels_convert_at_any_length),
         SCRATCH_TEST(npy_in_every_type_and_order),
         SCRATCH_TEST(bad_npy_is_refused),
         SCRATCH_TEST(npy_is_written_by_rows),
