@@ -49,19 +49,19 @@ typedef enum {
 typedef struct {
     dtf_run_outcome outcome;
     int64_t step;
-} dtf_run_end;
+} dtf_run_result;
 
 // Gives the submission (the body of POST /v1/runs) a run id, and follows the run; a detached one only to its start.
 // A run that fails gives its error.
 DTF_MUST_USE dtf_status dtf_client_run(dtf_client *client, json_t *submission, const dtf_run_observer *observer,
-                                       dtf_run_end *end);
+                                       dtf_run_result *end);
 
 // Follows a run from its first event. Transfers are left to the client that submitted it.
 DTF_MUST_USE dtf_status dtf_client_attach(dtf_client *client, const char *run, const dtf_run_observer *observer,
-                                          dtf_run_end *end);
+                                          dtf_run_result *end);
 
 // Cancels any client's run, and waits for its end.
-DTF_MUST_USE dtf_status dtf_client_cancel(dtf_client *client, const char *run, dtf_run_end *end);
+DTF_MUST_USE dtf_status dtf_client_cancel(dtf_client *client, const char *run, dtf_run_result *end);
 
 // True once the run is being cancelled, so that a long transfer should end.
 bool dtf_client_is_cancelling(dtf_client *client);

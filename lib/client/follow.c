@@ -23,7 +23,7 @@ typedef struct {
     json_t *submission; // NULL when attached
     char *path;         // of the run
     bool started, ended;
-    dtf_run_end end;
+    dtf_run_result end;
     dtf_status transfer_error; // the client's own, of which the master's is only an echo
 
     // Under the client's lock.
@@ -116,6 +116,7 @@ static void set_position(following *run, int64_t next_event, double busy_since) 
 static dtf_status submit(following *run) {
     dtf_client *client = run->client;
     set_position(run, 0, INFINITY);
+    json_object_set_new(run->submission, "step", json_integer(run->end.step));
     for (double deadline = dtf_now() + client->timeout;; dtf_sleep(retry_pause)) {
         if (dtf_client_is_ending(client))
             return dtf_fail(DTF_CANCELLED,
@@ -163,7 +164,6 @@ static dtf_status finish_with(following *run, dtf_run_outcome outcome) {
 
 static dtf_status take_end(following *run, json_t *event) {
     const char *outcome = dtf_json_string_at(event, "outcome");
-    run->end.step = dtf_json_int_at(event, "step");
     if (strcmp(outcome, "done") == 0)
         return finish_with(run, DTF_RUN_DONE);
     if (strcmp(outcome, "stopped") == 0)
@@ -182,6 +182,8 @@ static dtf_status take_end(following *run, json_t *event) {
 
 static dtf_status take_event(following *run, json_t *event) {
     const char *kind = dtf_json_string_at(event, "event");
+    if (json_object_get(event, "step"))
+        run->end.step = dtf_json_int_at(event, "step");
     if (strcmp(kind, "_transfer") == 0)
         return serve_transfer(run, event);
     if (strcmp(kind, "_end") == 0)
@@ -236,7 +238,7 @@ static char *run_path(const char *id) {
 }
 
 static dtf_status follow(dtf_client *client, const char *id, json_t *submission, const dtf_run_observer *observer,
-                         dtf_run_end *end) {
+                         dtf_run_result *end) {
     DTF_AUTO_FREE char *path = run_path(id);
     following run = {
         .client = client,
@@ -261,7 +263,8 @@ static dtf_status follow(dtf_client *client, const char *id, json_t *submission,
     return status;
 }
 
-dtf_status dtf_client_run(dtf_client *client, json_t *submission, const dtf_run_observer *observer, dtf_run_end *end) {
+dtf_status dtf_client_run(dtf_client *client, json_t *submission, const dtf_run_observer *observer,
+                          dtf_run_result *end) {
     char id[RUN_ID_LENGTH + 1];
     dtf_random_id(id, sizeof id);
     json_object_set_new(submission, "run", json_string(id));
@@ -270,11 +273,12 @@ dtf_status dtf_client_run(dtf_client *client, json_t *submission, const dtf_run_
     return follow(client, id, submission, observer, end);
 }
 
-dtf_status dtf_client_attach(dtf_client *client, const char *run, const dtf_run_observer *observer, dtf_run_end *end) {
+dtf_status dtf_client_attach(dtf_client *client, const char *run, const dtf_run_observer *observer,
+                             dtf_run_result *end) {
     return follow(client, run, NULL, observer, end);
 }
 
-dtf_status dtf_client_cancel(dtf_client *client, const char *run, dtf_run_end *end) {
+dtf_status dtf_client_cancel(dtf_client *client, const char *run, dtf_run_result *end) {
     DTF_AUTO_FREE char *folder = run_path(run);
     DTF_AUTO_FREE char *path = dtf_format("%s/signal", folder);
     json_auto_t *body = json_pack("{s:s}", "action", "cancel");

@@ -1,0 +1,209 @@
+#include "plan.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/json.h"
+#include "formats/npy.h"
+
+static const char *const action_names[] = {"train", "eval", "predict", "fetch"};
+
+// --- The graph
+
+static dtf_status read_job(const run_options *options, dtf_job **job) {
+    json_auto_t *document = NULL;
+    DTF_TRY(dtf_job_read_file(options->graph, &document));
+    DTF_EACH (assignment, &options->sets)
+        DTF_TRY(dtf_job_override(document, *assignment));
+    if (options->mode != NOT_GIVEN) {
+        DTF_AUTO_FREE char *assignment = dtf_format("train.mode=%s", dtf_mode_names[options->mode]);
+        DTF_TRY(dtf_job_override(document, assignment));
+    }
+    if (options->steps != NOT_GIVEN) {
+        DTF_AUTO_FREE char *assignment = dtf_format("train.steps=%" PRId64, options->steps);
+        DTF_TRY(dtf_job_override(document, assignment));
+    }
+    return dtf_job_parse(document, job);
+}
+
+static run_action choose_action(const run_options *options, const dtf_job *job) {
+    if (options->eval || options->predict)
+        return options->eval ? ACTION_EVAL : ACTION_PREDICT;
+    return job->train.present && !run_options_fetch(options) ? ACTION_TRAIN : ACTION_FETCH;
+}
+
+static dtf_status check_model_is_given(const run_options *options, const dtf_job *job) {
+    bool given = options->init || options->checkpoint_dir || job->variables.count == 0;
+    DTF_EACH (variable, &job->variables)
+        given |= dtf_job_container_of(job, *variable) != NULL;
+    if (given)
+        return DTF_OK;
+    return dtf_invalid("%s needs trained variables: give --checkpoint-dir DIR or --init FILE",
+                       options->eval ? "--eval" : "--predict");
+}
+
+static dtf_status add_fetches(const run_options *options, run_plan *plan) {
+    json_t *fetches = json_array(), *targets = json_array();
+    json_object_set_new(plan->submission, "fetch", fetches);
+    json_object_set_new(plan->submission, "targets", targets);
+    json_object_set_new(plan->submission, "repeat", json_integer(DTF_MAX(options->repeat, 1)));
+    dtf_output output;
+    bool gradient;
+    DTF_EACH (name, &options->fetches) {
+        DTF_TRY_IN(dtf_job_resolve_fetch(plan->job, *name, &output, &gradient), "--fetch");
+        json_array_append_new(fetches, dtf_json_text(*name));
+    }
+    DTF_EACH (name, &options->targets) {
+        DTF_TRY_IN(dtf_job_resolve_fetch(plan->job, *name, &output, &gradient), "--target");
+        json_array_append_new(targets, dtf_json_text(*name));
+    }
+    if (options->fetches.count + options->targets.count == 0) {
+        DTF_EACH (name, &plan->job->fetch)
+            json_array_append_new(fetches, json_string(*name));
+    }
+    if (json_array_size(fetches) && options->detach)
+        return dtf_invalid("nobody would print the fetched values of a run with --detach: use --target");
+    if (json_array_size(fetches) || json_array_size(targets) || (options->export && !run_options_fetch(options)))
+        return DTF_OK;
+    return dtf_invalid(run_options_fetch(options) ? "--feed and --repeat need --fetch or --target"
+                                                  : "there is nothing to run: expected \"train\" or \"fetch\" in the "
+                                                    "file, or --fetch, --target, --eval or --predict");
+}
+
+static dtf_status add_action(const run_options *options, run_plan *plan) {
+    plan->action = choose_action(options, plan->job);
+    json_object_set_new(plan->submission, "action", json_string(action_names[plan->action]));
+    dtf_output output;
+    switch (plan->action) {
+    case ACTION_TRAIN:
+        return dtf_job_check_training(plan->job);
+    case ACTION_EVAL:
+        if (!plan->job->eval.present)
+            return dtf_invalid("--eval needs eval.metrics in the file");
+        break;
+    case ACTION_PREDICT:
+        DTF_TRY_IN(dtf_job_resolve(plan->job, options->predict, &output), "--predict");
+        json_object_set_new(plan->submission, "predict", dtf_json_text(options->predict));
+        break;
+    case ACTION_FETCH:
+        return add_fetches(options, plan);
+    }
+    return check_model_is_given(options, plan->job);
+}
+
+// --- Files
+
+static dtf_status add_feed(const char *argument, run_plan *plan, json_t *specs) {
+    const char *sign = strchr(argument, '=');
+    if (!sign || sign == argument || !sign[1])
+        return dtf_invalid("found \"%s\", expected NODE=FILE.npy", argument);
+    DTF_PUSH(&plan->feeds, (run_feed){.name = dtf_format("%.*s", (int)(sign - argument), argument)});
+    run_feed *feed = &plan->feeds.items[plan->feeds.count - 1];
+    dtf_output output;
+    DTF_TRY(dtf_job_resolve(plan->job, feed->name, &output));
+    if (output.node->output_count == 0)
+        return dtf_invalid("\"%s\" is a %s, which has no value", feed->name, output.node->op->name);
+    if (json_object_get(specs, feed->name))
+        return dtf_invalid("\"%s\" is fed twice", feed->name);
+    const dtf_spec *expected = dtf_output_spec(output);
+    DTF_TRY(dtf_npy_read(sign + 1, expected->dtype, &feed->value));
+    if (!dtf_shape_compatible(&feed->value.spec.shape, &expected->shape))
+        return dtf_invalid("%s: found the shape %s, expected %s for \"%s\"", sign + 1,
+                           dtf_shape_text(&feed->value.spec.shape).chars, dtf_shape_text(&expected->shape).chars,
+                           feed->name);
+    json_object_set_new(specs, feed->name, dtf_spec_to_json(&feed->value.spec));
+    return DTF_OK;
+}
+
+static char *folder_of(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? dtf_format("%.*s", (int)DTF_MAX(slash - path, 1), path) : dtf_strdup(".");
+}
+
+// Without opening it, which would wake the reader of a named pipe.
+static dtf_status check_writable(const char *flag, const char *path) {
+    DTF_AUTO_FREE char *folder = folder_of(path);
+    struct stat facts;
+    bool exists = stat(path, &facts) == 0;
+    if (exists && S_ISDIR(facts.st_mode))
+        errno = EISDIR;
+    else if (exists ? access(path, W_OK) == 0 && (!S_ISREG(facts.st_mode) || access(folder, W_OK) == 0)
+                    : errno == ENOENT && access(folder, W_OK | X_OK) == 0)
+        return DTF_OK;
+    return dtf_fail_errno(DTF_INVALID, "%s: cannot write %s", flag, path);
+}
+
+static dtf_status open_files(const run_options *options, run_plan *plan) {
+    json_t *specs = json_object();
+    json_object_set_new(plan->submission, "feeds", specs);
+    DTF_EACH (argument, &options->feeds)
+        DTF_TRY_IN(add_feed(*argument, plan, specs), "--feed");
+    if (options->init) {
+        DTF_TRY_IN(dtf_init_open(options->init, plan->job, &plan->init), "--init");
+        json_object_set_new(plan->submission, "init", dtf_json_text(options->init));
+    }
+    if (options->export)
+        DTF_TRY(check_writable("--export", options->export));
+    if (!options->output)
+        return DTF_OK;
+    DTF_TRY(check_writable("--output", options->output));
+    return dtf_predictions_new(options->output, plan->job, options->predict, &plan->predictions);
+}
+
+// The tasks have other working folders, so paths travel whole.
+static dtf_status add_path(json_t *submission, const char *key, const char *path) {
+    if (!path)
+        return DTF_OK;
+    DTF_AUTO_FREE char *here = getcwd(NULL, 0);
+    if (!here && path[0] != '/')
+        return dtf_fail_errno(DTF_INVALID, "%s: cannot find the working folder", path);
+    DTF_AUTO_FREE char *whole = strcmp(path, ".") == 0 ? dtf_strdup(here) : dtf_path_join(here, path);
+    if (json_object_set_new(submission, key, json_string(whole)) != 0)
+        return dtf_invalid("%s: expected a path in UTF-8", whole);
+    return DTF_OK;
+}
+
+static dtf_status add_settings(const run_options *options, json_t *submission) {
+    DTF_AUTO_FREE char *graph_folder = folder_of(options->graph);
+    DTF_TRY(add_path(submission, "data_dir", options->data_dir ? options->data_dir : graph_folder));
+    DTF_TRY(add_path(submission, "cache_dir", options->task.cache_dir));
+    DTF_TRY(add_path(submission, "input", options->input));
+    DTF_TRY(add_path(submission, "checkpoint_dir", options->checkpoint_dir));
+    if (options->checkpoint_dir)
+        json_object_set_new(submission, "checkpoint_label", dtf_json_text(options->checkpoint_dir));
+    if (options->checkpoint_steps)
+        json_object_set_new(submission, "checkpoint_steps", json_integer(options->checkpoint_steps));
+    if (options->checkpoint_seconds > 0)
+        json_object_set_new(submission, "checkpoint_seconds", json_real(options->checkpoint_seconds));
+    if (options->keep)
+        json_object_set_new(submission, "keep", json_integer(options->keep));
+    return DTF_OK;
+}
+
+dtf_status run_plan_make(const run_options *options, run_plan *plan) {
+    *plan = (run_plan){0};
+    DTF_TRY_IN(read_job(options, &plan->job), "%s", options->graph);
+    plan->submission =
+        json_pack("{s:O, s:o, s:b, s:I, s:f, s:b}", "graph", plan->job->document, "graph_name",
+                  dtf_json_text(options->graph), "export", options->export != NULL, "log_every",
+                  (json_int_t)options->log_every, "timeout", options->timeout, "detach", options->detach);
+    DTF_TRY_IN(add_action(options, plan), "%s", options->graph);
+    DTF_TRY(open_files(options, plan));
+    return add_settings(options, plan->submission);
+}
+
+void run_plan_free(run_plan *plan) {
+    DTF_EACH (feed, &plan->feeds) {
+        free(feed->name);
+        free(feed->value.data);
+    }
+    free(plan->feeds.items);
+    dtf_predictions_free(plan->predictions);
+    dtf_init_close(plan->init);
+    json_decref(plan->submission);
+    dtf_job_free(plan->job);
+}

@@ -1,0 +1,26 @@
+// A run as it will be submitted, with the files that this program reads and writes for it.
+#pragma once
+
+#include "client/init.h"
+#include "client/results.h"
+#include "options.h"
+
+typedef enum { ACTION_TRAIN, ACTION_EVAL, ACTION_PREDICT, ACTION_FETCH } run_action;
+
+typedef struct {
+    char *name;
+    dtf_tensor value;
+} run_feed;
+
+typedef struct {
+    dtf_job *job;
+    run_action action;
+    json_t *submission;
+    dtf_init *init; // or NULL
+    DTF_VEC(run_feed) feeds;
+    dtf_predictions *predictions; // or NULL
+} run_plan;
+
+// Makes every check that needs no cluster and no data. The plan must be freed even after a failure.
+DTF_MUST_USE dtf_status run_plan_make(const run_options *options, run_plan *plan);
+void run_plan_free(run_plan *plan);

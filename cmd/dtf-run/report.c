@@ -1,0 +1,178 @@
+#include "report.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/json.h"
+#include "base/memory.h"
+#include "console.h"
+#include "values.h"
+
+static const double least_timed_seconds = 0.2; // a pace from less would be noise
+
+static bool is_terminal(FILE *stream) {
+    const char *kind = getenv("TERM");
+    return isatty(fileno(stream)) && !(kind && strcmp(kind, "dumb") == 0);
+}
+
+static void print_json(const json_t *event) {
+    // Nine digits give any float32 back.
+    DTF_AUTO_FREE char *line = json_dumps(event, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(9));
+    console_line(line ? line : "{}");
+}
+
+static void append_metrics(dtf_text *line, json_t *event) {
+    const char *name;
+    json_t *value;
+    json_object_foreach (json_object_get(event, "metrics"), name, value)
+        dtf_text_printf(line, "  %s %.5g", name, dtf_json_real_value(value));
+}
+
+// --- Standard error, in either form of output
+
+static void note_start(const run_report *report, json_t *event) {
+    const char *from = dtf_json_string_at(event, "from");
+    DTF_AUTO_FREE dtf_text line = {0};
+    size_t tasks = json_array_size(json_object_get(event, "tasks"));
+    dtf_text_printf(&line, "run %s ", dtf_json_string_at(event, "run"));
+    if (report->training)
+        dtf_text_printf(&line, "(%s, %zu task%s) ", dtf_json_string_at(event, "mode"), tasks, tasks == 1 ? "" : "s");
+    if (strcmp(from, "checkpoint") == 0)
+        dtf_text_printf(&line, "%s from the checkpoint %s", report->training ? "resumes" : "starts",
+                        dtf_json_string_at(event, "checkpoint"));
+    else if (strcmp(from, "container") == 0)
+        dtf_text_printf(&line, "starts from the container's live state, at step %" PRId64, report->first_step);
+    else if (strcmp(from, "init") == 0)
+        dtf_text_printf(&line, "starts from --init");
+    else if (report->training)
+        dtf_text_printf(&line, "starts from the initializers");
+    else
+        return;
+    console_note("%s", line.chars);
+}
+
+static void show_progress(json_t *event) {
+    int64_t done = dtf_json_int_at(event, "done"), total = dtf_json_int_at(event, "total");
+    if (!is_terminal(stderr) || total <= 0)
+        return;
+    const char *path = dtf_json_string_at(event, "file"), *slash = strrchr(path, '/');
+    DTF_AUTO_FREE char *line = dtf_format("decoding %3.0f%% of %s  %s", 100.0 * (double)done / (double)total,
+                                          dtf_bytes_text(total).chars, slash ? slash + 1 : path);
+    console_status(stderr, line);
+}
+
+// --- For a person
+
+static void append_pace(run_report *report, json_t *event, dtf_text *line) {
+    int64_t step = dtf_json_int_at(event, "step");
+    double rate = dtf_json_real_value(json_object_get(event, "examples_per_second"));
+    if (rate > 0)
+        dtf_text_printf(line, "  %.*f examples/s", rate < 10, rate);
+    if (report->timed_at == 0 || step < report->timed_step) {
+        report->timed_step = step;
+        report->timed_at = dtf_now();
+    }
+    double seconds = dtf_now() - report->timed_at, steps = (double)(step - report->timed_step);
+    if (seconds >= least_timed_seconds && steps > 0 && step < report->last_step)
+        dtf_text_printf(line, "  %s left",
+                        dtf_duration_text(seconds / steps * (double)(report->last_step - step)).chars);
+}
+
+static void print_step(run_report *report, json_t *event) {
+    DTF_AUTO_FREE dtf_text line = {0};
+    dtf_text_printf(&line, "step %" PRId64 "/%" PRId64 "  loss %.5g", dtf_json_int_at(event, "step"), report->last_step,
+                    dtf_json_real_value(json_object_get(event, "loss")));
+    append_metrics(&line, event);
+    append_pace(report, event, &line);
+    const json_t *dropped = json_object_get(event, "dropped"), *staleness = json_object_get(event, "staleness");
+    if (dropped)
+        dtf_text_printf(&line, "  %.0f dropped", json_number_value(dropped));
+    if (staleness)
+        dtf_text_printf(&line, "  staleness %.1f (max %.0f)", json_number_value(json_object_get(staleness, "mean")),
+                        json_number_value(json_object_get(staleness, "max")));
+    if (is_terminal(stdout))
+        console_status(stdout, line.chars);
+    else
+        console_line(line.chars);
+}
+
+static void print_eval(json_t *event) {
+    DTF_AUTO_FREE dtf_text line = {0};
+    dtf_text_printf(&line, "eval at step %" PRId64 " on %" PRId64 " examples:", dtf_json_int_at(event, "step"),
+                    dtf_json_int_at(event, "examples"));
+    append_metrics(&line, event);
+    console_line(line.chars);
+}
+
+static void print_for_person(run_report *report, const char *kind, json_t *event) {
+    if (strcmp(kind, "step") == 0)
+        print_step(report, event);
+    else if (strcmp(kind, "eval") == 0)
+        print_eval(event);
+    else if (strcmp(kind, "start") == 0 && report->detached)
+        console_line(dtf_json_string_at(event, "run"));
+    else if (strcmp(kind, "checkpoint") == 0)
+        console_note("saved %s", dtf_json_string_at(event, "path"));
+    else if (strcmp(kind, "recovered") == 0)
+        console_note("recovered from the loss of %s, at step %" PRId64, dtf_json_string_at(event, "lost"),
+                     dtf_json_int_at(event, "step"));
+}
+
+// False for a second start, as an evaluator has one for each checkpoint.
+static bool take_start(run_report *report, json_t *event) {
+    if (report->started)
+        return false;
+    report->started = true;
+    report->first_step = report->timed_step = dtf_json_int_at(event, "step");
+    report->last_step = dtf_json_int_at(event, "steps");
+    report->training |= report->last_step > report->first_step;
+    report->started_at = report->timed_at = dtf_now();
+    console_settle();
+    note_start(report, event);
+    return true;
+}
+
+void report_event(run_report *report, json_t *event) {
+    const char *kind = dtf_json_string_at(event, "event");
+    if (strcmp(kind, "_note") == 0)
+        console_note("%s", dtf_json_string_at(event, "message"));
+    else if (strcmp(kind, "_progress") == 0)
+        show_progress(event);
+    if (kind[0] == '_' || (strcmp(kind, "start") == 0 && !take_start(report, event)))
+        return;
+    if (report->json)
+        print_json(event);
+    else
+        print_for_person(report, kind, event);
+}
+
+void report_fetch(const run_report *report, const char *name, const dtf_tensor *value) {
+    DTF_AUTO_FREE char *head = NULL;
+    if (report->json) {
+        json_auto_t *event =
+            json_pack("{s:s, s:s, s:s, s:o}", "event", "fetch", "name", name, "dtype",
+                      dtf_dtype_names[value->spec.dtype], "shape", dtf_shape_to_json(&value->spec.shape));
+        DTF_AUTO_FREE char *object = json_dumps(event, JSON_COMPACT | JSON_ENSURE_ASCII);
+        head = dtf_format("%.*s,\"value\":", (int)strlen(object) - 1, object);
+    } else {
+        head = dtf_format("%s =%c", name, value->spec.shape.rank > 1 ? '\n' : ' ');
+        dtf_make_printable(head);
+    }
+    console_begin();
+    (void)fputs(head, stdout);
+    print_value(stdout, value, report->json);
+    (void)puts(report->json ? "}" : "");
+    console_end();
+}
+
+void report_done(const run_report *report, int64_t step) {
+    console_settle();
+    json_auto_t *event = json_pack("{s:s, s:I}", "event", "done", "step", (json_int_t)step);
+    if (report->json)
+        print_json(event);
+    else if (report->training)
+        console_note("done at step %" PRId64 ", after %s", step,
+                     dtf_duration_text(dtf_now() - report->started_at).chars);
+}

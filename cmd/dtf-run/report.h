@@ -1,0 +1,23 @@
+// A run's events, printed as JSON or for a person.
+#pragma once
+
+#include <jansson.h>
+
+#include "tensor/tensor.h"
+
+// Zeroed but for the first three members.
+typedef struct {
+    bool json;
+    bool detached; // the start is printed as the run's id
+    bool training;
+
+    bool started;
+    int64_t first_step, last_step; // the start's, and the one to stop at
+    double started_at;
+    int64_t timed_step; // the pace is measured from here
+    double timed_at;
+} run_report;
+
+void report_event(run_report *report, json_t *event);
+void report_fetch(const run_report *report, const char *name, const dtf_tensor *value);
+void report_done(const run_report *report, int64_t step);

@@ -1,0 +1,185 @@
+#include "session.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/json.h"
+#include "common/exit.h"
+#include "console.h"
+
+// --- Signals
+
+// The first stops the run with a checkpoint, the second cancels it, and the third waits for nothing.
+static void interrupt(run_session *session, int number) {
+    bool counts = number != SIGPIPE; // closed output often follows a Ctrl-C to the whole pipeline
+    session->interruptions += counts;
+    if (!session->signal)
+        session->signal = number;
+    if (!session->client || session->interruptions > 2)
+        _exit(DTF_EXIT_SIGNAL + session->signal); // the local tasks end with their parent
+    if (session->local && number == SIGTERM)
+        dtf_local_stop_restarting(session->local); // it may have gone to the whole group
+    dtf_client_ask(session->client, session->watching_only        ? DTF_ASK_LEAVE
+                                    : session->interruptions == 2 ? DTF_ASK_CANCEL
+                                                                  : DTF_ASK_STOP);
+}
+
+void session_on_signal(void *context, int number) {
+    run_session *session = context;
+    pthread_mutex_lock(&session->lock);
+    if (number == SIGUSR1 && session->client)
+        dtf_client_ask(session->client, DTF_ASK_SAVE);
+    else if (number != SIGUSR1 && (number != SIGPIPE || session->client))
+        interrupt(session, number);
+    pthread_mutex_unlock(&session->lock);
+}
+
+int session_signal(run_session *session) {
+    pthread_mutex_lock(&session->lock);
+    int number = session->signal;
+    pthread_mutex_unlock(&session->lock);
+    return number;
+}
+
+void session_connect(run_session *session, const char *master) {
+    dtf_client *client = dtf_client_new(master, &session->credentials, session->options->timeout);
+    pthread_mutex_lock(&session->lock);
+    session->client = client;
+    pthread_mutex_unlock(&session->lock);
+}
+
+// --- Transfers
+
+static dtf_status send_init(run_session *session, dtf_transfer *transfer) {
+    DTF_TRY_IN(dtf_init_send(session->plan.init, transfer), "--init");
+    json_auto_t *notes = dtf_init_notes(session->plan.init, transfer, session->plan.action == ACTION_TRAIN);
+    size_t index;
+    json_t *note;
+    json_array_foreach (notes, index, note)
+        console_note("%s", json_string_value(note));
+    return DTF_OK;
+}
+
+static dtf_status send_feeds(const run_plan *plan, dtf_transfer *transfer) {
+    DTF_EACH (tensor, &transfer->tensors) {
+        const dtf_tensor *value = NULL;
+        DTF_EACH (feed, &plan->feeds)
+            if (strcmp(feed->name, tensor->name) == 0)
+                value = &feed->value;
+        if (!value)
+            return dtf_fail(DTF_FAILED, "the master asked for \"%s\", which is not fed", tensor->name);
+        DTF_TRY(dtf_transfer_write(transfer, tensor, 0, dtf_spec_bytes(&value->spec), value->data));
+    }
+    return DTF_OK;
+}
+
+// All are read before any is printed, so that a transfer that is asked for again prints nothing twice.
+static dtf_status print_fetches(const run_report *report, dtf_transfer *transfer) {
+    size_t count = transfer->tensors.count;
+    DTF_AUTO_FREE dtf_tensor *values = DTF_NEW_ARRAY(dtf_tensor, count);
+    dtf_status status = DTF_OK;
+    for (size_t i = 0; i < count && !status; i++)
+        status = dtf_fetch(transfer, &transfer->tensors.items[i], &values[i]);
+    for (size_t i = 0; i < count; i++) {
+        if (!status)
+            report_fetch(report, transfer->tensors.items[i].name, &values[i]);
+        free(values[i].data);
+    }
+    return status;
+}
+
+static void stop_if_unheard(run_session *session) {
+    if (console_error())
+        session_on_signal(session, SIGPIPE);
+}
+
+static dtf_status on_transfer(void *context, json_t *request) {
+    run_session *session = context;
+    const run_plan *plan = &session->plan;
+    DTF_CLEANUP(dtf_transfer_close) dtf_transfer transfer;
+    DTF_TRY(dtf_transfer_open(session->client, dtf_json_string_at(plan->submission, "run"), request, &transfer));
+    if (strcmp(transfer.purpose, "init") == 0 && plan->init)
+        return send_init(session, &transfer);
+    if (strcmp(transfer.purpose, "feed") == 0)
+        return send_feeds(plan, &transfer);
+    if (strcmp(transfer.purpose, "export") == 0 && session->options->export)
+        return dtf_context(dtf_export(&transfer, session->options->export), "--export");
+    if (strcmp(transfer.purpose, "predict") == 0 && plan->predictions)
+        return dtf_context(dtf_predictions_add(plan->predictions, &transfer), "--output");
+    if (strcmp(transfer.purpose, "fetch") != 0)
+        return dtf_fail(DTF_FAILED, "the master asked for a transfer (\"%s\") that this run lacks", transfer.purpose);
+    DTF_TRY(print_fetches(&session->report, &transfer));
+    stop_if_unheard(session);
+    return DTF_OK;
+}
+
+// --- Runs
+
+static void on_event(void *context, json_t *event) {
+    run_session *session = context;
+    report_event(&session->report, event);
+    stop_if_unheard(session);
+}
+
+dtf_status session_run(run_session *session, dtf_run_result *end) {
+    session->report.training = session->plan.action == ACTION_TRAIN;
+    dtf_run_observer observer = {on_event, on_transfer, session};
+    DTF_TRY(dtf_client_run(session->client, session->plan.submission, &observer, end));
+    if (session->plan.predictions && end->outcome == DTF_RUN_DONE)
+        console_note("wrote %" PRId64 " predictions to %s", dtf_predictions_written(session->plan.predictions),
+                     session->options->output);
+    return DTF_OK;
+}
+
+dtf_status session_attach(run_session *session, const char *run, dtf_run_result *end) {
+    return dtf_client_attach(session->client, run, &(dtf_run_observer){.on_event = on_event, .context = session}, end);
+}
+
+static int conclude_outcome(run_session *session, const dtf_run_result *end) {
+    int signal = session_signal(session);
+    if (end->outcome == DTF_RUN_DONE) {
+        report_done(&session->report, end->step);
+        return 0;
+    }
+    if (end->outcome == DTF_RUN_LEFT && session->options->detach)
+        return 0;
+    if (end->outcome == DTF_RUN_LEFT)
+        console_note("the run goes on; --cancel ends it");
+    else if (signal != SIGPIPE)
+        console_note("the run was %s at step %" PRId64 "%s", end->outcome == DTF_RUN_STOPPED ? "stopped" : "cancelled",
+                     end->step, signal ? "" : ", by another client");
+    return signal ? DTF_EXIT_SIGNAL + signal : DTF_EXIT_FAILED;
+}
+
+int session_conclude(run_session *session, dtf_status status, const dtf_run_result *end) {
+    console_settle();
+    int signal = session_signal(session), code;
+    if (status) {
+        bool interrupted = signal && (status->code == DTF_CANCELLED || status->code == DTF_UNAVAILABLE);
+        code = dtf_finish(PROGRAM, status);
+        return interrupted ? DTF_EXIT_SIGNAL + signal : code;
+    }
+    code = conclude_outcome(session, end);
+    errno = console_error();
+    if (errno == EPIPE)
+        return code ? code : DTF_EXIT_SIGNAL + SIGPIPE;
+    return errno ? dtf_finish(PROGRAM, dtf_fail_errno(DTF_FAILED, "cannot write to standard output")) : code;
+}
+
+void session_close(run_session *session) {
+    pthread_mutex_lock(&session->lock);
+    dtf_local *local = session->local;
+    dtf_client *client = session->client;
+    session->local = NULL;
+    session->client = NULL;
+    pthread_mutex_unlock(&session->lock);
+    dtf_local_stop(local);
+    dtf_client_free(client);
+    dtf_service_free(session->service);
+    session->service = NULL;
+    dtf_cluster_free(&session->cluster);
+    session->cluster = (dtf_cluster){0};
+}
