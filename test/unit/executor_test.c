@@ -1,0 +1,241 @@
+// Executors joined by socket pairs, on partitions that are written out here.
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#include "base/clock.h"
+#include "cpu/cpu.h"
+#include "exec/executor.h"
+#include "net/channel.h"
+
+enum { PATIENCE = 30 };
+
+typedef struct {
+    dtf_loop *loop;
+    dtf_pool *pool;
+    dtf_outbox outbox;
+    dtf_steps unfinished;
+    dtf_container *container;
+    dtf_executor *executor;
+} task;
+
+static void must(dtf_status status) {
+    if (status)
+        fail_msg("%s", status->message);
+}
+
+// JSON with ' for ".
+static json_t *parse(const char *text) {
+    DTF_AUTO_FREE char *copy = dtf_strdup(text);
+    for (char *quote; (quote = strchr(copy, '\''));)
+        *quote = '"';
+    json_t *json = json_loads(copy, 0, NULL);
+    assert_non_null(json);
+    return json;
+}
+
+static dtf_container *find_container(void *context, const char *name) {
+    (void)name;
+    return context;
+}
+
+// Each task stores "w", two zeros.
+static dtf_status start_task(task *self, int number, const char *pacing, const char *lanes) {
+    static const dtf_device cpu = {&dtf_cpu_backend, NULL};
+    *self = (task){.pool = dtf_pool_new(2), .container = dtf_container_new("")};
+    must(dtf_loop_new(&self->loop));
+    dtf_outbox_init(&self->outbox);
+    json_auto_t *declaration = parse("{'key': 'w', 'spec': {'shape': [2]}}");
+    dtf_declaration declared;
+    dtf_stored_tensor *w = NULL;
+    must(dtf_declaration_parse(declaration, &declared));
+    must(dtf_container_add(self->container, &declared, cpu, &w));
+    memset(w->data, 0, 2 * sizeof(float));
+    DTF_AUTO_FREE char *text =
+        dtf_format("{'self': %d, 'tasks': [{}, {}], 'routines': [{'name': 'train', 'leader': 0, 'counter': '', %s, "
+                   "'lanes': [%s]}]}",
+                   number, pacing, lanes);
+    json_auto_t *partition = parse(text);
+    dtf_executor_setting setting = {
+        self->loop,     {self->pool, 1}, 1, 1, &cpu, {NULL, NULL}, &self->outbox, &self->unfinished,
+        find_container, self->container};
+    return dtf_executor_new(partition, &setting, &self->executor);
+}
+
+static void end_task(task *self) {
+    dtf_executor_free(self->executor);
+    dtf_pool_free(self->pool);
+    dtf_loop_free(self->loop);
+    dtf_outbox_destroy(&self->outbox);
+    dtf_container_free(self->container);
+    free(self->unfinished.items);
+}
+
+// Gives the task one end of a stream, and returns the other.
+static dtf_net_stream *plug(task *self, int peer) {
+    int ends[2];
+    assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends), 0);
+    must(dtf_executor_attach(self->executor, peer, dtf_channel_new(ends[0], "a task")));
+    return dtf_channel_new(ends[1], "a task");
+}
+
+static void run_until(task *leader, int64_t step) {
+    must(dtf_executor_start(leader->executor, &(dtf_range){.routine = "train", .until = step, .log_every = 1}));
+}
+
+// Polls until `key` comes, and returns its value. The reports on the way are added to `reports`, if given.
+static json_t *await(task *self, const char *key, json_t *reports) {
+    for (double deadline = dtf_now() + PATIENCE; dtf_now() < deadline;) {
+        json_auto_t *news = dtf_outbox_poll(&self->outbox, dtf_now() + 0.1, true);
+        dtf_executor_tend(self->executor);
+        json_array_extend(reports, json_object_get(news, "reports"));
+        if (json_object_get(news, key))
+            return json_incref(json_object_get(news, key));
+    }
+    fail_msg("no \"%s\" came", key);
+    return NULL;
+}
+
+#define LOCKSTEP "'pacing': 'lockstep'"
+#define SEND_W \
+    "{'name': 'w', 'op': 'ReadVariable', 'attrs': {'key': 'w', 'spec': {'shape': [2]}}}," \
+    "{'name': 'a', 'op': 'Window', 'inputs': [[0, 0]], 'attrs': {'spec': {'shape': [1]}}}," \
+    "{'name': 'b', 'op': 'Window', 'inputs': [[0, 0]], 'attrs': {'spec': {'shape': [1]}, 'offset': 4}}," \
+    "{'name': 'send_a', 'op': 'Send', 'inputs': [[1, 0]], 'attrs': {'edge': 0, 'task': 1}}," \
+    "{'name': 'send_b', 'op': 'Send', 'inputs': [[2, 0]], 'attrs': {'edge': 1, 'task': 1}},"
+
+// The leader sends w in two pieces, and adds to it what comes back: w + [1, 2].
+static const char leader_lane[] =
+    "{'lane': 0, 'followers': [1], 'nodes': [" SEND_W
+    "{'name': 'g', 'op': 'Recv', 'attrs': {'edge': 2, 'task': 1, 'spec': {'shape': [2]}, 'what': 'the increment'}},"
+    "{'name': 'sum', 'op': 'Sum', 'inputs': [[5, 0]]},"
+    "{'name': 'report', 'op': 'Report', 'inputs': [[6, 0]], 'attrs': {'metrics': [{'name': 'l', 'weights': [1]}]}},"
+    "{'name': 'add', 'op': 'ApplyIncrement', 'inputs': [[0, 0], [5, 0]], 'after': [7]},"
+    "{'name': 'done', 'op': 'Advance', 'after': [8]}]}";
+
+static const char follower_lane[] =
+    "{'lane': 0, 'nodes': ["
+    "{'name': 'a', 'op': 'Recv', 'attrs': {'edge': 0, 'task': 0, 'spec': {'shape': [1]}}},"
+    "{'name': 'b', 'op': 'Recv', 'attrs': {'edge': 1, 'task': 0, 'spec': {'shape': [1]}}},"
+    "{'name': 'w', 'op': 'Assemble', 'inputs': [[0, 0], [1, 0]], 'attrs': {'spec': {'shape': [2]}}},"
+    "{'name': 'c', 'op': 'Const', 'attrs': {'value': [1, 2]}, 'once': true},"
+    "{'name': 'g', 'op': 'Add', 'inputs': [[3, 0], [2, 0]]},"
+    "{'name': 'send', 'op': 'Send', 'inputs': [[4, 0]], 'attrs': {'edge': 2, 'task': 0}}]}";
+
+static void steps_go_on_from_one_range_to_the_next(void **state) {
+    (void)state;
+    task leader, follower;
+    must(start_task(&leader, 0, LOCKSTEP, leader_lane));
+    must(start_task(&follower, 1, LOCKSTEP, follower_lane));
+    must(dtf_executor_attach(follower.executor, 0, plug(&leader, 1)));
+    json_auto_t *reports = json_array();
+    for (int64_t until = 5; until <= 10; until += 5) {
+        run_until(&leader, until);
+        json_auto_t *done = await(&leader, "done", reports);
+        assert_int_equal(dtf_json_int_at(done, "step"), until);
+    }
+    assert_int_equal(json_array_size(reports), 10);
+    for (size_t i = 0; i < 10; i++) {
+        assert_int_equal(dtf_json_int_at(json_array_get(reports, i), "step"), i + 1);
+        assert_true(json_real_value(json_object_get(json_array_get(reports, i), "loss")) == 3 << i);
+    }
+    const float *w = dtf_container_find(leader.container, "w")->data;
+    assert_true(w[0] == 1023 && w[1] == 2046);
+    end_task(&leader);
+    end_task(&follower);
+}
+
+static void frames_outside_the_plan_are_refused(void **state) {
+    (void)state;
+    static const struct {
+        dtf_frame frame;
+        const char *message;
+    } cases[] = {
+        {{.edge = 2, .step = 1, .bytes = 12, .shape = {1, {3}}}, "does not fit the plan"},
+        {{.edge = 2, .step = 1, .bytes = 12, .shape = {1, {2}}}, "does not fit the plan"},
+        {{.edge = 2, .step = 1, .bytes = 8, .shape = {2, {2, 1}}}, "does not fit the plan"},
+        {{.edge = 2, .step = 7, .bytes = 8, .shape = {1, {2}}}, "came for step 7 during step 1"},
+        {{.edge = 99, .step = 1}, "the plan does not have"},
+        {{.type = 0x70, .edge = 2, .step = 1}, "the plan does not have"},
+        {{.type = 1, .step = 1}, "the plan does not have"}, // a ticket, from a task that does not lead
+    };
+    for (size_t i = 0; i < DTF_COUNT(cases); i++) {
+        task leader;
+        must(start_task(&leader, 0, LOCKSTEP, leader_lane));
+        dtf_net_stream *stream = plug(&leader, 1);
+        run_until(&leader, 1);
+        must(dtf_net_stream_send_frame(stream, &cases[i].frame, (float[3]){0}, dtf_now() + PATIENCE));
+        json_auto_t *error = await(&leader, "error", NULL);
+        assert_non_null(strstr(dtf_json_string_at(error, "message"), cases[i].message));
+        assert_int_equal(leader.container->step, 0);
+        dtf_net_stream_close(stream);
+        end_task(&leader);
+    }
+}
+
+static void a_stall_and_a_closed_link_are_told(void **state) {
+    (void)state;
+    task leader;
+    must(start_task(&leader, 0, LOCKSTEP, leader_lane));
+    dtf_net_stream *stream = plug(&leader, 1);
+    run_until(&leader, 1);
+    json_auto_t *waiting = await(&leader, "waiting", NULL);
+    assert_string_equal(dtf_json_string_at(waiting, "what"), "the increment");
+    assert_int_equal(dtf_json_int_at(waiting, "task"), 1);
+    dtf_net_stream_close(stream);
+    json_auto_t *broken = await(&leader, "broken", NULL);
+    assert_int_equal(dtf_json_int_at(broken, "task"), 1);
+    end_task(&leader);
+}
+
+// Lane 0 waits for a peer that never answers, while lane 1 needs nobody.
+static void a_stuck_lane_holds_the_others_at_max_staleness(void **state) {
+    (void)state;
+    task leader;
+    must(start_task(&leader, 0, "'pacing': 'free', 'max_staleness': 3",
+                    "{'lane': 0, 'nodes': [{'name': 'never', 'op': 'Recv', 'attrs': {'edge': 0, 'task': 1}}]},"
+                    "{'lane': 1, 'nodes': [{'name': 'quick', 'op': 'NoOp'}]}"));
+    run_until(&leader, 1000);
+    json_decref(await(&leader, "waiting", NULL));
+    dtf_executor_halt(leader.executor);
+    assert_int_equal(leader.container->step, 4);
+    assert_int_equal(leader.unfinished.count, 1);
+    assert_int_equal(leader.unfinished.items[0], 1);
+    end_task(&leader);
+}
+
+static void a_bad_partition_is_refused(void **state) {
+    (void)state;
+    static const char *const cases[][2] = {
+        {"{'name': 'x', 'op': 'Neg', 'inputs': [[0, 0]]}", "not an earlier node"},
+        {"{'name': 'x', 'op': 'Teleport'}", "no op \"Teleport\""},
+        {"{'name': 'x', 'op': 'NoOp', 'device': 1}", "no such device"},
+        {"{'name': 'x', 'op': 'Recv', 'attrs': {'edge': 0, 'task': 2}}", "no task number 2"},
+        {"{'name': 'x', 'op': 'ReadVariable', 'attrs': {'key': 'w', 'spec': {'shape': [3]}}}", "no such tensor"},
+        {"{'name': 'x', 'op': 'Batch', 'attrs': {'spec': {'shape': [3]}}}", "no such column"},
+    };
+    for (size_t i = 0; i < DTF_COUNT(cases); i++) {
+        task leader;
+        DTF_AUTO_FREE char *lane = dtf_format("{'lane': 0, 'nodes': [%s]}", cases[i][0]);
+        dtf_status status = start_task(&leader, 0, LOCKSTEP, lane);
+        assert_non_null(strstr(status ? status->message : "", cases[i][1]));
+        dtf_status_free(status);
+        end_task(&leader);
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(steps_go_on_from_one_range_to_the_next),
+        cmocka_unit_test(frames_outside_the_plan_are_refused),
+        cmocka_unit_test(a_stall_and_a_closed_link_are_told),
+        cmocka_unit_test(a_stuck_lane_holds_the_others_at_max_staleness),
+        cmocka_unit_test(a_bad_partition_is_refused),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
