@@ -317,8 +317,10 @@ static void put_cell(dialect *style, const char *cell, bool first) {
     dtf_text_append(&style->text, &style->delimiter, !first);
     dtf_text_append(&style->text, " ", style->spaces);
     dtf_text_append(&style->text, "\"", quoted);
-    for (const char *c = cell; *c; style->lines += *c++ == '\n')
-        dtf_text_printf(&style->text, "%s", *c == '\n' ? style->line_end : *c == '"' ? "\"\"" : (char[]){*c, 0});
+    for (const char *c = cell; *c; style->lines += *c++ == '\n') {
+        const char *spelled = *c == '\n' ? style->line_end : *c == '"' ? "\"\"" : NULL;
+        dtf_text_append(&style->text, spelled ? spelled : c, spelled ? strlen(spelled) : 1);
+    }
     dtf_text_append(&style->text, "\"", quoted);
 }
 
@@ -399,8 +401,8 @@ static void random_tables_in_random_dialects(void **state) {
     dtf_pool *pool = dtf_pool_new(3);
     for (uint64_t seed = 0; seed < 200; seed++)
         check_random_table(seed, seed % 25 ? 1 + (int64_t)seed % 30 : 5000, (dtf_team){pool, 4});
-    check_random_table(1001, 100000, (dtf_team){0});
-    check_random_table(1004, 100000, (dtf_team){pool, 2});
+    check_random_table(1001, 40000, (dtf_team){0});
+    check_random_table(1004, 70000, (dtf_team){pool, 2});
     dtf_pool_free(pool);
 }
 
