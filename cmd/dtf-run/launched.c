@@ -8,6 +8,7 @@
 #include "base/thread.h"
 #include "checkpoint/folder.h"
 #include "common/exit.h"
+#include "device/mpi.h"
 #include "launch/ranks.h"
 #include "launch/verdict.h"
 #include "own_cluster.h"
@@ -153,12 +154,18 @@ int run_launched(run_session *session) {
         .timeout = options->timeout,
     };
     dtf_rank rank;
-    dtf_status status = dtf_rank_join(&rank_options, &rank);
+    bool sums_by_mpi = options->launcher == DTF_LAUNCHER_MPI && session->plan.action == ACTION_TRAIN &&
+                       session->plan.job->train.collective == DTF_COLLECTIVE_MPI;
+    dtf_status status = sums_by_mpi ? dtf_mpi_join() : DTF_OK;
+    if (!status)
+        status = dtf_rank_join(&rank_options, &rank);
     if (status)
         return dtf_finish(PROGRAM, status);
     int code = rank.is_chief       ? run_chief(session, &rank)
                : rank.is_evaluator ? run_evaluator(session, &rank)
                                    : run_task(session, &rank);
     dtf_cluster_free(&rank.cluster);
+    if (code == 0) // leaving waits for every rank, which only a run that went well can count on
+        dtf_mpi_leave();
     return code;
 }

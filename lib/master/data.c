@@ -35,6 +35,10 @@ static dtf_status check_reader(dtf_driver *driver, dtf_split kind, const dtf_cal
     if (!facts->fingerprint) {
         DTF_TRY(check_ranges(&driver->program->splits[kind], json_object_get(call->reply, "ranges")));
         *facts = (dtf_split_facts){examples, dtf_strdup(fingerprint), call->member};
+        const json_t *notes = json_object_get(call->reply, "notes");
+        for (size_t i = 0; i < json_array_size(notes); i++)
+            if (json_is_string(json_array_get(notes, i)))
+                dtf_run_note(driver->crew.run, "%s", json_string_value(json_array_get(notes, i)));
     }
     const char *first = dtf_crew_member(&driver->crew, facts->first_reader)->name;
     const char *reader = dtf_crew_member(&driver->crew, call->member)->name;

@@ -8,8 +8,9 @@ typedef struct {
     dtf_emitter *emitter;
     const dtf_slice *slices;
     int slice_count, mirror_count;
-    dtf_writes *writes; // one a mirror
-    int64_t *load;      // the elements that each mirror sums
+    dtf_writes *writes;      // one a mirror
+    int64_t *load;           // the elements that each mirror sums
+    dtf_node **last_mpi_sum; // one a mirror
 } reducer;
 
 static int task_of_mirror(const reducer *self, int mirror) {
@@ -82,6 +83,30 @@ static void scatter_and_gather(reducer *self, const dtf_update *update) {
     }
 }
 
+// A worker's rank is its index. Ranks must make their sums in one order, so each waits for the one before.
+static void sum_by_mpi(reducer *self, const dtf_update *update) {
+    dtf_emitter *emitter = self->emitter;
+    json_auto_t *attrs = json_pack("{s:[]}", "ranks");
+    for (int mirror = 0; mirror < self->mirror_count; mirror++)
+        json_array_append_new(
+            json_object_get(attrs, "ranks"),
+            json_integer(emitter->program->topology->tasks.items[task_of_mirror(self, mirror)].index));
+    dtf_emit_for(emitter, update->variable->node);
+    for (int mirror = 0; mirror < self->mirror_count; mirror++) {
+        int host = dtf_host_of(emitter->program, task_of_mirror(self, mirror));
+        dtf_outputs terms = {0};
+        for (int i = mirror; i < self->slice_count; i += self->mirror_count)
+            DTF_PUSH(&terms, self->slices[i].values[update->first_value]);
+        dtf_output own = dtf_emit_sum(emitter, host, &terms);
+        dtf_output sum = dtf_emit_from(emitter, host, "MpiSum", json_incref(attrs), &own, 1,
+                                       &(dtf_nodes){&self->last_mpi_sum[mirror], 1, 1});
+        self->last_mpi_sum[mirror] = sum.node;
+        terms.count = 0;
+        DTF_PUSH(&terms, sum);
+        add_write(self, update, mirror, terms);
+    }
+}
+
 static void commit(reducer *self, int mirror) {
     dtf_emitter *emitter = self->emitter;
     int task = task_of_mirror(self, mirror);
@@ -104,9 +129,13 @@ void dtf_emit_allreduce(dtf_emitter *emitter) {
                     (int)emitter->program->replicas,
                     mirrors,
                     DTF_ARENA_ARRAY(&emitter->arena, dtf_writes, mirrors),
-                    DTF_ARENA_ARRAY(&emitter->arena, int64_t, mirrors)};
+                    DTF_ARENA_ARRAY(&emitter->arena, int64_t, mirrors),
+                    DTF_ARENA_ARRAY(&emitter->arena, dtf_node *, mirrors)};
     DTF_EACH (update, &emitter->compiler->updates) {
-        if (mirrors > 2 && (update->kind == DTF_UPDATE_DENSE || update->kind == DTF_UPDATE_INCREMENT))
+        bool whole = update->kind == DTF_UPDATE_DENSE || update->kind == DTF_UPDATE_INCREMENT;
+        if (whole && emitter->program->job->train.collective == DTF_COLLECTIVE_MPI)
+            sum_by_mpi(&self, update);
+        else if (whole && mirrors > 2)
             scatter_and_gather(&self, update);
         else
             exchange(&self, update);

@@ -74,6 +74,16 @@ static dtf_status no_source(const dtf_node *placeholder, dtf_action action) {
                        placeholder->name);
 }
 
+// For --input: every placeholder's source, evaluation's before training's, with that path.
+static json_t *sources_at(const dtf_job *job, const char *path) {
+    json_auto_t *sources = json_object();
+    DTF_EACH (each, &job->data.train)
+        json_object_set(sources, each->placeholder->name, each->source);
+    DTF_EACH (each, &job->data.eval)
+        json_object_set(sources, each->placeholder->name, each->source);
+    return dtf_split_with_path(sources, path);
+}
+
 dtf_status dtf_plan_columns(dtf_compiler *compiler, const dtf_selection *selection, dtf_action action, dtf_split *kind,
                             int *columns) {
     const dtf_job *job = compiler->job;
@@ -98,6 +108,7 @@ dtf_status dtf_plan_columns(dtf_compiler *compiler, const dtf_selection *selecti
 
     dtf_program_split *split = &program->splits[*kind];
     const char *input = from_train ? NULL : compiler->request->input;
+    json_auto_t *redirected = input ? sources_at(job, input) : NULL;
     split->columns = json_array();
     split->limits = DTF_ARENA_ARRAY(&program->arena, dtf_column_limit, placeholders.count);
     for (size_t column = 0; column < placeholders.count; column++) {
@@ -109,9 +120,9 @@ dtf_status dtf_plan_columns(dtf_compiler *compiler, const dtf_selection *selecti
         if (input && (!shape->rank || shape->dims[0] != DTF_UNKNOWN))
             return dtf_invalid("--input: the placeholder \"%s\" needs a shape that starts with -1, found %s",
                                node->name, dtf_shape_text(shape).chars);
-        if (input && !source)
-            source = train[node->id];
-        source = !input ? json_incref(source) : source ? dtf_source_with_path(source, input) : json_string(input);
+        if (input)
+            source = json_object_get(redirected, node->name);
+        source = source || !input ? json_incref(source) : json_string(input);
         json_array_append_new(split->columns, column_json(node, source));
         columns[node->id] = (int)column;
         split->limits[column].limit = -1;

@@ -152,9 +152,8 @@ static dtf_status compile(dtf_compiler *compiler) {
     DTF_TRY(dtf_choose_roots(compiler));
     DTF_TRY(dtf_place(job, program->topology, &(dtf_place_request){compiler->used, trains, compiler->request->existing},
                       &program->placement));
-    if (trains && job->train.collective != DTF_COLLECTIVE_BUILTIN)
-        return dtf_invalid("train: \"collective\": this build of dtf lacks %s; use \"builtin\"",
-                           job->train.collective == DTF_COLLECTIVE_MPI ? "mpi" : "nccl");
+    if (trains && job->train.collective == DTF_COLLECTIVE_NCCL)
+        return dtf_invalid("train: \"collective\": this build of dtf lacks nccl; use \"builtin\" or \"mpi\"");
     program->mode = program->placement.mode;
     program->eval_batch_size = job->eval.batch_size ? job->eval.batch_size : DTF_DEFAULT_BATCH;
     DTF_TRY(choose_workers(compiler));

@@ -49,7 +49,9 @@ static dtf_status open_split(dtf_task_run *run, dtf_open_split *split) {
         .progress_context = &run->outbox,
         .cancel = &run->dropped,
     };
-    return dtf_dataset_open(requests, (int)json_array_size(columns), &options, &split->data.dataset);
+    DTF_TRY(dtf_dataset_open(requests, (int)json_array_size(columns), &options, &split->data.dataset));
+    const dtf_split_data *train = split->split == DTF_EVAL_SPLIT ? dtf_task_run_split(run, DTF_TRAIN_SPLIT) : NULL;
+    return train ? dtf_dataset_check_same_order(train->dataset, split->data.dataset) : DTF_OK;
 }
 
 static json_t *extreme_to_json(const dtf_extreme *extreme) {
@@ -67,8 +69,9 @@ static json_t *summarize(const dtf_split_data *data) {
         else
             json_array_append_new(ranges, json_null());
     }
-    return json_pack("{s:I, s:o, s:o}", "examples", (json_int_t)dtf_dataset_size(data->dataset), "fingerprint",
-                     json_sprintf("%016" PRIx64, dtf_dataset_fingerprint(data->dataset)), "ranges", ranges);
+    return json_pack("{s:I, s:o, s:o, s:o}", "examples", (json_int_t)dtf_dataset_size(data->dataset), "fingerprint",
+                     json_sprintf("%016" PRIx64, dtf_dataset_fingerprint(data->dataset)), "ranges", ranges, "notes",
+                     dtf_dataset_notes(data->dataset));
 }
 
 dtf_status dtf_call_data(dtf_task_run *run, json_t *body, json_t **reply) {
