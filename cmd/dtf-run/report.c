@@ -30,29 +30,6 @@ static void append_metrics(dtf_text *line, json_t *event) {
         dtf_text_printf(line, "  %s %.5g", name, dtf_json_real_value(value));
 }
 
-// --- Standard error, in either form of output
-
-static void note_start(const run_report *report, json_t *event) {
-    const char *from = dtf_json_string_at(event, "from");
-    DTF_AUTO_FREE dtf_text line = {0};
-    size_t tasks = json_array_size(json_object_get(event, "tasks"));
-    dtf_text_printf(&line, "run %s ", dtf_json_string_at(event, "run"));
-    if (report->training)
-        dtf_text_printf(&line, "(%s, %zu task%s) ", dtf_json_string_at(event, "mode"), tasks, tasks == 1 ? "" : "s");
-    if (strcmp(from, "checkpoint") == 0)
-        dtf_text_printf(&line, "%s from the checkpoint %s", report->training ? "resumes" : "starts",
-                        dtf_json_string_at(event, "checkpoint"));
-    else if (strcmp(from, "container") == 0)
-        dtf_text_printf(&line, "starts from the container's live state, at step %" PRId64, report->first_step);
-    else if (strcmp(from, "init") == 0)
-        dtf_text_printf(&line, "starts from --init");
-    else if (report->training)
-        dtf_text_printf(&line, "starts from the initializers");
-    else
-        return;
-    console_note("%s", line.chars);
-}
-
 static void show_progress(json_t *event) {
     int64_t done = dtf_json_int_at(event, "done"), total = dtf_json_int_at(event, "total");
     if (!is_terminal(stderr) || total <= 0)
@@ -70,7 +47,7 @@ static void append_pace(run_report *report, json_t *event, dtf_text *line) {
     double rate = dtf_json_real_value(json_object_get(event, "examples_per_second"));
     if (rate > 0)
         dtf_text_printf(line, "  %.*f examples/s", rate < 10, rate);
-    if (report->timed_at == 0 || step < report->timed_step) {
+    if (step < report->timed_step) {
         report->timed_step = step;
         report->timed_at = dtf_now();
     }
@@ -125,12 +102,11 @@ static bool take_start(run_report *report, json_t *event) {
     if (report->started)
         return false;
     report->started = true;
-    report->first_step = report->timed_step = dtf_json_int_at(event, "step");
+    report->timed_step = dtf_json_int_at(event, "step");
     report->last_step = dtf_json_int_at(event, "steps");
-    report->training |= report->last_step > report->first_step;
+    report->training = json_object_get(event, "steps") != NULL;
     report->started_at = report->timed_at = dtf_now();
     console_settle();
-    note_start(report, event);
     return true;
 }
 

@@ -5,14 +5,13 @@
 
 #include "tensor/tensor.h"
 
-// Zeroed but for the first three members.
+// Zeroed but for the first two members.
 typedef struct {
     bool json;
     bool detached; // the start is printed as the run's id
-    bool training;
 
-    bool started;
-    int64_t first_step, last_step; // the start's, and the one to stop at
+    bool started, training;
+    int64_t last_step;
     double started_at;
     int64_t timed_step; // the pace is measured from here
     double timed_at;

@@ -125,7 +125,6 @@ static void on_event(void *context, json_t *event) {
 }
 
 dtf_status session_run(run_session *session, dtf_run_result *end) {
-    session->report.training = session->plan.action == ACTION_TRAIN;
     dtf_run_observer observer = {on_event, on_transfer, session};
     DTF_TRY(dtf_client_run(session->client, session->plan.submission, &observer, end));
     if (session->plan.predictions && end->outcome == DTF_RUN_DONE)

@@ -8,6 +8,7 @@ bats_require_minimum_version 1.5.0
 top=$(realpath "$(dirname "${BASH_SOURCE[0]}")/../..")
 cases=$top/test/conformance
 small=$cases/mlp-adam/graph.json # trains in microseconds a step
+seeded=("$small" --init "$cases/mlp-adam/init.safetensors") # its own variables start at zero
 forever=(--steps 2000000000)
 patience=${DTF_TEST_PATIENCE:-60} # seconds, for anything that should happen soon
 
@@ -146,6 +147,7 @@ start_task() {
     serve "$1$2" "dtf-$1" --cluster_spec "$spec" --task_index "$2" --threads 1 "${@:3}"
 }
 
+# shellcheck disable=SC2120 # the flags are optional
 start_master() {
     serve master dtf-master --cluster_spec "$spec" --listen "$master" "$@"
 }

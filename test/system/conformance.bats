@@ -1,0 +1,34 @@
+#!/usr/bin/env bats
+# One graph file gives TensorFlow's model, on any shape of cluster.
+# shellcheck disable=SC2154 # the helpers set variables
+
+load helpers
+
+@test "every case matches in one process" {
+    "$cases/check.py" dtf-run --shape local
+}
+
+@test "every case matches with one async worker" {
+    "$cases/check.py" dtf-run --shape async-1
+}
+
+@test "every case matches in sync, on two ps tasks and three workers" {
+    "$cases/check.py" dtf-run --shape sync
+}
+
+@test "every case matches with in-graph replication" {
+    "$cases/check.py" dtf-run --shape in-graph
+}
+
+@test "every case matches in all-reduce" {
+    "$cases/check.py" dtf-run --shape allreduce
+}
+
+@test "the check fails for other losses, and for other variables" {
+    cp -r "$cases/mlp-sgd" losses
+    cp "$cases/mlp-adam/expected.jsonl" losses/
+    cp -r "$cases/mlp-sgd" variables
+    cp "$cases/mlp-adam/expected.safetensors" variables/
+    exits 1 "$cases/check.py" dtf-run --shape local losses variables
+    contains "$output" "losses [local]: " " at step " "variables [local]: " "off after moving" "0 passed, 2 failed"
+}
