@@ -1,0 +1,228 @@
+"""A dtf graph file, built out of TensorFlow's own ops and optimizers: the meaning of each op and key."""
+
+import math
+from collections.abc import Callable
+from fnmatch import fnmatchcase
+from typing import Any
+
+import numpy as np
+import tensorflow.compat.v1 as tf
+from common import Json
+
+tf.disable_v2_behavior()
+
+Tensor = Any  # also a variable, IndexedSlices or a number: TensorFlow has no one type for them
+Op = Callable[..., Tensor]
+
+PLAIN: dict[str, Op] = {
+    "Add": tf.add, "Sub": tf.subtract, "Mul": tf.multiply, "Div": tf.truediv, "Pow": tf.pow,
+    "Maximum": tf.maximum, "Minimum": tf.minimum, "SquaredDifference": tf.squared_difference,
+    "Equal": tf.equal, "Greater": tf.greater, "Less": tf.less, "Select": tf.where_v2,
+    "Neg": tf.negative, "Abs": tf.abs, "Square": tf.square, "Sqrt": tf.sqrt, "Rsqrt": tf.rsqrt,
+    "Exp": tf.exp, "Log": tf.log, "Tanh": tf.tanh, "Sigmoid": tf.sigmoid, "Relu": tf.nn.relu,
+    "Softmax": tf.nn.softmax, "LogSoftmax": tf.nn.log_softmax, "L2Loss": tf.nn.l2_loss,
+    "BiasAdd": tf.nn.bias_add, "Identity": tf.identity, "StopGradient": tf.stop_gradient,
+    "Assign": tf.assign, "AssignAdd": tf.assign_add, "NoOp": tf.no_op,
+}  # fmt: skip
+
+
+def reduction(op: Op) -> Op:
+    return lambda a, x: op(x, axis=a.get("axis"), keepdims=a.get("keepdims", False))
+
+
+def pool(op: Op) -> Op:
+    return lambda a, x: op(x, a["ksize"], a.get("strides", a["ksize"]), a.get("padding", "VALID"))
+
+
+def gelu(_: Json, x: Tensor) -> Tensor:
+    return 0.5 * x * (1 + tf.math.erf(x / math.sqrt(2)))
+
+
+def layer_norm(a: Json, x: Tensor, scale: Tensor, offset: Tensor) -> Tensor:
+    mean = tf.reduce_mean(x, -1, keepdims=True)
+    variance = tf.reduce_mean(tf.square(x - mean), -1, keepdims=True)
+    return (x - mean) * tf.rsqrt(variance + a.get("epsilon", 1e-3)) * scale + offset
+
+
+WITH_ATTRS: dict[str, Op] = {
+    "AddN": lambda a, *xs: tf.add_n(list(xs)),
+    "MatMul": lambda a, x, y: tf.matmul(x, y, a.get("transpose_a", False), a.get("transpose_b", False)),
+    "Sum": reduction(tf.reduce_sum),
+    "Mean": reduction(tf.reduce_mean),
+    "Max": reduction(tf.reduce_max),
+    "ArgMax": lambda a, x: tf.argmax(x, a.get("axis", -1)),
+    "Cast": lambda a, x: tf.cast(x, a["dtype"]),
+    "Reshape": lambda a, x: tf.reshape(x, a["shape"]),
+    "Transpose": lambda a, x: tf.transpose(x, a.get("perm")),
+    "Concat": lambda a, *xs: tf.concat(list(xs), a["axis"]),
+    "Split": lambda a, x: tf.split(x, a["num"], a["axis"]),
+    "Slice": lambda a, x: tf.slice(x, a["begin"], a["size"]),
+    "Pad": lambda a, x: tf.pad(x, a["paddings"]),
+    "OneHot": lambda a, x: tf.one_hot(x, a["depth"]),
+    "EmbeddingLookup": lambda a, table, ids: tf.nn.embedding_lookup(table, ids, partition_strategy="div"),
+    "Conv2D": lambda a, x, f: tf.nn.conv2d(x, f, [1, *a.get("strides", [1, 1]), 1], a.get("padding", "VALID")),
+    "MaxPool": pool(tf.nn.max_pool2d),
+    "AvgPool": pool(tf.nn.avg_pool2d),
+    "Gelu": gelu,
+    "LayerNorm": layer_norm,
+    "SoftmaxCrossEntropy": lambda a, z, y: tf.nn.softmax_cross_entropy_with_logits_v2(tf.stop_gradient(y), z),
+    "SparseSoftmaxCrossEntropy": lambda a, z, y: tf.nn.sparse_softmax_cross_entropy_with_logits(labels=y, logits=z),
+    "SigmoidCrossEntropy": lambda a, z, y: tf.nn.sigmoid_cross_entropy_with_logits(labels=y, logits=z),
+}
+
+
+def initializer(init: str | Json) -> Op:
+    a: Json = {"type": init} if isinstance(init, str) else init
+    return {
+        "zeros": tf.zeros_initializer,
+        "ones": tf.ones_initializer,
+        "glorot_uniform": tf.glorot_uniform_initializer,
+        "he_normal": lambda: tf.variance_scaling_initializer(2.0),
+        "constant": lambda: tf.constant_initializer(a["value"]),
+        "uniform": lambda: tf.random_uniform_initializer(a["min"], a["max"]),
+        "normal": lambda: tf.random_normal_initializer(a.get("mean", 0.0), a["stddev"]),
+        "truncated_normal": lambda: tf.truncated_normal_initializer(a.get("mean", 0.0), a["stddev"]),
+    }[a["type"]]()
+
+
+class Model:
+    """Builds nodes on demand. `fed` replaces nodes by tensors; `variables` is shared between models."""
+
+    def __init__(
+        self,
+        graph: Json,
+        training: bool,
+        fed: dict[str, Tensor] | None = None,
+        variables: dict[str, Tensor] | None = None,
+        partition: bool = False,
+    ) -> None:
+        self.nodes = {node["name"]: node for node in graph["nodes"]}
+        self.training, self.partition = training, partition
+        self.built = dict(fed or {})
+        self.variables = {} if variables is None else variables
+        self.updates: list[Tensor] = []
+        for name, node in self.nodes.items():
+            if node["op"] == "Variable" and name not in self.variables:
+                self.variables[name] = self.variable(node)
+
+    def variable(self, a: Json) -> Tensor:
+        parts = a.get("partitions", 1) if self.partition else 1
+        return tf.get_variable(
+            a["name"], a["shape"], a.get("dtype", "float32"), initializer(a.get("init", "zeros")),
+            trainable=a.get("trainable", True), partitioner=tf.fixed_size_partitioner(parts) if parts > 1 else None,
+        )  # fmt: skip
+
+    def __getitem__(self, reference: str) -> Tensor:
+        name, _, port = reference.partition(":")
+        if name in self.variables:
+            return self.variables[name]
+        if name not in self.built:
+            self.built[name] = self.build(self.nodes[name])
+        value = self.built[name]
+        return value[int(port or 0)] if isinstance(value, list) else value
+
+    def build(self, a: Json) -> Tensor:
+        op, inputs = a["op"], a.get("inputs", [])
+        after = [self[i[1:]] for i in inputs if isinstance(i, str) and i.startswith("^")]
+        xs = [self[i] if isinstance(i, str) else i for i in inputs if not str(i).startswith("^")]
+        dtypes = [tf.as_dtype(x.dtype).base_dtype for x in xs if hasattr(x, "dtype")]
+        like = next((dtype for dtype in dtypes if dtype != tf.bool), tf.float32)
+        xs = [x if hasattr(x, "dtype") else tf.constant(x, like) for x in xs]
+        with tf.control_dependencies(after):
+            if op == "Const":
+                return tf.constant(a["value"], a.get("dtype", "float32"), a.get("shape"))
+            if op == "Placeholder":
+                return tf.placeholder(a.get("dtype", "float32"), [None if n < 0 else n for n in a["shape"]])
+            if op == "Dropout":
+                return tf.nn.dropout(xs[0], rate=a["rate"]) if self.training else xs[0]
+            if op == "BatchNorm":
+                return self.batch_norm(a, *xs)
+            return PLAIN[op](*xs) if op in PLAIN else WITH_ATTRS[op](a, *xs)
+
+    def batch_norm(
+        self, a: Json, x: Tensor, scale: Tensor, offset: Tensor, moving_mean: Tensor, moving_variance: Tensor
+    ) -> Tensor:
+        mean, variance = moving_mean, moving_variance
+        if self.training:
+            mean, variance = tf.nn.moments(x, list(range(len(x.shape) - 1)))
+            n = tf.cast(tf.size(x) // tf.size(mean), tf.float32)
+            rate = 1 - a.get("momentum", 0.99)
+            self.updates.append(tf.assign_sub(moving_mean, (moving_mean - mean) * rate))
+            self.updates.append(tf.assign_sub(moving_variance, (moving_variance - variance * n / (n - 1)) * rate))
+        return tf.nn.batch_normalization(x, mean, variance, offset, scale, a.get("epsilon", 1e-3))
+
+
+def learning_rate(a: Any, step: Tensor) -> Tensor:
+    if not isinstance(a, dict):
+        return a
+    rate = {
+        "constant": lambda: a["initial"],
+        "exponential": lambda: tf.train.exponential_decay(
+            a["initial"], step, a["decay_steps"], a["decay_rate"], a.get("staircase", False)
+        ),
+        "piecewise": lambda: tf.train.piecewise_constant(step, [np.int64(b) for b in a["boundaries"]], a["values"]),
+        "cosine": lambda: tf.train.cosine_decay(a["initial"], step, a["decay_steps"], a.get("alpha", 0.0)),
+    }[a["schedule"]]()
+    if "warmup_steps" in a:
+        rate *= tf.minimum(1.0, tf.cast(step + 1, tf.float32) / a["warmup_steps"])
+    return rate
+
+
+def optimizer(a: Json, step: Tensor) -> tf.train.Optimizer:
+    """Every key but dtf's own is the TensorFlow optimizer's argument of that name. Adam's `lazy` is not mapped."""
+    kind = {
+        "sgd": tf.train.GradientDescentOptimizer,
+        "momentum": tf.train.MomentumOptimizer,
+        "adagrad": tf.train.AdagradOptimizer,
+        "rmsprop": tf.train.RMSPropOptimizer,
+        "adam": tf.train.AdamOptimizer,
+        "ftrl": tf.train.FtrlOptimizer,
+    }[a["type"]]
+    own = ("type", "learning_rate", "variables", "l2", "weight_decay")
+    rest = {key: value for key, value in a.items() if key not in own}
+    return kind(learning_rate(a["learning_rate"], step), **rest)
+
+
+def sum_repeated_rows(gradient: Tensor) -> Tensor:
+    if not isinstance(gradient, tf.IndexedSlices):
+        return gradient
+    rows, position = tf.unique(gradient.indices)
+    values = tf.unsorted_segment_sum(gradient.values, position, tf.size(rows))
+    return tf.IndexedSlices(values, rows, gradient.dense_shape)
+
+
+def minimize(train: Json, model: Model, opt: tf.train.Optimizer, step: Tensor) -> tf.Operation:
+    """The timed path: one optimizer, as TensorFlow's users write it."""
+    return tf.group(opt.minimize(model[train["loss"]], step), *model.updates)
+
+
+def reference_update(train: Json, model: Model, step: Tensor) -> tf.Operation:
+    """The path for results: every key of `train`, in a fixed order, with no update racing a read."""
+    rules = train["optimizer"] if isinstance(train["optimizer"], list) else [train["optimizer"]]
+    trainable = {name: v for name, v in model.variables.items() if v.trainable}
+    rule_of, gradients = {}, {}
+    for name, g in zip(trainable, tf.gradients(model[train["loss"]], list(trainable.values())), strict=True):
+        if g is None:
+            continue
+        rule_of[name] = rule = next(r for r in rules if any(fnmatchcase(name, p) for p in r.get("variables", ["*"])))
+        g, w = sum_repeated_rows(g), trainable[name]
+        sparse = isinstance(g, tf.IndexedSlices)
+        values = g.values + rule.get("l2", 0) * tf.gather(w, g.indices) if sparse else g + rule.get("l2", 0) * w
+        if "clip_value" in train:
+            values = tf.clip_by_value(values, -train["clip_value"], train["clip_value"])
+        gradients[name] = tf.IndexedSlices(values, g.indices, g.dense_shape) if sparse else values
+    if "clip_global_norm" in train:
+        clipped, _ = tf.clip_by_global_norm(list(gradients.values()), train["clip_global_norm"])
+        gradients = dict(zip(gradients, clipped, strict=True))
+    with tf.control_dependencies([getattr(g, "values", g) for g in gradients.values()]):
+        decays = [decay(trainable[name], g, rule_of[name], step) for name, g in gradients.items()]
+    with tf.control_dependencies(decays):
+        groups = [(r, [(g, trainable[name]) for name, g in gradients.items() if rule_of[name] is r]) for r in rules]
+        return tf.group(*(optimizer(r, step).apply_gradients(pairs) for r, pairs in groups if pairs), *model.updates)
+
+
+def decay(w: Tensor, gradient: Tensor, rule: Json, step: Tensor) -> Tensor:
+    share = rule.get("weight_decay", 0) * learning_rate(rule["learning_rate"], step)
+    if isinstance(gradient, tf.IndexedSlices):
+        return tf.scatter_sub(w, gradient.indices, share * tf.gather(w, gradient.indices))
+    return tf.assign_sub(w, share * w)

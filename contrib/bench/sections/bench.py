@@ -1,0 +1,71 @@
+"""What a section is given, and the table that it gives back."""
+
+import json
+import subprocess
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parent.parent
+PATIENCE = 180  # seconds, for anything to happen
+
+Json = dict[str, Any]
+Argument = str | int | Path
+
+
+class Failure(Exception):
+    """A measurement could not be taken."""
+
+
+@dataclass(frozen=True)
+class Bench:
+    programs: Path
+    data: Path
+    scratch: Path
+    seconds: float
+    rounds: int
+    cases: list[str]
+
+    def training(self, graph: str | Path, *flags: Argument) -> list[Argument]:
+        """The command that trains a file, or one of graphs/ by name."""
+        path = ROOT / "graphs" / f"{graph}.json" if isinstance(graph, str) else graph
+        return [self.programs / "dtf-run", path, "--json", "--data-dir", self.data, "--transport", "tcp", *flags]
+
+    def write_graph(self, graph: Json) -> Path:
+        path = self.scratch / "graph.json"
+        path.write_text(json.dumps(graph))
+        return path
+
+
+@dataclass
+class Table:
+    columns: list[str]
+    rows: list[list[str]] = field(default_factory=list)
+    goals: list[tuple[str, str, bool]] = field(default_factory=list)
+
+    def row(self, *cells: object) -> None:
+        self.rows.append([str(cell) for cell in cells])
+
+    def goal(self, text: str, found: str, met: bool) -> None:
+        self.goals.append((text, found, met))
+
+    def all_met(self) -> bool:
+        return all(met for _, _, met in self.goals)
+
+    def markdown(self) -> str:
+        rule = ["---"] + ["---:"] * (len(self.columns) - 1)
+        lines = [f"| {' | '.join(cells)} |" for cells in [self.columns, rule, *self.rows]]
+        goals = [f"- {'Met' if met else '**MISSED**'}: {text} ({found})." for text, found, met in self.goals]
+        return "\n".join([*lines, "", *goals, ""])
+
+
+def run_to_end(command: list[Argument]) -> tuple[bytes, float]:
+    """Its standard output, and the seconds that it took."""
+    words = [str(word) for word in command]
+    began = time.monotonic()
+    done = subprocess.run(words, stdin=subprocess.DEVNULL, capture_output=True, timeout=PATIENCE, check=False)
+    seconds = time.monotonic() - began
+    if done.returncode:
+        raise Failure(f"exit {done.returncode} from {' '.join(words)}\n{done.stderr.decode(errors='replace')[-2000:]}")
+    return done.stdout, seconds
