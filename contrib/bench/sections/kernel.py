@@ -28,7 +28,7 @@ def memory_bytes(pid: int, key: str) -> int:
 
 
 class SentBytes:
-    """Counts the TCP payload that some processes have sent, on all their sockets."""
+    """Counts the TCP payload that some processes have sent, on all their sockets, without what the kernel repeated."""
 
     def __init__(self, pids: list[int]) -> None:
         self.pids = pids
@@ -36,9 +36,9 @@ class SentBytes:
 
     def __call__(self) -> float:
         for line in run_to_end(["ss", "-HOtinpe"])[0].decode().splitlines():
-            found = re.search(r"pid=(\d+),.* ino:(\d+) .* bytes_sent:(\d+)", line)
+            found = re.search(r"pid=(\d+),.* ino:(\d+) .* bytes_sent:(\d+)(?: bytes_retrans:(\d+))?", line)
             if found and int(found[1]) in self.pids:
-                self.sockets[int(found[1]), found[2]] = int(found[3])
+                self.sockets[int(found[1]), found[2]] = int(found[3]) - int(found[4] or 0)
         return sum(self.sockets.values())
 
     def busiest_share(self) -> float:
