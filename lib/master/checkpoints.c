@@ -186,9 +186,9 @@ dtf_status dtf_checkpoints_restore(dtf_driver *driver, dtf_stored_filter *filter
         DTF_AUTO_FREE char *label = label_of(driver, entry->path);
         dtf_status status = restore_from(driver, filter, entry->path, label);
         if (!status) {
-            dtf_run_note(driver->run, "%s checkpoint %s", driver->announced ? "going back to" : "starting from", label);
-            free(driver->origin_checkpoint);
-            driver->origin_checkpoint = dtf_strdup(label);
+            if (driver->announced || driver->submission->resume)
+                dtf_run_note(driver->run, "going back to the checkpoint %s", label);
+            json_object_set_new(driver->origin, "checkpoint", dtf_json_text(label));
             *found = true;
             return DTF_OK;
         }

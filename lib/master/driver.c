@@ -30,10 +30,10 @@ static void announce_start(dtf_driver *driver) {
         if (member->present)
             json_array_append_new(tasks, json_pack("{s:s, s:s, s:I}", "name", member->name, "address", member->address,
                                                    "pid", (json_int_t)dtf_json_int_at(member->info, "pid")));
-    json_t *event = json_pack(
-        "{s:s, s:s, s:I, s:s, s:o, s:s, s:s, s:s*}", "event", "start", "run", driver->submission->run, "step",
-        (json_int_t)driver->step, "master", driver->crew.roster->address, "tasks", tasks, "mode",
-        dtf_mode_names[driver->program->mode], "from", driver->origin, "checkpoint", driver->origin_checkpoint);
+    json_t *event = json_pack("{s:s, s:s, s:I, s:s, s:o, s:s}", "event", "start", "run", driver->submission->run,
+                              "step", (json_int_t)driver->step, "master", driver->crew.roster->address, "tasks", tasks,
+                              "mode", dtf_mode_names[driver->program->mode]);
+    json_object_update(event, driver->origin);
     if (driver->training)
         json_object_set_new(event, "steps", json_integer(driver->target));
     dtf_run_emit(driver->run, event);
@@ -154,6 +154,7 @@ void dtf_drive(dtf_run *run, dtf_roster *roster) {
                          .submission = submission,
                          .training = submission->action == DTF_ACTION_TRAIN,
                          .step = submission->step,
+                         .origin = json_pack("{s:s}", "from", "initializers"),
                          .evaluated_step = -1,
                          .folder.saved_step = -1};
     driver.stepped = driver.training && submission->resume && submission->step > 0;
@@ -175,7 +176,7 @@ void dtf_drive(dtf_run *run, dtf_roster *roster) {
         free(driver.splits[split].fingerprint);
     json_decref(driver.holders);
     json_decref(driver.range.done);
-    free(driver.origin_checkpoint);
+    json_decref(driver.origin);
     free(driver.folder.damaged.items);
     if (driver.job)
         dtf_job_free(driver.job);

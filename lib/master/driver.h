@@ -45,8 +45,7 @@ typedef struct {
 
     int64_t step, target;
     bool unfinished_steps; // in async, some up to `step` must be dealt again
-    const char *origin;    // the start event's "from"
-    char *origin_checkpoint;
+    json_t *origin;        // the start event's "from" and "checkpoint"
     int64_t evaluated_step;
     int64_t parts_done; // a fetch's repeats, or a prediction's batches
 
@@ -61,6 +60,7 @@ typedef struct {
     struct {
         int64_t sequence;
         json_t *done;
+        int64_t generation; // in which `began` was set
         int64_t reported_step;
         double reported_time; // on the leader's clock; 0 before the first report
         double began;

@@ -13,9 +13,9 @@ static const double RATE_SECONDS = 1, STALL_SECONDS = 30;
 
 static double steps_per_second(dtf_driver *driver, int64_t step, double time) {
     __auto_type range = &driver->range;
-    // A range's first report has only this clock to go by.
+    // A generation's first report has only this clock to go by, and one left from an earlier master has none.
     double seconds = range->reported_time > 0 ? time - range->reported_time : dtf_now() - range->began;
-    if (step > range->reported_step && seconds >= 0) {
+    if (range->generation && step > range->reported_step && seconds >= 0) {
         double fade = exp(-seconds / RATE_SECONDS);
         range->recent_steps = range->recent_steps * fade + (double)(step - range->reported_step);
         range->recent_seconds = range->recent_seconds * fade + seconds;
@@ -63,7 +63,7 @@ void dtf_range_take_poll(void *context, const dtf_member *member, json_t *reply)
         pass_on_report(driver, report);
     if (json_array_size(reports)) {
         driver->progressed = true;
-        dtf_run_set_steps(driver->run, driver->range.reported_step, driver->target);
+        dtf_run_set_steps(driver->run, DTF_MAX(driver->step, driver->range.reported_step), driver->target);
     }
 
     json_t *progress = json_object_get(reply, "progress");
@@ -110,9 +110,12 @@ dtf_status dtf_range_run(dtf_driver *driver, dtf_range range, int64_t *reached) 
     int leader = dtf_program_routine(driver->program, range.routine)->leader;
     json_decref(driver->range.done);
     driver->range.done = NULL;
-    driver->range.reported_step = driver->step;
-    driver->range.reported_time = 0;
-    driver->range.began = dtf_now();
+    if (range.routine == DTF_ACTION_TRAIN && driver->range.generation != crew->generation) {
+        driver->range.generation = crew->generation;
+        driver->range.reported_step = driver->step;
+        driver->range.reported_time = 0;
+        driver->range.began = dtf_now();
+    }
     DTF_TRY(dtf_crew_call_one(crew, leader, "start", start_body(driver, range), NULL));
     for (bool paused = false; !driver->range.done;) {
         if (!paused && should_pause(driver, range.routine)) {

@@ -2,9 +2,6 @@
 // newest checkpoint, the client's file or the initializers.
 #include "master/driver.h"
 
-#include <inttypes.h>
-#include <string.h>
-
 #include "base/json.h"
 
 enum { NO_TASK = -1 };
@@ -58,6 +55,10 @@ static bool is_any_tensor(const dtf_driver *driver, dtf_stored_ref ref) {
     return true;
 }
 
+static void set_origin(dtf_driver *driver, const char *origin) {
+    json_object_set_new(driver->origin, "from", json_string(origin));
+}
+
 // --- Marks
 
 static json_t *make_notes(dtf_driver *driver) {
@@ -71,9 +72,9 @@ static json_t *make_notes(dtf_driver *driver) {
     }
     json_decref(driver->holders);
     driver->holders = holders;
-    return json_pack("{s:I, s:I, s:O, s:o, s:b}", "generation", (json_int_t)driver->crew.generation, "replicas",
-                     (json_int_t)driver->replicas, "holders", holders, "tasks", tasks, "in_step",
-                     driver->training && driver->program->mode == DTF_MODE_SYNC);
+    return json_pack("{s:o, s:I, s:I, s:O, s:o, s:b}", "origin", json_copy(driver->origin), "generation",
+                     (json_int_t)driver->crew.generation, "replicas", (json_int_t)driver->replicas, "holders", holders,
+                     "tasks", tasks, "in_step", driver->training && driver->program->mode == DTF_MODE_SYNC);
 }
 
 static dtf_status mark_established(dtf_driver *driver, bool set_step) {
@@ -157,8 +158,7 @@ static dtf_status adopt_live_state(dtf_driver *driver, int witness) {
     driver->progressed = driver->progressed || halted_step(driver, witness) > driver->step;
     driver->step = halted_step(driver, witness);
     driver->unfinished_steps = json_array_size(json_object_get(halted, "redo")) > 0;
-    if (!driver->origin)
-        driver->origin = "live";
+    json_object_update(driver->origin, json_object_get(notes, "origin"));
     // Steps to deal again stay with the leader, and a container's step is not this run's to set.
     return mark_established(driver, dtf_json_bool_at(notes, "in_step") || is_mirrored(driver));
 }
@@ -240,7 +240,7 @@ static dtf_status fill(dtf_driver *driver, dtf_stored_filter *filter, const dtf_
     if (driver->training || !driver->stepped)
         DTF_TRY(dtf_checkpoints_restore(driver, filter, &found));
     if (found) {
-        driver->origin = "checkpoint";
+        set_origin(driver, "checkpoint");
         return DTF_OK;
     }
     if (driver->stepped)
@@ -249,9 +249,7 @@ static dtf_status fill(dtf_driver *driver, dtf_stored_filter *filter, const dtf_
     if (!submission->init)
         DTF_TRY(check_has_model(driver, variable));
     DTF_TRY(start_afresh(driver, filter));
-    driver->origin = submission->init ? "init" : "initializers";
-    if (driver->training || submission->init)
-        dtf_run_note(driver->run, "starting from %s", submission->init ? submission->init : "the initializers");
+    set_origin(driver, submission->init ? "init" : "initializers");
     return submission->init ? dtf_transfer_init(driver, filter) : DTF_OK;
 }
 
@@ -268,11 +266,11 @@ static dtf_status join_container(dtf_driver *driver, census found) {
         DTF_TRY(fill(driver, lacks_live_value, found.lacking, NO_TASK));
     else
         DTF_TRY(start_afresh(driver, lacks_live_value)); // slots that no earlier run had
-    driver->origin = "container";
+    set_origin(driver, "container");
     driver->step = container_step(driver);
-    if (driver->training)
-        dtf_run_note(driver->run, "starting from the live state of container \"%s\", at step %" PRId64,
-                     found.kept ? found.kept->container : driver->program->counter, driver->step);
+    if (found.lacking && *found.lacking->container)
+        dtf_run_note(driver->run, "container \"%s\" lacked some variables, such as \"%s\", which are added to it",
+                     found.lacking->container, found.lacking->name);
     return mark_established(driver, driver->training && driver->program->mode != DTF_MODE_ASYNC);
 }
 
@@ -290,7 +288,5 @@ dtf_status dtf_establish_state(dtf_driver *driver) {
     const dtf_stored *variable = found.lacking ? found.lacking : found.kept;
     if (variable)
         DTF_TRY(fill(driver, is_any_tensor, variable, culprit));
-    else
-        driver->origin = "initializers";
     return mark_established(driver, true);
 }

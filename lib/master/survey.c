@@ -34,8 +34,10 @@ static void choose_members(dtf_driver *driver) {
                                               !(driver->training && driver->job->train.mode == DTF_MODE_ALLREDUCE));
     DTF_EACH (member, &crew->members) {
         bool may_hold_variables = is_ps(member) ? uses_ps : driver->has_containers && !has_ps && !member->joined;
-        if (is_listed_worker(driver->job, member) || (may_hold_variables && !driver->program))
+        if (!member->wanted && (is_listed_worker(driver->job, member) || (may_hold_variables && !driver->program))) {
             member->wanted = true;
+            member->missing_since = dtf_now();
+        }
     }
 }
 
@@ -216,11 +218,17 @@ static bool is_unasked(const dtf_driver *driver, const dtf_member *member) {
     return is_missing(member) && !member->probed && dtf_now() < member->missing_since + allowed;
 }
 
+static bool has_answered(const dtf_driver *driver, const dtf_member *member) {
+    (void)driver;
+    return member->answer;
+}
+
 dtf_status dtf_survey(dtf_driver *driver) {
     choose_members(driver);
     vigil wait = begin_vigil();
     for (;;) {
-        DTF_TRY(admit_answered(driver));
+        while (count_members(driver, has_answered))
+            DTF_TRY(admit_answered(driver));
         if (count_members(driver, is_awaited)) {
             DTF_TRY(wait_a_while(driver, &wait, is_awaited));
         } else if (count_members(driver, is_unasked)) {
@@ -230,11 +238,6 @@ dtf_status dtf_survey(dtf_driver *driver) {
             return dtf_crew_check(&driver->crew);
         }
     }
-}
-
-static bool has_answered(const dtf_driver *driver, const dtf_member *member) {
-    (void)driver;
-    return member->answer;
 }
 
 dtf_status dtf_survey_await_any(dtf_driver *driver, dtf_status reason) {
