@@ -1,0 +1,17 @@
+#!/usr/bin/env bats
+# Short runs of chaos.py. DTF_CHAOS_FAULTS and DTF_CHAOS_SEED make them longer or different.
+# shellcheck disable=SC2154 # helpers.bash sets these
+
+load helpers
+
+chaos() {
+    seq 1 1500 >numbers.txt
+    python3 "$top/test/system/chaos.py" "$top/test/system/recovery/$1.json" --mode "$2" \
+        --faults "${DTF_CHAOS_FAULTS:-12}" --seed $((${DTF_CHAOS_SEED:-0} + BATS_TEST_NUMBER)) 3>&-
+}
+
+@test "a dense model in sync ends on a calm run's bits" { chaos dense sync; }
+@test "a sparse model in sync ends on a calm run's bits" { chaos sparse sync; }
+@test "a dense model in allreduce ends on a calm run's bits" { chaos dense allreduce; }
+@test "a sparse model in allreduce ends on a calm run's bits" { chaos sparse allreduce; }
+@test "async keeps learning" { chaos dense async; }

@@ -1,0 +1,224 @@
+#!/usr/bin/env python3
+"""Kills, stops and restarts random processes of a cluster while it trains, saves, evaluates and recovers.
+
+The run is then stopped. In sync and allreduce its variables must have the same bits as those of a calm run to that
+step; in async its loss must be near that run's. The programs come from PATH, and the data from the working folder,
+which also takes the logs. The seed fixes the faults, though not the moments that they meet.
+"""
+
+import argparse
+import json
+import random
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+PATIENCE = 60  # seconds, for anything that should happen soon
+TIMEOUT = 8  # the run's; a stopped process counts as silent after about half of it
+ASYNC_LOSS_MARGIN = 0.25
+
+Event = dict[str, Any]
+
+
+class ChaosError(Exception):
+    pass
+
+
+def wait_until(what: str, condition: Callable[[], bool]) -> None:
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        if time.monotonic() > deadline:
+            raise ChaosError(f"waited {PATIENCE} s for {what}")
+        time.sleep(0.005)
+
+
+def free_addresses(count: int) -> list[str]:
+    """Below the ports that outgoing connections take, since each is unbound whenever its process is dead."""
+    ports: set[int] = set()
+    while len(ports) < count:
+        port = random.SystemRandom().randrange(10000, 30000)
+        with socket.socket() as probe:
+            try:
+                probe.bind(("127.0.0.1", port))
+            except OSError:
+                continue
+        ports.add(port)
+    return [f"127.0.0.1:{port}" for port in ports]
+
+
+class Server:
+    def __init__(self, name: str, command: list[str]) -> None:
+        self.name, self.command, self.log = name, command, Path(f"{name}.err")
+        self.log.write_text("")
+        self.start()
+
+    def start(self) -> None:
+        self.log_start = self.log.stat().st_size
+        with self.log.open("a") as log:
+            self.process = subprocess.Popen(self.command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+
+    def is_listening(self) -> bool:
+        self.check_alive()
+        return b" is listening on " in self.log.read_bytes()[self.log_start :]
+
+    def check_alive(self) -> None:
+        if self.process.poll() is not None:
+            raise ChaosError(f"{self.name} ended by itself, with status {self.process.returncode}")
+
+    def end(self, number: int) -> None:
+        self.process.send_signal(number)
+        wait_until(f"{self.name} to end", lambda: self.process.poll() is not None)
+
+    def descriptors(self) -> int:
+        return len(list(Path(f"/proc/{self.process.pid}/fd").iterdir()))
+
+    def resident(self) -> str:
+        lines = Path(f"/proc/{self.process.pid}/status").read_text().splitlines()
+        return next(line for line in lines if line.startswith("VmRSS")).split(None, 1)[1]
+
+
+class Client:
+    def __init__(self, command: list[str]) -> None:
+        self.counts: dict[str, int] = {}
+        self.last: dict[str, Event] = {}
+        with Path("run.err").open("w") as log:
+            self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=log)
+        self.reader = threading.Thread(target=self.read)
+        self.reader.start()
+
+    def read(self) -> None:
+        for line in self.process.stdout or []:
+            event = json.loads(line)
+            self.last[event["event"]] = event
+            self.counts[event["event"]] = self.counts.get(event["event"], 0) + 1
+
+    def wait_for(self, kind: str, more: int = 1) -> None:
+        goal = self.counts.get(kind, 0) + more
+
+        def has_come() -> bool:
+            if self.process.poll() is not None:
+                raise ChaosError(f"the run ended with status {self.process.returncode}")
+            return self.counts.get(kind, 0) >= goal
+
+        wait_until(f"a {kind} event", has_come)
+
+
+def start_cluster(ps: int, workers: int, servers: list[Server]) -> str:
+    master, *addresses = free_addresses(1 + ps + workers)
+    jobs = {"ps": addresses[:ps], "worker": addresses[ps:]}
+    spec = ["--cluster_spec", ",".join(f"{job}|{';'.join(tasks)}" for job, tasks in jobs.items() if tasks)]
+    servers.append(Server("master", ["dtf-master", *spec, "--listen", master]))
+    for job, tasks in jobs.items():
+        for index in range(len(tasks)):
+            flags = ["--task_index", str(index), "--threads", "1", "--grace", "2"]
+            servers.append(Server(f"{job}{index}", [f"dtf-{job}", *spec, *flags]))
+    for server in servers:
+        wait_until(f"{server.name} to listen", server.is_listening)
+    return master
+
+
+def inject(chance: random.Random, victim: Server, client: Client) -> str:
+    fault = chance.choices(["kill", "term", "stall", "silence"], [60, 15, 22, 3])[0]
+    pause = chance.uniform(0, 0.1)
+    victim.check_alive()
+    if fault in ("kill", "term"):
+        victim.end(signal.SIGKILL if fault == "kill" else signal.SIGTERM)
+        time.sleep(pause)
+        victim.start()
+    else:
+        victim.process.send_signal(signal.SIGSTOP)
+        time.sleep(pause if fault == "stall" else TIMEOUT / 2 + 1.3)
+        victim.process.send_signal(signal.SIGCONT)
+    # Often the next fault comes in the middle of this one's recovery, but not after one that used up the time-out.
+    if chance.random() < 0.6 or fault in ("silence", "term"):
+        client.wait_for("checkpoint", 2)
+    time.sleep(chance.uniform(0, 0.05))
+    return fault
+
+
+def finish(command: list[str], export: str) -> dict[str, Event]:
+    done = subprocess.run([*command, "--export", export], capture_output=True, text=True, check=False)
+    if done.returncode:
+        raise ChaosError(f"{' '.join(command)} ended with status {done.returncode}: {done.stderr}")
+    return {event["event"]: event for event in map(json.loads, done.stdout.splitlines())}
+
+
+def compare_with_calm_run(run: list[str], mode: str, step: int) -> None:
+    run = [*run, "--steps", str(step)]
+    found = finish([*run, "--checkpoint-dir", "ckpt"], "found.safetensors")
+    calm = finish(run, "calm.safetensors")
+    if found["start"]["step"] != step:
+        raise ChaosError(f"the checkpoint of step {step} resumed at step {found['start']['step']}")
+    if mode != "async":
+        if Path("found.safetensors").read_bytes() != Path("calm.safetensors").read_bytes():
+            raise ChaosError(f"at step {step} the variables differ from a calm run's")
+    elif not found["eval"]["metrics"]["loss"] < calm["eval"]["metrics"]["loss"] + ASYNC_LOSS_MARGIN:
+        raise ChaosError(f"the evaluation is {found['eval']}, and a calm run's {calm['eval']}")
+
+
+def check_descriptors(server: Server, idle: int) -> None:
+    wait_until(f"{server.name} to listen", server.is_listening)
+    wait_until(f"{server.name} to be back at {idle} descriptors", lambda: server.descriptors() <= idle)
+
+
+def torment(options: argparse.Namespace, servers: list[Server], clients: list[Client]) -> None:
+    master = start_cluster(0 if options.mode == "allreduce" else 2, 3, servers)
+    idle = [server.descriptors() for server in servers]
+    run = ["dtf-run", options.graph, "--master", master, "--data-dir", ".", "--mode", options.mode, "--json"]
+    saving = ["--checkpoint-dir", "ckpt", "--checkpoint-every", "60", "--keep", "3", "--set", "eval.every=45"]
+    client = Client([*run, *saving, "--steps", "2000000000", "--log-every", "10", "--timeout", str(TIMEOUT)])
+    clients.append(client)
+    client.wait_for("checkpoint")
+
+    chance = random.Random(options.seed)
+    victims = [server for server in servers if server.name not in options.spare]
+    for number in range(1, options.faults + 1):
+        victim = chance.choice(victims)
+        print(f"{number}: {victim.name}, near step {client.last['step']['step']}:", end=" ", flush=True)
+        print(inject(chance, victim, client))
+        if number == (options.faults + 1) // 2 or number == options.faults:
+            print(*(f"{server.name} holds {server.resident()}" for server in servers if server not in victims))
+    client.wait_for("checkpoint", 2)
+    client.process.send_signal(signal.SIGINT)
+    wait_until("the run to stop", lambda: client.process.poll() is not None)
+    client.reader.join()
+    if client.process.returncode != 128 + signal.SIGINT:
+        raise ChaosError(f"the run was stopped, and ended with status {client.process.returncode}")
+
+    for server, count in zip(servers, idle, strict=True):
+        check_descriptors(server, count)
+    step = client.last["checkpoint"]["step"]
+    compare_with_calm_run(run, options.mode, step)
+    print(f"passed: {options.faults} faults, {client.counts.get('recovered', 0)} recoveries, {step} steps")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("graph")
+    parser.add_argument("--mode", choices=["sync", "allreduce", "async"], default="sync")
+    parser.add_argument("--faults", type=int, default=12)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--spare", nargs="*", default=[], help="processes to leave alone, so that their leaks add up")
+    servers: list[Server] = []
+    clients: list[Client] = []
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        torment(parser.parse_args(), servers, clients)
+    except ChaosError as error:
+        print(f"\nchaos.py: {error}", file=sys.stderr)
+        return 1
+    finally:
+        for process in [client.process for client in clients] + [server.process for server in servers]:
+            process.kill()
+            process.wait()
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
