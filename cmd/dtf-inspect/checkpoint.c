@@ -1,0 +1,111 @@
+// The checkpoint verb: lists a folder of checkpoints, or one, and verifies every byte.
+#include <stdio.h>
+
+#include "checkpoint/checkpoint.h"
+#include "checkpoint/folder.h"
+#include "inspect.h"
+#include "table.h"
+
+static void add_contents(const dtf_checkpoint *checkpoint, json_t *entry) {
+    int64_t bytes = 0;
+    for (int i = 0; i < checkpoint->shard_count; i++)
+        bytes += checkpoint->shards[i].bytes;
+    json_t *tensors = json_array();
+    for (size_t i = 0; i < checkpoint->tensor_count; i++) {
+        const dtf_checkpoint_tensor *tensor = &checkpoint->tensors[i];
+        json_t *described =
+            json_pack("{s:o, s:I, s:I}", "name", dtf_json_text(tensor->key), "bytes",
+                      (json_int_t)dtf_spec_bytes(&tensor->spec), "parts", (json_int_t)tensor->extent_count);
+        json_object_update_new(described, dtf_spec_to_json(&tensor->spec));
+        json_array_append_new(tensors, described);
+    }
+    json_object_update_new(entry, json_pack("{s:I, s:i, s:I, s:O*, s:o}", "step", (json_int_t)checkpoint->step,
+                                            "shards", checkpoint->shard_count, "bytes", (json_int_t)bytes, "facts",
+                                            checkpoint->facts, "tensors", tensors));
+}
+
+// Damage is a finding, and goes into the list. Only a path that holds no checkpoint is an error.
+static dtf_status examine(const char *path, json_t *list) {
+    dtf_checkpoint *checkpoint = NULL;
+    dtf_status status = dtf_checkpoint_open(path, &checkpoint);
+    if (status && status->code == DTF_NOT_FOUND)
+        return status;
+    json_t *entry = json_pack("{s:o}", "path", dtf_json_text(path));
+    if (dtf_checkpoint_named_step(path) >= 0)
+        json_object_set_new(entry, "step", json_integer(dtf_checkpoint_named_step(path)));
+    if (!status) {
+        add_contents(checkpoint, entry);
+        status = dtf_checkpoint_verify(checkpoint, DTF_ALL_SHARDS);
+    }
+    const char *state = status && status->code == DTF_INVALID ? "unreadable" : "damaged";
+    json_object_set_new(entry, "state", json_string(status ? state : "whole"));
+    if (status)
+        json_object_set_new(entry, "error", dtf_json_text(status->message));
+    json_array_append_new(list, entry);
+    dtf_status_free(status);
+    dtf_checkpoint_close(checkpoint);
+    return DTF_OK;
+}
+
+static dtf_status gather_checkpoints(const inspect_options *options, json_t **document) {
+    json_t *list = json_array();
+    *document = json_pack("{s:o}", "checkpoints", list);
+    DTF_CLEANUP(dtf_checkpoint_entries_free) dtf_checkpoint_entries entries = {0};
+    DTF_TRY(dtf_checkpoint_list(options->operand, &entries));
+    DTF_EACH (entry, &entries)
+        dtf_status_free(examine(entry->path, list)); // a run may have pruned it since
+    return json_array_size(list) ? DTF_OK : examine(options->operand, list);
+}
+
+static bool is_whole(const json_t *checkpoint) {
+    return !json_object_get(checkpoint, "error");
+}
+
+static void print_tensors(json_t *checkpoint) {
+    putchar('\n');
+    print_line("%s holds:", dtf_json_string_at(checkpoint, "path"));
+    table tensors = table_new("NAME|TENSOR|>BYTES|>PARTS");
+    json_t *tensor;
+    EACH_AT (tensor, checkpoint, "tensors") {
+        table_member(&tensors, tensor, "name");
+        table_spec(&tensors, tensor);
+        table_bytes(&tensors, tensor, "bytes");
+        table_member(&tensors, tensor, "parts");
+    }
+    table_finish(&tensors, "no tensors");
+}
+
+static void print_checkpoints(const inspect_options *options, json_t *document) {
+    (void)options;
+    table checkpoints = table_new("CHECKPOINT|>STEP|STATE|>SHARDS|>BYTES|RUN|GRAPH");
+    json_t *checkpoint, *newest_whole = NULL;
+    EACH_AT (checkpoint, document, "checkpoints") {
+        table_member(&checkpoints, checkpoint, "path");
+        table_member(&checkpoints, checkpoint, "step");
+        table_member(&checkpoints, checkpoint, "state");
+        table_member(&checkpoints, checkpoint, "shards");
+        table_bytes(&checkpoints, checkpoint, "bytes");
+        table_member(&checkpoints, json_object_get(checkpoint, "facts"), "run");
+        table_member(&checkpoints, json_object_get(checkpoint, "facts"), "graph");
+    }
+    table_finish(&checkpoints, NULL);
+    EACH_AT (checkpoint, document, "checkpoints") {
+        if (!is_whole(checkpoint))
+            print_line("%s", dtf_json_string_at(checkpoint, "error"));
+        else if (!newest_whole)
+            newest_whole = checkpoint;
+    }
+    if (newest_whole)
+        print_tensors(newest_whole);
+}
+
+static dtf_status judge_checkpoints(json_t *document) {
+    size_t bad = 0, count = json_array_size(json_object_get(document, "checkpoints"));
+    json_t *checkpoint;
+    EACH_AT (checkpoint, document, "checkpoints")
+        bad += !is_whole(checkpoint);
+    return bad ? dtf_fail(DTF_FAILED, "%zu of %zu checkpoints cannot be restored", bad, count) : DTF_OK;
+}
+
+const inspect_verb checkpoint_verb = {"checkpoint", .operand = "DIR", .gather = gather_checkpoints,
+                                      .print = print_checkpoints, .judge = judge_checkpoints};

@@ -1,0 +1,126 @@
+// The data verb: reads a graph's data as a run would, and says what was understood.
+#include <inttypes.h>
+#include <libgen.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "data/dataset.h"
+#include "inspect.h"
+#include "table.h"
+
+enum { FIRST_EXAMPLES = 3, VALUES_SHOWN = 6 };
+
+static dtf_spec one_example(dtf_node *placeholder) {
+    dtf_spec spec = *dtf_output_spec((dtf_output){placeholder, 0});
+    spec.shape.rank--;
+    memmove(spec.shape.dims, spec.shape.dims + 1, (size_t)spec.shape.rank * sizeof *spec.shape.dims);
+    return spec;
+}
+
+static dtf_status add_split(const char *name, const dtf_job_split *split, const dtf_data_options *options,
+                            json_t *document) {
+    if (split->count == 0)
+        return DTF_OK;
+    DTF_AUTO_FREE DTF_VEC(dtf_column_request) columns = {0};
+    DTF_EACH (source, split)
+        DTF_PUSH(&columns,
+                 (dtf_column_request){source->placeholder->name, source->source, one_example(source->placeholder)});
+    dtf_dataset *dataset;
+    DTF_TRY_IN(dtf_dataset_open(columns.items, (int)columns.count, options, &dataset), "data.%s", name);
+    json_t *described = dtf_dataset_describe(dataset, FIRST_EXAMPLES);
+    json_object_set_new(described, "notes", dtf_dataset_notes(dataset));
+    json_object_set_new(document, name, described);
+    dtf_dataset_close(dataset);
+    return DTF_OK;
+}
+
+static dtf_status gather_data(const inspect_options *options, json_t **document) {
+    dtf_job *job;
+    DTF_TRY(read_job(options, &job));
+    DTF_AUTO_FREE char *graph = dtf_strdup(options->operand);
+    int cores = dtf_core_count();
+    dtf_data_options data = {
+        .data_dir = options->data_dir ? options->data_dir : dirname(graph),
+        .cache_dir = options->cache_dir,
+        .team = {dtf_pool_new(cores), cores},
+    };
+    *document = json_object();
+    dtf_status status = add_split("train", &job->data.train, &data, *document);
+    if (!status)
+        status = add_split("eval", &job->data.eval, &data, *document);
+    dtf_pool_free(data.team.pool);
+    dtf_job_free(job);
+    return status;
+}
+
+static void print_placeholders(json_t *split) {
+    table columns = table_new("PLACEHOLDER|EXAMPLE|FORMAT|>MIN|>MAX|>MISSING|>NOT FINITE|FIRST EXAMPLE");
+    json_t *column;
+    EACH_AT (column, split, "placeholders") {
+        DTF_AUTO_FREE dtf_text first = {0};
+        append_value(&first, json_array_get(json_object_get(column, "first"), 0), VALUES_SHOWN);
+        table_member(&columns, column, "name");
+        table_spec(&columns, column);
+        table_member(&columns, column, "format");
+        table_member(&columns, column, "min");
+        table_member(&columns, column, "max");
+        table_member(&columns, column, "missing");
+        table_member(&columns, column, "not_finite");
+        table_cell(&columns, "%s", dtf_text_get(&first));
+    }
+    table_finish(&columns, NULL);
+}
+
+// Whatever else the file's decoder noted.
+static void add_findings(table *files, json_t *file) {
+    DTF_AUTO_FREE dtf_text text = {0};
+    const char *key;
+    json_t *value;
+    json_object_foreach (file, key, value) {
+        bool has_column = strcmp(key, "path") == 0 || strcmp(key, "bytes") == 0 || strcmp(key, "examples") == 0;
+        if (has_column || json_is_null(value) || (json_is_integer(value) && json_integer_value(value) == 0))
+            continue;
+        dtf_text_printf(&text, "%s%s ", text.length ? "; " : "", key);
+        if (json_is_string(value)) { // quoted, since it may be a comma or a tab
+            DTF_AUTO_FREE char *quoted = json_dumps(value, JSON_ENCODE_ANY);
+            dtf_text_printf(&text, "%s", quoted ? quoted : "");
+        } else {
+            append_value(&text, value, VALUES_SHOWN);
+        }
+    }
+    table_cell(files, "%s", dtf_text_get(&text));
+}
+
+static void print_files(json_t *split) {
+    table files = table_new("PLACEHOLDER|FILE|>BYTES|>EXAMPLES|READ AS");
+    json_t *column, *file;
+    EACH_AT (column, split, "placeholders") {
+        EACH_AT (file, column, "files") {
+            table_member(&files, column, "name");
+            table_member(&files, file, "path");
+            table_bytes(&files, file, "bytes");
+            table_member(&files, file, "examples");
+            add_findings(&files, file);
+        }
+    }
+    table_finish(&files, NULL);
+}
+
+static void print_data(const inspect_options *options, json_t *document) {
+    if (json_object_size(document) == 0)
+        print_line("%s has no data", options->operand);
+    int printed = 0;
+    const char *name;
+    json_t *split, *note;
+    json_object_foreach (document, name, split) {
+        printf("%s%s: %" PRId64 " examples\n", printed++ ? "\n" : "", name, dtf_json_int_at(split, "examples"));
+        print_placeholders(split);
+        putchar('\n');
+        print_files(split);
+        EACH_AT (note, split, "notes")
+            print_line("%s", json_string_value(note));
+    }
+}
+
+const inspect_verb data_verb = {"data", .operand = "GRAPH", .takes = TAKES_SET | TAKES_DATA, .gather = gather_data,
+                                .print = print_data};

@@ -1,0 +1,129 @@
+// The placement verb: of a graph file on a cluster that need not exist, or of a master's run.
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "inspect.h"
+#include "net/http_client.h"
+#include "passes/program.h"
+#include "table.h"
+
+static dtf_action usual_action(const dtf_job *job) {
+    if (job->train.present)
+        return DTF_ACTION_TRAIN;
+    return job->eval.present && job->fetch.count == 0 ? DTF_ACTION_EVAL : DTF_ACTION_FETCH;
+}
+
+static dtf_status place_file(const inspect_options *options, json_t **document) {
+    dtf_job *job;
+    DTF_TRY(read_job(options, &job));
+    DTF_CLEANUP(dtf_topology_free) dtf_topology topology = {0};
+    for (int i = 0; i < options->ps; i++)
+        dtf_topology_add_task(&topology, "ps", i, NULL, (int)job->config.cpu_count, 0);
+    for (int i = 0; i < DTF_MAX(options->workers, 1); i++)
+        dtf_topology_add_task(&topology, "worker", i, NULL, (int)job->config.cpu_count, 0);
+    dtf_compile_request request = {.action = usual_action(job), .offline = true};
+    dtf_program *program;
+    dtf_status status = dtf_compile(job->document, &topology, &request, &program);
+    dtf_job_free(job);
+    DTF_TRY_IN(status, "%s", options->operand);
+    *document = dtf_program_describe(program);
+    dtf_program_free(program);
+    return DTF_OK;
+}
+
+static dtf_status gather_placement(const inspect_options *options, json_t **document) {
+    bool file_flags = options->ps != NOT_GIVEN || options->workers != NOT_GIVEN || options->sets.count;
+    if (options->master && file_flags)
+        return dtf_invalid("--master shows a run as it was placed: leave out --ps, --workers and --set");
+    if (file_flags && !options->operand)
+        return dtf_invalid("--ps, --workers and --set need a graph file");
+    if (!options->operand)
+        return ask_master(options, "/v1/placement", document);
+
+    // A run's id has neither a dot nor a slash.
+    const char *usual_master = getenv("DTF_MASTER");
+    bool live = options->master || (usual_master && *usual_master && !file_flags && !strpbrk(options->operand, "./"));
+    if (!live)
+        return place_file(options, document);
+    DTF_AUTO_FREE char *run = dtf_http_escape(options->operand);
+    DTF_AUTO_FREE char *path = dtf_format("/v1/runs/%s/placement", run);
+    return ask_master(options, path, document);
+}
+
+bool is_users_node(const json_t *node) {
+    const char *kind = dtf_json_string_at(node, "kind");
+    return strcmp(kind, "user") == 0 || strcmp(kind, "variable") == 0;
+}
+
+static void print_nodes(json_t *placement, bool all) {
+    table nodes = table_new("NODE|OP|DEVICE|WHY");
+    size_t hidden = 0;
+    json_t *node;
+    EACH_AT (node, placement, "nodes") {
+        if (!all && !is_users_node(node)) {
+            hidden++;
+            continue;
+        }
+        table_member(&nodes, node, "name");
+        table_member(&nodes, node, "op");
+        table_member(&nodes, node, "device");
+        table_member(&nodes, node, "why");
+    }
+    table_finish(&nodes, NULL);
+    if (hidden)
+        print_line("and %zu that dtf adds, for replicas, gradients and updates (--all)", hidden);
+}
+
+static void print_edges(json_t *placement) {
+    table edges = table_new("SEND FROM|RECV ON|>BYTES|TENSOR");
+    json_t *edge;
+    EACH_AT (edge, placement, "edges") {
+        table_member(&edges, edge, "from");
+        table_member(&edges, edge, "to");
+        table_bytes(&edges, edge, "bytes");
+        table_member(&edges, edge, "tensor");
+    }
+    table_finish(&edges, "nothing crosses between devices");
+}
+
+static void print_tasks(json_t *placement) {
+    table tasks = table_new("TASK|>VARIABLES|>SLOTS|>MEMORY|>SENT A STEP|>RECEIVED A STEP");
+    json_t *task;
+    EACH_AT (task, placement, "tasks") {
+        table_member(&tasks, task, "name");
+        table_bytes(&tasks, task, "variable_bytes");
+        table_bytes(&tasks, task, "slot_bytes");
+        table_bytes(&tasks, task, "memory_bytes");
+        table_bytes(&tasks, task, "bytes_per_step");
+        table_bytes(&tasks, task, "bytes_received_per_step");
+    }
+    table_finish(&tasks, NULL);
+}
+
+static void print_placement(const inspect_options *options, json_t *placement) {
+    if (options->dot) {
+        print_dot(placement, options->all);
+        return;
+    }
+    int64_t replicas = dtf_json_int_at(placement, "replicas");
+    print_line("%s, %s, %" PRId64 " replica%s", dtf_json_string_at(placement, "action"),
+               dtf_json_string_at(placement, "mode"), replicas, replicas == 1 ? "" : "s");
+    json_t *warning;
+    EACH_AT (warning, placement, "warnings")
+        if (json_is_string(warning))
+            print_line("warning: %s", json_string_value(warning));
+    putchar('\n');
+    print_nodes(placement, options->all);
+    putchar('\n');
+    print_edges(placement);
+    putchar('\n');
+    print_tasks(placement);
+}
+
+const inspect_verb placement_verb = {"placement",
+                                     .operand = "GRAPH|[RUN]",
+                                     .operand_optional = true,
+                                     .takes = TAKES_MASTER | TAKES_SET | TAKES_PLACEMENT,
+                                     .gather = gather_placement,
+                                     .print = print_placement};

@@ -1,0 +1,109 @@
+#include "table.h"
+
+#include <stdio.h>
+#include <string.h>
+
+void make_one_line(char *text) {
+    dtf_make_printable(text);
+    for (char *c = text; (c = strpbrk(c, "\n\t"));)
+        *c = '?';
+}
+
+void print_line(const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    DTF_AUTO_FREE char *line = dtf_vformat(format, args);
+    va_end(args);
+    make_one_line(line);
+    puts(line);
+}
+
+static void append_scalar(dtf_text *text, const json_t *value) {
+    if (json_is_string(value))
+        dtf_text_printf(text, "%s", json_string_value(value));
+    else if (json_is_integer(value))
+        dtf_text_printf(text, "%" JSON_INTEGER_FORMAT, json_integer_value(value));
+    else if (json_is_real(value))
+        dtf_text_printf(text, "%g", json_real_value(value));
+    else if (json_is_boolean(value))
+        dtf_text_printf(text, "%s", json_is_true(value) ? "true" : "false");
+}
+
+void append_value(dtf_text *text, const json_t *value, size_t most) {
+    append_scalar(text, value);
+    for (size_t i = 0; i < DTF_MIN(json_array_size(value), most); i++) {
+        dtf_text_printf(text, "%s", i ? ", " : "");
+        append_scalar(text, json_array_get(value, i));
+    }
+    if (json_array_size(value) > most)
+        dtf_text_printf(text, ", ...");
+}
+
+table table_new(const char *headings) {
+    table self = {0};
+    while (*headings && self.columns < TABLE_MAX_COLUMNS) {
+        bool right = *headings == '>';
+        size_t length = strcspn(headings, "|");
+        self.right[self.columns++] = right;
+        table_cell(&self, "%.*s", (int)length - right, headings + right);
+        headings += length + (headings[length] == '|');
+    }
+    return self;
+}
+
+void table_cell(table *self, const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    DTF_AUTO_FREE char *text = dtf_vformat(format, args);
+    va_end(args);
+    make_one_line(text);
+    DTF_PUSH(&self->cells, dtf_strdup(*text ? text : "-"));
+}
+
+void table_member(table *self, const json_t *object, const char *key) {
+    DTF_AUTO_FREE dtf_text text = {0};
+    append_value(&text, json_object_get(object, key), SIZE_MAX);
+    table_cell(self, "%s", dtf_text_get(&text));
+}
+
+void table_bytes(table *self, const json_t *object, const char *key) {
+    table_cell(self, "%s", json_object_get(object, key) ? dtf_bytes_text(dtf_json_int_at(object, key)).chars : "");
+}
+
+void table_spec(table *self, const json_t *spec) {
+    DTF_AUTO_FREE dtf_text shape = {0};
+    append_value(&shape, json_object_get(spec, "shape"), SIZE_MAX);
+    table_cell(self, "%s [%s]", dtf_json_string_at(spec, "dtype"), dtf_text_get(&shape));
+}
+
+static int character_count(const char *utf8) {
+    int count = 0;
+    for (; *utf8; utf8++)
+        count += (*utf8 & 0xc0) != 0x80;
+    return count;
+}
+
+static void print_rows(const table *self) {
+    size_t columns = (size_t)DTF_MAX(self->columns, 1);
+    int widths[TABLE_MAX_COLUMNS] = {0};
+    for (size_t i = 0; i < self->cells.count; i++)
+        widths[i % columns] = DTF_MAX(widths[i % columns], character_count(self->cells.items[i]));
+    for (size_t i = 0; i < self->cells.count; i++) {
+        const char *cell = self->cells.items[i];
+        size_t column = i % columns;
+        int padding = widths[column] - character_count(cell);
+        bool last = column + 1 == columns, right = self->right[column];
+        printf("%*s%s%*s%s", right ? padding : 0, "", cell, right || last ? 0 : padding, "", last ? "\n" : "  ");
+    }
+}
+
+void table_finish(table *self, const char *if_empty) {
+    if (self->cells.count > (size_t)self->columns)
+        print_rows(self);
+    else if (if_empty)
+        puts(if_empty);
+    DTF_EACH (cell, &self->cells)
+        free(*cell);
+    free(self->cells.items);
+    *self = (table){0};
+}

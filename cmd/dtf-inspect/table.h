@@ -1,0 +1,37 @@
+// Aligned columns on standard output. Whatever a cell holds is made printable, on one line.
+#pragma once
+
+#include "base/json.h"
+#include "base/memory.h"
+
+enum { TABLE_MAX_COLUMNS = 12 };
+
+typedef struct {
+    int columns;
+    bool right[TABLE_MAX_COLUMNS];
+    DTF_VEC(char *) cells; // row by row, from the headings
+} table;
+
+// Headings are separated by '|'. One that starts with '>' is aligned to the right.
+table table_new(const char *headings);
+
+// An empty cell shows as "-".
+DTF_PRINTF(2) void table_cell(table *self, const char *format, ...);
+
+// A string or a number from an object.
+void table_member(table *self, const json_t *object, const char *key);
+void table_bytes(table *self, const json_t *object, const char *key);
+
+// The "dtype" and "shape" of an object: "float32 [784, 100]".
+void table_spec(table *self, const json_t *spec);
+
+// Prints it and frees it. With no rows it prints the line `if_empty`, or nothing for NULL.
+void table_finish(table *self, const char *if_empty);
+
+DTF_PRINTF(1) void print_line(const char *format, ...);
+
+// Keeps a text on one line, and keeps it from driving a terminal.
+void make_one_line(char *text);
+
+// Appends a string or a number, or a list of them with commas. Past `most` items come dots.
+void append_value(dtf_text *text, const json_t *value, size_t most);
