@@ -22,13 +22,13 @@ typedef struct {
     const dtf_run_observer *observer;
     json_t *submission; // NULL when attached
     char *path;         // of the run
+    int64_t next_event;
     bool started, ended;
     dtf_run_result end;
     dtf_status transfer_error; // the client's own, of which the master's is only an echo
 
     // Under the client's lock.
     int submissions;
-    int64_t next_event;
     double busy_since; // INFINITY while a poll is open
     bool finished;
 } following;
@@ -39,10 +39,10 @@ static double poll_seconds(const dtf_client *client) {
 
 // --- The keeper
 
-static bool keeper_call(following *run, const char *method, const char *tail, const json_t *body) {
+static bool keeper_post(following *run, const char *tail, const json_t *body) {
     dtf_client *client = run->client;
     DTF_AUTO_FREE char *path = dtf_format("%s/%s", run->path, tail);
-    dtf_http_start(client->keeper, 0, &(dtf_http_request){client->master, method, path, body, signal_seconds});
+    dtf_http_start(client->keeper, 0, &(dtf_http_request){client->master, "POST", path, body, signal_seconds});
     dtf_http_completion answer;
     while (!dtf_http_next(client->keeper, INFINITY, &answer)) {
         pthread_mutex_lock(&client->lock);
@@ -61,7 +61,7 @@ static bool keeper_call(following *run, const char *method, const char *tail, co
 
 static bool send_signal(following *run, const char *action) {
     json_auto_t *body = json_pack("{s:s}", "action", action);
-    return keeper_call(run, "POST", "signal", body);
+    return keeper_post(run, "signal", body);
 }
 
 static void *keep(void *context) {
@@ -75,7 +75,6 @@ static void *keep(void *context) {
         bool cancel = isfinite(client->cancel_asked_at);
         bool renew = dtf_now() >= fmax(run->busy_since, renewed) + poll_seconds(client);
         int submission = run->submissions;
-        int64_t next_event = run->next_event;
         save_owed |= client->save_wanted;
         client->save_wanted = false;
         pthread_mutex_unlock(&client->lock);
@@ -93,8 +92,7 @@ static void *keep(void *context) {
             save_owed = !send_signal(run, "save");
             owing = true;
         } else if (renew) {
-            DTF_AUTO_FREE char *tail = dtf_format("events?after=%" PRId64 "&wait=0", next_event);
-            keeper_call(run, "GET", tail, NULL);
+            keeper_post(run, "lease", NULL);
             renewed = dtf_now();
             continue;
         }
@@ -105,9 +103,8 @@ static void *keep(void *context) {
 
 // --- Events
 
-static void set_position(following *run, int64_t next_event, double busy_since) {
+static void set_busy_since(following *run, double busy_since) {
     pthread_mutex_lock(&run->client->lock);
-    run->next_event = next_event;
     run->busy_since = busy_since;
     pthread_mutex_unlock(&run->client->lock);
 }
@@ -115,7 +112,8 @@ static void set_position(following *run, int64_t next_event, double busy_since) 
 // A master that is leaving refuses runs, and its successor is waited for.
 static dtf_status submit(following *run) {
     dtf_client *client = run->client;
-    set_position(run, 0, INFINITY);
+    run->next_event = 0;
+    set_busy_since(run, INFINITY);
     json_object_set_new(run->submission, "step", json_integer(run->end.step));
     for (double deadline = dtf_now() + client->timeout;; dtf_sleep(retry_pause)) {
         if (dtf_client_is_ending(client))
@@ -202,14 +200,15 @@ static dtf_status poll_events(following *run) {
     double wait = poll_seconds(run->client);
     DTF_AUTO_FREE char *path = dtf_format("%s/events?after=%" PRId64 "&wait=%.3f", run->path, run->next_event, wait);
     json_auto_t *reply = NULL;
-    set_position(run, run->next_event, INFINITY);
+    set_busy_since(run, INFINITY);
     dtf_status status = dtf_client_request(run->client, "GET", path, NULL, wait, &reply);
     if (status && status->code == DTF_NOT_FOUND && run->submission) {
         dtf_status_free(status);
         return submit(run);
     }
     DTF_TRY(status);
-    set_position(run, dtf_json_int_at(reply, "next"), dtf_now());
+    set_busy_since(run, dtf_now());
+    run->next_event = dtf_json_int_at(reply, "next");
     size_t index;
     json_t *event;
     json_array_foreach (json_object_get(reply, "events"), index, event)

@@ -173,6 +173,12 @@ bool dtf_run_client_lags(dtf_run *run) {
     return lags;
 }
 
+void dtf_run_renew_lease(dtf_run *run) {
+    pthread_mutex_lock(&run->lock);
+    run->last_heard = dtf_now();
+    pthread_mutex_unlock(&run->lock);
+}
+
 double dtf_run_client_silence(dtf_run *run) {
     pthread_mutex_lock(&run->lock);
     double silence = run->readers ? 0 : dtf_now() - run->last_heard;

@@ -76,6 +76,9 @@ bool dtf_run_client_lags(dtf_run *run);
 // Seconds since a client last called.
 double dtf_run_client_silence(dtf_run *run);
 
+// For a client that is alive, but too busy to read events.
+void dtf_run_renew_lease(dtf_run *run);
+
 // `state` is a literal.
 void dtf_run_set_state(dtf_run *run, const char *state);
 void dtf_run_set_steps(dtf_run *run, int64_t step, int64_t steps);

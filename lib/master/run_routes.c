@@ -69,6 +69,14 @@ static dtf_status take_reply(void *master, const dtf_request *request, json_t **
     return DTF_OK;
 }
 
+static dtf_status renew_lease(void *master, const dtf_request *request, json_t **reply) {
+    (void)reply;
+    HELD dtf_run *run = NULL;
+    DTF_TRY(dtf_master_find(master, request->wildcards[0], &run));
+    dtf_run_renew_lease(run);
+    return DTF_OK;
+}
+
 static dtf_status show_placement(void *master, const dtf_request *request, json_t **reply) {
     HELD dtf_run *run = NULL;
     DTF_TRY(dtf_master_find(master, request->wildcards[0], &run));
@@ -93,6 +101,7 @@ const dtf_route dtf_master_run_routes[] = {
     {.method = "GET", .pattern = "/v1/runs/*/events", .handler = read_events},
     {.method = "POST", .pattern = "/v1/runs/*/signal", .handler = take_signal},
     {.method = "POST", .pattern = "/v1/runs/*/reply", .handler = take_reply},
+    {.method = "POST", .pattern = "/v1/runs/*/lease", .handler = renew_lease},
     {.method = "GET", .pattern = "/v1/runs/*/placement", .handler = show_placement},
     {.method = "GET", .pattern = "/v1/placement", .handler = show_newest_placement},
     {0},
