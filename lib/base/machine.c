@@ -26,20 +26,30 @@ static void limit_to(dtf_memory_size *size, int64_t limit, int64_t used) {
     size->available = DTF_MIN(size->available, DTF_MAX(limit - DTF_MAX(used, 0), 0));
 }
 
-// A limit may stand on the process's group or on any above it. Cached files give way, so only "anon" counts as used.
-static void limit_by_cgroups(dtf_memory_size *size) {
+// Where a version of cgroups keeps things. Cached files give way, so only anonymous memory counts as used.
+typedef struct {
+    const char *line_start, *root, *limit_file, *anonymous_label;
+} cgroup_layout;
+
+static const cgroup_layout layouts[] = {
+    {"0::", "/sys/fs/cgroup", "memory.max", "anon "},
+    {":memory:", "/sys/fs/cgroup/memory", "memory.limit_in_bytes", "total_rss "},
+};
+
+// A limit may stand on the process's group or on any above it.
+static void limit_by_cgroups(dtf_memory_size *size, const cgroup_layout *layout) {
     DTF_AUTO_FREE dtf_text groups = {0};
     dtf_status_free(dtf_read_file("/proc/self/cgroup", 1 << 20, &groups));
-    const char *line = strstr(dtf_text_get(&groups), "0::/");
+    const char *line = strstr(dtf_text_get(&groups), layout->line_start);
     if (!line)
         return;
-    line += strlen("0::");
+    line += strlen(layout->line_start);
     DTF_AUTO_FREE char *group = dtf_format("%.*s/", (int)strcspn(line, "\n"), line);
     for (char *slash; (slash = strrchr(group, '/'));) {
         *slash = '\0';
-        DTF_AUTO_FREE char *limit = dtf_format("/sys/fs/cgroup%s/memory.max", group);
-        DTF_AUTO_FREE char *use = dtf_format("/sys/fs/cgroup%s/memory.stat", group);
-        limit_to(size, number_in(limit, ""), number_in(use, "anon "));
+        DTF_AUTO_FREE char *limit = dtf_format("%s%s/%s", layout->root, group, layout->limit_file);
+        DTF_AUTO_FREE char *use = dtf_format("%s%s/memory.stat", layout->root, group);
+        limit_to(size, number_in(limit, ""), number_in(use, layout->anonymous_label));
     }
 }
 
@@ -49,7 +59,8 @@ dtf_memory_size dtf_machine_memory(void) {
     int64_t total = number_in("/proc/meminfo", "MemTotal:"), available = number_in("/proc/meminfo", "MemAvailable:");
     if (total >= 0 && available >= 0)
         limit_to(&size, total * KIBIBYTE, (total - available) * KIBIBYTE);
-    limit_by_cgroups(&size);
+    for (size_t i = 0; i < DTF_COUNT(layouts); i++)
+        limit_by_cgroups(&size, &layouts[i]);
     struct rlimit space;
     if (getrlimit(RLIMIT_AS, &space) == 0 && space.rlim_cur < INT64_MAX)
         limit_to(&size, (int64_t)space.rlim_cur, number_in("/proc/self/status", "VmSize:") * KIBIBYTE);

@@ -25,6 +25,8 @@ class Shape(NamedTuple):
     flags: str
     processes: int
     one_replica: bool = False
+    launcher: str = ""
+    pin_over: int = 0  # workers, to which the graph's layers are pinned in turn
 
 
 SHAPES = {
@@ -33,6 +35,12 @@ SHAPES = {
     "sync": Shape("--ps 2 --workers 3", 5),
     "in-graph": Shape("--ps 1 --workers 4 --set train.replication=in_graph", 5),
     "allreduce": Shape("--workers 3 --mode allreduce", 3),
+    "towers": Shape("--ps 1 --workers 2 --threads 2 --set config.device_count.CPU=2", 3),
+    "async-towers": Shape("--ps 2 --workers 1 --mode async --set config.device_count.CPU=3", 3),
+    "pinned": Shape("--ps 1 --workers 3", 4, one_replica=True, pin_over=3),
+    "mpi": Shape(
+        "--cluster mpi --set train.collective=mpi", 3, launcher="mpirun --oversubscribe --allow-run-as-root -n 3"
+    ),
 }
 
 
@@ -70,8 +78,16 @@ def read_figures(lines: str) -> dict[str, float]:
     return figures
 
 
+def pins(case: Path, workers: int) -> list[str]:
+    """Flags that deal the nodes which compute something to the workers, two at a time."""
+    nodes = json.loads((case / "graph.json").read_text())["nodes"]
+    computing = [node["name"] for node in nodes if node.get("inputs")] if workers else []
+    return [f"--set=nodes.{name}.device=/job:worker/task:{i // 2 % workers}" for i, name in enumerate(computing)]
+
+
 def train(dtf_run: str, case: Path, shape: Shape, export: Path) -> str:
-    command = [dtf_run, str(case / "graph.json"), *shape.flags.split(), "--json", "--log-every", "1"]
+    command = [*shape.launcher.split(), dtf_run, str(case / "graph.json"), *shape.flags.split()]
+    command += [*pins(case, shape.pin_over), "--json", "--log-every", "1"]
     command += ["--init", str(case / "init.safetensors"), "--export", str(export)]
     try:
         run = subprocess.run(command, capture_output=True, text=True, timeout=TIME_LIMIT, check=False)

@@ -24,6 +24,23 @@ load helpers
     "$cases/check.py" dtf-run --shape allreduce
 }
 
+@test "every case matches with towers" {
+    "$cases/check.py" dtf-run --shape towers --shape async-towers
+}
+
+@test "every case matches with its layers pinned to different workers" {
+    "$cases/check.py" dtf-run --shape pinned
+}
+
+# bats test_tags=slow
+@test "every case matches under mpirun, with MPI's sums" {
+    "$cases/check.py" dtf-run --shape mpi
+}
+
+@test "MPI's sums are refused without mpirun" {
+    refuses "mpirun dtf-run GRAPH --cluster mpi" dtf-run "$small" --workers 2 --set train.collective=mpi
+}
+
 @test "the check fails for other losses, and for other variables" {
     cp -r "$cases/mlp-sgd" losses
     cp "$cases/mlp-adam/expected.jsonl" losses/
