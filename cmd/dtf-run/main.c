@@ -95,7 +95,7 @@ int main(int argc, char **argv) {
 
     run_session session = {
         .options = &options,
-        .report = {.json = options.json, .detached = options.detach},
+        .report = {.json = options.json, .detached = options.detach, .init = options.init},
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .watching_only = !options.graph,
     };

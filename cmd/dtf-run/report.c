@@ -30,6 +30,18 @@ static void append_metrics(dtf_text *line, json_t *event) {
         dtf_text_printf(line, "  %s %.5g", name, dtf_json_real_value(value));
 }
 
+static void note_origin(const run_report *report, json_t *start) {
+    const char *from = dtf_json_string_at(start, "from");
+    if (strcmp(from, "checkpoint") == 0)
+        console_note("starting from checkpoint %s", dtf_json_string_at(start, "checkpoint"));
+    else if (strcmp(from, "init") == 0)
+        console_note("starting from %s", report->init ? report->init : "its --init");
+    else if (report->training && strcmp(from, "container") == 0)
+        console_note("starting from the container's live state, at step %" PRId64, dtf_json_int_at(start, "step"));
+    else if (report->training)
+        console_note("starting from the initializers");
+}
+
 static void show_progress(json_t *event) {
     int64_t done = dtf_json_int_at(event, "done"), total = dtf_json_int_at(event, "total");
     if (!is_terminal(stderr) || total <= 0)
@@ -107,6 +119,7 @@ static bool take_start(run_report *report, json_t *event) {
     report->training = json_object_get(event, "steps") != NULL;
     report->started_at = report->timed_at = dtf_now();
     console_settle();
+    note_origin(report, event);
     return true;
 }
 

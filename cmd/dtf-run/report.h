@@ -5,10 +5,11 @@
 
 #include "tensor/tensor.h"
 
-// Zeroed but for the first two members.
+// Zeroed but for the first three members.
 typedef struct {
     bool json;
-    bool detached; // the start is printed as the run's id
+    bool detached;    // the start is printed as the run's id
+    const char *init; // --init, or NULL
 
     bool started, training;
     int64_t last_step;
