@@ -142,6 +142,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("dtf_run")
     parser.add_argument("--shape", action="append", choices=SHAPES, help="all by default")
+    parser.add_argument("--flags", default="", help="more for dtf-run, written as --flags='--set KEY=VALUE'")
     parser.add_argument("cases", nargs="*", type=Path, help="those beside this script by default")
     flags = parser.parse_intermixed_args()
     passed = failed = 0
@@ -149,7 +150,8 @@ def main() -> int:
         for name in flags.shape or SHAPES:
             if not applies(case, SHAPES[name]):
                 continue
-            if fault := find_fault(flags.dtf_run, case, SHAPES[name]):
+            shape = SHAPES[name]._replace(flags=f"{SHAPES[name].flags} {flags.flags}")
+            if fault := find_fault(flags.dtf_run, case, shape):
                 print(f"{case.name} [{name}]: {fault}", flush=True)
                 failed += 1
             else:
