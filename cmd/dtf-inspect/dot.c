@@ -31,6 +31,10 @@ static dtf_phrase task_of(const char *device) {
     return dtf_task_name(name.job, name.task);
 }
 
+static bool has_op(const json_t *node, const char *op) {
+    return strcmp(dtf_json_string_at(node, "op"), op) == 0;
+}
+
 static bool is_drawn(const json_t *node, bool all) {
     return all || is_users_node(node) || strcmp(dtf_json_string_at(node, "kind"), "replica") == 0;
 }
@@ -49,7 +53,7 @@ static void print_task(json_t *placement, const json_t *task, size_t number, boo
             continue;
         printf("    n%zu [", node_index);
         print_label(dtf_json_string_at(node, "name"), dtf_json_string_at(node, "op"));
-        printf("%s];\n", strcmp(dtf_json_string_at(node, "kind"), "variable") == 0 ? ", style=filled" : "");
+        printf("%s];\n", has_op(node, "Variable") ? ", style=filled" : "");
     }
     printf("  }\n");
 }
@@ -66,7 +70,27 @@ static json_int_t find_input(const json_t *places, const char *input) {
 
 typedef DTF_VEC(json_int_t) node_places;
 
+// What a variable has in common with the nodes that read it. No node's name holds a newline.
+static char *storage_key(const json_t *node) {
+    return dtf_format("%s\n%s", dtf_json_string_at(node, "label"), dtf_json_string_at(node, "device"));
+}
+
+static json_t *index_nodes(json_t *placement) {
+    json_t *places = json_object(), *node;
+    EACH_AT (node, placement, "nodes") {
+        json_auto_t *place = json_integer((json_int_t)node_index);
+        DTF_AUTO_FREE char *key = storage_key(node);
+        json_object_set(places, dtf_json_string_at(node, "name"), place);
+        if (has_op(node, "Variable"))
+            json_object_set(places, key, place);
+    }
+    return places;
+}
+
 static void push_inputs(const json_t *places, const json_t *node, node_places *pending) {
+    DTF_AUTO_FREE char *key = storage_key(node);
+    if (has_op(node, "ReadVariable") && json_object_get(places, key))
+        DTF_PUSH(pending, dtf_json_int_at(places, key));
     json_t *input;
     EACH_AT (input, node, "inputs") {
         json_int_t place = json_is_string(input) ? find_input(places, json_string_value(input)) : -1;
@@ -78,10 +102,8 @@ static void push_inputs(const json_t *places, const json_t *node, node_places *p
 // An arrow passes through the nodes that are left out, and is dashed if it leaves its task.
 static void print_arrows(json_t *placement, bool all) {
     const json_t *nodes = json_object_get(placement, "nodes");
-    json_auto_t *places = json_object();
+    json_auto_t *places = index_nodes(placement);
     json_t *node;
-    EACH_AT (node, placement, "nodes")
-        json_object_set_new(places, dtf_json_string_at(node, "name"), json_integer((json_int_t)node_index));
     DTF_AUTO_FREE const json_t **reached_from = DTF_NEW_ARRAY(const json_t *, json_array_size(nodes) + 1);
     DTF_AUTO_FREE node_places pending = {0};
     EACH_AT (node, placement, "nodes") {

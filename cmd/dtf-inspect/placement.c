@@ -82,7 +82,7 @@ static void print_edges(json_t *placement) {
         table_member(&edges, edge, "from");
         table_member(&edges, edge, "to");
         table_bytes(&edges, edge, "bytes");
-        table_member(&edges, edge, "tensor");
+        table_cell(&edges, "%s%s", dtf_json_string_at(edge, "what"), dtf_json_bool_at(edge, "once") ? ", once" : "");
     }
     table_finish(&edges, "nothing crosses between devices");
 }

@@ -75,6 +75,8 @@ static void add_made_nodes(const dtf_program *program, const dtf_routine *routin
             json_array_append_new(inputs, json_string(node->inputs[i].node->name));
         for (int i = 0; i < node->after_count; i++)
             json_array_append_new(inputs, json_string(node->after[i]->name));
+        if (node->id > 0 && routine->notes[node->id - 1].carries.node) // a Recv comes right after its Send
+            json_array_append_new(inputs, json_string(each[-1]->name));
         const char *why = kind == DTF_NODE_REPLICA    ? dtf_placement_why(&program->placement, node->origin)
                           : kind == DTF_NODE_GRADIENT ? "with its forward node"
                                                       : "where its work is";

@@ -53,7 +53,7 @@ answer() {
 
 @test "placement's table has the file's nodes, the edges and the tasks" {
     exits 0 dtf-inspect placement "$mlp" --ps 1 --workers 2
-    contains "$output" 'train, sync, 2 replicas' 'SEND FROM' 'SENT A STEP'
+    contains "$output" 'train, sync, 2 replicas' 'SEND FROM' 'the gradient of "w1"' 'SENT A STEP'
     grep -qE '^w1 +Variable +/job:ps/replica:0/task:0/device:CPU:0 +[a-z]' <<<"$output"
     same "$(grep -c ' Recv ' <<<"$output")" 0
     exits 0 dtf-inspect placement "$mlp" --ps 1 --workers 2 --all
@@ -66,6 +66,11 @@ answer() {
     exits 0 dtf-inspect placement graph.json --ps 1 --workers 2 --dot
     same "$(grep -c 'subgraph cluster_' <<<"$output")" 3
     contains "$output" 'n0 [label="a\"]; \\N <b>&amp;lt;\nVariable"' 'n0 -> n1 [style=dashed'
+}
+
+@test "--dot draws each variable's way to each replica" {
+    exits 0 dtf-inspect placement "$mlp" --ps 1 --workers 2 --dot
+    same "$(grep -c 'style=dashed' <<<"$output")" 8
 }
 
 @test "data shows what was read, and prints no control character" {
