@@ -14,7 +14,8 @@ static const double least_timed_seconds = 0.2; // a pace from less would be nois
 
 static bool is_terminal(FILE *stream) {
     const char *kind = getenv("TERM");
-    return isatty(fileno(stream)) && !(kind && strcmp(kind, "dumb") == 0);
+    // mpirun gives each rank a terminal of its own, wherever the output goes.
+    return isatty(fileno(stream)) && !getenv("OMPI_COMM_WORLD_RANK") && !(kind && strcmp(kind, "dumb") == 0);
 }
 
 static void print_json(const json_t *event) {

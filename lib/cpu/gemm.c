@@ -16,7 +16,12 @@ enum { CBLAS_ROW_MAJOR = 101, CBLAS_AS_STORED = 111, CBLAS_TRANSPOSED = 112 };
 // A team cuts the result into strips of this many rows or columns, and gives a thread at least this many multiply-adds.
 enum { STRIP = 16, THREAD_WORK = 1 << 21 };
 
-static pthread_once_t loaded = PTHREAD_ONCE_INIT;
+// From this many multiply-adds on, oneDNN's AVX-512 kernels beat OpenBLAS's by a tenth to a third. Below it they do not
+// repay their start-up, or the memory that they allocate in each call.
+#define LARGE_WORK 0x1p25
+
+static pthread_once_t loaded = PTHREAD_ONCE_INIT, onednn_loaded = PTHREAD_ONCE_INIT;
+static bool openblas_is_wide;
 static char load_error[256];
 static void (*openblas_sgemm)(int order, int transpose_a, int transpose_b, int m, int n, int k, float alpha,
                               const float *a, int lda, const float *b, int ldb, float beta, float *c, int ldc);
@@ -52,21 +57,31 @@ static bool load_openblas(void) {
     return core_name && width_of_core(core_name()) >= dtf_simd;
 }
 
-// The choice is by rule and never by timing, so that one machine always gives the same bits.
 static void load(void) {
-    if (!load_openblas())
-        onednn_sgemm = dtf_onednn_symbol("dnnl_sgemm");
+    openblas_is_wide = load_openblas();
+}
+
+static void load_onednn(void) {
+    onednn_sgemm = dtf_onednn_symbol("dnnl_sgemm");
+}
+
+// The choice is by rule and never by timing, so that one machine always gives the same bits.
+static bool goes_to_onednn(double multiply_adds) {
+    if (openblas_is_wide && (multiply_adds < LARGE_WORK || dtf_simd != DTF_SIMD_AVX512))
+        return false;
+    pthread_once(&onednn_loaded, load_onednn);
+    return onednn_sgemm;
 }
 
 dtf_status dtf_gemm_load(void) {
     pthread_once(&loaded, load);
-    if (openblas_sgemm || onednn_sgemm)
+    if (openblas_sgemm || goes_to_onednn(0))
         return DTF_OK;
     return dtf_fail(DTF_FAILED, "multiplying matrices needs OpenBLAS (Debian's libopenblas0): %s", load_error);
 }
 
 static bool multiply(const dtf_gemm_args *g) {
-    if (onednn_sgemm) {
+    if (goes_to_onednn((double)g->m * (double)g->n * (double)g->k)) {
         dtf_onednn_enter();
         return onednn_sgemm(g->transpose_a ? 'T' : 'N', g->transpose_b ? 'T' : 'N', g->m, g->n, g->k, 1, g->a, g->lda,
                             g->b, g->ldb, g->beta, g->c, g->ldc) == 0;

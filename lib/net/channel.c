@@ -12,9 +12,26 @@
 
 enum { TLS_RECORD_BYTES = 16384 };
 
+static bool is_within_host(int fd) {
+    dtf_address own = {0}, peer = dtf_peer_address(fd);
+    dtf_status_free(dtf_bound_address(fd, &own));
+    return strcmp(own.host, peer.host) == 0 || strncmp(peer.host, "127.", strlen("127.")) == 0;
+}
+
+// Within a host nothing is lost or delayed, so pacing only costs timers, and bytes in flight only spill out of the
+// cache. Where the system refuses these, the stream is just slower.
+static void tune_for_one_host(int fd) {
+    int buffer_bytes = 384 << 10;
+    setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno"));
+    setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &buffer_bytes, sizeof buffer_bytes);
+    setsockopt(fd, SOL_SOCKET, SO_RCVBUF, &buffer_bytes, sizeof buffer_bytes);
+}
+
 dtf_net_stream *dtf_channel_new(int fd, const char *peer) {
     int on = 1;
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+    if (is_within_host(fd))
+        tune_for_one_host(fd);
     // A path can be cut while the master still hears both ends. Then only the stream itself can notice.
     int probe_seconds = 2, silence_milliseconds = 15000;
     setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof on);
