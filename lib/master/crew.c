@@ -8,7 +8,7 @@
 
 static const double PROBE_INTERVAL = 0.05, PUMP_SECONDS = 0.25, HELD_POLL_SECONDS = 0.03;
 
-// A call may take as long as decoding data does. The task's polls are what bound the wait.
+// A call may take as long as decoding data does. What bounds every wait is find_silent.
 static const double CALL_SECONDS = 7 * 24 * 3600;
 
 const char DTF_DESCRIBE_TASK[] = "/v1/task";
@@ -148,7 +148,24 @@ static void start_poll(dtf_crew *crew, size_t number) {
     json_auto_t *body = json_pack("{s:f, s:b}", "wait", wait, "take", take);
     member->polling = true;
     member->poll_deadline = dtf_now() + wait + dtf_crew_patience(crew);
-    start_call(crew, tag_of(POLL, number), member, "poll", body, wait + dtf_crew_patience(crew));
+    start_call(crew, tag_of(POLL, number), member, "poll", body, CALL_SECONDS);
+}
+
+// Time in which this thread was not listening, being stopped or held up by a slow disk, is not held against a task.
+static void find_silent(dtf_crew *crew) {
+    double now = dtf_now();
+    bool was_deaf = now - crew->last_listened > 2 * PUMP_SECONDS;
+    crew->last_listened = now;
+    for (int i = 0; i < (int)crew->members.count; i++) {
+        dtf_member *member = dtf_crew_member(crew, i);
+        if (was_deaf)
+            member->poll_deadline = fmax(member->poll_deadline, now + dtf_crew_patience(crew));
+        if (member->polling && now > member->poll_deadline)
+            dtf_crew_lose(crew, i,
+                          dtf_fail(DTF_UNAVAILABLE, "%s has been silent for %s", member->address,
+                                   dtf_duration_text(now - member->last_heard).chars),
+                          true);
+    }
 }
 
 // Returns when the next probe is due.
@@ -203,7 +220,7 @@ static void finish_poll(dtf_crew *crew, int number, const dtf_http_completion *c
         dtf_status_free(status);
         dtf_crew_lose(crew, number, dtf_fail(DTF_UNAVAILABLE, "%s no longer knows the run", member->address), false);
     } else if (status->code == DTF_UNAVAILABLE) {
-        dtf_crew_lose(crew, number, status, dtf_now() >= member->poll_deadline - PROBE_INTERVAL);
+        dtf_crew_lose(crew, number, status, false);
     } else {
         crew->failure = dtf_status_first(crew->failure, dtf_context(status, "%s", member->name));
     }
@@ -236,19 +253,23 @@ static void finish_call(dtf_crew *crew, dtf_call *call, const dtf_http_completio
         dtf_crew_lose(crew, call->member, dtf_status_copy(call->status), false);
 }
 
+static void finish(dtf_crew *crew, const dtf_http_completion *completion) {
+    int number = (int)(completion->tag / TAG_KINDS);
+    if (completion->tag % TAG_KINDS == POLL)
+        finish_poll(crew, number, completion);
+    else if (completion->tag % TAG_KINDS == PROBE)
+        finish_probe(crew, dtf_crew_member(crew, number), completion);
+    else
+        finish_call(crew, &crew->calls->items[number], completion);
+    json_decref(completion->reply);
+}
+
 void dtf_crew_pump(dtf_crew *crew, double deadline) {
     deadline = fmin(fmin(deadline, start_polls_and_probes(crew)), dtf_now() + PUMP_SECONDS);
     dtf_http_completion completion;
-    if (!dtf_http_next(crew->set, deadline, &completion))
-        return;
-    int number = (int)(completion.tag / TAG_KINDS);
-    if (completion.tag % TAG_KINDS == POLL)
-        finish_poll(crew, number, &completion);
-    else if (completion.tag % TAG_KINDS == PROBE)
-        finish_probe(crew, dtf_crew_member(crew, number), &completion);
-    else
-        finish_call(crew, &crew->calls->items[number], &completion);
-    json_decref(completion.reply);
+    if (dtf_http_next(crew->set, deadline, &completion))
+        finish(crew, &completion);
+    find_silent(crew);
 }
 
 // --- Waiting

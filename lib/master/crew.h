@@ -61,6 +61,7 @@ typedef struct {
     dtf_http_set *set;
     DTF_VEC(dtf_member) members; // numbered as the topology's tasks; it grows only in a survey
     dtf_calls *calls;            // under way
+    double last_listened;
 
     int64_t generation; // the newest that this master has registered
     bool armed;         // that one is meant to be running, so a broken link is news

@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # Processes are killed, stopped and restarted under a run that would go on for ever. It is then stopped, and its
 # checkpoint must hold the same bits as a calm run to that step.
-# shellcheck disable=SC2154 # helpers.bash and bats set these
+# shellcheck disable=SC2154,SC2030,SC2031 # helpers.bash and bats set variables, and each test has its own
 
 load helpers
 
@@ -208,6 +208,17 @@ silence_worker() {
     wait_for_recovery /job:ps/task:1
     stop_run
     matches_calm_run --ps 2 --workers 1
+}
+
+@test "a master that was stopped does not take the tasks for silent" {
+    start_cluster 1 1
+    train --checkpoint-dir ckpt --timeout 5
+    kill -STOP "${pids[master]}" "${pids[worker0]}"
+    sleep 4 # the fault's length: more than a task may be silent, and less than the client waits
+    kill -CONT "${pids[master]}" "${pids[worker0]}"
+    wait_for_steps
+    stop_run
+    same "$(recovered)" ""
 }
 
 @test "a worker joins in mid-run and carries a slice" {
