@@ -10,7 +10,8 @@
 enum { MOST_QUEUED_NUMBERS = 1 << 16 };
 
 void dtf_outbox_init(dtf_outbox *outbox) {
-    *outbox = (dtf_outbox){.once = json_object(), .standing = json_pack("{s:i}", "generation", 0)};
+    *outbox =
+        (dtf_outbox){.once = json_object(), .kept = json_object(), .standing = json_pack("{s:i}", "generation", 0)};
     pthread_mutex_init(&outbox->lock, NULL);
     dtf_cond_init(&outbox->changed);
 }
@@ -18,6 +19,7 @@ void dtf_outbox_init(dtf_outbox *outbox) {
 void dtf_outbox_destroy(dtf_outbox *outbox) {
     json_decref(outbox->metric_names);
     json_decref(outbox->once);
+    json_decref(outbox->kept);
     json_decref(outbox->standing);
     free(outbox->reports.items);
     pthread_cond_destroy(&outbox->changed);
@@ -57,6 +59,12 @@ void dtf_outbox_tell(dtf_outbox *outbox, const char *key, json_t *value, bool ur
         unlock_and_wake(outbox);
     else
         pthread_mutex_unlock(&outbox->lock);
+}
+
+void dtf_outbox_keep(dtf_outbox *outbox, const char *key, json_t *value) {
+    pthread_mutex_lock(&outbox->lock);
+    json_object_set_new(outbox->kept, key, value);
+    unlock_and_wake(outbox);
 }
 
 void dtf_outbox_raise(dtf_outbox *outbox, const char *key, json_t *value) {
@@ -121,6 +129,8 @@ json_t *dtf_outbox_poll(dtf_outbox *outbox, double deadline, bool take_reports) 
     }
     outbox->urgent = false;
     json_t *news = json_deep_copy(outbox->standing);
+    json_object_update(news, outbox->kept);
+    json_object_clear(outbox->kept);
     json_object_update(news, outbox->once);
     json_object_clear(outbox->once);
 

@@ -25,6 +25,7 @@ typedef struct {
     json_t *metric_names;
     dtf_numbers reports;
     json_t *once;     // members for the next poll
+    json_t *kept;     // the same, but they outlast a generation
     json_t *standing; // members for every poll, until they are cleared
     int64_t polls;    // how many have begun
     bool urgent, closed;
@@ -41,9 +42,10 @@ void dtf_outbox_close(dtf_outbox *outbox);
 // These take over the reference to their JSON.
 void dtf_outbox_name_metrics(dtf_outbox *outbox, json_t *names);
 void dtf_outbox_tell(dtf_outbox *outbox, const char *key, json_t *value, bool urgent);
+void dtf_outbox_keep(dtf_outbox *outbox, const char *key, json_t *value);
 void dtf_outbox_raise(dtf_outbox *outbox, const char *key, json_t *value); // stands; the first under a key wins
 
-// Forgets all but the reports. Every poll then says which generation its news is of.
+// Forgets all but the reports and what is kept. Every poll then says which generation its news is of.
 void dtf_outbox_clear(dtf_outbox *outbox, int64_t generation);
 
 void dtf_outbox_wake(dtf_outbox *outbox);

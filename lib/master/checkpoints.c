@@ -1,4 +1,4 @@
-// The master's side of checkpoints: owning the folder, choosing what to restore, and committing what the tasks wrote.
+// The master's side of checkpoints: owning the folder, and choosing what to restore.
 #include "master/driver.h"
 
 #include <inttypes.h>
@@ -28,17 +28,12 @@ void dtf_calls_for_state(const dtf_driver *driver, dtf_stored_filter *filter, co
     }
 }
 
-static bool is_primary(const dtf_driver *driver, dtf_stored_ref ref) {
-    return dtf_program_stored(driver->program, ref)->primary;
-}
-
-// A path in the folder, as the user would write it.
-static char *label_of(const dtf_driver *driver, const char *path) {
+char *dtf_checkpoints_label(const dtf_driver *driver, const char *path) {
     const char *slash = strrchr(path, '/');
     return dtf_path_join(driver->submission->checkpoint_label, slash ? slash + 1 : path);
 }
 
-static void schedule_next(dtf_driver *driver) {
+void dtf_checkpoints_schedule_next(dtf_driver *driver) {
     double seconds = driver->submission->checkpoint_seconds;
     driver->folder.due = seconds > 0 ? dtf_now() + seconds : INFINITY;
 }
@@ -53,7 +48,7 @@ static dtf_status remove_unfinished(dtf_driver *driver) {
     DTF_CLEANUP(dtf_checkpoint_entries_free) dtf_checkpoint_entries entries = {0};
     DTF_TRY(dtf_checkpoint_list_staging(driver->submission->checkpoint_dir, &entries));
     DTF_EACH (entry, &entries) {
-        DTF_AUTO_FREE char *label = label_of(driver, entry->path);
+        DTF_AUTO_FREE char *label = dtf_checkpoints_label(driver, entry->path);
         dtf_run_note(driver->run, "removing %s, a checkpoint that was never finished", label);
         dtf_checkpoint_abandon(entry->path);
     }
@@ -92,7 +87,7 @@ dtf_status dtf_checkpoints_take_folder(dtf_driver *driver) {
     if (!driver->folder.lock) {
         DTF_TRY(lock_folder(driver));
         DTF_TRY(remove_unfinished(driver));
-        schedule_next(driver);
+        dtf_checkpoints_schedule_next(driver);
         if (driver->submission->resume)
             driver->folder.saved_step = newest_step(driver);
     }
@@ -178,12 +173,13 @@ static dtf_status restore_from(dtf_driver *driver, dtf_stored_filter *filter, co
 
 dtf_status dtf_checkpoints_restore(dtf_driver *driver, dtf_stored_filter *filter, bool *found) {
     *found = false;
+    DTF_TRY(dtf_saving_settle(driver));
     if (!driver->submission->checkpoint_dir)
         return DTF_OK;
     DTF_CLEANUP(dtf_checkpoint_entries_free) dtf_checkpoint_entries entries = {0};
     DTF_TRY(dtf_checkpoint_list(driver->submission->checkpoint_dir, &entries));
     DTF_EACH (entry, &entries) {
-        DTF_AUTO_FREE char *label = label_of(driver, entry->path);
+        DTF_AUTO_FREE char *label = dtf_checkpoints_label(driver, entry->path);
         dtf_status status = restore_from(driver, filter, entry->path, label);
         if (!status) {
             if (driver->announced || driver->submission->resume)
@@ -201,73 +197,5 @@ dtf_status dtf_checkpoints_restore(dtf_driver *driver, dtf_stored_filter *filter
     if (entries.count)
         return dtf_fail(DTF_FAILED, "every checkpoint in %s is damaged; move them away to start afresh",
                         driver->submission->checkpoint_label);
-    return DTF_OK;
-}
-
-// --- Saving
-
-static dtf_status write_and_commit(dtf_driver *driver, const char *staging, dtf_checkpoint_committed *committed) {
-    json_auto_t *body = json_pack("{s:I, s:s}", "generation", (json_int_t)driver->crew.generation, "staging", staging);
-    DTF_CALLS(calls);
-    dtf_calls_for_state(driver, is_primary, "save", body, &calls);
-    for (size_t shard = 0; shard < calls.count; shard++)
-        json_object_set_new(calls.items[shard].body, "shard", json_integer((json_int_t)shard));
-    DTF_TRY(dtf_crew_call(&driver->crew, &calls));
-
-    json_auto_t *summaries = json_array();
-    DTF_EACH (call, &calls)
-        json_array_append(summaries, call->reply);
-    json_auto_t *facts =
-        json_pack("{s:s, s:s, s:s, s:I}", "run", driver->submission->run, "graph", driver->submission->graph_name,
-                  "mode", dtf_mode_names[driver->program->mode], "replicas", (json_int_t)driver->program->replicas);
-    return dtf_checkpoint_commit(driver->submission->checkpoint_dir, staging, driver->step, summaries, facts,
-                                 committed);
-}
-
-static void report_saved(dtf_driver *driver, const dtf_checkpoint_committed *committed) {
-    DTF_AUTO_FREE char *label = label_of(driver, committed->path);
-    if (committed->moved_aside) {
-        DTF_AUTO_FREE char *aside = label_of(driver, committed->moved_aside);
-        dtf_run_note(driver->run, "the earlier %s is now %s", label, aside);
-    }
-    dtf_run_emit(driver->run, json_pack("{s:s, s:I, s:o}", "event", "checkpoint", "step", (json_int_t)driver->step,
-                                        "path", dtf_json_text(label)));
-}
-
-static void prune(dtf_driver *driver) {
-    size_t damaged = 0;
-    DTF_EACH (step, &driver->folder.damaged)
-        if (*step != driver->step)
-            driver->folder.damaged.items[damaged++] = *step;
-    driver->folder.damaged.count = damaged;
-    dtf_status status = dtf_checkpoint_prune(driver->submission->checkpoint_dir, driver->step, driver->submission->keep,
-                                             driver->folder.damaged.items, damaged);
-    if (status)
-        dtf_run_note(driver->run, "old checkpoints stay: %s", status->message);
-    dtf_status_free(status);
-}
-
-dtf_status dtf_checkpoints_save(dtf_driver *driver) {
-    if (!driver->folder.lock)
-        return DTF_OK;
-    if (driver->folder.saved_step == driver->step) {
-        schedule_next(driver);
-        return DTF_OK;
-    }
-    DTF_AUTO_FREE char *tag = dtf_format("%s-%" PRId64, driver->submission->run, driver->crew.generation);
-    DTF_AUTO_FREE char *staging = NULL;
-    DTF_TRY(dtf_checkpoint_begin(driver->submission->checkpoint_dir, driver->step, tag, &staging));
-    dtf_checkpoint_committed committed = {0};
-    dtf_status status = write_and_commit(driver, staging, &committed);
-    if (status) {
-        dtf_checkpoint_abandon(staging);
-        return dtf_context(status, "saving step %" PRId64, driver->step);
-    }
-    driver->folder.saved_step = driver->step;
-    prune(driver);
-    report_saved(driver, &committed);
-    free(committed.path);
-    free(committed.moved_aside);
-    schedule_next(driver);
     return DTF_OK;
 }

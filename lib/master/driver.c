@@ -132,6 +132,7 @@ static bool ends_with_master(const dtf_crew *crew, const dtf_member *member) {
 }
 
 static void finish(dtf_driver *driver, dtf_status status) {
+    dtf_status_free(dtf_saving_settle(driver)); // what was saved before a failure is still good
     unsigned signals = status && status->code == DTF_CANCELLED ? dtf_run_signals(driver->run) : 0;
     bool by_client = signals & (DTF_SIGNAL_CANCEL | DTF_SIGNAL_STOP);
     bool abandoned = !by_client && (signals & (DTF_SIGNAL_LEAVE | DTF_SIGNAL_QUIT));

@@ -22,6 +22,17 @@ typedef struct {
     int first_reader;
 } dtf_split_facts;
 
+// The save under way.
+typedef struct {
+    char *staging; // NULL when there is none
+    int64_t step;
+    double began;
+    DTF_VEC(int) writers; // the members whose shards are not durable yet
+    json_t *summaries, *facts;
+    dtf_status error;
+    bool calling;
+} dtf_saving;
+
 typedef struct {
     dtf_run *run;
     const dtf_submission *submission;
@@ -55,6 +66,7 @@ typedef struct {
         double due;
         DTF_VEC(int64_t) damaged;
     } folder;
+    dtf_saving saving;
 
     // Of the range of steps under way.
     struct {
@@ -135,8 +147,22 @@ double dtf_checkpoints_time_left(const dtf_driver *driver);
 // From the newest whole one. `*found` is false if the folder has none at all.
 DTF_MUST_USE dtf_status dtf_checkpoints_restore(dtf_driver *driver, dtf_stored_filter *filter, bool *found);
 
-// Does nothing without a folder, or if this step is saved.
-DTF_MUST_USE dtf_status dtf_checkpoints_save(dtf_driver *driver);
+void dtf_checkpoints_schedule_next(dtf_driver *driver);
+
+// A path in the folder as the user would write it, to free().
+char *dtf_checkpoints_label(const dtf_driver *driver, const char *path);
+
+// --- saving.c
+
+// Does nothing without a folder, or if this step is saved. Unless `background` is set, the checkpoint is durable when
+// it returns.
+DTF_MUST_USE dtf_status dtf_saving_begin(dtf_driver *driver, bool background);
+
+// Waits until the save in the background, if any, is committed or has lost one of its tasks.
+DTF_MUST_USE dtf_status dtf_saving_settle(dtf_driver *driver);
+
+// A poll's "saved".
+void dtf_saving_take_news(dtf_driver *driver, const dtf_member *member, const json_t *saved);
 
 // --- transfer.c. Each asks the client to move bytes, and waits until it has.
 

@@ -8,7 +8,7 @@ static dtf_status heed_requests(dtf_driver *driver) {
     bool ending = dtf_run_signals(driver->run) & (DTF_SIGNAL_STOP | DTF_SIGNAL_LEAVE);
     if (!ending && !dtf_survey_has_leaving(driver))
         return DTF_OK;
-    DTF_TRY(dtf_checkpoints_save(driver));
+    DTF_TRY(dtf_saving_begin(driver, false));
     if (dtf_run_signals(driver->run) & (DTF_SIGNAL_STOP | DTF_SIGNAL_LEAVE))
         return dtf_fail(DTF_CANCELLED, "the run was told to end");
     return dtf_survey_drop_leaving(driver);
@@ -64,7 +64,7 @@ static dtf_status save_if_due(dtf_driver *driver) {
         return DTF_OK;
     if (asked && !driver->folder.lock)
         dtf_run_note(driver->run, "a checkpoint was asked for, but the run has no --checkpoint-dir");
-    DTF_TRY(dtf_checkpoints_save(driver));
+    DTF_TRY(dtf_saving_begin(driver, driver->step < driver->target));
     if (asked)
         dtf_run_clear_signal(driver->run, DTF_SIGNAL_SAVE);
     return DTF_OK;

@@ -66,6 +66,8 @@ void dtf_range_take_poll(void *context, const dtf_member *member, json_t *reply)
         dtf_run_set_steps(driver->run, DTF_MAX(driver->step, driver->range.reported_step), driver->target);
     }
 
+    dtf_saving_take_news(driver, member, json_object_get(reply, "saved"));
+
     json_t *progress = json_object_get(reply, "progress");
     if (json_is_object(progress)) {
         json_t *event = json_pack("{s:s}", "event", "_progress");

@@ -116,6 +116,7 @@ void dtf_task_run_drop(dtf_task_run *run) {
     run->dropped = true;
     dtf_outbox_close(&run->outbox);
     pthread_mutex_lock(&run->work);
+    dtf_task_run_finish_saving(run);
     pthread_mutex_lock(&run->control);
     dtf_executor_free(run->executor);
     run->executor = NULL;

@@ -14,6 +14,9 @@ typedef struct {
     dtf_split_data data;
 } dtf_open_split;
 
+typedef DTF_VEC(dtf_stored_tensor *) dtf_chosen_tensors;
+typedef struct dtf_shard_writer dtf_shard_writer;
+
 // One run, as far as this task takes part. Locks are taken in this order: `work`, `control`, the worker's.
 typedef struct dtf_task_run {
     dtf_worker *worker;
@@ -31,6 +34,7 @@ typedef struct dtf_task_run {
     DTF_VEC(dtf_container *) containers; // its own, then the named ones that it uses; also under the worker's lock
     DTF_VEC(dtf_stored_tensor *) stored; // in the order of their registration
     DTF_VEC(dtf_open_split *) splits;    // the newest of a split counts
+    dtf_shard_writer *writer;            // of the last save in the background
 
     // Held briefly.
     pthread_mutex_t control;
@@ -92,11 +96,16 @@ const dtf_split_data *dtf_task_run_split(const dtf_task_run *run, dtf_split spli
 void dtf_open_split_free(dtf_open_split *split);
 
 // tensors.c
-dtf_run_call dtf_call_initialize, dtf_call_restore, dtf_call_pull, dtf_call_save, dtf_call_probe;
+dtf_run_call dtf_call_initialize, dtf_call_restore, dtf_call_pull;
+DTF_MUST_USE dtf_status dtf_task_run_choose(const dtf_task_run *run, const json_t *body, dtf_chosen_tensors *chosen);
 DTF_MUST_USE dtf_status dtf_stored_read(dtf_task_run *run, const dtf_stored_tensor *tensor, int64_t offset,
                                         int64_t length, void *out);
 DTF_MUST_USE dtf_status dtf_stored_write(dtf_task_run *run, dtf_stored_tensor *tensor, int64_t offset, int64_t length,
                                          const void *bytes);
+
+// save.c
+dtf_run_call dtf_call_save, dtf_call_probe;
+void dtf_task_run_finish_saving(dtf_task_run *run); // under `work`
 
 // streams.c
 dtf_run_call dtf_call_connect;

@@ -1,8 +1,7 @@
-// Giving stored tensors their values, and saving them.
+// Giving stored tensors their values, and copying them in and out.
 #include "worker/state.h"
 
 #include "checkpoint/checkpoint.h"
-#include "checkpoint/folder.h"
 #include "ops/initializer.h"
 #include "protocol/access.h"
 
@@ -44,9 +43,7 @@ dtf_status dtf_stored_write(dtf_task_run *run, dtf_stored_tensor *tensor, int64_
     return copy(run, (copying){tensor, offset, length, .in = bytes});
 }
 
-typedef DTF_VEC(dtf_stored_tensor *) chosen_tensors;
-
-static dtf_status choose(const dtf_task_run *run, const json_t *body, chosen_tensors *chosen) {
+dtf_status dtf_task_run_choose(const dtf_task_run *run, const json_t *body, dtf_chosen_tensors *chosen) {
     json_t *number;
     size_t at;
     json_array_foreach (json_object_get(body, "tensors"), at, number) {
@@ -58,13 +55,13 @@ static dtf_status choose(const dtf_task_run *run, const json_t *body, chosen_ten
 }
 
 // A call from an earlier attempt, read late by a task that was stopped, must not undo training.
-static dtf_status choose_to_overwrite(dtf_task_run *run, const json_t *body, chosen_tensors *chosen) {
+static dtf_status choose_to_overwrite(dtf_task_run *run, const json_t *body, dtf_chosen_tensors *chosen) {
     pthread_mutex_lock(&run->control);
     bool established = run->established;
     pthread_mutex_unlock(&run->control);
     if (established)
         return dtf_fail(DTF_CANCELLED, "the variables of run %s are in use", run->id);
-    return choose(run, body, chosen);
+    return dtf_task_run_choose(run, body, chosen);
 }
 
 typedef struct {
@@ -84,7 +81,7 @@ static void fill_elements(void *context, int part, int64_t begin, int64_t end) {
 dtf_status dtf_call_initialize(dtf_task_run *run, json_t *body, json_t **reply) {
     (void)reply;
     enum { ELEMENTS_A_THREAD = 1 << 18 };
-    DTF_AUTO_FREE chosen_tensors chosen = {0};
+    DTF_AUTO_FREE dtf_chosen_tensors chosen = {0};
     DTF_TRY(choose_to_overwrite(run, body, &chosen));
     dtf_flush_denormals();
     DTF_EACH (tensor, &chosen) {
@@ -101,12 +98,12 @@ dtf_status dtf_call_initialize(dtf_task_run *run, json_t *body, json_t **reply) 
 
 typedef struct {
     dtf_task_run *run;
-    dtf_stored_tensor **tensors;
-} streaming;
+    dtf_stored_tensor *tensor;
+} restoring;
 
 static dtf_status write_restored(void *context, int64_t offset, const void *bytes, size_t length) {
-    const streaming *work = context;
-    return dtf_stored_write(work->run, work->tensors[0], offset, (int64_t)length, bytes);
+    const restoring *work = context;
+    return dtf_stored_write(work->run, work->tensor, offset, (int64_t)length, bytes);
 }
 
 static dtf_status restore_tensor(dtf_task_run *run, const dtf_checkpoint *checkpoint, dtf_stored_tensor *tensor) {
@@ -117,12 +114,12 @@ static dtf_status restore_tensor(dtf_task_run *run, const dtf_checkpoint *checkp
         return dtf_invalid("%s has no \"%s\" of %s", checkpoint->path, declared->name,
                            dtf_spec_text(&declared->whole).chars);
     return dtf_checkpoint_stream_rows(checkpoint, declared->name, declared->first_row, dtf_spec_rows(&declared->spec),
-                                      write_restored, &(streaming){run, &tensor});
+                                      write_restored, &(restoring){run, tensor});
 }
 
 dtf_status dtf_call_restore(dtf_task_run *run, json_t *body, json_t **reply) {
     (void)reply;
-    DTF_AUTO_FREE chosen_tensors chosen = {0};
+    DTF_AUTO_FREE dtf_chosen_tensors chosen = {0};
     dtf_checkpoint *checkpoint = NULL;
     DTF_TRY(choose_to_overwrite(run, body, &chosen));
     dtf_status status = dtf_checkpoint_open(dtf_json_string_at(body, "path"), &checkpoint);
@@ -151,7 +148,7 @@ static dtf_status pull_tensor(dtf_task_run *run, dtf_access *access, dtf_stored_
 dtf_status dtf_call_pull(dtf_task_run *run, json_t *body, json_t **reply) {
     (void)reply;
     const double seconds_a_chunk = 10;
-    DTF_AUTO_FREE chosen_tensors chosen = {0};
+    DTF_AUTO_FREE dtf_chosen_tensors chosen = {0};
     DTF_AUTO_FREE void *chunk = dtf_calloc(CHUNK_BYTES, 1);
     dtf_access *access = NULL;
     DTF_TRY(choose_to_overwrite(run, body, &chosen));
@@ -163,31 +160,4 @@ dtf_status dtf_call_pull(dtf_task_run *run, json_t *body, json_t **reply) {
     if (status && status->code == DTF_NOT_FOUND) // it is the other task that has lost the run
         status->code = DTF_UNAVAILABLE;
     return status;
-}
-
-static dtf_status read_to_save(void *context, size_t piece, int64_t offset, size_t length, void *out) {
-    const streaming *work = context;
-    return dtf_stored_read(work->run, work->tensors[piece], offset, (int64_t)length, out);
-}
-
-dtf_status dtf_call_save(dtf_task_run *run, json_t *body, json_t **reply) {
-    pthread_mutex_lock(&run->control);
-    dtf_status status = dtf_task_run_check_generation(run, body);
-    pthread_mutex_unlock(&run->control);
-    DTF_TRY(status);
-    DTF_AUTO_FREE chosen_tensors chosen = {0};
-    DTF_TRY(choose(run, body, &chosen));
-    DTF_AUTO_FREE dtf_checkpoint_piece *pieces = DTF_NEW_ARRAY(dtf_checkpoint_piece, chosen.count);
-    for (size_t i = 0; i < chosen.count; i++) {
-        const dtf_declaration *declared = &chosen.items[i]->declared;
-        pieces[i] = (dtf_checkpoint_piece){declared->name,  declared->variable,  declared->slot,
-                                           declared->whole, declared->first_row, dtf_spec_rows(&declared->spec)};
-    }
-    return dtf_checkpoint_write_shard(dtf_json_string_at(body, "staging"), (int)dtf_json_int_at(body, "shard"), pieces,
-                                      chosen.count, read_to_save, &(streaming){run, chosen.items}, reply);
-}
-
-dtf_status dtf_call_probe(dtf_task_run *run, json_t *body, json_t **reply) {
-    (void)run, (void)reply;
-    return dtf_checkpoint_probe(dtf_json_string_at(body, "dir"), dtf_json_string_at(body, "marker"));
 }

@@ -1,0 +1,134 @@
+// Writing a task's shard of a checkpoint. A large one is copied first, if memory allows, so that training can go on
+// while the disk works.
+#include "worker/state.h"
+
+#include <string.h>
+
+#include "base/machine.h"
+#include "base/thread.h"
+#include "checkpoint/folder.h"
+#include "checkpoint/shard.h"
+
+// Below this a shard is written in about the time that a step takes to start again.
+enum { SMALLEST_BACKGROUND_BYTES = 16 << 20, COPY_BYTES = 4 << 20 };
+
+struct dtf_shard_writer {
+    dtf_task_run *run;
+    char *staging;
+    int shard;
+    dtf_chosen_tensors tensors;
+    dtf_checkpoint_piece *pieces;
+    dtf_arena names;
+
+    char *copy;      // of all the tensors, or NULL
+    int64_t *starts; // of each in the copy, and then its end
+    pthread_t thread;
+};
+
+static void free_writer(dtf_shard_writer *writer) {
+    dtf_host_free(writer->copy, writer->copy ? (size_t)writer->starts[writer->tensors.count] : 0);
+    dtf_arena_free(&writer->names);
+    free(writer->tensors.items);
+    free(writer->pieces);
+    free(writer->starts);
+    free(writer);
+}
+
+void dtf_task_run_finish_saving(dtf_task_run *run) {
+    if (!run->writer)
+        return;
+    pthread_join(run->writer->thread, NULL);
+    free_writer(run->writer);
+    run->writer = NULL;
+}
+
+// The names are copied, since a later generation may drop the tensors.
+static void describe_pieces(dtf_shard_writer *writer) {
+    writer->pieces = DTF_NEW_ARRAY(dtf_checkpoint_piece, writer->tensors.count);
+    writer->starts = DTF_NEW_ARRAY(int64_t, writer->tensors.count + 1);
+    for (size_t i = 0; i < writer->tensors.count; i++) {
+        const dtf_declaration *declared = &writer->tensors.items[i]->declared;
+        writer->pieces[i] = (dtf_checkpoint_piece){dtf_arena_strdup(&writer->names, declared->name),
+                                                   dtf_arena_strdup(&writer->names, declared->variable),
+                                                   dtf_arena_strdup(&writer->names, declared->slot),
+                                                   declared->whole,
+                                                   declared->first_row,
+                                                   dtf_spec_rows(&declared->spec)};
+        writer->starts[i + 1] = writer->starts[i] + dtf_spec_bytes(&declared->spec);
+    }
+}
+
+static dtf_status read_live(void *context, size_t piece, int64_t offset, size_t length, void *out) {
+    const dtf_shard_writer *writer = context;
+    return dtf_stored_read(writer->run, writer->tensors.items[piece], offset, (int64_t)length, out);
+}
+
+static dtf_status read_copy(void *context, size_t piece, int64_t offset, size_t length, void *out) {
+    const dtf_shard_writer *writer = context;
+    memcpy(out, writer->copy + writer->starts[piece] + offset, length);
+    return dtf_task_run_check_alive(writer->run);
+}
+
+static dtf_status write_shard(dtf_shard_writer *writer, json_t **summary) {
+    return dtf_checkpoint_write_shard(writer->staging, writer->shard, writer->pieces, writer->tensors.count,
+                                      writer->copy ? read_copy : read_live, writer, summary);
+}
+
+static void *write_in_background(void *context) {
+    dtf_shard_writer *writer = context;
+    json_t *summary = NULL;
+    dtf_status status = write_shard(writer, &summary);
+    dtf_host_free(writer->copy, (size_t)writer->starts[writer->tensors.count]);
+    writer->copy = NULL;
+    dtf_outbox_keep(&writer->run->outbox, "saved",
+                    json_pack("{s:s, s:i, s:o}", "staging", writer->staging, "shard", writer->shard,
+                              status ? "error" : "summary", status ? dtf_status_to_json(status) : summary));
+    dtf_status_free(status);
+    return NULL;
+}
+
+// Other tasks of this host are about to ask for room too, so one takes at most a quarter of what is free.
+static dtf_status copy_if_worthwhile(dtf_shard_writer *writer) {
+    int64_t bytes = writer->starts[writer->tensors.count];
+    if (bytes >= SMALLEST_BACKGROUND_BYTES && bytes <= dtf_machine_memory().available / 4)
+        writer->copy = dtf_host_alloc((size_t)bytes);
+    for (size_t i = 0; writer->copy && i < writer->tensors.count; i++)
+        for (int64_t at = writer->starts[i]; at < writer->starts[i + 1]; at += COPY_BYTES)
+            DTF_TRY(read_live(writer, i, at - writer->starts[i],
+                              (size_t)DTF_MIN(writer->starts[i + 1] - at, COPY_BYTES), writer->copy + at));
+    return DTF_OK;
+}
+
+static dtf_status save(dtf_shard_writer *writer, const json_t *body, json_t **reply) {
+    DTF_TRY(dtf_task_run_choose(writer->run, body, &writer->tensors));
+    describe_pieces(writer);
+    if (dtf_json_bool_at(body, "background"))
+        DTF_TRY(copy_if_worthwhile(writer));
+    if (!writer->copy)
+        return write_shard(writer, reply);
+    DTF_TRY(dtf_thread_start(&writer->thread, "dtf-save", write_in_background, writer));
+    writer->run->writer = writer;
+    *reply = json_pack("{s:b}", "pending", true);
+    return DTF_OK;
+}
+
+dtf_status dtf_call_save(dtf_task_run *run, json_t *body, json_t **reply) {
+    pthread_mutex_lock(&run->control);
+    dtf_status status = dtf_task_run_check_generation(run, body);
+    pthread_mutex_unlock(&run->control);
+    DTF_TRY(status);
+    dtf_task_run_finish_saving(run);
+    dtf_shard_writer *writer = DTF_NEW(dtf_shard_writer);
+    writer->run = run;
+    writer->staging = dtf_arena_strdup(&writer->names, dtf_json_string_at(body, "staging"));
+    writer->shard = (int)dtf_json_int_at(body, "shard");
+    status = save(writer, body, reply);
+    if (run->writer != writer)
+        free_writer(writer);
+    return status;
+}
+
+dtf_status dtf_call_probe(dtf_task_run *run, json_t *body, json_t **reply) {
+    (void)run, (void)reply;
+    return dtf_checkpoint_probe(dtf_json_string_at(body, "dir"), dtf_json_string_at(body, "marker"));
+}
