@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "data/dataset.h"
+#include "data/source.h"
 #include "inspect.h"
 #include "table.h"
 
@@ -17,14 +18,24 @@ static dtf_spec one_example(dtf_node *placeholder) {
     return spec;
 }
 
-static dtf_status add_split(const char *name, const dtf_job_split *split, const dtf_data_options *options,
-                            json_t *document) {
+static json_t *training_source(const dtf_job *job, const dtf_node *placeholder) {
+    DTF_EACH (source, &job->data.train)
+        if (source->placeholder == placeholder)
+            return source->source;
+    return NULL;
+}
+
+static dtf_status add_split(const dtf_job *job, const char *name, const dtf_job_split *split,
+                            const dtf_data_options *options, json_t *document) {
     if (split->count == 0)
         return DTF_OK;
     DTF_AUTO_FREE DTF_VEC(dtf_column_request) columns = {0};
-    DTF_EACH (source, split)
-        DTF_PUSH(&columns,
-                 (dtf_column_request){source->placeholder->name, source->source, one_example(source->placeholder)});
+    json_auto_t *sources = json_array();
+    DTF_EACH (each, split) {
+        json_t *source = dtf_source_like(each->source, training_source(job, each->placeholder));
+        json_array_append_new(sources, source);
+        DTF_PUSH(&columns, (dtf_column_request){each->placeholder->name, source, one_example(each->placeholder)});
+    }
     dtf_dataset *dataset;
     DTF_TRY_IN(dtf_dataset_open(columns.items, (int)columns.count, options, &dataset), "data.%s", name);
     json_t *described = dtf_dataset_describe(dataset, FIRST_EXAMPLES);
@@ -45,9 +56,9 @@ static dtf_status gather_data(const inspect_options *options, json_t **document)
         .team = {dtf_pool_new(cores), cores},
     };
     *document = json_object();
-    dtf_status status = add_split("train", &job->data.train, &data, *document);
+    dtf_status status = add_split(job, "train", &job->data.train, &data, *document);
     if (!status)
-        status = add_split("eval", &job->data.eval, &data, *document);
+        status = add_split(job, "eval", &job->data.eval, &data, *document);
     dtf_pool_free(data.team.pool);
     dtf_job_free(job);
     return status;

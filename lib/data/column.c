@@ -55,6 +55,7 @@ void dtf_column_close(dtf_column *column) {
     XXH3_freeState(column->hasher);
     dtf_data_files_free(&column->files);
     json_decref(column->options);
+    json_decref(column->trained_names);
     free(column->placeholder);
 }
 

@@ -44,12 +44,29 @@ static dtf_status settle_size(dtf_dataset *dataset) {
     return DTF_OK;
 }
 
+static dtf_status read_trained_names(dtf_column *column, const char *data_dir) {
+    dtf_column_request request = {column->placeholder, column->source.trained_on, column->spec};
+    DTF_CLEANUP(dtf_column_close) dtf_column trained = {.fd = -1};
+    DTF_TRY(dtf_column_init(&request, data_dir, &trained));
+    return trained.format == DTF_DATA_CSV ? dtf_read_column_names(&trained, &column->trained_names) : DTF_OK;
+}
+
+// A model may well be used where its training data is not, so that is no error.
+static void follow_training(dtf_column *column, const char *data_dir) {
+    if (!column->source.trained_on || column->format != DTF_DATA_CSV || column->width == 1)
+        return;
+    dtf_status status = read_trained_names(column, data_dir);
+    column->order_unchecked = status != DTF_OK;
+    dtf_status_free(status);
+}
+
 static dtf_status load(dtf_dataset *dataset, const dtf_column_request *requests, int count,
                        const dtf_data_options *options) {
     while (dataset->count < count) {
         const dtf_column_request *request = &requests[dataset->count];
         DTF_TRY_IN(dtf_column_init(request, options->data_dir, &dataset->columns[dataset->count++]), "data of \"%s\"",
                    request->placeholder);
+        follow_training(&dataset->columns[dataset->count - 1], options->data_dir);
     }
     DTF_TRY(dtf_decode_columns(dataset->columns, count, options));
     return settle_size(dataset);

@@ -54,9 +54,6 @@ bool dtf_dataset_range(const dtf_dataset *dataset, int column, dtf_column_range 
 void dtf_dataset_gather(const dtf_dataset *dataset, int column, dtf_order order, int64_t first_position, int64_t count,
                         void *out);
 
-// For two splits whose tables are read by place, as with `except`: refuses the same columns in another order.
-DTF_MUST_USE dtf_status dtf_dataset_check_same_order(const dtf_dataset *one, const dtf_dataset *other);
-
 // A list of texts to show the user: titles and empty rows that were passed over, guessed headers, rows of totals.
 json_t *dtf_dataset_notes(const dtf_dataset *dataset);
 

@@ -6,7 +6,7 @@
 #include "base/clock.h"
 
 // Raised whenever the same files and options would decode differently, so that old entries are not used.
-enum { DECODER_VERSION = 1 };
+enum { DECODER_VERSION = 2 };
 
 #define REPORT_SECONDS 0.1
 #define POLL_SECONDS 0.01
@@ -104,6 +104,9 @@ static dtf_cache_key own_key(const dtf_column *column) {
     json_t *options = json_copy(column->options);
     json_object_del(options, "path");
     json_object_del(options, "format");
+    json_object_del(options, DTF_TRAINED_ON_KEY);
+    if (column->trained_names)
+        json_object_set(options, DTF_TRAINED_ON_KEY, column->trained_names);
     if (column->format == DTF_DATA_TFRECORD && !source->feature)
         json_object_set_new(options, "feature", json_string_nocheck(column->placeholder));
     return (dtf_cache_key){

@@ -25,6 +25,9 @@ DTF_MUST_USE dtf_status dtf_decoding_advance(dtf_decoding *decoding, const dtf_s
 // For decoders, after each file. Takes `facts`, an object of what was understood, or NULL.
 void dtf_decoding_end_file(dtf_decoding *decoding, const dtf_stream *stream, json_t *facts);
 
+// Reads only the start of a table's first file. `*names` is left alone if it has no header.
+DTF_MUST_USE dtf_status dtf_read_column_names(dtf_column *column, json_t **names);
+
 // One for each format. Errors name the file and the place.
 DTF_MUST_USE dtf_status dtf_decode_arrays(dtf_decoding *decoding);
 DTF_MUST_USE dtf_status dtf_decode_bytes(dtf_decoding *decoding);

@@ -1,5 +1,6 @@
 // The rows of CSV files.
 #include <inttypes.h>
+#include <math.h>
 
 #include "base/json.h"
 #include "data/detect.h"
@@ -40,7 +41,9 @@ static dtf_status put_missing(const dtf_coder *coder, const char *text, size_t l
     if (!coder->has_missing)
         return dtf_invalid("found %s, expected %s; set \"missing\" to the value that stands in for a missing one",
                            length ? dtf_quote_text(text, length).chars : "an empty cell",
-                           coder->classes.count ? "a class" : "a number");
+                           coder->classes.count ? "a class"
+                           : coder->buckets     ? "a text"
+                                                : "a number");
     ++*missing;
     memcpy(out, coder->missing, coder->size);
     return DTF_OK;
@@ -66,6 +69,15 @@ static dtf_status read_number(const dtf_table *table, const char *text, size_t l
     return dtf_invalid("found %s, expected a number", found.chars);
 }
 
+// A number that is written with a fraction or an exponent is a measurement, and is expected to be rounded.
+static bool changes_integer(const dtf_table *table, const char *text, size_t length, const dtf_decimal *number,
+                            float real) {
+    if (number->infinite || memchr(text, table->decimal_mark ? table->decimal_mark : '.', length) ||
+        memchr(text, 'e', length) || memchr(text, 'E', length))
+        return false;
+    return number->exponent != 0 || fabsf(real) >= 0x1p64F || (uint64_t)fabsf(real) != number->digits;
+}
+
 static dtf_status put_number(const dtf_table *table, const dtf_coder *coder, const char *text, size_t length,
                              int64_t *missing, char *out) {
     dtf_decimal number;
@@ -76,6 +88,11 @@ static dtf_status put_number(const dtf_table *table, const dtf_coder *coder, con
         float real;
         if (!dtf_decimal_to_float(&number, &real))
             return dtf_invalid("found %s, which is too large for float32", dtf_quote_text(text, length).chars);
+        if (fabsf(real) >= 0x1p24F && !coder->column->source.round &&
+            changes_integer(table, text, length, &number, real))
+            return dtf_invalid(
+                "found %s, an integer that float32 would change to %.0f; set \"round\" to true to allow that",
+                dtf_quote_text(text, length).chars, real);
         memcpy(out, &real, sizeof real);
         return DTF_OK;
     }
@@ -93,7 +110,8 @@ static dtf_status put_text(const dtf_coder *coder, int64_t position, const dtf_t
     int64_t index = coder->buckets ? -1 : dtf_coder_find_class(coder, text->chars);
     if (index >= 0)
         dtf_coder_put(coder, index, out);
-    else if ((coder->has_missing || !coder->buckets) && dtf_is_missing_value(text->chars, text->length))
+    else if ((coder->has_missing || !coder->buckets || !text->length) &&
+             dtf_is_missing_value(text->chars, text->length))
         return put_missing(coder, text->chars, text->length, missing, out);
     else if (coder->buckets)
         dtf_coder_put_hash(coder, position, text->chars, text->length, out);
@@ -135,9 +153,8 @@ static inline bool put_common_cell(const dtf_coder *coder, int64_t position, dtf
             memcpy(out, coder->missing, coder->size);
     } else if (coder->buckets) {
         cell = dtf_csv_trim(cell);
-        if (cell.escaped || !is_ascii(cell) || (coder->has_missing && cell.length <= 4))
+        if (cell.escaped || !is_ascii(cell) || cell.length <= (coder->has_missing ? 4 : 0))
             return false;
-        *missing += cell.length == 0;
         dtf_coder_put_hash(coder, position, cell.text, cell.length, out);
     } else if (!coder->classes.count && parse_short_integer(cell, &value) && value <= coder->max) {
         dtf_coder_put(coder, value, out);
@@ -208,33 +225,56 @@ static json_t *describe(const dtf_table *table, const dtf_records *records) {
     json_t *header = table->header_line ? json_array() : json_null();
     for (size_t i = 0; i < table->name_count; i++)
         json_array_append_new(header, dtf_json_text(table->names[i]));
-    return json_pack("{s:s, s:o, s:s, s:o, s:I, s:I, s:I, s:I}", "encoding", dtf_text_stream_encoding(records->text),
-                     "delimiter", dtf_json_text(table->delimiter), "decimal", table->decimal_mark == ',' ? "," : ".",
-                     "header", header, "header_line", (json_int_t)table->header_line, "title_lines",
-                     (json_int_t)table->title_lines, "empty_rows", (json_int_t)records->empty_rows, "total_line",
-                     (json_int_t)records->total_row);
+    return json_pack("{s:s, s:o, s:s, s:o, s:I, s:I, s:I, s:I, s:I}", "encoding",
+                     dtf_text_stream_encoding(records->text), "delimiter", dtf_json_text(table->delimiter), "decimal",
+                     table->decimal_mark == ',' ? "," : ".", "header", header, "header_line",
+                     (json_int_t)table->header_line, "title_lines", (json_int_t)table->title_lines, "empty_rows",
+                     (json_int_t)records->empty_rows, "total_line", (json_int_t)records->total_row, "units_line",
+                     (json_int_t)table->units_line);
 }
 
 // A fault in the first row or two is often a line that was never meant as data.
 static dtf_status with_layout_hint(dtf_status status, const dtf_table *table, const dtf_records *records) {
     if (!status || status->code != DTF_INVALID || records->place != table->first_line)
         return status;
-    dtf_status hinted = dtf_invalid("%s (if this line is not data, set \"header\" or \"skip_lines\")", status->message);
+    if (table->header_line && !table->units_line)
+        return status;
+    dtf_status hinted = dtf_invalid("%s (%s)", status->message,
+                                    table->units_line ? "if this is a row of units, delete it"
+                                                      : "if this line is not data, set \"header\" or \"skip_lines\"");
     dtf_status_free(status);
     return hinted;
+}
+
+static dtf_status open_table(const char *path, const dtf_table *model, dtf_records *records, dtf_table *table) {
+    DTF_TRY(dtf_stream_open(path, &records->stream));
+    size_t length;
+    const unsigned char *head = dtf_stream_head(records->stream, &length);
+    DTF_TRY(dtf_refuse_foreign_format(path, head, length));
+    DTF_TRY(dtf_text_stream_open(records->stream, table->coders->items[0].column->source.encoding, &records->text));
+    return dtf_table_understand(records, model, table);
+}
+
+dtf_status dtf_read_column_names(dtf_column *column, json_t **names) {
+    DTF_CLEANUP(dtf_coders_free) dtf_coders coders = {0};
+    DTF_TRY(dtf_coders_init(&(dtf_decoding){.columns = &column, .count = 1}, &coders));
+    DTF_CLEANUP(dtf_records_close) dtf_records records = {.place = 1};
+    DTF_CLEANUP(dtf_table_free) dtf_table table = {.coders = &coders};
+    DTF_TRY(open_table(column->files.items[0].path, NULL, &records, &table));
+    if (!table.header_line)
+        return DTF_OK;
+    *names = json_array();
+    for (int64_t position = 0; position < column->width; position++)
+        json_array_append_new(*names, dtf_json_text(table.names[table.chosen[0][position]]));
+    return DTF_OK;
 }
 
 static dtf_status decode_file(dtf_decoding *decoding, const char *path, const dtf_table *model, dtf_table *table) {
     static const dtf_record_format format = {"line", dtf_csv_last_line_start, parse_rows};
     DTF_CLEANUP(dtf_records_close) dtf_records records = {.decoding = decoding, .place = 1};
-    DTF_TRY(dtf_stream_open(path, &records.stream));
-    size_t length;
-    const unsigned char *head = dtf_stream_head(records.stream, &length);
-    DTF_TRY(dtf_refuse_foreign_format(path, head, length));
-    DTF_TRY(dtf_text_stream_open(records.stream, decoding->columns[0]->source.encoding, &records.text));
-    DTF_TRY(dtf_table_understand(&records, model, table));
+    DTF_TRY(open_table(path, model, &records, table));
     dtf_status status = dtf_records_decode(&records, &format, table);
-    DTF_TRY(table->header_line ? status : with_layout_hint(status, table, &records));
+    DTF_TRY(with_layout_hint(status, table, &records));
     dtf_decoding_end_file(decoding, records.stream, describe(table, &records));
     for (size_t i = 0; table->chosen && i < decoding->count; i++) {
         json_t *cells = json_array(), *facts = decoding->columns[i]->file_facts;

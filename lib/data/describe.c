@@ -5,7 +5,6 @@
 
 #include "base/json.h"
 #include "data/column.h"
-#include "formats/text_stream.h"
 
 static json_t *describe_files(const dtf_column *column) {
     json_t *files = json_array();
@@ -96,8 +95,8 @@ static bool names_a_column(json_t *items) {
 static bool expects_header(const dtf_dataset *dataset, uint64_t group) {
     for (const dtf_column *column = dataset->columns; column < dataset->columns + dataset->count; column++) {
         const dtf_source *source = &column->source;
-        if (column->key.group == group &&
-            (source->header || names_a_column(source->columns) || names_a_column(source->except)))
+        if (column->key.group == group && (source->header || column->trained_names || names_a_column(source->columns) ||
+                                           names_a_column(source->except)))
             return true;
     }
     return false;
@@ -131,39 +130,17 @@ json_t *dtf_dataset_notes(const dtf_dataset *dataset) {
                 add_note(notes, noted,
                          dtf_format("%s: line %" PRId64 " looks like a row of totals, but is read as an example", path,
                                     total));
+            int64_t units = dtf_json_int_at(facts, "units_line");
+            if (units)
+                add_note(notes, noted,
+                         dtf_format("%s: line %" PRId64 " looks like a row of units, but is read as an example", path,
+                                    units));
         }
+        if (column->order_unchecked && dtf_json_int_at(json_array_get(column->file_facts, 0), "header_line"))
+            add_note(notes, noted,
+                     dtf_format("%s: cannot read the training table's header, so the columns for \"%s\" must be in "
+                                "the order that they had there",
+                                column->files.items[0].path, column->placeholder));
     }
     return notes;
-}
-
-// The name, in lower case, of the first file's column that gives this number of each example.
-static char *column_name(const dtf_column *column, int64_t position) {
-    json_t *facts = json_array_get(column->file_facts, 0);
-    size_t cell = (size_t)json_integer_value(json_array_get(json_object_get(facts, "columns"), (size_t)position));
-    const char *name = json_string_value(json_array_get(json_object_get(facts, "header"), cell));
-    return dtf_lower_case(name ? name : "");
-}
-
-static dtf_status check_same_order(const dtf_column *a, const dtf_column *b) {
-    json_auto_t *names = json_object();
-    for (int64_t position = 0; position < a->width; position++) {
-        DTF_AUTO_FREE char *name = column_name(a, position);
-        json_object_set_new_nocheck(names, name, json_true());
-    }
-    for (int64_t position = 0; position < a->width; position++) {
-        DTF_AUTO_FREE char *in_a = column_name(a, position);
-        DTF_AUTO_FREE char *in_b = column_name(b, position);
-        if (in_b[0] && strcmp(in_a, in_b) != 0 && json_object_get(names, in_b))
-            return dtf_invalid("data of \"%s\": %s has column \"%s\" where %s has \"%s\"; list the \"columns\" by name",
-                               a->placeholder, b->files.items[0].path, in_b, a->files.items[0].path, in_a);
-    }
-    return DTF_OK;
-}
-
-dtf_status dtf_dataset_check_same_order(const dtf_dataset *one, const dtf_dataset *other) {
-    for (const dtf_column *a = one->columns; a < one->columns + one->count; a++)
-        for (const dtf_column *b = other->columns; b < other->columns + other->count; b++)
-            if (a->format == DTF_DATA_CSV && a->width == b->width && strcmp(a->placeholder, b->placeholder) == 0)
-                DTF_TRY(check_same_order(a, b));
-    return DTF_OK;
 }

@@ -27,6 +27,7 @@ static const struct {
     {"decimal", CSV},
     {"encoding", CSV},
     {"skip_lines", CSV},
+    {"round", CSV},
     {"feature", TFRECORD},
     {"decode_raw", TFRECORD},
     {"window", BYTES},
@@ -52,6 +53,7 @@ static const dtf_field fields[] = {
     {DTF_FIELD(dtf_source, decimal, STRING)},
     {DTF_FIELD(dtf_source, encoding, STRING)},
     OPTIONAL_INT(skip_lines, 0),
+    {DTF_FIELD(dtf_source, round, BOOL)},
     {DTF_FIELD(dtf_source, classes, JSON)},
     {DTF_FIELD(dtf_source, missing, JSON)},
     OPTIONAL_INT(hash_buckets, 1),
@@ -61,6 +63,7 @@ static const dtf_field fields[] = {
     OPTIONAL_INT(offset, 0),
     OPTIONAL_INT(stride, 1),
     {.name = SPLIT_COLUMNS, .offset = offsetof(dtf_source, split_columns), .kind = DTF_FIELD_JSON},
+    {.name = DTF_TRAINED_ON_KEY, .offset = offsetof(dtf_source, trained_on), .kind = DTF_FIELD_JSON},
     {0},
 };
 
@@ -189,6 +192,14 @@ dtf_status dtf_source_check(json_t *source) {
 json_t *dtf_source_with_path(json_t *source, const char *path) {
     json_t *changed = json_is_object(source) ? json_deep_copy(source) : json_object();
     json_object_set_new(changed, "path", json_string_nocheck(path));
+    return changed;
+}
+
+json_t *dtf_source_like(json_t *source, json_t *trained_on) {
+    if (!source || !trained_on || json_equal(source, trained_on) || json_object_get(source, "columns"))
+        return json_incref(source);
+    json_t *changed = json_is_object(source) ? json_copy(source) : json_pack("{s:O}", "path", source);
+    json_object_set(changed, DTF_TRAINED_ON_KEY, trained_on);
     return changed;
 }
 

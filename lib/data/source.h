@@ -17,6 +17,12 @@ json_t *dtf_source_with_path(json_t *source, const char *path);
 // not.
 json_t *dtf_split_with_path(json_t *split, const char *path);
 
+// A new source for evaluation or prediction. If it is a table that lists no columns, they are found by the names that
+// they have in `trained_on`, the placeholder's source in training, which may be NULL.
+json_t *dtf_source_like(json_t *source, json_t *trained_on);
+
+#define DTF_TRAINED_ON_KEY "_trained_on"
+
 typedef enum { DTF_DATA_IDX, DTF_DATA_NPY, DTF_DATA_CSV, DTF_DATA_TFRECORD, DTF_DATA_BYTES } dtf_data_format;
 
 // Indexed by format and ended by NULL.
@@ -33,7 +39,9 @@ typedef struct {
     const char *delimiter, *decimal, *encoding;
     int64_t skip_lines;
     json_t *split_columns; // what all the sources of its split list in `columns`; set by dtf_split_with_path
+    json_t *trained_on;    // set by dtf_source_like
     json_t *classes, *missing;
+    bool round;
     int64_t hash_buckets;
     json_t *feature;
     int decode_raw; // a dtf_number_type

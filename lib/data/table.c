@@ -163,6 +163,7 @@ static int find_named_header(const reading *way) {
     DTF_EACH (coder, way->table.coders) {
         add_names(coder->column->source.columns, names);
         add_names(coder->column->source.except, names);
+        add_names(coder->column->trained_names, names);
     }
     int best = -1;
     for (size_t row = 0, most = 0; row < way->row_count && json_object_size(names) > 0; row++) {
@@ -217,6 +218,22 @@ static dtf_status take_header(reading *way, size_t index) {
     return DTF_OK;
 }
 
+// True if the row has no number, and a word above a column of nothing but numbers.
+static bool looks_like_units(const reading *way, size_t index) {
+    const sample_row *row = &way->rows[index];
+    bool word_above_numbers = false;
+    for (size_t cell = 0; cell < row->filled; cell++) {
+        if (is_number(row->cells[cell]))
+            return false;
+        size_t numbers = 0, words = 0;
+        for (const sample_row *below = row + 1; below < way->rows + way->row_count; below++)
+            if (cell < below->count && !is_missing(below->cells[cell]))
+                ++*(is_number(below->cells[cell]) ? &numbers : &words);
+        word_above_numbers |= !is_missing(row->cells[cell]) && numbers > 1 && words == 0;
+    }
+    return word_above_numbers;
+}
+
 static dtf_status lay_out(const sample *text, reading *way) {
     dtf_table *table = &way->table;
     int header = find_header(text, way);
@@ -230,6 +247,8 @@ static dtf_status lay_out(const sample *text, reading *way) {
     for (size_t i = way->first_data; i < way->row_count; i++)
         filled = DTF_MAX(filled, way->rows[i].filled);
     table->first_line = way->first_data < way->row_count ? way->rows[way->first_data].line : 0;
+    if (header >= 0 && table->first_line && looks_like_units(way, way->first_data))
+        table->units_line = table->first_line;
     return dtf_table_choose_cells(table, text->model, table->cells - DTF_MIN(filled, table->cells));
 }
 

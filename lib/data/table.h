@@ -11,6 +11,7 @@ typedef struct {
 
     int64_t header_line; // from 1, or 0 if there is none
     int64_t title_lines; // that were passed over above the header
+    int64_t units_line;  // the first of the data, if it has words above columns of numbers; else 0
     const char **names;
     size_t name_count;
 

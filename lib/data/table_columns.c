@@ -186,6 +186,35 @@ static dtf_status follow_model(const chooser *choice, const dtf_table *model, si
     return DTF_OK;
 }
 
+// A header that shares no name with the training table's says nothing of the order.
+static bool shares_a_name(const chooser *choice, const json_t *names) {
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        const char *name = json_string_value(json_array_get(names, i));
+        if (name[0] && find_name(choice, name))
+            return true;
+    }
+    return false;
+}
+
+// Names that are empty or repeated cannot be looked up, but serve if all are in their places.
+static bool has_names(const dtf_table *table, const cell_list *cells, const json_t *names) {
+    bool same = cells->count == json_array_size(names);
+    for (size_t i = 0; same && i < cells->count; i++)
+        same = strcmp(table->names[cells->items[i]], json_string_value(json_array_get(names, i))) == 0;
+    return same;
+}
+
+static dtf_status add_as_trained(chooser *choice, const dtf_column *column, size_t empty_cells, cell_list *cells) {
+    dtf_status_free(add_all_but(choice, column, empty_cells, cells));
+    if (has_names(choice->table, cells, column->trained_names))
+        return DTF_OK;
+    cells->count = 0;
+    for (size_t i = 0; i < json_array_size(column->trained_names); i++)
+        DTF_TRY_IN(add_named(choice, json_string_value(json_array_get(column->trained_names, i)), cells),
+                   "unlike the training table");
+    return DTF_OK;
+}
+
 static dtf_status wrong_width(const dtf_table *table, const dtf_column *column, const cell_list *cells) {
     DTF_AUTO_FREE dtf_text names = {0};
     DTF_EACH (cell, cells)
@@ -205,7 +234,9 @@ static dtf_status choose(chooser *choice, const dtf_table *model, size_t coder, 
     DTF_AUTO_FREE cell_list cells = {0};
     for (size_t i = 0; i < dtf_item_count(column->source.columns); i++)
         DTF_TRY(add_item(choice, dtf_item_at(column->source.columns, i), &cells));
-    if (!column->source.columns)
+    if (shares_a_name(choice, column->trained_names))
+        DTF_TRY(add_as_trained(choice, column, empty_cells, &cells));
+    else if (!column->source.columns)
         DTF_TRY(add_all_but(choice, column, empty_cells, &cells));
     if ((int64_t)cells.count != column->width)
         return wrong_width(table, column, &cells);

@@ -122,8 +122,8 @@ dtf_status dtf_plan_columns(dtf_compiler *compiler, const dtf_selection *selecti
                                node->name, dtf_shape_text(shape).chars);
         if (input)
             source = json_object_get(redirected, node->name);
-        source = source || !input ? json_incref(source) : json_string(input);
-        json_array_append_new(split->columns, column_json(node, source));
+        json_auto_t *given = source || !input ? json_incref(source) : json_string(input);
+        json_array_append_new(split->columns, column_json(node, dtf_source_like(given, train[node->id])));
         columns[node->id] = (int)column;
         split->limits[column].limit = -1;
     }

@@ -49,9 +49,7 @@ static dtf_status open_split(dtf_task_run *run, dtf_open_split *split) {
         .progress_context = &run->outbox,
         .cancel = &run->dropped,
     };
-    DTF_TRY(dtf_dataset_open(requests, (int)json_array_size(columns), &options, &split->data.dataset));
-    const dtf_split_data *train = split->split == DTF_EVAL_SPLIT ? dtf_task_run_split(run, DTF_TRAIN_SPLIT) : NULL;
-    return train ? dtf_dataset_check_same_order(train->dataset, split->data.dataset) : DTF_OK;
+    return dtf_dataset_open(requests, (int)json_array_size(columns), &options, &split->data.dataset);
 }
 
 static json_t *extreme_to_json(const dtf_extreme *extreme) {

@@ -164,12 +164,15 @@ static void values_of_every_kind(void **state) {
     table("1.0,+1,1e3,TRUE,false,-9007199254740992\n");
     assert_reads(ALL, DTF_INT64, 6, 1, 1, 1000, 1, 0, -0x1p53);
     table("-inf,.5,5.,16777217,1e-50\n");
-    assert_reads(ALL, DTF_FLOAT32, 5, -INFINITY, 0.5, 5, 16777216, 0);
+    assert_reads(WITH("'round': true"), DTF_FLOAT32, 5, -INFINITY, 0.5, 5, 16777216, 0);
+    assert_fails(datasets_try(ALL, DTF_FLOAT32, 5), DTF_INVALID, "change to 16777216", "\"round\"");
+    table("16777216,-16777218,16777217.0,16777217e0\n");
+    assert_reads(ALL, DTF_FLOAT32, 4, 16777216, -16777218, 16777216, 16777216);
     table("y\n-1\n1.0\nNA\n?\n");
     assert_reads(WITH("'classes': [1, -1, 'NA'], 'missing': -2"), DTF_INT64, 0, 1, 0, 2, -2);
-    table("a,b,c\n1,\"x\"\"\r\ny\",é\n2,,a\n");
+    table("a,b,c\n1,\"x\"\"\r\ny\",é\n2,NA,a\n");
     assert_reads(WITH("'columns': ['c', 'b'], 'hash_buckets': 99991"), DTF_INT64, 2, bucket("0:é", 99991),
-                 bucket("1:x\"\ny", 99991), bucket("0:a", 99991), bucket("1:", 99991));
+                 bucket("1:x\"\ny", 99991), bucket("0:a", 99991), bucket("1:NA", 99991));
     assert_reads(WITH("'columns': 'b', 'hash_buckets': 1, 'missing': 5"), DTF_INT32, 0, 0, 5);
     assert_fails(datasets_try(WITH("'columns': 'b', 'hash_buckets': 257"), DTF_UINT8, 0), DTF_INVALID,
                  "257 hash buckets");
@@ -250,7 +253,7 @@ static void files_of_one_source_follow_the_first_header(void **state) {
     json_auto_t *expected = datasets_json(
         "{'path': '3.csv', 'bytes': 12, 'examples': 1, 'compression': 'none', 'encoding': 'UTF-8 or Windows-1252',"
         " 'delimiter': ';', 'decimal': '.', 'header': ['y', 'B', 'a'], 'header_line': 1, 'title_lines': 0,"
-        " 'empty_rows': 0, 'total_line': 0, 'columns': [1]}");
+        " 'empty_rows': 0, 'total_line': 0, 'units_line': 0, 'columns': [1]}");
     json_t *files = json_object_get(json_array_get(json_object_get(description, "placeholders"), 1), "files");
     assert_true(json_equal(json_array_get(files, 2), expected));
     scratch_write_text("4.csv", "a,c,y\n5,6,0\n");
@@ -260,7 +263,7 @@ static void files_of_one_source_follow_the_first_header(void **state) {
 static void likely_misreadings_are_pointed_out(void **state) {
     (void)state;
     scratch_write_text("train.csv", "id,a,b\nSum,1,2\nx,3,4\nTotal,4,6\n");
-    scratch_write_text("eval.csv", "id,B,A\nTotal,2,1\nx,4,3\n");
+    scratch_write_text("eval.csv", "id,a,b\nTotal,1,2\nx,3,4\n");
     dtf_dataset *train, *eval;
     assert_succeeds(
         datasets_open(&(column_case){"{'path': 'train.csv', 'except': 'id'}", DTF_INT32, 2}, 1, NULL, &train));
@@ -271,9 +274,6 @@ static void likely_misreadings_are_pointed_out(void **state) {
     assert_string_equal(json_string_value(json_array_get(notes, 0)),
                         "train.csv: line 4 looks like a row of totals, but is read as an example");
     assert_int_equal(json_array_size(none), 0);
-    assert_succeeds(dtf_dataset_check_same_order(train, train));
-    assert_fails(dtf_dataset_check_same_order(train, eval), DTF_INVALID,
-                 "eval.csv has column \"b\" where train.csv has \"a\"");
     dtf_dataset_close(train);
     dtf_dataset_close(eval);
 }

@@ -26,7 +26,7 @@ FILES = {
     "criteo.tsv": {
         "label": Column("float32", 1, {"columns": 0}),
         "dense": Column("float32", 13, {"columns": "1-13", "missing": 0}),
-        "ids": Column("int64", 26, {"columns": "14-39", "hash_buckets": 1_000_000}),
+        "ids": Column("int64", 26, {"columns": "14-39", "hash_buckets": 1_000_000, "missing": 0}),
     },
     "lists.tfrecord": {"label": LABEL, "dense": Column("float32", 13, {}), "ids": Column("int64", 26, {})},
     "scalars.tfrecord": {
