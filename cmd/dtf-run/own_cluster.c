@@ -46,11 +46,8 @@ static void on_death(void *context, const dtf_local_death *death) {
                  : death->gave_up ? ", and keeps dying"
                                   : "");
     bool is_worker = strstr(death->name, "/job:worker/") != NULL;
-    pthread_mutex_lock(&session->lock);
-    if (!death->restarted && (!is_worker || session->options->workers <= 1) && session->client)
-        dtf_client_abort(session->client,
-                         dtf_fail(DTF_UNAVAILABLE, "gave up on %s, which %s", death->name, death->how));
-    pthread_mutex_unlock(&session->lock);
+    if (!death->restarted && (!is_worker || session->options->workers <= 1))
+        session_abort(session, dtf_fail(DTF_UNAVAILABLE, "gave up on %s, which %s", death->name, death->how));
 }
 
 dtf_status start_local_tasks(run_session *session) {

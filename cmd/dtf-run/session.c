@@ -48,6 +48,17 @@ void session_connect(run_session *session, const char *master) {
     dtf_client *client = dtf_client_new(master, &session->credentials, session->options->timeout);
     pthread_mutex_lock(&session->lock);
     session->client = client;
+    if (session->early_abort)
+        dtf_client_abort(client, dtf_status_copy(session->early_abort));
+    pthread_mutex_unlock(&session->lock);
+}
+
+void session_abort(run_session *session, dtf_status reason) {
+    pthread_mutex_lock(&session->lock);
+    if (session->client)
+        dtf_client_abort(session->client, reason);
+    else
+        session->early_abort = dtf_status_first(session->early_abort, reason);
     pthread_mutex_unlock(&session->lock);
 }
 
@@ -176,6 +187,8 @@ void session_close(run_session *session) {
     session->client = NULL;
     pthread_mutex_unlock(&session->lock);
     dtf_local_stop(local);
+    dtf_status_free(session->early_abort);
+    session->early_abort = DTF_OK;
     dtf_client_free(client);
     dtf_service_free(session->service);
     session->service = NULL;

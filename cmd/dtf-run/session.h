@@ -23,6 +23,7 @@ typedef struct {
     bool watching_only;   // a signal leaves the run alone
     int signal;           // the first that asked for a stop; SIGPIPE if the output was closed
     int interruptions;
+    dtf_status early_abort; // one that came before the client
 } run_session;
 
 // A dtf_signal_handler.
@@ -33,6 +34,9 @@ int session_signal(run_session *session);
 
 // Makes the session's client.
 void session_connect(run_session *session, const char *master);
+
+// From any thread: ends the run with this error.
+void session_abort(run_session *session, dtf_status reason);
 
 // Submits the plan, and prints its events but for `done`.
 DTF_MUST_USE dtf_status session_run(run_session *session, dtf_run_result *end);

@@ -105,6 +105,15 @@ dtf_status dtf_predictions_new(const char *path, const dtf_job *job, const char 
     return DTF_OK;
 }
 
+static dtf_status append_chunk(dtf_predictions *file, dtf_transfer *transfer, const dtf_remote_tensor *tensor,
+                               int64_t rows, void *chunk) {
+    int64_t row_bytes = dtf_spec_row_bytes(&tensor->spec);
+    DTF_TRY(dtf_transfer_read(transfer, tensor, file->rows * row_bytes, rows * row_bytes, chunk));
+    DTF_TRY(file->is_csv ? dtf_csv_append(file->csv, chunk, rows) : dtf_npy_append(file->npy, chunk, rows));
+    file->rows += rows;
+    return DTF_OK;
+}
+
 static dtf_status append_rows(dtf_predictions *file, dtf_transfer *transfer, const dtf_remote_tensor *tensor) {
     int64_t row_bytes = dtf_spec_row_bytes(&tensor->spec), end = file->rows;
     if (row_bytes == 0)
@@ -113,15 +122,12 @@ static dtf_status append_rows(dtf_predictions *file, dtf_transfer *transfer, con
     DTF_EACH (piece, &tensor->pieces)
         end = DTF_MAX(end, (piece->offset + piece->bytes) / row_bytes);
     int64_t chunk_rows = DTF_MAX(DTF_TRANSFER_CHUNK_BYTES / row_bytes, 1);
-    DTF_AUTO_FREE void *chunk = NULL;
-    DTF_TRY(allocate(tensor, chunk_rows * row_bytes, &chunk));
-    while (file->rows < end) {
-        int64_t rows = DTF_MIN(end - file->rows, chunk_rows);
-        DTF_TRY(dtf_transfer_read(transfer, tensor, file->rows * row_bytes, rows * row_bytes, chunk));
-        DTF_TRY(file->is_csv ? dtf_csv_append(file->csv, chunk, rows) : dtf_npy_append(file->npy, chunk, rows));
-        file->rows += rows;
-    }
-    return DTF_OK;
+    void *chunk;
+    dtf_status status = allocate(tensor, chunk_rows * row_bytes, &chunk);
+    while (!status && file->rows < end)
+        status = append_chunk(file, transfer, tensor, DTF_MIN(end - file->rows, chunk_rows), chunk);
+    free(chunk);
+    return status;
 }
 
 dtf_status dtf_predictions_add(dtf_predictions *file, dtf_transfer *transfer) {

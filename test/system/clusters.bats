@@ -162,6 +162,26 @@ task_names() {
     contains "$stderr" "no token was given"
 }
 
+# make_certificates DIR: an authority of its own, and one certificate for 127.0.0.1.
+make_certificates() {
+    local new=(openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2)
+    mkdir "$1"
+    "${new[@]}" -subj "/CN=$1" -keyout "$1/ca.key" -out "$1/ca.crt"
+    "${new[@]}" -subj /CN=task -keyout "$1/tls.key" -out "$1/tls.crt" -CA "$1/ca.crt" -CAkey "$1/ca.key" \
+        -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE
+}
+
+@test "with --tls, on local tasks and by hand, where another authority is refused" {
+    make_certificates ours
+    make_certificates theirs
+    greets_and_trains --ps 1 --workers 2 --tls ours
+    plan_cluster 1 1
+    start_task ps 0 --tls ours
+    start_task worker 0 --tls ours
+    greets_and_trains --master "${ps_addresses[0]}" --tls ours
+    refuses "signed by ca.crt" dtf-run hello.json --master "${ps_addresses[0]}" --tls theirs
+}
+
 @test "a server leaves on SIGTERM with 143, and on SIGINT with 130" {
     start_cluster 1 1
     kill -TERM "${pids[ps0]}" "${pids[master]}"

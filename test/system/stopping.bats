@@ -121,6 +121,16 @@ signal_group() {
     contains "$(tail -n 1 client.err)" /job:ps/task:0 checkpoint
 }
 
+@test "a local task that keeps dying is given up on" {
+    mkdir bin
+    cp "$(command -v dtf-run)" bin/
+    ln -s "$(command -v dtf-master)" "$(command -v dtf-worker)" bin/
+    printf '#!/bin/sh\nexit 3\n' >bin/dtf-ps
+    chmod +x bin/dtf-ps
+    exits 200 bin/dtf-run "$small" --ps 1 --timeout 1h
+    contains "$stderr" "gave up on /job:ps/task:0, which exited with code 3"
+}
+
 @test "a ps that dies and stays away is exit 200, and is named" {
     start_cluster 1 1
     start_training --master "$master" --timeout 1
