@@ -7,15 +7,15 @@
 // The stored tensor itself. `slot` is "" for the variable.
 dtf_output dtf_read_part(dtf_emitter *emitter, const dtf_placed_variable *variable, int part, const char *slot);
 
-// The value for a reader on `device`: as `assignment` left it, or if that is NULL as the step found it.
-dtf_output dtf_read_whole(dtf_emitter *emitter, const dtf_node *variable, const dtf_node *assignment, int worker,
+// A Variable node's value for a reader on `device`: as `assignment` left it, or if that is NULL as the step found it.
+dtf_output dtf_read_whole(dtf_emitter *emitter, const dtf_node *node, const dtf_node *assignment, int worker,
                           int device);
 
 // The ShardIds of a lookup in this table.
 dtf_output dtf_shard_ids(dtf_emitter *emitter, const dtf_placed_variable *table, dtf_output ids, int device);
 
-// Completes the definition of a lookup on `device`, whose only input so far is its ids. The inputs are in `inputs`.
-void dtf_lower_lookup(dtf_emitter *emitter, const dtf_node *table, int worker, int device, dtf_node_def *def,
+// Completes a lookup, on `device`, in the Variable `node`: sets its op, and replaces `inputs`, which hold the ids.
+void dtf_lower_lookup(dtf_emitter *emitter, const dtf_node *node, int worker, int device, dtf_node_def *def,
                       dtf_outputs *inputs);
 
 // Carries out an Assign or AssignAdd of the job's graph on each part or mirror.

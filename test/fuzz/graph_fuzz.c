@@ -1,11 +1,12 @@
-// A graph file through every stage that needs no data: overrides, checks, gradients and placement.
+// A graph file through every stage that needs no data: overrides, checks, gradients, placement and compiling.
 // Lines after a line "--set" are overrides.
 #include <stdio.h>
 #include <string.h>
 
 #include "job/job.h"
+#include "ops/variable.h"
 #include "passes/gradients.h"
-#include "passes/place.h"
+#include "passes/program.h"
 
 static void require(bool condition, const char *what) {
     if (condition)
@@ -35,12 +36,17 @@ static void differentiate(dtf_job *job) {
     }
 }
 
-static void place(const dtf_job *job, int ps_count, bool training) {
-    DTF_CLEANUP(dtf_topology_free) dtf_topology topology = {0};
+static dtf_topology cluster(int ps_count) {
+    dtf_topology topology = {0};
     for (int i = 0; i < ps_count; i++)
         dtf_topology_add_task(&topology, "ps", i, NULL, 1, 0);
     for (int i = 0; i < 2; i++)
         dtf_topology_add_task(&topology, "worker", i, NULL, 2, i);
+    return topology;
+}
+
+static void place(const dtf_job *job, int ps_count, bool training) {
+    DTF_CLEANUP(dtf_topology_free) dtf_topology topology = cluster(ps_count);
     DTF_AUTO_FREE bool *needed = DTF_NEW_ARRAY(bool, job->graph->nodes.count);
     needed[job->graph->nodes.count - 1] = true;
     dtf_graph_mark_needed(job->graph, needed);
@@ -52,6 +58,27 @@ static void place(const dtf_job *job, int ps_count, bool training) {
         require((size_t)device < topology.devices.count && *dtf_placement_why(&placement, *node),
                 "every node must have a device and a reason");
     }
+}
+
+static void compile(json_t *document, int ps_count, dtf_action action, const char *node) {
+    DTF_CLEANUP(dtf_topology_free) dtf_topology topology = cluster(ps_count);
+    json_auto_t *fetch = json_pack("[s]", node);
+    dtf_program *program;
+    if (!accepted(dtf_compile(document, &topology,
+                              &(dtf_compile_request){action, fetch, .predict = node, .offline = true}, &program)))
+        return;
+    json_auto_t *described = dtf_program_describe(program), *partition = dtf_partition(program, 0);
+    require(described && partition, "a program must have a description and partitions");
+    dtf_program_free(program);
+}
+
+// Replicas and parts multiply the work, and millions of nodes are slow without being wrong.
+static bool is_small(const dtf_job *job) {
+    enum { MOST = 64 };
+    DTF_EACH (variable, &job->variables)
+        if (((const dtf_variable_params *)(*variable)->params)->partitions > MOST)
+            return false;
+    return job->train.replicas <= MOST && job->train.replicas_to_aggregate <= MOST;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length) {
@@ -71,6 +98,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length) {
     if (!accepted(dtf_job_parse(document, &job)))
         return 0;
     accepted(dtf_job_check_training(job));
+    const char *last = job->graph->nodes.items[job->graph->nodes.count - 1]->name;
+    for (int action = 0; dtf_action_names[action] && is_small(job); action++)
+        compile(document, 3 * (int)(length % 2), (dtf_action)action, last);
     if (job->train.present)
         differentiate(job);
     place(job, 0, job->train.present);
