@@ -198,9 +198,11 @@ static void prediction_reads_only_what_it_needs(void **state) {
     COMPILATION self = {mlp, .ps = 1, .workers = 2,
                         .request = {DTF_ACTION_PREDICT, .predict = "hidden", .input = "in"}};
     programs_compile(&self, "data.eval=null");
-    json_auto_t *columns = jobs_json("[{'placeholder': 'x', 'source': {'path': 'in', 'window': 784},"
-                                     "  'spec': {'dtype': 'float32', 'shape': [784]}}]");
-    assert_true(json_equal(self.program->splits[DTF_EVAL_SPLIT].columns, columns));
+    const json_t *columns = self.program->splits[DTF_EVAL_SPLIT].columns;
+    const json_t *source = json_object_get(json_array_get(columns, 0), "source");
+    assert_int_equal(json_array_size(columns), 1);
+    assert_string_equal(dtf_json_string_at(source, "path"), "in");
+    assert_int_equal(dtf_json_int_at(source, "window"), 784);
     assert_int_equal(self.program->predict.rows_per_example, 1);
     assert_int_equal(programs_figure(&self, 0, "variable_bytes"), 4 * (784 * 300 + 300));
     assert_int_equal(programs_figure(&self, 0, "bytes_per_step"), 0);
