@@ -65,3 +65,24 @@ json_t *dtf_status_to_json(dtf_status status) {
 dtf_status dtf_status_from_json(const json_t *error) {
     return dtf_fail(dtf_code_from_name(dtf_json_string_at(error, "code")), "%s", dtf_json_string_at(error, "message"));
 }
+
+static const char *syntax_hint(const char *text, size_t end) {
+    if (end == 0 || end > strlen(text))
+        return "";
+    size_t at = end - 1;
+    if (text[at] == '/' || text[at] == '#')
+        return "; JSON has no comments";
+    if (text[at] == '\'')
+        return "; JSON's texts are in double quotes";
+    if (text[at] != '}' && text[at] != ']')
+        return "";
+    while (at > 0 && strchr(" \t\r\n", text[at - 1]))
+        at--;
+    return at > 0 && text[at - 1] == ',' ? "; JSON allows no comma after the last item" : "";
+}
+
+dtf_status dtf_json_syntax_error(const char *text, const json_error_t *error) {
+    bool stray = json_error_code(error) == json_error_invalid_syntax;
+    return dtf_invalid("line %d, column %d: %s%s", error->line, error->column, error->text,
+                       stray ? syntax_hint(text, (size_t)error->position) : "");
+}

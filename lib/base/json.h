@@ -19,6 +19,9 @@ json_t *dtf_json_text(const char *text);
 // What a value is, for "found X" in a message: `"abc"`, `3.5`, `a list of 3`, `an object`.
 dtf_phrase dtf_json_describe(const json_t *value);
 
+// Where and why jansson refused the text, with a word on what editors allow and JSON does not.
+DTF_MUST_USE DTF_NEVER_NULL dtf_status dtf_json_syntax_error(const char *text, const json_error_t *error);
+
 // Members of an object. One that is absent or of another type is "", 0 or false.
 const char *dtf_json_string_at(const json_t *object, const char *key);
 int64_t dtf_json_int_at(const json_t *object, const char *key);

@@ -91,7 +91,7 @@ static dtf_status add_jobs_from_json(dtf_cluster *cluster, json_t *jobs) {
 static dtf_status parse_json(const char *text, json_t **json) {
     json_error_t error;
     *json = json_loads(text, JSON_REJECT_DUPLICATES, &error);
-    return *json ? DTF_OK : dtf_invalid("line %d, column %d: %s", error.line, error.column, error.text);
+    return *json ? DTF_OK : dtf_json_syntax_error(text, &error);
 }
 
 static bool is_json(const char *text) {

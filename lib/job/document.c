@@ -22,7 +22,7 @@ dtf_status dtf_job_read_file(const char *path, json_t **document) {
         return DTF_OK;
     if (!text[strspn(text, " \t\n")])
         return dtf_invalid("expected a JSON object, found an empty file");
-    return dtf_invalid("line %d, column %d: %s", error.line, error.column, error.text);
+    return dtf_json_syntax_error(text, &error);
 }
 
 // The length of `name` if the path starts with it as whole steps, else 0.
