@@ -126,6 +126,9 @@ static void note_extremes(dtf_column *column, const void *numbers, int64_t first
     if (column->spec.dtype == DTF_FLOAT32 || count == 0)
         return;
     dtf_extremes *seen = &column->extremes;
+    // Pixels soon reach both ends, and then nothing can pass them.
+    if (first > 0 && column->stored == DTF_NUMBER_U8 && seen->min == 0 && seen->max == UINT8_MAX)
+        return;
     int64_t min, max;
     dtf_numbers_range(column->stored, numbers, count, &min, &max);
     if (first == 0 || min < seen->min)

@@ -5,7 +5,8 @@
 
 #include "formats/csv.h"
 
-enum { FIRST_BLOCK_BYTES = 1 << 20, PART_BYTES = 1 << 20, SMALLEST_PART_BYTES = 1 << 14, MOST_PARTS = 32 };
+// A part and what it decodes to stay in a core's cache. A table's first block is longer, since it tells the dialect.
+enum { FIRST_TEXT_BYTES = 1 << 20, PART_BYTES = 1 << 18, SMALLEST_PART_BYTES = 1 << 14, MOST_PARTS = 32 };
 
 // More than any character takes, so that a read that has this much room gains something.
 enum { LEAST_ROOM = 16 };
@@ -31,8 +32,8 @@ dtf_status dtf_records_fill(dtf_records *records, const char *place_name) {
             return dtf_invalid("%s: %s %" PRId64 " is longer than the limit of %s%s", dtf_stream_path(records->stream),
                                place_name, records->place, dtf_bytes_text(DTF_LONGEST_RECORD).chars,
                                records->text ? ", or opens a quote that is never closed" : "");
-        DTF_TRY(resize(
-            records, DTF_MIN(DTF_MAX(2 * records->capacity, FIRST_BLOCK_BYTES), DTF_LONGEST_RECORD + 2 * LEAST_ROOM)));
+        size_t first = records->text ? FIRST_TEXT_BYTES : PART_BYTES;
+        DTF_TRY(resize(records, DTF_MIN(DTF_MAX(2 * records->capacity, first), DTF_LONGEST_RECORD + 2 * LEAST_ROOM)));
     }
     size_t room = records->capacity - records->length, got;
     char *out = records->bytes + records->length;

@@ -195,7 +195,8 @@ void dtf_dtype_span(dtf_dtype dtype, int64_t *min, int64_t *max) {
 
 // A quick test that passes nearly all good data.
 static bool surely_fit(dtf_number_type type, const void *numbers, int64_t count, dtf_dtype dtype) {
-    if (count == 0 || type == dtf_number_type_of(dtype) || type == DTF_NUMBER_BOOL)
+    if (count == 0 || type == dtf_number_type_of(dtype) || type == DTF_NUMBER_BOOL ||
+        (type == DTF_NUMBER_U8 && dtype != DTF_BOOL))
         return true;
     if (type == DTF_NUMBER_F64 && dtype == DTF_FLOAT32) {
         int too_large = 0;

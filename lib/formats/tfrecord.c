@@ -37,8 +37,42 @@ static uint32_t crc_by_table(uint32_t crc, const unsigned char *bytes, size_t le
 }
 
 #if defined(__x86_64__)
+// The instruction takes three cycles, but one can start in each, so three stretches are summed at once and joined.
+enum { STRETCH = 256 };
+
+// Row k is what the checksum's byte k becomes after a stretch of zeros.
+static uint32_t skip_table[4][256];
+
+static void fill_skip_table(void) {
+    static const unsigned char zeros[STRETCH];
+    for (int row = 0; row < 4; row++)
+        for (uint32_t byte = 0; byte < 256; byte++)
+            skip_table[row][byte] = crc_by_table(byte << 8 * row, zeros, STRETCH);
+}
+
+static uint32_t skip_stretch(uint64_t crc) {
+    return skip_table[0][crc & 255] ^ skip_table[1][crc >> 8 & 255] ^ skip_table[2][crc >> 16 & 255] ^
+           skip_table[3][crc >> 24 & 255];
+}
+
+__attribute__((target("sse4.2"))) static uint32_t crc_of_three_stretches(uint32_t crc, const unsigned char *bytes) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, fill_skip_table);
+    uint64_t sums[3] = {crc};
+    for (size_t at = 0; at < STRETCH; at += 8) {
+        for (size_t i = 0; i < 3; i++) {
+            uint64_t word;
+            memcpy(&word, bytes + i * STRETCH + at, sizeof word);
+            sums[i] = _mm_crc32_u64(sums[i], word);
+        }
+    }
+    return skip_stretch(skip_stretch(sums[0]) ^ sums[1]) ^ (uint32_t)sums[2];
+}
+
 __attribute__((target("sse4.2"))) static uint32_t crc_by_instruction(uint32_t crc, const unsigned char *bytes,
                                                                      size_t length) {
+    for (const size_t step = (size_t)3 * STRETCH; length >= step; bytes += step, length -= step)
+        crc = crc_of_three_stretches(crc, bytes);
     for (; length >= 8; bytes += 8, length -= 8) {
         uint64_t word;
         memcpy(&word, bytes, sizeof word);

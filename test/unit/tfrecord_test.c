@@ -52,10 +52,10 @@ static void put_example(dtf_text *file, dtf_text *features) {
 static void checksums_match_the_known_values(void **state) {
     (void)state;
     assert_int_equal(dtf_tfrecord_checksum("123456789", 9), 0xc78ab0e5);
-    unsigned char bytes[40];
+    unsigned char bytes[1600];
     uint32_t crc = ~0U;
     for (size_t length = 1; length <= sizeof bytes; length++) {
-        crc ^= bytes[length - 1] = (unsigned char)(length * 37);
+        crc ^= bytes[length - 1] = (unsigned char)(length * 37 + length / 251);
         for (int bit = 0; bit < 8; bit++)
             crc = crc >> 1 ^ (crc & 1) * 0x82f63b78U;
         assert_int_equal(dtf_tfrecord_checksum(bytes, length), (uint32_t)((~crc >> 15 | ~crc << 17) + 0xa282ead8U));
