@@ -1,0 +1,220 @@
+#!/usr/bin/env bats
+# Data as users have it, through the real programs. The parsers' corners are in the unit tests.
+# shellcheck disable=SC2154 # the helpers set top and stderr
+
+load helpers
+
+cluster=(--ps 1 --workers 2 --threads 1)
+
+setup() {
+    setup_scratch
+    printf '%s\n' a,b,kind 1.5,2,cat -0.001,7.25,café 3,0,=1+1 0.5,-1,cat >clean.csv
+    cp clean.csv t.csv
+    cat >graph.json <<'JSON'
+{"nodes": [{"name": "x", "op": "Placeholder", "shape": [-1, 2]},
+           {"name": "y", "op": "Placeholder", "dtype": "int64", "shape": [-1]},
+           {"name": "w", "op": "Variable", "shape": [2, 3], "init": "glorot_uniform"},
+           {"name": "logits", "op": "MatMul", "inputs": ["x", "w"]},
+           {"name": "guess", "op": "ArgMax", "inputs": ["logits"]},
+           {"name": "each", "op": "SparseSoftmaxCrossEntropy", "inputs": ["logits", "y"]},
+           {"name": "loss", "op": "Mean", "inputs": ["each"]}],
+ "data": {"train": {"x": {"path": "t.csv", "except": "kind"},
+                    "y": {"path": "t.csv", "columns": "kind", "classes": ["cat", "café", "=1+1"]}}},
+ "train": {"loss": "loss", "optimizer": {"type": "sgd", "learning_rate": 0.1}, "batch_size": 3, "steps": 4}}
+JSON
+}
+
+# trains_alike [FLAG...]: to the bits in expected.safetensors.
+trains_alike() {
+    exits 0 dtf-run graph.json --export found.safetensors "$@"
+    cmp expected.safetensors found.safetensors
+}
+
+# Each prints clean.csv in another form.
+forms=(
+    "tr , ';'" "tr , '\t'" "tr , '|'" "tr ,. ';,'" "sed 's/\$/\r/'" "tr '\n' '\r'" 'head -c -1'
+    "sed '1s/^/\xef\xbb\xbf/'" 'iconv -f UTF-8 -t UTF-16' 'iconv -f UTF-8 -t WINDOWS-1252' gzip
+    "sed 's/[^,]*/\"&\"/g'" "sed 's/,/ , /g'" "sed 's/\$/\n\n,,/'" "sed '1i Pets, by size'"
+    "tr , ';' | sed '1i sep=;'" "sed '1y/abk/ABK/'" "awk -F, -v OFS=, '{ print \$3, \$1, \$2 }'"
+    "awk '{ print (NR > 1 ? NR - 2 : \"\") \",\" \$0 }'" "sed 's/-0.001/-1e-3/; s/^3,/+3.0,/'"
+)
+
+@test "each form of a table trains to the clean file's bits" {
+    exits 0 dtf-run graph.json --export expected.safetensors
+    for form in "${forms[@]}"; do
+        echo "$form"
+        bash -c "$form" <clean.csv >t.csv
+        exits 1 cmp clean.csv t.csv
+        trains_alike
+    done
+}
+
+@test "a spreadsheet's export trains alike on a cluster, which says once what it passed over" {
+    exits 0 dtf-run graph.json --export expected.safetensors "${cluster[@]}"
+    { echo Pets && tr ,. ';,' <clean.csv && echo ';;'; } | sed 's/$/\r/' | iconv -f UTF-8 -t UTF-16 >t.csv
+    trains_alike "${cluster[@]}"
+    same "$(grep -c 't.csv: passed over 1 line above the header and 1 empty row' <<<"$stderr")" 1
+}
+
+@test "a graph file trains alike as editors save it" {
+    exits 0 dtf-run graph.json --export expected.safetensors
+    mv graph.json clean.json
+    for form in "sed '1s/^/\xef\xbb\xbf/; s/\$/\r/'" 'iconv -f UTF-8 -t UTF-16' 'iconv -f UTF-8 -t WINDOWS-1252'; do
+        bash -c "$form" <clean.json >graph.json
+        trains_alike
+    done
+    sed 's/"steps": 4/&, /' clean.json >graph.json
+    refuses 'JSON allows no comma after the last item' dtf-run graph.json
+    sed '2i // Pets' clean.json >graph.json
+    refuses "line 2, column 1: invalid token near '/'; JSON has no comments" dtf-run graph.json
+    tr '"' "'" <clean.json >graph.json
+    refuses 'in double quotes' dtf-run graph.json
+}
+
+@test "arrays, and shards in sorted order, train to the table's bits" {
+    exits 0 dtf-run graph.json --export expected.safetensors
+    arrays npy x.npy float64 '[[1.5, 2], [-0.001, 7.25], [3, 0], [0.5, -1]]'
+    arrays npy y.npy uint8 '[0, 1, 2, 0]'
+    trains_alike --set data.train.x=x.npy --set data.train.y=y.npy
+    printf '%s\n' kind,b,a =1+1,0,3 cat,-1,0.5 >part-2.csv
+    head -n 3 clean.csv >part-1.csv
+    trains_alike --set 'data.train.x.path=part-*.csv' --set 'data.train.y.path=part-*.csv'
+}
+
+# predicts NODE FILE [FLAG...]: to out.csv, by a model whose logits are a, b and -a / 2.
+predicts() {
+    arrays safetensors model.safetensors 'w=[[1, 0, -0.5], [0, 1, 0]]'
+    exits 0 dtf-run graph.json --init model.safetensors --predict "$1" --input "$2" --output out.csv "${@:3}"
+}
+
+@test "predictions have class names, and a row for each row of a file without labels" {
+    printf '%s\n' a,b 2,1 1,2 -2,0 2,1 1,2 >new.csv
+    expected=$(printf '%s\n' $'\xef\xbb\xbfguess' cat café "'=1+1" cat café)
+    predicts guess new.csv
+    same "$(<out.csv)" "$expected"
+    predicts guess new.csv "${cluster[@]}"
+    same "$(<out.csv)" "$expected"
+    predicts logits new.csv
+    same "$(head -n 2 out.csv)" $'\xef\xbb\xbf'"cat,café,'=1+1"$'\n2,1,-1'
+}
+
+@test "a table that lists no columns is read by the training table's names" {
+    for rows in 'b,a 1,2' 'id,B,kind,A 9,1,,2' '2,1' 'left,right 2,1'; do
+        tr ' ' '\n' <<<"$rows" >new.csv
+        predicts logits new.csv
+        same "$(tail -n +2 out.csv)" 2,1,-1
+    done
+    printf '%s\n' id,a 9,2 >new.csv
+    refuses 'unlike the training table: no column is named "b"' \
+        dtf-run graph.json --init model.safetensors --predict logits --input new.csv --output out.csv
+
+    printf '%s\n' b,a 1,2 >new.csv
+    predicts logits new.csv "${cluster[@]}"
+    same "$(tail -n +2 out.csv)" 2,1,-1
+    exits 0 dtf-inspect data graph.json --json --set 'data.eval={"x": "new.csv"}'
+    same "$(jq -c '.eval.placeholders[0].first' <<<"$output")" '[[2,1]]'
+
+    rm t.csv
+    predicts logits new.csv
+    same "$(tail -n +2 out.csv)" 1,2,-0.5
+    contains "$stderr" "new.csv: cannot read the training table's header"
+}
+
+@test "a row of units is refused, or pointed out if no number is needed from it" {
+    sed '1a cm,kg,' clean.csv >t.csv
+    refuses 'line 2: column "a": found "cm", expected a number (if this is a row of units' dtf-run graph.json
+    exits 0 dtf-inspect data graph.json --json \
+        --set 'data.train={"y": {"path": "t.csv", "columns": "kind", "hash_buckets": 3, "missing": 0}}'
+    contains "$(jq -r '.train.notes[]' <<<"$output")" 'line 2 looks like a row of units'
+}
+
+# refuses_row ROW MESSAGE [FLAG...]: as the table's line 6.
+refuses_row() {
+    { cat clean.csv && echo "$1"; } >t.csv
+    refuses "t.csv: line 6: $2" dtf-run graph.json --export never.safetensors "${@:3}"
+    [[ ! -e never.safetensors ]]
+}
+
+@test "a bad row is refused with its line, its column, and what was expected" {
+    refuses_row 1,x,cat 'column "b": found "x", expected a number'
+    refuses_row 1,x,cat 'column "b": found "x", expected a number' "${cluster[@]}"
+    refuses_row 1,2 'the row is short: found 2 cells, expected 3; it ends before column "kind"'
+    refuses_row 1,2,cot 'column "kind": found "cot", expected one of the classes "cat", "café", "=1+1"'
+    refuses_row $'1,2,cafe\xcc\x81' $'column "kind": found "cafe\xcc\x81" (with its accents as separate characters)'
+    refuses_row NA,2,cat 'column "a": found "NA", expected a number; set "missing"'
+    refuses_row '"1,234",2,cat' 'column "a": found "1,234", which is a fraction or in thousands; set "decimal"'
+    refuses_row 16777217,2,cat 'column "a": found "16777217", an integer that float32 would change to 16777216'
+    refuses_row 1,2, 'column "kind": found an empty cell, expected a text; set "missing"' \
+        --set data.train.y.classes=null --set data.train.y.hash_buckets=3
+}
+
+@test "a bad file is refused with its cause" {
+    refuses 'no column is named "kin": line 1 has "a", "b", "kind"' dtf-run graph.json --set data.train.y.columns=kin
+    refuses 'no file matches' dtf-run graph.json --set 'data.train.x.path=none-*.csv'
+    arrays npy y.npy int64 '[0, 1]'
+    refuses 'the sources differ in length: "x" has 4 examples' dtf-run graph.json --set data.train.y=y.npy
+    gzip <clean.csv | head -c -12 >t.csv
+    refuses 'cut off' dtf-run graph.json
+    python3 -m zipfile -c t.xlsx clean.csv
+    refuses 'CSV' dtf-run graph.json --set data.train.x.path=t.xlsx --set data.train.y.path=t.xlsx
+}
+
+entries() {
+    find "$1" -name '*.column' -printf '%i %f\n' | sort
+}
+
+@test "the cache goes where the flag says, serves a cluster, and follows the file" {
+    exits 0 dtf-run graph.json --cache-dir moved --export expected.safetensors
+    [[ ! -e $XDG_CACHE_HOME/dtf ]]
+    before=$(entries moved)
+    same "$(wc -l <<<"$before")" 2
+    exits 0 dtf-run graph.json --cache-dir moved "${cluster[@]}"
+    same "$(entries moved)" "$before"
+    sed -i s/1.5/1.6/ t.csv
+    exits 0 dtf-run graph.json --cache-dir moved --export found.safetensors
+    exits 1 cmp expected.safetensors found.safetensors
+}
+
+@test "a terminal is shown the progress of a decoding that another process has begun" {
+    exits 0 dtf-run graph.json --cache-dir cache
+    entry=$(basename "$(find cache -name '*.column' | head -n 1)")
+    rm cache/*
+    start decoder python3 -uc 'import fcntl, signal, sys
+with open(sys.argv[1], "wb", buffering=0) as turn:
+    fcntl.lockf(turn, fcntl.LOCK_EX)
+    turn.write(int(sys.argv[2]).to_bytes(8, "little"))
+    print("locked")
+    signal.pause()' "cache/${entry:0:16}0000000000000000.turn" $(($(wc -c <t.csv) / 2))
+    wait_until grep -q locked decoder.out
+    start client script -qefc 'dtf-run graph.json --cache-dir cache' /dev/null
+    wait_until grep -qE 'decoding +(49|50)% of .* t.csv' client.out
+    kill "${pids[decoder]}"
+    finish_with 0 client
+}
+
+@test "the table example names species, though a measurement is missing" {
+    graph=$top/examples/table/graph.json
+    printf '%s\n' species,bill_length_mm,bill_depth_mm,flipper_length_mm,body_mass_g \
+        Adelie,38,18,190,3700 Chinstrap,49,18,195,NA Gentoo,47,15,217,5000 | tee train.csv >test.csv
+    exits 0 dtf-run "$graph" --data-dir . --export model.safetensors --json
+    same "$(field eval '.metrics.accuracy == 1')" true
+    cut -d , -f 2- test.csv >new.csv
+    exits 0 dtf-run "$graph" --init model.safetensors --predict species --input new.csv --output out.csv
+    same "$(<out.csv)" "$(cut -d , -f 1 test.csv)"
+}
+
+@test "the click log example gains from a warm start, and scores a log without labels" {
+    click=(dtf-run "$top/examples/click-log/graph.json" --json --set train.batch_size=50)
+    "$top/examples/click-log/log.py" day1 --day 1 --train 2000 --test 1
+    "$top/examples/click-log/log.py" day2 --day 2 --train 100 --test 500
+    exits 0 "${click[@]}" --data-dir day1 --checkpoint-dir model1
+    exits 0 "${click[@]}" --data-dir day2
+    cold=$(field eval .metrics.loss)
+    exits 0 "${click[@]}" --data-dir day2 --init model1 --checkpoint-dir model2
+    same "$(field eval ".metrics.loss < $cold")" true
+    cut -f 2- day2/test.tsv >new.tsv
+    exits 0 "${click[@]}" --init model2 --predict probability --input new.tsv --output bare.csv
+    exits 0 "${click[@]}" --init model2 --predict probability --data-dir day2 --output labelled.csv
+    same "$(wc -l <bare.csv)" 501
+    cmp bare.csv labelled.csv
+}
