@@ -22,7 +22,7 @@ typedef struct {
     dtf_data_format format;
     dtf_cache_key key;
     int64_t width, stride; // example i is `width` numbers from number i * stride
-    json_t *trained_names; // of the columns that training read, if this table lists none of its own
+    json_t *trained_names; // of the columns that training read, if this table names none of its own
     bool order_unchecked;  // they were sought, but the training table cannot be read
 
     dtf_number_type stored; // a decoder may change it before it appends

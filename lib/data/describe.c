@@ -84,19 +84,11 @@ static void note_count(dtf_text *note, int64_t count, const char *thing, const c
                         place);
 }
 
-static bool names_a_column(json_t *items) {
-    int64_t first, last;
-    for (size_t i = 0; i < dtf_item_count(items); i++)
-        if (!dtf_column_span(dtf_item_at(items, i), &first, &last))
-            return true;
-    return false;
-}
-
 static bool expects_header(const dtf_dataset *dataset, uint64_t group) {
     for (const dtf_column *column = dataset->columns; column < dataset->columns + dataset->count; column++) {
         const dtf_source *source = &column->source;
-        if (column->key.group == group && (source->header || column->trained_names || names_a_column(source->columns) ||
-                                           names_a_column(source->except)))
+        if (column->key.group == group && (source->header || column->trained_names ||
+                                           dtf_names_a_column(source->columns) || dtf_names_a_column(source->except)))
             return true;
     }
     return false;

@@ -195,8 +195,17 @@ json_t *dtf_source_with_path(json_t *source, const char *path) {
     return changed;
 }
 
+bool dtf_names_a_column(json_t *items) {
+    int64_t first, last;
+    for (size_t i = 0; i < dtf_item_count(items); i++)
+        if (!dtf_column_span(dtf_item_at(items, i), &first, &last))
+            return true;
+    return false;
+}
+
 json_t *dtf_source_like(json_t *source, json_t *trained_on) {
-    if (!source || !trained_on || json_equal(source, trained_on) || json_object_get(source, "columns"))
+    if (!source || !trained_on || json_equal(source, trained_on) ||
+        dtf_names_a_column(json_object_get(source, "columns")))
         return json_incref(source);
     json_t *changed = json_is_object(source) ? json_copy(source) : json_pack("{s:O}", "path", source);
     json_object_set(changed, DTF_TRAINED_ON_KEY, trained_on);

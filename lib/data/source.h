@@ -17,8 +17,8 @@ json_t *dtf_source_with_path(json_t *source, const char *path);
 // not.
 json_t *dtf_split_with_path(json_t *split, const char *path);
 
-// A new source for evaluation or prediction. If it is a table that lists no columns, they are found by the names that
-// they have in `trained_on`, the placeholder's source in training, which may be NULL.
+// A new source for evaluation or prediction. If it is a table and names no columns, its header is compared with that
+// of `trained_on`, the placeholder's source in training, which may be NULL.
 json_t *dtf_source_like(json_t *source, json_t *trained_on);
 
 #define DTF_TRAINED_ON_KEY "_trained_on"
@@ -64,3 +64,5 @@ static inline json_t *dtf_item_at(json_t *items, size_t index) {
 
 // True for a column's number, and for a text such as "3" or "14-39".
 bool dtf_column_span(const json_t *item, int64_t *first, int64_t *last);
+
+bool dtf_names_a_column(json_t *items);

@@ -215,6 +215,18 @@ static dtf_status add_as_trained(chooser *choice, const dtf_column *column, size
     return DTF_OK;
 }
 
+// Columns that are chosen by number stay where they are, so one that training had elsewhere is an error.
+static dtf_status check_places(const chooser *choice, const json_t *names, const cell_list *cells) {
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        const char *name = json_string_value(json_array_get(names, i));
+        void *found = name[0] ? find_name(choice, name) : NULL;
+        if (found && found != &choice->twice && found != &choice->table->names[cells->items[i]])
+            return dtf_invalid("found %s where the training table has \"%s\"; list the \"columns\" by name",
+                               dtf_table_column_text(choice->table, cells->items[i]).chars, name);
+    }
+    return DTF_OK;
+}
+
 static dtf_status wrong_width(const dtf_table *table, const dtf_column *column, const cell_list *cells) {
     DTF_AUTO_FREE dtf_text names = {0};
     DTF_EACH (cell, cells)
@@ -234,14 +246,14 @@ static dtf_status choose(chooser *choice, const dtf_table *model, size_t coder, 
     DTF_AUTO_FREE cell_list cells = {0};
     for (size_t i = 0; i < dtf_item_count(column->source.columns); i++)
         DTF_TRY(add_item(choice, dtf_item_at(column->source.columns, i), &cells));
-    if (shares_a_name(choice, column->trained_names))
+    if (!column->source.columns && shares_a_name(choice, column->trained_names))
         DTF_TRY(add_as_trained(choice, column, empty_cells, &cells));
     else if (!column->source.columns)
         DTF_TRY(add_all_but(choice, column, empty_cells, &cells));
     if ((int64_t)cells.count != column->width)
         return wrong_width(table, column, &cells);
-    if (!column->source.columns)
-        DTF_TRY(follow_model(choice, model, coder, &cells));
+    DTF_TRY(column->source.columns ? check_places(choice, column->trained_names, &cells)
+                                   : follow_model(choice, model, coder, &cells));
     table->chosen[coder] = DTF_ARENA_ARRAY(&table->arena, size_t, cells.count);
     for (size_t i = 0; i < cells.count; i++)
         table->chosen[coder][i] = cells.items[i];

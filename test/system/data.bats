@@ -109,6 +109,9 @@ predicts() {
         dtf-run graph.json --init model.safetensors --predict logits --input new.csv --output out.csv
 
     printf '%s\n' b,a 1,2 >new.csv
+    refuses 'found column "b" where the training table has "a"' \
+        dtf-run graph.json --init model.safetensors --predict logits --input new.csv --output out.csv \
+        --set 'data.train.x={"path": "t.csv", "columns": "0-1"}'
     predicts logits new.csv "${cluster[@]}"
     same "$(tail -n +2 out.csv)" 2,1,-1
     exits 0 dtf-inspect data graph.json --json --set 'data.eval={"x": "new.csv"}'
