@@ -65,7 +65,7 @@ def measure(command: list[str], seconds: float) -> tuple[float, float, float]:
             event = json.loads(line) if line.startswith(b"{") else {}  # Gloo prints to standard output
             if event.get("event") == "step":
                 seen.append((time.monotonic(), event["step"]))
-                if seen[-1][0] - seen[0][0] > seconds + 1:
+                if seen[-1][0] - seen[0][0] > seconds + 1 and seen[-2][0] - seen[0][0] >= 1:  # two warm lines
                     break
         else:
             sys.exit(f"ended before it was timed: {' '.join(command)}")
