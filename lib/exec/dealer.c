@@ -8,7 +8,7 @@ static void give(dtf_lane *lane, int64_t step) {
     } else {
         lane->in_flight++;
         lane->last_dealt = step;
-        lane->updates_at_deal = lane->plan->updates;
+        lane->updates_at_deal = lane->plan->container ? lane->plan->container->updates : 0;
     }
     DTF_EACH (task, &lane->followers)
         dtf_send_signal(lane, *task, DTF_FRAME_TICKET, step);
@@ -58,22 +58,63 @@ dtf_status dtf_act_admit(dtf_plan_node *node, bool *finished) {
     return DTF_OK;
 }
 
+// Runs that train one container all keep to the same bound, or the others could starve the strictest.
+static int64_t tightest_bound(const dtf_container *container) {
+    int64_t bound = INT64_MAX;
+    DTF_EACH (trainer, &container->trainers)
+        if ((*trainer)->running && (*trainer)->max_staleness >= 0)
+            bound = DTF_MIN(bound, (*trainer)->max_staleness);
+    return bound;
+}
+
 // A gradient can be staler than its parameters only by the steps that are in flight at some time when it is. So the
 // bound holds if no step overlaps more than that many others.
 static bool claim_overlap(dtf_lane *newcomer) {
     dtf_plan *plan = newcomer->plan;
-    if (plan->max_staleness < 0)
+    if (!plan->container)
         return true;
-    int64_t in_flight = 0;
-    for (const dtf_lane *lane = plan->lanes; lane < plan->lanes + plan->lane_count; lane++) {
-        in_flight += lane->in_flight;
-        if (lane->in_flight && lane->overlaps >= plan->max_staleness)
-            return false;
+    int64_t in_flight = 0, bound = tightest_bound(plan->container);
+    plan->held_back = false;
+    DTF_EACH (trainer, &plan->container->trainers) {
+        for (const dtf_lane *lane = (*trainer)->lanes; lane < (*trainer)->lanes + (*trainer)->lane_count; lane++) {
+            in_flight += lane->in_flight;
+            plan->held_back |= lane->in_flight && lane->overlaps >= bound;
+        }
     }
-    for (dtf_lane *lane = plan->lanes; lane < plan->lanes + plan->lane_count; lane++)
-        lane->overlaps++;
+    if (plan->held_back)
+        return false;
+    DTF_EACH (trainer, &plan->container->trainers)
+        for (int i = 0; i < (*trainer)->lane_count; i++)
+            (*trainer)->lanes[i].overlaps++;
     newcomer->overlaps = in_flight;
     return true;
+}
+
+// The plan's place among its container's trainers, or their count.
+static size_t find_trainer(const dtf_plan *plan) {
+    size_t place = 0;
+    while (place < plan->container->trainers.count && plan->container->trainers.items[place] != plan)
+        place++;
+    return place;
+}
+
+// The other runs come first, and in turn, so that none starves.
+static void deal_to_other_trainers(const dtf_plan *plan) {
+    size_t count = plan->container->trainers.count, own = find_trainer(plan);
+    for (size_t i = 1; i < count; i++) {
+        dtf_plan *other = plan->container->trainers.items[(own + i) % count];
+        if (other->held_back) {
+            dtf_dealer_deal(other);
+            dtf_schedule_soon(other->executor);
+        }
+    }
+}
+
+static int64_t take_next_step(dtf_lane *lane) {
+    dtf_plan *plan = lane->plan;
+    int64_t step = plan->container ? ++plan->container->step : plan->dealt + 1, every = plan->range.log_every;
+    lane->passed_multiple = every > 0 && (step - 1) / every > plan->dealt / every;
+    return plan->dealt = step;
 }
 
 // Runs that train one container share its counter.
@@ -92,10 +133,8 @@ static void deal_freely(dtf_plan *plan) {
             give(lane, DTF_STOP_TICKET);
         } else if (!master_lags(plan) && claim_overlap(lane)) {
             plan->next_lane = lane->number + 1;
-            if (again)
-                give(lane, unfinished->items[--unfinished->count]);
-            else
-                give(lane, plan->container ? ++plan->container->step : ++plan->dealt);
+            lane->passed_multiple = false;
+            give(lane, again ? unfinished->items[--unfinished->count] : take_next_step(lane));
         }
     }
 }
@@ -128,6 +167,8 @@ dtf_status dtf_dealer_start(dtf_plan *plan, const dtf_range *range) {
         lane->stopped = false;
         lane->last_dealt = 0;
     }
+    if (plan->container && plan->pace == DTF_PACE_FREE && find_trainer(plan) == plan->container->trainers.count)
+        DTF_PUSH(&plan->container->trainers, plan);
     dtf_tally_reset(plan);
     dtf_dealer_deal(plan);
     return DTF_OK;
@@ -145,11 +186,14 @@ static int64_t done_through(const dtf_plan *plan) {
 void dtf_dealer_step_done(dtf_lane *lane) {
     dtf_plan *plan = lane->plan;
     lane->in_flight--;
-    plan->updates++;
     if (plan->held_reports.count && plan->pace == DTF_PACE_FREE)
         dtf_reports_release(plan, done_through(plan));
     else if (plan->held_reports.count && lane->number == 0)
         dtf_reports_release(plan, lane->step);
+    if (plan->container && plan->pace == DTF_PACE_FREE) {
+        plan->container->updates++;
+        deal_to_other_trainers(plan);
+    }
     dtf_dealer_deal(plan);
 }
 
@@ -163,7 +207,20 @@ void dtf_dealer_lane_stopped(dtf_plan *plan) {
     dtf_outbox_tell(plan->executor->setting.outbox, "done", done, true);
 }
 
+// Its steps in flight hold nobody back any longer.
+static void leave_trainers(dtf_plan *plan) {
+    __auto_type trainers = &plan->container->trainers;
+    size_t place = find_trainer(plan);
+    if (place == trainers->count)
+        return;
+    trainers->items[place] = trainers->items[--trainers->count];
+    DTF_EACH (other, trainers)
+        dtf_executor_tend((*other)->executor);
+}
+
 void dtf_dealer_halt(dtf_plan *plan) {
+    if (plan->container)
+        leave_trainers(plan);
     if (!plan->running)
         return;
     plan->running = false;

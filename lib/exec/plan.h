@@ -119,6 +119,7 @@ struct dtf_lane {
     int64_t last_dealt;
     bool stopped;
     int64_t overlaps, updates_at_deal;
+    bool passed_multiple; // of log_every, since the run's step before: another run got that one
 };
 
 typedef enum { DTF_PACE_LOCKSTEP, DTF_PACE_FREE, DTF_PACE_QUORUM } dtf_pace;
@@ -139,7 +140,8 @@ struct dtf_plan {
     int64_t dealt;
     int stops_awaited, next_lane;
     int64_t admitted, quorum, dropped;
-    int64_t updates, staleness_sum, staleness_count, staleness_max;
+    bool held_back; // by a bound on staleness
+    int64_t staleness_sum, staleness_count, staleness_max;
 
     int metric_count;
     dtf_reported_metric *metrics;

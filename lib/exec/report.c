@@ -163,13 +163,14 @@ dtf_status dtf_act_report(dtf_plan_node *node, bool *finished) {
         plan->examples_tallied += examples;
         return DTF_OK;
     }
-    if (plan->pace == DTF_PACE_FREE) {
-        int64_t staleness = plan->updates - node->lane->updates_at_deal;
+    if (plan->pace == DTF_PACE_FREE && plan->container) {
+        int64_t staleness = plan->container->updates - node->lane->updates_at_deal;
         plan->staleness_sum += staleness;
         plan->staleness_count++;
         plan->staleness_max = DTF_MAX(plan->staleness_max, staleness);
     }
-    if (step == plan->range.last || (plan->range.log_every > 0 && step % plan->range.log_every == 0)) {
+    if (step == plan->range.last || node->lane->passed_multiple ||
+        (plan->range.log_every > 0 && step % plan->range.log_every == 0)) {
         dtf_tally_reset(plan);
         add_inputs(node, 1);
         hold_report(plan, step);

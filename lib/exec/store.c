@@ -56,6 +56,7 @@ void dtf_container_free(dtf_container *container) {
     DTF_EACH (tensor, &container->tensors)
         free_tensor(*tensor);
     free(container->tensors.items);
+    free(container->trainers.items);
     dtf_map_free(&container->by_key);
     free(container->name);
     free(container);

@@ -33,6 +33,10 @@ typedef struct {
     dtf_map by_key;
     _Atomic int64_t step;
     int users;
+
+    // On the loop's thread, for the runs that train it asynchronously under this task's lead.
+    DTF_VEC(struct dtf_plan *) trainers;
+    int64_t updates;
 } dtf_container;
 
 dtf_container *dtf_container_new(const char *name);
