@@ -2,6 +2,7 @@
 
 #include <limits.h>
 #include <signal.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -95,6 +96,10 @@ static dtf_status read_cluster(server *self) {
 static dtf_status find_self(server *self) {
     DTF_TRY(read_cluster(self));
     const server_flags *flags = &self->flags;
+    DTF_EACH (task, &self->cluster.tasks)
+        if (strcmp(strrchr(task->address, ':'), ":0") == 0)
+            return dtf_invalid("the cluster spec has %s at %s, where nobody could find it: give it a port", task->name,
+                               task->address);
     if (self->program->default_job)
         return dtf_cluster_require(&self->cluster, flags->job ? flags->job : self->program->default_job,
                                    (int)DTF_MAX(flags->index, 0), &self->task);

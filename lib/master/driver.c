@@ -146,6 +146,8 @@ static void finish(dtf_driver *driver, dtf_status status) {
     dtf_crew_dismiss(&driver->crew, abandoned ? ends_with_master : is_any);
     if (driver->folder.lock)
         dtf_checkpoint_unlock(driver->folder.lock);
+    if (signals & DTF_SIGNAL_CANCEL) // in mid-range
+        driver->step = DTF_MAX(driver->step, driver->range.reported_step);
     dtf_run_end(driver->run, outcome, driver->step, by_client || abandoned ? DTF_OK : status);
 }
 

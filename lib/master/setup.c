@@ -1,6 +1,8 @@
 // A new generation: halting the old one, compiling for the tasks that are there, registering and connecting.
 #include "master/driver.h"
 
+#include <string.h>
+
 #include "base/json.h"
 
 // --- Halting
@@ -121,8 +123,9 @@ static void note_placement(dtf_driver *driver) {
     size_t i;
     const json_t *node;
     json_array_foreach (json_object_get(placement, "nodes"), i, node)
-        dtf_run_note(driver->run, "%s (%s): %s", dtf_json_string_at(node, "name"), dtf_json_string_at(node, "op"),
-                     dtf_json_string_at(node, "device"));
+        if (strcmp(dtf_json_string_at(node, "kind"), "runtime") != 0)
+            dtf_run_note(driver->run, "%s (%s): %s", dtf_json_string_at(node, "name"), dtf_json_string_at(node, "op"),
+                         dtf_json_string_at(node, "device"));
 }
 
 static bool is_unwanted(const dtf_crew *crew, const dtf_member *member) {

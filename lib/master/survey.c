@@ -1,8 +1,10 @@
 // Which tasks a run uses, and waiting for them.
 #include "master/driver.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/json.h"
@@ -68,6 +70,10 @@ static dtf_status check_answer(const dtf_crew *crew, const dtf_member *member) {
     if (strcmp(name, member->name) != 0)
         return dtf_invalid("the cluster spec has %s at %s, but the task there is %s", member->name, member->address,
                            name);
+    int64_t pid = dtf_json_int_at(member->answer, "pid");
+    if (strcmp(member->address, crew->roster->address) == 0 && pid != getpid())
+        return dtf_invalid("two processes claim to be %s: pid %" PRId64 " answers at %s, and this master is pid %d",
+                           name, pid, member->address, (int)getpid());
     if (member->joined)
         return DTF_OK;
     dtf_cluster theirs, shared = {0};

@@ -99,6 +99,20 @@ static dtf_status keep(dealer *self, dtf_placed_variable *variable, json_t *part
     return DTF_OK;
 }
 
+static dtf_status check_kept(dealer *self, const dtf_placed_variable *variable, dtf_place_group *group) {
+    const dtf_topology *topology = self->state->topology;
+    const dtf_device_name *want = &group->want;
+    for (const dtf_variable_part *part = variable->parts; part < variable->parts + variable->part_count; part++) {
+        const dtf_task_info *task = &topology->tasks.items[topology->devices.items[part->device].task];
+        if ((want->job[0] && strcmp(want->job, task->job) != 0) || (want->has_task && want->task != task->index)) {
+            DTF_AUTO_FREE char *reason = dtf_format("container \"%s\" keeps \"%s\" on %s until it is reset",
+                                                    variable->container, variable->node->name, task->name);
+            return dtf_place_unmet(self->state, group, reason);
+        }
+    }
+    return DTF_OK;
+}
+
 static dtf_status keep_existing(dealer *self, json_t *existing) {
     for (int i = 0; i < self->placement->variable_count; i++) {
         dtf_placed_variable *variable = &self->placement->variables[i];
@@ -109,6 +123,7 @@ static dtf_status keep_existing(dealer *self, json_t *existing) {
         DTF_TRY_IN(keep(self, variable, parts), "variable \"%s\" in container \"%s\"", variable->node->name,
                    variable->container);
         dtf_place_group *group = self->state->group_of[variable->node->id];
+        DTF_TRY(check_kept(self, variable, group));
         if (!group->leader->parts)
             group->leader = variable;
     }
