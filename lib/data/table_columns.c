@@ -217,7 +217,7 @@ static dtf_status add_as_trained(chooser *choice, const dtf_column *column, size
 
 // Columns that are chosen by number stay where they are, so one that training had elsewhere is an error.
 static dtf_status check_places(const chooser *choice, const json_t *names, const cell_list *cells) {
-    for (size_t i = 0; i < json_array_size(names); i++) {
+    for (size_t i = 0; i < cells->count && i < json_array_size(names); i++) {
         const char *name = json_string_value(json_array_get(names, i));
         void *found = name[0] ? find_name(choice, name) : NULL;
         if (found && found != &choice->twice && found != &choice->table->names[cells->items[i]])
