@@ -7,7 +7,7 @@ load helpers
 chaos() {
     seq 1 1500 >numbers.txt
     python3 "$top/test/system/chaos.py" "$top/test/system/recovery/$1.json" --mode "$2" \
-        --faults "${DTF_CHAOS_FAULTS:-12}" --seed $((${DTF_CHAOS_SEED:-0} + BATS_TEST_NUMBER)) 3>&-
+        --faults "${DTF_CHAOS_FAULTS:-12}" --seed $((${DTF_CHAOS_SEED:-0} + BATS_TEST_NUMBER)) "${@:3}" 3>&-
 }
 
 @test "a dense model in sync ends on a calm run's bits" { chaos dense sync; }
@@ -15,3 +15,10 @@ chaos() {
 @test "a dense model in allreduce ends on a calm run's bits" { chaos dense allreduce; }
 @test "a sparse model in allreduce ends on a calm run's bits" { chaos sparse allreduce; }
 @test "async keeps learning" { chaos dense async; }
+
+# bats test_tags=slow
+@test "links that are cut and mended change no bit" {
+    unshare --user --map-root-user --net ip link add hub type bridge 2>/dev/null ||
+        skip "network namespaces are not permitted"
+    chaos dense sync --links --faults "${DTF_CHAOS_FAULTS:-4}"
+}

@@ -3,11 +3,13 @@
 
 The run is then stopped. In sync and allreduce its variables must have the same bits as those of a calm run to that
 step; in async its loss must be near that run's. The programs come from PATH, and the data from the working folder,
-which also takes the logs. The seed fixes the faults, though not the moments that they meet.
+which also takes the logs. With --links each process has a network namespace of its own, and the faults are cuts.
+The seed fixes the faults, though not the moments that they meet.
 """
 
 import argparse
 import json
+import os
 import random
 import signal
 import socket
@@ -21,7 +23,10 @@ from typing import Any
 
 PATIENCE = 60  # seconds, for anything that should happen soon
 TIMEOUT = 8  # the run's; a stopped process counts as silent after about half of it
+SILENCE = TIMEOUT / 2 + 1.3
+WORKERS = 3
 ASYNC_LOSS_MARGIN = 0.25
+INSIDE = "DTF_CHAOS_INSIDE"  # set once this script runs in its own network namespace
 
 Event = dict[str, Any]
 
@@ -50,6 +55,30 @@ def free_addresses(count: int) -> list[str]:
                 continue
         ports.add(port)
     return [f"127.0.0.1:{port}" for port in ports]
+
+
+def ip(*commands: str, prefix: tuple[str, ...] = ()) -> None:
+    subprocess.run([*prefix, "ip", "-batch", "-"], input="\n".join(commands), text=True, check=True)
+
+
+class Host:
+    """A network namespace on the bridge. It lasts as long as a process that reads this script's pipe."""
+
+    def __init__(self, number: int) -> None:
+        self.port, self.ip = f"port{number}", f"10.77.0.{number}"
+        self.keeper = subprocess.Popen(
+            ["unshare", "--net", "sh", "-c", "echo; read -r _"], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+        )
+        if not self.keeper.stdout or not self.keeper.stdout.readline():
+            raise ChaosError("cannot make a network namespace")
+        self.enter = ("nsenter", "--target", str(self.keeper.pid), "--net")
+        ip(f"link add {self.port} master hub up type veth peer name wire netns {self.keeper.pid}")
+        ip(f"address add {self.ip}/24 dev wire", "link set wire up", "link set lo up", prefix=self.enter)
+
+
+def make_hosts(count: int) -> list[Host]:
+    ip("link add hub up type bridge", "address add 10.77.0.254/24 dev hub", "link set lo up")
+    return [Host(number) for number in range(1, count + 1)]
 
 
 class Server:
@@ -109,15 +138,18 @@ class Client:
         wait_until(f"a {kind} event", has_come)
 
 
-def start_cluster(ps: int, workers: int, servers: list[Server]) -> str:
-    master, *addresses = free_addresses(1 + ps + workers)
+def start_cluster(ps: int, hosts: list[Host], servers: list[Server]) -> str:
+    def serve(name: str, command: list[str]) -> None:
+        servers.append(Server(name, [*(hosts[len(servers)].enter if hosts else ()), *command]))
+
+    master, *addresses = [f"{host.ip}:2222" for host in hosts] or free_addresses(1 + ps + WORKERS)
     jobs = {"ps": addresses[:ps], "worker": addresses[ps:]}
     spec = ["--cluster_spec", ",".join(f"{job}|{';'.join(tasks)}" for job, tasks in jobs.items() if tasks)]
-    servers.append(Server("master", ["dtf-master", *spec, "--listen", master]))
+    serve("master", ["dtf-master", *spec, "--listen", master])
     for job, tasks in jobs.items():
         for index in range(len(tasks)):
             flags = ["--task_index", str(index), "--threads", "1", "--grace", "2"]
-            servers.append(Server(f"{job}{index}", [f"dtf-{job}", *spec, *flags]))
+            serve(f"{job}{index}", [f"dtf-{job}", *spec, *flags])
     for server in servers:
         wait_until(f"{server.name} to listen", server.is_listening)
     return master
@@ -133,13 +165,31 @@ def inject(chance: random.Random, victim: Server, client: Client) -> str:
         victim.start()
     else:
         victim.process.send_signal(signal.SIGSTOP)
-        time.sleep(pause if fault == "stall" else TIMEOUT / 2 + 1.3)
+        time.sleep(pause if fault == "stall" else SILENCE)
         victim.process.send_signal(signal.SIGCONT)
     # Often the next fault comes in the middle of this one's recovery, but not after one that used up the time-out.
     if chance.random() < 0.6 or fault in ("silence", "term"):
         client.wait_for("checkpoint", 2)
     time.sleep(chance.uniform(0, 0.05))
     return fault
+
+
+def cut(chance: random.Random, victim: Host, hosts: list[Host], client: Client) -> str:
+    """Drops packets without a word: all of a host's, or those that it sends to one other."""
+    seconds = SILENCE if chance.random() < 0.3 else chance.uniform(0, 0.5)
+    peer = chance.choice(hosts)
+    if peer is victim or chance.random() < 0.5:
+        ip(f"link set {victim.port} nomaster")
+        time.sleep(seconds)
+        ip(f"link set {victim.port} master hub")
+        fault = "cut off"
+    else:
+        ip(f"neighbour replace {peer.ip} lladdr 02:00:00:00:00:01 dev wire", prefix=victim.enter)
+        time.sleep(seconds)
+        ip(f"neighbour delete {peer.ip} dev wire", prefix=victim.enter)
+        fault = f"cut from {peer.ip}"
+    client.wait_for("checkpoint", 2)
+    return f"{fault} for {seconds:.1f} s"
 
 
 def finish(command: list[str], export: str) -> dict[str, Event]:
@@ -168,7 +218,9 @@ def check_descriptors(server: Server, idle: int) -> None:
 
 
 def torment(options: argparse.Namespace, servers: list[Server], clients: list[Client]) -> None:
-    master = start_cluster(0 if options.mode == "allreduce" else 2, 3, servers)
+    ps = 0 if options.mode == "allreduce" else 2
+    hosts = make_hosts(1 + ps + WORKERS) if options.links else []
+    master = start_cluster(ps, hosts, servers)
     idle = [server.descriptors() for server in servers]
     run = ["dtf-run", options.graph, "--master", master, "--data-dir", ".", "--mode", options.mode, "--json"]
     saving = ["--checkpoint-dir", "ckpt", "--checkpoint-every", "60", "--keep", "3", "--set", "eval.every=45"]
@@ -181,8 +233,8 @@ def torment(options: argparse.Namespace, servers: list[Server], clients: list[Cl
     for number in range(1, options.faults + 1):
         victim = chance.choice(victims)
         print(f"{number}: {victim.name}, near step {client.last['step']['step']}:", end=" ", flush=True)
-        print(inject(chance, victim, client))
-        if number == (options.faults + 1) // 2 or number == options.faults:
+        print(cut(chance, hosts[servers.index(victim)], hosts, client) if hosts else inject(chance, victim, client))
+        if options.spare and number % 100 == 0:
             print(*(f"{server.name} holds {server.resident()}" for server in servers if server not in victims))
     client.wait_for("checkpoint", 2)
     client.process.send_signal(signal.SIGINT)
@@ -205,11 +257,16 @@ def main() -> int:
     parser.add_argument("--faults", type=int, default=12)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--spare", nargs="*", default=[], help="processes to leave alone, so that their leaks add up")
+    parser.add_argument("--links", action="store_true", help="cut and mend links, and harm no process")
+    options = parser.parse_args()
+    if options.links and INSIDE not in os.environ:
+        command = ["unshare", "--user", "--map-root-user", "--net", sys.executable, *sys.argv]
+        os.execvpe(command[0], command, {**os.environ, INSIDE: "1"})
     servers: list[Server] = []
     clients: list[Client] = []
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
-        torment(parser.parse_args(), servers, clients)
+        torment(options, servers, clients)
     except ChaosError as error:
         print(f"\nchaos.py: {error}", file=sys.stderr)
         return 1
