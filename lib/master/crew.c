@@ -229,7 +229,8 @@ static void finish_poll(dtf_crew *crew, int number, const dtf_http_completion *c
 static void finish_probe(dtf_crew *crew, dtf_member *member, const dtf_http_completion *completion) {
     member->probing = false;
     member->probed = true;
-    member->next_probe = dtf_now() + PROBE_INTERVAL;
+    double now = dtf_now(); // one that has been away for long is asked less often
+    member->next_probe = now + fmin(fmax((now - member->missing_since) / 100, PROBE_INTERVAL), 10 * PROBE_INTERVAL);
     dtf_status status = completion->status;
     if (!status && dtf_json_bool_at(completion->reply, "leaving"))
         set_missing(member, dtf_fail(DTF_UNAVAILABLE, "it is shutting down"));

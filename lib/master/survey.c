@@ -94,23 +94,35 @@ static dtf_status check_answer(const dtf_crew *crew, const dtf_member *member) {
     return status || !difference ? status : dtf_invalid("the cluster specs differ: %s", difference);
 }
 
-static dtf_status admit_answered(dtf_driver *driver) {
-    DTF_EACH (member, &driver->crew.members) {
-        if (!member->answer)
+// A stranger at a lost task's address is turned away, but is no reason to end the run.
+static bool has_fit_answer(dtf_driver *driver) {
+    dtf_crew *crew = &driver->crew;
+    bool any = false;
+    DTF_EACH (member, &crew->members) {
+        dtf_status status = member->answer ? check_answer(crew, member) : DTF_OK;
+        any = any || (member->answer && !status);
+        if (!status)
             continue;
-        dtf_status status = check_answer(&driver->crew, member);
-        if (status && !member->joined && !member->info)
-            return status;
-        if (status) { // a stranger at a lost task's address is no reason to end the run
-            dtf_status_free(member->missing);
-            member->missing = status;
-            json_decref(member->answer);
-            member->answer = NULL;
-        } else if (driver->announced && member->is_worker) {
-            dtf_run_note(driver->run, "%s %s", member->name, member->info ? "is back" : "has joined");
-        }
+        if (!driver->announced && !member->joined)
+            crew->failure = dtf_status_first(crew->failure, dtf_status_copy(status));
+        else if (!member->missing || strcmp(member->missing->message, status->message) != 0)
+            dtf_run_note(driver->run, "not taking %s: %s", member->name, status->message);
+        dtf_status_free(member->missing);
+        member->missing = status;
+        json_decref(member->answer);
+        member->answer = NULL;
     }
-    return dtf_crew_admit_answered(&driver->crew);
+    return any;
+}
+
+static dtf_status admit_answered(dtf_driver *driver) {
+    while (has_fit_answer(driver)) {
+        DTF_EACH (member, &driver->crew.members)
+            if (member->answer && member->is_worker && driver->announced)
+                dtf_run_note(driver->run, "%s %s", member->name, member->info ? "is back" : "has joined");
+        DTF_TRY(dtf_crew_admit_answered(&driver->crew));
+    }
+    return dtf_status_copy(driver->crew.failure);
 }
 
 // --- Tasks that leave
@@ -220,21 +232,15 @@ static dtf_status wait_a_while(dtf_driver *driver, vigil *wait, member_test *awa
 
 // A worker that has never been asked, or may have only stumbled.
 static bool is_unasked(const dtf_driver *driver, const dtf_member *member) {
-    double allowed = member->info || member->joined ? BRIEF_SECONDS : fmin(dtf_crew_patience(&driver->crew), 1);
+    double allowed = member->info ? BRIEF_SECONDS : fmin(dtf_crew_patience(&driver->crew), 1);
     return is_missing(member) && !member->probed && dtf_now() < member->missing_since + allowed;
-}
-
-static bool has_answered(const dtf_driver *driver, const dtf_member *member) {
-    (void)driver;
-    return member->answer;
 }
 
 dtf_status dtf_survey(dtf_driver *driver) {
     choose_members(driver);
     vigil wait = begin_vigil();
     for (;;) {
-        while (count_members(driver, has_answered))
-            DTF_TRY(admit_answered(driver));
+        DTF_TRY(admit_answered(driver));
         if (count_members(driver, is_awaited)) {
             DTF_TRY(wait_a_while(driver, &wait, is_awaited));
         } else if (count_members(driver, is_unasked)) {
@@ -249,7 +255,7 @@ dtf_status dtf_survey(dtf_driver *driver) {
 dtf_status dtf_survey_await_any(dtf_driver *driver, dtf_status reason) {
     vigil wait = begin_vigil();
     dtf_status status = DTF_OK;
-    while (!status && !count_members(driver, has_answered))
+    while (!status && !has_fit_answer(driver))
         status = wait_a_while(driver, &wait, is_any_missing);
     if (!status) {
         driver->regrouping = true;
@@ -263,13 +269,5 @@ dtf_status dtf_survey_await_any(dtf_driver *driver, dtf_status reason) {
 
 bool dtf_survey_has_newcomer(dtf_driver *driver) {
     choose_members(driver);
-    DTF_EACH (member, &driver->crew.members) {
-        if (!member->answer)
-            continue;
-        if (strcmp(dtf_json_string_at(member->answer, "name"), member->name) == 0)
-            return true;
-        json_decref(member->answer);
-        member->answer = NULL;
-    }
-    return false;
+    return has_fit_answer(driver);
 }

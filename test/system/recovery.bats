@@ -136,6 +136,17 @@ lose_and_regain_worker() {
     refuses "/job:worker/task:1 is absent on the master" dtf-run "${model[@]}" --master "$master"
 }
 
+@test "a stranger at a lost worker's address is turned away, and the run goes on" {
+    start_cluster 1 2
+    train
+    end_with KILL worker1
+    wait_for_recovery /job:worker/task:1
+    spec="$spec;127.0.0.1:9" start_task worker 1
+    wait_for_note "not taking /job:worker/task:1: the cluster specs differ"
+    wait_for_steps
+    same "$(grep -c 'not taking' run.err)" 1
+}
+
 lose_master() {
     train --checkpoint-dir ckpt "$@"
     before=$(last_step)
