@@ -189,8 +189,7 @@ static dtf_status serve(server *self, int *signal) {
         pthread_cond_wait(&self->changed, &self->lock);
     *signal = self->signal;
     pthread_mutex_unlock(&self->lock);
-    if (*signal)
-        dtf_service_leave(self->service, self->flags.grace);
+    dtf_service_leave(self->service, self->flags.grace);
     return DTF_OK;
 }
 

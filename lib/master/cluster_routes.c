@@ -92,6 +92,13 @@ static dtf_status reset_container(void *context, const dtf_request *request, jso
     dtf_master *master = context;
     if (!*dtf_json_string_at(request->body, "container"))
         return dtf_invalid("a reset needs \"container\", a name");
+    // A run may use the container on some tasks only, and the others must then keep their parts too.
+    json_auto_t *check =
+        json_pack("{s:O, s:b}", "container", json_object_get(request->body, "container"), "check", true);
+    CENSUS checked = ask_all(master, "POST", "/v1/task/reset", check);
+    for (size_t i = 0; i < checked.cluster.tasks.count; i++)
+        if (checked.answers[i].reached)
+            DTF_TRY_IN(dtf_status_copy(checked.answers[i].status), "%s", checked.cluster.tasks.items[i].name);
     CENSUS taken = ask_all(master, "POST", "/v1/task/reset", request->body);
     bool found = false;
     for (size_t i = 0; i < taken.cluster.tasks.count; i++) {

@@ -88,7 +88,7 @@ static dtf_status keep(dealer *self, dtf_placed_variable *variable, json_t *part
                strcmp(topology->devices.items[part->device].name, device) != 0)
             part->device++;
         if ((size_t)part->device == topology->devices.count)
-            return dtf_invalid("it lives on %s, which this run does not have", device);
+            return dtf_invalid("it lives on %s, which this run does not have; see config.device_count", device);
     }
     if (covered != rows)
         return dtf_invalid("it has %" PRId64 " rows there, but the graph gives it the shape %s; "

@@ -125,7 +125,7 @@ static dtf_status route_reset(void *context, const dtf_request *request, json_t 
         if (strcmp((*container)->name, name) != 0)
             continue;
         in_use = (*container)->users > 0;
-        if (!in_use) {
+        if (!in_use && !dtf_json_bool_at(request->body, "check")) {
             found = *container;
             *container = worker->containers.items[--worker->containers.count];
         }

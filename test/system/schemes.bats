@@ -151,3 +151,32 @@ share() {
 @test "a spec cannot leave a port to chance" {
     refuses "/job:worker/task:0 at 127.0.0.1:0" dtf-worker --cluster_spec 'worker|127.0.0.1:0'
 }
+
+@test "--shutdown saves the runs that are still going" {
+    start_cluster 1 1
+    exits 0 dtf-run "$xor" "${forever[@]}" --master "$master" --checkpoint-dir saved --detach
+    start watcher dtf-run --master "$master" --attach "$output" --json
+    wait_for_event watcher '.event == "step"'
+    exits 0 dtf-run --master "$master" --shutdown
+    for name in master ps0 worker0; do finish_with 0 "$name"; done
+    exits 0 dtf-run "$xor" --checkpoint-dir saved --eval --json
+    (($(field eval .step) >= 100))
+}
+
+@test "a reset that one task refuses drops nothing on the others" {
+    cat >one.json <<'JSON'
+{"nodes": [
+  {"name": "a", "op": "Variable", "shape": [], "container": "shared", "device": "/job:ps/task:0"},
+  {"name": "add", "op": "AssignAdd", "inputs": ["a", 1]}
+]}
+JSON
+    sed 's/"a"/"b"/; s/task:0/task:1/' one.json >other.json
+    start_cluster 2 1
+    export DTF_MASTER=$master
+    exits 0 dtf-run other.json --target add
+    start client dtf-run one.json --target add --repeat 2000000000 --json
+    wait_for_event client '.event == "start"'
+    refuses "in use" dtf-run --reset shared
+    exits 0 dtf-run other.json --fetch b --json
+    same "$(field fetch .value)" 1
+}
