@@ -362,3 +362,30 @@ cut_short() {
     stop_run
     matches_calm_run --ps 1 --workers 2
 }
+
+@test "a container's run goes back to a checkpoint when a ps is lost, and a later run finds the variables" {
+    start_cluster 2 1
+    train --checkpoint-dir ckpt --checkpoint-every 200 --keep 2 --set config.container=shared
+    wait_for_event run '.event == "checkpoint"'
+    end_with KILL ps1
+    start_task ps 1
+    wait_for_recovery /job:ps/task:1
+    stop_run
+    exits 0 dtf-run "${model[@]}" --master "$master" --set config.container=shared --steps "$step" --json \
+        --export live.safetensors
+    same "$(field start '[.from, .step]')" "[\"container\",$step]"
+    matches_calm_run --ps 2 --workers 1
+    same "$(arrays show live.safetensors | cksum)" "$(arrays show calm.safetensors | cksum)"
+}
+
+@test "a run as written waits for the worker that its nodes are pinned to" {
+    model+=(--set nodes.hidden.device=/job:worker/task:1 --set config.allow_soft_placement=true)
+    start_cluster 1 2
+    train --checkpoint-dir ckpt
+    end_with KILL worker1
+    wait_for_note "waiting up to"
+    start_task worker 1
+    wait_for_recovery /job:worker/task:1
+    stop_run
+    matches_calm_run --ps 1 --workers 2
+}
