@@ -281,7 +281,7 @@ static dtf_status check_end(dtf_crew *crew) {
         return dtf_status_copy(crew->failure);
     // An attached client is between two calls for a moment, however short the time-out.
     if (!submission->detach && !(dtf_run_signals(crew->run) & DTF_SIGNAL_CANCEL) &&
-        dtf_run_client_silence(crew->run) > fmax(submission->timeout, 1) + crew->client_allowance) {
+        dtf_run_client_silence(crew->run) > fmax(submission->timeout, 1)) {
         dtf_run_note(crew->run, "cancelling the run: its client has been gone for %s",
                      dtf_duration_text(submission->timeout).chars);
         dtf_run_send_signal(crew->run, DTF_SIGNAL_CANCEL);

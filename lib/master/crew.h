@@ -72,7 +72,6 @@ typedef struct {
     bool lost_one;      // in this attempt
 
     unsigned ending_signals; // those that cut any wait short
-    double client_allowance; // beyond the time-out
 
     void (*on_poll)(void *context, const dtf_member *member, json_t *reply);
     void *context;

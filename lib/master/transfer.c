@@ -7,17 +7,13 @@
 #include "base/clock.h"
 #include "base/json.h"
 
-// A client that is busy moving bytes makes no calls. It is given the time that a slow link would need.
-static const double SLOW_BYTES_A_SECOND = 1e6;
-
 typedef struct {
     json_t *tensors;
     json_t *by_name; // the same objects
-    double bytes;
 } listing;
 
 static listing new_listing(void) {
-    return (listing){json_array(), json_object(), 0};
+    return (listing){json_array(), json_object()};
 }
 
 static json_t *add_tensor(listing *list, const dtf_stored *stored, const dtf_spec *whole) {
@@ -28,8 +24,8 @@ static json_t *add_tensor(listing *list, const dtf_stored *stored, const dtf_spe
     return tensor;
 }
 
-static void add_piece(const dtf_driver *driver, listing *list, json_t *tensor, const dtf_stored *stored,
-                      int64_t first_row, int64_t rows) {
+static void add_piece(const dtf_driver *driver, json_t *tensor, const dtf_stored *stored, int64_t first_row,
+                      int64_t rows) {
     const dtf_member *member = dtf_crew_member(&driver->crew, stored->task);
     json_t *pieces = json_object_get(tensor, "pieces");
     size_t place = json_array_size(pieces);
@@ -39,7 +35,6 @@ static void add_piece(const dtf_driver *driver, listing *list, json_t *tensor, c
                           json_pack("{s:s, s:s, s:s, s:s, s:I, s:I}", "task", member->name, "address", member->address,
                                     "container", stored->container, "key", stored->key, "first_row",
                                     (json_int_t)first_row, "rows", (json_int_t)rows));
-    list->bytes += (double)dtf_spec_bytes(&stored->spec);
 }
 
 static dtf_status await_reply(dtf_driver *driver) {
@@ -52,7 +47,7 @@ static dtf_status await_reply(dtf_driver *driver) {
             return status;
         dtf_status_free(status);
         double silence = dtf_run_client_silence(driver->run);
-        if (driver->submission->detach && silence > fmax(driver->submission->timeout, 1) + crew->client_allowance)
+        if (driver->submission->detach && silence > fmax(driver->submission->timeout, 1))
             return dtf_fail(DTF_FAILED, "the run needs a client for its files, and has had none for %s",
                             dtf_duration_text(silence).chars);
         dtf_crew_pump(crew, INFINITY);
@@ -65,10 +60,7 @@ static dtf_status transfer(dtf_driver *driver, const char *purpose, listing *lis
     json_decref(list->by_name);
     dtf_run_request(driver->run, json_pack("{s:s, s:s, s:I, s:o}", "event", "_transfer", "purpose", purpose, "step",
                                            (json_int_t)driver->step, "tensors", list->tensors));
-    driver->crew.client_allowance = dtf_crew_patience(&driver->crew) + list->bytes / SLOW_BYTES_A_SECOND;
-    dtf_status status = await_reply(driver);
-    driver->crew.client_allowance = 0;
-    return status;
+    return await_reply(driver);
 }
 
 static listing list_stored(const dtf_driver *driver, dtf_stored_filter *filter, bool state) {
@@ -80,8 +72,8 @@ static listing list_stored(const dtf_driver *driver, dtf_stored_filter *filter, 
             if (dtf_stored_is_state(stored) != state || !filter(driver, ref))
                 continue;
             json_t *tensor = json_object_get(list.by_name, stored->name);
-            add_piece(driver, &list, tensor ? tensor : add_tensor(&list, stored, &stored->whole), stored,
-                      stored->first_row, dtf_spec_rows(&stored->spec));
+            add_piece(driver, tensor ? tensor : add_tensor(&list, stored, &stored->whole), stored, stored->first_row,
+                      dtf_spec_rows(&stored->spec));
         }
     return list;
 }
@@ -116,7 +108,7 @@ dtf_status dtf_transfer_fetches(dtf_driver *driver) {
     listing list = new_listing();
     DTF_EACH (ref, &driver->program->results) {
         const dtf_stored *stored = dtf_program_stored(driver->program, *ref);
-        add_piece(driver, &list, add_tensor(&list, stored, &stored->spec), stored, 0, dtf_spec_rows(&stored->spec));
+        add_piece(driver, add_tensor(&list, stored, &stored->spec), stored, 0, dtf_spec_rows(&stored->spec));
     }
     return transfer(driver, "fetch", &list);
 }
@@ -127,6 +119,6 @@ dtf_status dtf_transfer_prediction(dtf_driver *driver, int64_t first_example, in
     dtf_spec whole = stored->spec;
     whole.shape.dims[0] = driver->splits[DTF_EVAL_SPLIT].examples * rows;
     listing list = new_listing();
-    add_piece(driver, &list, add_tensor(&list, stored, &whole), stored, first_example * rows, examples * rows);
+    add_piece(driver, add_tensor(&list, stored, &whole), stored, first_example * rows, examples * rows);
     return transfer(driver, "predict", &list);
 }

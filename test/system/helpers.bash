@@ -108,11 +108,12 @@ task_pid() {
 # --- Clusters
 
 # free_ports COUNT: one a line. They are below the range that outgoing connections take theirs from.
+# Test files that run side by side have different slots, so that two never pick one port.
 free_ports() {
     local taken port count=$1
     taken=$(ss -Htan | awk '{ sub(/.*:/, "", $4); print $4 }')
     while ((count > 0)); do
-        port=$((10000 + SRANDOM % 20000))
+        port=$((10000 + ${DTF_TEST_SLOT:-$((SRANDOM % 40))} % 40 * 500 + SRANDOM % 500))
         if ! grep -qx "$port" <<<"$taken"; then
             echo "$port"
             taken+=$'\n'$port
