@@ -174,11 +174,11 @@ dtf_status dtf_dealer_start(dtf_plan *plan, const dtf_range *range) {
     return DTF_OK;
 }
 
-// The last step before which none is still in flight.
-static int64_t done_through(const dtf_plan *plan) {
+// The last step before which no report is still to come. A stuck worker seldom holds one.
+static int64_t reported_through(const dtf_plan *plan) {
     int64_t step = INT64_MAX;
     for (const dtf_lane *lane = plan->lanes; lane < plan->lanes + plan->lane_count; lane++)
-        if (lane->in_flight)
+        if (lane->in_flight && dtf_report_is_due(lane, lane->last_dealt))
             step = DTF_MIN(step, lane->last_dealt - 1);
     return step;
 }
@@ -187,7 +187,7 @@ void dtf_dealer_step_done(dtf_lane *lane) {
     dtf_plan *plan = lane->plan;
     lane->in_flight--;
     if (plan->held_reports.count && plan->pace == DTF_PACE_FREE)
-        dtf_reports_release(plan, done_through(plan));
+        dtf_reports_release(plan, reported_through(plan));
     else if (plan->held_reports.count && lane->number == 0)
         dtf_reports_release(plan, lane->step);
     if (plan->container && plan->pace == DTF_PACE_FREE) {

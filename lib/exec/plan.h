@@ -147,7 +147,7 @@ struct dtf_plan {
     dtf_reported_metric *metrics;
     bool tally;
     int64_t examples_tallied;
-    dtf_numbers held_reports; // in the order of their steps, until every earlier step is done
+    dtf_numbers held_reports; // in the order of their steps, until no earlier one can come
 };
 
 typedef struct dtf_signal {
@@ -252,5 +252,6 @@ DTF_MUST_USE dtf_status dtf_plan_report(dtf_plan_node *node);
 dtf_action dtf_act_report;
 void dtf_reports_release(dtf_plan *plan, int64_t through_step);
 void dtf_reports_forget(dtf_plan *plan, int64_t step);
+bool dtf_report_is_due(const dtf_lane *lane, int64_t step);
 void dtf_tally_reset(dtf_plan *plan);
 void dtf_tally_finish(const dtf_plan *plan, json_t *done);

@@ -152,6 +152,11 @@ void dtf_reports_forget(dtf_plan *plan, int64_t step) {
     remove_reports(&plan->held_reports, find_report(plan, step), find_report(plan, step + 1));
 }
 
+bool dtf_report_is_due(const dtf_lane *lane, int64_t step) {
+    const dtf_range *range = &lane->plan->range;
+    return step == range->last || lane->passed_multiple || (range->log_every > 0 && step % range->log_every == 0);
+}
+
 dtf_status dtf_act_report(dtf_plan_node *node, bool *finished) {
     (void)finished;
     dtf_plan *plan = node->lane->plan;
@@ -169,8 +174,7 @@ dtf_status dtf_act_report(dtf_plan_node *node, bool *finished) {
         plan->staleness_count++;
         plan->staleness_max = DTF_MAX(plan->staleness_max, staleness);
     }
-    if (step == plan->range.last || node->lane->passed_multiple ||
-        (plan->range.log_every > 0 && step % plan->range.log_every == 0)) {
+    if (dtf_report_is_due(node->lane, step)) {
         dtf_tally_reset(plan);
         add_inputs(node, 1);
         hold_report(plan, step);

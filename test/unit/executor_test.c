@@ -209,6 +209,23 @@ static void a_stuck_lane_holds_the_others_at_max_staleness(void **state) {
     end_task(&leader);
 }
 
+// The stuck lane has step 1, and nothing to report of it.
+static void a_stuck_lane_holds_back_no_later_report(void **state) {
+    (void)state;
+    task leader;
+    must(start_task(&leader, 0, "'pacing': 'free'",
+                    "{'lane': 0, 'nodes': [{'name': 'never', 'op': 'Recv', 'attrs': {'edge': 0, 'task': 1}}]},"
+                    "{'lane': 1, 'nodes': [{'name': 'c', 'op': 'Const', 'attrs': {'value': 1}},"
+                    "{'name': 'report', 'op': 'Report', 'inputs': [[0, 0]],"
+                    " 'attrs': {'metrics': [{'name': 'l', 'weights': [1]}]}}]}"));
+    must(dtf_executor_start(leader.executor, &(dtf_range){.routine = "train", .until = 15, .log_every = 10}));
+    json_auto_t *reports = json_array();
+    for (double deadline = dtf_now() + PATIENCE; !json_array_size(reports) && dtf_now() < deadline;)
+        json_decref(await(&leader, "reports", reports));
+    assert_int_equal(json_integer_value(json_object_get(json_array_get(reports, 0), "step")), 10);
+    end_task(&leader);
+}
+
 static void a_bad_partition_is_refused(void **state) {
     (void)state;
     static const char *const cases[][2] = {
@@ -235,6 +252,7 @@ int main(void) {
         cmocka_unit_test(frames_outside_the_plan_are_refused),
         cmocka_unit_test(a_stall_and_a_closed_link_are_told),
         cmocka_unit_test(a_stuck_lane_holds_the_others_at_max_staleness),
+        cmocka_unit_test(a_stuck_lane_holds_back_no_later_report),
         cmocka_unit_test(a_bad_partition_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
