@@ -46,8 +46,10 @@ def wait_until(what: str, condition: Callable[[], bool]) -> None:
 def free_addresses(count: int) -> list[str]:
     """Below the ports that outgoing connections take, since each is unbound whenever its process is dead."""
     ports: set[int] = set()
+    # Test files that run side by side have different slots, as in helpers.bash.
+    first = 10000 + int(os.environ.get("DTF_TEST_SLOT", random.SystemRandom().randrange(40))) % 40 * 500
     while len(ports) < count:
-        port = random.SystemRandom().randrange(10000, 30000)
+        port = random.SystemRandom().randrange(first, first + 500)
         with socket.socket() as probe:
             try:
                 probe.bind(("127.0.0.1", port))
