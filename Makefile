@@ -111,8 +111,11 @@ test-asan:
 	DTF_SANITIZER=address $(MAKE) test BUILD=$(BUILD)/asan WERROR= \
 	    CFLAGS='$(SANITIZED) -fsanitize=address,undefined' LDFLAGS='$(STATIC_SANITIZERS)'
 
+THREADED_TESTS := conv cpu dataset executor link local_cluster loop master_run net_stream ranks server tfrecord tls token
+
 test-tsan:
-	DTF_SANITIZER=thread $(MAKE) test BUILD=$(BUILD)/tsan WERROR= CFLAGS='$(SANITIZED) -fsanitize=thread'
+	DTF_SANITIZER=thread $(MAKE) test BUILD=$(BUILD)/tsan WERROR= CFLAGS='$(SANITIZED) -fsanitize=thread' \
+	    UNIT_TESTS='$(THREADED_TESTS:%=$(BUILD)/tsan/test/%_test)'
 
 run-fuzzers: $(FUZZERS)
 	test/fuzz/run $(FUZZ_SECONDS) $(FUZZERS)

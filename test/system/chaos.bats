@@ -11,7 +11,9 @@ chaos() {
 }
 
 @test "a dense model in sync ends on a calm run's bits" { chaos dense sync; }
+# bats test_tags=slow
 @test "a sparse model in sync ends on a calm run's bits" { chaos sparse sync; }
+# bats test_tags=slow
 @test "a dense model in allreduce ends on a calm run's bits" { chaos dense allreduce; }
 @test "a sparse model in allreduce ends on a calm run's bits" { chaos sparse allreduce; }
 @test "async keeps learning" { chaos dense async; }

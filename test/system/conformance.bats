@@ -8,6 +8,7 @@ load helpers
     "$cases/check.py" dtf-run --shape local
 }
 
+# bats test_tags=slow
 @test "every case matches with one async worker" {
     "$cases/check.py" dtf-run --shape async-1
 }
@@ -16,6 +17,7 @@ load helpers
     "$cases/check.py" dtf-run --shape sync
 }
 
+# bats test_tags=slow
 @test "every case matches with in-graph replication" {
     "$cases/check.py" dtf-run --shape in-graph
 }
@@ -24,10 +26,12 @@ load helpers
     "$cases/check.py" dtf-run --shape allreduce
 }
 
+# bats test_tags=slow
 @test "every case matches with towers" {
     "$cases/check.py" dtf-run --shape towers --shape async-towers
 }
 
+# bats test_tags=slow
 @test "every case matches with its layers pinned to different workers" {
     "$cases/check.py" dtf-run --shape pinned
 }

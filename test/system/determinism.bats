@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # One graph file gives one model, however many workers share the work.
+# bats file_tags=threads
 
 load helpers
 

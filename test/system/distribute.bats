@@ -98,6 +98,7 @@ JSON
     close "$(steps .loss)" "$alone" 1e-5
 }
 
+# bats test_tags=threads
 @test "big gradients are cut up and put together again" {
     cat >graph.json <<'JSON'
 {"nodes": [{"name": "w", "op": "Variable", "shape": [601, 503], "init": {"type": "normal", "stddev": 1}},
@@ -123,6 +124,7 @@ JSON
     done
 }
 
+# bats test_tags=threads
 @test "backup workers give the usual model when all replicas see the same examples" {
     for case in "${tangled[@]}"; do
         # Each replica takes the whole of the 37 examples.

@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
 # Values in and out: --fetch, --feed, --set, --init, --export, --eval and --predict.
 # shellcheck disable=SC2154 # run and the helpers set variables
+# bats file_tags=threads
 
 load helpers
 

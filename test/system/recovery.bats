@@ -70,18 +70,21 @@ lose_and_regain_worker() {
     same "$(recovered)" "/job:worker/task:0 /job:worker/task:1"
 }
 
+# bats test_tags=threads
 @test "sync goes on without a dead worker, takes it back, and needs no checkpoint for that" {
     start_cluster 2 2
     lose_and_regain_worker
     matches_calm_run --ps 2 --workers 2
 }
 
+# bats test_tags=threads
 @test "allreduce goes on without a dead worker, and copies the variables to it when it is back" {
     start_cluster 0 2
     lose_and_regain_worker
     matches_calm_run --workers 2
 }
 
+# bats test_tags=threads
 @test "async goes on without a dead worker, and deals its step again" {
     start_cluster 1 2
     lose_and_regain_worker --mode async --log-every 1
@@ -158,6 +161,7 @@ lose_master() {
     same "$(events run '.event == "recovered"' | jq ".step >= $before")" true
 }
 
+# bats test_tags=threads
 @test "a restarted master adopts a sync run and loses no step" {
     start_cluster 2 2
     lose_master
@@ -268,6 +272,7 @@ silence_worker() {
     matches_calm_run --ps 1 --workers 1
 }
 
+# bats test_tags=threads
 @test "SIGTERM to every process at once ends with a checkpoint, long before the grace is over" {
     plan_cluster 2 2
     start_master --grace 1000
@@ -351,6 +356,7 @@ cut_short() {
         '"w2" is float32 [16, 64] in the checkpoint but float32 [24, 64] in the graph'
 }
 
+# bats test_tags=threads
 @test "a local cluster restarts its own tasks" {
     start run dtf-run "${model[@]}" --ps 1 --workers 2 --threads 1 "${forever[@]}" --json --log-every 50 \
         --checkpoint-dir ckpt --checkpoint-every 200 --keep 2

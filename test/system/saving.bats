@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
 # Checkpoints that are large enough to be written while training goes on.
 # shellcheck disable=SC2154 # the helpers set variables
+# bats file_tags=threads
 
 load helpers
 

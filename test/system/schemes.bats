@@ -31,6 +31,7 @@ measure_alone() {
     jq -en "$alone < 0.1" # guessing gives 0.69
 }
 
+# bats test_tags=slow
 @test "the README's exact schemes end on the loss of one process" {
     measure_alone
     read_commands "The same model"
@@ -41,6 +42,7 @@ measure_alone() {
     done
 }
 
+# bats test_tags=slow
 @test "the README's other schemes end near it" {
     measure_alone
     read_commands "Nearly the same model"
@@ -61,6 +63,7 @@ measure_alone() {
     same "${tasks[*]}" "0120 0121 0212"
 }
 
+# bats test_tags=threads
 @test "more workers and towers than examples give the same model" {
     exits 0 dtf-run "$xor" --json --set train.batch_size=2
     alone=$(field eval .metrics.loss)
@@ -93,6 +96,7 @@ share() {
     wait_for_event client0 '.staleness.max > 0'
 }
 
+# bats test_tags=threads
 @test "max_staleness holds against other runs, which all go on and report" {
     start_cluster 1 3
     share 0 0
@@ -152,6 +156,7 @@ share() {
     refuses "/job:worker/task:0 at 127.0.0.1:0" dtf-worker --cluster_spec 'worker|127.0.0.1:0'
 }
 
+# bats test_tags=threads
 @test "--shutdown saves the runs that are still going" {
     start_cluster 1 1
     exits 0 dtf-run "$xor" "${forever[@]}" --master "$master" --checkpoint-dir saved --detach

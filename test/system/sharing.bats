@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
 # Many clients on one cluster: containers, detached runs, and shutting down.
 # shellcheck disable=SC2154 # run and the helpers set variables
+# bats file_tags=threads
 
 load helpers
 

@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
 # Signals, checkpoints, and runs that end badly.
 # shellcheck disable=SC2154 # run and the helpers set variables
+# bats file_tags=threads
 
 load helpers
 
