@@ -249,6 +249,8 @@ def torment(options: argparse.Namespace, servers: list[Server], clients: list[Cl
         check_descriptors(server, count)
     step = client.last["checkpoint"]["step"]
     compare_with_calm_run(run, options.mode, step)
+    for server in servers:
+        server.end(signal.SIGTERM)  # in good order, so that a sanitized build looks for leaks
     print(f"passed: {options.faults} faults, {client.counts.get('recovered', 0)} recoveries, {step} steps")
 
 

@@ -20,12 +20,17 @@ last_step() {
     tail -n 50 run.out | jq -nR '[inputs | fromjson? | select(.event == "step") | .step] | last // 0'
 }
 
+# These use grep, since every step that passes while jq reads the log must be made again by the calm run.
+has_more_steps_than() {
+    (($(grep -c '"event":"step"' run.out) > $1))
+}
+
 wait_for_steps() {
-    wait_for_event run ".event == \"step\" and .step > $(last_step) + 50"
+    wait_until has_more_steps_than $(($(grep -c '"event":"step"' run.out) + 2))
 }
 
 wait_for_recovery() {
-    wait_for_event run ".event == \"recovered\" and .lost == \"$1\""
+    wait_until grep -q "\"event\":\"recovered\".*\"lost\":\"$1\"" run.out
     wait_for_steps
 }
 
