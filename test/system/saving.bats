@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# Checkpoints that are large enough to be written while training goes on.
+# Writing checkpoints: large ones while training goes on, and the folder that they go to.
 # shellcheck disable=SC2154 # the helpers set variables
 # bats file_tags=threads
 
@@ -29,4 +29,24 @@ END
         dtf-run big.json "${forever[@]}" --checkpoint-dir ckpt --checkpoint-every 2
     contains "$stderr" "saving step 2" "too large"
     same "$(ls ckpt)" ""
+}
+
+@test "two runs cannot write one folder" {
+    start first dtf-run "$small" "${forever[@]}" --checkpoint-dir ckpt --json --log-every 1000000
+    wait_for_event first '.event == "start"'
+    refuses "two runs cannot write one folder" dtf-run "$small" --checkpoint-dir ckpt
+    contains "$stderr" "$(head -n 1 first.out | jq -r .run)"
+}
+
+# bats test_tags=slow
+@test "a folder that a task does not share is found at the start" {
+    mkdir ckpt
+    unshare --user --map-root-user --mount mount -t tmpfs private ckpt 2>/dev/null ||
+        skip "mount namespaces are not permitted"
+    plan_cluster 1 1
+    start_task worker 0
+    serve ps0 unshare --user --map-root-user --mount bash -c 'mount -t tmpfs private ckpt && exec "$@"' - \
+        dtf-ps --cluster_spec "$spec" --task_index 0
+    refuses "is not shared" dtf-run "$small" --master "${worker_addresses[0]}" --checkpoint-dir ckpt
+    contains "$stderr" "/job:ps/task:0"
 }
