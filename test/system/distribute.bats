@@ -28,6 +28,7 @@ close() {
         >/dev/null || same "$1" "$2"
 }
 
+# bats test_tags=slow
 @test "shared weights and tables conform on every shape" {
     conforms "${tangled[@]}"
 }
