@@ -4,9 +4,12 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <linux/magic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -18,7 +21,7 @@
 #define TURN_SUFFIX ".turn"
 #define MOVE_HINT "the data cache (DTF_CACHE_DIR moves it)"
 
-enum { KEY_DIGITS = 32, WRITE_BACK_BYTES = 1 << 22 };
+enum { KEY_DIGITS = 32, WRITTEN_BACK_SECONDS = 60 };
 
 static const char *environment(const char *name) {
     const char *value = getenv(name);
@@ -64,11 +67,46 @@ static char *key_path(const dtf_cache *cache, dtf_cache_key key, const char *suf
     return dtf_format("%s/%016" PRIx64 "%016" PRIx64 "%s", cache->dir, key.group, key.member, suffix);
 }
 
+// Waiting for the disk would take longer than decoding. Only a crash of the host can tear a file that was not synced,
+// so on a local disk a new entry has a name that holds for this boot alone, and gets its lasting one later.
+// NULL if the boot cannot be told.
+static char *unsynced_path(const dtf_cache *cache, dtf_cache_key key) {
+    DTF_AUTO_FREE dtf_text boot = {0};
+    dtf_status_free(dtf_read_file("/proc/sys/kernel/random/boot_id", 100, &boot));
+    if (!boot.length)
+        return NULL;
+    DTF_AUTO_FREE char *suffix = dtf_format("-%016" PRIx64 ENTRY_SUFFIX, dtf_hash_bytes(boot.chars, boot.length));
+    return key_path(cache, key, suffix);
+}
+
+// These report a lack of room when written to, where a network's file system may only when synced.
+static bool is_on_local_disk(int fd) {
+    struct statfs disk;
+    return fstatfs(fd, &disk) == 0 &&
+           (disk.f_type == EXT4_SUPER_MAGIC || disk.f_type == XFS_SUPER_MAGIC || disk.f_type == OVERLAYFS_SUPER_MAGIC ||
+            (uint32_t)disk.f_type == BTRFS_SUPER_MAGIC);
+}
+
+static int open_unsynced(const dtf_cache *cache, dtf_cache_key key, const char *lasting) {
+    DTF_AUTO_FREE char *path = unsynced_path(cache, key);
+    int fd = path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    struct stat info;
+    if (fd < 0 || fstat(fd, &info) != 0 || time(NULL) - info.st_mtime < WRITTEN_BACK_SECONDS)
+        return fd;
+    if (fdatasync(fd) == 0 && rename(path, lasting) == 0)
+        return fd;
+    unlink(path);
+    close(fd);
+    return -1;
+}
+
 int dtf_cache_find(const dtf_cache *cache, dtf_cache_key key) {
     if (!cache->dir)
         return -1;
     DTF_AUTO_FREE char *path = key_path(cache, key, ENTRY_SUFFIX);
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    int fd = open_unsynced(cache, key, path);
+    if (fd < 0)
+        fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd >= 0) {
         dtf_try_lock(fd, false);
         futimens(fd, NULL);
@@ -106,20 +144,16 @@ dtf_status dtf_cache_begin(const dtf_cache *cache, dtf_cache_key key, dtf_cache_
 }
 
 dtf_status dtf_cache_write(const dtf_cache_draft *draft, const void *bytes, size_t length) {
-    DTF_TRY_IN(dtf_write_all(draft->fd, draft->path, bytes, length), MOVE_HINT);
-    // The disk takes each finished stretch while decoding goes on, which leaves little for the commit to wait for.
-    off_t end = lseek(draft->fd, 0, SEEK_CUR), from = (end - (off_t)length) / WRITE_BACK_BYTES,
-          to = end / WRITE_BACK_BYTES;
-    if (to > from)
-        sync_file_range(draft->fd, from * WRITE_BACK_BYTES, (to - from) * WRITE_BACK_BYTES, SYNC_FILE_RANGE_WRITE);
-    return DTF_OK;
+    return dtf_context(dtf_write_all(draft->fd, draft->path, bytes, length), MOVE_HINT);
 }
 
 dtf_status dtf_cache_commit(const dtf_cache *cache, dtf_cache_key key, dtf_cache_draft *draft, int *fd) {
     if (cache->dir) {
-        if (fdatasync(draft->fd) != 0)
+        DTF_AUTO_FREE char *path = is_on_local_disk(draft->fd) ? unsynced_path(cache, key) : NULL;
+        if (!path && fdatasync(draft->fd) != 0)
             return dtf_fail_errno(DTF_FAILED, MOVE_HINT ": cannot write %s", draft->path);
-        DTF_AUTO_FREE char *path = key_path(cache, key, ENTRY_SUFFIX);
+        if (!path)
+            path = key_path(cache, key, ENTRY_SUFFIX);
         // Without a name the descriptor still serves this run.
         if (rename(draft->path, path) != 0)
             unlink(draft->path);

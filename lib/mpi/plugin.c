@@ -72,6 +72,7 @@ static const char *form_team(const int *ranks, int count) {
 }
 
 // The non-blocking form, so that a run which fails on one rank can end on the others.
+// NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker): it does not know that MPI_Test completes a request.
 static const char *sum_part(const float *from, float *to, int count, const atomic_bool *give_up) {
     MPI_Request request;
     int code = MPI_Iallreduce(from == to ? MPI_IN_PLACE : from, to, count, MPI_FLOAT, MPI_SUM, team, &request);
@@ -86,6 +87,7 @@ static const char *sum_part(const float *from, float *to, int count, const atomi
     }
     return explain(code);
 }
+// NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker)
 
 static const char *sum(const int *ranks, int rank_count, const float *from, float *to, size_t count,
                        const atomic_bool *give_up) {

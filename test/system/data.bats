@@ -221,3 +221,18 @@ with open(sys.argv[1], "wb", buffering=0) as turn:
     same "$(wc -l <bare.csv)" 501
     cmp bare.csv labelled.csv
 }
+
+@test "a cache entry that was never synced serves this boot alone, until a later run makes it last" {
+    exits 0 dtf-run "$small" --cache-dir cache
+    local fresh=(cache/*-*.column) count
+    [[ -e ${fresh[0]} ]] || skip "entries are synced at once on this file system"
+    count=${#fresh[@]}
+    touch -d '2 minutes ago' "${fresh[@]}"
+    exits 0 dtf-run "$small" --cache-dir cache
+    same "$(find cache -name '*-*.column' | wc -l) $(find cache -name '*.column' | wc -l)" "0 $count"
+
+    # As a crash would leave them: under another boot's name.
+    for entry in cache/*.column; do mv "$entry" "${entry%.column}-0000000000000000.column"; done
+    exits 0 dtf-run "$small" --cache-dir cache
+    same "$(find cache -name '*.column' | wc -l)" "$((2 * count))"
+}

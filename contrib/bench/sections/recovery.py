@@ -15,7 +15,8 @@ DOWNTIME = 0.5  # seconds before a ps or master is started again
 def free_addresses(count: int) -> list[str]:
     with ExitStack() as stack:
         sockets = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [f"127.0.0.1:{own.getsockname()[1]}" for own in sockets]
+        addresses = [f"127.0.0.1:{own.getsockname()[1]}" for own in sockets]
+    return addresses
 
 
 def pause(bench: Bench, victim: str) -> float:
@@ -39,7 +40,8 @@ def pause(bench: Bench, victim: str) -> float:
             time.sleep(DOWNTIME)
             began = time.monotonic()
             stack.enter_context(Process(commands[victim]))
-        return run.first("step", run.first("recovered")["index"])["at"] - began
+        resumed = run.first("step", run.first("recovered")["index"])["at"]
+    return resumed - began
 
 
 def recovery(bench: Bench) -> Table:
