@@ -105,6 +105,12 @@ static dtf_status put_text(sink *to, const char *text, size_t length) {
 }
 
 static dtf_status put_packed(sink *to, dtf_number_type type, dtf_wire bytes) {
+    if (type == DTF_NUMBER_F32 && to->coder->stored == type && to->coder->column->spec.dtype == DTF_FLOAT32 &&
+        dtf_wire_length(bytes) == sizeof(float) && to->count < to->room) { // a lone float, which needs no conversion
+        memcpy(next_place(to), bytes.at, sizeof(float));
+        to->count++;
+        return DTF_OK;
+    }
     size_t size = dtf_number_size(type);
     if (dtf_wire_length(bytes) % size)
         return dtf_invalid("found %zu bytes, expected a whole number of %s", dtf_wire_length(bytes),
@@ -171,13 +177,20 @@ static dtf_status absent_feature(dtf_wire record, const char *name) {
                        known.length ? known.chars : "no features", dtf_speller_hint(&speller).chars);
 }
 
+static dtf_status put_lists(sink *to, dtf_wire feature) {
+    dtf_wire values;
+    dtf_list_kind kind = dtf_feature_short_list(feature, &values);
+    if (kind != DTF_NO_LIST)
+        return put_values(to, kind, values);
+    dtf_feature_reader reader = {.feature = feature};
+    while (dtf_feature_next(&reader, &values))
+        DTF_TRY(put_values(to, reader.kind, values));
+    return reader.damaged ? not_an_example() : DTF_OK;
+}
+
 // `feature.at` is NULL if the record lacks it.
 static dtf_status put_feature(sink *to, dtf_wire record, const char *name, dtf_wire feature, int64_t *missing) {
-    dtf_feature_reader reader = {.feature = feature};
-    for (dtf_wire values; dtf_feature_next(&reader, &values);)
-        DTF_TRY(put_values(to, reader.kind, values));
-    if (reader.damaged)
-        return not_an_example();
+    DTF_TRY(put_lists(to, feature));
     if (to->count == 0 && to->coder->has_missing) {
         for (*missing += to->room; to->count < to->room; to->count++)
             memcpy(next_place(to), to->coder->missing, to->coder->size);

@@ -48,3 +48,6 @@ static inline bool dtf_wire_varint(dtf_wire *wire, uint64_t *value) {
     }
     return false;
 }
+
+// A shortcut for a feature that is one short, packed list: its kind and `*values`. DTF_NO_LIST for any other.
+dtf_list_kind dtf_feature_short_list(dtf_wire feature, dtf_wire *values);
