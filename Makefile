@@ -30,7 +30,7 @@ objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(1)))
 HAVE_MPI := $(shell pkg-config --exists ompi-c 2>/dev/null && echo yes)
 PLUGINS := $(if $(HAVE_MPI),$(BUILD)/lib/dtf/mpi.so)
 MPI_FLAGS = $(if $(HAVE_MPI),$(patsubst -I%,-isystem %,$(shell pkg-config --cflags ompi-c)))
-LIB_SOURCES := $(filter-out lib/mpi/%,$(wildcard lib/*/*.c))
+LIB_SOURCES := $(filter-out lib/mpi/% lib/cuda/%,$(wildcard lib/*/*.c))
 SOURCES := $(LIB_SOURCES) $(wildcard $(if $(HAVE_MPI),lib/mpi/*.c) cmd/*/*.c test/*/*.c)
 HEADERS := $(wildcard lib/*/*.h cmd/*/*.h test/*/*.h)
 PROGRAMS := $(patsubst cmd/%/main.c,$(BUILD)/bin/%,$(wildcard cmd/dtf-*/main.c))
@@ -83,6 +83,8 @@ $(UNIT_TESTS): $(BUILD)/test/%: $(BUILD)/obj/test/unit/%.o $(call objects,test/s
 
 $(FUZZERS): $(BUILD)/fuzzers/%: $(BUILD)/obj/test/fuzz/%.o $(BUILD)/libdtf.a
 	$(link) -fsanitize=fuzzer
+
+include $(wildcard contrib/make/*.mk)
 
 -include $(SOURCES:%.c=$(BUILD)/obj/%.d)
 
