@@ -4,14 +4,21 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "style.h"
+
+static void say(const char *program, dtf_style style, const char *message) {
+    DTF_AUTO_FREE char *printable = dtf_strdup(message);
+    dtf_make_printable(printable);
+    (void)fprintf(stderr, "%s%s:%s %s\n", dtf_style_on(stderr, style), program, dtf_style_off(stderr, style),
+                  printable);
+}
 
 void dtf_complain(const char *program, const char *format, ...) {
     va_list args;
     va_start(args, format);
     DTF_AUTO_FREE char *message = dtf_vformat(format, args);
     va_end(args);
-    dtf_make_printable(message);
-    (void)fprintf(stderr, "%s: %s\n", program, message);
+    say(program, DTF_FAINT, message);
 }
 
 int dtf_exit_code(dtf_status status) {
@@ -34,7 +41,7 @@ int dtf_exit_code(dtf_status status) {
 int dtf_finish(const char *program, dtf_status status) {
     int code = dtf_exit_code(status);
     if (status)
-        dtf_complain(program, "%s", status->message);
+        say(program, DTF_RED, status->message);
     dtf_status_free(status);
     return code;
 }

@@ -11,7 +11,7 @@
 #include "base/text.h"
 #include "base/version.h"
 
-enum { HELP_COLUMN = 30, HELP_WIDTH = 80 };
+enum { HELP_COLUMN = 26, HELP_WIDTH = 80 };
 
 // With groups opened, and offsets counted from the outermost struct.
 typedef DTF_VEC(dtf_flag) flag_list;
@@ -40,11 +40,18 @@ static void describe(const dtf_flag *flag, dtf_text *help) {
     dtf_text_printf(help, "%*s%s\n", DTF_MAX(padding, 2), "", flag->help);
 }
 
-static void name_the_rest(const flag_list *flags, dtf_text *help) {
+static bool is_described(const dtf_flag *flag, const char *featured) {
+    if (!flag->help || !featured)
+        return flag->help;
+    DTF_AUTO_FREE char *list = dtf_format(" %s ", featured), *word = dtf_format(" %s ", flag->name);
+    return strstr(list, word);
+}
+
+static void name_the_rest(const flag_list *flags, const char *featured, dtf_text *help) {
     size_t line_start = help->length;
     dtf_text_printf(help, "Also:");
     DTF_EACH (flag, flags) {
-        if (flag->help || flag->hidden)
+        if (is_described(flag, featured) || flag->hidden)
             continue;
         if (help->length - line_start + strlen(" --") + strlen(flag->name) > HELP_WIDTH) {
             line_start = help->length + 1;
@@ -57,22 +64,29 @@ static void name_the_rest(const flag_list *flags, dtf_text *help) {
 
 static const dtf_flag built_in[] = {{.name = "help"}, {.name = "version"}, {0}};
 
-char *dtf_flags_help(const dtf_command *command) {
+char *dtf_flags_help(const dtf_command *command, bool all) {
+    const char *featured = all ? NULL : command->featured;
     DTF_AUTO_FREE flag_list flags = {0};
     flatten(command->flags, 0, &flags);
     flatten(built_in, 0, &flags);
     dtf_text help = {0};
     dtf_text_printf(&help, "Usage: %s %s\n%s\n\n", command->program, command->usage, command->summary);
     DTF_EACH (flag, &flags)
-        if (flag->help && !flag->hidden)
+        if (is_described(flag, featured) && !flag->hidden)
             describe(flag, &help);
-    name_the_rest(&flags, &help);
+    name_the_rest(&flags, featured, &help);
     dtf_text_printf(&help, "\nExample:\n");
     DTF_AUTO_FREE char *example = dtf_strdup(command->example);
     for (char *rest = example; rest && *rest;)
         dtf_text_printf(&help, "  %s\n", strsep(&rest, "\n"));
+    if (featured)
+        dtf_text_printf(&help, "Every flag: %s --help=all. ", command->program);
     dtf_text_printf(&help, "The manual: man %s\n", command->program);
     return help.chars;
+}
+
+bool dtf_asks_for_help(const char *word) {
+    return strcmp(word, "--help") == 0 || strcmp(word, "--help=all") == 0 || strcmp(word, "-h") == 0;
 }
 
 // --- Values
@@ -194,8 +208,8 @@ static dtf_status read_flag(const dtf_command *command, const flag_list *flags, 
 // They are answered whatever else is wrong with the command line.
 static bool answer_built_in(const dtf_command *command, int argc, char *const *argv) {
     for (int i = 1; i < argc && strcmp(argv[i], "--") != 0; i++) {
-        if (strcmp(argv[i], "--help") == 0 || strcmp(argv[i], "-h") == 0) {
-            DTF_AUTO_FREE char *help = dtf_flags_help(command);
+        if (dtf_asks_for_help(argv[i])) {
+            DTF_AUTO_FREE char *help = dtf_flags_help(command, strcmp(argv[i], "--help=all") == 0);
             (void)fputs(help, stdout);
             return true;
         }

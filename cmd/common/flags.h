@@ -45,6 +45,7 @@ typedef struct {
     const char *example;
     const dtf_flag *flags;
     int max_positionals;
+    const char *featured; // "ps workers": --help describes only these, to fit a screen; NULL for all
 } dtf_command;
 
 typedef struct {
@@ -55,8 +56,10 @@ typedef struct {
 DTF_MUST_USE dtf_status dtf_flags_parse(const dtf_command *command, int argc, char *const *argv, void *options,
                                         dtf_arguments *arguments);
 
-// The text of --help, to free().
-DTF_NEVER_NULL char *dtf_flags_help(const dtf_command *command);
+bool dtf_asks_for_help(const char *word);
+
+// The text of --help or --help=all, to free().
+DTF_NEVER_NULL char *dtf_flags_help(const dtf_command *command, bool all);
 
 // As a SECONDS flag reads its value.
 bool dtf_parse_seconds(const char *text, double *seconds);

@@ -202,7 +202,13 @@ static dtf_status parse_flags(const dtf_server_program *program, int argc, char 
         {.name = "serving", .kind = DTF_FLAG_GROUP, .group = serving_flags},
         {0},
     };
-    dtf_command command = {program->program, "[FLAG...]", program->summary, program->example, table, 0};
+    dtf_command command = {
+        .program = program->program,
+        .usage = "[FLAG...]",
+        .summary = program->summary,
+        .example = program->example,
+        .flags = table,
+    };
     *flags = (server_flags){
         .index = -1, .listen_fd = -1, .parent_fd = -1, .grace = DTF_DEFAULT_GRACE, .timeout = DTF_DEFAULT_TIMEOUT};
     return dtf_flags_parse(&command, argc, argv, flags, arguments);

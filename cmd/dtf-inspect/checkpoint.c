@@ -83,6 +83,7 @@ static void print_checkpoints(const inspect_options *options, json_t *document) 
         table_member(&checkpoints, checkpoint, "path");
         table_member(&checkpoints, checkpoint, "step");
         table_member(&checkpoints, checkpoint, "state");
+        table_style(&checkpoints, is_whole(checkpoint) ? DTF_GREEN : DTF_RED);
         table_member(&checkpoints, checkpoint, "shards");
         table_bytes(&checkpoints, checkpoint, "bytes");
         table_member(&checkpoints, json_object_get(checkpoint, "facts"), "run");
@@ -107,5 +108,10 @@ static dtf_status judge_checkpoints(json_t *document) {
     return bad ? dtf_fail(DTF_FAILED, "%zu of %zu checkpoints cannot be restored", bad, count) : DTF_OK;
 }
 
-const inspect_verb checkpoint_verb = {"checkpoint", .operand = "DIR", .gather = gather_checkpoints,
-                                      .print = print_checkpoints, .judge = judge_checkpoints};
+const inspect_verb checkpoint_verb = {"checkpoint",
+                                      .operand = "DIR",
+                                      .gather = gather_checkpoints,
+                                      .print = print_checkpoints,
+                                      .judge = judge_checkpoints,
+                                      .summary = "the checkpoints, with every byte verified",
+                                      .example = "dtf-inspect checkpoint ckpt"};

@@ -133,5 +133,10 @@ static void print_data(const inspect_options *options, json_t *document) {
     }
 }
 
-const inspect_verb data_verb = {"data", .operand = "GRAPH", .takes = TAKES_SET | TAKES_DATA, .gather = gather_data,
-                                .print = print_data};
+const inspect_verb data_verb = {"data",
+                                .operand = "GRAPH",
+                                .takes = TAKES_SET | TAKES_DATA,
+                                .gather = gather_data,
+                                .print = print_data,
+                                .summary = "how the data files were understood",
+                                .example = "dtf-inspect data graph.json --data-dir data"};

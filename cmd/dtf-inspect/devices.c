@@ -34,4 +34,5 @@ static void print_devices(const inspect_options *options, json_t *document) {
     print_line("no GPUs: %s", dtf_json_string_at(document, "no_gpu"));
 }
 
-const inspect_verb devices_verb = {"devices", .gather = gather_devices, .print = print_devices};
+const inspect_verb devices_verb = {"devices", .gather = gather_devices, .print = print_devices,
+                                   .summary = "this machine's devices", .example = "dtf-inspect devices"};

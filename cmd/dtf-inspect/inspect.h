@@ -12,13 +12,13 @@ typedef struct {
     const char *master, *data_dir, *cache_dir;
     int64_t ps, workers; // or NOT_GIVEN
     dtf_words sets;
-    bool json, dot, all;
+    bool json, dot, all, watch;
     double timeout;
     dtf_credential_options access;
 } inspect_options;
 
 // The flags that only some verbs take.
-enum { TAKES_MASTER = 1 << 0, TAKES_SET = 1 << 1, TAKES_PLACEMENT = 1 << 2, TAKES_DATA = 1 << 3 };
+enum { TAKES_MASTER = 1 << 0, TAKES_SET = 1 << 1, TAKES_PLACEMENT = 1 << 2, TAKES_DATA = 1 << 3, TAKES_WATCH = 1 << 4 };
 
 typedef struct {
     const char *name;
@@ -28,10 +28,18 @@ typedef struct {
     dtf_status (*gather)(const inspect_options *options, json_t **document);
     void (*print)(const inspect_options *options, json_t *document);
     dtf_status (*judge)(json_t *document); // optional: a finding that fails the program, once all is printed
+    const char *summary, *example;         // for --help
 } inspect_verb;
 
 extern const inspect_verb cluster_verb, runs_verb, variables_verb, placement_verb, checkpoint_verb, data_verb,
     devices_verb, ops_verb;
+
+DTF_MUST_USE dtf_status gather_document(const inspect_verb *verb, const inspect_options *options, json_t **document);
+void print_json(const json_t *document);
+DTF_MUST_USE dtf_status flush_output(void);
+
+// Returns only with an error.
+DTF_MUST_USE dtf_status watch(const inspect_verb *verb, const inspect_options *options);
 
 // GET from the master that --master or DTF_MASTER names.
 DTF_MUST_USE dtf_status ask_master(const inspect_options *options, const char *path, json_t **document);

@@ -43,6 +43,7 @@ static void print_cluster(const inspect_options *options, json_t *cluster) {
         table_member(&tasks, task, "address");
         table_cell(&tasks, "%s%s", dtf_json_string_at(task, "state"),
                    dtf_json_bool_at(task, "leaving") ? ", leaving" : "");
+        table_style(&tasks, !is_up(task) ? DTF_RED : dtf_json_bool_at(task, "leaving") ? DTF_YELLOW : DTF_GREEN);
         table_member(&tasks, task, "pid");
         table_cell(&tasks, "%zu", json_array_size(json_object_get(task, "devices")));
         table_member(&tasks, task, "threads");
@@ -64,8 +65,13 @@ static dtf_status judge_cluster(json_t *cluster) {
     return down ? dtf_fail(DTF_FAILED, "%zu of %zu tasks %s down", down, count, down == 1 ? "is" : "are") : DTF_OK;
 }
 
-const inspect_verb cluster_verb = {"cluster", .takes = TAKES_MASTER, .gather = gather_cluster, .print = print_cluster,
-                                   .judge = judge_cluster};
+const inspect_verb cluster_verb = {"cluster",
+                                   .takes = TAKES_MASTER | TAKES_WATCH,
+                                   .gather = gather_cluster,
+                                   .print = print_cluster,
+                                   .judge = judge_cluster,
+                                   .summary = "the tasks, up or down",
+                                   .example = "dtf-inspect cluster --master 127.0.0.1:2220 --watch"};
 
 static dtf_status gather_runs(const inspect_options *options, json_t **document) {
     return ask_master(options, "/v1/runs", document);
@@ -89,7 +95,12 @@ static void print_runs(const inspect_options *options, json_t *document) {
     table_finish(&runs, "no runs");
 }
 
-const inspect_verb runs_verb = {"runs", .takes = TAKES_MASTER, .gather = gather_runs, .print = print_runs};
+const inspect_verb runs_verb = {"runs",
+                                .takes = TAKES_MASTER | TAKES_WATCH,
+                                .gather = gather_runs,
+                                .print = print_runs,
+                                .summary = "the runs, and how far each has come",
+                                .example = "dtf-inspect runs --master 127.0.0.1:2220"};
 
 static dtf_status gather_variables(const inspect_options *options, json_t **document) {
     return ask_master(options, "/v1/variables", document);
@@ -125,5 +136,9 @@ static void print_variables(const inspect_options *options, json_t *document) {
             print_line("%s is down, so what it holds is not listed", json_string_value(task));
 }
 
-const inspect_verb variables_verb = {"variables", .takes = TAKES_MASTER, .gather = gather_variables,
-                                     .print = print_variables};
+const inspect_verb variables_verb = {"variables",
+                                     .takes = TAKES_MASTER | TAKES_WATCH,
+                                     .gather = gather_variables,
+                                     .print = print_variables,
+                                     .summary = "what each task stores",
+                                     .example = "dtf-inspect variables --master 127.0.0.1:2220"};

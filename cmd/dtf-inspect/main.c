@@ -17,6 +17,7 @@ static const inspect_verb *const verbs[] = {
 static const dtf_flag flags[] = {
     {FLAG("json", json, BOOL), .help = "print one JSON document"},
     {FLAG("master", master, STRING), .value = "ADDRESS", .help = "the master, or any task (DTF_MASTER)"},
+    {FLAG("watch", watch, BOOL), .help = "show it again each second"},
     {FLAG("ps", ps, INT), .max = MOST_TASKS, .value = "N", .help = "place a graph on N ps tasks (0)"},
     {FLAG("workers", workers, INT), .min = 1, .max = MOST_TASKS, .value = "N", .help = "and N workers (1)"},
     {FLAG("set", sets, REPEATED), .value = "KEY.PATH=VALUE", .help = "override the graph file; null deletes"},
@@ -27,25 +28,6 @@ static const dtf_flag flags[] = {
     {FLAG("timeout", timeout, SECONDS), .value = "SECONDS", .help = "the wait for the master's answer (10)"},
     {FLAG("access", access, GROUP), .group = dtf_credential_flag_group},
     {0},
-};
-
-static const dtf_command command = {
-    .program = PROGRAM,
-    .usage = "VERB [ARGUMENT] [FLAG...]",
-    .summary = "Shows a cluster, a placement, checkpoints or data, and changes none of them.\n"
-               "\n"
-               "  cluster                the tasks, up or down\n"
-               "  runs                   the master's runs\n"
-               "  variables              what each task stores\n"
-               "  placement GRAPH|[RUN]  each node's device, and what crosses between tasks\n"
-               "  checkpoint DIR         lists checkpoints, and verifies every byte\n"
-               "  data GRAPH             how the data files were understood\n"
-               "  devices                this machine's devices\n"
-               "  ops                    the ops, with their attributes",
-    .example = "dtf-inspect cluster --master 127.0.0.1:2220\n"
-               "dtf-inspect placement graph.json --ps 2 --workers 4 --dot | dot -Tsvg >graph.svg",
-    .flags = flags,
-    .max_positionals = 2,
 };
 
 dtf_status read_job(const inspect_options *options, dtf_job **job) {
@@ -71,13 +53,15 @@ static dtf_status find_verb(const char *name, const inspect_verb **verb) {
     return dtf_invalid("found \"%s\", expected one of %s%s", name, known.chars, dtf_speller_hint(&speller).chars);
 }
 
-static dtf_status check_usage(const inspect_verb *verb, const inspect_options *options) {
+// Whether the flag is one that only other verbs take.
+static bool is_foreign(const inspect_verb *verb, const char *flag, const inspect_options *options, bool *given) {
     const struct {
         const char *name;
         bool given;
         unsigned group;
     } particular[] = {
         {"master", options->master != NULL, TAKES_MASTER},
+        {"watch", options->watch, TAKES_WATCH},
         {"set", options->sets.count > 0, TAKES_SET},
         {"ps", options->ps != NOT_GIVEN, TAKES_PLACEMENT},
         {"workers", options->workers != NOT_GIVEN, TAKES_PLACEMENT},
@@ -86,9 +70,19 @@ static dtf_status check_usage(const inspect_verb *verb, const inspect_options *o
         {"data-dir", options->data_dir != NULL, TAKES_DATA},
         {"cache-dir", options->cache_dir != NULL, TAKES_DATA},
     };
-    for (size_t i = 0; i < DTF_COUNT(particular); i++)
-        if (particular[i].given && !(verb->takes & particular[i].group))
-            return dtf_invalid("%s does not take --%s", verb->name, particular[i].name);
+    for (size_t i = 0; i < DTF_COUNT(particular); i++) {
+        *given = particular[i].given;
+        if (strcmp(flag, particular[i].name) == 0)
+            return !(verb->takes & particular[i].group);
+    }
+    return false;
+}
+
+static dtf_status check_usage(const inspect_verb *verb, const inspect_options *options) {
+    bool given;
+    for (const dtf_flag *flag = flags; flag->name; flag++)
+        if (is_foreign(verb, flag->name, options, &given) && given)
+            return dtf_invalid("%s does not take --%s", verb->name, flag->name);
     if (options->operand && !verb->operand)
         return dtf_invalid("%s takes no argument, and found \"%s\"", verb->name, options->operand);
     if (options->operand ? !*options->operand : verb->operand && !verb->operand_optional)
@@ -98,32 +92,99 @@ static dtf_status check_usage(const inspect_verb *verb, const inspect_options *o
     return options->timeout > 0 ? DTF_OK : dtf_invalid("--timeout: found 0, expected a time above it");
 }
 
+dtf_status gather_document(const inspect_verb *verb, const inspect_options *options, json_t **document) {
+    // A broken connection is an error, but a reader that has seen enough ends the program quietly.
+    (void)signal(SIGXFSZ, SIG_IGN);
+    (void)signal(SIGPIPE, SIG_IGN);
+    dtf_status status = verb->gather(options, document);
+    (void)signal(SIGPIPE, SIG_DFL);
+    return status;
+}
+
+void print_json(const json_t *document) {
+    json_dumpf(document, stdout, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_ENCODE_ANY | JSON_REAL_PRECISION(9));
+    putchar('\n');
+}
+
+dtf_status flush_output(void) {
+    if (fflush(stdout) != 0 || ferror(stdout))
+        return dtf_fail_errno(DTF_FAILED, "cannot write to standard output");
+    return DTF_OK;
+}
+
 static dtf_status inspect(const dtf_words *words, inspect_options *options) {
     const inspect_verb *verb;
     DTF_TRY(find_verb(words->count ? words->items[0] : "", &verb));
     options->operand = words->count > 1 ? words->items[1] : NULL;
     DTF_TRY(check_usage(verb, options));
+    if (options->watch)
+        return watch(verb, options);
 
-    // A broken connection is an error, but a reader that has seen enough ends the program quietly.
-    (void)signal(SIGXFSZ, SIG_IGN);
-    (void)signal(SIGPIPE, SIG_IGN);
     json_auto_t *document = NULL;
-    DTF_TRY(verb->gather(options, &document));
-    (void)signal(SIGPIPE, SIG_DFL);
-
-    if (options->json) {
-        json_dumpf(document, stdout, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_ENCODE_ANY | JSON_REAL_PRECISION(9));
-        putchar('\n');
-    } else {
+    DTF_TRY(gather_document(verb, options, &document));
+    if (options->json)
+        print_json(document);
+    else
         verb->print(options, document);
-    }
-    if (fflush(stdout) != 0 || ferror(stdout))
-        return dtf_fail_errno(DTF_FAILED, "cannot write to standard output");
+    DTF_TRY(flush_output());
     return verb->judge ? verb->judge(document) : DTF_OK;
+}
+
+// --- Help
+
+static const char *synopsis(const inspect_verb *verb, dtf_arena *arena) {
+    return verb->operand ? dtf_arena_format(arena, "%s %s", verb->name, verb->operand) : verb->name;
+}
+
+static dtf_command describe_program(dtf_arena *arena) {
+    const char *summary = "Shows a cluster, a run, checkpoints or data, and changes none of them.\n";
+    for (size_t i = 0; i < DTF_COUNT(verbs); i++)
+        summary = dtf_arena_format(arena, "%s\n  %-22s  %s", summary, synopsis(verbs[i], arena), verbs[i]->summary);
+    return (dtf_command){
+        .program = PROGRAM,
+        .usage = "VERB [ARGUMENT] [FLAG...]",
+        .summary = summary,
+        .example = PROGRAM " cluster --master 127.0.0.1:2220\n" PROGRAM " placement --help",
+        .flags = flags,
+        .max_positionals = 2,
+        .featured = "json master",
+    };
+}
+
+static dtf_command describe_verb(const inspect_verb *verb, dtf_arena *arena) {
+    dtf_flag *own = DTF_ARENA_ARRAY(arena, dtf_flag, DTF_COUNT(flags)), *next = own;
+    bool given;
+    for (const dtf_flag *flag = flags; flag->name; flag++) {
+        bool for_master = strcmp(flag->name, "timeout") == 0 || strcmp(flag->name, "access") == 0;
+        if (!is_foreign(verb, for_master ? "master" : flag->name, &(inspect_options){0}, &given))
+            *next++ = *flag;
+    }
+    return (dtf_command){
+        .program = PROGRAM,
+        .usage = dtf_arena_format(arena, "%s [FLAG...]", synopsis(verb, arena)),
+        .summary = dtf_arena_format(arena, "Shows %s.", verb->summary),
+        .example = verb->example,
+        .flags = own,
+    };
+}
+
+// A verb has a help of its own, but the flags are read alike for all.
+static dtf_command choose_command(int argc, char **argv, dtf_arena *arena) {
+    const inspect_verb *verb = NULL;
+    bool helps = false;
+    for (int i = 1; i < argc && strcmp(argv[i], "--") != 0; i++) {
+        helps |= dtf_asks_for_help(argv[i]);
+        for (size_t known = 0; !verb && known < DTF_COUNT(verbs); known++)
+            if (strcmp(argv[i], verbs[known]->name) == 0)
+                verb = verbs[known];
+    }
+    return verb && helps ? describe_verb(verb, arena) : describe_program(arena);
 }
 
 int main(int argc, char **argv) {
     inspect_options options = {.ps = NOT_GIVEN, .workers = NOT_GIVEN, .timeout = DEFAULT_TIMEOUT};
+    DTF_CLEANUP(dtf_arena_free) dtf_arena texts = {0};
+    dtf_command command = choose_command(argc, argv, &texts);
     dtf_arguments arguments = {0};
     dtf_status status = dtf_flags_parse(&command, argc, argv, &options, &arguments);
     if (!status && !arguments.answered)

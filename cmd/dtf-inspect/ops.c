@@ -77,4 +77,6 @@ static void print_ops(const inspect_options *options, json_t *document) {
         print_op(op);
 }
 
-const inspect_verb ops_verb = {"ops", .gather = gather_ops, .print = print_ops};
+const inspect_verb ops_verb = {"ops", .gather = gather_ops, .print = print_ops,
+                               .summary = "the ops, with their attributes",
+                               .example = "dtf-inspect ops --json | jq -r '.ops[].name'"};

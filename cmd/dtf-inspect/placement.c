@@ -121,9 +121,12 @@ static void print_placement(const inspect_options *options, json_t *placement) {
     print_tasks(placement);
 }
 
-const inspect_verb placement_verb = {"placement",
-                                     .operand = "GRAPH|[RUN]",
-                                     .operand_optional = true,
-                                     .takes = TAKES_MASTER | TAKES_SET | TAKES_PLACEMENT,
-                                     .gather = gather_placement,
-                                     .print = print_placement};
+const inspect_verb placement_verb = {
+    "placement",
+    .operand = "GRAPH|[RUN]",
+    .operand_optional = true,
+    .takes = TAKES_MASTER | TAKES_SET | TAKES_PLACEMENT,
+    .gather = gather_placement,
+    .print = print_placement,
+    .summary = "each node's device, and what crosses between tasks",
+    .example = "dtf-inspect placement graph.json --ps 2 --workers 4 --dot | dot -Tsvg >g.svg"};

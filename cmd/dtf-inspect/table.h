@@ -3,6 +3,7 @@
 
 #include "base/json.h"
 #include "base/memory.h"
+#include "common/style.h"
 
 enum { TABLE_MAX_COLUMNS = 12 };
 
@@ -18,6 +19,9 @@ table table_new(const char *headings);
 // An empty cell shows as "-".
 DTF_PRINTF(2) void table_cell(table *self, const char *format, ...);
 
+// Styles the cell that was added last.
+void table_style(table *self, dtf_style style);
+
 // A string or a number from an object.
 void table_member(table *self, const json_t *object, const char *key);
 void table_bytes(table *self, const json_t *object, const char *key);
@@ -29,6 +33,10 @@ void table_spec(table *self, const json_t *spec);
 void table_finish(table *self, const char *if_empty);
 
 DTF_PRINTF(1) void print_line(const char *format, ...);
+
+// On a terminal, the lines printed between these two take the place of the last such lines, cut to the window.
+void screen_begin(bool first);
+void screen_end(void);
 
 // Keeps a text on one line, and keeps it from driving a terminal.
 void make_one_line(char *text);

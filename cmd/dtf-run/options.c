@@ -52,11 +52,12 @@ static const dtf_flag flags[] = {
 static const dtf_command command = {
     .program = PROGRAM,
     .usage = "GRAPH [FLAG...]",
-    .summary = "Trains, evaluates or runs a graph: in this process, on local tasks, or on a cluster.",
+    .summary = "Trains, evaluates or runs a graph: in one process, on local tasks or a cluster.",
     .example = "dtf-run graph.json --ps 1 --workers 2 --checkpoint-dir ckpt\n"
                "dtf-run graph.json --checkpoint-dir ckpt --predict guess --output guesses.csv",
     .flags = flags,
     .max_positionals = 1,
+    .featured = "ps workers master cluster set data-dir logdir checkpoint-dir eval predict",
 };
 
 bool run_options_fetch(const run_options *options) {

@@ -21,6 +21,18 @@ refuses_nodes() {
     done
 }
 
+@test "every --help, and each verb's, fits 80 by 24 and has an example" {
+    mapfile -t verbs < <(dtf-inspect --help | sed -n '3,/^  --/s/^  \([a-z][a-z]*\) .*/dtf-inspect \1/p')
+    ((${#verbs[@]} >= 8))
+    for command in dtf-{run,ps,worker,master,inspect} "${verbs[@]}"; do
+        $command --help >help.txt
+        same "$command: $(($(wc -l <help.txt) < 24 && $(wc -L <help.txt) <= 80))" "$command: 1"
+        contains "$(<help.txt)" "Usage: $command " $'Example:\n'"  $command"
+    done
+    [[ $(dtf-inspect data --help) == *--data-dir* && $(dtf-inspect data --help) != *--master* ]]
+    dtf-run --help=all | grep -q '^  --keep N  *how many'
+}
+
 @test "flags that do not go together" {
     refuses "no graph file" dtf-run
     refuses "no graph file" dtf-run --shutdown --master 127.0.0.1:0 --steps 3

@@ -29,7 +29,8 @@ static const dtf_flag flags[] = {
     {DTF_FLAG("shared", test_options, shared, GROUP), .group = shared_flags},
     {0},
 };
-static const dtf_command command = {"prog", "GRAPH [FLAG...]", "Does things.", "prog a.json\nprog b.json", flags, 2};
+static const dtf_command command = {"prog", "GRAPH [FLAG...]", "Does things.", "prog a.json\nprog b.json", flags, 2,
+                                    NULL};
 
 static dtf_status parse(char *const *argv, test_options *options, dtf_arguments *arguments) {
     int argc = 0;
@@ -84,13 +85,18 @@ static void mistakes_are_explained(void **state) {
 
 static void help_comes_from_the_table(void **state) {
     (void)state;
-    DTF_AUTO_FREE char *help = dtf_flags_help(&command);
+    DTF_AUTO_FREE char *help = dtf_flags_help(&command, false);
     assert_string_equal(help, "Usage: prog GRAPH [FLAG...]\nDoes things.\n\n"
-                              "  --json                      print JSON\n"
-                              "  --task_index N              which\n"
-                              "  --transport auto|tcp        how\n"
+                              "  --json                  print JSON\n"
+                              "  --task_index N          which\n"
+                              "  --transport auto|tcp    how\n"
                               "Also: --timeout --set --token-file --help --version\n\n"
                               "Example:\n  prog a.json\n  prog b.json\nThe manual: man prog\n");
+    dtf_command brief = command;
+    brief.featured = "transport";
+    DTF_AUTO_FREE char *short_help = dtf_flags_help(&brief, false), *whole_help = dtf_flags_help(&brief, true);
+    assert_non_null(strstr(short_help, "\n\n  --transport auto|tcp    how\nAlso: --json --task_index --timeout"));
+    assert_string_equal(whole_help, help);
     dtf_arguments arguments;
     assert_succeeds(parse((char *[]){"prog", "--wrong", "--version", NULL}, &(test_options){0}, &arguments));
     assert_true(arguments.answered);
