@@ -186,8 +186,8 @@ static dtf_status filter_grad(dtf_call *call) {
 }
 
 const dtf_kernel dtf_cpu_conv_kernels[] = {
-    {"Conv2D", forward, release_state},
-    {"Conv2DInputGrad", input_grad, release_state},
-    {"Conv2DFilterGrad", filter_grad, release_state},
+    {"Conv2D", .run = forward, .release = release_state},
+    {"Conv2DInputGrad", .run = input_grad, .release = release_state},
+    {"Conv2DFilterGrad", .run = filter_grad, .release = release_state},
     {0},
 };

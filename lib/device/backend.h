@@ -1,10 +1,15 @@
 // The table of functions through which the executor uses a kind of device.
 #pragma once
 
+#include <stdatomic.h>
+
 #include "base/pool.h"
 #include "tensor/tensor.h"
 
-enum { DTF_BACKEND_VERSION = 1 };
+enum { DTF_BACKEND_VERSION = 2 };
+
+// A plug-in exports one `const dtf_backend`, under this name. Its statuses are freed with the program's free().
+#define DTF_BACKEND_SYMBOL "dtf_backend_table"
 
 // One run of one node's kernel. Outputs are allocated and have their specs; their contents are undefined.
 // Tensors may be empty, are aligned only to their dtype, and output 0 may share an input's memory (dtf_op.in_place).
@@ -17,33 +22,110 @@ typedef struct {
     dtf_team team;
     void *device; // what the back end's `open` gave
     void *state;  // NULL at first, and kept between steps: scratch and library handles, so that steps allocate nothing
+
+    // An error that is found after `run` has returned starts with "LABEL: ", unless this is NULL. It lasts as long as
+    // `state`.
+    const char *label;
+    bool tf32; // products may round their factors to TF32; the same in all of a node's calls
 } dtf_call;
 
 // Calls for one node never overlap, but may come from different threads.
 typedef struct {
     const char *op;
     dtf_status (*run)(dtf_call *call);
-    void (*release)(void *state); // optional: free() without it
+    void (*release)(void *state); // optional: free() without it. The node's queued work has ended.
+
+    // For a DTF_OP_SHRINKS op on a device with a queue. Once `when_done` has reported that the call ended well, this
+    // lowers the outputs' sizes. It queues nothing and does not wait.
+    void (*settle)(dtf_call *call);
 } dtf_kernel;
 
-// Kernels and copies join the device's queue and take effect in order. Memory is an address that only the device may
-// read, unless `host_memory` is set; such a device also finishes all work before the call returns.
+typedef struct {
+    char name[128]; // "NVIDIA H100 80GB HBM3"
+    int64_t memory_bytes;
+} dtf_device_facts;
+
+// Called once, on any thread, perhaps before the call that asked for it has returned. It owns the status, is brief, and
+// never calls the back end.
+typedef void dtf_done_fn(void *context, dtf_status status);
+
+typedef enum { DTF_TO_DEVICE, DTF_TO_HOST } dtf_copy_direction;
+
+enum { DTF_GROUP_ID_BYTES = 128 };
+
+// Sums across the devices of several processes, one device in each.
+typedef struct {
+    // One member makes the id, and all of them join with it.
+    dtf_status (*new_id)(unsigned char id[DTF_GROUP_ID_BYTES]);
+
+    // Blocks until all have joined, or fails soon after `give_up` is set. It may overlap other calls for the device.
+    dtf_status (*join)(void *device, const unsigned char id[DTF_GROUP_ID_BYTES], int rank, int rank_count,
+                       const atomic_bool *give_up, void **group);
+
+    // Joins the queue of the group's device. All members sum in the same order, and get the same bits. `from` may be
+    // `to`. The label is as in dtf_call.
+    dtf_status (*sum)(void *group, const float *from, float *to, size_t count, const char *label);
+
+    // Makes the group's sums end without waiting for the other members, with undefined results, so that the queue
+    // drains. It may overlap other calls for the device, and is followed only by `leave`.
+    void (*abort)(void *group);
+
+    // After `abort`, once the queue has drained. It does not wait for the other members.
+    void (*leave)(void *group);
+} dtf_group_calls;
+
+// Kernels, sums and the three plain copies join the device's queue, and take effect in order. Memory is an address that
+// only the device may read, unless `host_memory` is set; such a device also finishes all work before the call returns.
+//
+// Calls for one device, its kernels' included, come from any thread but one at a time. Calls for different devices may
+// overlap. Only `close`, `free`, `free_pinned`, `join` and a kernel's first calls may wait for the device.
 typedef struct dtf_backend {
     int version;
     const char *type; // "CPU" or "GPU", as in a device's name
     bool host_memory;
 
+    // A device may be opened more than once; each handle has a queue of its own.
     dtf_status (*open)(int index, void **device);
     void (*close)(void *device);
 
+    // `bytes` may be 0. Running out gives the bytes needed and free. What is freed is no longer used by queued work.
     dtf_status (*alloc)(void *device, size_t bytes, void **address);
     void (*free)(void *device, void *address, size_t bytes);
+
+    // Host memory need not be pinned, though a step's is. The caller leaves it alone until `when_done`.
     dtf_status (*copy_to_device)(void *device, void *to, const void *from, size_t bytes);
     dtf_status (*copy_to_host)(void *device, void *to, const void *from, size_t bytes);
 
     // NULL if the back end lacks the op.
     const dtf_kernel *(*find_kernel)(const char *op);
 
-    // Calls `done`, on any thread, once all that is now queued has ended.
-    void (*when_done)(void *device, void (*done)(void *context, dtf_status status), void *context);
+    // Flushes, and calls `done` once all that is now queued has ended. Calls are answered in order, each with the first
+    // fault in the work queued since the one before. Work goes on after a fault in data, such as an id out of range,
+    // with undefined results but within its tensors.
+    void (*when_done)(void *device, dtf_done_fn *done, void *context);
+
+    // The rest is only for devices without `host_memory`.
+
+    // An error says why there are none. Neither call opens a device, or takes any of its memory.
+    dtf_status (*count)(int *count);
+    dtf_status (*describe)(int index, dtf_device_facts *facts);
+
+    dtf_status (*free_bytes)(void *device, int64_t *bytes);
+
+    // Host memory that every device of the back end can copy without the host's help.
+    dtf_status (*alloc_pinned)(void *device, size_t bytes, void **address);
+    void (*free_pinned)(void *device, void *address, size_t bytes);
+
+    // Within one device. The two ranges do not overlap.
+    dtf_status (*copy_on_device)(void *device, void *to, const void *from, size_t bytes);
+
+    // Flushes, and copies on a stream of that direction's own, once all that is now queued has ended. What is queued
+    // later does not wait for it. The host's side is pinned. `done` gets only the copy's own errors.
+    void (*copy_beside)(void *device, dtf_copy_direction direction, void *to, const void *from, size_t bytes,
+                        dtf_done_fn *done, void *context);
+
+    // No more work comes for now. Until then the back end may hold back what is queued. An error goes to `when_done`.
+    void (*flush)(void *device);
+
+    const dtf_group_calls *groups; // NULL if it has none
 } dtf_backend;

@@ -10,7 +10,7 @@ static dtf_status run(dtf_call *call) {
 }
 
 dtf_status dtf_plan_mpi_sum(dtf_plan_node *node) {
-    static const dtf_kernel kernel = {"MpiSum", run, NULL};
+    static const dtf_kernel kernel = {"MpiSum", .run = run};
     node->kernel = &kernel;
     node->call.device = node->lane->plan->executor;
     node->waits = true;

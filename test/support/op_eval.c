@@ -180,6 +180,8 @@ static dtf_status run_kernel(node_run *run) {
     for (int turn = 0; turn < 2 && !status; turn++) {
         status = queue_kernel(run, kernel);
         status = dtf_status_first(status, wait_for_device(run));
+        if (!status && kernel->settle)
+            kernel->settle(&run->call);
     }
     if (run->call.state)
         (kernel->release ? kernel->release : free)(run->call.state);
