@@ -10,6 +10,7 @@
 #include "base/memory.h"
 #include "cpu/onednn.h"
 #include "cpu/simd.h"
+#include "device/installed.h"
 
 enum { CBLAS_ROW_MAJOR = 101, CBLAS_AS_STORED = 111, CBLAS_TRANSPOSED = 112 };
 
@@ -44,7 +45,7 @@ static dtf_simd_level width_of_core(const char *name) {
 
 // Returns whether its kernels are as wide as the CPU's vectors.
 static bool load_openblas(void) {
-    void *library = dlopen("libopenblas.so.0", RTLD_LAZY | RTLD_LOCAL);
+    void *library = dtf_open_library("libopenblas.so.0", RTLD_LAZY | RTLD_LOCAL);
     openblas_sgemm = library ? dlsym(library, "cblas_sgemm") : NULL;
     if (!openblas_sgemm) {
         (void)snprintf(load_error, sizeof load_error, "%s", dlerror());

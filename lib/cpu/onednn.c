@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "device/installed.h"
+
 #if DTF_HAS_ONEDNN_HEADERS && DNNL_VERSION_MAJOR == 2
 enum { PREFERRED_VERSION = 2, OTHER_VERSION = 3 };
 #else
@@ -18,7 +20,7 @@ static int version;
 static void (*set_openmp_threads)(int);
 
 static bool open_version(int major) {
-    library = dlopen(major == 2 ? "libdnnl.so.2" : "libdnnl.so.3", RTLD_LAZY | RTLD_LOCAL);
+    library = dtf_open_library(major == 2 ? "libdnnl.so.2" : "libdnnl.so.3", RTLD_LAZY | RTLD_LOCAL);
     version = library ? major : 0;
     return library;
 }

@@ -2,31 +2,26 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
-#include <string.h>
 
-#include "base/memory.h"
-#include "base/text.h"
 #include "base/thread.h"
 #include "device/collective.h"
+#include "device/installed.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static const dtf_collective_table_type *_Atomic joined;
 
-// Plug-ins lie in lib/dtf, beside the programs' bin.
 static dtf_status load(const dtf_collective_table_type **table) {
-    DTF_AUTO_FREE char *program = realpath("/proc/self/exe", NULL);
-    if (!program)
-        return dtf_fail_errno(DTF_FAILED, "cannot find this program's folder");
-    *strrchr(program, '/') = '\0';
-    DTF_AUTO_FREE char *path = dtf_format("%s/../lib/dtf/mpi.so", program);
-    void *library = dlopen(path, RTLD_NOW | RTLD_GLOBAL); // MPI's own plug-ins look its symbols up
-    if (!library)
-        return dtf_invalid("collective \"mpi\" needs the MPI plug-in, which is built when Open MPI's headers "
-                           "(libopenmpi-dev) are installed: %s",
-                           dlerror());
+    void *library = NULL;
+    // Global, since MPI's own plug-ins look its symbols up.
+    dtf_status status = dtf_open_plugin("mpi.so", RTLD_NOW | RTLD_GLOBAL, &library);
+    if (status) {
+        status->code = DTF_INVALID;
+        return dtf_context(status, "collective \"mpi\" needs Open MPI and the MPI plug-in, which is built when Open "
+                                   "MPI's headers (libopenmpi-dev) are installed");
+    }
     *table = dlsym(library, DTF_COLLECTIVE_SYMBOL);
     if (!*table || (*table)->version != DTF_COLLECTIVE_VERSION)
-        return dtf_invalid("%s is from another version of dtf", path);
+        return dtf_invalid("the plug-in mpi.so is from another version of dtf");
     return DTF_OK;
 }
 

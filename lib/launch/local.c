@@ -18,6 +18,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/thread.h"
+#include "device/installed.h"
 #include "net/socket.h"
 
 enum { CHILD_LISTEN_FD = 3, CHILD_PARENT_FD = 4, DEFAULT_EARLY_DEATHS = 10, EXIT_CANNOT_RUN = 127 };
@@ -233,12 +234,8 @@ static dtf_status write_command(dtf_local *local, const char *folder, char *spec
 
 static dtf_status write_commands(dtf_local *local) {
     DTF_AUTO_FREE char *own_folder = NULL;
-    if (!local->options.program_dir) {
-        own_folder = realpath("/proc/self/exe", NULL);
-        if (!own_folder)
-            return dtf_fail_errno(DTF_FAILED, "cannot find the running program through /proc/self/exe");
-        *strrchr(own_folder, '/') = '\0';
-    }
+    if (!local->options.program_dir)
+        DTF_TRY(dtf_installed_path("", &own_folder));
     json_auto_t *json = dtf_cluster_to_json(&local->cluster);
     DTF_AUTO_FREE char *text = json_dumps(json, JSON_COMPACT);
     char *spec = dtf_arena_strdup(&local->arena, text);
