@@ -8,7 +8,7 @@
 #include <strings.h>
 
 #include "base/memory.h"
-#include "cpu/onednn.h"
+#include "cpu/gemm_stream.h"
 #include "cpu/simd.h"
 #include "device/installed.h"
 
@@ -17,17 +17,17 @@ enum { CBLAS_ROW_MAJOR = 101, CBLAS_AS_STORED = 111, CBLAS_TRANSPOSED = 112 };
 // A team cuts the result into strips of this many rows or columns, and gives a thread at least this many multiply-adds.
 enum { STRIP = 16, THREAD_WORK = 1 << 21 };
 
-// From this many multiply-adds on, oneDNN's AVX-512 kernels beat OpenBLAS's by a tenth to a third. Below it they do not
-// repay their start-up, or the memory that they allocate in each call.
-#define LARGE_WORK 0x1p25
+// In multiply-adds. Up to SMALL_WORK, OpenBLAS spends much of a call on setting up, and on AVX-512 it allocates. From
+// LARGE_WORK on, it waits on memory while it packs, which only a product without a short side repays.
+#define SMALL_WORK 1e6
+#define LARGE_WORK 0x1p23
+enum { LONG_SIDE = 256 };
 
-static pthread_once_t loaded = PTHREAD_ONCE_INIT, onednn_loaded = PTHREAD_ONCE_INIT;
+static pthread_once_t loaded = PTHREAD_ONCE_INIT;
 static bool openblas_is_wide;
 static char load_error[256];
 static void (*openblas_sgemm)(int order, int transpose_a, int transpose_b, int m, int n, int k, float alpha,
                               const float *a, int lda, const float *b, int ldb, float beta, float *c, int ldc);
-static int (*onednn_sgemm)(char transpose_a, char transpose_b, int64_t m, int64_t n, int64_t k, float alpha,
-                           const float *a, int64_t lda, const float *b, int64_t ldb, float beta, float *c, int64_t ldc);
 
 static dtf_simd_level width_of_core(const char *name) {
     static const struct {
@@ -62,31 +62,25 @@ static void load(void) {
     openblas_is_wide = load_openblas();
 }
 
-static void load_onednn(void) {
-    onednn_sgemm = dtf_onednn_symbol("dnnl_sgemm");
-}
-
 // The choice is by rule and never by timing, so that one machine always gives the same bits.
-static bool goes_to_onednn(double multiply_adds) {
-    if (openblas_is_wide && (multiply_adds < LARGE_WORK || dtf_simd != DTF_SIMD_AVX512))
+static bool is_streamed(const dtf_gemm_args *g) {
+    double work = (double)g->m * (double)g->n * (double)g->k;
+    if (dtf_simd == DTF_SIMD_BASELINE)
         return false;
-    pthread_once(&onednn_loaded, load_onednn);
-    return onednn_sgemm;
+    return !openblas_is_wide || work <= SMALL_WORK ||
+           (work >= LARGE_WORK && DTF_MIN(g->m, DTF_MIN(g->n, g->k)) < LONG_SIDE);
 }
 
 dtf_status dtf_gemm_load(void) {
     pthread_once(&loaded, load);
-    if (openblas_sgemm || goes_to_onednn(0))
+    if (openblas_sgemm || dtf_simd != DTF_SIMD_BASELINE)
         return DTF_OK;
     return dtf_fail(DTF_FAILED, "multiplying matrices needs OpenBLAS (Debian's libopenblas0): %s", load_error);
 }
 
 static bool multiply(const dtf_gemm_args *g) {
-    if (goes_to_onednn((double)g->m * (double)g->n * (double)g->k)) {
-        dtf_onednn_enter();
-        return onednn_sgemm(g->transpose_a ? 'T' : 'N', g->transpose_b ? 'T' : 'N', g->m, g->n, g->k, 1, g->a, g->lda,
-                            g->b, g->ldb, g->beta, g->c, g->ldc) == 0;
-    }
+    if (is_streamed(g))
+        return dtf_gemm_stream(g);
     openblas_sgemm(CBLAS_ROW_MAJOR, g->transpose_a ? CBLAS_TRANSPOSED : CBLAS_AS_STORED,
                    g->transpose_b ? CBLAS_TRANSPOSED : CBLAS_AS_STORED, (int)g->m, (int)g->n, (int)g->k, 1, g->a,
                    (int)g->lda, g->b, (int)g->ldb, g->beta, g->c, (int)g->ldc);
@@ -137,8 +131,7 @@ dtf_status dtf_gemm(dtf_team team, const dtf_gemm_args *args) {
     dtf_parallel_for(team, dtf_ceil_div(cut, STRIP), dtf_ceil_div(THREAD_WORK / STRIP, strip_work), multiply_strips,
                      &work);
     if (atomic_load(&work.failed))
-        return dtf_fail(DTF_FAILED,
-                        "oneDNN failed to multiply [%" PRId64 ", %" PRId64 "] by [%" PRId64 ", %" PRId64 "]", args->m,
-                        args->k, args->k, args->n);
+        return dtf_fail(DTF_FAILED, "no memory to multiply [%" PRId64 ", %" PRId64 "] by [%" PRId64 ", %" PRId64 "]",
+                        args->m, args->k, args->k, args->n);
     return DTF_OK;
 }

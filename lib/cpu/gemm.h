@@ -1,4 +1,4 @@
-// Products of row-major float32 matrices, by OpenBLAS or oneDNN. Neither is loaded before the first product.
+// Products of row-major float32 matrices, by OpenBLAS, which the first product loads, or by gemm_stream.h.
 #pragma once
 
 #include "base/pool.h"

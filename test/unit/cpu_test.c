@@ -9,8 +9,7 @@
 
 #include "base/memory.h"
 #include "cpu/cpu.h"
-#include "cpu/gemm.h"
-#include "cpu/onednn.h"
+#include "cpu/gemm_stream.h"
 #include "cpu/simd.h"
 #include "ops/random.h"
 
@@ -47,6 +46,13 @@ static float exact_product(const dtf_gemm_args *g, int64_t i, int64_t j) {
     return sum;
 }
 
+static dtf_status streamed(dtf_team team, const dtf_gemm_args *g) {
+    (void)team;
+    return dtf_gemm_stream(g) ? DTF_OK : dtf_fail(DTF_FAILED, "no workspace");
+}
+
+static dtf_status (*multiply)(dtf_team, const dtf_gemm_args *) = dtf_gemm;
+
 static bool product_is_right(dtf_team team, dtf_gemm_args g) {
     g.lda = (g.transpose_a ? g.m : g.k) + MARGIN;
     g.ldb = (g.transpose_b ? g.k : g.n) + MARGIN;
@@ -59,7 +65,7 @@ static bool product_is_right(dtf_team team, dtf_gemm_args g) {
     g.a = a;
     g.b = b;
     g.c = c;
-    bool right = dtf_gemm(team, &g) == DTF_OK;
+    bool right = multiply(team, &g) == DTF_OK;
     for (int64_t i = 0; right && i < g.m; i++)
         for (int64_t j = 0; right && j < g.ldc; j++)
             right = c[i * g.ldc + j] == (j < g.n ? exact_product(&g, i, j) + g.beta * UNTOUCHED : UNTOUCHED);
@@ -92,21 +98,26 @@ static bool onednn_is_loaded(void) {
     return is_loaded("libdnnl.so.2") || is_loaded("libdnnl.so.3");
 }
 
-// The choice of library only compares widths, so claiming a wider CPU than any makes OpenBLAS too narrow.
-static void outgrow_openblas(void) {
-    dtf_simd = (dtf_simd_level)(DTF_SIMD_AVX512 + 1);
+static bool right_at_the_baseline_width(void) {
+    dtf_simd = DTF_SIMD_BASELINE;
+    return all_products_are_right();
 }
 
-static bool right_with_onednn_if_installed(void) {
-    outgrow_openblas();
-    bool right = all_products_are_right(), used = onednn_is_loaded();
-    return right && used == (dtf_onednn_version() != 0);
-}
-
-static bool right_without_onednn(void) {
-    outgrow_openblas();
-    return setenv("DTF_ONEDNN", "0", 1) == 0 && all_products_are_right() && !onednn_is_loaded() &&
-           dtf_onednn_version() == 0;
+// Sides on both sides of a tile, a panel, a strip, a run of terms and a block.
+static bool right_when_streamed(void) {
+    static const int64_t ms[] = {1, 2, 3, 4, 5, 6, 7, 49, 101}, ns[] = {1, 8, 9, 17, 33, 50, 64, 65, 300, 1100};
+    static const int64_t ks[] = {1, 7, 16, 41, 256, 257, 530};
+    multiply = streamed;
+    bool right = true;
+    for (int64_t draw = 0; dtf_simd != DTF_SIMD_BASELINE; dtf_simd--) {
+        for (int64_t end = draw + 120; draw < end; draw++)
+            right &= product_is_right((dtf_team){0}, (dtf_gemm_args){ms[dtf_random_below(3, draw, DTF_COUNT(ms))],
+                                                                     ns[dtf_random_below(4, draw, DTF_COUNT(ns))],
+                                                                     ks[dtf_random_below(5, draw, DTF_COUNT(ks))],
+                                                                     .transpose_a = draw & 1, .transpose_b = draw & 2,
+                                                                     .beta = draw & 4 ? 2 : 0});
+    }
+    return right;
 }
 
 static bool loaded_by_the_first_product(void) {
@@ -116,14 +127,19 @@ static bool loaded_by_the_first_product(void) {
            product_is_right((dtf_team){0}, (dtf_gemm_args){.m = 1, .n = 1, .k = 1}) && is_loaded("libopenblas.so.0");
 }
 
-static void onednn_replaces_a_narrow_openblas(void **state) {
+static void products_are_right(void **state) {
     (void)state;
-    assert_holds_in_new_process(right_with_onednn_if_installed);
+    assert_holds_in_new_process(all_products_are_right);
 }
 
 static void products_are_right_with_openblas_alone(void **state) {
     (void)state;
-    assert_holds_in_new_process(right_without_onednn);
+    assert_holds_in_new_process(right_at_the_baseline_width);
+}
+
+static void streamed_products_are_right_at_each_width(void **state) {
+    (void)state;
+    assert_holds_in_new_process(right_when_streamed);
 }
 
 static void no_library_loads_before_the_first_product(void **state) {
@@ -141,7 +157,8 @@ static void a_failed_allocation_gives_its_size(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(onednn_replaces_a_narrow_openblas),
+        cmocka_unit_test(products_are_right),
+        cmocka_unit_test(streamed_products_are_right_at_each_width),
         cmocka_unit_test(products_are_right_with_openblas_alone),
         cmocka_unit_test(no_library_loads_before_the_first_product),
         cmocka_unit_test(a_failed_allocation_gives_its_size),

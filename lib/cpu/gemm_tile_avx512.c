@@ -1,0 +1,57 @@
+#include "cpu/gemm_tile.h"
+
+#if defined(__x86_64__)
+#include <immintrin.h>
+
+#define TARGET __attribute__((target("avx512f,avx512vl,avx512bw,avx512dq,avx2,fma")))
+#define INLINE TARGET static inline __attribute__((always_inline))
+#define UNROLLED _Pragma("GCC unroll 16")
+#define EACH_WIDTH(each, rows) each(rows, 1) each(rows, 2) each(rows, 3) each(rows, 4)
+
+typedef __m512 vector;
+enum { LANES = 16, VECTORS = 4 };
+
+INLINE vector load(const float *from) {
+    return _mm512_loadu_ps(from);
+}
+
+INLINE vector spread(float value) {
+    return _mm512_set1_ps(value);
+}
+
+INLINE vector multiply_add(vector a, vector b, vector c) {
+    return _mm512_fmadd_ps(a, b, c);
+}
+
+INLINE __mmask16 first_lanes(int count) {
+    return count >= LANES ? 0xffff : count <= 0 ? 0 : (__mmask16)((1U << count) - 1);
+}
+
+INLINE vector load_first(const float *from, int count) {
+    return _mm512_maskz_loadu_ps(first_lanes(count), from);
+}
+
+INLINE void store_first(float *to, int count, vector value) {
+    _mm512_mask_storeu_ps(to, first_lanes(count), value);
+}
+
+// Each round interleaves the first half of the rows with the second.
+INLINE void transpose(vector rows[LANES]) {
+    const __m512i low = _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+    const __m512i high = _mm512_add_epi32(low, _mm512_set1_epi32(LANES / 2));
+    UNROLLED
+    for (int span = 1; span < LANES; span *= 2) {
+        vector mixed[LANES];
+        UNROLLED
+        for (int i = 0; i < LANES; i++)
+            mixed[i] = _mm512_permutex2var_ps(rows[i / 2], i % 2 ? high : low, rows[i / 2 + LANES / 2]);
+        UNROLLED
+        for (int i = 0; i < LANES; i++)
+            rows[i] = mixed[i];
+    }
+}
+
+#include "cpu/gemm_tile_body.h"
+
+const dtf_tile_kernels dtf_tile_avx512 = {64 << 10, multiply, pack, pack_transposed, copy_strip};
+#endif
