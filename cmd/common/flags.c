@@ -10,6 +10,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "base/version.h"
+#include "complete.h"
 
 enum { HELP_COLUMN = 26, HELP_WIDTH = 80 };
 
@@ -87,6 +88,10 @@ char *dtf_flags_help(const dtf_command *command, bool all) {
 
 bool dtf_asks_for_help(const char *word) {
     return strcmp(word, "--help") == 0 || strcmp(word, "--help=all") == 0 || strcmp(word, "-h") == 0;
+}
+
+bool dtf_asks_to_complete(int argc, char *const *argv) {
+    return argc > 1 && strcmp(argv[1], "--complete") == 0;
 }
 
 // --- Values
@@ -169,6 +174,10 @@ static bool same_name(const char *known, const char *typed) {
     return false;
 }
 
+bool dtf_flag_is_named(const dtf_flag *flag, const char *name) {
+    return same_name(flag->name, name) || same_name(flag->alias, name);
+}
+
 static dtf_status unknown_flag(const dtf_command *command, const flag_list *flags, const char *typed) {
     dtf_speller speller = {.wrong = typed + strspn(typed, "-")};
     DTF_EACH (flag, flags)
@@ -188,7 +197,7 @@ static dtf_status read_flag(const dtf_command *command, const flag_list *flags, 
     DTF_AUTO_FREE char *typed = dtf_format("%.*s", (int)strcspn(word, "="), word);
     const dtf_flag *found = NULL;
     DTF_EACH (flag, flags)
-        if (!found && typed[1] == '-' && (same_name(flag->name, typed + 2) || same_name(flag->alias, typed + 2)))
+        if (!found && typed[1] == '-' && dtf_flag_is_named(flag, typed + 2))
             found = flag;
     if (!found)
         return unknown_flag(command, flags, typed);
@@ -207,6 +216,14 @@ static dtf_status read_flag(const dtf_command *command, const flag_list *flags, 
 
 // They are answered whatever else is wrong with the command line.
 static bool answer_built_in(const dtf_command *command, int argc, char *const *argv) {
+    if (dtf_asks_to_complete(argc, argv)) {
+        DTF_AUTO_FREE flag_list flags = {0};
+        DTF_AUTO_FREE dtf_text answer = {0};
+        flatten(command->flags, 0, &flags);
+        dtf_complete(command, flags.items, flags.count, argv + 2, argc - 2, &answer);
+        (void)fputs(dtf_text_get(&answer), stdout);
+        return true;
+    }
     for (int i = 1; i < argc && strcmp(argv[i], "--") != 0; i++) {
         if (dtf_asks_for_help(argv[i])) {
             DTF_AUTO_FREE char *help = dtf_flags_help(command, strcmp(argv[i], "--help=all") == 0);

@@ -50,11 +50,17 @@ typedef struct {
 
 typedef struct {
     dtf_words positionals; // all that follows `--` too
-    bool answered;         // --help or --version was printed, and the program should exit with 0
+    bool answered;         // --help, --version or --complete was answered, and the program should exit with 0
 } dtf_arguments;
 
 DTF_MUST_USE dtf_status dtf_flags_parse(const dtf_command *command, int argc, char *const *argv, void *options,
                                         dtf_arguments *arguments);
+
+// `name` has no dashes before it.
+bool dtf_flag_is_named(const dtf_flag *flag, const char *name);
+
+// Whether a shell asks what may come next: PROGRAM --complete WORD...
+bool dtf_asks_to_complete(int argc, char *const *argv);
 
 bool dtf_asks_for_help(const char *word);
 

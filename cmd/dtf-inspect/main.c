@@ -171,8 +171,9 @@ static dtf_command describe_verb(const inspect_verb *verb, dtf_arena *arena) {
 // A verb has a help of its own, but the flags are read alike for all.
 static dtf_command choose_command(int argc, char **argv, dtf_arena *arena) {
     const inspect_verb *verb = NULL;
-    bool helps = false;
-    for (int i = 1; i < argc && strcmp(argv[i], "--") != 0; i++) {
+    bool helps = dtf_asks_to_complete(argc, argv);
+    int whole_words = helps ? argc - 1 : argc;
+    for (int i = 1; i < whole_words && strcmp(argv[i], "--") != 0; i++) {
         helps |= dtf_asks_for_help(argv[i]);
         for (size_t known = 0; !verb && known < DTF_COUNT(verbs); known++)
             if (strcmp(argv[i], verbs[known]->name) == 0)
