@@ -7,6 +7,7 @@
 #include <linux/magic.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 #include <time.h>
@@ -114,7 +115,7 @@ int dtf_cache_find(const dtf_cache *cache, dtf_cache_key key) {
     return fd;
 }
 
-// /var/tmp comes before /tmp, which is often memory.
+// /var/tmp comes before /tmp, which is often memory. A bare root has neither, and then memory must do.
 static void begin_nameless(dtf_cache_draft *draft) {
     const char *dirs[] = {environment("TMPDIR"), "/var/tmp", "/tmp"};
     for (size_t i = 0; draft->fd < 0 && i < DTF_COUNT(dirs); i++) {
@@ -126,6 +127,8 @@ static void begin_nameless(dtf_cache_draft *draft) {
     }
     if (draft->fd >= 0)
         unlink(draft->path);
+    else
+        draft->fd = memfd_create("dtf-data", MFD_CLOEXEC);
 }
 
 dtf_status dtf_cache_begin(const dtf_cache *cache, dtf_cache_key key, dtf_cache_draft *draft) {

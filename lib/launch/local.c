@@ -9,6 +9,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -270,6 +271,8 @@ static dtf_status start(dtf_local *local) {
     DTF_TRY(write_commands(local));
     write_environment(local);
     local->null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
+    if (local->null_fd < 0) // a root without /dev
+        local->null_fd = memfd_create("null", MFD_CLOEXEC);
     if (local->null_fd < 0 || pipe2(local->pipe_fds, O_CLOEXEC) != 0)
         return dtf_fail_errno(DTF_FAILED, "cannot prepare the local cluster's descriptors");
     DTF_TRY(dtf_thread_start(&local->supervisor, "dtf-supervisor", supervise, local));
