@@ -109,3 +109,17 @@ const dtf_kernel dtf_cpu_binary_kernels[] = {
     {"BiasAdd", .run = run_add},
     {0},
 };
+
+const dtf_named_loop dtf_cpu_binary_loops[] = {
+    {"Add", add_f32, DTF_MAP_CHEAP},
+    {"AddN", add_f32, DTF_MAP_CHEAP},
+    {"BiasAdd", add_f32, DTF_MAP_CHEAP},
+    {"Sub", sub_f32, DTF_MAP_CHEAP},
+    {"Mul", mul_f32, DTF_MAP_CHEAP},
+    {"Div", div_f32, DTF_MAP_CHEAP},
+    {"Maximum", maximum_f32, DTF_MAP_CHEAP},
+    {"Minimum", minimum_f32, DTF_MAP_CHEAP},
+    {"SquaredDifference", squared_difference_f32, DTF_MAP_CHEAP},
+    {"Pow", pow_f32, 4 * DTF_MAP_COSTLY},
+    {0},
+};

@@ -12,7 +12,8 @@ enum { BLOCK = 1024 };
 
 // Axes are listed from the innermost, merged where every input allows it. Axis 0 is a row, and axis 1 counts rows.
 typedef struct {
-    dtf_map_fn *loop;
+    dtf_map_fn *loop; // or else
+    const dtf_map_chain *chain;
     const dtf_tensor *inputs, *output;
     int input_count, rank;
     int64_t dims[DTF_MAX_RANK];
@@ -74,11 +75,23 @@ static const void *flat_run(spread_buffer *buffer, const char *source, size_t si
     return buffer->bytes;
 }
 
+static void run_chain(const dtf_map_chain *chain, void *out, const void *const *in, int64_t count) {
+    alignas(64) float results[DTF_MAP_STEPS - 1][BLOCK];
+    for (int i = 0; i < chain->count; i++) {
+        const void *operands[2];
+        for (int side = 0; side < 2; side++) {
+            int operand = chain->steps[i].operands[side];
+            operands[side] = operand < DTF_MAP_INPUTS ? in[operand] : results[operand - DTF_MAP_INPUTS];
+        }
+        chain->steps[i].loop(i + 1 < chain->count ? results[i] : out, operands, count);
+    }
+}
+
 static void map_blocks(void *context, int part, int64_t begin, int64_t end) {
     (void)part;
     const map_plan *plan = context;
     spread_buffer buffers[DTF_MAP_INPUTS];
-    for (int i = 0; i < DTF_MAP_INPUTS; i++) {
+    for (int i = 0; i < plan->input_count; i++) {
         buffers[i].source = buffers[i].bytes;
         buffers[i].count = 0;
     }
@@ -96,7 +109,7 @@ static void map_blocks(void *context, int part, int64_t begin, int64_t end) {
     for (int64_t block = begin; block < end; block++) {
         int64_t columns = DTF_MIN(plan->block[0], plan->dims[0] - at[0]);
         int64_t rows = DTF_MIN(plan->block[1], plan->dims[1] - at[1]);
-        const void *in[DTF_MAP_INPUTS];
+        const void *in[DTF_MAP_INPUTS] = {0};
         for (int i = 0; i < plan->input_count; i++) {
             size_t size = dtf_dtype_size(plan->inputs[i].spec.dtype);
             const char *source = plan->inputs[i].data;
@@ -104,7 +117,11 @@ static void map_blocks(void *context, int part, int64_t begin, int64_t end) {
                 source += (size_t)(at[axis] * plan->strides[i][axis]) * size;
             in[i] = flat_run(&buffers[i], source, size, plan->strides[i], rows, columns);
         }
-        plan->loop((char *)plan->output->data + (size_t)done * out_size, in, rows * columns);
+        void *out = (char *)plan->output->data + (size_t)done * out_size;
+        if (plan->chain)
+            run_chain(plan->chain, out, in, rows * columns);
+        else
+            plan->loop(out, in, rows * columns);
         done += rows * columns;
         for (int axis = 0; axis < plan->rank; axis++) {
             at[axis] += axis < 2 ? plan->block[axis] : 1;
@@ -117,7 +134,7 @@ static void map_blocks(void *context, int part, int64_t begin, int64_t end) {
 
 static void merge_axes(map_plan *plan) {
     const dtf_shape *shape = &plan->output->spec.shape;
-    int64_t spans[DTF_MAP_INPUTS] = {1, 1, 1};
+    int64_t spans[DTF_MAP_INPUTS] = {1, 1, 1, 1, 1, 1};
     unsigned previous = 0;
     for (int axis = shape->rank; axis-- > 0;) {
         int64_t length = shape->dims[axis];
@@ -140,17 +157,26 @@ static void merge_axes(map_plan *plan) {
         plan->dims[plan->rank++] = 1;
 }
 
-void dtf_cpu_map(dtf_team team, dtf_map_fn *loop, int cost, const dtf_tensor *inputs, int input_count,
-                 const dtf_tensor *output) {
-    int64_t count = dtf_shape_count(&output->spec.shape);
+static void run_plan(dtf_team team, map_plan *plan, int cost) {
+    int64_t count = dtf_shape_count(&plan->output->spec.shape);
     if (count == 0)
         return;
-    map_plan plan = {.loop = loop, .inputs = inputs, .output = output, .input_count = input_count};
-    merge_axes(&plan);
-    plan.block[0] = DTF_MIN(plan.dims[0], BLOCK);
-    plan.block[1] = DTF_MIN(plan.dims[1], BLOCK / plan.block[0]);
+    merge_axes(plan);
+    plan->block[0] = DTF_MIN(plan->dims[0], BLOCK);
+    plan->block[1] = DTF_MIN(plan->dims[1], BLOCK / plan->block[0]);
     for (int axis = 0; axis < 2; axis++)
-        plan.blocks[axis] = dtf_ceil_div(plan.dims[axis], plan.block[axis]);
-    int64_t blocks = count / (plan.dims[0] * plan.dims[1]) * plan.blocks[0] * plan.blocks[1];
-    dtf_parallel_for(team, blocks, dtf_cpu_grain(count / blocks * cost), map_blocks, &plan);
+        plan->blocks[axis] = dtf_ceil_div(plan->dims[axis], plan->block[axis]);
+    int64_t blocks = count / (plan->dims[0] * plan->dims[1]) * plan->blocks[0] * plan->blocks[1];
+    dtf_parallel_for(team, blocks, dtf_cpu_grain(count / blocks * cost), map_blocks, plan);
+}
+
+void dtf_cpu_map(dtf_team team, dtf_map_fn *loop, int cost, const dtf_tensor *inputs, int input_count,
+                 const dtf_tensor *output) {
+    run_plan(team, &(map_plan){.loop = loop, .inputs = inputs, .output = output, .input_count = input_count}, cost);
+}
+
+void dtf_cpu_map_chain(dtf_team team, const dtf_map_chain *chain, const dtf_tensor *inputs, int input_count,
+                       const dtf_tensor *output) {
+    run_plan(team, &(map_plan){.chain = chain, .inputs = inputs, .output = output, .input_count = input_count},
+             chain->cost);
 }

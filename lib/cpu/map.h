@@ -4,7 +4,7 @@
 #include "cpu/cpu.h"
 #include "cpu/simd.h"
 
-enum { DTF_MAP_INPUTS = 3 };
+enum { DTF_MAP_INPUTS = 6, DTF_MAP_STEPS = 8 };
 
 // Computes `count` elements from as many of each input. `out` may be one of the inputs.
 typedef void dtf_map_fn(void *out, const void *const *in, int64_t count);
@@ -14,6 +14,27 @@ void dtf_cpu_map(dtf_team team, dtf_map_fn *loop, int cost, const dtf_tensor *in
                  const dtf_tensor *output);
 
 enum { DTF_MAP_CHEAP = 1, DTF_MAP_COSTLY = 4 };
+
+typedef struct {
+    dtf_map_fn *loop;
+    int operands[2]; // an input's index, or DTF_MAP_INPUTS plus an earlier step's
+} dtf_map_step;
+
+// Float32 loops that take turns on each block, while it is in the cache. The last writes the output.
+typedef struct {
+    dtf_map_step steps[DTF_MAP_STEPS];
+    int count, cost;
+} dtf_map_chain;
+
+void dtf_cpu_map_chain(dtf_team team, const dtf_map_chain *chain, const dtf_tensor *inputs, int input_count,
+                       const dtf_tensor *output);
+
+// An op's float32 loop, for chains. A table ends with a row that has no op.
+typedef struct {
+    const char *op;
+    dtf_map_fn *loop;
+    int cost;
+} dtf_named_loop;
 
 // Writes one item `count` times.
 void dtf_cpu_fill(void *out, const void *item, size_t item_size, int64_t count);

@@ -111,3 +111,26 @@ const dtf_kernel dtf_cpu_unary_kernels[] = {
     {"GeluGrad", .run = run_gelu_grad},
     {0},
 };
+
+const dtf_named_loop dtf_cpu_unary_loops[] = {
+    {"Neg", neg_f32, DTF_MAP_CHEAP},
+    {"Abs", abs_f32, DTF_MAP_CHEAP},
+    {"Square", square_f32, DTF_MAP_CHEAP},
+    {"Relu", relu_f32, DTF_MAP_CHEAP},
+    {"Sqrt", sqrt_f32, DTF_MAP_COSTLY},
+    {"Rsqrt", rsqrt_f32, DTF_MAP_COSTLY},
+    {"Exp", exp_f32, DTF_MAP_COSTLY},
+    {"Log", log_f32, DTF_MAP_COSTLY},
+    {"Tanh", tanh_f32, DTF_MAP_COSTLY},
+    {"Sigmoid", sigmoid_f32, DTF_MAP_COSTLY},
+    {"Gelu", gelu_f32, DTF_MAP_COSTLY},
+    {"AbsGrad", abs_grad_f32, DTF_MAP_CHEAP},
+    {"SquareGrad", square_grad_f32, DTF_MAP_CHEAP},
+    {"SqrtGrad", sqrt_grad_f32, DTF_MAP_CHEAP},
+    {"RsqrtGrad", rsqrt_grad_f32, DTF_MAP_CHEAP},
+    {"TanhGrad", tanh_grad_f32, DTF_MAP_CHEAP},
+    {"SigmoidGrad", sigmoid_grad_f32, DTF_MAP_CHEAP},
+    {"ReluGrad", relu_grad_f32, DTF_MAP_CHEAP},
+    {"GeluGrad", gelu_grad_f32, DTF_MAP_COSTLY},
+    {0},
+};

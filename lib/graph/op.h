@@ -17,14 +17,15 @@ typedef struct {
 } dtf_inference;
 
 enum {
-    DTF_OP_INTERNAL = 1 << 0, // made by dtf's passes, and unknown to graph files
-    DTF_OP_ALIAS = 1 << 1,    // output 0 is input 0's bytes, so there is no kernel
-    DTF_OP_STATEFUL = 1 << 2, // its result depends on the step or on a variable, or it changes one
-    DTF_OP_RANDOM = 1 << 3,   // takes the attributes _key, _axis, _first and _total (ops/random.h)
-    DTF_OP_TRAINS = 1 << 4,   // takes the attribute _training, false by default
-    DTF_OP_SHRINKS = 1 << 5,  // inference gives upper bounds, and the kernel lowers its outputs' first dimensions
-    DTF_OP_RUNTIME = 1 << 6,  // the executor carries it out, so there is no kernel
-    DTF_OP_MUTATES = 1 << 7,  // its kernel writes to inputs, which are variables
+    DTF_OP_INTERNAL = 1 << 0,  // made by dtf's passes, and unknown to graph files
+    DTF_OP_ALIAS = 1 << 1,     // output 0 is input 0's bytes, so there is no kernel
+    DTF_OP_STATEFUL = 1 << 2,  // its result depends on the step or on a variable, or it changes one
+    DTF_OP_RANDOM = 1 << 3,    // takes the attributes _key, _axis, _first and _total (ops/random.h)
+    DTF_OP_TRAINS = 1 << 4,    // takes the attribute _training, false by default
+    DTF_OP_SHRINKS = 1 << 5,   // inference gives upper bounds, and the kernel lowers its outputs' first dimensions
+    DTF_OP_RUNTIME = 1 << 6,   // the executor carries it out, so there is no kernel
+    DTF_OP_MUTATES = 1 << 7,   // its kernel writes to inputs, which are variables
+    DTF_OP_CPU_FUSED = 1 << 8, // stands for several ops, on a CPU only
 };
 
 enum { DTF_ANY_COUNT = -1 };

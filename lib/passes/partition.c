@@ -1,5 +1,5 @@
 // One task's share of a program, in the form in which it is registered.
-#include "passes/emit.h"
+#include "passes/simplify.h"
 
 static json_t *stored_json(const dtf_program *program, const dtf_stored *stored) {
     return json_pack("{s:s, s:s, s:i, s:o, s:s, s:s, s:s, s:s, s:o, s:I, s:O*, s:I}", "key", stored->key, "container",
@@ -11,14 +11,21 @@ static json_t *stored_json(const dtf_program *program, const dtf_stored *stored)
 }
 
 // `places` holds each earlier node's index in its lane.
-static json_t *node_json(const dtf_routine *routine, const dtf_node *node, const int *places, int first_device) {
+static json_t *node_json(const dtf_routine *routine, const dtf_node *node, const dtf_simplified *simplified,
+                         const int *places, int first_device) {
+    const dtf_simplified *own = &simplified[node->id];
+    const dtf_output *values = own->steps ? own->inputs.items : node->inputs;
     json_t *inputs = json_array(), *after = json_array();
-    for (int i = 0; i < node->input_count; i++)
-        json_array_append_new(inputs, json_pack("[i, i]", places[node->inputs[i].node->id], node->inputs[i].port));
+    for (int i = 0; i < (own->steps ? (int)own->inputs.count : node->input_count); i++)
+        json_array_append_new(
+            inputs, json_pack("[i, i]", places[dtf_stand_in(simplified, values[i].node)->id], values[i].port));
     for (int i = 0; i < node->after_count; i++)
-        json_array_append_new(after, json_integer(places[node->after[i]->id]));
-    return json_pack("{s:s, s:s, s:o, s:o, s:o, s:i, s:s, s:o*}", "name", node->name, "op", node->op->name, "attrs",
-                     node->attrs ? json_incref(node->attrs) : json_object(), "inputs", inputs, "after", after, "device",
+        json_array_append_new(after, json_integer(places[dtf_stand_in(simplified, node->after[i])->id]));
+    json_t *attrs = own->steps    ? json_pack("{s:O}", "steps", own->steps)
+                    : node->attrs ? json_incref(node->attrs)
+                                  : json_object();
+    return json_pack("{s:s, s:s, s:o, s:o, s:o, s:i, s:s, s:o*}", "name", node->name, "op",
+                     own->steps ? "Fused" : node->op->name, "attrs", attrs, "inputs", inputs, "after", after, "device",
                      node->device - first_device, "label", dtf_node_label(node), "once",
                      routine->notes[node->id].once ? json_true() : NULL);
 }
@@ -38,16 +45,18 @@ static json_t *lanes_json(const dtf_program *program, const dtf_routine *routine
     json_auto_t *nodes_by_lane = json_array();
     for (int lane = 0; lane < routine->lane_count; lane++)
         json_array_append_new(nodes_by_lane, json_array());
+    dtf_simplified *simplified = dtf_simplify(program, routine, self);
     DTF_EACH (each, &routine->graph->nodes) {
         const dtf_node *node = *each;
         int task = dtf_task_of(program, node->device);
         present[(size_t)node->lane * task_count + (size_t)task] = true;
-        if (task != self)
+        if (task != self || simplified[node->id].stand_in != node)
             continue;
         json_t *nodes = json_array_get(nodes_by_lane, (size_t)node->lane);
         places[node->id] = (int)json_array_size(nodes);
-        json_array_append_new(nodes, node_json(routine, node, places, dtf_host_of(program, self)));
+        json_array_append_new(nodes, node_json(routine, node, simplified, places, dtf_host_of(program, self)));
     }
+    dtf_simplified_free(simplified, routine);
     json_t *lanes = json_array(), *nodes;
     size_t lane;
     json_array_foreach (nodes_by_lane, lane, nodes) {

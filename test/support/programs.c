@@ -112,7 +112,10 @@ static void check_partitions(const dtf_program *program) {
             json_array_foreach (json_object_get(routine, "lanes"), j, lane)
                 found += json_array_size(json_object_get(lane, "nodes"));
     }
-    assert_int_equal(found, expected);
+    if (program->job->config.opt_level == 0)
+        assert_int_equal(found, expected);
+    else
+        assert_in_range(found, 1, expected);
 }
 
 void programs_release(compilation *self) {

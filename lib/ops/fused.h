@@ -1,0 +1,22 @@
+// Fused: a few elementwise float32 ops in one pass over memory, with the bits that they give one by one.
+#pragma once
+
+#include <jansson.h>
+
+#include "graph/op.h"
+
+enum { DTF_FUSED_INPUTS = 6, DTF_FUSED_STEPS = 8 };
+
+typedef struct {
+    const dtf_op *op;
+    int operands[2]; // an input's index, or DTF_FUSED_INPUTS plus an earlier step's; a unary op has its own twice
+} dtf_fused_step;
+
+typedef struct {
+    json_t *steps; // [[OP, OPERAND...]...]; the last gives the output
+    int step_count;
+    dtf_fused_step parsed[DTF_FUSED_STEPS];
+} dtf_fused_params;
+
+// Whether the op can be a step, given float32 inputs.
+bool dtf_op_fuses(const dtf_op *op, int input_count);
