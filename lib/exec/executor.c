@@ -2,6 +2,7 @@
 #include "exec/plan.h"
 
 #include "base/clock.h"
+#include "exec/record.h"
 
 #define STALL_SECONDS 1.0
 
@@ -15,6 +16,7 @@ static dtf_status plan_partition(dtf_executor *executor) {
     json_array_foreach (json_object_get(executor->partition, "routines"), index, routine)
         DTF_TRY(dtf_plan_routine(executor, routine));
     dtf_schedule_init(executor);
+    dtf_recorders_adopt(executor);
     return DTF_OK;
 }
 
@@ -53,6 +55,7 @@ void dtf_executor_halt(dtf_executor *executor) {
 static void close_links(void *context) {
     dtf_executor *executor = context;
     halt(executor);
+    dtf_recorders_release(executor);
     for (int task = 0; task < executor->task_count; task++)
         if (executor->peers[task].link)
             dtf_link_free(executor->peers[task].link);

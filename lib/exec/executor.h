@@ -4,6 +4,7 @@
 
 #include "data/dataset.h"
 #include "exec/outbox.h"
+#include "exec/recorder.h"
 #include "exec/store.h"
 #include "net/loop.h"
 #include "net/stream.h"
@@ -28,7 +29,8 @@ typedef struct {
     const dtf_device *devices;                   // read only while the executor is made
     const dtf_split_data *data[DTF_SPLIT_COUNT]; // NULL where the task reads none
     dtf_outbox *outbox;
-    dtf_steps *unfinished; // steps of training that were dealt and never done; for the loop's thread
+    dtf_recorders *recorders; // may be NULL
+    dtf_steps *unfinished;    // steps of training that were dealt and never done; for the loop's thread
 
     // NULL if the run has no such container. Called only while the executor is made.
     dtf_container *(*find_container)(void *context, const char *name);

@@ -86,6 +86,11 @@ struct dtf_plan_node {
     dtf_loop_job back_on_loop;
     dtf_status outcome;
 
+    // For recording.
+    int subject;
+    bool timed; // its kernel runs off the loop, and sets these two
+    double began, ended;
+
     union {
         dtf_stored_tensor *stored;    // ReadVariable
         dtf_mailbox *mailbox;         // Recv
@@ -112,6 +117,7 @@ struct dtf_lane {
     int64_t step;
     int nodes_left;
     uint64_t turn; // when the iteration began, among all lanes
+    double began;  // the same in seconds, if it is recorded
 
     // On the leader.
     DTF_VEC(int) followers;
@@ -161,6 +167,7 @@ typedef struct {
     int task;
     dtf_link *link; // NULL if nothing is exchanged
     bool unflushed;
+    double header_time; // of the frame that is arriving, if it is recorded
 } dtf_peer;
 
 // Nodes that can run, the oldest iteration's earliest first.
@@ -177,6 +184,7 @@ struct dtf_executor {
     dtf_plan *plans[DTF_ROUTINE_COUNT];
     int64_t least_bytes;
     bool records_steps;
+    bool recording; // see record.h
 
     int self, task_count;
     dtf_peer *peers;

@@ -4,6 +4,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "exec/record.h"
+
 // The loop looks at its sockets after about this much work.
 #define SECONDS_A_TURN 500e-6
 
@@ -71,6 +73,8 @@ static void begin_iteration(dtf_lane *lane, int64_t step) {
     lane->busy = true;
     lane->step = step;
     lane->turn = executor->turns++;
+    if (executor->recording)
+        dtf_record_iteration_began(lane);
     lane->nodes_left = lane->warm ? lane->repeated_count : lane->node_count;
     for (int i = 0; !lane->warm && i < lane->node_count; i++)
         lane->nodes[i].pending = lane->nodes[i].needs;
@@ -103,6 +107,8 @@ static void count_finished(dtf_lane *lane) {
     lane->plan->executor->progress++;
     if (--lane->nodes_left)
         return;
+    if (lane->plan->executor->recording)
+        dtf_record_iteration(lane);
     // The next ticket goes out before this task starts on it.
     if (dtf_plan_leads(lane->plan))
         dtf_dealer_step_done(lane);
@@ -199,6 +205,8 @@ static void come_back_from_pool(dtf_loop_job *job) {
         pthread_mutex_unlock(&executor->lock);
         return;
     }
+    if (executor->recording)
+        dtf_record_kernel(node);
     dtf_node_finish(node);
     while (executor->waiting_for_pool.count)
         enqueue(&executor->ready, dequeue(&executor->waiting_for_pool));
@@ -207,7 +215,9 @@ static void come_back_from_pool(dtf_loop_job *job) {
 
 static void run_on_pool(dtf_pool_job *job) {
     dtf_plan_node *node = DTF_OWNER(job, dtf_plan_node, on_pool);
+    node->began = node->timed ? dtf_now() : 0;
     node->outcome = node->kernel->run(&node->call);
+    node->ended = node->timed ? dtf_now() : 0;
     node->back_on_loop.run = come_back_from_pool;
     dtf_loop_post(node->lane->plan->executor->setting.loop, &node->back_on_loop);
 }
@@ -229,18 +239,26 @@ dtf_status dtf_act_kernel(dtf_plan_node *node, bool *finished) {
         return node->kernel->run(&node->call);
     executor->on_pool++;
     executor->waiting_on_pool += node->waits;
+    node->timed = executor->recording;
     node->on_pool.run = run_on_pool;
     dtf_pool_submit(executor->setting.team.pool, &node->on_pool);
     return DTF_OK;
 }
 
-static void run_node(dtf_plan_node *node) {
+static dtf_status act_recorded(dtf_plan_node *node, bool *finished) {
+    double began = dtf_now();
+    dtf_status status = node->act(node, finished);
+    dtf_record_action(node, began, *finished);
+    return status;
+}
+
+static void run_node(const dtf_executor *executor, dtf_plan_node *node) {
     if (!node->source) {
         count_finished(node->lane);
         return;
     }
     bool finished = true;
-    dtf_status status = node->act(node, &finished);
+    dtf_status status = executor->recording ? act_recorded(node, &finished) : node->act(node, &finished);
     if (status)
         fail_node(node, status);
     else if (finished)
@@ -255,7 +273,7 @@ static bool should_flush_before(const dtf_executor *executor, const dtf_plan_nod
 
 // An update is atomic because the loop does not yield between its first write and the end of its iteration's ready
 // nodes: a halt can only come before or after.
-void dtf_schedule_run(dtf_executor *executor) {
+static void run_ready(dtf_executor *executor) {
     double worked = 0;
     const dtf_lane *updating = NULL;
     uint64_t updating_turn = 0;
@@ -278,8 +296,15 @@ void dtf_schedule_run(dtf_executor *executor) {
         }
         if (node->seconds <= executor->longest_inline || node->on_loop)
             worked += node->seconds;
-        run_node(dequeue(&executor->ready));
+        run_node(executor, dequeue(&executor->ready));
     }
+}
+
+void dtf_schedule_run(dtf_executor *executor) {
+    double began = executor->recording && (executor->ready.count || executor->unflushed.count) ? dtf_now() : 0;
+    run_ready(executor);
+    if (began > 0)
+        dtf_record_busy(executor, began);
 }
 
 void dtf_schedule_soon(dtf_executor *executor) {

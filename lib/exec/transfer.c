@@ -3,6 +3,8 @@
 
 #include <inttypes.h>
 
+#include "exec/record.h"
+
 enum { KIND_BITS = 4, MOST_QUEUED_TICKETS = 1 << 16 };
 
 static uint8_t frame_type(const dtf_plan *plan, dtf_frame_kind kind) {
@@ -40,6 +42,7 @@ void dtf_flush_links(dtf_executor *executor) {
     atomic_fetch_add_explicit(&executor->setting.outbox->bytes_sent, executor->unflushed_bytes, memory_order_relaxed);
     executor->unflushed_bytes = 0;
     executor->flushing = true;
+    double began = executor->recording ? dtf_now() : 0;
     // Finishing a Send can queue more frames, and so lengthen the list.
     for (size_t i = 0; i < executor->unflushed.count; i++) {
         dtf_peer *peer = executor->unflushed.items[i];
@@ -48,6 +51,8 @@ void dtf_flush_links(dtf_executor *executor) {
     }
     executor->unflushed.count = 0;
     executor->flushing = false;
+    if (began > 0)
+        dtf_record_flush(executor, began);
 }
 
 static void signal_sent(dtf_outgoing *outgoing) {
@@ -67,6 +72,8 @@ void dtf_send_signal(const dtf_lane *lane, int task, dtf_frame_kind kind, int64_
     signal->outgoing.frame =
         (dtf_frame){.type = frame_type(lane->plan, kind), .edge = (uint32_t)lane->number, .step = step};
     signal->outgoing.sent = signal_sent;
+    if (executor->recording)
+        dtf_record_ticket(lane, task, step);
     queue_frame(executor, task, &signal->outgoing);
 }
 
@@ -142,6 +149,8 @@ static void tensor_sent(dtf_outgoing *outgoing) {
     dtf_executor *executor = node->lane->plan->executor;
     if (executor->halted)
         return;
+    if (executor->recording)
+        dtf_record_sent(node);
     dtf_node_finish(node);
     if (!executor->flushing)
         dtf_schedule_soon(executor);
@@ -204,7 +213,9 @@ static dtf_status admit_frame(const dtf_peer *peer, const dtf_frame *frame, void
 
 // A halted executor goes on reading, and drops what comes.
 static dtf_status on_header(void *context, const dtf_frame *frame, void **destination) {
-    const dtf_peer *peer = context;
+    dtf_peer *peer = context;
+    if (peer->executor->recording)
+        peer->header_time = dtf_now();
     dtf_status status = peer->executor->halted ? DTF_OK : admit_frame(peer, frame, destination);
     if (status)
         dtf_schedule_fail(peer->executor, status);
@@ -216,7 +227,11 @@ static void on_frame(void *context, const dtf_frame *frame) {
     if (executor->halted)
         return;
     dtf_plan *plan = plan_of(executor, frame);
+    if (executor->recording && kind_of(frame) == DTF_FRAME_TENSOR)
+        dtf_record_arrival(context, receiver_of(plan, frame->edge), NULL, frame);
     if (kind_of(frame) == DTF_FRAME_TICKET) {
+        if (executor->recording)
+            dtf_record_arrival(context, NULL, &plan->lanes[frame->edge], frame);
         dtf_lane_take_ticket(&plan->lanes[frame->edge], frame->step);
     } else if (kind_of(frame) == DTF_FRAME_STOPPED) {
         dtf_dealer_lane_stopped(plan);
@@ -247,7 +262,7 @@ dtf_status dtf_peer_open(dtf_executor *executor, int64_t task) {
         return dtf_invalid("there is no task number %" PRId64, task);
     dtf_peer *peer = &executor->peers[task];
     if (task != executor->self && !peer->link)
-        *peer = (dtf_peer){executor, (int)task, dtf_link_new(executor->setting.loop, &handlers, peer), false};
+        *peer = (dtf_peer){executor, (int)task, .link = dtf_link_new(executor->setting.loop, &handlers, peer)};
     return DTF_OK;
 }
 
