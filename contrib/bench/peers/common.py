@@ -31,6 +31,11 @@ def parse_flags(description: str) -> argparse.Namespace:
     p.add_argument("--feed", action="append", default=[], metavar="NAME=FILE.npy")
     p.add_argument("--set", action="append", default=[], metavar="KEY.PATH=JSON")
     p.add_argument("--json", action="store_true", help="accepted; the output is always JSON lines")
+    p.add_argument("--timed", action="store_true", help="TensorFlow in one process: the path for speed")
+    p.add_argument("--inter-op", type=int, default=0, help="with --timed: ops at a time; 0 leaves the default")
+    p.add_argument("--compile", action="store_true", help="in one process: XLA, or torch.compile")
+    p.add_argument("--device", default="cpu", help="PyTorch in one process: cpu or cuda")
+    p.add_argument("--tf32", action="store_true", help="PyTorch on cuda: let products and convolutions use TF32")
     p.add_argument("--task", help=argparse.SUPPRESS)
     return p.parse_args()
 
@@ -64,15 +69,36 @@ def read_array(path: Path) -> NDArray[Any]:
     return np.frombuffer(raw, np.uint8, offset=4 + 4 * rank).reshape(struct.unpack(f">{rank}I", raw[4 : 4 + 4 * rank]))
 
 
+def read_windows(folder: Path, source: Json) -> NDArray[Any]:
+    """The `bytes` format."""
+    window, paths = source["window"], source["path"]
+    files = [np.fromfile(folder / path, np.uint8) for path in ([paths] if isinstance(paths, str) else paths)]
+    text = np.concatenate(files)[source.get("offset", 0) :]
+    return np.lib.stride_tricks.sliding_window_view(text, window)[:: source.get("stride", window)].copy()
+
+
+def read_safetensors(path: Path) -> dict[str, NDArray[np.float32]]:
+    """Its float32 tensors."""
+    raw = path.read_bytes()
+    start = 8 + struct.unpack_from("<Q", raw)[0]
+    return {
+        name: np.frombuffer(raw[start:][slice(*entry["data_offsets"])], np.float32).reshape(entry["shape"]).copy()
+        for name, entry in json.loads(raw[8:start]).items()
+        if entry.get("dtype") == "F32"
+    }
+
+
 def load_split(graph: Json, flags: argparse.Namespace, split: str) -> dict[str, NDArray[Any]]:
     """Each placeholder's examples, in the file's dtype and the placeholder's shape."""
     folder = flags.data_dir or flags.graph.parent
     nodes = {node["name"]: node for node in graph["nodes"]}
     arrays = {}
     for name, source in graph.get("data", {}).get(split, {}).items():
-        array = read_array(folder / (source if isinstance(source, str) else source["path"]))
+        source = {"path": source} if isinstance(source, str) else source
+        array = read_windows(folder, source) if source.get("format") == "bytes" else read_array(folder / source["path"])
         arrays[name] = array.reshape(len(array), *nodes[name]["shape"][1:])
-    return arrays
+    count = min(map(len, arrays.values()), default=0)
+    return {name: array[:count] for name, array in arrays.items()}
 
 
 def emit(event: str, **fields: object) -> None:

@@ -44,9 +44,19 @@ def layer_norm(a: Json, x: Tensor, scale: Tensor, offset: Tensor) -> Tensor:
     return (x - mean) * tf.rsqrt(variance + a.get("epsilon", 1e-3)) * scale + offset
 
 
+def random_crop(a: Json, x: Tensor, training: bool) -> Tensor:
+    for axis, size in enumerate(a["size"], 1):
+        room = int(x.shape[axis]) - size
+        if training:
+            first = tf.random_uniform([tf.shape(x)[0], 1], 0, room + 1, tf.int32)
+            x = tf.gather(x, first + tf.range(size), axis=axis, batch_dims=1)
+        else:
+            x = tf.gather(x, room // 2 + tf.range(size), axis=axis)
+    return x
+
+
 WITH_ATTRS: dict[str, Op] = {
     "AddN": lambda a, *xs: tf.add_n(list(xs)),
-    "MatMul": lambda a, x, y: tf.matmul(x, y, a.get("transpose_a", False), a.get("transpose_b", False)),
     "Sum": reduction(tf.reduce_sum),
     "Mean": reduction(tf.reduce_mean),
     "Max": reduction(tf.reduce_max),
@@ -135,9 +145,18 @@ class Model:
                 return tf.placeholder(a.get("dtype", "float32"), [None if n < 0 else n for n in a["shape"]])
             if op == "Dropout":
                 return tf.nn.dropout(xs[0], rate=a["rate"]) if self.training else xs[0]
+            if op == "RandomCrop":
+                return random_crop(a, xs[0], self.training)
+            if op == "RandomFlip":
+                return tf.image.random_flip_left_right(xs[0]) if self.training else xs[0]
+            if op == "MatMul":
+                return self.product(a, *xs)
             if op == "BatchNorm":
                 return self.batch_norm(a, *xs)
             return PLAIN[op](*xs) if op in PLAIN else WITH_ATTRS[op](a, *xs)
+
+    def product(self, a: Json, x: Tensor, y: Tensor) -> Tensor:
+        return tf.matmul(x, y, a.get("transpose_a", False), a.get("transpose_b", False))
 
     def batch_norm(
         self, a: Json, x: Tensor, scale: Tensor, offset: Tensor, moving_mean: Tensor, moving_variance: Tensor
@@ -150,6 +169,27 @@ class Model:
             self.updates.append(tf.assign_sub(moving_mean, (moving_mean - mean) * rate))
             self.updates.append(tf.assign_sub(moving_variance, (moving_variance - variance * n / (n - 1)) * rate))
         return tf.nn.batch_normalization(x, mean, variance, offset, scale, a.get("epsilon", 1e-3))
+
+
+class TimedModel(Model):
+    """For training with static shapes, in the forms that TensorFlow runs fastest."""
+
+    def product(self, a: Json, x: Tensor, y: Tensor) -> Tensor:
+        if len(x.shape) == 2 or len(y.shape) > 2 or a.get("transpose_a"):
+            return super().product(a, x, y)
+        # One product, as in Keras's Dense. A batched one makes a gradient of y for each example, and then sums them.
+        flat = super().product(a, tf.reshape(x, [-1, x.shape[-1]]), y)
+        return tf.reshape(flat, [*x.shape[:-1], flat.shape[-1]])
+
+    def batch_norm(
+        self, a: Json, x: Tensor, scale: Tensor, offset: Tensor, moving_mean: Tensor, moving_variance: Tensor
+    ) -> Tensor:
+        if len(x.shape) != 4:
+            return super().batch_norm(a, x, scale, offset, moving_mean, moving_variance)
+        y, *statistics = tf.nn.fused_batch_norm(x, scale, offset, epsilon=a.get("epsilon", 1e-3))
+        for moving, statistic in zip((moving_mean, moving_variance), statistics, strict=True):
+            self.updates.append(tf.assign_sub(moving, (moving - statistic) * (1 - a.get("momentum", 0.99))))
+        return y
 
 
 def learning_rate(a: Any, step: Tensor) -> Tensor:
@@ -193,7 +233,13 @@ def sum_repeated_rows(gradient: Tensor) -> Tensor:
 
 def minimize(train: Json, model: Model, opt: tf.train.Optimizer, step: Tensor) -> tf.Operation:
     """The timed path: one optimizer, as TensorFlow's users write it."""
-    return tf.group(opt.minimize(model[train["loss"]], step), *model.updates)
+    pairs = opt.compute_gradients(model[train["loss"]])
+    if train["optimizer"]["type"] == "adam":  # it moves every row anyway, and only its dense update is one kernel
+        pairs = [(g if g is None else tf.convert_to_tensor(g), v) for g, v in pairs]
+    if "clip_global_norm" in train:
+        clipped, _ = tf.clip_by_global_norm([sum_repeated_rows(g) for g, _ in pairs], train["clip_global_norm"])
+        pairs = [(g, v) for g, (_, v) in zip(clipped, pairs, strict=True)]
+    return tf.group(opt.apply_gradients(pairs, step), *model.updates)
 
 
 def reference_update(train: Json, model: Model, step: Tensor) -> tf.Operation:

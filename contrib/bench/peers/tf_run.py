@@ -2,8 +2,9 @@
 """dtf-run's flags and JSON lines, carried out by TensorFlow.
 
 Without --workers it is the reference for results: one process, examples in file order.
-With --ps and --workers it is the peer for speed: real gRPC servers on loopback, between-graph
-replication, replica_device_setter and, in sync mode, SyncReplicasOptimizer.
+With --timed it is the peer for speed in one process: a step is one call, with nothing fed.
+With --ps and --workers it is the peer for speed on a cluster: real gRPC servers on loopback,
+between-graph replication, replica_device_setter and, in sync mode, SyncReplicasOptimizer.
 """
 
 from __future__ import annotations
@@ -88,6 +89,45 @@ def evaluate(session: tf.Session, graph: Json, flags: Namespace, variables: dict
     emit("eval", step=graph["train"]["steps"], examples=count, metrics=totals)
 
 
+def preloaded(graph: Json, flags: Namespace, batch: int, share: slice) -> tuple[Json, dict[tf.Operation, Json]]:
+    """Batches sliced in the graph from variables, TensorFlow's cheapest way in; and the ops and feeds that fill those."""
+    nodes = {node["name"]: node for node in graph["nodes"]}
+    fed, preload = {}, {}
+    cursor = tf.Variable(np.int64(-1), trainable=False, collections=[tf.GraphKeys.LOCAL_VARIABLES])
+    position = tf.assign_add(cursor, 1)
+    for name, array in load_split(graph, flags, "train").items():
+        array = array[share]
+        source = tf.placeholder(array.dtype, array.shape)
+        held = tf.Variable(source, trainable=False, collections=[], use_resource=False)
+        preload[held.initializer] = {source: array}
+        start = position % (len(array) // batch) * batch
+        part = tf.ensure_shape(held[start : start + batch], [batch, *array.shape[1:]])
+        fed[name] = tf.cast(part, nodes[name].get("dtype", "float32"))
+    return fed, preload
+
+
+def train_timed(graph: Json, flags: Namespace) -> None:
+    train = graph["train"]
+    if flags.compile:
+        tf.enable_resource_variables()  # XLA compiles no other kind
+    fed, preload = preloaded(graph, flags, train.get("batch_size", 1), slice(None))
+    model = tfg.TimedModel(graph, training=True, fed=fed)
+    step = tf.train.get_or_create_global_step()
+    update = tfg.minimize(train, model, tfg.optimizer(train["optimizer"], step), step)
+    config = tf.ConfigProto(intra_op_parallelism_threads=flags.threads, inter_op_parallelism_threads=flags.inter_op)
+    with tf.Session(config=config) as session:
+        session.run(tf.local_variables_initializer())
+        initialize(session, model.variables, flags)
+        for op, feeds in preload.items():
+            session.run(op, feeds)
+        run = session.make_callable([model[train["loss"]], update])
+        for done in range(1, train["steps"] + 1):
+            loss, _ = run()
+            if done == 1 or done % flags.log_every == 0:
+                emit("step", step=done, loss=float(loss))
+    emit("done", step=train["steps"])
+
+
 def serve_task(graph: Json, flags: Namespace) -> None:
     task = json.loads(flags.task)
     cluster, job, index = tf.train.ClusterSpec(task["cluster"]), task["job"], task["index"]
@@ -99,20 +139,8 @@ def serve_task(graph: Json, flags: Namespace) -> None:
     sync = train.get("mode", "sync") == "sync"
     batch = train.get("batch_size", 1) // (flags.workers if sync else 1)
     here = f"/job:worker/task:{index}"
-    nodes = {node["name"]: node for node in graph["nodes"]}
-    fed, preload = {}, {}
     with tf.device(here):
-        # Preloaded on the worker and sliced in the graph: TensorFlow's cheapest way in.
-        cursor = tf.Variable(np.int64(0), trainable=False, collections=[tf.GraphKeys.LOCAL_VARIABLES])
-        position = tf.assign_add(cursor, 1)
-        for name, array in load_split(graph, flags, "train").items():
-            array = array[index :: flags.workers]
-            source = tf.placeholder(array.dtype, array.shape)
-            held = tf.Variable(source, trainable=False, collections=[])
-            preload[held.initializer] = {source: array}
-            start = position % (len(array) // batch) * batch
-            part = tf.ensure_shape(held[start : start + batch], [batch, *array.shape[1:]])
-            fed[name] = tf.cast(part, nodes[name].get("dtype", "float32"))
+        fed, preload = preloaded(graph, flags, batch, slice(index, None, flags.workers))
     with tf.device(tf.train.replica_device_setter(cluster=cluster, worker_device=here)):
         step = tf.train.get_or_create_global_step()
         model = tfg.Model(graph, training=True, fed=fed, partition=True)
@@ -131,7 +159,7 @@ def serve_task(graph: Json, flags: Namespace) -> None:
             session = monitored._tf_sess()
             for op, feeds in preload.items():
                 session.run(op, feeds)
-            run, logged, now = session.make_callable([reached, loss]), 0, 0
+            run, logged, now = session.make_callable([reached, loss]), -flags.log_every, 0
             while now < train["steps"]:
                 now, value = run()
                 if chief and now - logged >= flags.log_every:
@@ -164,6 +192,8 @@ if __name__ == "__main__":
     graph = load_graph(flags)
     if flags.workers and not flags.task:
         sys.exit(launch_cluster(flags))
+    if flags.compile:
+        os.environ["TF_XLA_FLAGS"] = "--tf_xla_auto_jit=2 --tf_xla_cpu_global_jit"
 
     import tensorflow.compat.v1 as tf
     import tf_graph as tfg
@@ -175,5 +205,7 @@ if __name__ == "__main__":
         serve_task(graph, flags)
     elif flags.fetch or "train" not in graph:
         fetch_once(graph, flags)
+    elif flags.timed:
+        train_timed(graph, flags)
     else:
         train_alone(graph, flags)

@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
-"""dtf-run's flags and JSON lines, carried out by PyTorch: DistributedDataParallel over Gloo on loopback.
+"""dtf-run's flags and JSON lines, carried out by PyTorch: in one process, or as DistributedDataParallel over Gloo.
 
-A peer for speed only, on the ops that the graphs in ../graphs use.
+A peer for speed only, on the ops that the graphs in ../graphs use. The data lies on the device, and is taken in file
+order. `--device cuda` has not been run on a GPU.
 """
 
 import os
@@ -11,7 +12,7 @@ from collections.abc import Callable
 import torch
 import torch.distributed as dist
 import torch.nn.functional as F
-from common import Json, emit, free_ports, load_graph, load_split, parse_flags
+from common import Json, emit, free_ports, load_graph, load_split, parse_flags, read_safetensors
 
 
 def planes(x: torch.Tensor) -> torch.Tensor:
@@ -19,7 +20,12 @@ def planes(x: torch.Tensor) -> torch.Tensor:
     return x.permute(0, 3, 1, 2)
 
 
+def conv2d(a: Json, x: torch.Tensor, f: torch.Tensor, bias: torch.Tensor | None = None) -> torch.Tensor:
+    return F.conv2d(planes(x), f, bias, padding=a["padding"].lower()).permute(0, 2, 3, 1)
+
+
 OPS: dict[str, Callable[..., torch.Tensor]] = {
+    "Identity": lambda a, x: x,
     "Mul": lambda a, x, y: x * y,
     "MatMul": lambda a, x, y: x @ y,
     "BiasAdd": lambda a, x, b: x + b,
@@ -28,36 +34,50 @@ OPS: dict[str, Callable[..., torch.Tensor]] = {
     "L2Loss": lambda a, x: x.square().sum() / 2,
     "Reshape": lambda a, x: x.reshape(a["shape"]),
     "Dropout": lambda a, x: F.dropout(x, a["rate"]),
-    "Conv2D": lambda a, x, f: F.conv2d(planes(x), f, padding=a["padding"].lower()).permute(0, 2, 3, 1),
+    "Conv2D": conv2d,
     "MaxPool": lambda a, x: F.max_pool2d(planes(x), a["ksize"]).permute(0, 2, 3, 1),
     "SparseSoftmaxCrossEntropy": lambda a, z, y: F.cross_entropy(z, y, reduction="none"),
+    # Two ops in one call, as nn.Linear, nn.Conv2d and nn.CrossEntropyLoss make them.
+    "MatMul+BiasAdd": lambda a, x, y, b: torch.addmm(b, x, y),
+    "Conv2D+BiasAdd": conv2d,
+    "SparseSoftmaxCrossEntropy+Mean": lambda a, z, y: F.cross_entropy(z, y),
 }
 
 
+def calls_for(name: str, nodes: dict[str, Json]) -> dict[str, Json]:
+    """The nodes to run for this one, in order, with pairs joined."""
+    node = nodes[name]
+    if "inputs" not in node:
+        return {}
+    first, *rest = node["inputs"]
+    if first in nodes and (pair := f"{nodes[first]['op']}+{node['op']}") in OPS:
+        node = nodes[first] | {"op": pair, "inputs": nodes[first]["inputs"] + rest}
+    calls: dict[str, Json] = {}
+    for source in node["inputs"]:
+        calls |= calls_for(source, nodes) if source in nodes else {}
+    return calls | {name: node}
+
+
 class Model(torch.nn.Module):
-    def __init__(self, graph: Json) -> None:
+    def __init__(self, graph: Json, flags: Namespace) -> None:
         super().__init__()
-        self.nodes = {node["name"]: node for node in graph["nodes"]}
+        nodes = {node["name"]: node for node in graph["nodes"]}
         self.loss = graph["train"]["loss"]
-        self.weights = torch.nn.ParameterDict(
-            {name: self.weight(node["shape"]) for name, node in self.nodes.items() if node["op"] == "Variable"}
-        )
+        self.calls = calls_for(self.loss, nodes)
+        given = read_safetensors(flags.init) if flags.init else {}
+        self.weights = torch.nn.ParameterDict()
+        for name, node in nodes.items():
+            if node["op"] == "Variable":
+                value = torch.from_numpy(given[name]) if name in given else torch.randn(node["shape"]) * 0.02
+                if value.dim() == 4:
+                    value = value.permute(3, 2, 0, 1).contiguous(memory_format=torch.channels_last)
+                self.weights[name] = value
 
-    @staticmethod
-    def weight(shape: list[int]) -> torch.Tensor:
-        value = torch.randn(shape) * 0.02
-        return value.permute(3, 2, 0, 1).contiguous(memory_format=torch.channels_last) if len(shape) == 4 else value
-
-    def value(self, name: str | float, known: dict[str, torch.Tensor]) -> torch.Tensor | float:
-        if not isinstance(name, str):
-            return name
-        if name not in known:
-            node = self.nodes[name]
-            known[name] = OPS[node["op"]](node, *(self.value(i, known) for i in node["inputs"]))
-        return known[name]
-
-    def forward(self, fed: dict[str, torch.Tensor]) -> torch.Tensor | float:
-        return self.value(self.loss, {**self.weights, **fed})
+    def forward(self, fed: dict[str, torch.Tensor]) -> torch.Tensor:
+        known = dict(self.weights.items()) | fed
+        for name, node in self.calls.items():
+            known[name] = OPS[node["op"]](node, *(known[i] if isinstance(i, str) else i for i in node["inputs"]))
+        return known[self.loss]
 
 
 def work(rank: int, flags: Namespace, port: int) -> None:
@@ -65,8 +85,11 @@ def work(rank: int, flags: Namespace, port: int) -> None:
     train, workers = graph["train"], max(flags.workers, 1)
     if flags.threads:
         torch.set_num_threads(flags.threads)
-    model = Model(graph)
-    dtypes = {name: getattr(torch, node.get("dtype", "float32")) for name, node in model.nodes.items()}
+    torch.set_flush_denormal(True)
+    torch.backends.cudnn.benchmark = True
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = flags.tf32
+    model = Model(graph, flags).to(flags.device)
+    dtypes = {node["name"]: getattr(torch, node.get("dtype", "float32")) for node in graph["nodes"]}
     a = train["optimizer"]
     if a["type"] == "adam":
         opt = torch.optim.Adam(model.parameters(), a["learning_rate"], fused=True)
@@ -75,15 +98,19 @@ def work(rank: int, flags: Namespace, port: int) -> None:
     if workers > 1:
         dist.init_process_group("gloo", f"tcp://127.0.0.1:{port}", rank=rank, world_size=workers)
         model = torch.nn.parallel.DistributedDataParallel(model, gradient_as_bucket_view=True)
-    data = {name: torch.from_numpy(x[rank::workers].copy()) for name, x in load_split(graph, flags, "train").items()}
+    if flags.compile:  # on a GPU, this mode replays CUDA graphs
+        model = torch.compile(model, mode="default" if flags.device == "cpu" else "reduce-overhead", dynamic=False)
     batch = train.get("batch_size", workers) // workers
+    batches = {
+        name: torch.from_numpy(x[rank::workers].copy()).to(flags.device).split(batch)[: len(x) // workers // batch]
+        for name, x in load_split(graph, flags, "train").items()
+    }
     for step in range(1, train["steps"] + 1):
-        fed = {name: x[step % (len(x) // batch) * batch :][:batch].to(dtypes[name]) for name, x in data.items()}
         opt.zero_grad()
-        loss = model(fed)
+        loss = model({name: x[(step - 1) % len(x)].to(dtypes[name]) for name, x in batches.items()})
         loss.backward()
         opt.step()
-        if rank == 0 and step % flags.log_every == 0:
+        if rank == 0 and (step == 1 or step % flags.log_every == 0):
             emit("step", step=step, loss=loss.item())
     if rank == 0:
         emit("done", step=train["steps"])
