@@ -5,7 +5,7 @@ import subprocess
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 ROOT = Path(__file__).resolve().parent.parent
 PATIENCE = 180  # seconds, for anything to happen
@@ -38,26 +38,40 @@ class Bench:
         return path
 
 
+class Goal(NamedTuple):
+    text: str
+    found: str
+    met: bool
+    case: str  # or empty, for the whole section
+
+
 @dataclass
 class Table:
     columns: list[str]
     rows: list[list[str]] = field(default_factory=list)
-    goals: list[tuple[str, str, bool]] = field(default_factory=list)
+    goals: list[Goal] = field(default_factory=list)
+    figures: dict[str, Json] = field(default_factory=dict)  # by case, for the chart
 
     def row(self, *cells: object) -> None:
         self.rows.append([str(cell) for cell in cells])
 
-    def goal(self, text: str, found: str, met: bool) -> None:
-        self.goals.append((text, found, met))
+    def goal(self, text: str, found: str, met: bool, case: str = "") -> None:
+        self.goals.append(Goal(text, found, met, case))
 
     def all_met(self) -> bool:
-        return all(met for _, _, met in self.goals)
+        return all(goal.met for goal in self.goals)
 
     def markdown(self) -> str:
         rule = ["---"] + ["---:"] * (len(self.columns) - 1)
         lines = [f"| {' | '.join(cells)} |" for cells in [self.columns, rule, *self.rows]]
-        goals = [f"- {'Met' if met else '**MISSED**'}: {text} ({found})." for text, found, met in self.goals]
-        return "\n".join([*lines, "", *goals, ""])
+        alike: dict[tuple[str, bool], list[str]] = {}
+        for text, found, met, case in self.goals:
+            alike.setdefault((text, met), []).append(f"{case} {found}".strip())
+        lines.append("")
+        for (text, met), findings in alike.items():
+            detail = f"{len(findings)} cases" if met and len(findings) > 4 else "; ".join(findings)
+            lines.append(f"- {'Met' if met else '**MISSED**'}: {text} ({detail}).")
+        return "\n".join(lines).rstrip() + "\n"
 
 
 def run_to_end(command: list[Argument]) -> tuple[bytes, float]:

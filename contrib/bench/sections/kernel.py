@@ -18,6 +18,13 @@ def with_children(pid: int) -> list[int]:
     return [int(word) for word in listing.split()]
 
 
+def proportional_bytes(pid: int) -> int:
+    """The proportional set size of a process and its descendants."""
+    found = re.search(r"^Pss:\s*(\d+) kB", Path(f"/proc/{pid}/smaps_rollup").read_text(), re.MULTILINE)
+    own = int(found[1]) * 1024 if found else 0
+    return own + sum(proportional_bytes(child) for child in with_children(pid) if child != pid)
+
+
 def memory_bytes(pid: int, key: str) -> int:
     """A line of /proc/PID/status, such as VmHWM. A process that has ended holds nothing."""
     try:

@@ -1,13 +1,15 @@
 """Processes in the background, and a training run that is watched from outside."""
 
 import json
+import os
+import signal
 import statistics
 import subprocess
 import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from .bench import PATIENCE, Argument, Failure, Json
 
@@ -17,12 +19,15 @@ SAMPLES = 8  # in a window
 
 
 class Process:
-    """It is killed at the end of a `with`. The tasks that a dtf-run started end with it."""
+    """It is killed, with its process group, at the end of a `with`. The tasks that a dtf-run started end with it."""
 
     def __init__(self, command: list[Argument]) -> None:
         self.words = [str(word) for word in command]
         self.errors = tempfile.TemporaryFile()  # noqa: SIM115 (closed by __exit__)
-        self.child = subprocess.Popen(self.words, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=self.errors)
+        self.began = time.monotonic()
+        self.child = subprocess.Popen(
+            self.words, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=self.errors, process_group=0
+        )
 
     def __enter__(self) -> "Process":
         return self
@@ -31,8 +36,13 @@ class Process:
         self.kill()
         self.errors.close()
 
+    def signal_all(self, number: int) -> None:
+        if self.child.returncode is None:  # once it has been waited for, its id may be another's
+            with suppress(ProcessLookupError):
+                os.killpg(self.child.pid, number)
+
     def kill(self) -> None:
-        self.child.kill()
+        self.signal_all(signal.SIGKILL)
         self.child.wait()
 
     def failure(self, what: str) -> Failure:
@@ -41,7 +51,7 @@ class Process:
 
 
 class Run(Process):
-    """A dtf-run --json. Each event gets "at": when it arrived here."""
+    """A dtf-run --json, or a peer. Each event gets "at": when it arrived here."""
 
     def __init__(self, command: list[Argument]) -> None:
         super().__init__(command)
@@ -56,7 +66,7 @@ class Run(Process):
     def read_events(self) -> None:
         assert self.child.stdout
         for line in self.child.stdout:
-            if line.endswith(b"\n"):
+            if line.startswith(b"{") and line.endswith(b"}\n"):  # Gloo also prints to standard output
                 event = json.loads(line) | {"at": time.monotonic()}
                 with self.changed:
                     self.events.append(event | {"index": len(self.events)})

@@ -1,64 +1,18 @@
-"""Steps a second: against the peers, with a slow worker, and as workers are added."""
+"""Steps a second: with a slow worker, and as workers are added."""
 
 import os
 import signal
-import sys
 import threading
 import time
 from functools import partial
 
-from peers.side_by_side import CASES, TF, compare
-
-from .bench import Argument, Bench, Failure, Table, run_to_end
+from .bench import Argument, Bench, Failure, Table
 from .kernel import cpu_seconds, with_children
 from .live import Run, steady
 
 SLOWDOWN = 10
 BURST = 0.003  # seconds that a slowed worker runs at a time
 SLICE = 32  # examples in a worker's gradient
-
-
-def peers(bench: Bench) -> Table:
-    table = Table(
-        [
-            "Case",
-            "Peer",
-            "Peer, steps/s",
-            "dtf, steps/s",
-            "Ratio",
-            "Goal",
-            "Peer, MB",
-            "dtf, MB",
-            "Peer, first step",
-            "dtf, first step",
-        ]
-    )
-    run_to_end(bench.training("mlp", "--steps", 1))  # fills the cache
-    speed, memory, first_step = {}, {}, {}
-    for case in bench.cases or CASES:
-        graph, _, _, runner, goal = CASES[case]
-        print(f"bench: {case}", file=sys.stderr)
-        figures = compare(case, str(bench.data), str(bench.programs / "dtf-run"), bench.seconds, bench.rounds)
-        dtf = figures.pop("dtf")
-        peer = max(figures.values(), key=lambda own: own.rate)
-        table.row(
-            case, "TensorFlow" if runner is TF else "PyTorch", f"{peer.rate:.1f}", f"{dtf.rate:.1f}",
-            f"{dtf.rate / peer.rate:.2f}x", f"{goal}x", f"{peer.megabytes:.0f}", f"{dtf.megabytes:.0f}",
-            f"{peer.first_line:.2f} s", f"{dtf.first_line:.2f} s",
-        )  # fmt: skip
-        speed[case] = dtf.rate / peer.rate >= goal
-        memory[case] = dtf.megabytes < peer.megabytes / (4 if graph in ("null", "mlp") else 2)
-        if graph == "mlp":
-            first_step[case] = dtf.first_line <= 0.2
-    for text, verdicts in {
-        "each ratio reaches its goal": speed,
-        "memory is under a quarter of the peer's for null and the MLP, and under half elsewhere": memory,
-        "the MLP's first step comes within 0.2 s": first_step,
-    }.items():
-        short = [case for case, met in verdicts.items() if not met]
-        if verdicts:
-            table.goal(text, f"not {', '.join(short)}" if short else f"{len(verdicts)} of {len(verdicts)}", not short)
-    return table
 
 
 def time_slowed(run: Run, pid: int, seconds: float) -> tuple[float, float]:
