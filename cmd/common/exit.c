@@ -9,7 +9,8 @@
 static void say(const char *program, dtf_style style, const char *message) {
     DTF_AUTO_FREE char *printable = dtf_strdup(message);
     dtf_make_printable(printable);
-    (void)fprintf(stderr, "%s%s:%s %s\n", dtf_style_on(stderr, style), program, dtf_style_off(stderr, style),
+    const char *wipe = dtf_is_terminal(stderr) ? "\033[K" : ""; // another process may have its progress bar there
+    (void)fprintf(stderr, "%s%s%s:%s %s\n", wipe, dtf_style_on(stderr, style), program, dtf_style_off(stderr, style),
                   printable);
 }
 

@@ -2,18 +2,15 @@
 
 #include <errno.h>
 #include <pthread.h>
-#include <string.h>
-#include <sys/ioctl.h>
 
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "common/exit.h"
+#include "common/style.h"
 #include "options.h"
 
-#define WIPE_LINE "\r\033[K"
-
-enum { DEFAULT_WIDTH = 80 };
+#define WIPE "\r\033[J"
 
 static const double redraw_seconds = 0.1;
 
@@ -21,8 +18,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static int first_error;
 static struct {
     FILE *stream;
-    char *text; // NULL when there is no such line
-    bool shown;
+    char *drawn, *result; // either may be NULL
     double drawn_at;
 } status;
 
@@ -31,55 +27,61 @@ static void flush(FILE *stream) {
         first_error = errno ? errno : EIO;
 }
 
-// The bytes of as many characters as fit without wrapping.
-static int fitting_length(const char *text, FILE *stream) {
-    struct winsize size;
-    int room = (ioctl(fileno(stream), TIOCGWINSZ, &size) == 0 && size.ws_col ? size.ws_col : DEFAULT_WIDTH) - 1;
-    int length = 0;
-    for (; text[length]; length++) {
-        unsigned char byte = (unsigned char)text[length];
-        room -= byte >= 0xe0 ? 2 : (byte & 0xc0) != 0x80; // a longer UTF-8 sequence may be a wide character
-        if (room < 0)
-            break;
-    }
-    return length;
-}
-
 static void wipe(void) {
-    if (status.shown) {
-        (void)fputs(WIPE_LINE, status.stream);
+    if (status.drawn) {
+        (void)fputs(WIPE, status.stream);
         flush(status.stream);
     }
-    status.shown = false;
+}
+
+// The cursor waits at the line's start. If a narrower window then folds the line, all of it is still below.
+static void draw(void) {
+    if (!status.drawn)
+        return;
+    int length = dtf_fitting_bytes(status.drawn, dtf_terminal_size_of(status.stream).columns - 1);
+    (void)fprintf(status.stream, "\r%.*s%s\033[J\r", length, status.drawn, dtf_style_off(status.stream, DTF_BOLD));
+    flush(status.stream);
+}
+
+static void replace(char **text, const char *next) {
+    free(*text);
+    *text = next ? dtf_strdup(next) : NULL;
 }
 
 static void settle(void) {
     wipe();
-    if (status.text && status.stream == stdout) {
-        (void)puts(status.text);
-        flush(stdout);
+    if (status.result) {
+        (void)fprintf(status.stream, "%s\n", status.result);
+        flush(status.stream);
     }
-    free(status.text);
-    status.text = NULL;
+    replace(&status.drawn, NULL);
+    replace(&status.result, NULL);
 }
 
-void console_status(FILE *stream, const char *text) {
+bool console_is_due(void) {
+    pthread_mutex_lock(&lock);
+    bool due = !status.drawn || dtf_now() >= status.drawn_at + redraw_seconds;
+    pthread_mutex_unlock(&lock);
+    return due;
+}
+
+void console_status(FILE *stream, const char *drawn, const char *result) {
     pthread_mutex_lock(&lock);
     if (stream != status.stream)
         settle();
-    free(status.text);
     status.stream = stream;
-    status.text = dtf_strdup(text);
-    dtf_make_printable(status.text);
-    for (char *c = status.text; (c = strpbrk(c, "\n\t"));)
-        *c = ' ';
-    if (dtf_now() >= status.drawn_at + redraw_seconds) {
-        (void)fprintf(stream, "\r%.*s\033[K", fitting_length(status.text, stream), status.text);
-        flush(stream);
-        status.shown = true;
+    replace(&status.result, result);
+    if (drawn) {
+        replace(&status.drawn, drawn);
         status.drawn_at = dtf_now();
+        draw();
     }
     pthread_mutex_unlock(&lock);
+}
+
+void console_abandon(void) {
+    if (pthread_mutex_trylock(&lock) == 0) // and it stays locked, so that nothing is drawn again
+        wipe();
 }
 
 void console_settle(void) {
@@ -114,6 +116,7 @@ void console_note(const char *format, ...) {
     pthread_mutex_lock(&lock);
     wipe();
     dtf_complain(PROGRAM, "%s", message);
+    draw();
     pthread_mutex_unlock(&lock);
 }
 

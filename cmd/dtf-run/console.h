@@ -15,10 +15,17 @@ void console_line(const char *text);
 // "dtf-run: ..." on standard error.
 DTF_PRINTF(1) void console_note(const char *format, ...);
 
-// `stream` must be a terminal. Redraws come at most ten times a second; the newest text is never lost.
-void console_status(FILE *stream, const char *text);
+// Whether it is time to draw again, which it is at most ten times a second.
+bool console_is_due(void);
 
-// Ends the redrawn line: one on stdout stays as a result, and one on stderr is wiped.
+// `stream` must be a terminal. Unless it is NULL, `drawn` takes the place of the redrawn line, cut to the window.
+// Unless it is NULL, `result` is what will stay of that line. Both are one printable line, and may have styles.
+void console_status(FILE *stream, const char *drawn, const char *result);
+
+// Wipes the redrawn line if that needs no wait, for a program that is about to exit at once.
+void console_abandon(void);
+
+// Ends the redrawn line, and leaves its result.
 void console_settle(void);
 
 // The errno of the first write to stdout that failed, or 0.

@@ -23,6 +23,7 @@ typedef struct {
     const char *data_dir;
     int64_t log_every;
     bool json;
+    const char *logdir;
 
     const char *init, *export, *checkpoint_dir, *checkpoint_every;
     int64_t checkpoint_steps, keep; // 0 if not given

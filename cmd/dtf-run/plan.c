@@ -173,6 +173,10 @@ static dtf_status add_settings(const run_options *options, json_t *submission) {
     DTF_TRY(add_path(submission, "cache_dir", options->task.cache_dir));
     DTF_TRY(add_path(submission, "input", options->input));
     DTF_TRY(add_path(submission, "checkpoint_dir", options->checkpoint_dir));
+    if (options->detach)
+        DTF_TRY(add_path(submission, "logdir", options->logdir));
+    if (options->logdir)
+        json_object_set_new(submission, "summarize", json_true());
     if (options->checkpoint_dir)
         json_object_set_new(submission, "checkpoint_label", dtf_json_text(options->checkpoint_dir));
     if (options->checkpoint_steps)

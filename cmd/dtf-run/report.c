@@ -2,21 +2,15 @@
 
 #include <inttypes.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/memory.h"
+#include "common/style.h"
 #include "console.h"
 #include "values.h"
 
 static const double least_timed_seconds = 0.2; // a pace from less would be noise
-
-static bool is_terminal(FILE *stream) {
-    const char *kind = getenv("TERM");
-    // mpirun gives each rank a terminal of its own, wherever the output goes.
-    return isatty(fileno(stream)) && !getenv("OMPI_COMM_WORLD_RANK") && !(kind && strcmp(kind, "dumb") == 0);
-}
 
 static void print_json(const json_t *event) {
     // Nine digits give any float32 back.
@@ -28,7 +22,13 @@ static void append_metrics(dtf_text *line, json_t *event) {
     const char *name;
     json_t *value;
     json_object_foreach (json_object_get(event, "metrics"), name, value)
-        dtf_text_printf(line, "  %s %.5g", name, dtf_json_real_value(value));
+        dtf_text_printf(line, "%s%s %.5g", line->length ? "  " : "", name, dtf_json_real_value(value));
+}
+
+static void make_one_line(char *text) {
+    dtf_make_printable(text);
+    for (char *c = text; (c = strpbrk(c, "\n\t"));)
+        *c = ' ';
 }
 
 static void note_origin(const run_report *report, json_t *start) {
@@ -45,47 +45,75 @@ static void note_origin(const run_report *report, json_t *start) {
 
 static void show_progress(json_t *event) {
     int64_t done = dtf_json_int_at(event, "done"), total = dtf_json_int_at(event, "total");
-    if (!is_terminal(stderr) || total <= 0)
+    if (!dtf_is_terminal(stderr) || total <= 0 || !console_is_due())
         return;
     const char *path = dtf_json_string_at(event, "file"), *slash = strrchr(path, '/');
     DTF_AUTO_FREE char *line = dtf_format("decoding %3.0f%% of %s  %s", 100.0 * (double)done / (double)total,
                                           dtf_bytes_text(total).chars, slash ? slash + 1 : path);
-    console_status(stderr, line);
+    make_one_line(line);
+    console_status(stderr, line, NULL);
 }
 
 // --- For a person
 
-static void append_pace(run_report *report, json_t *event, dtf_text *line) {
-    int64_t step = dtf_json_int_at(event, "step");
-    double rate = dtf_json_real_value(json_object_get(event, "examples_per_second"));
-    if (rate > 0)
-        dtf_text_printf(line, "  %.*f examples/s", rate < 10, rate);
+static void word_time_left(run_report *report, int64_t step, dtf_text *text) {
     if (step < report->timed_step) {
         report->timed_step = step;
         report->timed_at = dtf_now();
     }
     double seconds = dtf_now() - report->timed_at, steps = (double)(step - report->timed_step);
     if (seconds >= least_timed_seconds && steps > 0 && step < report->last_step)
-        dtf_text_printf(line, "  %s left",
-                        dtf_duration_text(seconds / steps * (double)(report->last_step - step)).chars);
+        dtf_text_printf(text, "%s left", dtf_duration_text(seconds / steps * (double)(report->last_step - step)).chars);
+}
+
+static void word_step(run_report *report, json_t *event, dtf_text texts[PARTS]) {
+    int64_t step = dtf_json_int_at(event, "step");
+    dtf_text_printf(&texts[PART_STEP], "step %" PRId64 "/%" PRId64, step, report->last_step);
+    dtf_text_printf(&texts[PART_LOSS], "loss %.5g", dtf_json_real_value(json_object_get(event, "loss")));
+    append_metrics(&texts[PART_METRICS], event);
+    if (texts[PART_METRICS].length)
+        make_one_line(texts[PART_METRICS].chars);
+    double rate = dtf_json_real_value(json_object_get(event, "examples_per_second"));
+    if (rate > 0)
+        dtf_text_printf(&texts[PART_RATE], "%.*f examples/s", rate < 10, rate);
+    word_time_left(report, step, &texts[PART_LEFT]);
+    const json_t *dropped = json_object_get(event, "dropped"), *staleness = json_object_get(event, "staleness");
+    if (dropped)
+        dtf_text_printf(&texts[PART_REST], "%.0f dropped", json_number_value(dropped));
+    if (staleness)
+        dtf_text_printf(&texts[PART_REST], "%sstaleness %.1f (max %.0f)", dropped ? "  " : "",
+                        json_number_value(json_object_get(staleness, "mean")),
+                        json_number_value(json_object_get(staleness, "max")));
+}
+
+// `line` has every figure, and is what stays on the screen: at the last step with the plot, if there is room.
+static void draw_step(run_report *report, json_t *event, const dtf_text texts[PARTS], dtf_text *line) {
+    int64_t step = dtf_json_int_at(event, "step");
+    int columns = dtf_terminal_size_of(stdout).columns - 1, room = columns - dtf_text_columns(line->chars) - 2;
+    plot_add(&report->progress.plot, dtf_json_real_value(json_object_get(event, "loss")));
+    if (step == report->last_step && room >= NARROWEST_PICTURE && report->progress.plot.reports > 1) {
+        dtf_text_printf(line, "  ");
+        plot_draw(&report->progress.plot, DTF_MIN(room, WIDEST_PICTURE), line);
+    }
+    DTF_AUTO_FREE char *drawn =
+        console_is_due() ? progress_draw(&report->progress, texts, (double)step / (double)report->last_step, columns)
+                         : NULL;
+    console_status(stdout, drawn, line->chars);
 }
 
 static void print_step(run_report *report, json_t *event) {
+    dtf_text texts[PARTS] = {0};
+    word_step(report, event, texts);
     DTF_AUTO_FREE dtf_text line = {0};
-    dtf_text_printf(&line, "step %" PRId64 "/%" PRId64 "  loss %.5g", dtf_json_int_at(event, "step"), report->last_step,
-                    dtf_json_real_value(json_object_get(event, "loss")));
-    append_metrics(&line, event);
-    append_pace(report, event, &line);
-    const json_t *dropped = json_object_get(event, "dropped"), *staleness = json_object_get(event, "staleness");
-    if (dropped)
-        dtf_text_printf(&line, "  %.0f dropped", json_number_value(dropped));
-    if (staleness)
-        dtf_text_printf(&line, "  staleness %.1f (max %.0f)", json_number_value(json_object_get(staleness, "mean")),
-                        json_number_value(json_object_get(staleness, "max")));
-    if (is_terminal(stdout))
-        console_status(stdout, line.chars);
+    for (part each = 0; each < PARTS; each++)
+        if (texts[each].length)
+            dtf_text_printf(&line, "%s%s", line.length ? "  " : "", texts[each].chars);
+    if (dtf_is_terminal(stdout))
+        draw_step(report, event, texts, &line);
     else
         console_line(line.chars);
+    for (part each = 0; each < PARTS; each++)
+        free(texts[each].chars);
 }
 
 static void print_eval(json_t *event) {
@@ -132,6 +160,7 @@ void report_event(run_report *report, json_t *event) {
         show_progress(event);
     if (kind[0] == '_' || (strcmp(kind, "start") == 0 && !take_start(report, event)))
         return;
+    json_object_del(event, "_milliseconds");
     if (report->json)
         print_json(event);
     else

@@ -3,6 +3,7 @@
 
 #include <jansson.h>
 
+#include "progress.h"
 #include "tensor/tensor.h"
 
 // Zeroed but for the first three members.
@@ -16,6 +17,7 @@ typedef struct {
     double started_at;
     int64_t timed_step; // the pace is measured from here
     double timed_at;
+    progress_line progress;
 } run_report;
 
 void report_event(run_report *report, json_t *event);

@@ -18,8 +18,10 @@ static void interrupt(run_session *session, int number) {
     session->interruptions += counts;
     if (!session->signal)
         session->signal = number;
-    if (!session->client || session->interruptions > 2)
+    if (!session->client || session->interruptions > 2) {
+        console_abandon();
         _exit(DTF_EXIT_SIGNAL + session->signal); // the local tasks end with their parent
+    }
     if (session->local && number == SIGTERM)
         dtf_local_stop_restarting(session->local); // it may have gone to the whole group
     dtf_client_ask(session->client, session->watching_only        ? DTF_ASK_LEAVE
@@ -129,13 +131,40 @@ static dtf_status on_transfer(void *context, json_t *request) {
 
 // --- Runs
 
+// A run is worth more than its curves, so it goes on without them.
+static void write_to_board(run_session *session, json_t *event) {
+    dtf_status status = session->board ? dtf_board_take(session->board, event) : DTF_OK;
+    if (status)
+        console_note("%s", status->message);
+    dtf_status_free(status);
+}
+
+static dtf_status open_board(run_session *session, const json_t *run, bool late) {
+    return dtf_context(
+        dtf_board_open(session->options->logdir, dtf_json_string_at(run, "action"), late, &session->board), "--logdir");
+}
+
+// The graph's own event may be long gone. If the run has not been placed yet, it is still to come.
+static dtf_status open_board_late(run_session *session, const char *run) {
+    json_auto_t *summary = NULL, *placement = NULL;
+    DTF_TRY(dtf_client_summarize(session->client, run, &summary, &placement));
+    DTF_TRY(open_board(session, summary, true));
+    json_auto_t *graph = placement ? dtf_board_graph_event(placement) : NULL;
+    if (graph)
+        write_to_board(session, graph);
+    return DTF_OK;
+}
+
 static void on_event(void *context, json_t *event) {
     run_session *session = context;
+    write_to_board(session, event);
     report_event(&session->report, event);
     stop_if_unheard(session);
 }
 
 dtf_status session_run(run_session *session, dtf_run_result *end) {
+    if (session->options->logdir && !session->options->detach && !session->board)
+        DTF_TRY(open_board(session, session->plan.submission, false));
     dtf_run_observer observer = {on_event, on_transfer, session};
     DTF_TRY(dtf_client_run(session->client, session->plan.submission, &observer, end));
     if (session->plan.predictions && end->outcome == DTF_RUN_DONE)
@@ -145,6 +174,8 @@ dtf_status session_run(run_session *session, dtf_run_result *end) {
 }
 
 dtf_status session_attach(run_session *session, const char *run, dtf_run_result *end) {
+    if (session->options->logdir)
+        DTF_TRY(open_board_late(session, run));
     return dtf_client_attach(session->client, run, &(dtf_run_observer){.on_event = on_event, .context = session}, end);
 }
 
@@ -186,6 +217,8 @@ void session_close(run_session *session) {
     session->local = NULL;
     session->client = NULL;
     pthread_mutex_unlock(&session->lock);
+    dtf_board_close(session->board);
+    session->board = NULL;
     dtf_local_stop(local);
     dtf_status_free(session->early_abort);
     session->early_abort = DTF_OK;

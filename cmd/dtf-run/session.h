@@ -3,6 +3,7 @@
 
 #include <pthread.h>
 
+#include "board/board.h"
 #include "launch/local.h"
 #include "launch/service.h"
 #include "plan.h"
@@ -12,6 +13,7 @@ typedef struct {
     const run_options *options;
     run_plan plan; // zeroed without a graph
     run_report report;
+    dtf_board *board; // or NULL
     dtf_credentials credentials;
 
     dtf_cluster cluster;  // of `service`

@@ -9,10 +9,18 @@ static struct timespec to_timespec(double seconds) {
     return (struct timespec){(time_t)seconds, (long)((seconds - floor(seconds)) * 999999999.0)};
 }
 
-double dtf_now(void) {
+static double read_clock(clockid_t clock) {
     struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    clock_gettime(clock, &now);
     return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+double dtf_now(void) {
+    return read_clock(CLOCK_MONOTONIC);
+}
+
+double dtf_time_of_day(void) {
+    return read_clock(CLOCK_REALTIME);
 }
 
 void dtf_cond_init(pthread_cond_t *cond) {

@@ -6,6 +6,9 @@
 
 double dtf_now(void);
 
+// Seconds from 1970, for labels only: it may jump.
+double dtf_time_of_day(void);
+
 // A condition variable whose deadlines are on dtf_now's clock.
 void dtf_cond_init(pthread_cond_t *cond);
 

@@ -63,5 +63,8 @@ DTF_MUST_USE dtf_status dtf_client_attach(dtf_client *client, const char *run, c
 // Cancels any client's run, and waits for its end.
 DTF_MUST_USE dtf_status dtf_client_cancel(dtf_client *client, const char *run, dtf_run_result *end);
 
+// Has any client's run add histograms to its events. Gives its entry in the list of runs, and its placement, or NULL.
+DTF_MUST_USE dtf_status dtf_client_summarize(dtf_client *client, const char *run, json_t **summary, json_t **placement);
+
 // True once the run is being cancelled, so that a long transfer should end.
 bool dtf_client_is_cancelling(dtf_client *client);

@@ -277,10 +277,25 @@ dtf_status dtf_client_attach(dtf_client *client, const char *run, const dtf_run_
     return follow(client, run, NULL, observer, end);
 }
 
-dtf_status dtf_client_cancel(dtf_client *client, const char *run, dtf_run_result *end) {
+static dtf_status signal_run(dtf_client *client, const char *run, const char *action, json_t **summary) {
     DTF_AUTO_FREE char *folder = run_path(run);
     DTF_AUTO_FREE char *path = dtf_format("%s/signal", folder);
-    json_auto_t *body = json_pack("{s:s}", "action", "cancel");
-    DTF_TRY(dtf_client_call(client, "POST", path, body, NULL));
+    json_auto_t *body = json_pack("{s:s}", "action", action);
+    return dtf_client_call(client, "POST", path, body, summary);
+}
+
+dtf_status dtf_client_cancel(dtf_client *client, const char *run, dtf_run_result *end) {
+    DTF_TRY(signal_run(client, run, "cancel", NULL));
     return dtf_client_attach(client, run, &(dtf_run_observer){0}, end);
+}
+
+dtf_status dtf_client_summarize(dtf_client *client, const char *run, json_t **summary, json_t **placement) {
+    DTF_TRY(signal_run(client, run, "summarize", summary));
+    DTF_AUTO_FREE char *folder = run_path(run);
+    DTF_AUTO_FREE char *path = dtf_format("%s/placement", folder);
+    dtf_status status = dtf_client_call(client, "GET", path, NULL, placement);
+    if (status && status->code != DTF_NOT_FOUND)
+        return status;
+    dtf_status_free(status);
+    return DTF_OK;
 }

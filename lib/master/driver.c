@@ -19,6 +19,11 @@ static dtf_status read_job(dtf_driver *driver) {
     DTF_TRY(dtf_job_parse(driver->submission->graph, &driver->job));
     DTF_EACH (variable, &driver->job->variables)
         driver->has_containers = driver->has_containers || dtf_job_container_of(driver->job, *variable);
+    DTF_EACH (rule, &driver->job->train.optimizers) {
+        dtf_optimizer optimizer;
+        DTF_TRY(dtf_optimizer_parse(*rule, &optimizer));
+        DTF_PUSH(&driver->optimizers, optimizer);
+    }
     return driver->training ? dtf_job_check_training(driver->job) : DTF_OK;
 }
 
@@ -47,6 +52,7 @@ static void announce_recovery(dtf_driver *driver, const char *lost) {
 static void announce(dtf_driver *driver) {
     if (!driver->announced) {
         announce_start(driver);
+        dtf_summarize_graph(driver);
         if (driver->submission->resume)
             announce_recovery(driver, "master");
     }
@@ -76,6 +82,7 @@ static dtf_status attempt(dtf_driver *driver) {
     forget_standings(driver);
     dtf_crew_begin_attempt(&driver->crew);
     driver->regrouping = false;
+    driver->histograms.step = -1;
     // Until steps have been made there is nothing to save, and no reason to finish setting up.
     driver->crew.ending_signals = driver->stepped && driver->training ? 0 : DTF_SIGNAL_STOP | DTF_SIGNAL_LEAVE;
     DTF_TRY(dtf_survey(driver));
@@ -168,6 +175,8 @@ void dtf_drive(dtf_run *run, dtf_roster *roster) {
 
     dtf_status status = dtf_context(read_job(&driver), "%s", submission->graph_name);
     if (!status)
+        status = dtf_run_open_logdir(run);
+    if (!status)
         status = attempt_until_done(&driver);
     finish(&driver, status);
 
@@ -175,6 +184,7 @@ void dtf_drive(dtf_run *run, dtf_roster *roster) {
     dtf_crew_free(&driver.crew);
     forget_standings(&driver);
     free(driver.standings.items);
+    free(driver.optimizers.items);
     for (int split = 0; split < DTF_SPLIT_COUNT; split++)
         free(driver.splits[split].fingerprint);
     json_decref(driver.holders);

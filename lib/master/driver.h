@@ -7,6 +7,7 @@
 
 #include "checkpoint/folder.h"
 #include "master/crew.h"
+#include "ops/optimizer.h"
 
 // A task's part in one attempt.
 typedef struct {
@@ -67,6 +68,12 @@ typedef struct {
         DTF_VEC(int64_t) damaged;
     } folder;
     dtf_saving saving;
+    DTF_VEC(dtf_optimizer) optimizers; // for their learning rates
+
+    struct {
+        int64_t step; // of this attempt's newest, or -1
+        double first_at, due;
+    } histograms;
 
     // Of the range of steps under way.
     struct {
@@ -186,6 +193,12 @@ DTF_MUST_USE dtf_status dtf_range_run(dtf_driver *driver, dtf_range range, int64
 
 // The crew's on_poll.
 void dtf_range_take_poll(void *context, const dtf_member *member, json_t *reply);
+
+// --- summaries.c. They do nothing before DTF_SIGNAL_SUMMARIZE, and make histograms only when some are due.
+
+void dtf_summarize_graph(dtf_driver *driver);
+DTF_MUST_USE dtf_status dtf_summarize_at_rest(dtf_driver *driver);
+DTF_MUST_USE dtf_status dtf_summarize_in_mid_range(dtf_driver *driver);
 
 // --- phases.c
 

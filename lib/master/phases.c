@@ -76,6 +76,7 @@ static dtf_status train(dtf_driver *driver) {
         DTF_TRY(train_until(driver, driver->step));
     for (;;) {
         DTF_TRY(save_if_due(driver));
+        DTF_TRY(dtf_summarize_at_rest(driver));
         if (driver->step >= driver->target)
             return evaluate(driver);
         if (is_multiple(driver->step, eval_every))

@@ -25,12 +25,21 @@ static double steps_per_second(dtf_driver *driver, int64_t step, double time) {
     return range->recent_seconds > 0 ? range->recent_steps / range->recent_seconds : 0;
 }
 
+// A list if there are several optimizers.
+static json_t *learning_rates(const dtf_driver *driver, int64_t step) {
+    json_auto_t *rates = json_array();
+    DTF_EACH (optimizer, &driver->optimizers)
+        json_array_append_new(rates, dtf_json_real(dtf_learning_rate(optimizer, DTF_MAX(step, 1) - 1)));
+    return json_incref(json_array_size(rates) == 1 ? json_array_get(rates, 0) : rates);
+}
+
 static void pass_on_report(dtf_driver *driver, json_t *report) {
     double time = json_number_value(json_object_get(report, "time"));
     double rate = steps_per_second(driver, dtf_json_int_at(report, "step"), time);
     json_t *event = json_pack("{s:s}", "event", "step");
     json_object_del(report, "time");
     json_object_update(event, report);
+    json_object_set_new(event, "learning_rate", learning_rates(driver, dtf_json_int_at(report, "step")));
     json_object_set_new(event, "examples_per_second",
                         json_integer(llround(rate * (double)DTF_MAX(driver->job->train.batch_size, 0))));
     json_object_set_new(event, "steps_per_second", json_real(round(rate * 1000) / 1000));
@@ -129,6 +138,8 @@ dtf_status dtf_range_run(dtf_driver *driver, dtf_range range, int64_t *reached) 
         dtf_crew_pump(crew, time_left > 0 ? dtf_now() + time_left : INFINITY);
         if (!driver->range.done || crew->failure)
             DTF_TRY(dtf_crew_check(crew));
+        if (!driver->range.done && !paused && range.routine == DTF_ACTION_TRAIN)
+            DTF_TRY(dtf_summarize_in_mid_range(driver));
     }
     driver->progressed = true;
     *reached = dtf_json_int_at(driver->range.done, "step");

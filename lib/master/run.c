@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/json.h"
+#include "board/board.h"
 
 enum { EVENTS_KEPT = 1000, EVENTS_UNREAD = 20000, EVENTS_A_REPLY = 4000 };
 
@@ -15,6 +16,7 @@ struct dtf_run {
     atomic_int holders;
     dtf_submission submission;
     atomic_uint signals;
+    dtf_board *board; // the run's thread's, or NULL
 
     pthread_mutex_t lock;
     pthread_cond_t changed;
@@ -52,6 +54,7 @@ void dtf_compiled_free(dtf_compiled *compiled) {
 dtf_run *dtf_run_new(const dtf_submission *submission) {
     dtf_run *run = DTF_NEW(dtf_run);
     atomic_init(&run->holders, 1);
+    atomic_init(&run->signals, submission->summarize ? DTF_SIGNAL_SUMMARIZE : 0);
     run->submission = *submission;
     pthread_mutex_init(&run->lock, NULL);
     pthread_mutex_init(&run->compiled_lock, NULL);
@@ -152,10 +155,28 @@ json_t *dtf_run_read_events(dtf_run *run, int64_t after, double wait) {
     return json_pack("{s:o, s:I}", "events", events, "next", (json_int_t)next);
 }
 
+dtf_status dtf_run_open_logdir(dtf_run *run) {
+    const dtf_submission *submission = &run->submission;
+    if (!submission->logdir)
+        return DTF_OK;
+    return dtf_context(dtf_board_open(submission->logdir, dtf_action_names[submission->action], false, &run->board),
+                       "--logdir");
+}
+
+static json_t *note_event(const char *message) {
+    return json_pack("{s:s, s:o}", "event", "_note", "message", dtf_json_text(message));
+}
+
 void dtf_run_emit(dtf_run *run, json_t *event) {
+    if (json_object_get(event, "step"))
+        json_object_set_new(event, "_milliseconds", json_integer(llround(dtf_time_of_day() * 1000)));
+    dtf_status unwritten = run->board ? dtf_board_take(run->board, event) : DTF_OK;
     pthread_mutex_lock(&run->lock);
     append_event(run, event);
+    if (unwritten)
+        append_event(run, note_event(unwritten->message));
     pthread_mutex_unlock(&run->lock);
+    dtf_status_free(unwritten);
 }
 
 void dtf_run_note(dtf_run *run, const char *format, ...) {
@@ -163,7 +184,7 @@ void dtf_run_note(dtf_run *run, const char *format, ...) {
     va_start(args, format);
     DTF_AUTO_FREE char *message = dtf_vformat(format, args);
     va_end(args);
-    dtf_run_emit(run, json_pack("{s:s, s:o}", "event", "_note", "message", dtf_json_text(message)));
+    dtf_run_emit(run, note_event(message));
 }
 
 bool dtf_run_client_lags(dtf_run *run) {
@@ -290,6 +311,8 @@ json_t *dtf_run_placement(dtf_run *run) {
 void dtf_run_end(dtf_run *run, const char *outcome, int64_t step, dtf_status error) {
     json_t *event = json_pack("{s:s, s:I, s:s, s:o*}", "event", "_end", "step", (json_int_t)step, "outcome", outcome,
                               "error", error ? dtf_status_to_json(error) : NULL);
+    dtf_board_close(run->board);
+    run->board = NULL;
     pthread_mutex_lock(&run->lock);
     run->state = outcome;
     run->step = step;

@@ -8,10 +8,11 @@
 
 typedef enum {
     DTF_SIGNAL_SAVE = 1 << 0,
-    DTF_SIGNAL_STOP = 1 << 1,   // save, then end
-    DTF_SIGNAL_CANCEL = 1 << 2, // end now
-    DTF_SIGNAL_LEAVE = 1 << 3,  // save, then leave the run on the tasks for the next master
-    DTF_SIGNAL_QUIT = 1 << 4,   // leave it there now
+    DTF_SIGNAL_STOP = 1 << 1,      // save, then end
+    DTF_SIGNAL_CANCEL = 1 << 2,    // end now
+    DTF_SIGNAL_LEAVE = 1 << 3,     // save, then leave the run on the tasks for the next master
+    DTF_SIGNAL_QUIT = 1 << 4,      // leave it there now
+    DTF_SIGNAL_SUMMARIZE = 1 << 5, // from now on, as summaries.c does
 } dtf_run_signal;
 
 // A program and the topology that it borrows.
@@ -61,6 +62,9 @@ void dtf_run_wake_through(dtf_run *run, dtf_http_set *calls);
 
 unsigned dtf_run_signals(dtf_run *run);
 void dtf_run_clear_signal(dtf_run *run, dtf_run_signal signal);
+
+// Until the run ends, its events are also written to the submission's logdir, if it has one.
+DTF_MUST_USE dtf_status dtf_run_open_logdir(dtf_run *run);
 
 // Takes the event.
 void dtf_run_emit(dtf_run *run, json_t *event);

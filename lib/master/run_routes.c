@@ -48,8 +48,8 @@ static dtf_status read_events(void *master, const dtf_request *request, json_t *
 }
 
 static dtf_status take_signal(void *master, const dtf_request *request, json_t **reply) {
-    static const char *const actions[] = {"save", "stop", "cancel", NULL};
-    static const dtf_run_signal signals[] = {DTF_SIGNAL_SAVE, DTF_SIGNAL_STOP, DTF_SIGNAL_CANCEL};
+    static const char *const actions[] = {"save", "stop", "cancel", "summarize", NULL};
+    static const dtf_run_signal signals[] = {DTF_SIGNAL_SAVE, DTF_SIGNAL_STOP, DTF_SIGNAL_CANCEL, DTF_SIGNAL_SUMMARIZE};
     int action;
     DTF_TRY_IN(dtf_parse_choice(json_object_get(request->body, "action"), actions, &action), "action");
     HELD dtf_run *run = NULL;

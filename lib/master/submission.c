@@ -34,6 +34,8 @@ static const dtf_field fields[] = {
     {FIELD(init, STRING)},
     {FIELD(export, BOOL)},
     {FIELD(log_every, INT), .fallback = 100, .max = MAX_COUNT},
+    {FIELD(summarize, BOOL)},
+    {FIELD(logdir, STRING)},
     {FIELD(timeout, REAL), .fallback = 60, .max = MAX_SECONDS},
     {FIELD(detach, BOOL)},
     {0},

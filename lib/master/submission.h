@@ -25,6 +25,8 @@ typedef struct {
     bool export;
 
     int64_t log_every;
+    bool summarize;     // the events are to have the graph and histograms
+    const char *logdir; // where the master is to write them, for want of a client
     double timeout;
     bool detach;
 } dtf_submission;

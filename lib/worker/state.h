@@ -107,6 +107,9 @@ DTF_MUST_USE dtf_status dtf_stored_write(dtf_task_run *run, dtf_stored_tensor *t
 dtf_run_call dtf_call_save, dtf_call_probe;
 void dtf_task_run_finish_saving(dtf_task_run *run); // under `work`
 
+// histograms.c
+dtf_run_call dtf_call_histograms;
+
 // streams.c
 dtf_run_call dtf_call_connect;
 dtf_net_stream_handler dtf_worker_take_stream;

@@ -174,13 +174,21 @@ static const struct {
     dtf_run_call *call;
     bool takes_work_lock;
 } run_calls[] = {
-    {"poll", dtf_call_poll, false},       {"claim", dtf_call_claim, false},
-    {"data", dtf_call_data, true},        {"probe", dtf_call_probe, false},
-    {"halt", dtf_call_halt, false},       {"register", dtf_call_register, true},
-    {"connect", dtf_call_connect, false}, {"initialize", dtf_call_initialize, true},
-    {"restore", dtf_call_restore, true},  {"pull", dtf_call_pull, true},
-    {"mark", dtf_call_mark, true},        {"save", dtf_call_save, true},
-    {"start", dtf_call_start, false},     {"pause", dtf_call_pause, false},
+    {"poll", dtf_call_poll, false},
+    {"claim", dtf_call_claim, false},
+    {"data", dtf_call_data, true},
+    {"probe", dtf_call_probe, false},
+    {"halt", dtf_call_halt, false},
+    {"register", dtf_call_register, true},
+    {"connect", dtf_call_connect, false},
+    {"initialize", dtf_call_initialize, true},
+    {"restore", dtf_call_restore, true},
+    {"pull", dtf_call_pull, true},
+    {"mark", dtf_call_mark, true},
+    {"save", dtf_call_save, true},
+    {"start", dtf_call_start, false},
+    {"pause", dtf_call_pause, false},
+    {"histograms", dtf_call_histograms, true},
 };
 
 static dtf_status route_run_call(void *context, const dtf_request *request, json_t **reply) {

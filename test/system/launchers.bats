@@ -18,13 +18,16 @@ plan_replicas() {
 
 @test "under TF_CONFIG the chief prints, and the evaluator evaluates the last checkpoint" {
     plan_replicas ', "evaluator": ["127.0.0.1:0"]'
-    for type in evaluator chief worker ps; do start_replica "$type" 0 "${seeded[@]}" --checkpoint-dir ckpt; done
+    for type in evaluator chief worker ps; do start_replica "$type" 0 "${seeded[@]}" --checkpoint-dir ckpt --logdir logs; done
     for type in evaluator chief worker ps; do finish_with 0 "${type}0"; done
     has_event chief0 '.event == "start" and (.tasks | length) == 3'
     has_event chief0 '.event == "done" and .step == 8'
     same "$(cat worker0.out ps0.out)" ""
     loss=$(events chief0 '.event == "eval"' | jq .metrics.loss)
     has_event evaluator0 ".event == \"eval\" and .step == 8 and (.metrics.loss - $loss | fabs) < 1e-5"
+    for folder in logs logs/eval logs/evaluator; do
+        same "$(python3 "$top/test/system/event_files.py" "$folder" | jq -c '.tags.loss | map(.step)')" '[8]'
+    done
 }
 
 @test "every copy exits with the code of a run that fails" {
