@@ -80,6 +80,17 @@ static block block_at(const dtf_tile_kernels *kernels, const dtf_gemm_args *g, i
     return part;
 }
 
+static void hint_next_result(const dtf_gemm_args *g, const block *part, int64_t row, int column, dtf_tile *t) {
+    column += PANEL;
+    if (column >= part->columns) {
+        column = 0;
+        row += ROWS;
+    }
+    if (row < g->m)
+        hint(t, g->c + row * g->ldc + part->first_column + column, g->ldc, (int)DTF_MIN(g->m - row, ROWS),
+             DTF_MIN(part->columns - column, PANEL));
+}
+
 // One tile's share of the rows of a that come next.
 static void hint_next_rows(const dtf_gemm_args *g, const block *part, int64_t row, int panel, dtf_tile *t) {
     if (g->transpose_a) {
@@ -115,7 +126,7 @@ static void multiply_block(const dtf_tile_kernels *kernels, const dtf_gemm_args 
             t.b = part->packed + (ptrdiff_t)column * part->depth;
             t.c = g->c + row * g->ldc + part->first_column + column;
             t.hint_count = 0;
-            hint(&t, t.c, g->ldc, t.rows, t.columns);
+            hint_next_result(g, part, row, column, &t);
             // As late as may be, so that the next block does not crowd this one out of the cache.
             int arrived = next->hinted;
             if (--tiles_left <= next->pieces - next->hinted && next->hinted < next->pieces)
