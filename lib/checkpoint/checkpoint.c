@@ -157,13 +157,3 @@ dtf_status dtf_checkpoint_stream_rows(const dtf_checkpoint *checkpoint, const ch
     }
     return DTF_OK;
 }
-
-static dtf_status copy_to(void *out, int64_t offset, const void *bytes, size_t length) {
-    memcpy((char *)out + offset, bytes, length);
-    return DTF_OK;
-}
-
-dtf_status dtf_checkpoint_read_rows(const dtf_checkpoint *checkpoint, const char *key, int64_t first_row, int64_t rows,
-                                    void *out) {
-    return dtf_checkpoint_stream_rows(checkpoint, key, first_row, rows, copy_to, out);
-}

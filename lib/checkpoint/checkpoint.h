@@ -58,5 +58,3 @@ typedef dtf_status dtf_checkpoint_sink_fn(void *context, int64_t offset, const v
 // Any rows, however they were saved. Each block is verified before it is handed over. An unknown key is DTF_NOT_FOUND.
 DTF_MUST_USE dtf_status dtf_checkpoint_stream_rows(const dtf_checkpoint *checkpoint, const char *key, int64_t first_row,
                                                    int64_t rows, dtf_checkpoint_sink_fn *write, void *context);
-DTF_MUST_USE dtf_status dtf_checkpoint_read_rows(const dtf_checkpoint *checkpoint, const char *key, int64_t first_row,
-                                                 int64_t rows, void *out);

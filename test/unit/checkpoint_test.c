@@ -78,9 +78,19 @@ static dtf_status verify(const char *path) {
     return status;
 }
 
+static dtf_status copy_to(void *out, int64_t offset, const void *bytes, size_t length) {
+    memcpy((char *)out + offset, bytes, length);
+    return DTF_OK;
+}
+
+static dtf_status read_rows(const dtf_checkpoint *checkpoint, const char *key, int64_t first_row, int64_t rows,
+                            void *out) {
+    return dtf_checkpoint_stream_rows(checkpoint, key, first_row, rows, copy_to, out);
+}
+
 static void assert_rows(const dtf_checkpoint *checkpoint, const char *key, int64_t first, int64_t rows) {
     DTF_AUTO_FREE float *got = DTF_NEW_ARRAY(float, rows *WIDTH + 1);
-    assert_succeeds(dtf_checkpoint_read_rows(checkpoint, key, first, rows, got));
+    assert_succeeds(read_rows(checkpoint, key, first, rows, got));
     int64_t right = 0;
     for (int64_t i = 0; i < rows * WIDTH; i++)
         right += got[i] == (float)(first * WIDTH + i);
@@ -98,7 +108,7 @@ static void assert_contents(const char *path, int64_t step, int64_t rows) {
     assert_string_equal(dtf_checkpoint_find(checkpoint, "../w/m")->variable, "../w");
     assert_string_equal(dtf_checkpoint_find(checkpoint, "../w/m")->slot, "m");
     int64_t count;
-    assert_succeeds(dtf_checkpoint_read_rows(checkpoint, "count", 0, 1, &count));
+    assert_succeeds(read_rows(checkpoint, "count", 0, 1, &count));
     assert_int_equal(count, 7);
     assert_rows(checkpoint, "../w", 0, rows);
     for (uint64_t seed = 1, trial = 0; trial < 10; trial++) {
@@ -106,8 +116,8 @@ static void assert_contents(const char *path, int64_t step, int64_t rows) {
         assert_rows(checkpoint, trial % 2 ? "../w" : "../w/m", first,
                     (int64_t)scratch_random(&seed, (uint64_t)(rows - first + 1)));
     }
-    assert_fails(dtf_checkpoint_read_rows(checkpoint, "../w", rows, 1, NULL), DTF_INVALID, "has no 1 rows");
-    assert_fails(dtf_checkpoint_read_rows(checkpoint, "v", 0, 1, NULL), DTF_NOT_FOUND, "\"v\"");
+    assert_fails(read_rows(checkpoint, "../w", rows, 1, NULL), DTF_INVALID, "has no 1 rows");
+    assert_fails(read_rows(checkpoint, "v", 0, 1, NULL), DTF_NOT_FOUND, "\"v\"");
     dtf_checkpoint_close(checkpoint);
 }
 
@@ -129,7 +139,7 @@ static void any_rows_come_back(void **state) {
     assert_succeeds(dtf_checkpoint_open("d", &checkpoint));
     assert_succeeds(dtf_checkpoint_verify(checkpoint, 0));
     assert_fails(dtf_checkpoint_verify(checkpoint, 1), DTF_FAILED, "shard-5", "checksum");
-    assert_fails(dtf_checkpoint_read_rows(checkpoint, "../w", BIG_ROWS - 2, 1, row), DTF_FAILED, "checksum");
+    assert_fails(read_rows(checkpoint, "../w", BIG_ROWS - 2, 1, row), DTF_FAILED, "checksum");
     dtf_checkpoint_close(checkpoint);
 }
 
