@@ -4,6 +4,7 @@
 # fuzz       each fuzz target for FUZZ_SECONDS
 # lint       warnings, formatting, static analysis and the layering of modules
 # format, clean
+# install, uninstall, dist, deb and bundle are in contrib/make/install.mk
 #
 # demo, test, fuzz and lint first install the packages that they lack (contrib/packages.txt).
 

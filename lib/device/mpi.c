@@ -14,11 +14,10 @@ static dtf_status load(const dtf_collective_table_type **table) {
     void *library = NULL;
     // Global, since MPI's own plug-ins look its symbols up.
     dtf_status status = dtf_open_plugin("mpi.so", RTLD_NOW | RTLD_GLOBAL, &library);
-    if (status) {
+    if (status)
         status->code = DTF_INVALID;
-        return dtf_context(status, "collective \"mpi\" needs Open MPI and the MPI plug-in, which is built when Open "
-                                   "MPI's headers (libopenmpi-dev) are installed");
-    }
+    DTF_TRY_IN(status, "collective \"mpi\" needs Open MPI and the MPI plug-in, which is built when Open MPI's headers "
+                       "(libopenmpi-dev) are installed");
     *table = dlsym(library, DTF_COLLECTIVE_SYMBOL);
     if (!*table || (*table)->version != DTF_COLLECTIVE_VERSION)
         return dtf_invalid("the plug-in mpi.so is from another version of dtf");
