@@ -71,13 +71,12 @@ def step_over_links(bench: Bench, case: Case, graph: Path) -> float:
 
 
 def without_arithmetic(graph: Json) -> Json:
-    """The same variables and optimizer, so the same tensors travel."""
+    """The same variables and optimizer, so the same tensors travel. As in the model, each gradient needs them all."""
     variables = [node for node in graph["nodes"] if node["op"] == "Variable"]
     norms = [{"name": f"{node['name']}/norm", "op": "L2Loss", "inputs": [node["name"]]} for node in variables]
-    loss = {"name": "loss", "op": "AddN", "inputs": [node["name"] for node in norms]}
-    # Nothing moves, since values that shrink at each step would end as slow denormals.
-    optimizer = graph["train"]["optimizer"] | {"learning_rate": 1e-12}
-    return {"nodes": [*variables, *norms, loss], "train": {"loss": "loss", "optimizer": optimizer, "steps": 1}}
+    total = {"name": "total", "op": "AddN", "inputs": [node["name"] for node in norms]}
+    nodes = [*variables, *norms, total, {"name": "loss", "op": "Sqrt", "inputs": ["total"]}]
+    return {"nodes": nodes, "train": {"loss": "loss", "optimizer": graph["train"]["optimizer"], "steps": 1}}
 
 
 def arithmetic_alone(bench: Bench, case: Case) -> float:
