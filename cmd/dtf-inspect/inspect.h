@@ -44,6 +44,10 @@ DTF_MUST_USE dtf_status watch(const inspect_verb *verb, const inspect_options *o
 // GET from the master that --master or DTF_MASTER names.
 DTF_MUST_USE dtf_status ask_master(const inspect_options *options, const char *path, json_t **document);
 
+// GET /v1/runs/ID/SUBJECT, from whichever of the cluster's masters has the run.
+DTF_MUST_USE dtf_status ask_about_run(const inspect_options *options, const char *id, const char *subject,
+                                      json_t **document);
+
 // The graph file that the operand names, after --set.
 DTF_MUST_USE dtf_status read_job(const inspect_options *options, dtf_job **job);
 

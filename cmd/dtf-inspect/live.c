@@ -74,12 +74,31 @@ const inspect_verb cluster_verb = {"cluster",
                                    .example = "dtf-inspect cluster --master 127.0.0.1:2220 --watch"};
 
 static dtf_status gather_runs(const inspect_options *options, json_t **document) {
-    return ask_master(options, "/v1/runs", document);
+    return ask_master(options, "/v1/cluster/runs", document);
+}
+
+dtf_status ask_about_run(const inspect_options *options, const char *id, const char *subject, json_t **document) {
+    DTF_AUTO_FREE char *escaped = dtf_http_escape(id);
+    DTF_AUTO_FREE char *path = dtf_format("/v1/runs/%s/%s", escaped, subject);
+    dtf_status status = ask_master(options, path, document);
+    json_auto_t *all = NULL;
+    if (status && status->code == DTF_NOT_FOUND)
+        dtf_status_free(gather_runs(options, &all));
+    json_t *run;
+    EACH_AT (run, all, "runs") {
+        if (strcmp(dtf_json_string_at(run, "run"), id) != 0)
+            continue;
+        dtf_status_free(status);
+        inspect_options elsewhere = *options;
+        elsewhere.master = dtf_json_string_at(run, "master");
+        return ask_master(&elsewhere, path, document);
+    }
+    return status;
 }
 
 static void print_runs(const inspect_options *options, json_t *document) {
     (void)options;
-    table runs = table_new("RUN|ACTION|MODE|STATE|>STEP|>OF|GRAPH|CHECKPOINTS");
+    table runs = table_new("RUN|ACTION|MODE|STATE|>STEP|>OF|GRAPH|CHECKPOINTS|MASTER");
     json_t *run;
     EACH_AT (run, document, "runs") {
         table_member(&runs, run, "run");
@@ -91,6 +110,7 @@ static void print_runs(const inspect_options *options, json_t *document) {
         table_member(&runs, run, "steps");
         table_member(&runs, run, "graph_name");
         table_member(&runs, run, "checkpoint_dir");
+        table_member(&runs, run, "master");
     }
     table_finish(&runs, "no runs");
 }

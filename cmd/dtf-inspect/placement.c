@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "inspect.h"
-#include "net/http_client.h"
 #include "passes/program.h"
 #include "table.h"
 
@@ -46,9 +45,7 @@ static dtf_status gather_placement(const inspect_options *options, json_t **docu
     bool live = options->master || (usual_master && *usual_master && !file_flags && !strpbrk(options->operand, "./"));
     if (!live)
         return place_file(options, document);
-    DTF_AUTO_FREE char *run = dtf_http_escape(options->operand);
-    DTF_AUTO_FREE char *path = dtf_format("/v1/runs/%s/placement", run);
-    return ask_master(options, path, document);
+    return ask_about_run(options, options->operand, "placement", document);
 }
 
 bool is_users_node(const json_t *node) {

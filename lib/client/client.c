@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/json.h"
 #include "base/memory.h"
 #include "base/text.h"
 
@@ -124,4 +125,31 @@ dtf_status dtf_client_request(dtf_client *client, const char *method, const char
 dtf_status dtf_client_call(dtf_client *client, const char *method, const char *path, const json_t *body,
                            json_t **reply) {
     return dtf_client_request(client, method, path, body, 0, reply);
+}
+
+void dtf_client_set_master(dtf_client *client, const char *master) {
+    free(client->master);
+    client->master = dtf_strdup(master);
+}
+
+static const json_t *listed_run(const json_t *list, const char *id) {
+    size_t i;
+    const json_t *run;
+    json_array_foreach (json_object_get(list, "runs"), i, run)
+        if (strcmp(dtf_json_string_at(run, "run"), id) == 0)
+            return run;
+    return NULL;
+}
+
+// Its own master is asked first, since asking the whole cluster waits for tasks that are down.
+dtf_status dtf_client_find_master(dtf_client *client, const char *run, char **master) {
+    *master = NULL;
+    json_auto_t *own = NULL, *all = NULL;
+    DTF_TRY(dtf_client_call(client, "GET", "/v1/runs", NULL, &own));
+    if (listed_run(own, run))
+        return DTF_OK;
+    DTF_TRY(dtf_client_request(client, "GET", "/v1/cluster/runs", NULL, answer_seconds, &all));
+    const char *address = dtf_json_string_at(listed_run(all, run), "master");
+    *master = *address ? dtf_strdup(address) : NULL;
+    return DTF_OK;
 }

@@ -56,6 +56,12 @@ typedef struct {
 DTF_MUST_USE dtf_status dtf_client_run(dtf_client *client, json_t *submission, const dtf_run_observer *observer,
                                        dtf_run_result *end);
 
+// The address of the master that has a run, to free(), or NULL if this client's has it, or none does.
+DTF_MUST_USE dtf_status dtf_client_find_master(dtf_client *client, const char *run, char **master);
+
+// Between calls, and on their thread.
+void dtf_client_set_master(dtf_client *client, const char *master);
+
 // Follows a run from its first event. Transfers are left to the client that submitted it.
 DTF_MUST_USE dtf_status dtf_client_attach(dtf_client *client, const char *run, const dtf_run_observer *observer,
                                           dtf_run_result *end);

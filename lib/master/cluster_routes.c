@@ -88,6 +88,69 @@ static dtf_status show_variables(void *master, const dtf_request *request, json_
     return DTF_OK;
 }
 
+// Keeps the first word on each run.
+static void add_runs(const json_t *runs, const char *master, json_t *by_id) {
+    size_t i;
+    json_t *run;
+    json_array_foreach (runs, i, run) {
+        json_object_set_new(run, "master", dtf_json_text(master));
+        if (!json_object_get(by_id, dtf_json_string_at(run, "run")))
+            json_object_set(by_id, dtf_json_string_at(run, "run"), run);
+    }
+}
+
+// `addresses` is an object, for its keys.
+static void ask_masters(dtf_master *master, json_t *addresses, json_t *by_id) {
+    DTF_AUTO_FREE DTF_VEC(const char *) asked = {0};
+    dtf_http_set *set = dtf_http_set_new(master->roster.credentials);
+    const char *address;
+    json_t *unused;
+    json_object_foreach (addresses, address, unused) {
+        dtf_http_start(set, (int64_t)asked.count,
+                       &(dtf_http_request){address, "GET", "/v1/runs", NULL, ANSWER_SECONDS});
+        DTF_PUSH(&asked, address);
+    }
+    dtf_http_completion answer;
+    while (asked.count && dtf_http_open_count(set) > 0) {
+        if (!dtf_http_next(set, dtf_now() + ANSWER_SECONDS, &answer))
+            continue;
+        add_runs(json_object_get(answer.reply, "runs"), asked.items[answer.tag], by_id);
+        json_decref(answer.reply);
+        dtf_status_free(answer.status);
+    }
+    dtf_http_set_free(set);
+}
+
+// Every task is a master, and the tasks know of any other master that has a run on them.
+static dtf_status show_all_runs(void *context, const dtf_request *request, json_t **reply) {
+    (void)request;
+    dtf_master *master = context;
+    json_auto_t *by_id = json_object(), *addresses = json_object(), *on_tasks = json_object();
+    json_auto_t *own = dtf_master_list_runs(master);
+    add_runs(own, master->roster.public_address, by_id);
+    CENSUS taken = ask_all(master, "GET", "/v1/task", NULL);
+    for (size_t i = 0; i < taken.cluster.tasks.count; i++) {
+        if (!taken.answers[i].status)
+            json_object_set_new(addresses, taken.cluster.tasks.items[i].address, json_true());
+        json_object_update(on_tasks, json_object_get(taken.answers[i].reply, "masters"));
+    }
+    const char *id;
+    json_t *value, *runs = json_array();
+    json_object_foreach (on_tasks, id, value)
+        if (json_string_length(value))
+            json_object_set_new(addresses, json_string_value(value), json_true());
+    json_object_del(addresses, master->roster.public_address);
+    ask_masters(master, addresses, by_id);
+    json_object_foreach (on_tasks, id, value)
+        if (!json_object_get(by_id, id))
+            json_object_set_new(by_id, id,
+                                json_pack("{s:s, s:s, s:O}", "run", id, "state", "orphaned", "master", value));
+    json_object_foreach (by_id, id, value)
+        json_array_append(runs, value);
+    *reply = json_pack("{s:o}", "runs", runs);
+    return DTF_OK;
+}
+
 static dtf_status reset_container(void *context, const dtf_request *request, json_t **reply) {
     dtf_master *master = context;
     if (!*dtf_json_string_at(request->body, "container"))
@@ -129,6 +192,7 @@ static dtf_status join(void *context, const dtf_request *request, json_t **reply
 
 const dtf_route dtf_master_cluster_routes[] = {
     {.method = "GET", .pattern = "/v1/cluster", .handler = show_cluster},
+    {.method = "GET", .pattern = "/v1/cluster/runs", .handler = show_all_runs},
     {.method = "GET", .pattern = "/v1/variables", .handler = show_variables},
     {.method = "POST", .pattern = "/v1/reset", .handler = reset_container},
     {.method = "POST", .pattern = "/v1/shutdown", .handler = shut_down},

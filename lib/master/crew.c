@@ -405,8 +405,8 @@ dtf_status dtf_crew_admit_answered(dtf_crew *crew) {
     for (size_t i = 0; i < crew->members.count; i++)
         if (crew->members.items[i].answer)
             dtf_calls_add(&calls, (int)i, "open",
-                          json_pack("{s:s, s:f}", "task", crew->members.items[i].name, "lease",
-                                    2 * crew->submission->timeout + 10));
+                          json_pack("{s:s, s:s, s:f}", "task", crew->members.items[i].name, "master",
+                                    crew->roster->public_address, "lease", 2 * crew->submission->timeout + 10));
     start_calls(crew, &calls, dtf_crew_patience(crew));
     while (any_open(&calls))
         dtf_crew_pump(crew, INFINITY);

@@ -31,6 +31,9 @@ DTF_MUST_USE dtf_status dtf_master_submit(dtf_master *master, const dtf_submissi
 dtf_runs dtf_master_runs(dtf_master *master);
 void dtf_runs_release(dtf_runs *runs);
 
+// A list of the summaries of those runs.
+json_t *dtf_master_list_runs(dtf_master *master);
+
 // Holds the run.
 DTF_MUST_USE dtf_status dtf_master_find(dtf_master *master, const char *id, dtf_run **run);
 

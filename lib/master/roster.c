@@ -1,12 +1,22 @@
 #include "master/roster.h"
 
 #include <string.h>
+#include <unistd.h>
 
 #include "cluster/address.h"
 
+static char *public_form(const char *text) {
+    dtf_address address = {0};
+    dtf_status_free(dtf_address_parse(text, &address));
+    bool wildcard = strcmp(address.host, "0.0.0.0") == 0 || strcmp(address.host, "::") == 0;
+    return dtf_strdup(wildcard && gethostname(address.host, DTF_MAX_HOST) == 0 ? dtf_address_text(&address).chars
+                                                                               : text);
+}
+
 void dtf_roster_init(dtf_roster *roster, const dtf_cluster *spec, const char *address,
                      const dtf_credentials *credentials) {
-    *roster = (dtf_roster){.address = dtf_strdup(address), .credentials = credentials};
+    *roster = (dtf_roster){
+        .address = dtf_strdup(address), .public_address = public_form(address), .credentials = credentials};
     dtf_cluster_copy(spec, &roster->spec);
     dtf_cluster_copy(spec, &roster->all);
     pthread_mutex_init(&roster->lock, NULL);
@@ -16,6 +26,7 @@ void dtf_roster_free(dtf_roster *roster) {
     dtf_cluster_free(&roster->spec);
     dtf_cluster_free(&roster->all);
     free(roster->address);
+    free(roster->public_address);
     pthread_mutex_destroy(&roster->lock);
 }
 

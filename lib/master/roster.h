@@ -7,8 +7,9 @@
 #include "net/token.h"
 
 typedef struct {
-    dtf_cluster spec; // as given; never changes
-    char *address;    // the master's own
+    dtf_cluster spec;     // as given; never changes
+    char *address;        // the master's own
+    char *public_address; // the same, with the host's name in place of a wildcard
     const dtf_credentials *credentials;
 
     pthread_mutex_t lock;

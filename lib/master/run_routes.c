@@ -18,13 +18,17 @@ static dtf_status submit(void *master, const dtf_request *request, json_t **repl
     return DTF_OK;
 }
 
-static dtf_status list_runs(void *master, const dtf_request *request, json_t **reply) {
-    (void)request;
+json_t *dtf_master_list_runs(dtf_master *master) {
     DTF_CLEANUP(dtf_runs_release) dtf_runs runs = dtf_master_runs(master);
     json_t *summaries = json_array();
     DTF_EACH (run, &runs)
         json_array_append_new(summaries, dtf_run_summary(*run));
-    *reply = json_pack("{s:o}", "runs", summaries);
+    return summaries;
+}
+
+static dtf_status list_runs(void *master, const dtf_request *request, json_t **reply) {
+    (void)request;
+    *reply = json_pack("{s:o}", "runs", dtf_master_list_runs(master));
     return DTF_OK;
 }
 

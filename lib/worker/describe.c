@@ -23,10 +23,12 @@ static json_t *describe_tensor(const dtf_worker *worker, const dtf_stored_tensor
 dtf_status dtf_route_describe_task(void *context, const dtf_request *request, json_t **reply) {
     (void)request;
     dtf_worker *worker = context;
-    json_t *runs = json_array(), *containers = json_object();
+    json_t *runs = json_array(), *masters = json_object(), *containers = json_object();
     pthread_mutex_lock(&worker->lock);
-    DTF_EACH (run, &worker->runs)
+    DTF_EACH (run, &worker->runs) {
         json_array_append_new(runs, dtf_json_text((*run)->id));
+        json_object_set_new(masters, (*run)->id, dtf_json_text((*run)->master));
+    }
     DTF_EACH (container, &worker->containers) {
         json_t *tensors = json_array();
         DTF_EACH (tensor, &(*container)->tensors)
@@ -42,6 +44,7 @@ dtf_status dtf_route_describe_task(void *context, const dtf_request *request, js
                        "devices", device_name(worker, 0), "cpus", 1, "gpus", 0, "threads", worker->threads, "memory",
                        "total", (json_int_t)memory.total, "available", (json_int_t)memory.available, "leaving",
                        (int)worker->leaving, "runs", runs, "containers", containers);
+    json_object_set_new(*reply, "masters", masters);
     return DTF_OK;
 }
 

@@ -26,12 +26,14 @@ static dtf_task_run *new_run(dtf_worker *worker, const char *id) {
     return run;
 }
 
-dtf_status dtf_task_run_open(dtf_worker *worker, const char *id, double lease) {
+dtf_status dtf_task_run_open(dtf_worker *worker, const char *id, const char *master, double lease) {
     pthread_mutex_lock(&worker->lock);
     if (!place_of(worker, id) && !worker->stopping && !worker->leaving)
         DTF_PUSH(&worker->runs, new_run(worker, id));
     dtf_task_run **run = place_of(worker, id);
     if (run) {
+        free((*run)->master);
+        (*run)->master = dtf_strdup(master);
         (*run)->lease = lease;
         (*run)->last_heard = dtf_now();
     }
@@ -89,6 +91,7 @@ void dtf_task_run_release(dtf_task_run *run) {
     free(run->splits.items);
     free(run->unfinished.items);
     free(run->id);
+    free(run->master);
     free(run);
 }
 

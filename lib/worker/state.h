@@ -27,6 +27,7 @@ typedef struct dtf_task_run {
     // Under the worker's lock.
     int references;
     double lease, last_heard;
+    char *master; // its address, for those who look for the run
     DTF_VEC(dtf_claim) claims;
 
     // Held by the calls that take long, and by whatever reads or writes stored tensors outside a step.
@@ -75,7 +76,7 @@ struct dtf_worker {
 typedef dtf_status dtf_run_call(dtf_task_run *run, json_t *body, json_t **reply);
 
 // run.c
-DTF_MUST_USE dtf_status dtf_task_run_open(dtf_worker *worker, const char *id, double lease);
+DTF_MUST_USE dtf_status dtf_task_run_open(dtf_worker *worker, const char *id, const char *master, double lease);
 DTF_MUST_USE dtf_status dtf_task_run_find(dtf_worker *worker, const char *id, dtf_task_run **run); // renews its lease
 void dtf_task_run_release(dtf_task_run *run);
 void dtf_task_run_drop(dtf_task_run *run);

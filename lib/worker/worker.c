@@ -155,7 +155,7 @@ static dtf_status route_open(void *context, const dtf_request *request, json_t *
         return dtf_invalid("%s is %s, not %s", worker->address, worker->name, expected);
     if (lease <= 0)
         return dtf_invalid("a run needs a lease");
-    DTF_TRY(dtf_task_run_open(worker, request->wildcards[0], lease));
+    DTF_TRY(dtf_task_run_open(worker, request->wildcards[0], dtf_json_string_at(request->body, "master"), lease));
     *reply = json_pack("{s:s}", "incarnation", worker->incarnation);
     return DTF_OK;
 }

@@ -136,9 +136,9 @@ task_names() {
     start_cluster 1 1
     code() { curl --silent --noproxy '*' --output /dev/null --write-out '%{http_code}' "$@"; }
     url=http://${ps_addresses[0]}
-    routes=(GET:/v1/{cluster,runs,runs/r/events,runs/r/placement,placement,variables,task,task/variables,unknown}
+    routes=(GET:/v1/{cluster,cluster/runs,runs,runs/r/events,runs/r/placement,placement,variables,task,task/variables,unknown}
         POST:/v1/{runs,runs/r/signal,runs/r/reply,runs/r/lease,reset,shutdown,join,task/reset,task/shutdown} DELETE:/v1/task/runs/r
-        POST:/v1/task/runs/r/{open,poll,claim,data,probe,halt,register,connect,initialize,restore,pull,mark,save,start,pause})
+        POST:/v1/task/runs/r/{open,poll,claim,data,probe,halt,register,connect,initialize,restore,pull,mark,histograms,save,start,pause})
     for route in "${routes[@]}"; do
         same "$route $(code -X "${route%:*}" "$url${route#*:}")" "$route 401"
         same "$route $(code -X "${route%:*}" -H "Authorization: Bearer x$DTF_TOKEN" "$url${route#*:}")" "$route 401"

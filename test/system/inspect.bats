@@ -139,3 +139,23 @@ answer() {
     contains "$output" 'digraph'
     refuses 'absent' dtf-inspect placement absent
 }
+
+@test "a run is found through any task or master of its cluster" {
+    start_cluster 1 1
+    slow=("$small" "${forever[@]}" --detach --log-every 1000000)
+    first=$(dtf-run "${slow[@]}" --master "$master" 2>/dev/null)
+    second=$(dtf-run "${slow[@]}" --master "${worker_addresses[0]}" 2>/dev/null)
+    exits 0 dtf-inspect runs --master "${ps_addresses[0]}" --json
+    same "$(jq -r '.runs[] | "\(.run) \(.state) \(.master)"' <<<"$output" | sort)" \
+        "$(printf '%s running %s\n' "$first" "$master" "$second" "${worker_addresses[0]}" | sort)"
+    exits 0 dtf-inspect placement --master "${ps_addresses[0]}" "$first"
+    start watcher dtf-run --master "${ps_addresses[0]}" --attach "$second" --json
+    wait_for_event watcher ".run == \"$second\""
+    exits 0 dtf-run --master "$master" --cancel "$second"
+    finish_with 1 watcher
+    refuses 'has no run "absent"' dtf-run --master "$master" --cancel absent
+    kill -KILL "${pids[master]}"
+    finish master
+    exits 0 dtf-inspect runs --master "${ps_addresses[0]}" --json
+    same "$(jq -r '.runs[].state' <<<"$output" | xargs)" "cancelled orphaned"
+}
