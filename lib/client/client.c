@@ -95,12 +95,12 @@ static dtf_http_completion try_once(dtf_client *client, const dtf_http_request *
     return (dtf_http_completion){.status = dtf_fail(DTF_UNAVAILABLE, "%s did not answer", client->master)};
 }
 
-dtf_status dtf_client_request(dtf_client *client, const char *method, const char *path, const json_t *body, double wait,
-                              json_t **reply) {
+static dtf_status keep_trying(dtf_client *client, const char *method, const char *path, const json_t *body, double wait,
+                              bool is_simple, json_t **reply) {
     double deadline = dtf_now() + client->timeout;
     for (bool first = true;; first = false) {
         double left = fmax(deadline - dtf_now(), 1);
-        double allowed = strcmp(method, "GET") == 0 ? fmin(left, answer_seconds) : fmax(left, answer_seconds);
+        double allowed = is_simple ? fmin(left, answer_seconds) : fmax(left, answer_seconds);
         dtf_http_request request = {client->master, method, path, body, wait + allowed};
         dtf_http_completion answer = try_once(client, &request, wait);
         if (reply)
@@ -120,6 +120,15 @@ dtf_status dtf_client_request(dtf_client *client, const char *method, const char
         dtf_status_free(answer.status);
         dtf_sleep(retry_pause);
     }
+}
+
+dtf_status dtf_client_request(dtf_client *client, const char *method, const char *path, const json_t *body, double wait,
+                              json_t **reply) {
+    return keep_trying(client, method, path, body, wait, strcmp(method, "GET") == 0, reply);
+}
+
+dtf_status dtf_client_poll(dtf_client *client, const char *path, const json_t *body, double wait, json_t **reply) {
+    return keep_trying(client, "POST", path, body, wait, true, reply);
 }
 
 dtf_status dtf_client_call(dtf_client *client, const char *method, const char *path, const json_t *body,

@@ -19,6 +19,11 @@ void dtf_client_free_at(dtf_client **client);
 DTF_MUST_USE dtf_status dtf_client_call(dtf_client *client, const char *method, const char *path, const json_t *body,
                                         json_t **reply);
 
+// The same for a POST that is answered within `wait` seconds. One that is not goes again on a new connection, since the
+// master's host may have vanished and its name moved on.
+DTF_MUST_USE dtf_status dtf_client_poll(dtf_client *client, const char *path, const json_t *body, double wait,
+                                        json_t **reply);
+
 typedef enum {
     DTF_ASK_SAVE,
     DTF_ASK_STOP,   // with a checkpoint

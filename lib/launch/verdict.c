@@ -72,7 +72,7 @@ dtf_status dtf_verdict_await(dtf_client *chief, const char *name, int *code) {
     json_auto_t *body = json_pack("{s:s}", "name", name);
     for (;;) {
         json_auto_t *reply = NULL;
-        DTF_TRY(dtf_client_call(chief, "POST", "/v1/verdict", body, &reply));
+        DTF_TRY(dtf_client_poll(chief, "/v1/verdict", body, poll_seconds, &reply));
         if (json_object_get(reply, "code")) {
             *code = (int)dtf_json_int_at(reply, "code");
             return DTF_OK;
