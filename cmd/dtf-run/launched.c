@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/json.h"
+#include "base/pool.h"
 #include "base/thread.h"
 #include "checkpoint/folder.h"
 #include "common/exit.h"
@@ -16,6 +17,11 @@
 static const double linger_seconds = 5;  // the chief's wait for copies that have not heard the code
 static const double look_interval = 0.2; // an evaluator's, for a new checkpoint
 
+static int threads_for_rank(const run_options *options, const dtf_rank *rank) {
+    return rank->own_cores && !options->task.threads ? DTF_MIN(rank->own_cores, dtf_core_count())
+                                                     : threads_for_one_of(options, rank->local_count);
+}
+
 static dtf_status start_task(run_session *session, dtf_rank *rank, dtf_verdict *verdict) {
     dtf_cluster_copy(&rank->cluster, &session->cluster);
     dtf_service_options options = {
@@ -23,7 +29,7 @@ static dtf_status start_task(run_session *session, dtf_rank *rank, dtf_verdict *
         .credentials = &session->credentials,
         .job = rank->job,
         .index = rank->index,
-        .threads = threads_for_one_of(session->options, rank->local_count),
+        .threads = threads_for_rank(session->options, rank),
         .routes = verdict ? dtf_verdict_routes : NULL,
         .context = verdict,
     };

@@ -20,7 +20,7 @@ static const double resolve_pause = 0.2;
 
 // What a launcher tells one rank.
 typedef struct {
-    int rank, size, local_count;
+    int rank, size, local_count, own_cores;
     char host[DTF_MAX_HOST + 1]; // the launcher's name for this host, or empty
     uint64_t identity;           // of the launch
 } launch_facts;
@@ -77,6 +77,8 @@ static dtf_status read_slurm(launch_facts *facts) {
     DTF_TRY(read_number("SLURM_PROCID", "srun", &facts->rank));
     facts->identity = hash_variables((const char *[]){"SLURM_CLUSTER_NAME", "SLURM_JOB_ID", "SLURM_STEP_ID",
                                                       "SLURM_RESTART_COUNT", "SLURM_STEP_NODELIST", NULL});
+    if (getenv("SLURM_CPUS_PER_TASK"))
+        DTF_TRY(read_number("SLURM_CPUS_PER_TASK", "srun", &facts->own_cores));
     return read_slurm_host(facts);
 }
 
@@ -87,7 +89,11 @@ static dtf_status read_mpi(launch_facts *facts) {
     // In Open MPI 4 the namespace has only 16 bits that vary; the second is a random key, the third mpirun's address.
     facts->identity = hash_variables(
         (const char *[]){"PMIX_NAMESPACE", "OMPI_MCA_orte_precondition_transports", "OMPI_MCA_orte_hnp_uri", NULL});
-    return read_number("OMPI_COMM_WORLD_LOCAL_SIZE", command, &facts->local_count);
+    DTF_TRY(read_number("OMPI_COMM_WORLD_LOCAL_SIZE", command, &facts->local_count));
+    // The cores that a bound rank may use are already a share, though it may have them in common with a few others.
+    if (getenv("OMPI_MCA_orte_bound_at_launch"))
+        facts->own_cores = DTF_MAX((int)sysconf(_SC_NPROCESSORS_ONLN) / DTF_MAX(facts->local_count, 1), 1);
+    return DTF_OK;
 }
 
 static bool is_loopback(const char *host) {
@@ -170,6 +176,7 @@ static dtf_status join_ranks(const dtf_rank_options *options, dtf_rank *rank) {
     if (options->ps < 0 || workers < 1)
         return dtf_invalid("--ps %d leaves no worker among %d ranks", options->ps, facts.size);
     rank->local_count = DTF_MAX(facts.local_count, 1);
+    rank->own_cores = facts.own_cores;
 
     dtf_address_phrase own_address;
     json_auto_t *addresses = NULL;

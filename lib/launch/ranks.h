@@ -29,6 +29,7 @@ typedef struct {
     int evaluators;    // as many as TF_CONFIG lists
     int listen_fd;     // the caller's, for dtf_server_start; -1 for an evaluator
     int local_count;   // the copies on this host, as far as the launcher says: for sharing its cores
+    int own_cores;     // how many the launcher has set aside for this copy; 0 if it does not say
 } dtf_rank;
 
 // Blocks until the whole cluster is known. The caller frees `rank->cluster`.
