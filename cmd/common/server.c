@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "exit.h"
+#include "launch/membership.h"
 #include "launch/service.h"
 #include "net/socket.h"
 #include "process.h"
@@ -165,6 +166,11 @@ static void on_shutdown(void *context) {
     pthread_mutex_unlock(&self->lock);
 }
 
+static void on_refusal(void *context, const char *reason) {
+    const server *self = context;
+    dtf_complain(self->program->program, "the master at %s no longer takes this worker: %s", self->flags.join, reason);
+}
+
 // `*signal` is the one that ended it, if any.
 static dtf_status serve(server *self, int *signal) {
     int fd;
@@ -179,6 +185,11 @@ static dtf_status serve(server *self, int *signal) {
         .context = self,
     };
     DTF_TRY(dtf_service_start(&options, fd, &self->service));
+    dtf_membership *membership = NULL;
+    if (self->flags.join)
+        DTF_TRY(dtf_membership_start(
+            &(dtf_membership_options){self->flags.join, self->task, &self->credentials, on_refusal, self},
+            &membership));
     pthread_mutex_lock(&self->lock);
     self->serving = true;
     if (self->flags.parent_fd < 0)
@@ -189,6 +200,7 @@ static dtf_status serve(server *self, int *signal) {
         pthread_cond_wait(&self->changed, &self->lock);
     *signal = self->signal;
     pthread_mutex_unlock(&self->lock);
+    dtf_membership_stop(membership);
     dtf_service_leave(self->service, self->flags.grace);
     return DTF_OK;
 }

@@ -1,6 +1,7 @@
 // The routes about the cluster as a whole, most of which ask every task at once.
 #include "master/registry.h"
 
+#include <limits.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -41,20 +42,31 @@ static census ask_all(dtf_master *master, const char *method, const char *path, 
     return taken;
 }
 
-static json_t *describe_task(const dtf_cluster_task *task, const dtf_http_completion *answer) {
+// A task is up only if a run would take it.
+static dtf_status check_task(const dtf_roster *roster, const dtf_cluster_task *task,
+                             const dtf_http_completion *answer) {
+    DTF_TRY(dtf_status_copy(answer->status));
     const char *name = dtf_json_string_at(answer->reply, "name");
-    bool up = strcmp(name, task->name) == 0;
+    if (strcmp(name, task->name) != 0)
+        return dtf_invalid("the task there is %s", name);
+    bool joined = !dtf_cluster_find(&roster->spec, task->job, task->index);
+    return joined ? DTF_OK : dtf_roster_check_spec(roster, name, answer->reply);
+}
+
+static json_t *describe_task(const dtf_roster *roster, const dtf_cluster_task *task,
+                             const dtf_http_completion *answer) {
+    dtf_status fault = check_task(roster, task, answer);
+    bool up = !fault;
     json_t *entry =
         json_pack("{s:s, s:s, s:s}", "name", task->name, "address", task->address, "state", up ? "up" : "down");
     if (up) {
         json_object_update_missing(entry, answer->reply);
         json_object_del(entry, "cluster");
     } else {
-        DTF_AUTO_FREE char *error =
-            answer->status ? dtf_strdup(answer->status->message) : dtf_format("the task there is %s", name);
         json_object_set_new(entry, "devices", json_array());
-        json_object_set_new(entry, "error", dtf_json_text(error));
+        json_object_set_new(entry, "error", dtf_json_text(fault->message));
     }
+    dtf_status_free(fault);
     return entry;
 }
 
@@ -64,7 +76,7 @@ static dtf_status show_cluster(void *context, const dtf_request *request, json_t
     CENSUS taken = ask_all(master, "GET", "/v1/task", NULL);
     json_t *tasks = json_array();
     for (size_t i = 0; i < taken.cluster.tasks.count; i++)
-        json_array_append_new(tasks, describe_task(&taken.cluster.tasks.items[i], &taken.answers[i]));
+        json_array_append_new(tasks, describe_task(&master->roster, &taken.cluster.tasks.items[i], &taken.answers[i]));
     *reply = json_pack("{s:s, s:o}", "master", master->roster.address, "tasks", tasks);
     return DTF_OK;
 }
@@ -187,7 +199,11 @@ static dtf_status shut_down(void *context, const dtf_request *request, json_t **
 
 static dtf_status join(void *context, const dtf_request *request, json_t **reply) {
     dtf_master *master = context;
-    return dtf_roster_join(&master->roster, dtf_json_string_at(request->body, "address"), reply);
+    const json_t *given = json_object_get(request->body, "index");
+    json_int_t index = given ? json_integer_value(given) : -1;
+    if (given && (!json_is_integer(given) || index < 0 || index >= INT_MAX))
+        return dtf_invalid("a join's \"index\" must be a number from 0");
+    return dtf_roster_join(&master->roster, dtf_json_string_at(request->body, "address"), (int)index, reply);
 }
 
 const dtf_route dtf_master_cluster_routes[] = {

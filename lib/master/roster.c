@@ -3,6 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/text.h"
 #include "cluster/address.h"
 
 static char *public_form(const char *text) {
@@ -56,16 +57,41 @@ static dtf_status find_or_add(dtf_cluster *all, const char *job, const char *add
     return dtf_cluster_add(all, job, *index, address);
 }
 
-dtf_status dtf_roster_join(dtf_roster *roster, const char *address, json_t **place) {
+static dtf_status take_back(dtf_cluster *all, const char *job, const char *address, int index) {
+    const dtf_cluster_task *known = dtf_cluster_find(all, job, index);
+    return known && strcmp(known->address, address) == 0 ? DTF_OK : dtf_cluster_add(all, job, index, address);
+}
+
+dtf_status dtf_roster_join(dtf_roster *roster, const char *address, int index, json_t **place) {
     dtf_address parsed;
     DTF_TRY(dtf_address_parse(address, &parsed));
     const char *job = dtf_cluster_worker_job(&roster->spec);
     job = job ? job : "worker";
-    int index;
+    bool is_new = index < 0;
     pthread_mutex_lock(&roster->lock);
-    dtf_status status = find_or_add(&roster->all, job, dtf_address_text(&parsed).chars, &index);
-    if (!status)
+    dtf_status status = is_new ? find_or_add(&roster->all, job, dtf_address_text(&parsed).chars, &index)
+                               : take_back(&roster->all, job, dtf_address_text(&parsed).chars, index);
+    if (!status && is_new)
         *place = json_pack("{s:s, s:i, s:o}", "job", job, "index", index, "cluster", dtf_cluster_to_json(&roster->all));
     pthread_mutex_unlock(&roster->lock);
     return status;
+}
+
+dtf_status dtf_roster_check_spec(const dtf_roster *roster, const char *name, const json_t *description) {
+    dtf_cluster theirs, shared = {0};
+    DTF_TRY_IN(dtf_cluster_from_json(json_object_get(description, "cluster"), &theirs), "%s", name);
+    // A master that joined as a worker knows of tasks that the others were never told about.
+    dtf_status status = DTF_OK;
+    bool master_joined = false;
+    DTF_EACH (task, &roster->spec.tasks)
+        master_joined = master_joined || (strcmp(task->address, roster->address) == 0 &&
+                                          !dtf_cluster_find(&theirs, task->job, task->index));
+    DTF_EACH (task, &roster->spec.tasks)
+        if (!master_joined || dtf_cluster_find(&theirs, task->job, task->index))
+            status = dtf_status_first(status, dtf_cluster_add(&shared, task->job, task->index, task->address));
+    DTF_AUTO_FREE char *label = dtf_format("on %s", name);
+    DTF_AUTO_FREE char *difference = dtf_cluster_difference(&shared, "on the master", &theirs, label);
+    dtf_cluster_free(&theirs);
+    dtf_cluster_free(&shared);
+    return status || !difference ? status : dtf_invalid("the cluster specs differ: %s", difference);
 }

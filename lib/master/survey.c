@@ -74,24 +74,7 @@ static dtf_status check_answer(const dtf_crew *crew, const dtf_member *member) {
     if (strcmp(member->address, crew->roster->address) == 0 && pid != getpid())
         return dtf_invalid("two processes claim to be %s: pid %" PRId64 " answers at %s, and this master is pid %d",
                            name, pid, member->address, (int)getpid());
-    if (member->joined)
-        return DTF_OK;
-    dtf_cluster theirs, shared = {0};
-    DTF_TRY_IN(dtf_cluster_from_json(json_object_get(member->answer, "cluster"), &theirs), "%s", member->name);
-    // A master that joined as a worker knows of tasks that the others were never told about.
-    dtf_status status = DTF_OK;
-    bool master_joined = false;
-    DTF_EACH (task, &crew->roster->spec.tasks)
-        master_joined = master_joined || (strcmp(task->address, crew->roster->address) == 0 &&
-                                          !dtf_cluster_find(&theirs, task->job, task->index));
-    DTF_EACH (task, &crew->roster->spec.tasks)
-        if (!master_joined || dtf_cluster_find(&theirs, task->job, task->index))
-            status = dtf_status_first(status, dtf_cluster_add(&shared, task->job, task->index, task->address));
-    DTF_AUTO_FREE char *label = dtf_format("on %s", member->name);
-    DTF_AUTO_FREE char *difference = dtf_cluster_difference(&shared, "on the master", &theirs, label);
-    dtf_cluster_free(&theirs);
-    dtf_cluster_free(&shared);
-    return status || !difference ? status : dtf_invalid("the cluster specs differ: %s", difference);
+    return member->joined ? DTF_OK : dtf_roster_check_spec(crew->roster, name, member->answer);
 }
 
 // A stranger at a lost task's address is turned away, but is no reason to end the run.

@@ -132,6 +132,39 @@ task_names() {
     same "$(field start '.tasks[-1].pid')" "${pids[joiner]}"
 }
 
+is_in_cluster() {
+    dtf-inspect cluster --master "$master" --json | jq -e --arg name "$1" '.tasks[] | select(.name == $name)'
+}
+
+@test "a master that is started again takes back the workers that had joined, each under its name" {
+    start_cluster 0 1
+    for name in gone stays displaced; do serve $name dtf-worker --join "$master" --threads 1; done
+    kill -KILL "${pids[gone]}" "${pids[master]}"
+    finish master
+    spec="{\"worker\": {\"0\": \"${worker_addresses[0]}\", \"3\": \"127.0.0.1:$(free_ports 1)\"}}" start_master
+    wait_until is_in_cluster /job:worker/task:2
+    wait_until grep -q "no longer takes this worker: /job:worker/task:3 is given twice" displaced.err
+
+    kill -KILL "${pids[displaced]}" "${pids[master]}"
+    finish master
+    start_master
+    wait_until is_in_cluster /job:worker/task:2
+    greets_and_trains --master "$master"
+    same "$(field start '.tasks[-1] | [.name, .pid]')" "[\"/job:worker/task:2\",${pids[stays]}]"
+    kill -TERM "${pids[stays]}"
+    finish_with 143 stays
+}
+
+@test "a task that was started with another cluster spec shows as down" {
+    plan_cluster 1 1
+    start_master
+    start_task ps 0
+    spec="$spec;127.0.0.1:9" start_task worker 0
+    exits 1 dtf-inspect cluster --master "$master" --json
+    same "$(jq -c '[.tasks[].state]' <<<"$output")" '["up","down"]'
+    contains "$(jq -r '.tasks[1].error' <<<"$output")" "the cluster specs differ"
+}
+
 @test "every route but /healthz needs the token" {
     start_cluster 1 1
     code() { curl --silent --noproxy '*' --output /dev/null --write-out '%{http_code}' "$@"; }
