@@ -7,9 +7,6 @@
 #include "cpu/copy.h"
 #include "cpu/cpu.h"
 
-// Rounding may take a probability this far outside [0, 1].
-#define SLACK 1e-5f
-
 static bool is_positive(const dtf_tensor *labels, int64_t index) {
     return labels->spec.dtype == DTF_FLOAT32 ? ((const float *)labels->data)[index] != 0
                                              : dtf_cpu_integer_at(labels, index) != 0;
@@ -22,7 +19,7 @@ static dtf_status auc(dtf_call *call) {
     for (int64_t i = 0, count = dtf_shape_count(&call->inputs[0].spec.shape); i < count; i++) {
         if (!isfinite(scores[i]))
             return dtf_fail(DTF_FAILED, "a score is not finite: %g", scores[i]);
-        if (scores[i] < -SLACK || scores[i] > 1 + SLACK)
+        if (scores[i] < -DTF_AUC_SLACK || scores[i] > 1 + DTF_AUC_SLACK)
             return dtf_fail(DTF_FAILED, "expected scores from 0 to 1, found %g; pass logits through Sigmoid",
                             scores[i]);
         int64_t bin = (int64_t)(DTF_MAX(scores[i], 0) * (double)bins);

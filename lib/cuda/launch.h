@@ -3,10 +3,8 @@
 #pragma once
 
 #include "cuda/fault.h"
+#include "cuda/grid.h"
 #include "device/backend.h"
-
-// Every launch has one dimension, blocks of DTF_GPU_THREADS threads, and no dynamic shared memory.
-enum { DTF_GPU_THREADS = 256, DTF_GPU_MAX_BLOCKS = 65535, DTF_GPU_MAX_ARGUMENT_BYTES = 1024 };
 
 // The launcher provides these. It owns `call->state`, which kernels leave alone.
 
@@ -16,8 +14,8 @@ enum { DTF_GPU_THREADS = 256, DTF_GPU_MAX_BLOCKS = 65535, DTF_GPU_MAX_ARGUMENT_B
 DTF_MUST_USE dtf_status dtf_gpu_launch(dtf_call *call, int kernel, int blocks, const void *arguments, size_t size);
 
 // Device memory of the node's own, aligned to 256 bytes and not zeroed. A run asks at most once, before it launches.
-// Asking for no more than before gives the same memory with its contents. A block that is outgrown must last until the
-// work queued on it has ended.
+// Asking for no more than before gives the same memory. A block that is outgrown must last until the work queued on it
+// has ended.
 DTF_MUST_USE dtf_status dtf_gpu_scratch(dtf_call *call, size_t bytes, void **address);
 
 // A copy of the host's `data` on the device, aligned to 256 bytes, that is made on the node's first run and kept. A
@@ -27,8 +25,9 @@ DTF_MUST_USE dtf_status dtf_gpu_constant(dtf_call *call, const void *data, size_
 // Where the node's kernels record a fault. It is the same in every step.
 DTF_MUST_USE dtf_status dtf_gpu_faults(dtf_call *call, dtf_gpu_fault_sink *sink);
 
-// Copies to the host before it returns. Only a kernel's `settle` calls it, so the node's launches have ended.
-DTF_MUST_USE dtf_status dtf_gpu_read(dtf_call *call, void *to, const void *from, size_t bytes);
+// Queues a copy into host memory of the node's own, which its `settle` then finds. The size is the same in every run.
+DTF_MUST_USE dtf_status dtf_gpu_send_back(dtf_call *call, const void *from, size_t bytes);
+const void *dtf_gpu_sent_back(const dtf_call *call);
 
 // The `release` of each of these kernels: frees a node's `state`, which may be NULL.
 void dtf_gpu_release(void *state);

@@ -3,8 +3,10 @@
 
 #include <stdint.h>
 
+#include "base/formula.h"
+
 // From a float32's bits, to the nearest and on a tie to even. Rounding must not turn a NaN into anything else.
-static inline uint16_t dtf_round_to_bfloat16(uint32_t bits) {
+DTF_FORMULA uint16_t dtf_round_to_bfloat16(uint32_t bits) {
     uint32_t rounded = bits + 0x7fff + (bits >> 16 & 1), quiet_nan = bits | 0x00400000;
     return (uint16_t)(((bits & 0x7fffffff) > 0x7f800000 ? quiet_nan : rounded) >> 16);
 }

@@ -3,6 +3,9 @@
 
 #include <stdint.h>
 
+// Rounding may take a probability this far outside [0, 1].
+#define DTF_AUC_SLACK 1e-5f
+
 typedef struct {
     int64_t thresholds;
 } dtf_auc_params;

@@ -6,6 +6,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "base/formula.h"
 #include "tensor/tensor.h"
 
 // The key of one node's or variable's draws.
@@ -14,28 +15,28 @@ uint64_t dtf_random_key(int64_t seed, const char *name);
 // SplitMix64's increment and finalizer.
 #define DTF_RANDOM_STRIDE UINT64_C(0x9e3779b97f4a7c15)
 
-static inline uint64_t dtf_random_mix(uint64_t bits) {
+DTF_FORMULA uint64_t dtf_random_mix(uint64_t bits) {
     bits = (bits ^ bits >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
     bits = (bits ^ bits >> 27) * UINT64_C(0x94d049bb133111eb);
     return bits ^ bits >> 31;
 }
 
-static inline uint64_t dtf_random_bits(uint64_t key, int64_t index) {
+DTF_FORMULA uint64_t dtf_random_bits(uint64_t key, int64_t index) {
     return dtf_random_mix(key + (uint64_t)index * DTF_RANDOM_STRIDE);
 }
 
 // A key whose draws are unrelated to those of any other step.
-static inline uint64_t dtf_random_step_key(uint64_t key, int64_t step) {
+DTF_FORMULA uint64_t dtf_random_step_key(uint64_t key, int64_t step) {
     return dtf_random_mix(dtf_random_bits(key, step));
 }
 
 // One of the 2^24 evenly spaced values in [0, 1).
-static inline float dtf_random_unit(uint64_t key, int64_t index) {
+DTF_FORMULA float dtf_random_unit(uint64_t key, int64_t index) {
     return (float)(int32_t)(dtf_random_bits(key, index) >> 40) * 0x1p-24f;
 }
 
 // From 0 to limit - 1.
-static inline int64_t dtf_random_below(uint64_t key, int64_t index, int64_t limit) {
+DTF_FORMULA int64_t dtf_random_below(uint64_t key, int64_t index, int64_t limit) {
     return (int64_t)(dtf_random_bits(key, index) % (uint64_t)limit);
 }
 
@@ -65,21 +66,21 @@ static inline dtf_random_layout dtf_random_layout_of(const dtf_random_params *pa
     return layout;
 }
 
-static inline int64_t dtf_random_index(dtf_random_layout layout, int64_t item) {
+DTF_FORMULA int64_t dtf_random_index(dtf_random_layout layout, int64_t item) {
     return layout.first + item / layout.run * layout.stride + item % layout.run;
 }
 
 // Each of these takes a step's key, and an index in the whole batch.
 
-static inline bool dtf_dropout_keeps(uint64_t key, int64_t element, float rate) {
+DTF_FORMULA bool dtf_dropout_keeps(uint64_t key, int64_t element, float rate) {
     return dtf_random_unit(key, element) >= rate;
 }
 
-static inline bool dtf_random_flips(uint64_t key, int64_t example) {
+DTF_FORMULA bool dtf_random_flips(uint64_t key, int64_t example) {
     return dtf_random_bits(key, example) >> 63;
 }
 
 // Where a crop starts on axis 0 (height) or 1 (width), which has `spare` cells too many.
-static inline int64_t dtf_crop_start(bool training, uint64_t key, int64_t example, int axis, int64_t spare) {
+DTF_FORMULA int64_t dtf_crop_start(bool training, uint64_t key, int64_t example, int axis, int64_t spare) {
     return training ? dtf_random_below(key, 2 * example + axis, spare + 1) : spare / 2;
 }

@@ -4,19 +4,18 @@
 
 #include <math.h>
 
+#include "base/formula.h"
 #include "ops/apply.h"
-
-#define DTF_FORMULA static inline __attribute__((always_inline))
 
 // What happens to a gradient before the optimizer sees it.
 typedef struct {
     float l2, clip_value, scale;
 } dtf_gradient_rule;
 
-// One update's constants.
+// One update's constants. They have no padding, since a GPU's queue compares them as bytes.
 typedef struct {
     dtf_optimizer_type type;
-    bool use_nesterov, centered;
+    int use_nesterov, centered;
     float rate;        // for Adam, with the correction of its bias
     float decay_share; // of the variable, that weight decay removes
     float momentum, epsilon;

@@ -1,0 +1,14 @@
+// All the bodies, for whatever wraps them in a grid.
+#pragma once
+
+#include "cuda/kernels/apply.h"
+#include "cuda/kernels/array.h"
+#include "cuda/kernels/elementwise.h"
+#include "cuda/kernels/embedding.h"
+#include "cuda/kernels/layer_norm.h"
+#include "cuda/kernels/list.h"
+#include "cuda/kernels/metric.h"
+#include "cuda/kernels/random.h"
+#include "cuda/kernels/reduce.h"
+#include "cuda/kernels/softmax.h"
+#include "cuda/kernels/sort.h"

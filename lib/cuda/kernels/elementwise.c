@@ -1,0 +1,116 @@
+#include "cuda/kernels/elementwise.h"
+
+#include "cuda/kernels/plan.h"
+#include "ops/infer.h"
+
+void dtf_gpu_map(dtf_gpu_plan *plan, int function, const dtf_tensor *inputs, int input_count, const dtf_tensor *output,
+                 float constant) {
+    if (!dtf_gpu_is_launching(plan))
+        return;
+    const dtf_shape *shape = &output->spec.shape;
+    dtf_gpu_map_reals_args map = {
+        .count = dtf_shape_count(shape), .function = function, .constant = constant, .out = dtf_gpu_array_of(output)};
+    dtf_gpu_axis axes[DTF_MAX_RANK] = {0};
+    bool all_real = output->spec.dtype == DTF_FLOAT32;
+    for (int i = 0; i < input_count; i++) {
+        map.in[i] = dtf_gpu_array_of(&inputs[i]);
+        all_real &= inputs[i].spec.dtype == DTF_FLOAT32;
+        int64_t stride = 1;
+        for (int axis = shape->rank; axis-- > 0;) {
+            int64_t length = dtf_aligned_dim(&inputs[i].spec.shape, shape->rank, axis);
+            axes[axis].length = shape->dims[axis];
+            axes[axis].strides[i] = length == 1 ? 0 : stride;
+            stride *= length;
+        }
+    }
+    for (int axis = 0; axis < shape->rank; axis++)
+        dtf_gpu_walk_add(&map.walk, axes[axis]);
+    if (all_real)
+        DTF_GPU_LAUNCH_WITH(plan, map_reals, &map);
+    else
+        DTF_GPU_LAUNCH_WITH(plan, map_others, &map);
+}
+
+void dtf_gpu_check_all(dtf_gpu_plan *plan, const dtf_tensor *integers, dtf_gpu_fault_kind kind, int64_t limit,
+                       uint8_t *marks) {
+    DTF_GPU_LAUNCH(plan, check_range, .count = dtf_gpu_count(integers), .kind = kind, .limit = limit,
+                   .integers = dtf_gpu_array_of(integers), .marks = marks, .faults = dtf_gpu_plan_faults(plan));
+}
+
+static void map_call(dtf_gpu_plan *plan, dtf_gpu_function function) {
+    dtf_gpu_map(plan, function, plan->call->inputs, plan->call->input_count, plan->call->outputs, 0);
+}
+
+// The ops that are one function of their inputs and no more.
+// clang-format off
+#define FUNCTIONS(OP) \
+    OP(Neg, NEG) OP(Abs, ABS) OP(Square, SQUARE) OP(Relu, RELU) OP(Sqrt, SQRT) OP(Rsqrt, RSQRT) OP(Exp, EXP) \
+    OP(Log, LOG) OP(Tanh, TANH) OP(Sigmoid, SIGMOID) OP(Gelu, GELU) OP(Cast, CAST) \
+    OP(Add, ADD) OP(BiasAdd, ADD) OP(Sub, SUB) OP(Mul, MUL) OP(Div, DIV) OP(Maximum, MAXIMUM) OP(Minimum, MINIMUM) \
+    OP(SquaredDifference, SQUARED_DIFFERENCE) OP(Equal, EQUAL) OP(Greater, GREATER) OP(Less, LESS) OP(Select, SELECT) \
+    OP(SigmoidCrossEntropy, SIGMOID_ENTROPY) OP(SigmoidCrossEntropyGrad, SIGMOID_ENTROPY_GRAD) \
+    OP(AbsGrad, ABS_GRAD) OP(SquareGrad, SQUARE_GRAD) OP(SqrtGrad, SQRT_GRAD) OP(RsqrtGrad, RSQRT_GRAD) \
+    OP(TanhGrad, TANH_GRAD) OP(SigmoidGrad, SIGMOID_GRAD) OP(ReluGrad, RELU_GRAD) OP(GeluGrad, GELU_GRAD)
+
+#define DEFINE_PLANNER(op, function) DTF_GPU_PLANNER(op) { map_call(plan, DTF_GPU_##function); }
+FUNCTIONS(DEFINE_PLANNER)
+// clang-format on
+
+DTF_GPU_PLANNER(pow) {
+    // Limits compare as unsigned, so this one lets through all that is not negative.
+    const int64_t no_limit = INT64_MIN;
+    const dtf_tensor *exponents = &plan->call->inputs[1];
+    if (exponents->spec.dtype != DTF_FLOAT32)
+        dtf_gpu_check_all(plan, exponents, DTF_GPU_BAD_POWER, no_limit, NULL);
+    map_call(plan, DTF_GPU_POW);
+}
+
+DTF_GPU_PLANNER(add_n) {
+    const dtf_call *call = plan->call;
+    DTF_GPU_LAUNCH(plan, add_all, .count = dtf_gpu_count(call->outputs), .out = dtf_gpu_array_of(call->outputs),
+                   .terms = dtf_gpu_list_parts(plan, call->inputs, call->input_count, 1, NULL));
+}
+
+DTF_GPU_PLANNER(scale_rows) {
+    dtf_tensor operands[] = {plan->call->inputs[0], plan->call->inputs[1]};
+    dtf_shape *factors = &operands[0].spec.shape;
+    factors->dims[factors->rank++] = 1;
+    dtf_gpu_map(plan, DTF_GPU_MUL, operands, 2, plan->call->outputs, 0);
+}
+
+DTF_GPU_PLANNER(assign) {
+    const dtf_tensor *variable = plan->call->inputs;
+    dtf_gpu_map(plan, DTF_GPU_SAME, variable + 1, 1, variable, 0);
+    dtf_gpu_copy_tensor(plan, plan->call->outputs, variable);
+}
+
+DTF_GPU_PLANNER(assign_add) {
+    const dtf_tensor *variable = plan->call->inputs;
+    dtf_gpu_map(plan, DTF_GPU_ADD, variable, 2, variable, 0);
+    dtf_gpu_copy_tensor(plan, plan->call->outputs, variable);
+}
+
+DTF_GPU_PLANNER(to_bfloat16) {
+    const dtf_call *call = plan->call;
+    DTF_GPU_LAUNCH(plan, to_bfloat16, .count = dtf_gpu_count(call->inputs), .wide = call->inputs[0].data,
+                   .halves = call->outputs[0].data);
+}
+
+DTF_GPU_PLANNER(from_bfloat16) {
+    const dtf_call *call = plan->call;
+    DTF_GPU_LAUNCH(plan, from_bfloat16, .count = dtf_gpu_count(call->outputs), .wide = call->outputs[0].data,
+                   .halves = call->inputs[0].data);
+}
+
+#define TABLE_ROW(op, function) {DTF_GPU_OP(#op, op)},
+
+const dtf_kernel dtf_gpu_elementwise_kernels[] = {
+    {DTF_GPU_OP("Pow", pow)},
+    {DTF_GPU_OP("AddN", add_n)},
+    {DTF_GPU_OP("ScaleRows", scale_rows)},
+    {DTF_GPU_OP("Assign", assign)},
+    {DTF_GPU_OP("AssignAdd", assign_add)},
+    {DTF_GPU_OP("ToBfloat16", to_bfloat16)},
+    {DTF_GPU_OP("FromBfloat16", from_bfloat16)},
+    FUNCTIONS(TABLE_ROW){0},
+};

@@ -1,0 +1,26 @@
+#include "cuda/fault.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+dtf_status dtf_gpu_fault_status(const dtf_gpu_fault *fault) {
+    switch (fault->kind) {
+    case DTF_GPU_NO_FAULT:
+        return DTF_OK;
+    case DTF_GPU_BAD_ID:
+        return dtf_fail(DTF_FAILED, "id %" PRId64 " is out of range: the table has %" PRId64 " rows", fault->value,
+                        fault->limit);
+    case DTF_GPU_BAD_CLASS:
+        return dtf_fail(DTF_FAILED,
+                        "class %" PRId64 " is out of range: the logits have %" PRId64 " classes, numbered from 0",
+                        fault->value, fault->limit);
+    case DTF_GPU_BAD_POWER:
+        return dtf_fail(DTF_FAILED, "an integer cannot be raised to the power %" PRId64, fault->value);
+    case DTF_GPU_BAD_SCORE:
+        if (!isfinite(fault->score))
+            return dtf_fail(DTF_FAILED, "a score is not finite: %g", fault->score);
+        return dtf_fail(DTF_FAILED, "expected scores from 0 to 1, found %g; pass logits through Sigmoid", fault->score);
+    default:
+        return dtf_fail(DTF_FAILED, "the GPU's record of faults is damaged: found the kind %" PRId32, fault->kind);
+    }
+}
