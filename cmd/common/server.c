@@ -181,6 +181,7 @@ static dtf_status serve(server *self, int *signal) {
         .job = self->task ? self->task->job : NULL,
         .index = self->task ? self->task->index : 0,
         .threads = (int)self->flags.task.threads,
+        .shares_gpus = self->flags.parent_fd >= 0 && self->task && strcmp(self->task->job, "ps") != 0,
         .on_shutdown = on_shutdown,
         .context = self,
     };

@@ -10,7 +10,7 @@ enum { NOT_GIVEN = -1 };
 typedef struct {
     const char *operand; // what follows the verb, or NULL
     const char *master, *data_dir, *cache_dir;
-    int64_t ps, workers; // or NOT_GIVEN
+    int64_t ps, workers, gpus; // or NOT_GIVEN
     dtf_words sets;
     bool json, dot, all, watch;
     double timeout;

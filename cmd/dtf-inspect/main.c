@@ -20,6 +20,7 @@ static const dtf_flag flags[] = {
     {FLAG("watch", watch, BOOL), .help = "show it again each second"},
     {FLAG("ps", ps, INT), .max = MOST_TASKS, .value = "N", .help = "place a graph on N ps tasks (0)"},
     {FLAG("workers", workers, INT), .min = 1, .max = MOST_TASKS, .value = "N", .help = "and N workers (1)"},
+    {FLAG("gpus", gpus, INT), .max = 256, .value = "N", .help = "each task with N GPUs (0)"},
     {FLAG("set", sets, REPEATED), .value = "KEY.PATH=VALUE", .help = "override the graph file; null deletes"},
     {FLAG("all", all, BOOL), .help = "also show the nodes that dtf adds"},
     {FLAG("dot", dot, BOOL), .help = "draw the placement, for Graphviz"},
@@ -65,6 +66,7 @@ static bool is_foreign(const inspect_verb *verb, const char *flag, const inspect
         {"set", options->sets.count > 0, TAKES_SET},
         {"ps", options->ps != NOT_GIVEN, TAKES_PLACEMENT},
         {"workers", options->workers != NOT_GIVEN, TAKES_PLACEMENT},
+        {"gpus", options->gpus != NOT_GIVEN, TAKES_PLACEMENT},
         {"all", options->all, TAKES_PLACEMENT},
         {"dot", options->dot, TAKES_PLACEMENT},
         {"data-dir", options->data_dir != NULL, TAKES_DATA},
@@ -183,7 +185,7 @@ static dtf_command choose_command(int argc, char **argv, dtf_arena *arena) {
 }
 
 int main(int argc, char **argv) {
-    inspect_options options = {.ps = NOT_GIVEN, .workers = NOT_GIVEN, .timeout = DEFAULT_TIMEOUT};
+    inspect_options options = {.ps = NOT_GIVEN, .workers = NOT_GIVEN, .gpus = NOT_GIVEN, .timeout = DEFAULT_TIMEOUT};
     DTF_CLEANUP(dtf_arena_free) dtf_arena texts = {0};
     dtf_command command = choose_command(argc, argv, &texts);
     dtf_arguments arguments = {0};

@@ -17,10 +17,12 @@ static dtf_status place_file(const inspect_options *options, json_t **document) 
     dtf_job *job;
     DTF_TRY(read_job(options, &job));
     DTF_CLEANUP(dtf_topology_free) dtf_topology topology = {0};
+    dtf_gpu_sharing alone = {(int)DTF_MAX(options->gpus, 0), 0, 1};
+    int gpus = dtf_job_gpu_count(&job->config, alone);
     for (int i = 0; i < options->ps; i++)
-        dtf_topology_add_task(&topology, "ps", i, NULL, (int)job->config.cpu_count, 0);
+        dtf_topology_add_task(&topology, "ps", i, NULL, (int)job->config.cpu_count, gpus);
     for (int i = 0; i < DTF_MAX(options->workers, 1); i++)
-        dtf_topology_add_task(&topology, "worker", i, NULL, (int)job->config.cpu_count, 0);
+        dtf_topology_add_task(&topology, "worker", i, NULL, (int)job->config.cpu_count, gpus);
     dtf_compile_request request = {.action = usual_action(job), .offline = true};
     dtf_program *program;
     dtf_status status = dtf_compile(job->document, &topology, &request, &program);
@@ -32,11 +34,12 @@ static dtf_status place_file(const inspect_options *options, json_t **document) 
 }
 
 static dtf_status gather_placement(const inspect_options *options, json_t **document) {
-    bool file_flags = options->ps != NOT_GIVEN || options->workers != NOT_GIVEN || options->sets.count;
+    bool file_flags =
+        options->ps != NOT_GIVEN || options->workers != NOT_GIVEN || options->gpus != NOT_GIVEN || options->sets.count;
     if (options->master && file_flags)
-        return dtf_invalid("--master shows a run as it was placed: leave out --ps, --workers and --set");
+        return dtf_invalid("--master shows a run as it was placed: leave out --ps, --workers, --gpus and --set");
     if (file_flags && !options->operand)
-        return dtf_invalid("--ps, --workers and --set need a graph file");
+        return dtf_invalid("--ps, --workers, --gpus and --set need a graph file");
     if (!options->operand)
         return ask_master(options, "/v1/placement", document);
 

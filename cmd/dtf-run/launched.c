@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stdatomic.h>
+#include <string.h>
 
 #include "base/clock.h"
 #include "base/json.h"
@@ -22,6 +23,12 @@ static int threads_for_rank(const run_options *options, const dtf_rank *rank) {
                                                      : threads_for_one_of(options, rank->local_count);
 }
 
+// With srun's --gpus-per-task, each rank already sees only its own.
+static bool has_gpus_of_its_own(void) {
+    const char *resources = getenv("SLURM_TRES_PER_TASK");
+    return getenv("SLURM_GPUS_PER_TASK") || (resources && strstr(resources, "gpu"));
+}
+
 static dtf_status start_task(run_session *session, dtf_rank *rank, dtf_verdict *verdict) {
     dtf_cluster_copy(&rank->cluster, &session->cluster);
     dtf_service_options options = {
@@ -30,6 +37,7 @@ static dtf_status start_task(run_session *session, dtf_rank *rank, dtf_verdict *
         .job = rank->job,
         .index = rank->index,
         .threads = threads_for_rank(session->options, rank),
+        .shares_gpus = strcmp(rank->job, "ps") != 0 && !has_gpus_of_its_own(),
         .routes = verdict ? dtf_verdict_routes : NULL,
         .context = verdict,
     };

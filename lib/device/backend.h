@@ -63,7 +63,7 @@ typedef struct {
                        const atomic_bool *give_up, void **group);
 
     // Joins the queue of the group's device. All members sum in the same order, and get the same bits. `from` may be
-    // `to`. The label is as in dtf_call.
+    // `to`. The label is as in dtf_call. Losing a member, here or in `join`, is DTF_UNAVAILABLE, so the run recovers.
     dtf_status (*sum)(void *group, const float *from, float *to, size_t count, const char *label);
 
     // Makes the group's sums end without waiting for the other members, with undefined results, so that the queue
@@ -128,4 +128,7 @@ typedef struct dtf_backend {
     void (*flush)(void *device);
 
     const dtf_group_calls *groups; // NULL if it has none
+
+    // Optional, and called before all else: for a back end that borrows the CPU's kernels.
+    void (*meet_host)(const struct dtf_backend *cpu);
 } dtf_backend;

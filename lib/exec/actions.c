@@ -4,6 +4,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "exec/gpu.h"
+
 static dtf_status act_nothing(dtf_plan_node *node, bool *finished) {
     (void)node, (void)finished;
     return DTF_OK;
@@ -16,6 +18,8 @@ static dtf_status plan_read(dtf_plan_node *node) {
     node->stored = container ? dtf_container_find(container, params->key) : NULL;
     if (!node->stored || dtf_spec_bytes(&node->stored->declared.spec) != dtf_spec_bytes(&params->spec.parsed))
         return dtf_invalid("no such tensor is stored as \"%s\"", params->key);
+    if (node->stored->device.gpu != node->device.gpu)
+        return dtf_invalid("\"%s\" is stored on another device; see gpu_options.visible_device_list", params->key);
     return DTF_OK;
 }
 
@@ -25,17 +29,20 @@ static dtf_status act_read(dtf_plan_node *node, bool *finished) {
     return DTF_OK;
 }
 
-static void copy_tensor(void *to, const dtf_tensor *from) {
-    if (to != from->data && dtf_spec_bytes(&from->spec))
-        memcpy(to, from->data, (size_t)dtf_spec_bytes(&from->spec));
+static dtf_status copy_tensor(dtf_plan_node *node, void *to, const dtf_tensor *from) {
+    size_t bytes = to == from->data ? 0 : (size_t)dtf_spec_bytes(&from->spec);
+    if (bytes && node->device.gpu)
+        return dtf_gpu_copy_within(node, to, from->data, bytes);
+    if (bytes)
+        memcpy(to, from->data, bytes);
+    return DTF_OK;
 }
 
 static dtf_status act_snapshot(dtf_plan_node *node, bool *finished) {
     (void)finished;
     DTF_TRY(dtf_node_shape_outputs(node));
     DTF_TRY(dtf_node_allocate(node));
-    copy_tensor(node->call.outputs[0].data, dtf_node_input(node, 0));
-    return DTF_OK;
+    return copy_tensor(node, node->call.outputs[0].data, dtf_node_input(node, 0));
 }
 
 static dtf_status act_window(dtf_plan_node *node, bool *finished) {
@@ -61,7 +68,7 @@ static dtf_status act_assemble(dtf_plan_node *node, bool *finished) {
         DTF_TRY(dtf_node_allocate(node));
     char *at = output->data;
     for (int i = 0; i < node->source->input_count; i++) {
-        copy_tensor(at, dtf_node_input(node, i));
+        DTF_TRY(copy_tensor(node, at, dtf_node_input(node, i)));
         at += dtf_spec_bytes(&dtf_node_input(node, i)->spec);
     }
     return DTF_OK;
@@ -94,24 +101,27 @@ static void gather_rows(void *context, int part, int64_t begin, int64_t end) {
                        work->rows + begin * dtf_spec_row_bytes(&params->spec.parsed));
 }
 
-static dtf_status act_batch(dtf_plan_node *node, bool *finished) {
-    (void)finished;
+dtf_status dtf_gather_batch(dtf_plan_node *node, int64_t step, dtf_tensor *output) {
     enum { BYTES_A_THREAD = 256 << 10 };
     const dtf_batch_params *params = node->source->params;
     gathering work = {node->lane->plan->executor->setting.data[params->split]->dataset, params, 0, NULL};
-    if (!dtf_checked_mul(node->lane->step - 1, params->stride, &work.position) || work.position > INT64_MAX / 2)
+    if (!dtf_checked_mul(step - 1, params->stride, &work.position) || work.position > INT64_MAX / 2)
         return dtf_fail(DTF_FAILED, "the step's number is too large for its batch size");
     work.position += params->first;
-    dtf_tensor *output = &node->call.outputs[0];
     output->spec = params->spec.parsed;
     int64_t *rows = &output->spec.shape.dims[0];
     if (params->clip)
         *rows = DTF_MIN(*rows, DTF_MAX(dtf_dataset_size(work.dataset) - work.position, 0));
-    DTF_TRY(dtf_node_allocate(node));
+    DTF_TRY(dtf_shelf_take(node->outputs[0].shelf, output));
     work.rows = output->data;
     dtf_parallel_for(node->call.team, *rows, BYTES_A_THREAD / (dtf_spec_row_bytes(&output->spec) + 1) + 1, gather_rows,
                      &work);
     return DTF_OK;
+}
+
+static dtf_status act_batch(dtf_plan_node *node, bool *finished) {
+    (void)finished;
+    return dtf_gather_batch(node, node->lane->step, &node->call.outputs[0]);
 }
 
 static dtf_status act_check_loss(dtf_plan_node *node, bool *finished) {
@@ -133,8 +143,7 @@ static dtf_status act_keep(dtf_plan_node *node, bool *finished) {
     if (place < 0 || !dtf_checked_mul(place, dtf_spec_bytes(dtf_input_spec(node->source, 1)), &offset) ||
         offset > dtf_spec_bytes(&stored->spec) - dtf_spec_bytes(&result->spec))
         return dtf_fail(DTF_FAILED, "the result does not fit in %s", dtf_spec_text(&stored->spec).chars);
-    copy_tensor((char *)stored->data + offset, result);
-    return DTF_OK;
+    return copy_tensor(node, (char *)stored->data + offset, result);
 }
 
 static dtf_status plan_advance(dtf_plan_node *node) {
@@ -169,6 +178,9 @@ static const struct {
     {"Admit", dtf_act_admit, NULL},
     {"Offer", dtf_act_offer, NULL},
     {"MpiSum", dtf_act_kernel, dtf_plan_mpi_sum},
+    {"NcclId", dtf_act_kernel, dtf_plan_nccl},
+    {"NcclJoin", dtf_act_kernel, dtf_plan_nccl},
+    {"NcclSum", dtf_act_kernel, dtf_plan_nccl},
 };
 
 dtf_status dtf_plan_runtime_node(dtf_plan_node *node) {

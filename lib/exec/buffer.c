@@ -7,24 +7,50 @@ static size_t size_class(int64_t bytes) {
     return DTF_MAX(((size_t)bytes + grain - 1) & ~(grain - 1), grain);
 }
 
-dtf_shelf *dtf_shelf_for(dtf_shelves *shelves, dtf_device device, int64_t bytes) {
+static dtf_shelf *find_shelf(dtf_shelves *shelves, dtf_device device, int64_t bytes, bool pinned) {
     size_t rounded = size_class(bytes);
     DTF_EACH (shelf, shelves)
         if ((*shelf)->bytes == rounded && (*shelf)->device.backend == device.backend &&
-            (*shelf)->device.handle == device.handle)
+            (*shelf)->device.handle == device.handle && (*shelf)->pinned == pinned)
             return *shelf;
     dtf_shelf *shelf = DTF_NEW(dtf_shelf);
     shelf->device = device;
     shelf->bytes = rounded;
+    shelf->pinned = pinned;
     DTF_PUSH(shelves, shelf);
     return shelf;
+}
+
+dtf_shelf *dtf_shelf_for(dtf_shelves *shelves, dtf_device device, int64_t bytes) {
+    return find_shelf(shelves, device, bytes, false);
+}
+
+dtf_shelf *dtf_pinned_shelf_for(dtf_shelves *shelves, dtf_device gpu, int64_t bytes) {
+    return find_shelf(shelves, gpu, bytes, true);
+}
+
+static dtf_status allocate(const dtf_shelf *shelf, void **data) {
+    dtf_device device = shelf->device;
+    if (!shelf->pinned)
+        return dtf_device_alloc(device, shelf->bytes, data);
+    dtf_status status;
+    DTF_WITH_GPU(device.gpu, status = device.backend->alloc_pinned(device.handle, shelf->bytes, data));
+    return status;
+}
+
+static void give_back(const dtf_shelf *shelf, void *data) {
+    dtf_device device = shelf->device;
+    if (shelf->pinned)
+        DTF_WITH_GPU(device.gpu, device.backend->free_pinned(device.handle, data, shelf->bytes));
+    else
+        dtf_device_free(device, data, shelf->bytes);
 }
 
 void dtf_shelves_free(dtf_shelves *shelves) {
     DTF_EACH (each, shelves) {
         dtf_shelf *shelf = *each;
         DTF_EACH (buffer, &shelf->all) {
-            shelf->device.backend->free(shelf->device.handle, (*buffer)->data, shelf->bytes);
+            give_back(shelf, (*buffer)->data);
             free(*buffer);
         }
         free(shelf->all.items);
@@ -34,15 +60,23 @@ void dtf_shelves_free(dtf_shelves *shelves) {
     *shelves = (dtf_shelves){0};
 }
 
+static dtf_buffer **oldest_free(dtf_shelf *shelf) {
+    dtf_buffer **oldest = &shelf->free;
+    for (dtf_buffer **link = oldest; *link; link = &(*link)->next_free)
+        if ((*link)->number < (*oldest)->number)
+            oldest = link;
+    return oldest;
+}
+
 dtf_status dtf_shelf_take(dtf_shelf *shelf, dtf_tensor *tensor) {
-    dtf_buffer *buffer = shelf->free;
+    dtf_buffer **link = shelf->device.gpu ? oldest_free(shelf) : &shelf->free, *buffer = *link;
     if (buffer) {
-        shelf->free = buffer->next_free;
+        *link = buffer->next_free;
     } else {
         void *data = NULL;
-        DTF_TRY(shelf->device.backend->alloc(shelf->device.handle, shelf->bytes, &data));
+        DTF_TRY(allocate(shelf, &data));
         buffer = DTF_NEW(dtf_buffer);
-        *buffer = (dtf_buffer){.data = data, .shelf = shelf};
+        *buffer = (dtf_buffer){.data = data, .number = (int)shelf->all.count, .shelf = shelf};
         DTF_PUSH(&shelf->all, buffer);
     }
     buffer->references = 1;

@@ -3,24 +3,21 @@
 #pragma once
 
 #include "base/memory.h"
-#include "device/backend.h"
-
-typedef struct {
-    const dtf_backend *backend;
-    void *handle;
-} dtf_device;
+#include "exec/device.h"
 
 // The free buffers of one size on one device. The last one freed is the first reused, while it is still in cache.
+// For a GPU it is the oldest, so that each step has the addresses of the one before, and the device can replay it.
 typedef struct {
     dtf_device device;
     size_t bytes;
+    bool pinned; // host memory that the device can copy
     struct dtf_buffer *free;
     DTF_VEC(struct dtf_buffer *) all;
 } dtf_shelf;
 
 typedef struct dtf_buffer {
     void *data;
-    int references;
+    int references, number; // it is the shelf's first, second...
     dtf_shelf *shelf;
     struct dtf_buffer *next_free;
 } dtf_buffer;
@@ -29,6 +26,7 @@ typedef DTF_VEC(dtf_shelf *) dtf_shelves;
 
 // Sizes are rounded up by at most an eighth, so that tensors of nearly one size share a shelf.
 dtf_shelf *dtf_shelf_for(dtf_shelves *shelves, dtf_device device, int64_t bytes);
+dtf_shelf *dtf_pinned_shelf_for(dtf_shelves *shelves, dtf_device gpu, int64_t bytes);
 
 // Frees every buffer, in use or not.
 void dtf_shelves_free(dtf_shelves *shelves);

@@ -2,6 +2,7 @@
 #include "exec/plan.h"
 
 #include "base/clock.h"
+#include "exec/gpu.h"
 #include "exec/record.h"
 
 #define STALL_SECONDS 1.0
@@ -15,6 +16,7 @@ static dtf_status plan_partition(dtf_executor *executor) {
         return dtf_invalid("the partition does not say which task this is");
     json_array_foreach (json_object_get(executor->partition, "routines"), index, routine)
         DTF_TRY(dtf_plan_routine(executor, routine));
+    DTF_TRY(dtf_plan_gpus(executor));
     dtf_schedule_init(executor);
     dtf_recorders_adopt(executor);
     return DTF_OK;
@@ -50,6 +52,7 @@ static void halt(void *context) {
 
 void dtf_executor_halt(dtf_executor *executor) {
     dtf_loop_call(executor->setting.loop, halt, executor);
+    dtf_group_abort(executor);
 }
 
 static void close_links(void *context) {
@@ -61,6 +64,7 @@ static void close_links(void *context) {
             dtf_link_free(executor->peers[task].link);
     dtf_loop_cancel(executor->setting.loop, &executor->resume);
     dtf_loop_cancel(executor->setting.loop, &executor->tend);
+    dtf_gpus_drain(executor);
     pthread_mutex_lock(&executor->lock);
     executor->drained = executor->on_pool == 0;
     pthread_mutex_unlock(&executor->lock);
@@ -70,10 +74,16 @@ void dtf_executor_free(dtf_executor *executor) {
     if (!executor)
         return;
     dtf_loop_call(executor->setting.loop, close_links, executor);
+    dtf_group_abort(executor);
     pthread_mutex_lock(&executor->lock);
     while (!executor->drained) // no kernel waits for anything once the executor has halted
         pthread_cond_wait(&executor->pool_done, &executor->lock);
     pthread_mutex_unlock(&executor->lock);
+    dtf_group_leave(executor);
+    DTF_EACH (queue, &executor->gpus)
+        dtf_gpu_queue_free(*queue);
+    free(executor->gpus.items);
+    free(executor->gpu_batches.items);
     for (int id = 0; id < DTF_ROUTINE_COUNT; id++)
         dtf_plan_free(executor->plans[id]);
     dtf_shelves_free(&executor->shelves);

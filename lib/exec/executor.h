@@ -26,7 +26,7 @@ typedef struct {
     dtf_team team;
     int concurrent_kernels; // the long ones, which run on the pool
     int device_count;
-    const dtf_device *devices;                   // read only while the executor is made
+    const dtf_device *devices;                   // read only while the executor is made; an unused one may be zeroed
     const dtf_split_data *data[DTF_SPLIT_COUNT]; // NULL where the task reads none
     dtf_outbox *outbox;
     dtf_recorders *recorders; // may be NULL
@@ -35,6 +35,8 @@ typedef struct {
     // NULL if the run has no such container. Called only while the executor is made.
     dtf_container *(*find_container)(void *context, const char *name);
     void *context;
+
+    bool tf32;
 } dtf_executor_setting;
 
 // Checks the partition and plans it.
@@ -43,7 +45,7 @@ DTF_MUST_USE dtf_status dtf_executor_new(json_t *partition, const dtf_executor_s
 // Closes its links, and waits for the kernels in progress. NULL is allowed.
 void dtf_executor_free(dtf_executor *executor);
 
-// The least memory that its steps will take.
+// The least host memory that its steps will take.
 int64_t dtf_executor_least_bytes(const dtf_executor *executor);
 
 // Whether it exchanges anything with that task, and the way to give it their stream.

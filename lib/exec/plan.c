@@ -150,7 +150,7 @@ static dtf_status choose_action(dtf_plan_node *node) {
     node->seconds += estimate_seconds(node->source, executor->setting.team);
     node->on_loop |= (op->flags & DTF_OP_MUTATES) != 0;
     int64_t bytes = 0;
-    for (int i = 0; i < node->source->output_count && !(op->flags & DTF_OP_SHRINKS); i++)
+    for (int i = 0; i < node->source->output_count && !(op->flags & DTF_OP_SHRINKS) && !node->device.gpu; i++)
         bytes = DTF_MAX(bytes, dtf_spec_bytes(&node->source->outputs[i]));
     executor->least_bytes = DTF_MAX(executor->least_bytes, bytes);
     return DTF_OK;
@@ -159,7 +159,7 @@ static dtf_status choose_action(dtf_plan_node *node) {
 static dtf_status plan_node(dtf_plan_node *node, json_t *json) {
     const dtf_executor_setting *setting = &node->lane->plan->executor->setting;
     int64_t device = dtf_json_int_at(json, "device");
-    if (device < 0 || device >= setting->device_count)
+    if (device < 0 || device >= setting->device_count || !setting->devices[device].backend)
         return dtf_invalid("this task has no such device");
     node->device = setting->devices[device];
     node->once = dtf_json_bool_at(json, "once");
@@ -254,11 +254,19 @@ dtf_status dtf_plan_routine(dtf_executor *executor, json_t *routine) {
     return dtf_context(plan_lanes(plan, json_object_get(routine, "lanes")), "routine \"%s\"", name);
 }
 
+static void free_state(dtf_plan_node *node) {
+    void (*release)(void *) = node->kernel->release ? node->kernel->release : free;
+    if (node->device.gpu)
+        DTF_WITH_GPU(node->device.gpu, release(node->call.state));
+    else
+        release(node->call.state);
+}
+
 static void free_lane(dtf_lane *lane) {
     for (int i = 0; i < lane->node_count; i++) {
         dtf_plan_node *node = &lane->nodes[i];
         if (node->call.state)
-            (node->kernel->release ? node->kernel->release : free)(node->call.state);
+            free_state(node);
         dtf_status_free(node->outcome);
         free(node->followers.items);
     }

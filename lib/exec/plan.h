@@ -12,6 +12,8 @@
 typedef struct dtf_plan_node dtf_plan_node;
 typedef struct dtf_lane dtf_lane;
 typedef struct dtf_plan dtf_plan;
+typedef struct dtf_gpu_node dtf_gpu_node;
+typedef struct dtf_gpu_queue dtf_gpu_queue;
 
 enum { DTF_STOP_TICKET = -1, DTF_MAILBOX_DEPTH = 4, DTF_ROUTINE_COUNT = 4 };
 
@@ -85,6 +87,7 @@ struct dtf_plan_node {
     dtf_pool_job on_pool;
     dtf_loop_job back_on_loop;
     dtf_status outcome;
+    dtf_gpu_node *gpu; // NULL unless the executor uses a GPU (gpu.h)
 
     // For recording.
     int subject;
@@ -200,8 +203,12 @@ struct dtf_executor {
     dtf_loop_job resume, tend;
     atomic_bool tend_posted;
 
-    int on_pool, waiting_on_pool;
-    pthread_mutex_t lock; // only for waiting until the pool is done
+    DTF_VEC(dtf_gpu_queue *) gpus;
+    dtf_plan_nodes gpu_batches; // the Batch nodes that feed them
+    struct dtf_group *group;    // for NcclSum
+
+    int on_pool, waiting_on_pool; // what will come back to the loop, and how much of it takes no core
+    pthread_mutex_t lock;         // only for waiting until the pool is done
     pthread_cond_t pool_done;
     bool drained;
 };
@@ -222,18 +229,38 @@ void dtf_schedule_soon(dtf_executor *executor); // the same, on the loop's next 
 void dtf_schedule_fail(dtf_executor *executor, dtf_status status);
 void dtf_lane_take_ticket(dtf_lane *lane, int64_t step);
 void dtf_node_finish(dtf_plan_node *node);
+void dtf_node_retry(dtf_plan_node *node); // runs its action again
+void dtf_node_fail(dtf_plan_node *node, dtf_status status);
+char *dtf_node_phrase(const dtf_plan_node *node); // what its errors start with; to free()
 dtf_action dtf_act_kernel, dtf_act_alias;
+
+// Around work on the pool or a device. Once it is false that one came back, the executor has halted, and may be gone.
+void dtf_schedule_goes_away(dtf_executor *executor, bool waits);
+bool dtf_schedule_came_back(dtf_executor *executor, bool waits);
 
 // Gives the outputs their specs, and then memory. A kernel's first output may take over an input's.
 DTF_MUST_USE dtf_status dtf_node_shape_outputs(dtf_plan_node *node);
 DTF_MUST_USE dtf_status dtf_node_allocate(dtf_plan_node *node);
+DTF_MUST_USE dtf_status dtf_node_prepare_call(dtf_plan_node *node); // both, and the rest of a kernel's arguments
 
 static inline dtf_tensor *dtf_node_input(const dtf_plan_node *node, int input) {
     return node->inputs[input].value->tensor;
 }
 
+// The nodes that it follows: those of its inputs, and then its control inputs.
+static inline int dtf_node_earlier_count(const dtf_plan_node *node) {
+    return node->source->input_count + node->source->after_count;
+}
+
+static inline const dtf_plan_node *dtf_node_earlier(const dtf_plan_node *node, int which) {
+    const dtf_node *source = node->source;
+    int inputs = source->input_count;
+    return &node->lane->nodes[(which < inputs ? source->inputs[which].node : source->after[which - inputs])->id];
+}
+
 // actions.c: finds a runtime op's action, and checks what it needs.
 DTF_MUST_USE dtf_status dtf_plan_runtime_node(dtf_plan_node *node);
+DTF_MUST_USE dtf_status dtf_gather_batch(dtf_plan_node *node, int64_t step, dtf_tensor *output);
 
 // transfer.c
 typedef enum { DTF_FRAME_TENSOR, DTF_FRAME_TICKET, DTF_FRAME_STOPPED } dtf_frame_kind;
@@ -241,6 +268,8 @@ DTF_MUST_USE dtf_status dtf_peer_open(dtf_executor *executor, int64_t task);
 DTF_MUST_USE dtf_status dtf_plan_send(dtf_plan_node *node);
 DTF_MUST_USE dtf_status dtf_plan_recv(dtf_plan_node *node);
 dtf_action dtf_act_send, dtf_act_recv, dtf_act_offer;
+dtf_plan_node *dtf_local_receiver(const dtf_plan_node *sender); // NULL if this task has none
+DTF_MUST_USE dtf_status dtf_hand_over(const dtf_plan_node *sender, const dtf_tensor *tensor);
 void dtf_send_signal(const dtf_lane *lane, int task, dtf_frame_kind kind, int64_t step);
 void dtf_flush_links(dtf_executor *executor);
 

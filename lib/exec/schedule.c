@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "exec/gpu.h"
 #include "exec/record.h"
 
 // The loop looks at its sockets after about this much work.
@@ -45,13 +46,16 @@ void dtf_schedule_fail(dtf_executor *executor, dtf_status status) {
     dtf_status_free(status);
 }
 
-static void fail_node(dtf_plan_node *node, dtf_status status) {
-    const dtf_lane *lane = node->lane;
+char *dtf_node_phrase(const dtf_plan_node *node) {
     const dtf_op *op = node->source->op;
-    if (op->flags & DTF_OP_INTERNAL)
-        status = dtf_context(status, "node \"%s\"", node->label);
-    else
-        status = dtf_context(status, "node \"%s\" (%s)", node->label, op->name);
+    return op->flags & DTF_OP_INTERNAL ? dtf_format("node \"%s\"", node->label)
+                                       : dtf_format("node \"%s\" (%s)", node->label, op->name);
+}
+
+void dtf_node_fail(dtf_plan_node *node, dtf_status status) {
+    const dtf_lane *lane = node->lane;
+    DTF_AUTO_FREE char *phrase = dtf_node_phrase(node);
+    status = dtf_context(status, "%s", phrase);
     if (lane->plan->container)
         status = dtf_context(status, "step %" PRId64, lane->step);
     dtf_schedule_fail(lane->plan->executor, status);
@@ -137,6 +141,10 @@ void dtf_node_finish(dtf_plan_node *node) {
     count_finished(node->lane);
 }
 
+void dtf_node_retry(dtf_plan_node *node) {
+    enqueue(&node->lane->plan->executor->ready, node);
+}
+
 dtf_status dtf_node_shape_outputs(dtf_plan_node *node) {
     const dtf_node *source = node->source;
     const dtf_spec *specs = source->outputs;
@@ -183,10 +191,36 @@ dtf_status dtf_node_allocate(dtf_plan_node *node) {
     return DTF_OK;
 }
 
+dtf_status dtf_node_prepare_call(dtf_plan_node *node) {
+    DTF_TRY(dtf_node_shape_outputs(node));
+    DTF_TRY(dtf_node_allocate(node));
+    for (int i = 0; i < node->source->input_count; i++)
+        node->arguments[i] = *dtf_node_input(node, i);
+    node->call.step = node->lane->step;
+    return DTF_OK;
+}
+
 dtf_status dtf_act_alias(dtf_plan_node *node, bool *finished) {
     (void)finished;
     node->call.outputs[0] = dtf_tensor_share(dtf_node_input(node, 0));
     return dtf_node_shape_outputs(node);
+}
+
+void dtf_schedule_goes_away(dtf_executor *executor, bool waits) {
+    executor->on_pool++;
+    executor->waiting_on_pool += waits;
+}
+
+bool dtf_schedule_came_back(dtf_executor *executor, bool waits) {
+    executor->on_pool--;
+    executor->waiting_on_pool -= waits;
+    if (!executor->halted)
+        return true;
+    pthread_mutex_lock(&executor->lock);
+    executor->drained = executor->on_pool == 0;
+    pthread_cond_broadcast(&executor->pool_done);
+    pthread_mutex_unlock(&executor->lock);
+    return false;
 }
 
 static void come_back_from_pool(dtf_loop_job *job) {
@@ -194,17 +228,10 @@ static void come_back_from_pool(dtf_loop_job *job) {
     dtf_executor *executor = node->lane->plan->executor;
     dtf_status outcome = node->outcome;
     node->outcome = DTF_OK;
-    executor->on_pool--;
-    executor->waiting_on_pool -= node->waits;
     if (outcome)
-        fail_node(node, outcome);
-    if (executor->halted) {
-        pthread_mutex_lock(&executor->lock);
-        executor->drained = executor->on_pool == 0;
-        pthread_cond_broadcast(&executor->pool_done);
-        pthread_mutex_unlock(&executor->lock);
+        dtf_node_fail(node, outcome);
+    if (!dtf_schedule_came_back(executor, node->waits))
         return;
-    }
     if (executor->recording)
         dtf_record_kernel(node);
     dtf_node_finish(node);
@@ -230,15 +257,10 @@ dtf_status dtf_act_kernel(dtf_plan_node *node, bool *finished) {
         enqueue(&executor->waiting_for_pool, node);
         return DTF_OK;
     }
-    DTF_TRY(dtf_node_shape_outputs(node));
-    DTF_TRY(dtf_node_allocate(node));
-    for (int i = 0; i < node->source->input_count; i++)
-        node->arguments[i] = *dtf_node_input(node, i);
-    node->call.step = node->lane->step;
+    DTF_TRY(dtf_node_prepare_call(node));
     if (*finished)
         return node->kernel->run(&node->call);
-    executor->on_pool++;
-    executor->waiting_on_pool += node->waits;
+    dtf_schedule_goes_away(executor, node->waits);
     node->timed = executor->recording;
     node->on_pool.run = run_on_pool;
     dtf_pool_submit(executor->setting.team.pool, &node->on_pool);
@@ -260,7 +282,7 @@ static void run_node(const dtf_executor *executor, dtf_plan_node *node) {
     bool finished = true;
     dtf_status status = executor->recording ? act_recorded(node, &finished) : node->act(node, &finished);
     if (status)
-        fail_node(node, status);
+        dtf_node_fail(node, status);
     else if (finished)
         dtf_node_finish(node);
 }
@@ -303,6 +325,8 @@ static void run_ready(dtf_executor *executor) {
 void dtf_schedule_run(dtf_executor *executor) {
     double began = executor->recording && (executor->ready.count || executor->unflushed.count) ? dtf_now() : 0;
     run_ready(executor);
+    if (executor->gpus.count)
+        dtf_gpus_end_turn(executor);
     if (began > 0)
         dtf_record_busy(executor, began);
 }

@@ -45,7 +45,7 @@ dtf_container *dtf_container_new(const char *name) {
 }
 
 static void free_tensor(dtf_stored_tensor *tensor) {
-    tensor->device.backend->free(tensor->device.handle, tensor->data, (size_t)dtf_spec_bytes(&tensor->declared.spec));
+    dtf_device_free(tensor->device, tensor->data, (size_t)dtf_spec_bytes(&tensor->declared.spec));
     json_decref(tensor->declared.json);
     free(tensor);
 }
@@ -76,8 +76,7 @@ bool dtf_stored_fits(const dtf_stored_tensor *tensor, const dtf_declaration *dec
 dtf_status dtf_container_add(dtf_container *container, const dtf_declaration *declared, dtf_device device,
                              dtf_stored_tensor **added) {
     void *data = NULL;
-    DTF_TRY_IN(device.backend->alloc(device.handle, (size_t)dtf_spec_bytes(&declared->spec), &data), "\"%s\"",
-               declared->key);
+    DTF_TRY_IN(dtf_device_alloc(device, (size_t)dtf_spec_bytes(&declared->spec), &data), "\"%s\"", declared->key);
     dtf_stored_tensor *tensor = DTF_NEW(dtf_stored_tensor);
     *tensor = (dtf_stored_tensor){.declared = *declared, .device = device, .data = data};
     json_incref(declared->json);

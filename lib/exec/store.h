@@ -23,6 +23,7 @@ DTF_MUST_USE dtf_status dtf_declaration_parse(json_t *json, dtf_declaration *out
 typedef struct {
     dtf_declaration declared;
     dtf_device device;
+    int gpu_index; // in the name of that device, if it is a GPU
     void *data;
     bool ready; // it holds a value
 } dtf_stored_tensor;

@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "exec/gpu.h"
 #include "exec/record.h"
 
 enum { KIND_BITS = 4, MOST_QUEUED_TICKETS = 1 << 16 };
@@ -128,7 +129,8 @@ dtf_status dtf_act_recv(dtf_plan_node *node, bool *finished) {
 static dtf_status hand_over(const dtf_plan_node *sender, int64_t edge, const dtf_tensor *tensor) {
     const dtf_plan *plan = sender->lane->plan;
     dtf_plan_node *receiver = receiver_of(plan, edge);
-    if (!receiver || edge_of(receiver)->task != plan->executor->self)
+    if (!receiver || edge_of(receiver)->task != plan->executor->self ||
+        (receiver->device.gpu && sender->gpu->receiver != receiver))
         return dtf_fail(DTF_FAILED, "nothing on this task receives it");
     dtf_tensor *slot = NULL;
     DTF_TRY(make_room(receiver, tensor ? &tensor->spec.shape : &(dtf_shape){0},
@@ -136,6 +138,15 @@ static dtf_status hand_over(const dtf_plan_node *sender, int64_t edge, const dtf
     if (tensor)
         *slot = dtf_tensor_share(tensor);
     return arrive(receiver, sender->lane->step);
+}
+
+dtf_plan_node *dtf_local_receiver(const dtf_plan_node *sender) {
+    const dtf_plan *plan = sender->lane->plan;
+    return edge_of(sender)->task == plan->executor->self ? receiver_of(plan, edge_of(sender)->edge) : NULL;
+}
+
+dtf_status dtf_hand_over(const dtf_plan_node *sender, const dtf_tensor *tensor) {
+    return hand_over(sender, edge_of(sender)->edge, tensor);
 }
 
 dtf_status dtf_act_offer(dtf_plan_node *node, bool *finished) {

@@ -36,6 +36,7 @@ static const dtf_field device_count_fields[] = {
 
 static const dtf_field gpu_fields[] = {
     {GPU_FIELD(allow_growth, BOOL)},
+    {GPU_FIELD(allow_tf32, BOOL)},
     {GPU_FIELD(per_process_gpu_memory_fraction, REAL), .max = 1},
     {DTF_FIELD(written_config, visible_device_list, JSON)},
     {0},
@@ -66,4 +67,9 @@ dtf_status dtf_job_parse_config(dtf_job *job, json_t *section) {
     job->config = written.config;
     return dtf_context(parse_visible_devices(written.visible_device_list, &job->config.gpu_options.visible_device_list),
                        "gpu_options");
+}
+
+int dtf_job_gpu_count(const dtf_job_config *config, dtf_gpu_sharing sharing) {
+    int count = dtf_gpu_share_count(sharing, &config->gpu_options.visible_device_list);
+    return config->gpu_count == DTF_NOT_GIVEN ? count : (int)DTF_MIN(count, config->gpu_count);
 }

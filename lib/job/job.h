@@ -3,6 +3,7 @@
 
 #include <jansson.h>
 
+#include "cluster/gpu_share.h"
 #include "graph/graph.h"
 
 enum {
@@ -69,7 +70,8 @@ typedef struct {
 } dtf_job_eval;
 
 typedef struct {
-    bool allow_growth;
+    bool allow_growth; // memory is always taken as it is needed, so this changes nothing
+    bool allow_tf32;
     double per_process_gpu_memory_fraction; // 0: no limit
     dtf_ints visible_device_list;
 } dtf_gpu_options;
@@ -123,6 +125,9 @@ DTF_MUST_USE dtf_status dtf_job_resolve(const dtf_job *job, const char *referenc
 
 // The same, but "NAME/grad", unless a node has that name, gives the variable NAME and sets `*gradient`.
 DTF_MUST_USE dtf_status dtf_job_resolve_fetch(const dtf_job *job, const char *name, dtf_output *output, bool *gradient);
+
+// How many GPUs a task has in this job, by its share of those that it sees, gpu_options and device_count.
+int dtf_job_gpu_count(const dtf_job_config *config, dtf_gpu_sharing sharing);
 
 // The variable's own container, else the job's, else NULL.
 const char *dtf_job_container_of(const dtf_job *job, const dtf_node *variable);

@@ -149,8 +149,10 @@ static dtf_status check_mode(const dtf_job_train *train) {
     if (train->replicas_to_aggregate && train->mode != DTF_MODE_SYNC)
         return not_in_this_mode(train, "replicas_to_aggregate", DTF_MODE_SYNC);
     // Sync may yet turn out to be allreduce.
-    if (train->collective == DTF_COLLECTIVE_MPI && train->wire != DTF_WIRE_FLOAT32)
-        return dtf_invalid("MPI cannot sum bfloat16; drop \"wire\" or \"collective\"");
+    if (train->collective != DTF_COLLECTIVE_BUILTIN && train->wire != DTF_WIRE_FLOAT32)
+        return dtf_invalid("%s bfloat16; drop \"wire\" or \"collective\"", train->collective == DTF_COLLECTIVE_MPI
+                                                                               ? "MPI cannot sum"
+                                                                               : "NCCL's sums here are float32, not");
     if (train->collective != DTF_COLLECTIVE_BUILTIN && train->mode == DTF_MODE_ASYNC)
         return not_in_this_mode(train, "collective", DTF_MODE_ALLREDUCE);
     return DTF_OK;

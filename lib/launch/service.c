@@ -30,6 +30,7 @@ static dtf_status add_task(dtf_service *service, const dtf_service_options *opti
         .address = task->address,
         .cluster = options->cluster,
         .threads = options->threads ? options->threads : dtf_core_count(),
+        .shares_gpus = options->shares_gpus,
         .credentials = options->credentials,
         .on_shutdown = options->on_shutdown,
         .shutdown_context = options->context,

@@ -12,7 +12,8 @@ typedef struct {
     const dtf_credentials *credentials; // borrowed
     const char *job;                    // NULL for a master alone
     int index;
-    int threads; // 0 for all cores
+    int threads;      // 0 for all cores
+    bool shares_gpus; // with the tasks of its job that the cluster has at the same host
 
     void (*on_shutdown)(void *context); // a client has asked the cluster to end; may be NULL
     const dtf_route *routes;            // more of them, or NULL

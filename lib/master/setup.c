@@ -85,12 +85,19 @@ static dtf_status halt(dtf_driver *driver) {
 
 // --- Compiling
 
+// A task that has never answered is taken to be like another of its job.
+static const json_t *info_for(const dtf_driver *driver, const dtf_member *member) {
+    DTF_EACH (other, &driver->crew.members)
+        if (!member->info && other->info && strcmp(other->job, member->job) == 0)
+            return other->info;
+    return member->info;
+}
+
 static void add_to_topology(const dtf_driver *driver, const dtf_member *member, dtf_topology *topology) {
     const dtf_job_config *config = &driver->job->config;
-    int64_t gpus = dtf_json_int_at(member->info, "gpus");
-    if (config->gpu_count != DTF_NOT_GIVEN)
-        gpus = DTF_MIN(gpus, config->gpu_count);
-    dtf_topology_add_task(topology, member->job, member->index, member->address, (int)config->cpu_count, (int)gpus);
+    dtf_gpu_sharing sharing = dtf_gpu_sharing_from_json(json_object_get(info_for(driver, member), "gpu_sharing"));
+    dtf_topology_add_task(topology, member->job, member->index, member->address, (int)config->cpu_count,
+                          dtf_job_gpu_count(config, sharing));
 }
 
 static dtf_status compile_for_crew(dtf_driver *driver, json_t *existing, dtf_compiled *compiled) {
@@ -126,6 +133,17 @@ static void note_placement(dtf_driver *driver) {
         if (strcmp(dtf_json_string_at(node, "kind"), "runtime") != 0)
             dtf_run_note(driver->run, "%s (%s): %s", dtf_json_string_at(node, "name"), dtf_json_string_at(node, "op"),
                          dtf_json_string_at(node, "device"));
+}
+
+// Training on the CPU, by surprise, is slow enough to deserve a word.
+static void note_missing_gpus(dtf_driver *driver) {
+    DTF_EACH (member, &driver->crew.members) {
+        const char *trouble = dtf_json_string_at(member->info, "gpu_trouble");
+        if (*trouble && member->is_worker && driver->job->config.gpu_count != 0) {
+            dtf_run_note(driver->run, "%s has no GPU: %s", member->name, trouble);
+            return;
+        }
+    }
 }
 
 static bool is_unwanted(const dtf_crew *crew, const dtf_member *member) {
@@ -167,6 +185,7 @@ static dtf_status compile(dtf_driver *driver) {
     if (first) {
         DTF_EACH (warning, &driver->program->warnings)
             dtf_run_note(driver->run, "%s", *warning);
+        note_missing_gpus(driver);
         if (driver->job->config.log_device_placement)
             note_placement(driver);
     }
@@ -175,9 +194,18 @@ static dtf_status compile(dtf_driver *driver) {
 
 // --- Registering
 
+static json_t *task_config(const dtf_job_config *config) {
+    const dtf_gpu_options *gpus = &config->gpu_options;
+    json_t *visible = json_array();
+    for (int i = 0; i < gpus->visible_device_list.count; i++)
+        json_array_append_new(visible, json_integer(gpus->visible_device_list.values[i]));
+    return json_pack("{s:I, s:I, s:o, s:f, s:b}", "intra_op", (json_int_t)config->intra_op_parallelism_threads,
+                     "inter_op", (json_int_t)config->inter_op_parallelism_threads, "visible_gpus", visible,
+                     "gpu_memory_fraction", gpus->per_process_gpu_memory_fraction, "tf32", gpus->allow_tf32);
+}
+
 static dtf_status register_program(dtf_driver *driver) {
     dtf_crew *crew = &driver->crew;
-    const dtf_job_config *config = &driver->job->config;
     DTF_EACH (standing, &driver->standings)
         crew->generation = DTF_MAX(crew->generation, dtf_json_int_at(standing->halted, "generation"));
     crew->generation++;
@@ -187,9 +215,7 @@ static dtf_status register_program(dtf_driver *driver) {
             continue;
         json_t *body = dtf_partition(driver->program, i);
         json_object_set_new(body, "generation", json_integer(crew->generation));
-        json_object_set_new(body, "config",
-                            json_pack("{s:I, s:I}", "intra_op", (json_int_t)config->intra_op_parallelism_threads,
-                                      "inter_op", (json_int_t)config->inter_op_parallelism_threads));
+        json_object_set_new(body, "config", task_config(&driver->job->config));
         dtf_calls_add(&calls, i, "register", body);
     }
     DTF_TRY(dtf_crew_call(crew, &calls));

@@ -62,6 +62,13 @@ static const dtf_field admit_fields[] = {
 
 static const dtf_field mpi_sum_fields[] = {{DTF_FIELD(dtf_mpi_sum_params, ranks, JSON), .required = true}, {0}};
 
+static const dtf_field nccl_fields[] = {
+    {DTF_FIELD(dtf_nccl_params, device, INT), .required = true, .max = INT32_MAX},
+    {DTF_FIELD(dtf_nccl_params, rank, INT), .max = INT32_MAX},
+    {DTF_FIELD(dtf_nccl_params, ranks, INT), .max = INT32_MAX},
+    {0},
+};
+
 static dtf_status read_ranks(void *params, dtf_arena *arena) {
     dtf_mpi_sum_params *sum = params;
     sum->rank_list = DTF_ARENA_ARRAY(arena, int, json_array_size(sum->ranks));
@@ -102,10 +109,22 @@ static dtf_status infer_snapshot(const dtf_inference *call) {
     return DTF_OK;
 }
 
-static dtf_status infer_mpi_sum(const dtf_inference *call) {
+static dtf_status infer_sum(const dtf_inference *call) {
     if (call->inputs[0].dtype != DTF_FLOAT32)
         return dtf_invalid("expected float32, found %s", dtf_spec_text(&call->inputs[0]).chars);
     return infer_snapshot(call);
+}
+
+static dtf_status infer_nccl_id(const dtf_inference *call) {
+    call->outputs[0] = (dtf_spec){.dtype = DTF_UINT8, .shape = {1, {DTF_NCCL_ID_BYTES}}};
+    return DTF_OK;
+}
+
+static dtf_status infer_nccl_join(const dtf_inference *call) {
+    const dtf_nccl_params *params = call->params;
+    if (dtf_spec_bytes(&call->inputs[0]) != DTF_NCCL_ID_BYTES || params->rank >= params->ranks)
+        return dtf_invalid("expected a group's id, and a rank in it");
+    return DTF_OK;
 }
 
 static dtf_status infer_window(const dtf_inference *call) {
@@ -169,6 +188,12 @@ const dtf_op dtf_runtime_ops[] = {
     {"Offer", "place, x", "Hands an admitted gradient to the update", 2, 2, RUNTIME | DTF_OP_STATEFUL,
      PARAMS(dtf_edge_params, edge_fields), .count_outputs = no_outputs, .infer = infer_offer},
     {"MpiSum", "x", "The sum of x over some ranks of an MPI job", 1, 1, RUNTIME | DTF_OP_STATEFUL,
-     PARAMS(dtf_mpi_sum_params, mpi_sum_fields), .prepare = read_ranks, .infer = infer_mpi_sum, .in_place = 1},
+     PARAMS(dtf_mpi_sum_params, mpi_sum_fields), .prepare = read_ranks, .infer = infer_sum, .in_place = 1},
+    {"NcclId", "", "What the GPUs of a new group find each other by", 0, 0, RUNTIME | DTF_OP_STATEFUL,
+     PARAMS(dtf_nccl_params, nccl_fields), .infer = infer_nccl_id},
+    {"NcclJoin", "id", "Makes one of the task's GPUs a member of the group", 1, 1, RUNTIME | DTF_OP_STATEFUL,
+     PARAMS(dtf_nccl_params, nccl_fields), .count_outputs = no_outputs, .infer = infer_nccl_join},
+    {"NcclSum", "x", "The sum of x over the group's GPUs", 1, 1, RUNTIME | DTF_OP_STATEFUL,
+     PARAMS(dtf_nccl_params, nccl_fields), .infer = infer_sum, .in_place = 1},
     {0},
 };

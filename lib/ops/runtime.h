@@ -58,4 +58,12 @@ typedef struct {
     int *rank_list;
 } dtf_mpi_sum_params;
 
+// NcclId, NcclJoin and NcclSum.
+typedef struct {
+    int64_t device;      // the GPU that sums, among the task's devices
+    int64_t rank, ranks; // for NcclJoin
+} dtf_nccl_params;
+
+enum { DTF_NCCL_ID_BYTES = 128 };
+
 enum { DTF_MAX_EDGES = 1 << 26 };

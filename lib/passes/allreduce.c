@@ -8,9 +8,9 @@ typedef struct {
     dtf_emitter *emitter;
     const dtf_slice *slices;
     int slice_count, mirror_count;
-    dtf_writes *writes;      // one a mirror
-    int64_t *load;           // the elements that each mirror sums
-    dtf_node **last_mpi_sum; // one a mirror
+    dtf_writes *writes;  // one a mirror
+    int64_t *load;       // the elements that each mirror sums
+    dtf_node **last_sum; // one a mirror, by MPI or NCCL
 } reducer;
 
 static int task_of_mirror(const reducer *self, int mirror) {
@@ -99,8 +99,66 @@ static void sum_by_mpi(reducer *self, const dtf_update *update) {
             DTF_PUSH(&terms, self->slices[i].values[update->first_value]);
         dtf_output own = dtf_emit_sum(emitter, host, &terms);
         dtf_output sum = dtf_emit_from(emitter, host, "MpiSum", json_incref(attrs), &own, 1,
-                                       &(dtf_nodes){&self->last_mpi_sum[mirror], 1, 1});
-        self->last_mpi_sum[mirror] = sum.node;
+                                       &(dtf_nodes){&self->last_sum[mirror], 1, 1});
+        self->last_sum[mirror] = sum.node;
+        terms.count = 0;
+        DTF_PUSH(&terms, sum);
+        add_write(self, update, mirror, terms);
+    }
+}
+
+static int gpu_of_mirror(const reducer *self, int mirror) {
+    return self->emitter->program->placement.workers[self->emitter->compiler->workers.items[mirror]].first_device;
+}
+
+static json_t *nccl_attrs(const reducer *self, int mirror) {
+    int host = dtf_host_of(self->emitter->program, task_of_mirror(self, mirror));
+    return json_pack("{s:i, s:i, s:i}", "device", gpu_of_mirror(self, mirror) - host, "rank", mirror, "ranks",
+                     self->mirror_count);
+}
+
+static dtf_output emit_once(reducer *self, int mirror, const char *op, const dtf_output *input) {
+    dtf_emitter *emitter = self->emitter;
+    dtf_output made = dtf_emit_from(emitter, dtf_host_of(emitter->program, task_of_mirror(self, mirror)), op,
+                                    nccl_attrs(self, mirror), input, input != NULL, NULL);
+    if (made.node)
+        emitter->notes.items[made.node->id].once = true;
+    return made;
+}
+
+// A sum holds up its GPU's queue until every mirror has reached it. So none begins before the mirror's slices are done
+// and known to be sound: then no other mirror waits for something behind it, or is given the results of a fault.
+static void join_nccl_group(reducer *self) {
+    dtf_emitter *emitter = self->emitter;
+    dtf_emit_for(emitter, NULL);
+    dtf_output id = emit_once(self, 0, "NcclId", NULL);
+    dtf_emit_describe(emitter, id, "the id of the NCCL group");
+    for (int mirror = 0; mirror < self->mirror_count; mirror++) {
+        DTF_AUTO_FREE dtf_nodes after = {0};
+        DTF_PUSH(&after, emit_once(self, mirror, "NcclJoin", &id).node);
+        for (int i = mirror; i < self->slice_count; i += self->mirror_count) {
+            for (int value = 0; value < emitter->compiler->value_count; value++)
+                DTF_PUSH(&after, self->slices[i].values[value].node);
+            for (int which = 0; which < dtf_measure_count(emitter); which++)
+                DTF_PUSH(&after, self->slices[i].measures[which].node);
+        }
+        self->last_sum[mirror] = dtf_emit_after(emitter, task_of_mirror(self, mirror), "NoOp", &after);
+    }
+}
+
+static void sum_by_nccl(reducer *self, const dtf_update *update) {
+    dtf_emitter *emitter = self->emitter;
+    if (!self->last_sum[0])
+        join_nccl_group(self);
+    dtf_emit_for(emitter, update->variable->node);
+    for (int mirror = 0; mirror < self->mirror_count; mirror++) {
+        dtf_outputs terms = {0};
+        for (int i = mirror; i < self->slice_count; i += self->mirror_count)
+            DTF_PUSH(&terms, self->slices[i].values[update->first_value]);
+        dtf_output own = dtf_emit_sum(emitter, gpu_of_mirror(self, mirror), &terms);
+        dtf_output sum = dtf_emit_from(emitter, gpu_of_mirror(self, mirror), "NcclSum", nccl_attrs(self, mirror), &own,
+                                       1, &(dtf_nodes){&self->last_sum[mirror], 1, 1});
+        self->last_sum[mirror] = sum.node;
         terms.count = 0;
         DTF_PUSH(&terms, sum);
         add_write(self, update, mirror, terms);
@@ -124,6 +182,7 @@ static void commit(reducer *self, int mirror) {
 void dtf_emit_allreduce(dtf_emitter *emitter) {
     dtf_emit_lane(emitter);
     int mirrors = (int)emitter->compiler->workers.count;
+    dtf_collective collective = emitter->program->job->train.collective;
     reducer self = {emitter,
                     dtf_slices_build(emitter),
                     (int)emitter->program->replicas,
@@ -133,8 +192,10 @@ void dtf_emit_allreduce(dtf_emitter *emitter) {
                     DTF_ARENA_ARRAY(&emitter->arena, dtf_node *, mirrors)};
     DTF_EACH (update, &emitter->compiler->updates) {
         bool whole = update->kind == DTF_UPDATE_DENSE || update->kind == DTF_UPDATE_INCREMENT;
-        if (whole && emitter->program->job->train.collective == DTF_COLLECTIVE_MPI)
+        if (whole && collective == DTF_COLLECTIVE_MPI)
             sum_by_mpi(&self, update);
+        else if (whole && collective == DTF_COLLECTIVE_NCCL && mirrors > 1)
+            sum_by_nccl(&self, update);
         else if (whole && mirrors > 2)
             scatter_and_gather(&self, update);
         else

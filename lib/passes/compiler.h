@@ -115,6 +115,10 @@ static inline int dtf_task_of(const dtf_program *program, int device) {
     return program->topology->devices.items[device].task;
 }
 
+static inline bool dtf_is_gpu(const dtf_program *program, int device) {
+    return program->topology->devices.items[device].type == DTF_GPU;
+}
+
 // A task's CPU:0.
 static inline int dtf_host_of(const dtf_program *program, int task) {
     return program->topology->tasks.items[task].first_device;

@@ -114,8 +114,17 @@ dtf_output dtf_emit_range(dtf_emitter *emitter, dtf_output value, int64_t first,
     return dtf_emit_window(emitter, value, first * (int64_t)sizeof(float), &(dtf_spec){.shape = {1, {count}}});
 }
 
+int dtf_meeting_device(const dtf_emitter *emitter, int task, const dtf_outputs *values) {
+    const dtf_program *program = emitter->program;
+    int host = dtf_host_of(program, task), shared = values->count ? dtf_device_of(values->items[0]) : host;
+    DTF_EACH (value, values)
+        if (dtf_device_of(*value) != shared)
+            return host;
+    return dtf_is_gpu(program, shared) && dtf_task_of(program, shared) == task ? shared : host;
+}
+
 dtf_output dtf_emit_assemble(dtf_emitter *emitter, int task, const dtf_outputs *pieces, const dtf_spec *spec) {
-    return dtf_emit_from(emitter, dtf_host_of(emitter->program, task), "Assemble",
+    return dtf_emit_from(emitter, dtf_meeting_device(emitter, task, pieces), "Assemble",
                          json_pack("{s:o}", "spec", dtf_spec_to_json(spec)), pieces->items, pieces->count, NULL);
 }
 

@@ -67,6 +67,9 @@ dtf_output dtf_emit_window(dtf_emitter *emitter, dtf_output value, int64_t offse
 // Likewise, a flat run of float32 elements.
 dtf_output dtf_emit_range(dtf_emitter *emitter, dtf_output value, int64_t first, int64_t count);
 
+// Where a task brings values together: on its GPU that has them all, else on its CPU:0.
+int dtf_meeting_device(const dtf_emitter *emitter, int task, const dtf_outputs *values);
+
 dtf_output dtf_emit_assemble(dtf_emitter *emitter, int task, const dtf_outputs *pieces, const dtf_spec *spec);
 
 // The sum, strictly from left to right.

@@ -157,7 +157,7 @@ const dtf_placed_variable *dtf_placement_variable(const dtf_placement *placement
     return node->id < placement->state->node_count ? placement->state->variable_of[node->id] : NULL;
 }
 
-int dtf_placement_device(const dtf_placement *placement, const dtf_node *node, int replica_device) {
+static int requested_device(const dtf_placement *placement, const dtf_node *node, int replica_device) {
     const dtf_place_state *state = placement->state;
     const dtf_place_group *group = dtf_place_group_of(state, node);
     if (!group)
@@ -171,6 +171,22 @@ int dtf_placement_device(const dtf_placement *placement, const dtf_node *node, i
     // Variables of one group are apart only if a container already held them so.
     const dtf_placed_variable *variable = own && state->group_of[own->node->id] == group ? own : group->leader;
     return variable->parts[variable->mirrored ? DTF_MAX(state->worker_of_task[replica_task], 0) : 0].device;
+}
+
+static bool handles_strings(const dtf_node *node) {
+    bool found = false;
+    for (int i = 0; i < node->output_count; i++)
+        found |= node->outputs[i].dtype == DTF_STRING;
+    for (int i = 0; i < node->input_count; i++)
+        found |= dtf_input_spec(node, i)->dtype == DTF_STRING;
+    return found;
+}
+
+int dtf_placement_device(const dtf_placement *placement, const dtf_node *node, int replica_device) {
+    const dtf_topology *topology = placement->state->topology;
+    int device = requested_device(placement, node, replica_device);
+    const dtf_device_info *info = &topology->devices.items[device];
+    return info->type == DTF_GPU && handles_strings(node) ? topology->tasks.items[info->task].first_device : device;
 }
 
 const char *dtf_placement_why(const dtf_placement *placement, const dtf_node *node) {

@@ -115,14 +115,16 @@ dtf_status dtf_place_unmet(const dtf_place_state *state, dtf_place_group *group,
     if (!group->used || state->job->config.allow_soft_placement)
         return DTF_OK;
     const dtf_node *node = group->asker;
+    bool wants_gpu = group->want.has_type && group->want.type == DTF_GPU;
     DTF_AUTO_FREE dtf_text devices = {0};
     describe_devices(state->topology, &devices);
     DTF_AUTO_FREE char *together =
         dtf_format(" (%s, with the nodes that it is colocated with)", dtf_device_name_text(&group->want).chars);
     return dtf_invalid("node \"%s\" (%s) asks for device \"%s\"%s, but %s; the devices are %s; "
-                       "config.allow_soft_placement would let it run elsewhere",
+                       "config.allow_soft_placement would let it run elsewhere%s",
                        node->name, node->op->name, node->device_request, group->colocated ? together : "", reason,
-                       dtf_text_get(&devices));
+                       dtf_text_get(&devices),
+                       wants_gpu ? ", and `dtf-inspect devices` lists a host's GPUs or says why it has none" : "");
 }
 
 dtf_status dtf_place_check_task(dtf_place_state *state, dtf_place_group *group) {

@@ -62,6 +62,18 @@ static dtf_status choose_workers(dtf_compiler *compiler) {
     return count_replicas(compiler);
 }
 
+static dtf_status check_gpus_for_nccl(const dtf_compiler *compiler) {
+    const dtf_program *program = compiler->program;
+    DTF_EACH (index, &compiler->workers) {
+        const dtf_placed_worker *worker = &program->placement.workers[*index];
+        if (!dtf_is_gpu(program, worker->first_device))
+            return dtf_invalid("train: \"collective\": nccl needs a GPU on every worker, and %s has none; use "
+                               "\"builtin\" or \"mpi\"",
+                               program->topology->tasks.items[worker->task].name);
+    }
+    return DTF_OK;
+}
+
 // A lone asynchronous worker with variables of its own has nobody to be out of step with.
 static bool trains_alone(const dtf_compiler *compiler) {
     const dtf_program *program = compiler->program;
@@ -152,11 +164,11 @@ static dtf_status compile(dtf_compiler *compiler) {
     DTF_TRY(dtf_choose_roots(compiler));
     DTF_TRY(dtf_place(job, program->topology, &(dtf_place_request){compiler->used, trains, compiler->request->existing},
                       &program->placement));
-    if (trains && job->train.collective == DTF_COLLECTIVE_NCCL)
-        return dtf_invalid("train: \"collective\": this build of dtf lacks nccl; use \"builtin\" or \"mpi\"");
     program->mode = program->placement.mode;
     program->eval_batch_size = job->eval.batch_size ? job->eval.batch_size : DTF_DEFAULT_BATCH;
     DTF_TRY(choose_workers(compiler));
+    if (trains && job->train.collective == DTF_COLLECTIVE_NCCL)
+        DTF_TRY(check_gpus_for_nccl(compiler));
     DTF_TRY(dtf_plan_storage(compiler));
     DTF_TRY(add_routine(compiler, program->action, &compiler->selection));
     if (compiler->eval_selection.graph)

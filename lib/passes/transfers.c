@@ -1,5 +1,6 @@
 // Each value goes once to each task that needs it, arrives on that task's CPU:0, and from there goes to other devices.
-// The Send and Recv nodes come right after the node whose value they carry.
+// It leaves a GPU, for another task or another GPU, by way of CPU:0 too. The Send and Recv nodes come right after the
+// node whose value they carry.
 #include "passes/emit.h"
 
 enum { CONTROL = -1 };
@@ -57,11 +58,12 @@ static dtf_output route(router *self, dtf_output value, int device) {
     const dtf_program *program = self->emitter->program;
     const dtf_device_info *source = &program->topology->devices.items[value.node->device];
     dtf_output at = value;
-    if (source->task != dtf_task_of(program, device)) {
-        if (source->type != DTF_CPU && value.port != CONTROL)
-            at = hop(self, value, at, dtf_host_of(program, source->task));
+    bool remote = source->task != dtf_task_of(program, device);
+    if (source->type == DTF_GPU && value.port != CONTROL && device != value.node->device &&
+        (remote || dtf_is_gpu(program, device)))
+        at = hop(self, value, at, dtf_host_of(program, source->task));
+    if (remote)
         at = hop(self, value, at, dtf_host_of(program, dtf_task_of(program, device)));
-    }
     return hop(self, value, at, device);
 }
 

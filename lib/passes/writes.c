@@ -102,7 +102,7 @@ void dtf_writes_clip(dtf_emitter *emitter, dtf_writes *writes, int task) {
     if (!squares.count)
         return;
     dtf_emit_for(emitter, NULL);
-    writes->scale = dtf_emit_from(emitter, dtf_host_of(emitter->program, task), "ClipScale",
+    writes->scale = dtf_emit_from(emitter, dtf_meeting_device(emitter, task, &squares), "ClipScale",
                                   json_pack("{s:f}", "clip_norm", norm), squares.items, squares.count, NULL);
     dtf_emit_describe(emitter, writes->scale, "the global norm");
 }

@@ -6,18 +6,29 @@
 #include "base/machine.h"
 #include "base/version.h"
 
-static json_t *device_name(const dtf_worker *worker, int64_t index) {
-    dtf_device_name name = dtf_device_name_full(worker->job, worker->index, DTF_CPU, (int)index);
+static json_t *device_name(const dtf_worker *worker, dtf_device_type type, int64_t index) {
+    dtf_device_name name = dtf_device_name_full(worker->job, worker->index, type, (int)index);
     return json_string(dtf_device_name_text(&name).chars);
 }
 
 static json_t *describe_tensor(const dtf_worker *worker, const dtf_stored_tensor *tensor) {
     const dtf_declaration *declared = &tensor->declared;
+    json_t *device = tensor->device.gpu ? device_name(worker, DTF_GPU, tensor->gpu_index)
+                                        : device_name(worker, DTF_CPU, declared->device);
     return json_pack("{s:s, s:s, s:s, s:s, s:o, s:o, s:I, s:o, s:b}", "key", declared->key, "name", declared->name,
                      "variable", declared->variable, "slot", declared->slot, "whole",
                      dtf_spec_to_json(&declared->whole), "spec", dtf_spec_to_json(&declared->spec), "first_row",
-                     (json_int_t)declared->first_row, "device", device_name(worker, declared->device), "ready",
-                     tensor->ready);
+                     (json_int_t)declared->first_row, "device", device, "ready", tensor->ready);
+}
+
+static void describe_gpus(const dtf_worker *worker, json_t *task) {
+    int count = dtf_gpu_share_count(worker->sharing, &(dtf_ints){0});
+    for (int i = 0; i < count; i++)
+        json_array_append_new(json_object_get(task, "devices"), device_name(worker, DTF_GPU, i));
+    json_object_set_new(task, "gpus", json_integer(count));
+    json_object_set_new(task, "gpu_sharing", dtf_gpu_sharing_to_json(worker->sharing));
+    if (worker->found->unexpected)
+        json_object_set_new(task, "gpu_trouble", dtf_json_text(worker->found->why_none));
 }
 
 dtf_status dtf_route_describe_task(void *context, const dtf_request *request, json_t **reply) {
@@ -38,13 +49,14 @@ dtf_status dtf_route_describe_task(void *context, const dtf_request *request, js
     }
     pthread_mutex_unlock(&worker->lock);
     dtf_memory_size memory = dtf_machine_memory();
-    *reply = json_pack("{s:s, s:s, s:i, s:s, s:s, s:o, s:[o], s:i, s:i, s:i, s:{s:I, s:I}, s:b, s:o, s:o}", "name",
+    *reply = json_pack("{s:s, s:s, s:i, s:s, s:s, s:o, s:[o], s:i, s:i, s:{s:I, s:I}, s:b, s:o, s:o}", "name",
                        worker->name, "address", worker->address, "pid", (int)getpid(), "incarnation",
                        worker->incarnation, "version", DTF_VERSION, "cluster", dtf_cluster_to_json(&worker->cluster),
-                       "devices", device_name(worker, 0), "cpus", 1, "gpus", 0, "threads", worker->threads, "memory",
+                       "devices", device_name(worker, DTF_CPU, 0), "cpus", 1, "threads", worker->threads, "memory",
                        "total", (json_int_t)memory.total, "available", (json_int_t)memory.available, "leaving",
                        (int)worker->leaving, "runs", runs, "containers", containers);
     json_object_set_new(*reply, "masters", masters);
+    describe_gpus(worker, *reply);
     return DTF_OK;
 }
 

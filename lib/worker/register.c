@@ -61,23 +61,54 @@ static dtf_status check_room(const dtf_worker *worker, double bytes, const char 
                        dtf_bytes_text(needed).chars, needed, purpose, dtf_bytes_text(available).chars, hint);
 }
 
-static dtf_status store_tensors(dtf_task_run *run, const declarations *all, double *new_bytes) {
+static dtf_status check_gpu_room(const dtf_worker *worker, dtf_device device, double bytes) {
+    int64_t room = 0, needed = (int64_t)DTF_MIN(bytes, 0x1p62);
+    DTF_TRY(dtf_device_room(device, &room));
+    if (needed <= room)
+        return DTF_OK;
+    return dtf_invalid(
+        "%s needs %s (%" PRId64 " bytes) of memory on GPU %d for variables and their slots, and has %s (%" PRId64
+        " bytes) free%s; put the large variables on \"/cpu:0\", or on ps tasks",
+        worker->name, dtf_bytes_text(needed).chars, needed, device.gpu->number, dtf_bytes_text(room).chars, room,
+        device.memory_limit ? " within gpu_options.per_process_gpu_memory_fraction" : "");
+}
+
+// The CPUs come first.
+static int count_cpus(const dtf_devices *devices) {
+    int count = 0;
+    DTF_EACH (device, devices)
+        count += device->backend && !device->gpu;
+    return count;
+}
+
+// `new_bytes` is what it takes of the host's memory.
+static dtf_status store_tensors(dtf_task_run *run, const declarations *all, const dtf_devices *devices,
+                                double *new_bytes) {
+    DTF_AUTO_FREE double *gpu_bytes = DTF_NEW_ARRAY(double, devices->count);
     forget_undeclared(run->containers.items[0], all);
     DTF_EACH (declared, all) {
+        if ((size_t)declared->device >= devices->count)
+            return dtf_invalid("\"%s\" is on a device that %s does not have", declared->key, run->worker->name);
         const dtf_stored_tensor *held = dtf_container_find(use_container(run, declared->container), declared->key);
         if (held && !dtf_stored_fits(held, declared))
             return dtf_invalid("container \"%s\" holds \"%s\" as %s, but this graph has it as %s", declared->container,
                                declared->name, dtf_spec_text(&held->declared.whole).chars,
                                dtf_spec_text(&declared->whole).chars);
-        *new_bytes += held ? 0 : (double)dtf_spec_bytes(&declared->spec);
+        *(devices->items[declared->device].gpu ? &gpu_bytes[declared->device] : new_bytes) +=
+            held ? 0 : (double)dtf_spec_bytes(&declared->spec);
     }
+    for (size_t i = 0; i < devices->count; i++)
+        if (gpu_bytes[i] > 0)
+            DTF_TRY(check_gpu_room(run->worker, devices->items[i], gpu_bytes[i]));
     DTF_TRY(check_room(run->worker, *new_bytes, "variables and their slots",
                        "partition the large variables (\"partitions\") over more ps tasks"));
     DTF_EACH (declared, all) {
         dtf_container *container = use_container(run, declared->container);
         dtf_stored_tensor *tensor = dtf_container_find(container, declared->key);
-        if (!tensor)
-            DTF_TRY(dtf_container_add(container, declared, run->worker->cpu, &tensor));
+        if (!tensor) {
+            DTF_TRY(dtf_container_add(container, declared, devices->items[declared->device], &tensor));
+            tensor->gpu_index = (int)declared->device - count_cpus(devices);
+        }
         DTF_PUSH(&run->stored, tensor);
     }
     return DTF_OK;
@@ -87,35 +118,29 @@ static dtf_container *find_container(void *context, const char *name) {
     return use_container(context, name);
 }
 
-static dtf_status make_executor(dtf_task_run *run, json_t *body, dtf_executor **executor) {
+static dtf_status make_executor(dtf_task_run *run, json_t *body, const dtf_devices *devices, dtf_executor **executor) {
     enum { MOST_THREADS = 4096 };
     dtf_worker *worker = run->worker;
-    json_t *listed = json_object_get(body, "devices"), *config = json_object_get(body, "config"), *device;
-    size_t index;
-    DTF_AUTO_FREE dtf_device *devices = DTF_NEW_ARRAY(dtf_device, json_array_size(listed));
-    json_array_foreach (listed, index, device) {
-        if (strcmp(dtf_json_string_at(device, "type"), worker->cpu.backend->type) != 0)
-            return dtf_invalid("%s has no %s", worker->name, dtf_json_string_at(device, "type"));
-        devices[index] = worker->cpu;
-    }
+    const json_t *config = json_object_get(body, "config");
     // Several CPU devices share out the task's threads.
-    int device_count = (int)json_array_size(listed);
+    int cpus = count_cpus(devices);
     int64_t width = dtf_json_int_at(config, "intra_op"), concurrent = dtf_json_int_at(config, "inter_op");
     if (width <= 0)
-        width = DTF_MAX(worker->threads / DTF_MAX(device_count, 1), 1);
+        width = DTF_MAX(worker->threads / DTF_MAX(cpus, 1), 1);
     if (concurrent <= 0)
-        concurrent = DTF_MAX(DTF_MIN(device_count, worker->threads), 1);
+        concurrent = DTF_MAX(DTF_MIN(cpus, worker->threads), 1);
     dtf_executor_setting setting = {
         .loop = worker->loop,
         .team = {worker->pool, (int)DTF_MIN(width, MOST_THREADS)},
         .concurrent_kernels = (int)DTF_MIN(concurrent, MOST_THREADS),
-        .device_count = device_count,
-        .devices = devices,
+        .device_count = (int)devices->count,
+        .devices = devices->items,
         .data = {dtf_task_run_split(run, DTF_TRAIN_SPLIT), dtf_task_run_split(run, DTF_EVAL_SPLIT)},
         .outbox = &run->outbox,
         .unfinished = &run->unfinished,
         .find_container = find_container,
         .context = run,
+        .tf32 = dtf_json_bool_at(config, "tf32"),
     };
     return dtf_executor_new(body, &setting, executor);
 }
@@ -163,13 +188,15 @@ dtf_status dtf_call_register(dtf_task_run *run, json_t *body, json_t **reply) {
     DTF_AUTO_FREE declarations all = {0};
     dtf_executor *executor = NULL;
     double new_bytes = 0;
+    DTF_AUTO_FREE dtf_devices devices = {0};
+    DTF_TRY(dtf_worker_open_devices(run->worker, body, &devices));
     dtf_status status = read_declarations(body, &all);
 
     pthread_mutex_lock(&run->worker->lock);
     if (!status)
-        status = store_tensors(run, &all, &new_bytes);
+        status = store_tensors(run, &all, &devices, &new_bytes);
     if (!status)
-        status = make_executor(run, body, &executor);
+        status = make_executor(run, body, &devices, &executor);
     dtf_container *counter = find_counter(run, body);
     json_auto_t *fresh = list_fresh(run);
     DTF_EACH (declared, &all)

@@ -1,6 +1,8 @@
 // What the files of the task's service share. Handlers run on their connections' threads.
 #pragma once
 
+#include "cluster/gpu_share.h"
+#include "device/gpus.h"
 #include "exec/executor.h"
 #include "worker/worker.h"
 
@@ -60,6 +62,10 @@ struct dtf_worker {
     dtf_loop *loop;
     dtf_pool *pool;
     dtf_device cpu;
+    const dtf_gpus *found;
+    dtf_gpu_sharing sharing;
+    pthread_mutex_t gpus_lock; // held alone, since opening one takes long
+    dtf_gpu **gpus;            // one for each that is visible; NULL until a run uses it
     pthread_t reaper;
     bool has_reaper;
     atomic_bool leaving;
@@ -84,6 +90,12 @@ DTF_MUST_USE dtf_status dtf_task_run_check_alive(const dtf_task_run *run);
 DTF_MUST_USE dtf_status dtf_task_run_check_generation(const dtf_task_run *run, const json_t *body); // under `control`
 dtf_container *dtf_task_run_container(const dtf_task_run *run, const char *name);                   // or NULL
 dtf_run_call dtf_call_claim;
+
+// devices.c
+typedef DTF_VEC(dtf_device) dtf_devices;
+void dtf_worker_find_gpus(dtf_worker *worker, bool shares);
+void dtf_worker_close_gpus(dtf_worker *worker);
+DTF_MUST_USE dtf_status dtf_worker_open_devices(dtf_worker *worker, const json_t *body, dtf_devices *devices);
 
 // register.c
 dtf_run_call dtf_call_register;

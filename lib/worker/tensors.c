@@ -7,40 +7,26 @@
 
 enum { CHUNK_BYTES = 1 << 20 };
 
-typedef struct {
-    const dtf_stored_tensor *tensor;
-    int64_t offset, length;
-    void *out;
-    const void *in;
-    dtf_status status;
-} copying;
-
-static void copy_on_loop(void *context) {
-    copying *work = context;
-    dtf_device device = work->tensor->device;
-    char *stored = (char *)work->tensor->data + work->offset;
-    work->status = work->out ? device.backend->copy_to_host(device.handle, work->out, stored, (size_t)work->length)
-                             : device.backend->copy_to_device(device.handle, stored, work->in, (size_t)work->length);
-}
-
-// Updates run on the event loop, so a copy made there never sees half of one, whatever other runs are doing.
-static dtf_status copy(dtf_task_run *run, copying work) {
+static dtf_status check_range(const dtf_task_run *run, const dtf_stored_tensor *tensor, int64_t offset,
+                              int64_t length) {
     DTF_TRY(dtf_task_run_check_alive(run));
-    if (work.offset < 0 || work.length < 0 || work.offset > dtf_spec_bytes(&work.tensor->declared.spec) - work.length)
-        return dtf_invalid("those bytes lie outside \"%s\"", work.tensor->declared.key);
-    if (work.length)
-        dtf_loop_call(run->worker->loop, copy_on_loop, &work);
-    return work.status;
+    if (offset < 0 || length < 0 || offset > dtf_spec_bytes(&tensor->declared.spec) - length)
+        return dtf_invalid("those bytes lie outside \"%s\"", tensor->declared.key);
+    return DTF_OK;
 }
 
 dtf_status dtf_stored_read(dtf_task_run *run, const dtf_stored_tensor *tensor, int64_t offset, int64_t length,
                            void *out) {
-    return copy(run, (copying){tensor, offset, length, .out = out});
+    DTF_TRY(check_range(run, tensor, offset, length));
+    return dtf_device_copy(tensor->device, run->worker->loop, DTF_TO_HOST, out, (char *)tensor->data + offset,
+                           (size_t)length);
 }
 
 dtf_status dtf_stored_write(dtf_task_run *run, dtf_stored_tensor *tensor, int64_t offset, int64_t length,
                             const void *bytes) {
-    return copy(run, (copying){tensor, offset, length, .in = bytes});
+    DTF_TRY(check_range(run, tensor, offset, length));
+    return dtf_device_copy(tensor->device, run->worker->loop, DTF_TO_DEVICE, (char *)tensor->data + offset, bytes,
+                           (size_t)length);
 }
 
 dtf_status dtf_task_run_choose(const dtf_task_run *run, const json_t *body, dtf_chosen_tensors *chosen) {
@@ -66,33 +52,48 @@ static dtf_status choose_to_overwrite(dtf_task_run *run, const json_t *body, dtf
 
 typedef struct {
     dtf_initializer initializer;
-    const dtf_stored_tensor *tensor;
+    const dtf_declaration *declared;
+    int64_t first; // among the whole variable's elements
+    char *out;
 } filling;
 
 static void fill_elements(void *context, int part, int64_t begin, int64_t end) {
     (void)part;
     const filling *work = context;
-    const dtf_declaration *declared = &work->tensor->declared;
-    int64_t first = declared->first_row * dtf_shape_span(&declared->spec.shape, 1, declared->spec.shape.rank);
-    dtf_initializer_fill(&work->initializer, (uint64_t)declared->init_key, first + begin, end - begin,
-                         (char *)work->tensor->data + begin * (int64_t)dtf_spec_item_size(&declared->spec));
+    dtf_initializer_fill(&work->initializer, (uint64_t)work->declared->init_key, work->first + begin, end - begin,
+                         work->out + begin * (int64_t)dtf_spec_item_size(&work->declared->spec));
+}
+
+// The host draws a GPU's values too, a run at a time, so they are the same bits on any device.
+static dtf_status initialize_tensor(dtf_task_run *run, dtf_stored_tensor *tensor) {
+    enum { ELEMENTS_A_THREAD = 1 << 18, ELEMENTS_A_RUN = 1 << 22 };
+    const dtf_declaration *declared = &tensor->declared;
+    const dtf_shape *shape = &declared->spec.shape;
+    int64_t count = dtf_shape_count(shape), size = (int64_t)dtf_spec_item_size(&declared->spec);
+    int64_t longest = tensor->device.gpu ? DTF_MIN(count, ELEMENTS_A_RUN) : count;
+    DTF_AUTO_FREE char *staged = tensor->device.gpu ? dtf_calloc((size_t)longest, (size_t)size) : NULL;
+    filling work = {.declared = declared, .out = staged ? staged : tensor->data};
+    DTF_TRY(dtf_task_run_check_alive(run));
+    DTF_TRY(dtf_initializer_parse(json_is_null(declared->init) ? NULL : declared->init, &declared->whole,
+                                  &work.initializer));
+    for (int64_t done = 0; done < count; done += longest) {
+        int64_t length = DTF_MIN(count - done, longest);
+        work.first = declared->first_row * dtf_shape_span(shape, 1, shape->rank) + done;
+        dtf_parallel_for((dtf_team){run->worker->pool, run->worker->threads}, length, ELEMENTS_A_THREAD, fill_elements,
+                         &work);
+        if (staged)
+            DTF_TRY(dtf_stored_write(run, tensor, done * size, length * size, staged));
+    }
+    return DTF_OK;
 }
 
 dtf_status dtf_call_initialize(dtf_task_run *run, json_t *body, json_t **reply) {
     (void)reply;
-    enum { ELEMENTS_A_THREAD = 1 << 18 };
     DTF_AUTO_FREE dtf_chosen_tensors chosen = {0};
     DTF_TRY(choose_to_overwrite(run, body, &chosen));
     dtf_flush_denormals();
-    DTF_EACH (tensor, &chosen) {
-        const dtf_declaration *declared = &(*tensor)->declared;
-        filling work = {.tensor = *tensor};
-        DTF_TRY(dtf_task_run_check_alive(run));
-        DTF_TRY(dtf_initializer_parse(json_is_null(declared->init) ? NULL : declared->init, &declared->whole,
-                                      &work.initializer));
-        dtf_parallel_for((dtf_team){run->worker->pool, run->worker->threads}, dtf_shape_count(&declared->spec.shape),
-                         ELEMENTS_A_THREAD, fill_elements, &work);
-    }
+    DTF_EACH (tensor, &chosen)
+        DTF_TRY(initialize_tensor(run, *tensor));
     return DTF_OK;
 }
 

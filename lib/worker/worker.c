@@ -61,7 +61,9 @@ dtf_status dtf_worker_new(const dtf_worker_options *options, dtf_worker **out) {
     dtf_cluster_copy(options->cluster, &worker->cluster);
     dtf_random_id(worker->incarnation, sizeof worker->incarnation);
     pthread_mutex_init(&worker->lock, NULL);
+    pthread_mutex_init(&worker->gpus_lock, NULL);
     dtf_cond_init(&worker->changed);
+    dtf_worker_find_gpus(worker, options->shares_gpus);
     dtf_status status = start_threads(worker);
     if (status)
         dtf_worker_free(worker);
@@ -102,10 +104,12 @@ void dtf_worker_free(dtf_worker *worker) {
         dtf_loop_free(worker->loop);
     DTF_EACH (container, &worker->containers)
         dtf_container_free(*container);
+    dtf_worker_close_gpus(worker);
     worker->cpu.backend->close(worker->cpu.handle);
     dtf_cluster_free(&worker->cluster);
     pthread_cond_destroy(&worker->changed);
     pthread_mutex_destroy(&worker->lock);
+    pthread_mutex_destroy(&worker->gpus_lock);
     free(worker->containers.items);
     free(worker->runs.items);
     free(worker->accesses.items);

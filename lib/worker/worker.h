@@ -12,7 +12,8 @@ typedef struct {
     int index;
     const char *address; // as peers reach it
     const dtf_cluster *cluster;
-    int threads; // 0: one a core
+    int threads;      // 0: one a core
+    bool shares_gpus; // with the tasks of its job that the cluster has at the same host
     const dtf_credentials *credentials;
 
     // Called, on a connection's thread, when a master asks the task to exit. May be NULL.

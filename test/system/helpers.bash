@@ -21,6 +21,7 @@ setup_scratch() {
     export HOME=$PWD/home XDG_CONFIG_HOME=$PWD/home/config XDG_CACHE_HOME=$PWD/home/cache
     export DTF_TOKEN=token-$RANDOM$RANDOM$RANDOM
     unset DTF_MASTER DTF_CACHE_DIR TF_CONFIG
+    [[ -n ${DTF_GPU_PLUGIN:-} ]] || export CUDA_VISIBLE_DEVICES='' # a host's GPUs would change placements and bits
     mkdir -p "$HOME"
     declare -gA pids=()
 }

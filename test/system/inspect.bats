@@ -35,7 +35,7 @@ answer() {
     exits 0 taskset -c "$(taskset -cp $$ | grep -oE '[0-9]+$')" dtf-inspect devices --json
     same "$(answer '.devices | map([.type, .cores])')" '[["CPU",1]]'
     exits 0 dtf-inspect devices
-    contains "$output" 'no GPU back end'
+    contains "$output" 'no GPUs: CUDA_VISIBLE_DEVICES is ""'
 }
 
 @test "a full disk under the output is a failure" {

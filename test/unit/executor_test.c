@@ -46,7 +46,7 @@ static dtf_container *find_container(void *context, const char *name) {
 
 // Each task stores "w", two zeros.
 static dtf_status start_task(task *self, int number, const char *pacing, const char *lanes) {
-    static const dtf_device cpu = {&dtf_cpu_backend, NULL};
+    static const dtf_device cpu = {.backend = &dtf_cpu_backend};
     *self = (task){.pool = dtf_pool_new(2), .container = dtf_container_new("")};
     must(dtf_loop_new(&self->loop));
     dtf_outbox_init(&self->outbox);
@@ -61,9 +61,15 @@ static dtf_status start_task(task *self, int number, const char *pacing, const c
                    "'lanes': [%s]}]}",
                    number, pacing, lanes);
     json_auto_t *partition = parse(text);
-    dtf_executor_setting setting = {
-        self->loop,     {self->pool, 1}, 1, 1, &cpu, {NULL, NULL}, &self->outbox, &self->unfinished,
-        find_container, self->container};
+    dtf_executor_setting setting = {.loop = self->loop,
+                                    .team = {self->pool, 1},
+                                    .concurrent_kernels = 1,
+                                    .device_count = 1,
+                                    .devices = &cpu,
+                                    .outbox = &self->outbox,
+                                    .unfinished = &self->unfinished,
+                                    .find_container = find_container,
+                                    .context = self->container};
     return dtf_executor_new(partition, &setting, &self->executor);
 }
 

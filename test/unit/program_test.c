@@ -232,7 +232,7 @@ static void a_fetch_stops_at_feeds(void **state) {
 static void errors_name_their_cause(void **state) {
     (void)state;
     COMPILATION self = {mlp, .workers = 3};
-    assert_fails(programs_try(&self, "train.collective=nccl"), DTF_INVALID, "lacks nccl");
+    assert_fails(programs_try(&self, "train.collective=nccl"), DTF_INVALID, "nccl needs a GPU on every worker");
     assert_fails(programs_try(&self, "train.optimizer.variables=w*"), DTF_INVALID, "\"b1\"", "no optimizer");
     assert_fails(programs_try(&self, "nodes.labels={\"name\": \"labels\", \"op\": \"Const\", \"value\": 0,"
                                      "\"dtype\": \"int32\", \"shape\": [20]}"),

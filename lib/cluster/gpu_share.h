@@ -1,0 +1,20 @@
+// Which of the GPUs that a task's process sees are its own in a run. The master and the task both work it out.
+#pragma once
+
+#include "base/fields.h"
+
+typedef struct {
+    int visible;        // the GPUs that the process sees
+    int place, sharers; // it is number `place`, from 0, of this many tasks that share them out
+} dtf_gpu_sharing;
+
+// {"visible", "place", "sharers"}. Reading takes anything, and makes sense of it.
+json_t *dtf_gpu_sharing_to_json(dtf_gpu_sharing sharing);
+dtf_gpu_sharing dtf_gpu_sharing_from_json(const json_t *json);
+
+// In both, `listed` is gpu_options.visible_device_list: if it is not empty, only those GPUs count, in its order.
+// Sharers get equal runs of GPUs, or take turns at them if there are too few.
+int dtf_gpu_share_count(dtf_gpu_sharing sharing, const dtf_ints *listed);
+
+// The process's number for the task's GPU:`index`, which is below that count. A listed one may not exist.
+int dtf_gpu_share_at(dtf_gpu_sharing sharing, const dtf_ints *listed, int index);

@@ -1,0 +1,92 @@
+// The task's GPUs: which of the host's are its own, and opening those that a partition uses.
+#include "worker/state.h"
+
+#include <string.h>
+
+#include "base/json.h"
+#include "cpu/cpu.h"
+
+static bool on_one_host(const char *first, const char *second) {
+    const char *port = strrchr(first, ':');
+    return port && strncmp(first, second, (size_t)(port - first) + 1) == 0;
+}
+
+void dtf_worker_find_gpus(dtf_worker *worker, bool shares) {
+    worker->found = dtf_find_gpus(&dtf_cpu_backend);
+    worker->gpus = DTF_NEW_ARRAY(dtf_gpu *, worker->found->count);
+    worker->sharing = (dtf_gpu_sharing){worker->found->count, 0, 1};
+    DTF_EACH (task, &worker->cluster.tasks) {
+        if (shares && task->index != worker->index && strcmp(task->job, worker->job) == 0 &&
+            on_one_host(task->address, worker->address)) {
+            worker->sharing.sharers++;
+            worker->sharing.place += task->index < worker->index;
+        }
+    }
+}
+
+void dtf_worker_close_gpus(dtf_worker *worker) {
+    for (int i = 0; i < worker->sharing.visible; i++)
+        dtf_gpu_close(worker->gpus[i]);
+    free(worker->gpus);
+}
+
+static void mark_devices(const json_t *list, bool *used, size_t count) {
+    const json_t *item;
+    size_t index;
+    json_array_foreach (list, index, item)
+        if ((size_t)dtf_json_int_at(item, "device") < count)
+            used[dtf_json_int_at(item, "device")] = true;
+}
+
+static void mark_used(const json_t *body, bool *used, size_t count) {
+    const json_t *routine, *lane;
+    size_t i, j;
+    mark_devices(json_object_get(body, "stored"), used, count);
+    json_array_foreach (json_object_get(body, "routines"), i, routine)
+        json_array_foreach (json_object_get(routine, "lanes"), j, lane)
+            mark_devices(json_object_get(lane, "nodes"), used, count);
+}
+
+static dtf_status open_gpu(dtf_worker *worker, const json_t *config, int64_t index, dtf_device *device) {
+    static const dtf_field fields[] = {{"listed", 0, DTF_FIELD_INTS, .max = INT32_MAX}, {0}};
+    dtf_ints listed = {0};
+    json_auto_t *object = json_pack("{s:O*}", "listed", json_object_get(config, "visible_gpus"));
+    DTF_TRY(dtf_fields_parse(fields, object, &listed));
+    if (index < 0 || index >= dtf_gpu_share_count(worker->sharing, &listed))
+        return dtf_invalid("%s has no GPU:%d", worker->name, (int)index);
+    int number = dtf_gpu_share_at(worker->sharing, &listed, (int)index), visible = worker->sharing.visible;
+    if (number >= visible)
+        return dtf_invalid("config: gpu_options: \"visible_device_list\" has GPU %d, but %s sees only %d, from 0",
+                           number, worker->name, visible);
+    pthread_mutex_lock(&worker->gpus_lock);
+    dtf_status status =
+        worker->gpus[number] ? DTF_OK : dtf_gpu_open(worker->found->backend, number, &worker->gpus[number]);
+    dtf_gpu *gpu = worker->gpus[number];
+    pthread_mutex_unlock(&worker->gpus_lock);
+    DTF_TRY_IN(status, "%s cannot open GPU %d", worker->name, number);
+    double fraction = json_number_value(json_object_get(config, "gpu_memory_fraction"));
+    *device = (dtf_device){gpu->backend, gpu->handle, gpu, 0};
+    if (fraction > 0 && fraction < 1)
+        device->memory_limit = DTF_MAX((int64_t)(fraction * (double)gpu->facts.memory_bytes), 1);
+    return DTF_OK;
+}
+
+// Opening a GPU takes time and some of its memory, so one that the partition does not use stays zeroed.
+dtf_status dtf_worker_open_devices(dtf_worker *worker, const json_t *body, dtf_devices *devices) {
+    const json_t *listed = json_object_get(body, "devices"), *entry;
+    size_t index;
+    DTF_AUTO_FREE bool *used = DTF_NEW_ARRAY(bool, json_array_size(listed));
+    mark_used(body, used, json_array_size(listed));
+    json_array_foreach (listed, index, entry) {
+        const char *type = dtf_json_string_at(entry, "type");
+        dtf_device device = {0};
+        if (strcmp(type, worker->cpu.backend->type) == 0)
+            device = worker->cpu;
+        else if (strcmp(type, dtf_device_type_names[DTF_GPU]) != 0)
+            return dtf_invalid("%s has no %s", worker->name, type);
+        else if (used[index])
+            DTF_TRY(open_gpu(worker, json_object_get(body, "config"), dtf_json_int_at(entry, "index"), &device));
+        DTF_PUSH(devices, device);
+    }
+    return DTF_OK;
+}
