@@ -27,6 +27,8 @@ class Shape(NamedTuple):
     one_replica: bool = False
     launcher: str = ""
     pin_over: int = 0  # workers, to which the graph's layers are pinned in turn
+    gpus: int = 0  # a task
+    variables_on: str = ""
 
 
 SHAPES = {
@@ -42,6 +44,26 @@ SHAPES = {
         "--cluster mpi --set train.collective=mpi", 3, launcher="mpirun --oversubscribe --allow-run-as-root -n 3"
     ),
 }
+
+MPIRUN = SHAPES["mpi"].launcher
+GPU_SHAPES = {
+    "gpu-local": Shape("", 1, one_replica=True, gpus=1),
+    "gpu-host-variables": Shape("", 1, one_replica=True, gpus=1, variables_on="/cpu:0"),
+    "gpu-async-1": Shape("--ps 1 --workers 1 --mode async", 2, one_replica=True, gpus=1),
+    "gpu-sync": Shape("--ps 2 --workers 3", 5, gpus=1),
+    "gpu-in-graph": Shape("--ps 1 --workers 2 --set train.replication=in_graph", 3, gpus=1),
+    "gpu-ps": Shape("--ps 2 --workers 2", 4, gpus=1, variables_on="/gpu:0"),
+    "gpu-async-ps": Shape("--ps 1 --workers 1 --mode async", 2, one_replica=True, gpus=1, variables_on="/gpu:0"),
+    "gpu-allreduce": Shape("--workers 3 --mode allreduce", 3, gpus=1),
+    "gpu-pinned": Shape("--ps 1 --workers 3", 4, one_replica=True, pin_over=3, gpus=1),
+    "gpu-mpi": Shape("--cluster mpi --set train.collective=mpi", 3, launcher=MPIRUN, gpus=1),
+    # These need a host with two GPUs, and the last with four.
+    "gpu-towers": Shape("", 1, gpus=2),
+    "gpu-async-towers": Shape("--ps 2 --workers 1 --mode async", 3, gpus=2),
+    "gpu-nccl": Shape("--workers 2 --set train.collective=nccl", 2, gpus=1),
+    "gpu-nccl-towers": Shape("--workers 2 --set train.collective=nccl", 2, gpus=2),
+}
+ALL_SHAPES = SHAPES | GPU_SHAPES
 
 
 class Tensor(NamedTuple):
@@ -78,16 +100,31 @@ def read_figures(lines: str) -> dict[str, float]:
     return figures
 
 
-def pins(case: Path, workers: int) -> list[str]:
+def pins(case: Path, workers: int, device: str) -> list[str]:
     """Flags that deal the nodes which compute something to the workers, two at a time."""
     nodes = json.loads((case / "graph.json").read_text())["nodes"]
     computing = [node["name"] for node in nodes if node.get("inputs")] if workers else []
-    return [f"--set=nodes.{name}.device=/job:worker/task:{i // 2 % workers}" for i, name in enumerate(computing)]
+    return [
+        f"--set=nodes.{name}.device=/job:worker/task:{i // 2 % workers}{device}" for i, name in enumerate(computing)
+    ]
+
+
+def device_flags(case: Path, shape: Shape) -> list[str]:
+    """The loss asks for the last of the shape's GPUs, so that a run without them fails."""
+    graph = json.loads((case / "graph.json").read_text())
+    settings = [f"config.device_count.GPU={shape.gpus}"]
+    if shape.gpus:
+        settings.append(f"nodes.{graph['train']['loss']}.device=/gpu:{shape.gpus - 1}")
+    if shape.variables_on:
+        variables = [node for node in graph["nodes"] if node["op"] == "Variable"]
+        settings += [f"nodes.{node['name']}.device={shape.variables_on}" for node in variables]
+    return [f"--set={setting}" for setting in settings]
 
 
 def train(dtf_run: str, case: Path, shape: Shape, export: Path) -> str:
-    command = [*shape.launcher.split(), dtf_run, str(case / "graph.json"), *shape.flags.split()]
-    command += [*pins(case, shape.pin_over), "--json", "--log-every", "1"]
+    command = [*shape.launcher.split(), dtf_run, str(case / "graph.json"), *device_flags(case, shape)]
+    command += [*shape.flags.split(), *pins(case, shape.pin_over, "/gpu:0" if shape.gpus else "")]
+    command += ["--json", "--log-every", "1"]
     command += ["--init", str(case / "init.safetensors"), "--export", str(export)]
     try:
         run = subprocess.run(command, capture_output=True, text=True, timeout=TIME_LIMIT, check=False)
@@ -141,16 +178,16 @@ def applies(case: Path, shape: Shape) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("dtf_run")
-    parser.add_argument("--shape", action="append", choices=SHAPES, help="all by default")
+    parser.add_argument("--shape", action="append", choices=ALL_SHAPES, help="all without GPUs by default")
     parser.add_argument("--flags", default="", help="more for dtf-run, written as --flags='--set KEY=VALUE'")
     parser.add_argument("cases", nargs="*", type=Path, help="those beside this script by default")
     flags = parser.parse_intermixed_args()
     passed = failed = 0
     for case in flags.cases or sorted(path.parent for path in Path(__file__).parent.glob("*/graph.json")):
         for name in flags.shape or SHAPES:
-            if not applies(case, SHAPES[name]):
+            if not applies(case, ALL_SHAPES[name]):
                 continue
-            shape = SHAPES[name]._replace(flags=f"{SHAPES[name].flags} {flags.flags}")
+            shape = ALL_SHAPES[name]._replace(flags=f"{ALL_SHAPES[name].flags} {flags.flags}")
             if fault := find_fault(flags.dtf_run, case, shape):
                 print(f"{case.name} [{name}]: {fault}", flush=True)
                 failed += 1
