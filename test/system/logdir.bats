@@ -132,3 +132,13 @@ END
     same "$(grep -c 'nothing more is written for TensorBoard: .*File too large' <<<"$stderr")" 1
     contains "$output" "eval at step 500"
 }
+
+@test "async, all-reduce with several optimizers, and a fetch each write what they have" {
+    exits 0 dtf-run "${seeded[@]}" --ps 1 --workers 2 --threads 1 --mode async --logdir async
+    has_on_board async '.tags | has("gradients/max_staleness") and .["variables/out/b"][-1].step == 8'
+    exits 0 dtf-run "${seeded[@]}" --workers 2 --threads 1 --logdir mirrored --set \
+        'train.optimizer=[{"type": "sgd", "learning_rate": 0.5, "variables": "out/*"}, {"type": "sgd", "learning_rate": 0.25}]'
+    same "$(board mirrored '.tags | [.["learning_rate/0", "learning_rate/1", "variables/out/b"][-1].value | .count? // .]')" '[0.5,0.25,5]'
+    exits 0 dtf-run "$small" --fetch out/b --logdir fetched
+    same "$(board fetched '[.tags, .graph["out/b"].op]')" '[{},"Variable"]'
+}
