@@ -1,6 +1,7 @@
 #include "process.h"
 
 #include <fcntl.h>
+#include <malloc.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/eventfd.h>
@@ -34,6 +35,10 @@ static sigset_t watched_signals(void) {
 
 void dtf_prepare_process(void) {
     dtf_cpu_prepare_environment();
+#ifdef M_MXFAST
+    // glibc puts off merging small blocks, and by then a large graph's millions of them have left the cache.
+    mallopt(M_MXFAST, 0);
+#endif
     // A closed standard descriptor must not become a socket's. Opened for reading, it still fails every write.
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDONLY) < 0)

@@ -173,9 +173,15 @@ typedef struct {
     double header_time; // of the frame that is arriving, if it is recorded
 } dtf_peer;
 
+// With its lane's turn, so that ordering a large graph's nodes reads none of them.
+typedef struct {
+    uint64_t turn;
+    dtf_plan_node *node;
+} dtf_queued_node;
+
 // Nodes that can run, the oldest iteration's earliest first.
 typedef struct {
-    dtf_plan_node **items;
+    dtf_queued_node *items;
     size_t count;
 } dtf_queue;
 

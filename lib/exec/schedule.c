@@ -15,19 +15,20 @@
 #define FLUSH_ALL_BEFORE_SECONDS 400e-6
 enum { BIG_FLUSH_BYTES = 64 << 10 };
 
-static bool runs_before(const dtf_plan_node *a, const dtf_plan_node *b) {
-    return a->lane == b->lane ? a < b : a->lane->turn < b->lane->turn;
+static bool runs_before(dtf_queued_node a, dtf_queued_node b) {
+    return a.turn == b.turn ? a.node < b.node : a.turn < b.turn;
 }
 
 static void enqueue(dtf_queue *queue, dtf_plan_node *node) {
+    dtf_queued_node added = {node->lane->turn, node};
     size_t at = queue->count++;
-    for (; at > 0 && runs_before(node, queue->items[(at - 1) / 2]); at = (at - 1) / 2)
+    for (; at > 0 && runs_before(added, queue->items[(at - 1) / 2]); at = (at - 1) / 2)
         queue->items[at] = queue->items[(at - 1) / 2];
-    queue->items[at] = node;
+    queue->items[at] = added;
 }
 
 static dtf_plan_node *dequeue(dtf_queue *queue) {
-    dtf_plan_node *first = queue->items[0], *last = queue->items[--queue->count];
+    dtf_queued_node first = queue->items[0], last = queue->items[--queue->count];
     size_t at = 0;
     for (size_t child = 1; child < queue->count; at = child, child = 2 * at + 1) {
         child += child + 1 < queue->count && runs_before(queue->items[child + 1], queue->items[child]);
@@ -36,7 +37,7 @@ static dtf_plan_node *dequeue(dtf_queue *queue) {
         queue->items[at] = queue->items[child];
     }
     queue->items[at] = last;
-    return first;
+    return first.node;
 }
 
 void dtf_schedule_fail(dtf_executor *executor, dtf_status status) {
@@ -300,7 +301,7 @@ static void run_ready(dtf_executor *executor) {
     const dtf_lane *updating = NULL;
     uint64_t updating_turn = 0;
     while (!executor->halted && (executor->ready.count || executor->unflushed.count)) {
-        dtf_plan_node *node = executor->ready.count ? executor->ready.items[0] : NULL;
+        dtf_plan_node *node = executor->ready.count ? executor->ready.items[0].node : NULL;
         if (!node || should_flush_before(executor, node)) {
             dtf_flush_links(executor);
             continue;
@@ -353,8 +354,8 @@ void dtf_schedule_init(dtf_executor *executor) {
             nodes += (size_t)lane->node_count + 1;
         }
     }
-    executor->ready.items = DTF_ARENA_ARRAY(&executor->arena, dtf_plan_node *, nodes);
-    executor->waiting_for_pool.items = DTF_ARENA_ARRAY(&executor->arena, dtf_plan_node *, nodes);
+    executor->ready.items = DTF_ARENA_ARRAY(&executor->arena, dtf_queued_node, nodes);
+    executor->waiting_for_pool.items = DTF_ARENA_ARRAY(&executor->arena, dtf_queued_node, nodes);
     executor->resume.run = resume;
     // A trip to the pool costs tens of microseconds, which a short kernel repays only if others run beside it.
     executor->longest_inline = executor->setting.concurrent_kernels > 1 ? 100e-6 : 2e-3;
