@@ -24,6 +24,7 @@ struct dtf_run {
 
     DTF_VEC(json_t *) events;
     int64_t dropped;   // how many came before `events`
+    int64_t packed;    // step events before this are held as their JSON text
     int64_t delivered; // how many have been sent to a client
     json_t *start;     // outlives its place in `events`, for a client that attaches late
     int64_t start_number;
@@ -113,6 +114,26 @@ static void drop_old_events(dtf_run *run, int64_t kept) {
     run->dropped = first;
 }
 
+// Few events are read twice, and a tree takes eight times the memory of its text.
+static void pack_old_events(dtf_run *run) {
+    int64_t end = run->submission.detach ? event_count(run) : run->delivered;
+    for (run->packed = DTF_MAX(run->packed, run->dropped); run->packed < end; run->packed++) {
+        json_t **event = &run->events.items[run->packed - run->dropped];
+        if (!is_kind(*event, "step")) // the others are few, and may be large
+            continue;
+        DTF_AUTO_FREE char *text = json_dumps(*event, JSON_COMPACT);
+        json_t *packed = json_string_nocheck(text);
+        if (packed) {
+            json_decref(*event);
+            *event = packed;
+        }
+    }
+}
+
+static json_t *unpack_event(json_t *event) {
+    return json_is_string(event) ? json_loads(json_string_value(event), 0, NULL) : json_incref(event);
+}
+
 static void append_event(dtf_run *run, json_t *event) {
     if (is_kind(event, "start")) {
         run->start = json_incref(event);
@@ -120,6 +141,7 @@ static void append_event(dtf_run *run, json_t *event) {
     }
     DTF_PUSH(&run->events, event);
     drop_old_events(run, EVENTS_A_REPLY);
+    pack_old_events(run);
     pthread_cond_broadcast(&run->changed);
 }
 
@@ -140,7 +162,7 @@ json_t *dtf_run_read_events(dtf_run *run, int64_t after, double wait) {
         json_array_append(events, run->start);
     int64_t next = DTF_MIN(DTF_MAX(after, run->dropped), event_count(run));
     for (; next < event_count(run) && json_array_size(events) < EVENTS_A_REPLY; next++) {
-        json_t *event = run->events.items[next - run->dropped];
+        json_auto_t *event = unpack_event(run->events.items[next - run->dropped]);
         if (!is_past_transfer(run, event))
             json_array_append(events, event);
     }
