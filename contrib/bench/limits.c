@@ -1,5 +1,6 @@
+// Usage: limits UPDATED_BYTES MESSAGE_BYTES
 // What this machine can do without dtf: products, passes over memory, and TCP on loopback. Prints one JSON object.
-// Each figure is the best of several short trials. `run limits` builds this for the CPU at hand.
+// Each figure is the best of several short trials. `run` builds this for the CPU at hand.
 #include <dlfcn.h>
 #include <err.h>
 #include <netinet/in.h>
@@ -15,9 +16,8 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { TRIALS = 5, SIDE = 1024, HUGE_PAGE = 2 << 20, SMALL_MESSAGE = 64 };
-static const double trial_seconds = 0.08;
-static const size_t sizes[] = {256 << 10, 2 << 20, 16 << 20, 64 << 20};
+enum { TRIALS = 3, SIDE = 1024, HUGE_PAGE = 2 << 20, SMALL_MESSAGE = 64 };
+static const double trial_seconds = 0.04;
 
 static int cores[CPU_SETSIZE], core_count;
 
@@ -242,18 +242,17 @@ static double round_trip_seconds(void) {
     return together < apart ? together : apart;
 }
 
-int main(void) {
+int main(int argc, char **argv) {
+    size_t updated = argc == 3 ? strtoull(argv[1], NULL, 10) : 0, message = argc == 3 ? strtoull(argv[2], NULL, 10) : 0;
+    if (!updated || !message)
+        errx(2, "expected the bytes that a core updates, and the bytes of a message");
     cpu_set_t allowed;
     if (sched_getaffinity(0, sizeof allowed, &allowed))
         err(1, "cannot list the cores");
     for (int core = 0; core < CPU_SETSIZE; core++)
         if (CPU_ISSET(core, &allowed))
             cores[core_count++] = core;
-    double gemm = gemm_rate();
-    printf("{\"cores\": %d, \"gemm\": %g, \"round_trip\": %g, \"sizes\": [", core_count, gemm, round_trip_seconds());
-    for (size_t i = 0; i < sizeof sizes / sizeof *sizes; i++)
-        printf("%s{\"bytes\": %zu, \"memory\": %g, \"loopback\": %g}", i ? ", " : "", sizes[i],
-               rate_a_core(descend, sizes[i]), bytes_a_cpu_second(sizes[i]));
-    puts("]}");
+    printf("{\"cores\": %d, \"gemm\": %g, \"round_trip\": %g, \"memory\": %g, \"loopback\": %g}\n", core_count,
+           gemm_rate(), round_trip_seconds(), rate_a_core(descend, updated), bytes_a_cpu_second(message));
     return 0;
 }

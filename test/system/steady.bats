@@ -68,3 +68,8 @@ is_steady() {
     is_steady 30 "${mixed[@]}" --threads 2 --set train.batch_size=512 --set 'nodes.table.shape=[100,64]' \
         --set 'nodes.flat.shape=[-1,384]' --set 'nodes.w2.shape=[384,256]' --set 'nodes.b2.shape=[256]'
 }
+
+# oneDNN allocates inside each call.
+@test "steps with dtf's own convolutions are steady" {
+    DTF_ONEDNN=0 is_steady 100 "$cases/conv/graph.json" --init "$cases/conv/init.safetensors"
+}

@@ -109,6 +109,8 @@ def work(rank: int, flags: Namespace, port: int) -> None:
         opt.zero_grad()
         loss = model({name: x[(step - 1) % len(x)].to(dtypes[name]) for name, x in batches.items()})
         loss.backward()
+        if a["type"] == "adam":  # PyTorch adds epsilon after correcting the bias, and a graph file's Adam before
+            opt.param_groups[0]["eps"] = 1e-8 / (1 - 0.999**step) ** 0.5
         opt.step()
         if rank == 0 and (step == 1 or step % flags.log_every == 0):
             emit("step", step=step, loss=loss.item())

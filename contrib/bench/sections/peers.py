@@ -126,10 +126,11 @@ def time_dtf(bench: Bench, case: Case) -> Figures:
         return Figures(1 / step_seconds, proportional_bytes(run.child.pid) / 1e6, first_step)
 
 
-def compare(bench: Bench, case: Case) -> tuple[Figures, Figures, Setting]:
-    """The medians of dtf and of the peer at its best setting, which take turns."""
+def compare(bench: Bench, case: Case) -> tuple[Figures, Figures, Setting, float]:
+    """The medians of dtf and of the peer at its best setting, which take turns, and of the limit's steps a second."""
     run_to_end([bench.programs / "dtf-inspect", "data", case.graph, "--data-dir", bench.data])  # fills the cache
     job: list[Argument] = [*case.job(bench), *FOREVER, "--log-every", case.log_every]
+    cost = step_cost(case.graph, bench.data, case.mode, case.workers)
     with ExitStack() as stack:
         trials = []
         for setting in case.peer.settings:
@@ -141,10 +142,15 @@ def compare(bench: Bench, case: Case) -> tuple[Figures, Figures, Setting]:
         for _, _, run in trials:
             if run is not best:
                 run.kill()
-        rounds = [(time_dtf(bench, case), take_turn(best, bench.seconds, WARM_UP)) for _ in range(bench.rounds)]
-        dtf = Figures(*map(statistics.median, zip(*(ours for ours, _ in rounds), strict=True)))
-        rate, megabytes = statistics.median(rate for _, rate in rounds), proportional_bytes(best.child.pid) / 1e6
-        return dtf, Figures(rate, megabytes, best.first("step")["at"] - best.began), setting
+        ours, rates, limits = [], [], []
+        for _ in range(bench.rounds):
+            ours.append(time_dtf(bench, case))
+            limits.append(1 / least_seconds(bench, cost))
+            rates.append(take_turn(best, bench.seconds, WARM_UP))
+        dtf = Figures(*map(statistics.median, zip(*ours, strict=True)))
+        first_step = best.first("step")["at"] - best.began
+        peer = Figures(statistics.median(rates), proportional_bytes(best.child.pid) / 1e6, first_step)
+    return dtf, peer, setting, statistics.median(limits)
 
 
 def chosen(bench: Bench, cases: dict[str, Case]) -> dict[str, Case]:
@@ -156,8 +162,7 @@ def measure(bench: Bench, cases: dict[str, Case]) -> Table:
     table = Table(["Case", "Peer", *speed, "Peer, MB", "dtf, MB", "Peer's first step, s", "dtf's, s"])
     for name, case in chosen(bench, cases).items():
         print(f"bench: {name}", file=sys.stderr)
-        fastest = 1 / least_seconds(bench, step_cost(case.graph, bench.data, case.mode, case.workers))
-        dtf, peer, setting = compare(bench, case)
+        dtf, peer, setting, fastest = compare(bench, case)
         ratio, limit, share = dtf.rate / peer.rate, fastest / peer.rate, dtf.rate / fastest
         table.row(
             name, case.peer.name + ("" if setting.name == "default" else f", {setting.name}"), f"{peer.rate:.1f}",
