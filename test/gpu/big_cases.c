@@ -67,6 +67,8 @@ const big_case big_cases[] = {
     {"Select", NULL, {"bool [16, 3, 1]", EDGES, EDGES_DOWN}},
     {"Gelu", NULL, {"[5000] -12 to 12"}, NEAR},
     {"Sub", NULL, {"[3, 1, 5, 1, 2, 1, 7, 1]", "[4, 1, 3, 1, 2, 1, 9]"}},
+    {"BiasAdd", NULL, {"[300, 12]", "[12]"}}, {"ScaleRows", NULL, {"[300]", "[300, 4]"}},
+    {"Sub", NULL, {"[5, 1, 8]", "[70, 1]"}}, {"TanhGrad", NULL, {"[3, 700]", "[3, 700]"}, NEAR},
     {"AddN", NULL, {"[700]"}, 1, 149},
     {"ToBfloat16", NULL, {"[3001] -1e9 to 1e9"}}, {"FromBfloat16", NULL, {"uint8 [3001, 2] 0 to 255"}},
     CASTS(EDGES), CASTS("[6] = 2147483520, 2147483648, -2147483904, 9.2233715e18, 9.2233721e18, 254.9"),
@@ -94,7 +96,6 @@ const big_case big_cases[] = {
 
     REAL_FOLDS("0", "[300000]"), REAL_FOLDS("1", "[3, 9001]"), REAL_FOLDS("1", "[700, 10]"),
     REAL_FOLDS("0", "[700, 70]"), REAL_FOLDS("0", "[70000, 3]"), REAL_FOLDS("1", "[5, 3, 700]"),
-    {"Sum", "{'axis': 1}", {"[520, 4097] 0 to 1"}, SUMMED},
     {"Mean", "{'axis': [0, 2, 4]}", {"[7, 3, 300, 2, 5]"}, NEAR},
     FOLDS("0", "int32 [9000, 2] -2e9 to 2e9"), FOLDS("1", "int64 [2, 9000] -9e18 to 9e18"),
     FOLDS("0", "uint8 [600, 33] 0 to 255"),

@@ -65,8 +65,8 @@ static bool is_host_address(const device_state *device, uintptr_t word) {
     DTF_EACH (known, &device->blocks)
         if (word - (uintptr_t)known->start <= known->bytes)
             return false;
-    // Counts and strides are smaller than any address of the heap or the stack.
-    if (word < UINT64_C(1) << 40 || word == (uintptr_t)&device->fault)
+    // Heap and stack lie above this. Below it, a big count might be taken for an address in a sanitizer's shadow.
+    if (word < UINT64_C(1) << 46 || word == (uintptr_t)&device->fault)
         return false;
     unsigned char resident;
     return mincore((void *)(word - word % (uintptr_t)getpagesize()), 1, &resident) == 0;

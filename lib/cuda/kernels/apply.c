@@ -20,7 +20,7 @@ static dtf_gpu_state state_of(dtf_gpu_plan *plan, gradient_kind kind) {
     if (kind == SPARSE) {
         state.rows = shape->dims[0];
         state.width = dtf_shape_span(shape, 1, shape->rank);
-        state.fault = dtf_gpu_plan_faults(plan).record;
+        state.faults = dtf_gpu_plan_faults(plan);
     }
     return state;
 }

@@ -8,8 +8,8 @@ typedef struct {
     float *variable, *slots[DTF_MAX_SLOTS], *ema; // NULL where there is none
     int64_t rows, width;                          // for a sparse gradient
 
-    // For a sparse gradient. Its ids are checked first, and after a fault nothing changes.
-    const dtf_gpu_fault *fault;
+    // For a sparse gradient. Its ids are checked first, and if one is bad nothing changes.
+    dtf_gpu_fault_sink faults;
 } dtf_gpu_state;
 
 typedef struct {
@@ -37,7 +37,8 @@ DTF_GPU_INLINE float dtf_gpu_gradient_at(const dtf_gpu_gradient *gradient, int64
 }
 
 DTF_GPU_INLINE bool dtf_gpu_has_failed(const dtf_gpu_state *state) {
-    return state->fault && state->fault->kind != DTF_GPU_NO_FAULT;
+    const dtf_gpu_fault *fault = state->faults.record;
+    return fault && fault->kind != DTF_GPU_NO_FAULT && fault->node == state->faults.node;
 }
 
 DTF_GPU_INLINE float dtf_gpu_optimize(const dtf_update *u, float w, float g, float *slots) {

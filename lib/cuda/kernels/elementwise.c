@@ -3,6 +3,21 @@
 #include "cuda/kernels/plan.h"
 #include "ops/infer.h"
 
+// False if the tensors do not allow it. Along the innermost axis a stride is 1, or 0 for an input that broadcasts.
+static bool group_in_quads(dtf_gpu_map_quads_args *map) {
+    dtf_gpu_axis *innermost = &map->walk.axes[DTF_MAX(map->walk.rank - 1, 0)];
+    uintptr_t alignment = (uintptr_t)map->out.data | (uintptr_t)innermost->length * sizeof(float);
+    for (int i = 0; i < DTF_GPU_OPERANDS; i++)
+        alignment |= innermost->strides[i] ? (uintptr_t)map->in[i].data : 0;
+    if (map->function >= DTF_GPU_FIRST_COSTLY || map->walk.rank == 0 || alignment % sizeof(dtf_gpu_quad))
+        return false;
+    map->count /= 4;
+    innermost->length /= 4;
+    for (int i = 0; i < DTF_GPU_OPERANDS; i++)
+        innermost->strides[i] *= 4;
+    return true;
+}
+
 void dtf_gpu_map(dtf_gpu_plan *plan, int function, const dtf_tensor *inputs, int input_count, const dtf_tensor *output,
                  float constant) {
     if (!dtf_gpu_is_launching(plan))
@@ -25,10 +40,12 @@ void dtf_gpu_map(dtf_gpu_plan *plan, int function, const dtf_tensor *inputs, int
     }
     for (int axis = 0; axis < shape->rank; axis++)
         dtf_gpu_walk_add(&map.walk, axes[axis]);
-    if (all_real)
-        DTF_GPU_LAUNCH_WITH(plan, map_reals, &map);
-    else
+    if (!all_real)
         DTF_GPU_LAUNCH_WITH(plan, map_others, &map);
+    else if (group_in_quads(&map))
+        DTF_GPU_LAUNCH_WITH(plan, map_quads, &map);
+    else
+        DTF_GPU_LAUNCH_WITH(plan, map_reals, &map);
 }
 
 void dtf_gpu_check_all(dtf_gpu_plan *plan, const dtf_tensor *integers, dtf_gpu_fault_kind kind, int64_t limit,

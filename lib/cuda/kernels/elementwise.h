@@ -1,5 +1,5 @@
 // Kernels that compute each element by itself. All threads take the same branch, so a choice of function at run time
-// costs little beside the memory's time, and two kernels serve for a hundred.
+// costs little beside the memory's time, and a few kernels serve for a hundred.
 #pragma once
 
 #include "cuda/kernels/body.h"
@@ -15,7 +15,6 @@ typedef enum {
     DTF_GPU_ADD,
     DTF_GPU_SUB,
     DTF_GPU_MUL,
-    DTF_GPU_POW,
     DTF_GPU_MAXIMUM,
     DTF_GPU_MINIMUM,
     DTF_GPU_SQUARED_DIFFERENCE,
@@ -24,8 +23,16 @@ typedef enum {
     DTF_GPU_LESS,
     DTF_GPU_SELECT,
     DTF_GPU_CAST,
+    DTF_GPU_ABS_GRAD,
+    DTF_GPU_SQUARE_GRAD,
+    DTF_GPU_RSQRT_GRAD,
+    DTF_GPU_TANH_GRAD,
+    DTF_GPU_SIGMOID_GRAD,
+    DTF_GPU_RELU_GRAD,
 
-    // For float32 only.
+    // Those above take an instruction or two, and these many.
+    DTF_GPU_FIRST_COSTLY,
+    DTF_GPU_POW = DTF_GPU_FIRST_COSTLY,
     DTF_GPU_SQRT,
     DTF_GPU_RSQRT,
     DTF_GPU_EXP,
@@ -33,19 +40,13 @@ typedef enum {
     DTF_GPU_TANH,
     DTF_GPU_SIGMOID,
     DTF_GPU_GELU,
-    DTF_GPU_DIV,
-    DTF_GPU_DIV_BY_CONSTANT,
-    DTF_GPU_SHARE,
     DTF_GPU_SIGMOID_ENTROPY,
     DTF_GPU_SIGMOID_ENTROPY_GRAD,
-    DTF_GPU_ABS_GRAD,
-    DTF_GPU_SQUARE_GRAD,
-    DTF_GPU_SQRT_GRAD,
-    DTF_GPU_RSQRT_GRAD,
-    DTF_GPU_TANH_GRAD,
-    DTF_GPU_SIGMOID_GRAD,
-    DTF_GPU_RELU_GRAD,
     DTF_GPU_GELU_GRAD,
+    DTF_GPU_DIV,
+    DTF_GPU_SHARE,
+    DTF_GPU_SQRT_GRAD,
+    DTF_GPU_DIV_BY_CONSTANT,
 } dtf_gpu_function;
 
 DTF_GPU_INLINE float dtf_gpu_sigmoid(float x) {
@@ -63,7 +64,7 @@ DTF_GPU_INLINE float dtf_gpu_normal_density(float x) {
 }
 
 // clang-format off
-DTF_GPU_INLINE float dtf_gpu_real_function(int function, float x, float y, float z, float constant) {
+DTF_GPU_INLINE float dtf_gpu_cheap_function(int function, float x, float y) {
     switch (function) {
     case DTF_GPU_NEG: return -x;
     case DTF_GPU_ABS: return fabsf(x);
@@ -72,11 +73,23 @@ DTF_GPU_INLINE float dtf_gpu_real_function(int function, float x, float y, float
     case DTF_GPU_ADD: return x + y;
     case DTF_GPU_SUB: return x - y;
     case DTF_GPU_MUL: return x * y;
-    case DTF_GPU_POW: return powf(x, y);
     case DTF_GPU_MAXIMUM: return x > y || isnan(x) ? x : y;
     case DTF_GPU_MINIMUM: return x < y || isnan(x) ? x : y;
     case DTF_GPU_SQUARED_DIFFERENCE: return (x - y) * (x - y);
     case DTF_GPU_EQUAL: return x == y ? 1.0f : 0.0f;
+    case DTF_GPU_ABS_GRAD: return x * (y > 0 ? 1 : y < 0 ? -1 : y);
+    case DTF_GPU_SQUARE_GRAD: return x * (2 * y);
+    case DTF_GPU_RSQRT_GRAD: return -0.5f * x * y * y * y;
+    case DTF_GPU_TANH_GRAD: return x * (1 - y * y);
+    case DTF_GPU_SIGMOID_GRAD: return x * y * (1 - y);
+    case DTF_GPU_RELU_GRAD: return y > 0 ? x : 0;
+    default: return x;
+    }
+}
+
+DTF_GPU_INLINE float dtf_gpu_real_function(int function, float x, float y, float z, float constant) {
+    switch (function) {
+    case DTF_GPU_POW: return powf(x, y);
     case DTF_GPU_SQRT: return sqrtf(x);
     case DTF_GPU_RSQRT: return 1 / sqrtf(x);
     case DTF_GPU_EXP: return expf(x);
@@ -84,20 +97,14 @@ DTF_GPU_INLINE float dtf_gpu_real_function(int function, float x, float y, float
     case DTF_GPU_TANH: return tanhf(x);
     case DTF_GPU_SIGMOID: return dtf_gpu_sigmoid(x);
     case DTF_GPU_GELU: return x * dtf_gpu_normal_share(x);
-    case DTF_GPU_DIV: return x / y;
-    case DTF_GPU_DIV_BY_CONSTANT: return x / constant;
-    case DTF_GPU_SHARE: return x / y * z;
     case DTF_GPU_SIGMOID_ENTROPY: return (x < 0 ? 0 : x) - x * y + log1pf(expf(-fabsf(x)));
     case DTF_GPU_SIGMOID_ENTROPY_GRAD: return x * (dtf_gpu_sigmoid(y) - z);
-    case DTF_GPU_ABS_GRAD: return x * (y > 0 ? 1 : y < 0 ? -1 : y);
-    case DTF_GPU_SQUARE_GRAD: return x * (2 * y);
-    case DTF_GPU_SQRT_GRAD: return 0.5f * x / y;
-    case DTF_GPU_RSQRT_GRAD: return -0.5f * x * y * y * y;
-    case DTF_GPU_TANH_GRAD: return x * (1 - y * y);
-    case DTF_GPU_SIGMOID_GRAD: return x * y * (1 - y);
-    case DTF_GPU_RELU_GRAD: return y > 0 ? x : 0;
     case DTF_GPU_GELU_GRAD: return x * (dtf_gpu_normal_share(y) + y * dtf_gpu_normal_density(y));
-    default: return x;
+    case DTF_GPU_DIV: return x / y;
+    case DTF_GPU_SHARE: return x / y * z;
+    case DTF_GPU_SQRT_GRAD: return 0.5f * x / y;
+    case DTF_GPU_DIV_BY_CONSTANT: return x / constant;
+    default: return dtf_gpu_cheap_function(function, x, y);
     }
 }
 // clang-format on
@@ -149,7 +156,7 @@ typedef struct {
     float constant;
     dtf_gpu_array out, in[DTF_GPU_OPERANDS]; // inputs that the function lacks have no data
     dtf_gpu_walk walk;
-} dtf_gpu_map_reals_args, dtf_gpu_map_others_args;
+} dtf_gpu_map_reals_args, dtf_gpu_map_quads_args, dtf_gpu_map_others_args;
 
 // For when every tensor is float32.
 DTF_GPU_INLINE void dtf_gpu_map_reals(const dtf_gpu_map_reals_args *a, int64_t item) {
@@ -158,6 +165,29 @@ DTF_GPU_INLINE void dtf_gpu_map_reals(const dtf_gpu_map_reals_args *a, int64_t i
     const float y = a->in[1].data ? dtf_gpu_real_at(&a->in[1], at.of[1]) : 0;
     const float z = a->in[2].data ? dtf_gpu_real_at(&a->in[2], at.of[2]) : 0;
     ((float *)a->out.data)[item] = dtf_gpu_real_function(a->function, x, y, z, a->constant);
+}
+
+typedef struct __attribute__((aligned(16))) {
+    float a, b, c, d;
+} dtf_gpu_quad;
+
+DTF_GPU_INLINE dtf_gpu_quad dtf_gpu_quad_at(const dtf_gpu_map_quads_args *a, int input, int64_t index) {
+    if (a->walk.axes[a->walk.rank - 1].strides[input])
+        return *(const dtf_gpu_quad *)((const float *)a->in[input].data + index);
+    const float x = a->in[input].data ? dtf_gpu_real_at(&a->in[input], index) : 0;
+    const dtf_gpu_quad repeated = {x, x, x, x};
+    return repeated;
+}
+
+// For a cheap function an item is four adjacent elements, since with one too few reads would be under way at a time.
+DTF_GPU_INLINE void dtf_gpu_map_quads(const dtf_gpu_map_quads_args *a, int64_t item) {
+    const dtf_gpu_offsets at = dtf_gpu_locate(&a->walk, item);
+    const dtf_gpu_quad x = dtf_gpu_quad_at(a, 0, at.of[0]), y = dtf_gpu_quad_at(a, 1, at.of[1]);
+    const int function = a->function;
+    const dtf_gpu_quad result = {dtf_gpu_cheap_function(function, x.a, y.a), dtf_gpu_cheap_function(function, x.b, y.b),
+                                 dtf_gpu_cheap_function(function, x.c, y.c),
+                                 dtf_gpu_cheap_function(function, x.d, y.d)};
+    ((dtf_gpu_quad *)a->out.data)[item] = result;
 }
 
 DTF_GPU_INLINE uint64_t dtf_gpu_cast(const dtf_gpu_array *in, int64_t index, int64_t dtype) {
