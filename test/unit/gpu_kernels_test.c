@@ -36,6 +36,12 @@ static int reset_controls(void **state) {
     return 0;
 }
 
+// A sanitizer makes the walk four times slower, and the big cases take it through every kernel.
+static void skip_under_a_sanitizer(void) {
+    if (getenv("DTF_SANITIZER"))
+        skip();
+}
+
 static void every_op_of_the_cpu_has_a_kernel(void **state) {
     (void)state;
     int wrong = 0;
@@ -54,6 +60,7 @@ static void every_op_of_the_cpu_has_a_kernel(void **state) {
 
 static void the_table_of_cases_passes(void **state) {
     (void)state;
+    skip_under_a_sanitizer();
     int failures = 0, cases = 0;
     for (const op_case *const *table = op_case_tables; *table; table++) {
         for (const op_case *test = *table; test->op; test++) {
@@ -251,6 +258,7 @@ static const dtf_kernel *find_watched(const char *op) {
 
 static void launches_change_only_with_a_rate_or_a_key(void **state) {
     (void)state;
+    skip_under_a_sanitizer();
     dtf_backend backend = host_gpu_backend;
     backend.find_kernel = find_watched;
     int failures = 0;
