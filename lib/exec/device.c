@@ -8,7 +8,7 @@
 #include "base/thread.h"
 
 #define COPY_SECONDS 120.0
-enum { STAGING_BYTES = 4 << 20 };
+enum { STAGING_BYTES = DTF_GATHER_BYTES };
 
 dtf_status dtf_gpu_open(const dtf_backend *backend, int number, dtf_gpu **out) {
     DTF_AUTO_FREE dtf_gpu *gpu = DTF_NEW(dtf_gpu);
@@ -77,6 +77,8 @@ typedef struct {
     void *to;
     const void *from;
     size_t bytes;
+    const dtf_device_span *spans; // in place of `from`, or NULL
+    size_t span_count;
     dtf_status refusal;
 
     pthread_mutex_t lock; // for the rest
@@ -88,6 +90,11 @@ typedef struct {
 static void copy_now(void *context) {
     copying *work = context;
     const dtf_backend *backend = work->device.backend;
+    for (size_t i = 0, at = 0; i < work->span_count && !work->refusal; at += work->spans[i++].bytes)
+        work->refusal = backend->copy_to_host(work->device.handle, (char *)work->to + at, work->spans[i].address,
+                                              work->spans[i].bytes);
+    if (work->spans)
+        return;
     work->refusal = (work->direction == DTF_TO_HOST ? backend->copy_to_host : backend->copy_to_device)(
         work->device.handle, work->to, work->from, work->bytes);
 }
@@ -144,23 +151,37 @@ static dtf_status copy_through_staging(dtf_loop *loop, const copying *whole) {
         bool to_host = whole->direction == DTF_TO_HOST;
         if (!to_host)
             from = memcpy(gpu->staging, from, bytes);
-        status = copy_staged(
-            loop, &(copying){whole->device, whole->direction, to_host ? gpu->staging : to, from, .bytes = bytes});
+        status = copy_staged(loop, &(copying){whole->device, whole->direction, to_host ? gpu->staging : to, from,
+                                              .bytes = bytes, .spans = whole->spans, .span_count = whole->span_count});
         if (to_host && !status)
             memcpy(to, gpu->staging, bytes);
     }
     return status;
 }
 
-dtf_status dtf_device_copy(dtf_device device, dtf_loop *loop, dtf_copy_direction direction, void *to, const void *from,
-                           size_t bytes) {
-    copying work = {device, direction, to, from, .bytes = bytes};
-    if (!device.gpu) {
+static dtf_status copy(dtf_loop *loop, copying work) {
+    dtf_gpu *gpu = work.device.gpu;
+    if (!gpu) {
         dtf_loop_call(loop, copy_now, &work);
         return work.refusal;
     }
-    pthread_mutex_lock(&device.gpu->staging_lock);
+    pthread_mutex_lock(&gpu->staging_lock);
     dtf_status status = copy_through_staging(loop, &work);
-    pthread_mutex_unlock(&device.gpu->staging_lock);
+    pthread_mutex_unlock(&gpu->staging_lock);
     return status;
+}
+
+dtf_status dtf_device_copy(dtf_device device, dtf_loop *loop, dtf_copy_direction direction, void *to, const void *from,
+                           size_t bytes) {
+    return copy(loop, (copying){device, direction, to, from, .bytes = bytes});
+}
+
+dtf_status dtf_device_gather(dtf_device device, dtf_loop *loop, const dtf_device_span *spans, size_t count, void *to) {
+    size_t bytes = 0;
+    for (size_t i = 0; i < count; i++)
+        bytes += spans[i].bytes;
+    if (bytes > DTF_GATHER_BYTES)
+        return dtf_invalid("%zu bytes are too many to gather at once", bytes);
+    return count ? copy(loop, (copying){device, DTF_TO_HOST, to, spans[0].address, bytes, spans, .span_count = count})
+                 : DTF_OK;
 }

@@ -49,3 +49,14 @@ DTF_MUST_USE dtf_status dtf_device_room(dtf_device device, int64_t *bytes);
 // queued, on the loop, so a copy of up to 4 MB never sees half of one.
 DTF_MUST_USE dtf_status dtf_device_copy(dtf_device device, dtf_loop *loop, dtf_copy_direction direction, void *to,
                                         const void *from, size_t bytes);
+
+enum { DTF_GATHER_BYTES = 4 << 20 };
+
+typedef struct {
+    const void *address; // on the device
+    size_t bytes;
+} dtf_device_span;
+
+// The same for spans of at most DTF_GATHER_BYTES in all, with one wait. They are laid end to end in host memory.
+DTF_MUST_USE dtf_status dtf_device_gather(dtf_device device, dtf_loop *loop, const dtf_device_span *spans, size_t count,
+                                          void *to);

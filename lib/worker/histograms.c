@@ -3,95 +3,97 @@
 
 #include "base/clock.h"
 #include "board/histogram.h"
+#include "exec/device.h"
 
 // A larger variable is sampled, at the same places however it is cut among the tasks.
-enum { STRETCHES = 256, STRETCH_ELEMENTS = 4096, SAMPLE_ELEMENTS = STRETCHES * STRETCH_ELEMENTS };
+enum { SAMPLE_BYTES = DTF_GATHER_BYTES, STRETCHES = 256 };
 
 typedef struct {
     const dtf_stored_tensor *tensor;
-    char *values;
-    int64_t count;
+    size_t bytes;
 } sample;
 
-// A visit to the event loop may have to wait for a long kernel, so one copies many small variables.
+// A copy may have to wait for a whole step, so one takes the samples of many small variables.
 typedef struct {
-    dtf_task_run *run;
     DTF_VEC(sample) samples;
-    int64_t step;
-    double seconds; // of work, without the waits
-    dtf_status status;
-} visit;
+    DTF_VEC(dtf_device_span) spans;
+    size_t bytes;
+    double seconds; // of counting, over all batches
+} batch;
 
-static int64_t most_sampled(const dtf_stored_tensor *tensor) {
-    int64_t count = dtf_shape_count(&tensor->declared.spec.shape);
-    return tensor->declared.spec.dtype == DTF_STRING ? 0 : DTF_MIN(count, SAMPLE_ELEMENTS);
-}
-
-static dtf_status copy_sample(dtf_task_run *run, sample *out) {
-    const dtf_declaration *declared = &out->tensor->declared;
-    const dtf_shape *shape = &declared->spec.shape;
-    int64_t whole = dtf_shape_count(&declared->whole.shape), size = (int64_t)dtf_spec_item_size(&declared->spec);
-    int64_t first = declared->first_row * dtf_shape_span(shape, 1, shape->rank), end = first + dtf_shape_count(shape);
-    int64_t stretches = whole > SAMPLE_ELEMENTS ? STRETCHES : 1, length = stretches > 1 ? STRETCH_ELEMENTS : whole;
+static void add_sample(batch *work, const dtf_stored_tensor *tensor) {
+    const dtf_declaration *declared = &tensor->declared;
+    int64_t size = (int64_t)dtf_spec_item_size(&declared->spec), whole = dtf_spec_bytes(&declared->whole);
+    int64_t first = declared->first_row * dtf_spec_row_bytes(&declared->spec);
+    int64_t end = first + dtf_spec_bytes(&declared->spec), stretches = whole > SAMPLE_BYTES ? STRETCHES : 1;
+    sample taken = {tensor, 0};
     for (int64_t i = 0; i < stretches; i++) {
-        int64_t start = i * (whole / stretches), from = DTF_MAX(start, first), to = DTF_MIN(start + length, end);
+        int64_t start = i * (whole / size / stretches) * size;
+        int64_t from = DTF_MAX(start, first), to = DTF_MIN(start + SAMPLE_BYTES / stretches, end);
         if (from >= to)
             continue;
-        DTF_TRY(dtf_stored_read(run, out->tensor, (from - first) * size, (to - from) * size,
-                                out->values + out->count * size));
-        out->count += to - from;
+        DTF_PUSH(&work->spans, (dtf_device_span){(const char *)tensor->data + (from - first), (size_t)(to - from)});
+        taken.bytes += (size_t)(to - from);
     }
-    return DTF_OK;
+    DTF_PUSH(&work->samples, taken);
+    work->bytes += taken.bytes;
 }
 
-static void copy_samples(void *context) {
-    visit *work = context;
-    double began = dtf_now();
-    work->step = work->run->counter->step;
-    DTF_EACH (each, &work->samples)
-        if (!work->status && most_sampled(each->tensor) > 0)
-            work->status = copy_sample(work->run, each);
-    work->seconds += dtf_now() - began;
+// Samples of one dtype stay aligned when they are laid end to end.
+static bool has_room(const batch *work, const dtf_stored_tensor *tensor) {
+    const dtf_stored_tensor *first = work->samples.items[0].tensor;
+    return first->declared.device == tensor->declared.device &&
+           first->declared.spec.dtype == tensor->declared.spec.dtype &&
+           (int64_t)work->bytes + dtf_spec_bytes(&tensor->declared.spec) <= DTF_GATHER_BYTES;
 }
 
-static dtf_status summarize(visit *work, json_t *histograms) {
-    dtf_loop_call(work->run->worker->loop, copy_samples, work);
+static dtf_status count_batch(dtf_task_run *run, batch *work, json_t *histograms) {
+    DTF_TRY(dtf_task_run_check_alive(run));
+    DTF_AUTO_FREE char *copy = dtf_calloc(work->bytes, 1);
+    DTF_TRY(dtf_device_gather(work->samples.items[0].tensor->device, run->worker->loop, work->spans.items,
+                              work->spans.count, copy));
     double began = dtf_now();
+    const char *values = copy;
     DTF_EACH (each, &work->samples) {
         const dtf_declaration *declared = &each->tensor->declared;
-        dtf_histogram histogram = dtf_histogram_of(declared->spec.dtype, each->values, each->count);
+        int64_t count = (int64_t)(each->bytes / dtf_spec_item_size(&declared->spec));
+        dtf_histogram histogram = dtf_histogram_of(declared->spec.dtype, values, count);
         json_t *entry = dtf_histogram_to_json(&histogram);
         json_object_set_new(entry, "name", json_string(declared->name));
         json_array_append_new(histograms, entry);
-        free(each->values);
+        values += each->bytes;
     }
-    work->samples.count = 0;
     work->seconds += dtf_now() - began;
-    return work->status;
+    work->samples.count = work->spans.count = work->bytes = 0;
+    return DTF_OK;
+}
+
+static dtf_status count_all(dtf_task_run *run, const dtf_chosen_tensors *chosen, batch *work, json_t *histograms) {
+    DTF_EACH (tensor, chosen) {
+        if ((*tensor)->declared.spec.dtype == DTF_STRING)
+            continue;
+        if (work->samples.count && !has_room(work, *tensor))
+            DTF_TRY(count_batch(run, work, histograms));
+        add_sample(work, *tensor);
+    }
+    return work->samples.count ? count_batch(run, work, histograms) : DTF_OK;
 }
 
 dtf_status dtf_call_histograms(dtf_task_run *run, json_t *body, json_t **reply) {
     pthread_mutex_lock(&run->control);
     dtf_status status = dtf_task_run_check_generation(run, body);
+    int64_t step = run->counter->step;
     pthread_mutex_unlock(&run->control);
     DTF_TRY(status);
     DTF_AUTO_FREE dtf_chosen_tensors chosen = {0};
     DTF_TRY(dtf_task_run_choose(run, body, &chosen));
     json_auto_t *histograms = json_array();
-    visit work = {.run = run};
-    for (size_t i = 0, elements = 0; i < chosen.count && !status; i++) {
-        const dtf_stored_tensor *tensor = chosen.items[i];
-        size_t count = (size_t)most_sampled(tensor);
-        DTF_PUSH(&work.samples, (sample){tensor, dtf_calloc(count, dtf_spec_item_size(&tensor->declared.spec)), 0});
-        elements += count;
-        if (elements >= SAMPLE_ELEMENTS || i + 1 == chosen.count) {
-            status = summarize(&work, histograms);
-            elements = 0;
-        }
-    }
+    batch work = {0};
+    status = count_all(run, &chosen, &work, histograms);
     free(work.samples.items);
+    free(work.spans.items);
     if (!status)
-        *reply = json_pack("{s:I, s:f, s:O}", "step", (json_int_t)work.step, "seconds", work.seconds, "histograms",
-                           histograms);
+        *reply =
+            json_pack("{s:I, s:f, s:O}", "step", (json_int_t)step, "seconds", work.seconds, "histograms", histograms);
     return status;
 }

@@ -300,3 +300,16 @@ END
     exits 1 dtf-run graph.json --fetch of_tall --set config.gpu_options.per_process_gpu_memory_fraction=1e-6
     contains "$stderr" 'node "tall" (Const): out of GPU memory' per_process_gpu_memory_fraction
 }
+
+@test "--logdir counts variables that are on a GPU, also while it trains" {
+    board() { python3 "$top/test/system/event_files.py" "$1" | jq -c "$2"; }
+    has_histograms() { [[ $(board gpu '.tags["variables/hidden/w"] | length > 1') == true ]]; }
+    start run dtf-run "${seeded[@]}" "${one[@]}" "${forever[@]}" --logdir gpu
+    wait_until has_histograms
+    kill -INT "${pids[run]}"
+    finish_with 130 run
+    on_cpu exits 0 dtf-run "${seeded[@]}" --logdir cpu
+    first='.tags | map_values(.[0].value | objects)'
+    same "$(board gpu "$first")" "$(board cpu "$first")"
+    contains "$(board gpu '.graph["hidden/w"].device')" /device:GPU:0
+}
