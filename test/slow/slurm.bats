@@ -64,7 +64,7 @@ noting_code=(bash -c 'trap : TERM; "$@"; code=$?; echo $code >"code.$SLURM_PROCI
     same "$(hosts_of run)" "ps:0@r1n009 worker:0@r1n009 worker:1@r1n010 worker:2@r2n009 worker:3@r2n010"
 }
 
-@test "every rank exits with the run's code: done, failed, and bad data" {
+@test "every rank exits with the run's code: done, failed, bad data, and stopped" {
     local ranks=(srun -N 2 -n 3 "${noting_code[@]}" dtf-run "${seeded[@]}" --cluster slurm --ps 1)
     exits 0 "${slurm[@]}" "${ranks[@]}"
     same "$(cat code.{0,1,2} | xargs)" "0 0 0"
@@ -72,6 +72,11 @@ noting_code=(bash -c 'trap : TERM; "$@"; code=$?; echo $code >"code.$SLURM_PROCI
     same "$(cat code.{0,1,2} | xargs)" "1 1 1"
     exits 2 "${slurm[@]}" "${ranks[@]}" --set data.train.x=absent.npy
     same "$(cat code.{0,1,2} | xargs)" "2 2 2"
+    start run "${slurm[@]}" "${ranks[@]}" "${forever[@]}" --json
+    goes_on run
+    "${slurm[@]}" scancel --signal=TERM 4 # the fourth job of this Slurm
+    finish_with 143 run
+    same "$(cat code.{0,1,2} | xargs)" "143 143 143"
 }
 
 @test "the sbatch script trains the MLP" {
@@ -125,12 +130,34 @@ noting_code=(bash -c 'trap : TERM; "$@"; code=$?; echo $code >"code.$SLURM_PROCI
     resumes_from_queue job
 }
 
-@test "a job that loses its ps task requeues itself, and resumes" {
-    submit job --ps 1 "${forever[@]}" --checkpoint-every 50 --timeout 5
+# lose TASK FLAG...: starts a job, and kills that task after a checkpoint.
+lose() {
+    submit job --ps 1 --checkpoint-every 50 --timeout 10 "${@:2}"
     wait_until has_event job '.event == "checkpoint"'
-    "${slurm[@]}" kill -KILL "$(task_pid job /job:ps/task:0)"
+    "${slurm[@]}" kill -KILL "$(task_pid job "$1")"
+}
+
+@test "a job that loses its ps task requeues itself, and resumes" {
+    lose /job:ps/task:0 "${forever[@]}"
     resumes_from_queue job
     contains "$(<job.err)" "lost /job:ps/task:0"
+}
+
+@test "a job that loses its chief requeues itself" {
+    lose /job:worker/task:0 "${forever[@]}"
+    wait_until job_has JobState=PENDING
+    "${slurm[@]}" scontrol update "JobId=$job" StartTime=now
+    wait_until has_event job '.event == "start" and .step >= 50'
+}
+
+@test "a job that loses another worker finishes without it, and completes after one requeue" {
+    lose /job:worker/task:1 --steps 4000 --checkpoint-every 200
+    wait_until job_has JobState=PENDING
+    has_learnt job
+    has_event job '.event == "recovered" and .lost == "/job:worker/task:1"'
+    "${slurm[@]}" scontrol update "JobId=$job" StartTime=now
+    job_ends COMPLETED 0
+    same "$(last_step job start)" 4000
 }
 
 @test "each rank has as many threads as Slurm gave it CPUs" {

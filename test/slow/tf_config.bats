@@ -13,12 +13,12 @@ cluster='{"chief": ["chief-0:2222"], "ps": ["ps-0:2222"], "worker": ["worker-0:2
 setup() {
     setup_scratch
     start_network
-    declare -gA addresses=()
+    declare -gA hosts=() addresses=()
     for replica in "${replicas[@]}"; do
         add_host "host-$replica"
-        addresses[$replica]=$address
+        hosts[$replica]=host-$replica addresses[$replica]=$address
     done
-    flags=(--steps 3000 --checkpoint-dir ckpt --checkpoint-every 100)
+    flags=("${forever[@]}" --checkpoint-dir ckpt --checkpoint-every 100)
 }
 
 teardown() { end_network; }
@@ -29,9 +29,9 @@ publish_all() {
     for replica in "${replicas[@]}"; do publish "$replica" "${addresses[$replica]}" "$@"; done
 }
 
-# start_replica REPLICA [HOST]
+# start_replica REPLICA
 start_replica() {
-    start "$1" on "${2:-host-$1}" env TF_CONFIG="{\"cluster\": $cluster, \"task\": {\"type\": \"${1%-*}\", \"index\": ${1#*-}}}" \
+    start "$1" on "${hosts[$1]}" env TF_CONFIG="{\"cluster\": $cluster, \"task\": {\"type\": \"${1%-*}\", \"index\": ${1#*-}}}" \
         dtf-run "${mlp[@]}" --cluster tf_config --threads 1 "${flags[@]}"
 }
 
@@ -51,26 +51,33 @@ move() {
     kill_replica "$1"
     add_host "new-$1"
     publish_all "new-$1"
-    addresses[$1]=$address
-    start_replica "$1" "new-$1"
+    hosts[$1]=new-$1 addresses[$1]=$address
+    start_replica "$1"
 }
 
 has_noted() {
     grep -qF -- "$2" "$1.err"
 }
 
-all_finish() {
+# all_exit CODE
+all_exit() {
     local replica
-    for replica in "${replicas[@]}"; do patience=$((4 * patience)) finish_with 0 "$replica"; done
-    has_learnt chief-0
+    for replica in "${replicas[@]}"; do finish_with "$1" "$replica"; done
 }
 
-# The model in ckpt is the one that a local cluster of the same shape trains.
-lost_nothing() {
-    exits 0 dtf-run "${mlp[@]}" --steps 3000 --checkpoint-dir ckpt --export disturbed.safetensors
-    [[ -f ../whole.safetensors ]] || patience=$((4 * patience)) exits 0 dtf-run "${mlp[@]}" --steps 3000 --ps 1 --workers 3 \
-        --threads 1 --export ../whole.safetensors
-    cmp disturbed.safetensors ../whole.safetensors
+# The run has no end, so that no test races it. This stops it and has it go on to one, which it leaves in $last.
+# The model must then be the one that a local cluster of the same shape trains.
+finishes_unharmed() {
+    goes_on chief-0
+    kill -TERM "${pids[chief-0]}"
+    all_exit 143
+    last=$(($(last_step chief-0 checkpoint) + 200))
+    flags+=(--steps "$last" --export disturbed.safetensors)
+    start_all
+    all_exit 0
+    has_learnt chief-0
+    exits 0 dtf-run "${mlp[@]}" --steps "$last" --ps 1 --workers 3 --threads 1 --export calm.safetensors
+    cmp disturbed.safetensors calm.safetensors
 }
 
 @test "the MLP trains though the ps task, and then a worker, is killed and started again" {
@@ -85,11 +92,10 @@ lost_nothing() {
     wait_for_event chief-0 '.event == "recovered" and .lost == "/job:worker/task:2"'
     start_replica worker-1
     wait_until has_noted chief-0 "/job:worker/task:2 is back"
-    all_finish
+    wait_for_event evaluator-0 '.event == "eval"'
+    finishes_unharmed
     accuracy=$(events chief-0 '.event == "eval"' | jq .metrics.accuracy)
-    has_event evaluator-0 ".event == \"eval\" and .step == 3000 and (.metrics.accuracy - $accuracy | fabs) < 1e-3"
-    has_event evaluator-0 '.event == "eval" and .step < 3000'
-    lost_nothing
+    has_event evaluator-0 ".event == \"eval\" and .step == $last and (.metrics.accuracy - $accuracy | fabs) < 1e-3"
 }
 
 @test "the others outlive a chief that is killed and started again" {
@@ -98,9 +104,8 @@ lost_nothing() {
     wait_for_event chief-0 '.event == "checkpoint"'
     kill_replica chief-0
     start_replica chief-0
-    all_finish
-    (($(last_step chief-0 start) >= 100))
-    lost_nothing
+    wait_for_event chief-0 '.event == "start" and .step >= 100'
+    finishes_unharmed
 }
 
 @test "names may resolve late, and for the chief before the others" {
@@ -112,7 +117,8 @@ lost_nothing() {
     for replica in "${replicas[@]}"; do publish "$replica" "${addresses[$replica]}" "host-$replica"; done
     wait_until has_noted chief-0 "cannot resolve"
     publish_all
-    all_finish
+    all_exit 0
+    has_learnt chief-0
 }
 
 @test "the ps task, a worker and the chief each come back at a new address" {
@@ -128,6 +134,5 @@ lost_nothing() {
     wait_until has_noted chief-0 "/job:worker/task:1 is back"
     move chief-0
     publish_all
-    all_finish
-    lost_nothing
+    finishes_unharmed
 }
