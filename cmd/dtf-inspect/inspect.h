@@ -14,11 +14,20 @@ typedef struct {
     dtf_words sets;
     bool json, dot, all, watch;
     double timeout;
+    double seconds; // or NOT_GIVEN
+    const char *trace;
     dtf_credential_options access;
 } inspect_options;
 
 // The flags that only some verbs take.
-enum { TAKES_MASTER = 1 << 0, TAKES_SET = 1 << 1, TAKES_PLACEMENT = 1 << 2, TAKES_DATA = 1 << 3, TAKES_WATCH = 1 << 4 };
+enum {
+    TAKES_MASTER = 1 << 0,
+    TAKES_SET = 1 << 1,
+    TAKES_PLACEMENT = 1 << 2,
+    TAKES_DATA = 1 << 3,
+    TAKES_WATCH = 1 << 4,
+    TAKES_SAMPLE = 1 << 5,
+};
 
 typedef struct {
     const char *name;
@@ -31,8 +40,8 @@ typedef struct {
     const char *summary, *example;         // for --help
 } inspect_verb;
 
-extern const inspect_verb cluster_verb, runs_verb, variables_verb, placement_verb, checkpoint_verb, data_verb,
-    devices_verb, ops_verb;
+extern const inspect_verb cluster_verb, runs_verb, variables_verb, placement_verb, profile_verb, checkpoint_verb,
+    data_verb, devices_verb, ops_verb;
 
 DTF_MUST_USE dtf_status gather_document(const inspect_verb *verb, const inspect_options *options, json_t **document);
 void print_json(const json_t *document);

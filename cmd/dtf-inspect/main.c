@@ -11,7 +11,8 @@
 enum { MOST_TASKS = 1024, DEFAULT_TIMEOUT = 10 };
 
 static const inspect_verb *const verbs[] = {
-    &cluster_verb, &runs_verb, &variables_verb, &placement_verb, &checkpoint_verb, &data_verb, &devices_verb, &ops_verb,
+    &cluster_verb,    &runs_verb, &variables_verb, &placement_verb, &profile_verb,
+    &checkpoint_verb, &data_verb, &devices_verb,   &ops_verb,
 };
 
 static const dtf_flag flags[] = {
@@ -24,6 +25,8 @@ static const dtf_flag flags[] = {
     {FLAG("set", sets, REPEATED), .value = "KEY.PATH=VALUE", .help = "override the graph file; null deletes"},
     {FLAG("all", all, BOOL), .help = "also show the nodes that dtf adds"},
     {FLAG("dot", dot, BOOL), .help = "draw the placement, for Graphviz"},
+    {FLAG("seconds", seconds, SECONDS), .value = "SECONDS", .help = "how long to sample a run (2)"},
+    {FLAG("trace", trace, STRING), .value = "FILE", .help = "also write the sample as a Chrome trace"},
     {FLAG("data-dir", data_dir, STRING), .value = "DIR", .help = "where the data is (the graph's folder)"},
     {FLAG("cache-dir", cache_dir, STRING), .value = "DIR", .help = "where decoded data is kept (~/.cache/dtf)"},
     {FLAG("timeout", timeout, SECONDS), .value = "SECONDS", .help = "the wait for the master's answer (10)"},
@@ -69,6 +72,8 @@ static bool is_foreign(const inspect_verb *verb, const char *flag, const inspect
         {"gpus", options->gpus != NOT_GIVEN, TAKES_PLACEMENT},
         {"all", options->all, TAKES_PLACEMENT},
         {"dot", options->dot, TAKES_PLACEMENT},
+        {"seconds", options->seconds >= 0, TAKES_SAMPLE},
+        {"trace", options->trace != NULL, TAKES_SAMPLE},
         {"data-dir", options->data_dir != NULL, TAKES_DATA},
         {"cache-dir", options->cache_dir != NULL, TAKES_DATA},
     };
@@ -185,7 +190,8 @@ static dtf_command choose_command(int argc, char **argv, dtf_arena *arena) {
 }
 
 int main(int argc, char **argv) {
-    inspect_options options = {.ps = NOT_GIVEN, .workers = NOT_GIVEN, .gpus = NOT_GIVEN, .timeout = DEFAULT_TIMEOUT};
+    inspect_options options = {
+        .ps = NOT_GIVEN, .workers = NOT_GIVEN, .gpus = NOT_GIVEN, .seconds = NOT_GIVEN, .timeout = DEFAULT_TIMEOUT};
     DTF_CLEANUP(dtf_arena_free) dtf_arena texts = {0};
     dtf_command command = choose_command(argc, argv, &texts);
     dtf_arguments arguments = {0};

@@ -25,6 +25,8 @@ static const dtf_flag flags[] = {
     {FLAG("log-every", log_every, INT), .min = 1, .value = "N", .help = "report every Nth step (100)"},
     {FLAG("json", json, BOOL), .help = "print one JSON event a line"},
     {FLAG("logdir", logdir, STRING), .value = "DIR", .help = "write curves and the graph for TensorBoard"},
+    {FLAG("trace", trace, STRING), .value = "FILE", .help = "write a Chrome trace of all tasks"},
+    {FLAG("trace-steps", trace_steps, STRING), .value = "N|A-B", .help = "of the first N steps (100), or of A to B"},
     {FLAG("init", init, STRING), .value = "FILE", .help = "start from a safetensors file or a checkpoint"},
     {FLAG("export", export, STRING), .value = "FILE", .help = "write the variables as safetensors at the end"},
     {FLAG("checkpoint-dir", checkpoint_dir, STRING), .value = "DIR", .help = "save there, and resume from there"},
@@ -111,6 +113,10 @@ static dtf_status check_combinations(const run_options *o) {
         {o->output && !o->predict, "--output needs --predict NODE"},
         {o->input && !o->predict && !o->eval, "--input needs --predict NODE or --eval"},
         {(o->checkpoint_every || o->keep) && !o->checkpoint_dir, "--checkpoint-every and --keep need --checkpoint-dir"},
+        {is_empty(o->trace), "--trace needs a path, and found an empty one"},
+        {o->trace_steps && !o->trace, "--trace-steps needs --trace FILE"},
+        {o->trace && (o->detach || !o->graph),
+         "--trace is written by the program that submits and follows a run: use dtf-inspect profile --trace"},
         {o->timeout <= 0, "--timeout: found 0, expected a time above it"},
     };
     return check_rules(rules, DTF_COUNT(rules));

@@ -23,6 +23,7 @@ typedef struct {
     const char *data_dir;
     int64_t log_every;
     bool json;
+    const char *trace, *trace_steps;
     const char *logdir;
 
     const char *init, *export, *checkpoint_dir, *checkpoint_every;

@@ -159,6 +159,7 @@ static void on_event(void *context, json_t *event) {
     run_session *session = context;
     write_to_board(session, event);
     report_event(&session->report, event);
+    tracing_take_event(&session->tracing, event);
     stop_if_unheard(session);
 }
 
@@ -166,7 +167,9 @@ dtf_status session_run(run_session *session, dtf_run_result *end) {
     if (session->options->logdir && !session->options->detach && !session->board)
         DTF_TRY(open_board(session, session->plan.submission, false));
     dtf_run_observer observer = {on_event, on_transfer, session};
-    DTF_TRY(dtf_client_run(session->client, session->plan.submission, &observer, end));
+    DTF_TRY(tracing_begin(&session->tracing, session->options, session->plan.submission));
+    dtf_status status = dtf_client_run(session->client, session->plan.submission, &observer, end);
+    DTF_TRY(dtf_status_first(status, tracing_end(&session->tracing, session->report.started)));
     if (session->plan.predictions && end->outcome == DTF_RUN_DONE)
         console_note("wrote %" PRId64 " predictions to %s", dtf_predictions_written(session->plan.predictions),
                      session->options->output);

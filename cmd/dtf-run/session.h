@@ -8,11 +8,13 @@
 #include "launch/service.h"
 #include "plan.h"
 #include "report.h"
+#include "tracing.h"
 
 typedef struct {
     const run_options *options;
     run_plan plan; // zeroed without a graph
     run_report report;
+    run_tracing tracing;
     dtf_board *board; // or NULL
     dtf_credentials credentials;
 

@@ -8,6 +8,8 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "base/pool.h"
+#include "base/prometheus.h"
+#include "base/version.h"
 #include "client/client.h"
 #include "master/master.h"
 #include "net/server.h"
@@ -40,6 +42,22 @@ static dtf_status add_task(dtf_service *service, const dtf_service_options *opti
     return DTF_OK;
 }
 
+static dtf_status show_metrics(void *context, const dtf_request *request, json_t **reply) {
+    (void)request;
+    const dtf_service *service = context;
+    DTF_AUTO_FREE dtf_text page = {0};
+    dtf_metric_describe(&page, "dtf_build_info", "The release of dtf.");
+    dtf_metric_sample(&page, "dtf_build_info", (const char *[]){"version", DTF_VERSION, NULL}, 1);
+    dtf_process_metrics(&page);
+    if (service->worker)
+        dtf_worker_metrics(service->worker, &page);
+    dtf_master_metrics(service->master, &page);
+    *reply = dtf_json_text(page.chars);
+    return DTF_OK;
+}
+
+static const dtf_route metrics_routes[] = {{"GET", "/metrics", show_metrics, DTF_PROMETHEUS_TYPE}, {0}};
+
 static dtf_status add_parts(dtf_service *service, const dtf_service_options *options, int listen_fd) {
     if (options->job) {
         DTF_TRY(add_task(service, options));
@@ -56,6 +74,7 @@ static dtf_status add_parts(dtf_service *service, const dtf_service_options *opt
         .shutdown_context = options->context,
     });
     dtf_master_serve(service->master, service->server);
+    dtf_server_add_routes(service->server, metrics_routes, service);
     if (options->routes)
         dtf_server_add_routes(service->server, options->routes, options->context);
     return DTF_OK;

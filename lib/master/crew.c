@@ -84,6 +84,7 @@ void dtf_crew_free(dtf_crew *crew) {
         free(member->address);
         json_decref(member->info);
         json_decref(member->answer);
+        json_decref(member->trace_cursor);
         dtf_status_free(member->missing);
     }
     free(crew->members.items);
@@ -145,7 +146,7 @@ static void start_poll(dtf_crew *crew, size_t number) {
     dtf_member *member = &crew->members.items[number];
     bool take = !crew->hold_reports && !dtf_run_client_lags(crew->run);
     double wait = take ? fmin(fmax(crew->submission->timeout / 4, 0.1), 1) : HELD_POLL_SECONDS;
-    json_auto_t *body = json_pack("{s:f, s:b}", "wait", wait, "take", take);
+    json_auto_t *body = json_pack("{s:f, s:b, s:O*}", "wait", wait, "take", take, "trace", member->trace_cursor);
     member->polling = true;
     member->poll_deadline = dtf_now() + wait + dtf_crew_patience(crew);
     start_call(crew, tag_of(POLL, number), member, "poll", body, CALL_SECONDS);

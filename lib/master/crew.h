@@ -32,6 +32,8 @@ typedef struct {
 
     double poll_deadline, next_probe, last_heard;
     int64_t polls_answered;
+
+    json_t *trace_cursor; // how much of its tape has come; NULL if no more is wanted
 } dtf_member;
 
 // In place of a verb: GET /v1/task.

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/json.h"
+#include "master/recording.h"
 
 enum { TRIES_BEFORE_GIVING_UP = 3 };
 
@@ -90,6 +91,7 @@ static dtf_status attempt(dtf_driver *driver) {
     DTF_TRY(dtf_establish_state(driver));
     DTF_TRY(dtf_containers_release_setup(driver));
     DTF_TRY(dtf_transfer_feeds(driver));
+    DTF_TRY(dtf_tracing_begin(driver));
     announce(driver);
     driver->crew.ending_signals = 0;
     return dtf_run_phases(driver);
@@ -150,6 +152,8 @@ static void finish(dtf_driver *driver, dtf_status status) {
                                                       : "done";
     DTF_EACH (member, &driver->crew.members)
         member->wanted = false;
+    if (!abandoned) // the next master goes on with the tapes
+        dtf_tracing_end(driver);
     dtf_crew_dismiss(&driver->crew, abandoned ? ends_with_master : is_any);
     if (driver->folder.lock)
         dtf_checkpoint_unlock(driver->folder.lock);

@@ -75,6 +75,11 @@ typedef struct {
         double first_at, due;
     } histograms;
 
+    struct {
+        int64_t first; // 0 until the tasks have been asked to record
+        bool complete;
+    } trace;
+
     // Of the range of steps under way.
     struct {
         int64_t sequence;

@@ -3,6 +3,7 @@
 // It keeps nothing durable. A client resubmits its run to a restarted master, which adopts the tasks' live state.
 #pragma once
 
+#include "base/text.h"
 #include "cluster/spec.h"
 #include "net/server.h"
 
@@ -20,6 +21,9 @@ dtf_master *dtf_master_new(const dtf_master_options *options);
 
 // Adds the master's routes, before dtf_server_start.
 void dtf_master_serve(dtf_master *master, dtf_server *server);
+
+// Appends the metrics of its runs, for Prometheus.
+void dtf_master_metrics(dtf_master *master, dtf_text *page);
 
 // Takes no more runs, has each one save a checkpoint, and leaves it on the tasks for the next master. Blocks until the
 // clients have heard, for at most `grace` seconds.

@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/json.h"
+#include "master/recording.h"
 
 static const double RATE_SECONDS = 1, STALL_SECONDS = 30;
 
@@ -76,6 +77,7 @@ void dtf_range_take_poll(void *context, const dtf_member *member, json_t *reply)
     }
 
     dtf_saving_take_news(driver, member, json_object_get(reply, "saved"));
+    dtf_tracing_take_piece(driver, member, json_object_get(reply, "piece"));
 
     json_t *progress = json_object_get(reply, "progress");
     if (json_is_object(progress)) {

@@ -28,6 +28,7 @@ struct dtf_run {
     int64_t delivered; // how many have been sent to a client
     json_t *start;     // outlives its place in `events`, for a client that attaches late
     int64_t start_number;
+    json_t *newest, *counts; // by the kind of event
     int readers;
     double last_heard;
 
@@ -63,6 +64,8 @@ dtf_run *dtf_run_new(const dtf_submission *submission) {
     run->last_heard = dtf_now();
     run->state = "starting";
     run->mode = "";
+    run->newest = json_object();
+    run->counts = json_object();
     return run;
 }
 
@@ -78,6 +81,8 @@ void dtf_run_release(dtf_run *run) {
         json_decref(*event);
     free(run->events.items);
     json_decref(run->start);
+    json_decref(run->newest);
+    json_decref(run->counts);
     dtf_status_free(run->reply);
     dtf_compiled_free(run->compiled);
     json_decref(run->submission.body);
@@ -135,6 +140,11 @@ static json_t *unpack_event(json_t *event) {
 }
 
 static void append_event(dtf_run *run, json_t *event) {
+    const char *kind = dtf_json_string_at(event, "event");
+    if (kind[0] != '_') {
+        json_object_set(run->newest, kind, event);
+        json_object_set_new(run->counts, kind, json_integer(dtf_json_int_at(run->counts, kind) + 1));
+    }
     if (is_kind(event, "start")) {
         run->start = json_incref(event);
         run->start_number = event_count(run);
@@ -311,6 +321,28 @@ json_t *dtf_run_summary(dtf_run *run) {
                   submission->detach, "checkpoint_dir", submission->checkpoint_dir);
     pthread_mutex_unlock(&run->lock);
     return summary;
+}
+
+json_t *dtf_run_digest(dtf_run *run) {
+    json_t *digest = dtf_run_summary(run);
+    json_object_set(digest, "batch_size",
+                    json_object_get(json_object_get(run->submission.graph, "train"), "batch_size"));
+    pthread_mutex_lock(&run->lock);
+    json_object_set_new(digest, "newest", json_copy(run->newest));
+    json_object_set_new(digest, "counts", json_copy(run->counts));
+    pthread_mutex_unlock(&run->lock);
+    return digest;
+}
+
+json_t *dtf_run_tasks(dtf_run *run) {
+    json_t *tasks = json_array();
+    pthread_mutex_lock(&run->compiled_lock);
+    for (size_t i = 0; run->compiled && i < run->compiled->topology.tasks.count; i++)
+        if (run->compiled->program->tasks[i].takes_part)
+            json_array_append_new(tasks, json_pack("{s:s, s:s}", "name", run->compiled->topology.tasks.items[i].name,
+                                                   "address", run->compiled->topology.tasks.items[i].address));
+    pthread_mutex_unlock(&run->compiled_lock);
+    return tasks;
 }
 
 void dtf_run_set_compiled(dtf_run *run, dtf_compiled *compiled) {

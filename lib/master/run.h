@@ -44,6 +44,12 @@ void dtf_run_send_reply(dtf_run *run, int64_t request, dtf_status status);
 
 json_t *dtf_run_summary(dtf_run *run);
 
+// The summary, and "batch_size"; and by the kind of event, the "newest" and their "counts".
+json_t *dtf_run_digest(dtf_run *run);
+
+// The "name" and "address" of each task that takes part. None until the run has been placed.
+json_t *dtf_run_tasks(dtf_run *run);
+
 // NULL until the run has been placed.
 json_t *dtf_run_placement(dtf_run *run);
 

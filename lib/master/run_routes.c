@@ -3,6 +3,7 @@
 
 #include "base/fields.h"
 #include "base/json.h"
+#include "master/recording.h"
 
 static void release_at(dtf_run **run) {
     dtf_run_release(*run);
@@ -99,6 +100,18 @@ static dtf_status show_newest_placement(void *master, const dtf_request *request
     return dtf_fail(DTF_NOT_FOUND, "the master has placed no run yet");
 }
 
+static dtf_status take_sample(void *context, const dtf_request *request, json_t **reply) {
+    enum { MOST_SECONDS = 300 };
+    dtf_master *master = context;
+    double seconds;
+    DTF_TRY(query_number(request, "seconds", &seconds));
+    if (seconds > MOST_SECONDS)
+        return dtf_invalid("a sample takes at most %d seconds, not %g", MOST_SECONDS, seconds);
+    HELD dtf_run *run = NULL;
+    DTF_TRY(dtf_master_find(master, request->wildcards[0], &run));
+    return dtf_sample_run(run, &master->roster, seconds, reply);
+}
+
 const dtf_route dtf_master_run_routes[] = {
     {.method = "POST", .pattern = "/v1/runs", .handler = submit},
     {.method = "GET", .pattern = "/v1/runs", .handler = list_runs},
@@ -107,6 +120,7 @@ const dtf_route dtf_master_run_routes[] = {
     {.method = "POST", .pattern = "/v1/runs/*/reply", .handler = take_reply},
     {.method = "POST", .pattern = "/v1/runs/*/lease", .handler = renew_lease},
     {.method = "GET", .pattern = "/v1/runs/*/placement", .handler = show_placement},
+    {.method = "GET", .pattern = "/v1/runs/*/sample", .handler = take_sample},
     {.method = "GET", .pattern = "/v1/placement", .handler = show_newest_placement},
     {0},
 };

@@ -36,6 +36,8 @@ static const dtf_field fields[] = {
     {FIELD(log_every, INT), .fallback = 100, .max = MAX_COUNT},
     {FIELD(summarize, BOOL)},
     {FIELD(logdir, STRING)},
+    {FIELD(trace_first, INT), .max = MAX_COUNT / 4},
+    {FIELD(trace_steps, INT), .max = MAX_COUNT / 4},
     {FIELD(timeout, REAL), .fallback = 60, .max = MAX_SECONDS},
     {FIELD(detach, BOOL)},
     {0},

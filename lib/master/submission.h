@@ -25,8 +25,9 @@ typedef struct {
     bool export;
 
     int64_t log_every;
-    bool summarize;     // the events are to have the graph and histograms
-    const char *logdir; // where the master is to write them, for want of a client
+    int64_t trace_first, trace_steps; // from the run's first step if 0; none if 0
+    bool summarize;                   // the events are to have the graph and histograms
+    const char *logdir;               // where the master is to write them, for want of a client
     double timeout;
     bool detach;
 } dtf_submission;

@@ -137,6 +137,7 @@ static dtf_status make_executor(dtf_task_run *run, json_t *body, const dtf_devic
         .devices = devices->items,
         .data = {dtf_task_run_split(run, DTF_TRAIN_SPLIT), dtf_task_run_split(run, DTF_EVAL_SPLIT)},
         .outbox = &run->outbox,
+        .recorders = &run->recorders,
         .unfinished = &run->unfinished,
         .find_container = find_container,
         .context = run,

@@ -21,6 +21,8 @@ static dtf_task_run *new_run(dtf_worker *worker, const char *id) {
     run->counter = dtf_container_new("");
     DTF_PUSH(&run->containers, run->counter);
     dtf_outbox_init(&run->outbox);
+    dtf_recorders_init(&run->recorders, worker->loop);
+    pthread_mutex_init(&run->tapes_lock, NULL);
     pthread_mutex_init(&run->work, NULL);
     pthread_mutex_init(&run->control, NULL);
     return run;
@@ -81,6 +83,9 @@ void dtf_task_run_release(dtf_task_run *run) {
         free(claim->kind);
     }
     dtf_outbox_destroy(&run->outbox);
+    dtf_recorders_destroy(&run->recorders);
+    pthread_mutex_destroy(&run->tapes_lock);
+    free(run->tapes.items);
     pthread_mutex_destroy(&run->work);
     pthread_mutex_destroy(&run->control);
     json_decref(run->tasks);
@@ -118,6 +123,7 @@ void dtf_task_run_drop(dtf_task_run *run) {
     dtf_worker *worker = run->worker;
     run->dropped = true;
     dtf_outbox_close(&run->outbox);
+    dtf_tapes_drop(run);
     pthread_mutex_lock(&run->work);
     dtf_task_run_finish_saving(run);
     pthread_mutex_lock(&run->control);
@@ -138,6 +144,7 @@ void dtf_task_run_drop(dtf_task_run *run) {
     dtf_task_run **place = place_of(worker, run->id);
     if (place && *place == run) {
         *place = worker->runs.items[--worker->runs.count];
+        dtf_task_run_retire_totals(run);
         run->references--;
     }
     pthread_cond_broadcast(&worker->changed);

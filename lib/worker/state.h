@@ -18,6 +18,11 @@ typedef struct {
 
 typedef DTF_VEC(dtf_stored_tensor *) dtf_chosen_tensors;
 typedef struct dtf_shard_writer dtf_shard_writer;
+typedef struct dtf_task_tape dtf_task_tape;
+
+typedef struct {
+    uint64_t iterations, bytes_sent, bytes_received;
+} dtf_task_totals;
 
 // One run, as far as this task takes part. Locks are taken in this order: `work`, `control`, the worker's.
 typedef struct dtf_task_run {
@@ -48,6 +53,10 @@ typedef struct dtf_task_run {
     dtf_steps unfinished;
     bool established;
     json_t *notes;
+
+    dtf_recorders recorders;
+    pthread_mutex_t tapes_lock; // no other is taken under it
+    DTF_VEC(dtf_task_tape *) tapes;
 } dtf_task_run;
 
 struct dtf_worker {
@@ -74,6 +83,7 @@ struct dtf_worker {
     pthread_cond_t changed;
     bool stopping;
     DTF_VEC(dtf_task_run *) runs;
+    dtf_task_totals retired;             // of the runs that were dropped
     DTF_VEC(dtf_container *) containers; // the named ones
     DTF_VEC(dtf_net_stream *) accesses;  // the streams being served, so that stopping can end them
 };
@@ -126,6 +136,14 @@ dtf_run_call dtf_call_histograms;
 // streams.c
 dtf_run_call dtf_call_connect;
 dtf_net_stream_handler dtf_worker_take_stream;
+
+// tapes.c
+dtf_run_call dtf_call_record, dtf_call_collect;
+void dtf_tapes_add_to_poll(dtf_task_run *run, const json_t *cursor, json_t *news); // `cursor` may be NULL
+void dtf_tapes_drop(dtf_task_run *run);
+
+// metrics.c: under the worker's lock, when the run's last executor is gone.
+void dtf_task_run_retire_totals(dtf_task_run *run);
 
 // describe.c
 dtf_route_handler dtf_route_describe_task, dtf_route_describe_variables;

@@ -18,6 +18,7 @@ dtf_status dtf_call_poll(dtf_task_run *run, json_t *body, json_t **reply) {
             dtf_executor_tend(run->executor);
         pthread_mutex_unlock(&run->control);
     }
+    dtf_tapes_add_to_poll(run, json_object_get(body, "trace"), news);
     json_object_set_new(news, "leaving", json_boolean(run->worker->leaving));
     *reply = json_incref(news);
     return DTF_OK;

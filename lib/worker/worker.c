@@ -192,6 +192,8 @@ static const struct {
     {"save", dtf_call_save, true},
     {"start", dtf_call_start, false},
     {"pause", dtf_call_pause, false},
+    {"record", dtf_call_record, false},
+    {"collect", dtf_call_collect, false},
     {"histograms", dtf_call_histograms, true},
 };
 

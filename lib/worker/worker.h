@@ -1,6 +1,7 @@
 // The service of a ps or worker task: it holds variables, and runs the partitions that masters register with it.
 #pragma once
 
+#include "base/text.h"
 #include "cluster/spec.h"
 #include "net/server.h"
 
@@ -25,6 +26,9 @@ DTF_MUST_USE dtf_status dtf_worker_new(const dtf_worker_options *options, dtf_wo
 
 // Adds its routes and its stream handler.
 void dtf_worker_serve(dtf_worker *worker, dtf_server *server);
+
+// Appends the task's metrics, for Prometheus.
+void dtf_worker_metrics(dtf_worker *worker, dtf_text *page);
 
 // Asks the masters for a checkpoint, and returns when they have dropped every run, or after `grace` seconds.
 void dtf_worker_leave(dtf_worker *worker, double grace);
