@@ -15,8 +15,9 @@
 #include "launch/verdict.h"
 #include "own_cluster.h"
 
-static const double linger_seconds = 5;  // the chief's wait for copies that have not heard the code
-static const double look_interval = 0.2; // an evaluator's, for a new checkpoint
+static const double linger_seconds = 5;   // the chief's wait for copies that have not heard the code
+static const double patience_seconds = 8; // longer than a copy takes to give up on a vanished chief
+static const double look_interval = 0.2;  // an evaluator's, for a new checkpoint
 
 static int threads_for_rank(const run_options *options, const dtf_rank *rank) {
     return rank->own_cores && !options->task.threads ? DTF_MIN(rank->own_cores, dtf_core_count())
@@ -59,7 +60,9 @@ static int run_chief(run_session *session, dtf_rank *rank) {
     int code = session_conclude(session, status, &end);
     // A signal has most likely reached the others too, and they have left.
     double linger = session_signal(session) ? look_interval : fmin(linger_seconds, session->options->timeout);
-    dtf_verdict_post(verdict, code, session->service ? linger : 0);
+    double patience = end.step > 0 ? fmin(patience_seconds, session->options->timeout) : linger;
+    if (session->service)
+        dtf_verdict_post(verdict, code, linger, patience);
     session_close(session);
     dtf_verdict_free(verdict);
     return code;

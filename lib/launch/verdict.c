@@ -56,15 +56,19 @@ void dtf_verdict_free(dtf_verdict *verdict) {
     free(verdict);
 }
 
-void dtf_verdict_post(dtf_verdict *verdict, int code, double linger) {
-    double deadline = dtf_now() + linger;
+void dtf_verdict_post(dtf_verdict *verdict, int code, double linger, double patience) {
+    double posted_at = dtf_now();
     pthread_mutex_lock(&verdict->lock);
     verdict->posted = true;
     verdict->code = code;
     pthread_cond_broadcast(&verdict->changed);
-    while (json_object_size(verdict->told) < DTF_MAX(verdict->others, json_object_size(verdict->asked)) &&
-           dtf_cond_wait_until(&verdict->changed, &verdict->lock, deadline))
-        continue;
+    for (;;) {
+        size_t asked = json_object_size(verdict->asked), told = json_object_size(verdict->told);
+        double deadline = posted_at + (asked < verdict->others ? patience : linger);
+        if (told >= DTF_MAX(verdict->others, asked) ||
+            !dtf_cond_wait_until(&verdict->changed, &verdict->lock, deadline))
+            break;
+    }
     pthread_mutex_unlock(&verdict->lock);
 }
 

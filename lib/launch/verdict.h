@@ -15,8 +15,9 @@ dtf_verdict *dtf_verdict_new(size_t others);
 // After the server has been freed. NULL is allowed.
 void dtf_verdict_free(dtf_verdict *verdict);
 
-// Returns when the others have heard, or after `linger` seconds.
-void dtf_verdict_post(dtf_verdict *verdict, int code, double linger);
+// Returns when the others have heard, or after `linger` seconds. Up to `patience` is allowed while some have never
+// asked, since they may still be waiting for an answer from an earlier chief.
+void dtf_verdict_post(dtf_verdict *verdict, int code, double linger, double patience);
 
 // `chief` is a client of the chief's address, and `name` is this copy's own.
 DTF_MUST_USE dtf_status dtf_verdict_await(dtf_client *chief, const char *name, int *code);
