@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "ops/apply.h"
 #include "ops/random.h"
+#include "ops/window.h"
 
 // Arguments are compared as bytes, so no struct from here on may have padding.
 #pragma GCC diagnostic push

@@ -1,0 +1,11 @@
+// Products through cuBLAS.
+#pragma once
+
+#include "cuda/device.h"
+#include "cuda/mapping.h"
+
+// Queues one product of the node's.
+DTF_MUST_USE dtf_status dtf_cuda_multiply(dtf_call *call, const dtf_blas_product *product, const float *first,
+                                          const float *second, float *result);
+
+void dtf_cuda_blas_free(dtf_cuda_device *device);

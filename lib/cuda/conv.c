@@ -1,0 +1,131 @@
+// Convolutions. The filter passes through the workspace to become OHWI, and so do images that need more padding on one
+// side, or that are not aligned.
+#include "cuda/dnn.h"
+#include "cuda/kernels/plan.h"
+#include "cuda/kernels/window.h"
+#include "cuda/layers.h"
+#include "cuda/node.h"
+
+typedef struct {
+    dtf_dnn_pass pass;
+    dtf_window window;
+    float *x, *filter, *y;
+} convolution;
+
+static int64_t filter_rows(const dtf_window *w) {
+    return w->size[0] * w->size[1] * w->in_channels;
+}
+
+static dtf_status convolve_plainly(dtf_call *call, const convolution *c) {
+    dtf_gpu_window_args arguments = {dtf_gpu_count(call->outputs), c->window, c->x, c->y, .filter = c->filter};
+    dtf_gpu_plan plan = {.call = call};
+    if (c->pass == DTF_DNN_FORWARD)
+        DTF_GPU_LAUNCH_WITH(&plan, convolve, &arguments);
+    else if (c->pass == DTF_DNN_INPUT_GRAD)
+        DTF_GPU_LAUNCH_WITH(&plan, convolve_input, &arguments);
+    else
+        DTF_GPU_LAUNCH_WITH(&plan, convolve_filter, &arguments);
+    return plan.status;
+}
+
+// The choice is kept until the shapes change.
+static dtf_status choose(dtf_call *call, dtf_dnn_convolution wanted, const dtf_dnn_convolution **chosen) {
+    dtf_cuda_node *node = dtf_cuda_node_of(call);
+    dtf_dnn_convolution *kept = node->plan = node->plan ? node->plan : DTF_NEW(dtf_dnn_convolution);
+    *chosen = kept;
+    if (memcmp(&kept->window, &wanted.window, sizeof wanted.window) == 0)
+        return DTF_OK;
+    DTF_TRY(dtf_dnn_choose(call, &wanted));
+    *kept = wanted;
+    if (wanted.algorithm == DTF_DNN_NO_ALGORITHM)
+        dtf_cuda_note(call->device, "cuDNN has no algorithm for %s", call->label ? call->label : "a convolution");
+    return DTF_OK;
+}
+
+// Images as dtf has them, and as cuDNN gets them: the same memory, unless they are staged.
+typedef struct {
+    float *own, *given;
+    const int64_t *own_sides;
+    const dtf_dnn_images *images;
+    bool staged;
+    size_t offset;
+} operand;
+
+static operand operand_of(float *own, const int64_t *sides, const dtf_dnn_images *images, size_t *workspace_bytes) {
+    operand o = {own, own, sides, images, .staged = !dtf_dnn_aligned(own)};
+    o.staged |= images->height != sides[0] || images->width != sides[1];
+    if (o.staged)
+        o.offset = dtf_cuda_carve(workspace_bytes, (size_t)dtf_dnn_count(images) * sizeof(float));
+    return o;
+}
+
+static void stage(dtf_gpu_plan *plan, operand *o, char *workspace, bool read) {
+    if (o->staged)
+        o->given = (float *)(workspace + o->offset);
+    if (o->staged && read)
+        DTF_GPU_LAUNCH(plan, reframe, dtf_dnn_count(o->images), o->images->channels, {o->own_sides[0], o->own_sides[1]},
+                       {o->images->height, o->images->width}, o->own, o->given);
+}
+
+static void unstage(dtf_gpu_plan *plan, const operand *o) {
+    if (o->staged)
+        DTF_GPU_LAUNCH(plan, reframe, dtf_gpu_count(plan->call->outputs), o->images->channels,
+                       {o->images->height, o->images->width}, {o->own_sides[0], o->own_sides[1]}, o->given, o->own);
+}
+
+static dtf_status convolve_by_library(dtf_call *call, const convolution *c, const dtf_dnn_convolution *chosen) {
+    dtf_cuda_device *device = call->device;
+    int64_t rows = filter_rows(&c->window), columns = c->window.out_channels;
+    size_t bytes = 0, filter_offset = dtf_cuda_carve(&bytes, (size_t)(rows * columns) * sizeof(float));
+    operand x = operand_of(c->x, c->window.in, &chosen->window.x, &bytes);
+    operand y = operand_of(c->y, c->window.out, &chosen->window.y, &bytes);
+    size_t rest_offset = dtf_cuda_carve(&bytes, chosen->workspace_bytes);
+    DTF_TRY_IN(dtf_cuda_block_reserve(device, &device->workspace, bytes), "cuDNN's workspace");
+    char *workspace = device->workspace.address;
+    float *filter = (float *)(workspace + filter_offset);
+
+    dtf_gpu_plan plan = {.call = call};
+    stage(&plan, &x, workspace, c->pass != DTF_DNN_INPUT_GRAD);
+    stage(&plan, &y, workspace, c->pass != DTF_DNN_FORWARD);
+    if (c->pass != DTF_DNN_FILTER_GRAD)
+        DTF_GPU_LAUNCH(&plan, turn_filter, rows * columns, rows, columns, c->filter, filter);
+    dtf_dnn_convolve(call, chosen, x.given, filter, y.given, chosen->workspace_bytes ? workspace + rest_offset : NULL);
+    if (c->pass == DTF_DNN_FILTER_GRAD)
+        DTF_GPU_LAUNCH(&plan, turn_filter, rows * columns, columns, rows, filter, c->filter);
+    else
+        unstage(&plan, c->pass == DTF_DNN_FORWARD ? &y : &x);
+    return plan.status;
+}
+
+static dtf_status convolve(dtf_call *call, dtf_dnn_pass pass, void *x, void *filter, void *y) {
+    const dtf_tensor *in = call->inputs;
+    if (dtf_gpu_count(&in[0]) == 0 || dtf_gpu_count(&in[1]) == 0)
+        return dtf_gpu_fill(call, call->outputs[0].data, 0, dtf_spec_bytes(&call->outputs[0].spec));
+    convolution c = {pass, dtf_window_of(call->params, &in[0].spec.shape, &in[1].spec.shape), x, filter, y};
+    dtf_dnn_convolution wanted = {.pass = pass};
+    if (!dtf_dnn_convolution_of(&c.window, &wanted.window))
+        return convolve_plainly(call, &c);
+    const dtf_dnn_convolution *chosen;
+    DTF_TRY(choose(call, wanted, &chosen));
+    return chosen->algorithm == DTF_DNN_NO_ALGORITHM ? convolve_plainly(call, &c)
+                                                     : convolve_by_library(call, &c, chosen);
+}
+
+static dtf_status forward(dtf_call *call) {
+    return convolve(call, DTF_DNN_FORWARD, call->inputs[0].data, call->inputs[1].data, call->outputs[0].data);
+}
+
+static dtf_status input_grad(dtf_call *call) {
+    return convolve(call, DTF_DNN_INPUT_GRAD, call->outputs[0].data, call->inputs[1].data, call->inputs[2].data);
+}
+
+static dtf_status filter_grad(dtf_call *call) {
+    return convolve(call, DTF_DNN_FILTER_GRAD, call->inputs[0].data, call->outputs[0].data, call->inputs[2].data);
+}
+
+const dtf_kernel dtf_cuda_conv_kernels[] = {
+    {"Conv2D", forward, .release = dtf_gpu_release},
+    {"Conv2DInputGrad", input_grad, .release = dtf_gpu_release},
+    {"Conv2DFilterGrad", filter_grad, .release = dtf_gpu_release},
+    {0},
+};

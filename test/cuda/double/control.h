@@ -1,0 +1,47 @@
+// A stand-in for the CUDA runtime, cuBLAS, cuDNN and NCCL, written from their documentation and compiled against their
+// headers. With it the real plug-in runs on the host. It shows that dtf keeps the documented rules as they are
+// understood here; it cannot show that a GPU agrees.
+//
+// It takes the least convenient behaviour that the rules allow. The host faults on device memory. Work runs only when
+// something waits for it, and only the work that is waited for. Where TF32 is allowed, factors are rounded to it.
+//
+// DTF_CUDA_DOUBLE_GPUS is the number of GPUs, 1 by default, from which CUDA_VISIBLE_DEVICES picks.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+// Ends all that the functions below have arranged, and zeroes the counts.
+void double_reset(void);
+
+// After `skip` more calls of the function, or of any if it is NULL, one call fails.
+void double_fail(const char *function, int skip);
+
+// The function that has failed so, or NULL.
+const char *double_failed_function(void);
+
+int double_calls(const char *function);
+
+// Allocations, streams, events, graphs, handles, descriptors and communicators that exist.
+int double_live_objects(void);
+
+// While it is held, no work runs.
+void double_hold(bool held);
+
+// The next work to run breaks the context, as a bad address does: from then on every call fails.
+void double_break(void);
+
+// Moves on the clock that deadlines use.
+void double_skip_seconds(double seconds);
+
+typedef struct {
+    int driver_version;       // 0 for no driver; -1 for the runtime's own
+    bool no_convolutions;     // cuDNN supports no algorithm
+    bool prefers_algorithm_0; // what cuDNN's heuristics rank first
+    bool huge_workspaces;     // for algorithm 1
+} double_world;
+
+extern double_world double_settings;
+
+// Of the latest convolution.
+extern int double_algorithm;
