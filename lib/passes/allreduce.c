@@ -11,6 +11,7 @@ typedef struct {
     dtf_writes *writes;  // one a mirror
     int64_t *load;       // the elements that each mirror sums
     dtf_node **last_sum; // one a mirror, by MPI or NCCL
+    dtf_nodes confirmations;
 } reducer;
 
 static int task_of_mirror(const reducer *self, int mirror) {
@@ -165,12 +166,25 @@ static void sum_by_nccl(reducer *self, const dtf_update *update) {
     }
 }
 
+// A member that aborts its sums may leave the others with wrong results and no error. It has halted by then, and so
+// never gives the word that all wait for here.
+static void confirm_nccl_sums(reducer *self) {
+    for (int mirror = 0; mirror < self->mirror_count; mirror++) {
+        dtf_node *done = dtf_emit_after(self->emitter, task_of_mirror(self, mirror), "NoOp",
+                                        &(dtf_nodes){&self->last_sum[mirror], 1, 1});
+        dtf_emit_describe(self->emitter, (dtf_output){done, 0}, "word that its sums have ended");
+        DTF_PUSH(&self->confirmations, done);
+    }
+}
+
 static void commit(reducer *self, int mirror) {
     dtf_emitter *emitter = self->emitter;
     int task = task_of_mirror(self, mirror);
     DTF_AUTO_FREE dtf_nodes after = {0};
     if (task == emitter->routine->leader)
         DTF_PUSH(&after, dtf_report_slices(emitter, self->slices, self->slice_count));
+    DTF_EACH (done, &self->confirmations)
+        DTF_PUSH(&after, *done);
     // The measures may still be reading variables.
     for (int i = mirror; i < self->slice_count; i += self->mirror_count)
         for (int which = 0; which < dtf_measure_count(emitter); which++)
@@ -189,7 +203,7 @@ void dtf_emit_allreduce(dtf_emitter *emitter) {
                     mirrors,
                     DTF_ARENA_ARRAY(&emitter->arena, dtf_writes, mirrors),
                     DTF_ARENA_ARRAY(&emitter->arena, int64_t, mirrors),
-                    DTF_ARENA_ARRAY(&emitter->arena, dtf_node *, mirrors)};
+                    .last_sum = DTF_ARENA_ARRAY(&emitter->arena, dtf_node *, mirrors)};
     DTF_EACH (update, &emitter->compiler->updates) {
         bool whole = update->kind == DTF_UPDATE_DENSE || update->kind == DTF_UPDATE_INCREMENT;
         if (whole && collective == DTF_COLLECTIVE_MPI)
@@ -201,8 +215,11 @@ void dtf_emit_allreduce(dtf_emitter *emitter) {
         else
             exchange(&self, update);
     }
+    if (collective == DTF_COLLECTIVE_NCCL && self.last_sum[0])
+        confirm_nccl_sums(&self);
     for (int mirror = 0; mirror < mirrors; mirror++) {
         commit(&self, mirror);
         dtf_writes_free(&self.writes[mirror]);
     }
+    free(self.confirmations.items);
 }

@@ -173,8 +173,8 @@ static int requested_device(const dtf_placement *placement, const dtf_node *node
     return variable->parts[variable->mirrored ? DTF_MAX(state->worker_of_task[replica_task], 0) : 0].device;
 }
 
-static bool handles_strings(const dtf_node *node) {
-    bool found = false;
+static bool needs_host_memory(const dtf_node *node) {
+    bool found = dtf_node_is(node, "Placeholder");
     for (int i = 0; i < node->output_count; i++)
         found |= node->outputs[i].dtype == DTF_STRING;
     for (int i = 0; i < node->input_count; i++)
@@ -186,7 +186,7 @@ int dtf_placement_device(const dtf_placement *placement, const dtf_node *node, i
     const dtf_topology *topology = placement->state->topology;
     int device = requested_device(placement, node, replica_device);
     const dtf_device_info *info = &topology->devices.items[device];
-    return info->type == DTF_GPU && handles_strings(node) ? topology->tasks.items[info->task].first_device : device;
+    return info->type == DTF_GPU && needs_host_memory(node) ? topology->tasks.items[info->task].first_device : device;
 }
 
 const char *dtf_placement_why(const dtf_placement *placement, const dtf_node *node) {

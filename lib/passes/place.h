@@ -63,8 +63,8 @@ void dtf_placement_free(dtf_placement *placement);
 const dtf_placed_variable *dtf_placement_variable(const dtf_placement *placement, const dtf_node *node);
 
 // Where a node of the job's graph runs, in the replica or tower whose default device is `replica_device`. A variable,
-// and a node that goes with it, is where its first part is, or that worker's copy if it is mirrored. Strings stay
-// off GPUs.
+// and a node that goes with it, is where its first part is, or that worker's copy if it is mirrored. Placeholders
+// and strings stay off GPUs.
 int dtf_placement_device(const dtf_placement *placement, const dtf_node *node, int replica_device);
 
 // A few words on why. The placement owns them.

@@ -69,7 +69,7 @@ static void add_controls(const dtf_tower *tower, const dtf_node *source, dtf_nod
     }
 }
 
-// Data is read into host memory, and with in-graph replication by the first worker.
+// With in-graph replication, data is read by the first worker.
 static int reading_device(const dtf_tower *tower, int device) {
     const dtf_emitter *emitter = tower->emitter;
     const dtf_program *program = emitter->program;
@@ -77,7 +77,7 @@ static int reading_device(const dtf_tower *tower, int device) {
     if (program->job->train.replication == DTF_IN_GRAPH && task == dtf_task_of(program, tower->device) &&
         !program->placement.as_written)
         return dtf_host_of(program, program->placement.workers[emitter->compiler->workers.items[0]].task);
-    return program->topology->devices.items[device].type == DTF_CPU ? device : dtf_host_of(program, task);
+    return device;
 }
 
 static json_t *batch_attrs(const dtf_tower *tower, const dtf_node *placeholder) {

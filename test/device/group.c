@@ -1,6 +1,6 @@
 // Sums across the test devices of one host's processes, through shared memory. As with NCCL, a sum holds up the queue
-// until every member has reached it; a member that aborts makes the others fail, and one that is killed leaves them
-// waiting until they abort.
+// until every member has reached it, and one that is killed leaves the others waiting. A member that aborts leaves
+// those of odd rank with NaN and no error, and makes the rest fail.
 #include "device/test_device.h"
 
 #include <fcntl.h>
@@ -113,7 +113,9 @@ static dtf_status run_sum(test_device *device, test_work *work) {
         if (sum_chunk(self->group, from + at, to + at, DTF_MIN(self->count - at, CHUNK)))
             continue;
         memset(to, 0xff, bytes);
-        return self->group->aborted ? DTF_OK : dtf_fail(DTF_UNAVAILABLE, "%s: a member has left", self->label);
+        return self->group->aborted || self->group->rank % 2
+                   ? DTF_OK
+                   : dtf_fail(DTF_UNAVAILABLE, "%s: a member has left", self->label);
     }
     return DTF_OK;
 }

@@ -140,6 +140,25 @@ END
     done
 }
 
+@test "a fault on one of NCCL's workers ends the run, though the other waits in a sum" {
+    need_gpus 2
+    arrays npy x.npy float32 '[0, 1, 0, 1, 0, 1, 0, 9]'
+    cat >graph.json <<'END'
+{"nodes": [{"name": "x", "op": "Placeholder", "shape": [-1]},
+           {"name": "id", "op": "Cast", "inputs": ["x"], "dtype": "int64"},
+           {"name": "table", "op": "Const", "value": [[1], [2]]},
+           {"name": "row", "op": "EmbeddingLookup", "inputs": ["table", "id"]},
+           {"name": "w", "op": "Variable", "shape": [1]},
+           {"name": "product", "op": "Mul", "inputs": ["row", "w"]},
+           {"name": "loss", "op": "Mean", "inputs": ["product"]}],
+ "data": {"train": {"x": "x.npy"}},
+ "train": {"loss": "loss", "optimizer": {"type": "sgd", "learning_rate": 1}, "steps": 10, "batch_size": 2,
+           "shuffle": false, "collective": "nccl"}}
+END
+    exits 1 dtf-run graph.json --workers 2 "${one[@]}"
+    contains "$stderr" 'step 4: node "row" (EmbeddingLookup): ' ' 9 '
+}
+
 # --- Recovery
 
 has_more_steps_than() {
@@ -218,6 +237,17 @@ start_worker_on_own_gpu() {
     wait_until grep -qF "/job:worker/task:0 is back" run.err
     wait_for_steps
     stops_like_calm_run "${model[@]}" --workers 2
+}
+
+# Applying them would make the loss NaN, and that would end the run.
+@test "sums that a halt cuts short are not applied" {
+    need_test_device
+    start_cluster 0 3
+    train "${dense[@]}" --set train.collective=nccl
+    kill_task worker2
+    wait_for_recovery /job:worker/task:2
+    kill -INT "${pids[run]}"
+    finish_with 130 run
 }
 
 # --- Which GPUs
