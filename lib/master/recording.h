@@ -7,7 +7,7 @@
 DTF_MUST_USE dtf_status dtf_tracing_begin(dtf_driver *driver);
 
 // A poll's "piece", which may be NULL. It goes on to the client.
-void dtf_tracing_take_piece(dtf_driver *driver, const dtf_member *member, json_t *piece);
+void dtf_tracing_take_piece(dtf_driver *driver, const dtf_member *from, json_t *piece);
 
 // Fetches the rest, before the tasks drop the run.
 void dtf_tracing_end(dtf_driver *driver);
