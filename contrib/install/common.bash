@@ -13,6 +13,9 @@ mkdir -p "$out"
 stage=$(realpath "$(mktemp -d "$out/stage-XXXXXX")")
 trap 'rm -rf "$stage"' EXIT
 
+cuda_notice="lib/dtf/cuda.so contains NVIDIA's CUDA runtime (libcudart_static.a), which is under the CUDA Toolkit's End \
+User License Agreement: https://docs.nvidia.com/cuda/eula/"
+
 fail() {
     echo "${0##*/}: $*" >&2
     exit 1
