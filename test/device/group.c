@@ -137,6 +137,7 @@ static void abort_group(void *handle) {
     group *self = handle;
     self->aborted = true;
     self->room->broken = true;
+    syscall(SYS_futex, &self->room->arrivals, FUTEX_WAKE, MOST_RANKS, NULL, NULL, 0);
 }
 
 static void leave(void *handle) {

@@ -129,9 +129,10 @@ END
 @test "a fault that a kernel finds late names its step and node, and nothing of that step is applied" {
     write_faulty_graph
     start_cluster 1 1
-    local home
-    for home in /job:worker/gpu:0 /job:ps/cpu:0 /job:ps/gpu:0; do
-        local run=(dtf-run graph.json --master "$master" --set "nodes.w.device=$home")
+    local places # of the variable and the loss: with both on the CPU, no copy waits for the fault
+    for places in /job:worker/gpu:0,/gpu:0 /job:ps/cpu:0,/gpu:0 /job:ps/gpu:0,/gpu:0 /job:worker/cpu:0,/cpu:0; do
+        local run=(dtf-run graph.json --master "$master" --set "nodes.w.device=${places%,*}"
+            --set "nodes.loss.device=${places#*,}" --set "nodes.count.device=${places%,*}")
         exits 1 "${run[@]}"
         contains "$stderr" 'step 4: node "row" (EmbeddingLookup): ' ' 4 '
         exits 0 "${run[@]}" --set train=null --fetch w
