@@ -6,6 +6,7 @@
 
 enum { MOST_DEVICES = 8, PINNED = -1, ALIGNMENT = 256, GUARD_BYTE = 0x5a, MOST_POISONED_BYTES = 1 << 16 };
 #define DEVICE_BYTES ((size_t)4 << 30)
+#define HUGE_PAGE ((size_t)2 << 20)
 #define ARENA_BYTES ((size_t)16 << 30)
 
 _Thread_local int double_current_device;
@@ -102,6 +103,19 @@ static size_t room_for(size_t bytes) {
     return (bytes / ALIGNMENT + 2) * ALIGNMENT;
 }
 
+static size_t whole_huge_pages(size_t bytes) {
+    return (bytes + HUGE_PAGE - 1) / HUGE_PAGE * HUGE_PAGE;
+}
+
+// Its protection changes all the time, which is far cheaper for huge pages.
+static char *new_arena(void) {
+    void *mapped = mmap(NULL, ARENA_BYTES + HUGE_PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (mapped == MAP_FAILED)
+        return NULL;
+    madvise(mapped, ARENA_BYTES + HUGE_PAGE, MADV_HUGEPAGE);
+    return (char *)whole_huge_pages((uintptr_t)mapped);
+}
+
 void double_expose_memory(bool exposed) {
     static int depth;
     depth += exposed ? 1 : -1;
@@ -153,9 +167,8 @@ cudaError_t cudaMalloc(void **devPtr, size_t size) {
     DOUBLE_ENTER_RUNTIME();
     if (double_forbid_capture())
         return cudaErrorStreamCaptureUnsupported;
-    if (!arena)
-        arena = mmap(NULL, ARENA_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (arena == MAP_FAILED || size > DEVICE_BYTES - device_used[double_current_device])
+    arena = arena ? arena : new_arena();
+    if (!arena || size > DEVICE_BYTES - device_used[double_current_device])
         return cudaErrorMemoryAllocation;
     *devPtr = NULL;
     if (size == 0)
@@ -168,7 +181,7 @@ cudaError_t cudaMalloc(void **devPtr, size_t size) {
         return cudaErrorMemoryAllocation;
     insert(&device_blocks, place, (block){start, size, .device = double_current_device});
     device_used[double_current_device] += size;
-    arena_used = DTF_MAX(arena_used, (size_t)(start - arena) + room_for(size));
+    arena_used = DTF_MAX(arena_used, whole_huge_pages((size_t)(start - arena) + room_for(size)));
     double_expose_memory(true);
     memset(start, 0xff, DTF_MIN(size, MOST_POISONED_BYTES));
     memset(start + size, GUARD_BYTE, room_for(size) - size);
