@@ -27,19 +27,6 @@ int dtf_topology_add_task(dtf_topology *topology, const char *job, int index, co
     return task;
 }
 
-int dtf_topology_find_task(const dtf_topology *topology, const char *name) {
-    DTF_EACH (task, &topology->tasks)
-        if (strcmp(task->name, name) == 0)
-            return (int)(task - topology->tasks.items);
-    return -1;
-}
-
-dtf_device_name dtf_topology_device_name(const dtf_topology *topology, int device) {
-    const dtf_device_info *info = &topology->devices.items[device];
-    const dtf_task_info *task = &topology->tasks.items[info->task];
-    return dtf_device_name_full(task->job, task->index, info->type, info->index);
-}
-
 const char *dtf_choose_worker_job(const char *chosen, const char *job) {
     return strcmp(job, "worker") == 0 || (!chosen && strcmp(job, "ps") != 0) ? job : chosen;
 }

@@ -29,12 +29,6 @@ typedef struct {
 int dtf_topology_add_task(dtf_topology *topology, const char *job, int index, const char *address, int cpu_count,
                           int gpu_count);
 
-// The place in `tasks` of the task with this name, or -1.
-int dtf_topology_find_task(const dtf_topology *topology, const char *name);
-
-// A device's name as fields, to match a constraint against.
-dtf_device_name dtf_topology_device_name(const dtf_topology *topology, int device);
-
 // The workers' job: "worker", else the first that is not "ps", else NULL.
 const char *dtf_topology_worker_job(const dtf_topology *topology);
 

@@ -162,8 +162,6 @@ static void topology_lists_devices(void **state) {
     assert_null(dtf_topology_worker_job(&topology));
     int task = dtf_topology_add_task(&topology, "local", 4, "h:1", 2, 1);
     assert_string_equal(dtf_topology_worker_job(&topology), "local");
-    assert_int_equal(dtf_topology_find_task(&topology, "/job:local/task:4"), task);
-    assert_int_equal(dtf_topology_find_task(&topology, "/job:local/task:0"), -1);
     assert_int_equal(topology.tasks.items[task].first_device, 1);
     assert_int_equal(topology.tasks.items[task].device_count, 3);
     assert_string_equal(topology.devices.items[3].name, "/job:local/replica:0/task:4/device:GPU:0");
