@@ -17,6 +17,7 @@ static dtf_shelf *find_shelf(dtf_shelves *shelves, dtf_device device, int64_t by
     shelf->device = device;
     shelf->bytes = rounded;
     shelf->pinned = pinned;
+    shelf->oldest_first = device.gpu != NULL;
     DTF_PUSH(shelves, shelf);
     return shelf;
 }
@@ -69,7 +70,7 @@ static dtf_buffer **oldest_free(dtf_shelf *shelf) {
 }
 
 dtf_status dtf_shelf_take(dtf_shelf *shelf, dtf_tensor *tensor) {
-    dtf_buffer **link = shelf->device.gpu ? oldest_free(shelf) : &shelf->free, *buffer = *link;
+    dtf_buffer **link = shelf->oldest_first ? oldest_free(shelf) : &shelf->free, *buffer = *link;
     if (buffer) {
         *link = buffer->next_free;
     } else {

@@ -10,6 +10,7 @@
 typedef struct {
     dtf_device device;
     size_t bytes;
+    bool oldest_first;
     bool pinned; // host memory that the device can copy
     struct dtf_buffer *free;
     DTF_VEC(struct dtf_buffer *) all;

@@ -93,12 +93,11 @@ static void release(void *state) {
 }
 
 // A call does not say which op it is for, so each op needs an entry point of its own. They are numbered in octal.
-#define EIGHT(each, high) \
-    each(high##0) each(high##1) each(high##2) each(high##3) each(high##4) each(high##5) each(high##6) each(high##7)
-#define SIXTY_FOUR(each, high) \
-    EIGHT(each, high##0) \
-    EIGHT(each, high##1) EIGHT(each, high##2) EIGHT(each, high##3) EIGHT(each, high##4) EIGHT(each, high##5) \
-        EIGHT(each, high##6) EIGHT(each, high##7)
+// clang-format off
+#define EIGHT(each, n) each(n##0) each(n##1) each(n##2) each(n##3) each(n##4) each(n##5) each(n##6) each(n##7)
+#define SIXTY_FOUR(each, n) EIGHT(each, n##0) EIGHT(each, n##1) EIGHT(each, n##2) EIGHT(each, n##3) \
+                            EIGHT(each, n##4) EIGHT(each, n##5) EIGHT(each, n##6) EIGHT(each, n##7)
+// clang-format on
 #define ALL(each) SIXTY_FOUR(each, 00) SIXTY_FOUR(each, 01)
 #define DEFINE_ENTRY(number) \
     static dtf_status entry_##number(dtf_call *call) { \

@@ -105,6 +105,7 @@ END
     local run=(dtf-run "${dense[@]}" "${one[@]}" --set eval=null --set train.clip_global_norm=1 --set nodes.w2.partitions=2)
     exits 0 "${run[@]}" --steps 20
     exits 0 "${run[@]}" --steps 120
+    # shellcheck disable=SC2016 # they are jq's variables
     same "$(counts '. as [$short, $long] | $long | with_entries(.value -= $short[.key])
         | [.waits, .allocations, .distinct_flushes, .bytes_down, .unpinned_copies, .tf32_kernels]')" '[100,0,0,400,0,0]'
     exits 0 "${run[@]}" --steps 2 --set config.gpu_options.allow_tf32=true
