@@ -11,7 +11,7 @@ CUDA_CPPFLAGS ?=
 CUDA_ROOT := $(if $(NVCC),$(abspath $(dir $(realpath $(shell command -v $(NVCC))))..))
 CUDA_INCLUDES := $(addprefix -isystem ,$(filter-out /usr/include,$(CUDA_ROOT)/include)) $(CUDA_CPPFLAGS)
 CUDA_LIBRARY_FOLDER := $(firstword $(wildcard $(CUDA_ROOT)/lib64 $(CUDA_ROOT)/lib))
-CUDA_HEADERS_FOUND = $(shell $(lastword $(CC)) $(CUDA_INCLUDES) -M -include cublas_v2.h -include cudnn.h -include nccl.h \
+CUDA_HEADERS_FOUND = $(shell $(CC) $(CUDA_INCLUDES) -M -include cublas_v2.h -include cudnn.h -include nccl.h \
     -x c /dev/null >/dev/null 2>&1 && echo yes)
 HAVE_CUDA := $(if $(CUDA_ROOT),$(CUDA_HEADERS_FOUND))
 
@@ -42,11 +42,11 @@ ifeq ($(HAVE_CUDA),)
 SOURCES += lib/cuda/mapping.c
 all: $(if $(CUDA_ROOT),say-what-cuda-lacks)
 else
-SOURCES += $(CUDA_SOURCES) $(CUDA_DOUBLE_SOURCES)
+SOURCES += $(CUDA_SOURCES) $(CUDA_DOUBLE_SOURCES) $(wildcard test/cuda/real/*.c)
 
 PLUGIN_CFLAGS := -fPIC -fvisibility=hidden -ffunction-sections -fdata-sections
 $(BUILD)/obj/lib/cuda/%.o: FOLDER_CFLAGS := $(PLUGIN_CFLAGS) $(CUDA_INCLUDES)
-$(BUILD)/obj/test/cuda/double/%.o: FOLDER_CFLAGS := $(PLUGIN_CFLAGS) $(CUDA_INCLUDES) -Itest
+$(BUILD)/obj/test/cuda/%.o: FOLDER_CFLAGS := $(PLUGIN_CFLAGS) $(CUDA_INCLUDES) -Itest
 $(BUILD)/obj/test/gpu/grid.o: ALL_CFLAGS += -fPIC -fvisibility=hidden
 $(BUILD)/tidy/lib/cuda/%.ok $(BUILD)/tidy/test/cuda/%.ok: private SOURCE_FLAGS += $(CUDA_INCLUDES)
 
@@ -67,7 +67,8 @@ NVCC_FLAGS := -std=c++17 -O3 -Ilib $(shell pkg-config --cflags jansson 2>/dev/nu
     -gencode arch=compute_$(lastword $(CUDA_ARCHITECTURES)),code=compute_$(lastword $(CUDA_ARCHITECTURES)) \
     -Xcompiler -fPIC,-fvisibility=hidden,-fno-exceptions,-fno-threadsafe-statics
 $(BUILD)/cuda/settings: always
-	$(call record,$(NVCC) $(NVCC_FLAGS) $(CUDA_ROOT))
+	$(call record,$(NVCC) $(NVCC_FLAGS) $(CUDA_INCLUDES) $(PLUGIN_CFLAGS))
+$(CUDA_OBJECTS) $(CUDA_DOUBLE_OBJECTS): $(BUILD)/cuda/settings
 $(BUILD)/cuda/kernels.o: lib/cuda/kernels/kernels.cu $(BUILD)/cuda/settings
 	$(NVCC) $(NVCC_FLAGS) $(if $(WERROR),-Werror all-warnings) -MMD -MP -c $< -o $@
 
@@ -85,17 +86,17 @@ $(BUILD)/lib/dtf/cuda.so: $(CUDA_OBJECTS) $(BUILD)/cuda/kernels.o $(CUDA_HELPERS
 $(BUILD)/test/cuda_emulated.so: $(CUDA_OBJECTS) $(CUDA_DOUBLE_OBJECTS) $(CUDA_HELPERS)
 	$(link_plugin) $(CUDA_DOUBLE_FLAGS) -lm -ldl -pthread
 
-$(BUILD)/test/cuda_test: $(call objects,test/cuda/*.c test/gpu/big_case*.c test/support/*.c) $(CUDA_OBJECTS) \
-    $(CUDA_DOUBLE_OBJECTS) $(BUILD)/libdtf.a
+$(BUILD)/test/cuda_test: $(call objects,test/cuda/*.c test/cuda/real/*.c test/gpu/big_case*.c test/support/*.c) \
+    $(CUDA_OBJECTS) $(CUDA_DOUBLE_OBJECTS) $(BUILD)/libdtf.a
 	$(link) $(CUDA_DOUBLE_FLAGS) -lcmocka
 
 UNIT_TESTS += $(BUILD)/test/cuda_test
-test-programs: $(BUILD)/test/cuda_test
 
 # A sanitized program has the plug-in's code in cuda_test, and loads no plug-in.
 ifeq ($(findstring -fsanitize,$(CFLAGS)),)
 PLUGINS += $(BUILD)/lib/dtf/cuda.so
 all: $(BUILD)/lib/dtf/cuda.so
 test-programs: $(BUILD)/test/cuda_emulated.so
+test-slow: $(BUILD)/test/cuda_emulated.so $(BUILD)/test/cuda_test
 endif
 endif

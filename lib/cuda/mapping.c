@@ -98,9 +98,8 @@ bool dtf_dnn_average_of(const dtf_window *w, dtf_dnn_window *mapped) {
 }
 
 bool dtf_dnn_batch_norm_of(const dtf_shape *x, dtf_dnn_images *mapped) {
-    // The unbiased variance of one value is 0 in dtf, and 0 / 0 in cuDNN.
-    if (dtf_shape_span(x, 0, x->rank - 1) < 2 || x->dims[0] > LARGEST_GRID_BATCH)
+    // cuDNN's spatial mode is not meant for a dense layer's rows, and its unbiased variance of one value is 0 / 0.
+    if (x->rank < 3 || dtf_shape_span(x, 1, x->rank - 1) < 2 || x->dims[0] > LARGEST_GRID_BATCH)
         return false;
-    int64_t height = x->rank > 2 ? x->dims[1] : 1, width = x->rank > 3 ? dtf_shape_span(x, 2, x->rank - 1) : 1;
-    return images_of(x->dims[0], height, width, x->dims[x->rank - 1], mapped);
+    return images_of(x->dims[0], x->dims[1], dtf_shape_span(x, 2, x->rank - 1), x->dims[x->rank - 1], mapped);
 }

@@ -45,7 +45,7 @@ bool dtf_dnn_convolution_of(const dtf_window *window, dtf_dnn_window *mapped);
 // Not for uneven padding, since the added zeros would be averaged.
 bool dtf_dnn_average_of(const dtf_window *window, dtf_dnn_window *mapped);
 
-// For training, with a tensor of any rank whose last axis is the channels.
+// For training, with images or sequences whose last axis is the channels.
 bool dtf_dnn_batch_norm_of(const dtf_shape *x, dtf_dnn_images *mapped);
 
 static inline int64_t dtf_dnn_count(const dtf_dnn_images *images) {

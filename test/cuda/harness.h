@@ -14,10 +14,11 @@
 extern const dtf_backend *gpu;
 extern bool emulated;
 
-// Each runs a group of tests and returns the number that failed. The last needs the stand-in.
+// Each runs a group of tests and returns the number that failed. The last two are not run on a GPU.
 int run_op_tests(void);
 int run_queue_tests(void);
 int run_failure_tests(void);
+int run_library_tests(void);
 
 // These print and free the status.
 int count_failure(dtf_status status);

@@ -31,5 +31,6 @@ int main(int argc, char **argv) {
     int failures = run_queue_tests();
     failures += run_op_tests();
     failures += emulated ? run_failure_tests() : 0;
+    failures += emulated ? run_library_tests() : 0;
     return failures != 0;
 }

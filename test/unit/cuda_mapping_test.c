@@ -128,11 +128,11 @@ static void what_is_beyond_cudnn_is_refused(void **state) {
     dtf_dnn_images images;
     assert_true(dtf_dnn_batch_norm_of(&(dtf_shape){5, {2, 3, 4, 5, 6}}, &images));
     assert_memory_equal(&images, (&(dtf_dnn_images){2, 3, 20, 6}), sizeof images);
-    assert_true(dtf_dnn_batch_norm_of(&(dtf_shape){2, {9, 6}}, &images));
-    assert_memory_equal(&images, (&(dtf_dnn_images){9, 1, 1, 6}), sizeof images);
-    assert_false(dtf_dnn_batch_norm_of(&(dtf_shape){1, {6}}, &images));
+    assert_true(dtf_dnn_batch_norm_of(&(dtf_shape){3, {9, 2, 6}}, &images));
+    assert_memory_equal(&images, (&(dtf_dnn_images){9, 2, 1, 6}), sizeof images);
+    assert_false(dtf_dnn_batch_norm_of(&(dtf_shape){2, {9, 6}}, &images));
     assert_false(dtf_dnn_batch_norm_of(&(dtf_shape){3, {1, 1, 6}}, &images));
-    assert_false(dtf_dnn_batch_norm_of(&(dtf_shape){2, {1 << 16, 6}}, &images));
+    assert_false(dtf_dnn_batch_norm_of(&(dtf_shape){3, {1 << 16, 2, 6}}, &images));
 }
 
 int main(void) {
