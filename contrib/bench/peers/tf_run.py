@@ -90,7 +90,7 @@ def evaluate(session: tf.Session, graph: Json, flags: Namespace, variables: dict
 
 
 def preloaded(graph: Json, flags: Namespace, batch: int, share: slice) -> tuple[Json, dict[tf.Operation, Json]]:
-    """Batches sliced in the graph from variables, TensorFlow's cheapest way in; and the ops and feeds that fill those."""
+    """Batches sliced from variables, TensorFlow's cheapest way in; and the ops and feeds that fill those."""
     nodes = {node["name"]: node for node in graph["nodes"]}
     fed, preload = {}, {}
     cursor = tf.Variable(np.int64(-1), trainable=False, collections=[tf.GraphKeys.LOCAL_VARIABLES])

@@ -67,7 +67,9 @@ def step_over_links(bench: Bench, case: Case, graph: Path) -> float:
             flags: list[Argument] = ["--task_index", index, "--threads", threads_a_task(case), "--transport", "tcp"]
             stack.enter_context(Process([*host, bench.programs / f"dtf-{job}", *cluster, *flags]))
         stack.enter_context(Process([*switch, bench.programs / "dtf-master", *cluster, "--listen", master]))
-        return step_seconds(bench, [*switch, bench.programs / "dtf-run", graph, "--master", master, "--mode", case.mode])
+        return step_seconds(
+            bench, [*switch, bench.programs / "dtf-run", graph, "--master", master, "--mode", case.mode]
+        )
 
 
 def without_arithmetic(graph: Json) -> Json:

@@ -129,7 +129,7 @@ def time_dtf(bench: Bench, case: Case) -> Figures:
 def compare(bench: Bench, case: Case) -> tuple[Figures, Figures, Setting, float]:
     """The medians of dtf and of the peer at its best setting, which take turns, and of the limit's steps a second."""
     run_to_end([bench.programs / "dtf-inspect", "data", case.graph, "--data-dir", bench.data])  # fills the cache
-    job: list[Argument] = [*case.job(bench), *FOREVER, "--log-every", case.log_every]
+    job: list[Argument] = [*case.job(bench), *FOREVER, "--log-every", max(case.log_every // 5, 1)]  # a peer is slower
     cost = step_cost(case.graph, bench.data, case.mode, case.workers)
     with ExitStack() as stack:
         trials = []
