@@ -22,11 +22,10 @@ struct dtf_run {
     pthread_cond_t changed;
     dtf_http_set *calls;
 
-    DTF_VEC(json_t *) events;
-    int64_t dropped;   // how many came before `events`
-    int64_t packed;    // step events before this are held as their JSON text
-    int64_t delivered; // how many have been sent to a client
-    json_t *start;     // outlives its place in `events`, for a client that attaches late
+    DTF_VEC(json_t *) events; // each an object, or its text
+    int64_t dropped;          // how many came before `events`
+    int64_t delivered;        // how many have been sent to a client
+    json_t *start;            // outlives its place in `events`, for a client that attaches late
     int64_t start_number;
     json_t *newest, *counts; // by the kind of event
     int readers;
@@ -119,24 +118,23 @@ static void drop_old_events(dtf_run *run, int64_t kept) {
     run->dropped = first;
 }
 
-// Few events are read twice, and a tree takes eight times the memory of its text.
-static void pack_old_events(dtf_run *run) {
-    int64_t end = run->submission.detach ? event_count(run) : run->delivered;
-    for (run->packed = DTF_MAX(run->packed, run->dropped); run->packed < end; run->packed++) {
-        json_t **event = &run->events.items[run->packed - run->dropped];
-        if (!is_kind(*event, "step")) // the others are few, and may be large
-            continue;
-        DTF_AUTO_FREE char *text = json_dumps(*event, JSON_COMPACT);
-        json_t *packed = json_string_nocheck(text);
-        if (packed) {
-            json_decref(*event);
-            *event = packed;
-        }
+// Few events are read twice, and a tree takes eight times the memory of its text. Only steps are many.
+static void pack_event(json_t **held) {
+    DTF_AUTO_FREE char *text = is_kind(*held, "step") ? json_dumps(*held, JSON_COMPACT) : NULL;
+    json_t *packed = text ? json_string_nocheck(text) : NULL;
+    if (packed) {
+        json_decref(*held);
+        *held = packed;
     }
 }
 
-static json_t *unpack_event(json_t *event) {
-    return json_is_string(event) ? json_loads(json_string_value(event), 0, NULL) : json_incref(event);
+// A step's tree becomes the reader's alone, since it is read without the lock.
+static json_t *hand_out_event(json_t **held) {
+    if (json_is_string(*held))
+        return json_loads(json_string_value(*held), 0, NULL);
+    json_t *event = json_incref(*held);
+    pack_event(held);
+    return event;
 }
 
 static void append_event(dtf_run *run, json_t *event) {
@@ -149,9 +147,10 @@ static void append_event(dtf_run *run, json_t *event) {
         run->start = json_incref(event);
         run->start_number = event_count(run);
     }
+    if (run->submission.detach)
+        pack_event(&event);
     DTF_PUSH(&run->events, event);
     drop_old_events(run, EVENTS_A_REPLY);
-    pack_old_events(run);
     pthread_cond_broadcast(&run->changed);
 }
 
@@ -172,7 +171,7 @@ json_t *dtf_run_read_events(dtf_run *run, int64_t after, double wait) {
         json_array_append(events, run->start);
     int64_t next = DTF_MIN(DTF_MAX(after, run->dropped), event_count(run));
     for (; next < event_count(run) && json_array_size(events) < EVENTS_A_REPLY; next++) {
-        json_auto_t *event = unpack_event(run->events.items[next - run->dropped]);
+        json_auto_t *event = hand_out_event(&run->events.items[next - run->dropped]);
         if (!is_past_transfer(run, event))
             json_array_append(events, event);
     }
