@@ -73,6 +73,13 @@ make_bare_root() {
     same "$(grep -F libstdc++ old.txt)" "$spare"
 }
 
+@test "its GPU check runs from another folder, and without a GPU says that it skipped" {
+    [[ -f $bundle/lib/dtf/cuda.so ]] || skip "the bundle has no GPU back end"
+    CUDA_VISIBLE_DEVICES='' run "$bundle/check-gpu"
+    contains "${output,,}" skipped
+    [[ ${output,,} != *passed* ]]
+}
+
 @test "on a whole host it works through a link, whatever LD_LIBRARY_PATH offers, and with the host's MPI" {
     ln -s "$bundle/bin/dtf-run" run
     mkdir other
