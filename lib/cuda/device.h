@@ -54,14 +54,14 @@ DTF_PRINTF(2) void dtf_cuda_note(const dtf_cuda_device *device, const char *form
 
 DTF_MUST_USE dtf_status dtf_cuda_count(int *count);
 DTF_MUST_USE dtf_status dtf_cuda_describe(int index, dtf_device_facts *facts);
-DTF_MUST_USE dtf_status dtf_cuda_open(int index, void **device);
-void dtf_cuda_close(void *device);
+DTF_MUST_USE dtf_status dtf_cuda_open(int index, void **opened);
+void dtf_cuda_close(void *opened);
 
 // CUDA keeps a current device for each thread, so each way into the plug-in that reaches CUDA starts with this.
 DTF_MUST_USE dtf_status dtf_cuda_select(const dtf_cuda_device *device);
 
 DTF_MUST_USE dtf_status dtf_cuda_free_bytes(void *device, int64_t *bytes);
-DTF_MUST_USE dtf_status dtf_cuda_alloc(void *device, size_t bytes, void **address);
+DTF_MUST_USE dtf_status dtf_cuda_alloc(void *opened, size_t bytes, void **address);
 void dtf_cuda_free(void *device, void *address, size_t bytes);
 DTF_MUST_USE dtf_status dtf_cuda_alloc_pinned(void *device, size_t bytes, void **address);
 void dtf_cuda_free_pinned(void *device, void *address, size_t bytes);

@@ -71,5 +71,5 @@ DTF_MUST_USE dtf_status dtf_cuda_copy_to_host(void *device, void *to, const void
 DTF_MUST_USE dtf_status dtf_cuda_copy_on_device(void *device, void *to, const void *from, size_t bytes);
 void dtf_cuda_copy_beside(void *device, dtf_copy_direction direction, void *to, const void *from, size_t bytes,
                           dtf_done_fn *done, void *context);
-void dtf_cuda_flush(void *device);
-void dtf_cuda_when_done(void *device, dtf_done_fn *done, void *context);
+void dtf_cuda_flush(void *opened);
+void dtf_cuda_when_done(void *opened, dtf_done_fn *done, void *context);

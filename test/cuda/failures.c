@@ -290,12 +290,13 @@ static void every_status_of_a_group_is_checked(void **state) {
     void *device, *group;
     assert_ok(gpu->open(0, &device));
     assert_ok(wait_for(gpu, device));
+    static const atomic_bool never;
     const char *failed = "";
     for (int skip = 0; failed; skip++) {
         unsigned char id[DTF_GROUP_ID_BYTES];
         double_fail(NULL, skip);
         dtf_status status = gpu->groups->new_id(id);
-        status = status ? status : gpu->groups->join(device, id, 0, 1, &(atomic_bool){false}, &group);
+        status = status ? status : gpu->groups->join(device, id, 0, 1, &never, &group);
         failed = double_failed_function();
         double_reset();
         if (status) {
