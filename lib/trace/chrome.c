@@ -183,7 +183,7 @@ static void put_transfers(writer *out, const dtf_stint *stint, dtf_generation ge
 }
 
 static void put_stint(writer *out, const dtf_stint *stint, dtf_generation generation) {
-    name_row(out, stint->task, 0, "", stint->tape->task);
+    name_row(out, stint->task, 0, "task ", stint->tape->task); // Perfetto would cut what looks like a path
     name_row(out, stint->task, LOOP_ROW, "", "event loop");
     put_iterations(out, stint);
     DTF_EACH (action, &stint->events[DTF_EVENT_ACTION])

@@ -14,7 +14,7 @@ traced_steps() {
 }
 
 traced_tasks() {
-    jq -r '[.traceEvents[] | select(.name == "process_name") | .args.name] | sort | join(" ")' trace.json
+    jq -r '[.traceEvents[] | select(.name == "process_name") | .args.name | ltrimstr("task ")] | sort | join(" ")' trace.json
 }
 
 # There are arrows, each has two ends on two tasks, and none points back in time.
