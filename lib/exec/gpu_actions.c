@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "exec/record.h"
+
 // A smaller copy joins the queue: on a stream of its own it would cost more in waits than it gained by overlapping.
 enum { SMALLEST_COPY_BESIDE = 1 << 20 };
 
@@ -162,7 +164,10 @@ void dtf_gather_ahead(dtf_executor *executor) {
         const dtf_steps *tickets = &node->lane->tickets;
         if (node->gpu->gathered_for || !tickets->count || tickets->items[0] == DTF_STOP_TICKET)
             continue;
+        double began = executor->recording ? dtf_now() : 0;
         dtf_status status = dtf_gather_batch(node, tickets->items[0], &node->gpu->arriving);
+        if (executor->recording)
+            dtf_record_action(node, began, true);
         node->gpu->gathered_for = status ? 0 : tickets->items[0];
         dtf_status_free(status); // the step will meet it again
     }

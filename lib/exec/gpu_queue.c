@@ -3,6 +3,8 @@
 
 #include <inttypes.h>
 
+#include "exec/record.h"
+
 struct dtf_fence {
     dtf_gpu_queue *queue;
     uint64_t number;
@@ -11,6 +13,7 @@ struct dtf_fence {
     DTF_VEC(dtf_tensor) held;
     bool at_risk; // some of the work before it may fail
     int64_t step; // of training, in which that work was queued; or 0
+    double sent;  // if it is recorded
 
     dtf_status outcome;
     dtf_loop_job back_on_loop;
@@ -60,6 +63,8 @@ static void take_answer(dtf_loop_job *job) {
     dtf_fence *answered = DTF_OWNER(job, dtf_fence, back_on_loop);
     dtf_gpu_queue *queue = answered->queue;
     answered->answered = true;
+    if (queue->executor->recording)
+        dtf_record_fence(queue->executor, answered->sent);
     for (dtf_fence *fence; (fence = queue->oldest) && fence->answered;) {
         queue->oldest = fence->next;
         pass(fence);
@@ -82,6 +87,7 @@ void dtf_gpu_send_fence(dtf_gpu_queue *queue) {
     dtf_fence *fence = queue->open;
     *(queue->oldest ? &queue->newest->next : &queue->oldest) = fence;
     queue->newest = fence;
+    fence->sent = queue->executor->recording ? dtf_now() : 0;
     open_fence(queue, fence->number + 1);
     queue->unflushed = false;
     dtf_schedule_goes_away(queue->executor, true);

@@ -180,6 +180,12 @@ void dtf_record_kernel(dtf_plan_node *node) {
     sample_scheduling(node->lane->plan->executor, dtf_now());
 }
 
+void dtf_record_fence(dtf_executor *executor, double began) {
+    double now = dtf_now();
+    add(executor, NULL, (dtf_event){DTF_EVENT_GPU, 0, -1, 0, 0, began, now});
+    sample_scheduling(executor, now);
+}
+
 void dtf_record_sent(dtf_plan_node *node) {
     const dtf_edge_params *edge = node->source->params;
     const dtf_frame *frame = &node->dispatch->outgoing.frame;

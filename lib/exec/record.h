@@ -19,6 +19,9 @@ void dtf_record_action(dtf_plan_node *node, double began, bool finished);
 // A kernel ran elsewhere, on the pool or a device, from `node->began` to `node->ended`. Also before it is finished.
 void dtf_record_kernel(dtf_plan_node *node);
 
+// A GPU has reached a fence that was sent at `began`.
+void dtf_record_fence(dtf_executor *executor, double began);
+
 // A Send's last byte has been written; a ticket has been queued.
 void dtf_record_sent(dtf_plan_node *node);
 void dtf_record_ticket(const dtf_lane *lane, int task, int64_t step);

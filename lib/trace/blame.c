@@ -76,6 +76,11 @@ static double explain_own(const dtf_stint *stint, double time, double weight, dt
         blame(context, stint, on, NULL, weight * (1 - shares.busy_without_core));
         return 0;
     }
+    if (dtf_spans_cover(&stint->on_gpu, time)) {
+        blame(context, stint, DTF_SPENT_NO_CORE, NULL, weight * shares.idle_without_core);
+        blame(context, stint, DTF_SPENT_COMPUTE, NULL, weight * (1 - shares.idle_without_core));
+        return 0;
+    }
     // Between nodes, the loop has nothing to do but read and write its links.
     blame(context, stint, DTF_SPENT_NO_CORE, NULL, weight * shares.idle_without_core);
     blame(context, stint, stint->incoming.count ? DTF_SPENT_COPYING : DTF_SPENT_RUNTIME, NULL,

@@ -9,7 +9,7 @@
 
 #include "base/file.h"
 
-enum { LOOP_ROW = 1, PAUSE_ROW, FIRST_KERNEL_ROW = 100, FIRST_LANE_ROW = 1 << 22, FIRST_LINK_ROW = 1 << 24 };
+enum { LOOP_ROW = 1, PAUSE_ROW, GPU_ROW, FIRST_KERNEL_ROW = 100, FIRST_LANE_ROW = 1 << 22, FIRST_LINK_ROW = 1 << 24 };
 enum { BUFFER_BYTES = 1 << 16, MOST_HEAD_BYTES = 64 << 20 };
 
 static const double SHORTEST_WAIT = 2e-6;
@@ -195,6 +195,11 @@ static void put_stint(writer *out, const dtf_stint *stint, dtf_generation genera
     DTF_EACH (pause, &stint->events[DTF_EVENT_PAUSE]) {
         name_row(out, stint->task, PAUSE_ROW, "", "process");
         open_slice(out, stint->task, PAUSE_ROW, span_of(pause), "pause", "", "paused");
+        close_slice(out, NULL);
+    }
+    DTF_EACH (span, &stint->on_gpu) {
+        name_row(out, stint->task, GPU_ROW, "", "GPUs");
+        open_slice(out, stint->task, GPU_ROW, *span, "gpu", "", "finishing the queue");
         close_slice(out, NULL);
     }
     put_waits(out, stint);

@@ -14,6 +14,7 @@ typedef enum {
     DTF_EVENT_ARRIVAL,    // the same, from its header to its last byte
     DTF_EVENT_SCHEDULING, // meanwhile the loop's thread ran for `step` nanoseconds, and waited `bytes` for a core
     DTF_EVENT_PAUSE,      // the whole process was stopped
+    DTF_EVENT_GPU,        // from asking a GPU to say when its queue is done, until it did
     DTF_EVENT_KINDS,
 } dtf_event_kind;
 

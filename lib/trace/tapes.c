@@ -20,6 +20,7 @@ void dtf_trace_free(dtf_trace *trace) {
             free(stint->events[kind].items);
         free(stint->incoming.items);
         free(stint->working.items);
+        free(stint->on_gpu.items);
     }
     DTF_EACH (each, &trace->tapes) {
         dtf_tape *tape = *each;
@@ -112,7 +113,8 @@ static dtf_status add_subjects(dtf_trace *trace, dtf_tape *tape, const json_t *p
 }
 
 static bool needs_subject(int64_t kind) {
-    return kind != DTF_EVENT_BUSY && kind != DTF_EVENT_FLUSH && kind != DTF_EVENT_SCHEDULING && kind != DTF_EVENT_PAUSE;
+    return kind != DTF_EVENT_BUSY && kind != DTF_EVENT_FLUSH && kind != DTF_EVENT_SCHEDULING &&
+           kind != DTF_EVENT_PAUSE && kind != DTF_EVENT_GPU;
 }
 
 static dtf_status parse_event(const dtf_tape *tape, const char **line, dtf_event *event) {

@@ -184,6 +184,9 @@ static void settle(dtf_stint *stint) {
         }
     }
     dtf_spans_merge(&stint->working);
+    DTF_EACH (wait, &stint->events[DTF_EVENT_GPU])
+        DTF_PUSH(&stint->on_gpu, (dtf_span){wait->began, wait->ended});
+    dtf_spans_merge(&stint->on_gpu);
     DTF_EACH (sent, &stint->events[DTF_EVENT_SENT]) // a ticket is recorded only as it is queued
         if (dtf_subject_of(stint, sent)->edge < 0)
             sent->ended = dtf_first_write(stint, sent).ended;

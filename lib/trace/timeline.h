@@ -51,6 +51,7 @@ struct dtf_stint {
     dtf_events events[DTF_EVENT_KINDS];
     DTF_VEC(dtf_transfer_record) incoming;
     dtf_spans working; // on the loop or off it; they do not overlap
+    dtf_spans on_gpu;  // nor do these
 };
 
 typedef DTF_VEC(dtf_stint) dtf_stints;

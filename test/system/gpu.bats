@@ -345,3 +345,8 @@ END
     same "$(board gpu "$first")" "$(board cpu "$first")"
     contains "$(board gpu '.graph["hidden/w"].device')" /device:GPU:0
 }
+
+@test "a trace shows when a task waited for its GPU" {
+    exits 0 dtf-run "${dense[@]}" "${one[@]}" --steps 10 --trace trace.json
+    same "$(jq -c '[.traceEvents[].cat | select(. == "gpu" or . == "input")] | unique' trace.json)" '["gpu","input"]'
+}
