@@ -8,7 +8,7 @@
 #include "base/json.h"
 #include "board/board.h"
 
-enum { EVENTS_KEPT = 1000, EVENTS_UNREAD = 20000, EVENTS_A_REPLY = 4000 };
+enum { EVENTS_KEPT = 1000, EVENTS_UNREAD = 20000, EVENTS_A_REPLY = 2000 };
 
 static const double LINGER_SECONDS = 1, LONGEST_WAIT_SECONDS = 30;
 
@@ -118,23 +118,17 @@ static void drop_old_events(dtf_run *run, int64_t kept) {
     run->dropped = first;
 }
 
-// Few events are read twice, and a tree takes eight times the memory of its text. Only steps are many.
-static void pack_event(json_t **held) {
-    DTF_AUTO_FREE char *text = is_kind(*held, "step") ? json_dumps(*held, JSON_COMPACT) : NULL;
-    json_t *packed = text ? json_string_nocheck(text) : NULL;
-    if (packed) {
-        json_decref(*held);
-        *held = packed;
-    }
+// A step is kept as its text, which takes an eighth of the memory, and shares nothing with the thread that made it.
+static json_t *packed(json_t *event) {
+    DTF_AUTO_FREE char *text = is_kind(event, "step") ? json_dumps(event, JSON_COMPACT) : NULL;
+    json_t *string = text ? json_string_nocheck(text) : NULL;
+    if (string)
+        json_decref(event);
+    return string ? string : event;
 }
 
-// A step's tree becomes the reader's alone, since it is read without the lock.
-static json_t *hand_out_event(json_t **held) {
-    if (json_is_string(*held))
-        return json_loads(json_string_value(*held), 0, NULL);
-    json_t *event = json_incref(*held);
-    pack_event(held);
-    return event;
+static json_t *unpacked(json_t *kept) {
+    return json_is_string(kept) ? json_loads(json_string_value(kept), 0, NULL) : json_incref(kept);
 }
 
 static void append_event(dtf_run *run, json_t *event) {
@@ -147,9 +141,7 @@ static void append_event(dtf_run *run, json_t *event) {
         run->start = json_incref(event);
         run->start_number = event_count(run);
     }
-    if (run->submission.detach)
-        pack_event(&event);
-    DTF_PUSH(&run->events, event);
+    DTF_PUSH(&run->events, packed(event));
     drop_old_events(run, EVENTS_A_REPLY);
     pthread_cond_broadcast(&run->changed);
 }
@@ -171,7 +163,7 @@ json_t *dtf_run_read_events(dtf_run *run, int64_t after, double wait) {
         json_array_append(events, run->start);
     int64_t next = DTF_MIN(DTF_MAX(after, run->dropped), event_count(run));
     for (; next < event_count(run) && json_array_size(events) < EVENTS_A_REPLY; next++) {
-        json_auto_t *event = hand_out_event(&run->events.items[next - run->dropped]);
+        json_auto_t *event = unpacked(run->events.items[next - run->dropped]);
         if (!is_past_transfer(run, event))
             json_array_append(events, event);
     }
