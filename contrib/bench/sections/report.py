@@ -53,7 +53,9 @@ def save(path: Path, section: str, table: Table, bench: Bench) -> None:
     results = load(path) if path.exists() else {}
     method = {"machine": describe_machine(), "seconds": bench.seconds, "rounds": bench.rounds}
     old = results.get(section)
-    if old and bench.cases and any(goal[-1] for goal in old["goals"]) and method.items() <= old.items():
+    if old and bench.cases and any(goal[-1] for goal in old["goals"]):
+        if not method.items() <= old.items():
+            raise Failure(f"not saved: {section} in {path} has another machine, --seconds or --rounds")
         table = merged(table_of(old), table)
     results[section] = method | asdict(table)
     path.write_text(json.dumps(results, indent=1, ensure_ascii=False) + "\n")
