@@ -14,6 +14,7 @@ setup_file() {
     [[ -e $top/.git ]] || skip "this is no git checkout"
     export source=$BATS_FILE_TMPDIR/source CCACHE_DIR=${CCACHE_DIR:-$BATS_FILE_TMPDIR/ccache}
     export PATH=/usr/lib/ccache:$PATH
+    export CUDA_ARCHITECTURES=75 # ccache does not serve nvcc, and one architecture is enough here
     unset MAKEFLAGS MAKELEVEL
 }
 
