@@ -148,6 +148,24 @@ static void two_gpus_work_at_once(void **state) {
     step_side_by_side(1);
 }
 
+static void *wait_for_stepper(void *s) {
+    return wait_for(gpu, ((stepper *)s)->device);
+}
+
+static void another_thread_may_flush_the_work(void **state) {
+    (void)state;
+    need_gpus(2);
+    stepper s = {.backend = gpu, .index = 1};
+    assert_ok(stepper_open(&s, layers_graph()));
+    assert_ok(stepper_queue(&s));
+    pthread_t thread;
+    void *status;
+    assert_int_equal(pthread_create(&thread, NULL, wait_for_stepper, &s), 0);
+    pthread_join(thread, &status);
+    assert_ok(status);
+    stepper_close(&s);
+}
+
 typedef struct {
     const unsigned char *id;
     int rank, rank_count;
@@ -224,6 +242,7 @@ int run_queue_tests(void) {
         cmocka_unit_test(a_fault_goes_to_the_wait_that_follows_it),
         cmocka_unit_test(one_gpu_serves_two_queues),
         cmocka_unit_test(two_gpus_work_at_once),
+        cmocka_unit_test(another_thread_may_flush_the_work),
         cmocka_unit_test(a_group_of_one_sums),
         cmocka_unit_test(a_group_of_two_sums),
     };
