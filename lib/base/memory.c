@@ -2,13 +2,15 @@
 
 #include <stdalign.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 
 #include "base/text.h"
 
-enum { ARENA_PAGE_BYTES = 32 << 10, CACHE_LINE = 64, HUGE_PAGE = 2 << 20 };
+enum { ARENA_PAGE_BYTES = 32 << 10, CACHE_LINE = 64, PAGE = 4096, HUGE_PAGE = 2 << 20 };
+enum { STAGGERED_BYTES = 64 << 10 };
 
 struct dtf_arena_page {
     struct dtf_arena_page *previous;
@@ -82,25 +84,37 @@ void dtf_arena_free(dtf_arena *arena) {
 }
 
 static size_t mapped_size(size_t bytes) {
-    return (bytes + HUGE_PAGE - 1) & ~(size_t)(HUGE_PAGE - 1);
+    return (bytes + PAGE + HUGE_PAGE - 1) & ~(size_t)(HUGE_PAGE - 1);
+}
+
+// Arrays that start at one offset in a page fight over the same cache sets, and the CPU takes a load from one for a
+// store to another. That triples the time of an optimizer's update. So each block starts at another offset.
+static size_t next_stagger(void) {
+    enum { LINES_APART = 13 };
+    static atomic_uint blocks;
+    return (size_t)atomic_fetch_add_explicit(&blocks, 1, memory_order_relaxed) * LINES_APART * CACHE_LINE % PAGE;
 }
 
 // Big blocks are mapped directly, so that freeing one always gives its pages back.
 void *dtf_host_alloc(size_t bytes) {
-    if (bytes < HUGE_PAGE) {
-        void *block = NULL;
+    void *block = NULL;
+    if (bytes < STAGGERED_BYTES)
         return posix_memalign(&block, CACHE_LINE, bytes ? bytes : 1) ? NULL : block;
-    }
+    size_t stagger = next_stagger();
+    if (bytes < HUGE_PAGE)
+        return posix_memalign(&block, PAGE, stagger + bytes) ? NULL : (char *)block + stagger;
     if (bytes > SIZE_MAX / 2)
         return NULL;
-    void *block = mmap(NULL, mapped_size(bytes), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    block = mmap(NULL, mapped_size(bytes), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (block == MAP_FAILED)
         return NULL;
-    (void)madvise(block, bytes, MADV_HUGEPAGE);
-    return block;
+    (void)madvise(block, stagger + bytes, MADV_HUGEPAGE);
+    return (char *)block + stagger;
 }
 
 void dtf_host_free(void *block, size_t bytes) {
+    if (block && bytes >= STAGGERED_BYTES)
+        block = (char *)block - (uintptr_t)block % PAGE;
     if (bytes < HUGE_PAGE)
         free(block);
     else if (block)

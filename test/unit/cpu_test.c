@@ -155,6 +155,22 @@ static void a_failed_allocation_gives_its_size(void **state) {
     dtf_status_free(status);
 }
 
+static void large_tensors_start_at_different_offsets_in_a_page(void **state) {
+    (void)state;
+    static const size_t sizes[] = {64 << 10, 2 << 20, 4 << 20};
+    for (size_t i = 0; i < DTF_COUNT(sizes); i++) {
+        char *blocks[3];
+        for (size_t made = 0; made < DTF_COUNT(blocks); made++) {
+            blocks[made] = memset(dtf_host_alloc(sizes[i]), 1, sizes[i]);
+            assert_int_equal((uintptr_t)blocks[made] % 64, 0);
+            for (size_t earlier = 0; earlier < made; earlier++)
+                assert_int_not_equal((uintptr_t)blocks[made] % 4096, (uintptr_t)blocks[earlier] % 4096);
+        }
+        for (size_t made = 0; made < DTF_COUNT(blocks); made++)
+            dtf_host_free(blocks[made], sizes[i]);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(products_are_right),
@@ -162,6 +178,7 @@ int main(void) {
         cmocka_unit_test(products_are_right_with_openblas_alone),
         cmocka_unit_test(no_library_loads_before_the_first_product),
         cmocka_unit_test(a_failed_allocation_gives_its_size),
+        cmocka_unit_test(large_tensors_start_at_different_offsets_in_a_page),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
