@@ -59,10 +59,7 @@ static double real_at(const json_t *object, const char *key) {
 }
 
 static void add_time(table *rows, double seconds) {
-    if (seconds < 1e-3)
-        table_cell(rows, "%.1f us", seconds * 1e6);
-    else
-        table_cell(rows, "%.2f ms", seconds * 1e3);
+    table_cell(rows, "%s", dtf_step_time_text(seconds).chars);
 }
 
 static void add_bytes(table *rows, const json_t *object, const char *key) {
@@ -130,10 +127,10 @@ static void print_profile(const inspect_options *options, json_t *profile) {
     (void)options;
     double steps = real_at(profile, "steps"), seconds = real_at(profile, "seconds");
     if (steps > 0) {
-        print_line("run %s, %s steps %" PRId64 " to %" PRId64 ": %.0f measured, at %.3g ms each",
+        print_line("run %s, %s steps %" PRId64 " to %" PRId64 ": %.0f measured, at %s each",
                    dtf_json_string_at(profile, "run"), dtf_json_string_at(profile, "routine"),
                    dtf_json_int_at(profile, "first_step"), dtf_json_int_at(profile, "last_step"), steps,
-                   1e3 * seconds / steps);
+                   dtf_step_time_text(seconds / steps).chars);
         print_line("%s", "");
         print_tasks(profile);
         print_line("%s", "");

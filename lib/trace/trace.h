@@ -21,3 +21,5 @@ DTF_MUST_USE dtf_status dtf_trace_read_profile(const char *path, json_t **profil
 
 // {"cause", "task", "finding", "advice", "notes"}, or NULL if the profile holds no step.
 json_t *dtf_profile_verdict(const json_t *profile);
+
+dtf_phrase dtf_step_time_text(double seconds); // "12.5 us", "840 ms"

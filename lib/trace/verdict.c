@@ -5,6 +5,7 @@
 #include "trace/trace.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/memory.h"
@@ -57,6 +58,34 @@ static double blame_on_all(const json_t *profile, bool workers, const char *on) 
     EACH_TASK (task, profile)
         sum += is_worker(task) == workers ? blame(task, on) : 0;
     return sum;
+}
+
+static double blame_on_ps(const json_t *profile, const json_t *task) {
+    double share = blame(task, "compute") + blame(task, "input") + blame(task, "copying") + blame(task, "runtime") +
+                   blame(task, "paused");
+    bool starved = blame(task, "no_core") > FAR_MORE * blame_on_all(profile, true, "no_core");
+    return share + (starved ? blame(task, "no_core") : 0);
+}
+
+static double blame_on_every_ps(const json_t *profile) {
+    double sum = 0;
+    const json_t *task;
+    EACH_TASK (task, profile)
+        sum += is_worker(task) ? 0 : blame_on_ps(profile, task);
+    return sum;
+}
+
+dtf_phrase dtf_step_time_text(double seconds) {
+    dtf_phrase text;
+    bool micro = seconds < 0.9995e-3, milli = seconds < 0.9995;
+    (void)snprintf(text.chars, sizeof text.chars, "%.3g %s",
+                   seconds * (micro   ? 1e6
+                              : milli ? 1e3
+                                      : 1),
+                   micro   ? "us"
+                   : milli ? "ms"
+                           : "s");
+    return text;
 }
 
 // Takes `finding`.
@@ -148,8 +177,9 @@ static json_t *find_straggler(const json_t *profile) {
                                   : dtf_strdup("its kernels take longer");
     double seconds = real_at(profile, "seconds");
     return verdict("straggler", name_of(task),
-                   dtf_format("%s needs %.3g ms for its part of a step, and the other workers %.3g ms: %s",
-                              name_of(task), 1e3 * length * seconds, 1e3 * others * seconds, why),
+                   dtf_format("%s needs %s for its part of a step, and the other workers %s: %s", name_of(task),
+                              dtf_step_time_text(length * seconds).chars, dtf_step_time_text(others * seconds).chars,
+                              why),
                    straggler_advice(profile));
 }
 
@@ -216,20 +246,13 @@ static json_t *find_remote_worker(const json_t *profile) {
     const json_t *task = worst_worker(profile, network_step_length);
     double share = real_at(task, "held_by_network");
     double work = own(task, "compute") + own(task, "input") + own(task, "runtime");
-    if (work + share > STANDS_OUT * work &&
+    if (work + share > STANDS_OUT * work && share > blame_on_every_ps(profile) &&
         network_step_length(task) > FAR_MORE * usual(profile, task, network_step_length))
         return blame_network(profile, task, share);
     return NULL;
 }
 
 // --- The workers as a whole
-
-static double blame_on_ps(const json_t *profile, const json_t *task) {
-    double share = blame(task, "compute") + blame(task, "input") + blame(task, "copying") + blame(task, "runtime") +
-                   blame(task, "paused");
-    bool starved = blame(task, "no_core") > FAR_MORE * blame_on_all(profile, true, "no_core");
-    return share + (starved ? blame(task, "no_core") : 0);
-}
 
 static json_t *blame_ps(const json_t *profile, const json_t *task) {
     double held = blame(task, "no_core") + blame(task, "paused"), share = blame_on_ps(profile, task);
@@ -265,14 +288,13 @@ static json_t *blame_compute(const json_t *profile, double share) {
 
 static json_t *weigh_causes(const json_t *profile) {
     double compute = blame_on_all(profile, true, "compute") + blame_on_all(profile, true, "runtime");
-    double input = blame_on_all(profile, true, "input"), ps = 0;
+    double input = blame_on_all(profile, true, "input"), ps = blame_on_every_ps(profile);
     double network = blame_on_all(profile, true, "network") + blame_on_all(profile, false, "network") +
                      blame_on_all(profile, true, "copying");
     const json_t *task, *hottest = NULL;
     EACH_TASK (task, profile) {
         if (is_worker(task))
             continue;
-        ps += blame_on_ps(profile, task);
         if (!hottest || blame_on_ps(profile, task) > blame_on_ps(profile, hottest))
             hottest = task;
     }
@@ -292,7 +314,7 @@ static void add_note(json_t *notes, char *note) {
 }
 
 static json_t *list_notes(const json_t *profile) {
-    static const double few_steps = 5;
+    static const double few_steps = 5, swamped = 0.8;
     json_t *notes = json_array();
     double no_core = blame_on_all(profile, true, "no_core") + blame_on_all(profile, false, "no_core");
     double between = real_at(profile, "seconds_between_steps"), seconds = real_at(profile, "seconds");
@@ -300,6 +322,8 @@ static json_t *list_notes(const json_t *profile) {
         add_note(notes, dtf_format("%.0f%% of the time goes to waiting for a core: a host has more to run than it has "
                                    "cores, so more tasks or threads there will not help",
                                    100 * no_core));
+    if (no_core > swamped)
+        add_note(notes, dtf_strdup("so little time is left that the verdict is unsure: relieve that host first"));
     if (between > WORTH_SAYING * (between + seconds))
         add_note(notes, dtf_format("another %.3g s passed between steps, as for evaluations and checkpoints", between));
     if (seconds > 0 && real_at(profile, "steps") < few_steps)

@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # dtf-inspect profile on runs with a known trouble, and the outside programs that read what dtf shows.
+# The verdicts hold on a busy host, but not on one that leaves the tasks only a few hundredths of a core.
 # If DTF_KEEP_PROFILES names a file, each profile is added to it, as an item for test/unit/profiles.json.
 # shellcheck disable=SC2154 # the helpers set these variables
 
