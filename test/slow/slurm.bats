@@ -17,6 +17,11 @@ setup() {
         env "SLURM_CONF=$(<sandbox.out)")
 }
 
+teardown() {
+    [[ ! -v slurm ]] || "${slurm[@]}" sh -c 'squeue; tail -n 8 /run/slurm/*.log' || true
+    end_processes
+}
+
 # submit NAME DTF_RUN_FLAG...: sets $job, which writes NAME.out and NAME.err.
 submit() {
     touch "$1.out" "$1.err"
@@ -35,12 +40,18 @@ job_ends() {
     contains "$("${slurm[@]}" scontrol show job "$job")" "JobState=$1 " "ExitCode=$2:"
 }
 
-# Slurm holds a requeued job back for two minutes, which a test need not sit through.
+# Slurm holds a requeued job back for two minutes, until its old credentials have expired. They are dated in whole
+# seconds, so a test need only wait for the next.
+hurry() {
+    wait_until job_has Reason=BeginTime
+    "${slurm[@]}" scontrol update "JobId=$job" StartTime=now+2
+}
+
 resumes_from_queue() {
     wait_until job_has JobState=PENDING
     local saved
     saved=$(last_step "$1" checkpoint)
-    "${slurm[@]}" scontrol update "JobId=$job" StartTime=now
+    hurry
     wait_until has_event "$1" ".event == \"start\" and .step == $saved"
     goes_on "$1"
     job_has Restarts=1
@@ -146,7 +157,7 @@ lose() {
 @test "a job that loses its chief requeues itself" {
     lose /job:worker/task:0 "${forever[@]}"
     wait_until job_has JobState=PENDING
-    "${slurm[@]}" scontrol update "JobId=$job" StartTime=now
+    hurry
     wait_until has_event job '.event == "start" and .step >= 50'
 }
 
@@ -155,7 +166,7 @@ lose() {
     wait_until job_has JobState=PENDING
     has_learnt job
     has_event job '.event == "recovered" and .lost == "/job:worker/task:1"'
-    "${slurm[@]}" scontrol update "JobId=$job" StartTime=now
+    hurry
     job_ends COMPLETED 0
     same "$(last_step job start)" 4000
 }
