@@ -123,7 +123,7 @@ int64_t dtf_coder_find_class(const dtf_coder *coder, const char *text) {
     int64_t value;
     for (const char *mark = ".,"; !index && *mark; mark++) {
         dtf_decimal number;
-        if (dtf_decimal_parse(text, strlen(text), *mark, &number) && !number.grouped &&
+        if (dtf_decimal_parse(text, strlen(text), *mark, &number) && !number.grouped && !number.has_unit &&
             dtf_decimal_to_int64(&number, &value))
             index = dtf_map_get(&coder->classes, integer_text(value).chars);
     }

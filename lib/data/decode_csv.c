@@ -49,7 +49,8 @@ static dtf_status put_missing(const dtf_coder *coder, const char *text, size_t l
     return DTF_OK;
 }
 
-static dtf_status read_number(const dtf_table *table, const char *text, size_t length, dtf_decimal *number) {
+static dtf_status read_number(const dtf_table *table, const dtf_coder *coder, const char *text, size_t length,
+                              dtf_decimal *number) {
     char mark = table->decimal_mark ? table->decimal_mark : '.', other_mark = mark == '.' ? ',' : '.';
     bool given = table->coders->items[0].column->source.decimal, read = dtf_decimal_parse(text, length, mark, number);
     if (read && (given || !number->grouped))
@@ -66,14 +67,18 @@ static dtf_status read_number(const dtf_table *table, const char *text, size_t l
     if (read_otherwise)
         return dtf_invalid("found %s, expected a number with '%c' as its decimal mark, as %s", found.chars, mark,
                            given ? "\"decimal\" says" : "the rows above suggest; \"decimal\" sets the mark");
-    return dtf_invalid("found %s, expected a number", found.chars);
+    // Text in a float32 column is more likely a slip than a category.
+    return dtf_invalid(
+        "found %s, expected a number%s", found.chars,
+        coder->stored == DTF_NUMBER_F32 ? "" : "; for a column of texts, set \"classes\" or \"hash_buckets\"");
 }
 
 // A number that is written with a fraction or an exponent is a measurement, and is expected to be rounded.
 static bool changes_integer(const dtf_table *table, const char *text, size_t length, const dtf_decimal *number,
                             float real) {
-    if (number->infinite || memchr(text, table->decimal_mark ? table->decimal_mark : '.', length) ||
-        memchr(text, 'e', length) || memchr(text, 'E', length))
+    if (number->infinite || text[length - 1] == '%' ||
+        memchr(text, table->decimal_mark ? table->decimal_mark : '.', length) || memchr(text, 'e', length) ||
+        memchr(text, 'E', length))
         return false;
     return number->exponent != 0 || fabsf(real) >= 0x1p64F || (uint64_t)fabsf(real) != number->digits;
 }
@@ -83,7 +88,7 @@ static dtf_status put_number(const dtf_table *table, const dtf_coder *coder, con
     dtf_decimal number;
     if (length <= 4 && (length == 0 || text[0] > '9' || text[0] == '#') && dtf_is_missing_value(text, length))
         return put_missing(coder, text, length, missing, out);
-    DTF_TRY(read_number(table, text, length, &number));
+    DTF_TRY(read_number(table, coder, text, length, &number));
     if (coder->stored == DTF_NUMBER_F32) {
         float real;
         if (!dtf_decimal_to_float(&number, &real))

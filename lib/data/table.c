@@ -105,11 +105,29 @@ static bool is_class(const dtf_coders *coders, const char *text) {
     return false;
 }
 
+static bool has_unit(const char *text) {
+    dtf_decimal number;
+    return (dtf_decimal_parse(text, strlen(text), '.', &number) ||
+            dtf_decimal_parse(text, strlen(text), ',', &number)) &&
+           number.has_unit;
+}
+
+// "95%" above numbers that have no unit is a name.
+static bool is_number_at(const reading *way, size_t row, size_t cell) {
+    const char *text = way->rows[row].cells[cell];
+    if (!has_unit(text))
+        return is_number(text);
+    for (const sample_row *below = way->rows + row + 1; below < way->rows + way->row_count; below++)
+        if (cell < below->count && is_number(below->cells[cell]))
+            return has_unit(below->cells[cell]);
+    return true;
+}
+
 // True for a word above a column of numbers or classes.
 static bool stands_out(const reading *way, size_t row, size_t cell) {
     const dtf_coders *coders = way->table.coders;
     const char *text = way->rows[row].cells[cell];
-    if (is_missing(text) || is_number(text))
+    if (is_missing(text) || is_number_at(way, row, cell))
         return false;
     size_t values = 0, others = 0;
     for (const sample_row *below = way->rows + row + 1; below < way->rows + way->row_count; below++)
@@ -132,7 +150,7 @@ static bool cannot_be_data(const reading *way, size_t index) {
         const char *text = row->cells[i];
         if (is_class(way->table.coders, text) && !is_number(text))
             return false;
-        if (!is_number(text))
+        if (!is_number_at(way, index, i))
             continue;
         if (strspn(text, "0123456789") != strlen(text) || strlen(text) > 9)
             return false;

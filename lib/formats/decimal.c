@@ -76,8 +76,9 @@ static bool take_groups(cursor *in, char mark, dtf_decimal *number) {
     return true;
 }
 
-bool dtf_decimal_parse(const char *text, size_t length, char mark, dtf_decimal *number) {
-    cursor in = {text, text + length};
+static inline bool parse_bare(cursor in, char mark, dtf_decimal *number) {
+    const char *text = in.at;
+    size_t length = (size_t)(in.end - in.at);
     *number = (dtf_decimal){.negative = take_minus(&in)};
     const char *start = in.at;
     int64_t count = take_digits(&in, false, number);
@@ -101,6 +102,46 @@ bool dtf_decimal_parse(const char *text, size_t length, char mark, dtf_decimal *
         number->exponent += (power.negative ? -1 : 1) * (int64_t)DTF_MIN(power.digits, (uint64_t)1 << 40);
     }
     return in.at == in.end;
+}
+
+static bool take_last(cursor *in, const char *token) {
+    size_t length = strlen(token);
+    bool found = (size_t)(in->end - in->at) >= length && memcmp(in->end - length, token, length) == 0;
+    in->end -= found ? length : 0;
+    return found;
+}
+
+static bool take_any(cursor *in, bool (*take_one)(cursor *, const char *), const char *const *tokens) {
+    while (*tokens && !take_one(in, *tokens))
+        tokens++;
+    return *tokens != NULL;
+}
+
+// A spreadsheet saves a cell as it is shown.
+static bool parse_with_unit(cursor in, char mark, dtf_decimal *number) {
+    static const char *const currencies[] = {"$", "\u20ac", "\u00a3", "\u00a5", "\u20b9", NULL};
+    static const char *const spaces[] = {" ", "\u00a0", "\u202f", NULL};
+    bool percent = take_last(&in, "%"), minus_first = false;
+    if (percent || take_any(&in, take_last, currencies)) {
+        take_any(&in, take_last, spaces);
+    } else {
+        minus_first = take_minus(&in);
+        if (!take_any(&in, take, currencies))
+            return false;
+        take_any(&in, take, spaces);
+    }
+    bool ends_in_digit = in.at < in.end && in.end[-1] >= '0' && in.end[-1] <= '9'; // unlike "true" and "inf"
+    if (!ends_in_digit || !parse_bare(in, mark, number) || (minus_first && number->negative))
+        return false;
+    number->negative |= minus_first;
+    number->exponent -= percent ? 2 : 0;
+    number->has_unit = true;
+    return true;
+}
+
+bool dtf_decimal_parse(const char *text, size_t length, char mark, dtf_decimal *number) {
+    cursor in = {text, text + length};
+    return parse_bare(in, mark, number) || parse_with_unit(in, mark, number);
 }
 
 bool dtf_decimal_to_int64(const dtf_decimal *number, int64_t *out) {

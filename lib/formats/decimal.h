@@ -11,12 +11,13 @@ typedef struct {
     uint64_t digits; // the first 19 that count
     int64_t exponent;
     bool negative, infinite;
-    bool inexact; // more digits followed
-    bool grouped; // it had marks between thousands
+    bool inexact;  // more digits followed
+    bool grouped;  // it had marks between thousands
+    bool has_unit; // a percent sign or a currency's
 } dtf_decimal;
 
 // Takes "-1.5e3", "+1", ".5", "inf", "true", "false", and thousands in groups of three, parted by the other mark, a
-// no-break space or an apostrophe. `mark` is the decimal mark, '.' or ','.
+// no-break space or an apostrophe. `mark` is the decimal mark, '.' or ','. "5%" is 0.05, and "$5" and "5 €" are 5.
 bool dtf_decimal_parse(const char *text, size_t length, char mark, dtf_decimal *number);
 
 // False for a fraction, and beyond int64.

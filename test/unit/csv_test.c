@@ -70,6 +70,9 @@ static void every_form_reads_as_the_clean_file(void **state) {
         ",x,é,kind\n0,1.5,2,cat\n1,-0.001,1234.5,café\n",
         "x,é,kind,\n1.5,2,cat,\n-0.001,1234.5,café,\n",
         "x,é,kind\n1.5,2,cat,\n-0.001,1234.5,café,\n",
+        "x,é,kind\n150%,$2,cat\n-0.1%,\"$1,234.50\",café\n",
+        "x;é;kind\n150 %;2,00\u00a0€;cat\n-0,1\u202f%;1.234,50 €;café\n",
+        "x,é,kind\n£1.5,£ 2,cat\n-£0.001,1234.5,café\n",
         "x,é,kind\n15e-1,+2,cat\n-1E-3,1.234500000000000000000e+03,café\n",
     };
     for (size_t i = 0; i < DTF_COUNT(forms); i++) {
@@ -107,6 +110,10 @@ static void a_row_that_may_be_data_is_data(void **state) {
     assert_fails(datasets_try(WITH("'header': false, 'skip_lines': 1"), DTF_INT32, 2), DTF_INVALID, "line 2", "\"a\"");
     table(",0,1,label\n0,5,6,1\n");
     assert_reads(WITH("'columns': '1-3'"), DTF_INT32, 3, 5, 6, 1);
+    table("5%,95%\n3,4\n");
+    assert_reads(ALL, DTF_FLOAT32, 2, 3, 4);
+    table("50%,$2\n25%,$4\n");
+    assert_reads(ALL, DTF_FLOAT32, 2, 0.5, 2, 0.25, 4);
     table("NA,?\n3,4\n");
     assert_reads(WITH("'missing': -1"), DTF_INT32, 2, -1, -1, 3, 4);
     table("dog\ncat\n");
@@ -200,6 +207,13 @@ static void bad_tables_say_where_and_why(void **state) {
     (void)state;
     static const char *const cases[][4] = {
         {"a,b\r\n1,2\r\n\r\n3,x\r\n", ALL, "t.csv: line 4: column \"b\"", "found \"x\", expected a number"},
+        {"a,b\n1,cat\n", ALL, "line 2", "set \"classes\" or \"hash_buckets\""},
+        {"a,b\n1,50%\n", ALL, "line 2", "\"50%\", expected uint8"},
+        {"a,b\n1,$5%\n", ALL, "line 2", "expected a number"},
+        {"a,b\n1,-$-5\n", ALL, "line 2", "expected a number"},
+        {"a,b\n1,$true\n", ALL, "line 2", "expected a number"},
+        {"a,b\n1,%\n", ALL, "line 2", "expected a number"},
+        {"1,1\n1,100%\n", WITH("'classes': [0, 1]"), "line 2", "expected one of the classes"},
         {"a,b,c\n1,2,\"\n\r\"\n1,2.5,\n", WITH("'columns': '0-1'"), "line 5: column \"b\"", "\"2.5\", expected uint8"},
         {"a,b\n1,256\n", ALL, "line 2", "from 0 to 255"},
         {"a,b\n1,\n", ALL, "line 2: column \"b\": found an empty cell", "\"missing\""},
