@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "exit.h"
+#include "launch/listen.h"
 #include "launch/membership.h"
 #include "launch/service.h"
 #include "net/socket.h"
@@ -109,12 +110,19 @@ static dtf_status find_self(server *self) {
     return DTF_OK;
 }
 
+// A task that cannot bind its address has often been given another task's index, or none.
+static dtf_status listen_once(const server *self, int *fd) {
+    if (self->flags.listen)
+        return dtf_listen(self->flags.listen, fd);
+    return dtf_context(dtf_listen_as_task(&self->cluster, self->task, fd), "%s%s", self->task->name,
+                       self->flags.index < 0 ? " (as no --task_index was given)" : "");
+}
+
 // A container's name may not resolve yet, or may still lead to the one that it replaces.
 static dtf_status bind_address(const server *self, int *fd) {
-    const char *address = self->flags.listen ? self->flags.listen : self->task->address;
     double deadline = dtf_now() + self->flags.timeout;
     for (bool told = false;; told = true) {
-        dtf_status status = dtf_listen(address, fd);
+        dtf_status status = listen_once(self, fd);
         if (!status || status->code != DTF_UNAVAILABLE || dtf_now() >= deadline)
             return status;
         if (!told)

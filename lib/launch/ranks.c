@@ -10,6 +10,7 @@
 #include "base/file.h"
 #include "base/number.h"
 #include "launch/host_list.h"
+#include "launch/listen.h"
 #include "launch/meeting.h"
 #include "net/socket.h"
 
@@ -96,22 +97,12 @@ static dtf_status read_mpi(launch_facts *facts) {
     return DTF_OK;
 }
 
-static bool is_loopback(const char *host) {
-    return strncmp(host, "127.", strlen("127.")) == 0 || strcmp(host, "::1") == 0 || strcmp(host, "localhost") == 0;
-}
-
 // Binds a free port at which peers reach this process as `host`.
 static dtf_status listen_as(const char *host, int *fd, dtf_address_phrase *text) {
     dtf_address address = {0}, bound;
     (void)snprintf(address.host, sizeof address.host, "%s", host);
-    DTF_TRY(dtf_listen(dtf_address_text(&address).chars, fd));
+    DTF_TRY(dtf_listen_for_hosts(&address, fd));
     DTF_TRY(dtf_bound_address(*fd, &bound));
-    // Debian gives a host's own name the address 127.0.1.1, while other hosts know it by its real one.
-    if (is_loopback(bound.host) && !is_loopback(host)) {
-        close(*fd);
-        DTF_TRY(dtf_listen("0.0.0.0:0", fd));
-        DTF_TRY(dtf_bound_address(*fd, &bound));
-    }
     address.port = bound.port;
     *text = dtf_address_text(&address);
     return DTF_OK;
@@ -223,9 +214,10 @@ static dtf_status renumber(const dtf_cluster *given, const dtf_device_name *own,
 }
 
 // A pod's name may not resolve yet, or may still lead to the pod that it replaces.
-static dtf_status listen_when_resolved(const char *address, double deadline, int *fd) {
+static dtf_status listen_when_resolved(const dtf_cluster *cluster, const dtf_cluster_task *task, double deadline,
+                                       int *fd) {
     for (;;) {
-        dtf_status status = dtf_listen(address, fd);
+        dtf_status status = dtf_listen_as_task(cluster, task, fd);
         if (!status || status->code != DTF_UNAVAILABLE || dtf_now() >= deadline)
             return status;
         dtf_status_free(status);
@@ -251,7 +243,7 @@ static dtf_status join_tf_config(const dtf_rank_options *options, dtf_rank *rank
         return DTF_OK;
     const dtf_cluster_task *task;
     DTF_TRY(dtf_cluster_require(&rank->cluster, rank->job, rank->index, &task));
-    return listen_when_resolved(task->address, dtf_now() + options->timeout, &rank->listen_fd);
+    return listen_when_resolved(&rank->cluster, task, dtf_now() + options->timeout, &rank->listen_fd);
 }
 
 dtf_status dtf_rank_join(const dtf_rank_options *options, dtf_rank *rank) {

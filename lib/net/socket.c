@@ -48,6 +48,20 @@ static dtf_status resolve(const dtf_address *address, endpoint_list *list) {
     return DTF_OK;
 }
 
+bool dtf_is_loopback(const char *host) {
+    return strncmp(host, "127.", strlen("127.")) == 0 || strcmp(host, "::1") == 0 || strcmp(host, "localhost") == 0;
+}
+
+bool dtf_leads_to_loopback(const dtf_address *address) {
+    endpoint_list endpoints;
+    dtf_status_free(resolve(address, &endpoints));
+    char host[DTF_MAX_HOST + 1];
+    return endpoints.count > 0 &&
+           getnameinfo((struct sockaddr *)&endpoints.items[0].address, endpoints.items[0].length, host, sizeof host,
+                       NULL, 0, NI_NUMERICHOST) == 0 &&
+           dtf_is_loopback(host);
+}
+
 static int new_socket(const endpoint *at) {
     return socket(at->address.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 }

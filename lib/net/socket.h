@@ -7,6 +7,12 @@
 // DTF_UNAVAILABLE means that the name does not lead to this host, which may change; a port in use is DTF_FAILED.
 DTF_MUST_USE dtf_status dtf_listen(const char *address, int *fd);
 
+// By its spelling: localhost, or a loopback address in numbers.
+bool dtf_is_loopback(const char *host);
+
+// By looking it up. False if it does not resolve.
+bool dtf_leads_to_loopback(const dtf_address *address);
+
 // The numeric address that a socket is bound to, which tells the port that port 0 became.
 DTF_MUST_USE dtf_status dtf_bound_address(int fd, dtf_address *address);
 
