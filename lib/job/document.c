@@ -22,7 +22,10 @@ dtf_status dtf_job_read_file(const char *path, json_t **document) {
         return DTF_OK;
     if (!text[strspn(text, " \t\n")])
         return dtf_invalid("expected a JSON object, found an empty file");
-    return dtf_json_syntax_error(text, &error);
+    dtf_status syntax = dtf_json_syntax_error(text, &error);
+    return strchr(text, '{')
+               ? syntax
+               : dtf_context(syntax, "expected a graph in JSON, which names its data files (see man 5 dtf-data)");
 }
 
 // The length of `name` if the path starts with it as whole steps, else 0.

@@ -69,6 +69,7 @@ forms=(
     refuses "line 2, column 1: invalid token near '/'; JSON has no comments" dtf-run graph.json
     tr '"' "'" <clean.json >graph.json
     refuses 'in double quotes' dtf-run graph.json
+    refuses 'clean.csv: expected a graph in JSON, which names its data files' dtf-run clean.csv
 }
 
 @test "arrays, and shards in sorted order, train to the table's bits" {

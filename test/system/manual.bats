@@ -34,6 +34,14 @@ words_of() {
     same "$(field step '.metrics.x - 3 | fabs < 1e-4')" true
 }
 
+@test "the example in dtf-data(5) learns its table" {
+    sed -n '/^{$/,/^}$/p' "$top/man/dtf-data.5" >graph.json
+    grep -E '^C(ustomer|[0-9]),' "$top/man/dtf-data.5" >t.csv
+    exits 0 dtf-run graph.json --checkpoint-dir ckpt
+    exits 0 dtf-run graph.json --checkpoint-dir ckpt --input t.csv --predict guess --output guesses.csv
+    same "$(xargs <guesses.csv)" "guess Left Stayed Stayed"
+}
+
 @test "examples/cluster/start.sh fits its line, and leaves nothing running" {
     local ports
     ports=$(free_ports 4 | xargs)
