@@ -78,7 +78,8 @@ typedef struct {
 // only the device may read, unless `host_memory` is set; such a device also finishes all work before the call returns.
 //
 // Calls for one device, its kernels' included, come from any thread but one at a time. Calls for different devices may
-// overlap. Only `close`, `free`, `free_pinned`, `join` and a kernel's first calls may wait for the device.
+// overlap. Only `close`, `join`, calls that take or free memory, and the first calls and flushes of a node's work may
+// wait for the device.
 typedef struct dtf_backend {
     int version;
     const char *type; // "CPU" or "GPU", as in a device's name

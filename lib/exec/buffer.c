@@ -42,7 +42,7 @@ static dtf_status allocate(const dtf_shelf *shelf, void **data) {
 static void give_back(const dtf_shelf *shelf, void *data) {
     dtf_device device = shelf->device;
     if (shelf->pinned)
-        DTF_WITH_GPU(device.gpu, device.backend->free_pinned(device.handle, data, shelf->bytes));
+        dtf_gpu_free_pinned(device.gpu, data, shelf->bytes);
     else
         dtf_device_free(device, data, shelf->bytes);
 }

@@ -25,10 +25,10 @@ dtf_status dtf_gpu_open(const dtf_backend *backend, int number, dtf_gpu **out) {
 }
 
 void dtf_gpu_close(dtf_gpu *gpu) {
-    if (!gpu)
+    if (!gpu || gpu->stuck)
         return;
     if (gpu->staging)
-        gpu->backend->free_pinned(gpu->handle, gpu->staging, STAGING_BYTES);
+        dtf_gpu_free_pinned(gpu, gpu->staging, STAGING_BYTES);
     gpu->backend->close(gpu->handle);
     free(gpu);
 }
@@ -55,11 +55,16 @@ dtf_status dtf_device_alloc(dtf_device device, size_t bytes, void **address) {
 }
 
 void dtf_device_free(dtf_device device, void *address, size_t bytes) {
-    if (device.gpu)
+    if (!device.gpu)
+        device.backend->free(device.handle, address, bytes);
+    else if (!device.gpu->stuck)
         DTF_WITH_GPU(device.gpu, device.backend->free(device.handle, address, bytes),
                      device.gpu->bytes_used -= (int64_t)bytes);
-    else
-        device.backend->free(device.handle, address, bytes);
+}
+
+void dtf_gpu_free_pinned(dtf_gpu *gpu, void *address, size_t bytes) {
+    if (!gpu->stuck)
+        DTF_WITH_GPU(gpu, gpu->backend->free_pinned(gpu->handle, address, bytes));
 }
 
 dtf_status dtf_device_room(dtf_device device, int64_t *bytes) {
@@ -121,15 +126,16 @@ static dtf_status copy_staged(dtf_loop *loop, const copying *wanted) {
     pthread_mutex_init(&work->lock, NULL);
     dtf_cond_init(&work->changed);
     dtf_loop_call(loop, queue_copy, work);
-    double deadline = dtf_now() + COPY_SECONDS;
+    double began = dtf_now();
     pthread_mutex_lock(&work->lock);
-    while (!work->ended && dtf_cond_wait_until(&work->changed, &work->lock, deadline))
-        continue;
+    while (!work->ended && !wanted->device.gpu->stuck && dtf_now() < began + COPY_SECONDS)
+        dtf_cond_wait_until(&work->changed, &work->lock, dtf_now() + DTF_STUCK_LOOK_SECONDS);
     bool ended = work->ended;
     pthread_mutex_unlock(&work->lock);
     if (!ended) {
         wanted->device.gpu->staging = NULL;
-        return dtf_fail(DTF_FAILED, "the GPU has not finished a copy in %s", dtf_duration_text(COPY_SECONDS).chars);
+        return dtf_fail(DTF_FAILED, "the GPU has not finished a copy in %s",
+                        dtf_duration_text(dtf_now() - began).chars);
     }
     dtf_status status = dtf_status_first(work->refusal, work->fault);
     pthread_cond_destroy(&work->changed);

@@ -13,12 +13,18 @@ typedef struct dtf_gpu {
     int number; // among those that the process sees
     dtf_device_facts facts;
 
+    // An ended run's work has not finished. Nothing is given back from then on, since that would wait for it.
+    atomic_bool stuck;
+
     pthread_mutex_t lock; // around every call of the back end, and for the member below
     int64_t bytes_used;
 
     pthread_mutex_t staging_lock;
     void *staging; // pinned, for copies outside a step
 } dtf_gpu;
+
+// How often a wait for a GPU looks whether another has given it up.
+#define DTF_STUCK_LOOK_SECONDS 1.0
 
 // A device as one run uses it.
 typedef struct {
@@ -41,6 +47,7 @@ void dtf_gpu_close(dtf_gpu *gpu); // NULL is allowed
 
 DTF_MUST_USE dtf_status dtf_device_alloc(dtf_device device, size_t bytes, void **address);
 void dtf_device_free(dtf_device device, void *address, size_t bytes);
+void dtf_gpu_free_pinned(dtf_gpu *gpu, void *address, size_t bytes);
 
 // How many more bytes a GPU can give this run.
 DTF_MUST_USE dtf_status dtf_device_room(dtf_device device, int64_t *bytes);

@@ -51,7 +51,7 @@ static void halt(void *context) {
 }
 
 void dtf_executor_halt(dtf_executor *executor) {
-    dtf_loop_call(executor->setting.loop, halt, executor);
+    dtf_call_past_sums(executor, halt, executor);
     dtf_group_abort(executor);
 }
 
@@ -65,20 +65,38 @@ static void close_links(void *context) {
     dtf_loop_cancel(executor->setting.loop, &executor->resume);
     dtf_loop_cancel(executor->setting.loop, &executor->tend);
     dtf_gpus_drain(executor);
+    dtf_schedule_tell_draining(executor);
+}
+
+static bool has_stuck_gpu(const dtf_executor *executor) {
+    DTF_EACH (queue, &executor->gpus)
+        if ((*queue)->device.gpu->stuck)
+            return true;
+    return false;
+}
+
+// No kernel on the pool waits for anything once the executor has halted, but a GPU may hang.
+static bool drains(dtf_executor *executor) {
+    double deadline = dtf_now() + executor->setting.gpu_seconds;
     pthread_mutex_lock(&executor->lock);
-    executor->drained = executor->on_pool == 0;
+    while (!executor->drained &&
+           (!executor->gpus.count || executor->computing || (dtf_now() < deadline && !has_stuck_gpu(executor))))
+        dtf_cond_wait_until(&executor->pool_done, &executor->lock, dtf_now() + DTF_STUCK_LOOK_SECONDS);
+    bool drained = executor->drained;
     pthread_mutex_unlock(&executor->lock);
+    return drained;
 }
 
 void dtf_executor_free(dtf_executor *executor) {
     if (!executor)
         return;
-    dtf_loop_call(executor->setting.loop, close_links, executor);
+    dtf_call_past_sums(executor, close_links, executor);
     dtf_group_abort(executor);
-    pthread_mutex_lock(&executor->lock);
-    while (!executor->drained) // no kernel waits for anything once the executor has halted
-        pthread_cond_wait(&executor->pool_done, &executor->lock);
-    pthread_mutex_unlock(&executor->lock);
+    if (!drains(executor)) { // they may yet use any of it
+        DTF_EACH (queue, &executor->gpus)
+            (*queue)->device.gpu->stuck = true;
+        return;
+    }
     dtf_group_leave(executor);
     DTF_EACH (queue, &executor->gpus)
         dtf_gpu_queue_free(*queue);
@@ -161,7 +179,7 @@ static void pause_dealing(void *context) {
 }
 
 void dtf_executor_pause(dtf_executor *executor) {
-    dtf_loop_call(executor->setting.loop, pause_dealing, executor);
+    dtf_call_past_sums(executor, pause_dealing, executor);
 }
 
 static void look(void *context) {
@@ -176,13 +194,13 @@ static void look(void *context) {
 
 bool dtf_executor_is_leading(dtf_executor *executor) {
     errand work = {.executor = executor};
-    dtf_loop_call(executor->setting.loop, look, &work);
+    dtf_call_past_sums(executor, look, &work);
     return work.leading;
 }
 
 bool dtf_executor_is_running(dtf_executor *executor) {
     errand work = {.executor = executor};
-    dtf_loop_call(executor->setting.loop, look, &work);
+    dtf_call_past_sums(executor, look, &work);
     return work.leading || work.running;
 }
 

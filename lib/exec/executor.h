@@ -37,12 +37,14 @@ typedef struct {
     void *context;
 
     bool tf32;
+    double gpu_seconds; // how long freeing waits for the work on its GPUs
 } dtf_executor_setting;
 
 // Checks the partition and plans it.
 DTF_MUST_USE dtf_status dtf_executor_new(json_t *partition, const dtf_executor_setting *setting, dtf_executor **out);
 
-// Closes its links, and waits for the kernels in progress. NULL is allowed.
+// Closes its links, and waits for the kernels in progress. If its GPUs do not finish in time, they are marked as stuck
+// and keep its memory. NULL is allowed.
 void dtf_executor_free(dtf_executor *executor);
 
 // The least host memory that its steps will take.

@@ -24,6 +24,11 @@ struct dtf_gpu_queue {
     DTF_VEC(dtf_fence *) all;
 };
 
+// Then nobody waits for its answers, and the loop may be gone.
+static inline bool dtf_gpu_is_abandoned(const dtf_gpu_queue *queue) {
+    return queue->device.gpu->stuck && queue->executor->halted;
+}
+
 // What a node of an executor with GPUs has besides.
 struct dtf_gpu_node {
     dtf_gpu_queue *queue; // that of its device; or for a Send, of the GPU that it copies from or to; or NULL
@@ -66,5 +71,12 @@ void dtf_gather_ahead(dtf_executor *executor);
 
 // nccl_sum.c
 DTF_MUST_USE dtf_status dtf_plan_nccl(dtf_plan_node *node);
-void dtf_group_abort(dtf_executor *executor); // after a halt, from any thread but the loop's
+void dtf_group_abort(dtf_executor *executor); // from any thread but the loop's
 void dtf_group_leave(dtf_executor *executor); // once it has drained
+
+// An error once the group is aborted: its sums are then undefined, though the queue reports no fault.
+DTF_MUST_USE dtf_status dtf_group_check(const dtf_executor *executor);
+
+// dtf_loop_call from another thread. A back end's call may wait for the queue, and so hold the loop up behind a sum
+// whose peer is gone; if the loop is long in answering, this aborts the group.
+void dtf_call_past_sums(dtf_executor *executor, void (*function)(void *context), void *context);

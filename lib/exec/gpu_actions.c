@@ -82,6 +82,8 @@ static void take_copy(dtf_loop_job *job) {
 static void copy_ended(void *context, dtf_status status) {
     dtf_plan_node *sender = context;
     sender->outcome = status;
+    if (dtf_gpu_is_abandoned(sender->gpu->queue))
+        return;
     sender->back_on_loop.run = take_copy;
     dtf_loop_post(sender->lane->plan->executor->setting.loop, &sender->back_on_loop);
 }

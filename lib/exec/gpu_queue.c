@@ -47,6 +47,7 @@ void dtf_gpu_queue_free(dtf_gpu_queue *queue) {
 
 static void pass(dtf_fence *fence) {
     dtf_executor *executor = fence->queue->executor;
+    fence->outcome = dtf_status_first(fence->outcome, dtf_group_check(executor));
     if (fence->outcome)
         dtf_schedule_fail(executor,
                           fence->step ? dtf_context(fence->outcome, "step %" PRId64, fence->step) : fence->outcome);
@@ -79,6 +80,8 @@ static void take_answer(dtf_loop_job *job) {
 static void answer(void *context, dtf_status status) {
     dtf_fence *fence = context;
     fence->outcome = status;
+    if (dtf_gpu_is_abandoned(fence->queue))
+        return;
     fence->back_on_loop.run = take_answer;
     dtf_loop_post(fence->queue->executor->setting.loop, &fence->back_on_loop);
 }

@@ -4,12 +4,18 @@
 
 #include <string.h>
 
+#include "base/clock.h"
+#include "base/thread.h"
+
+#define HELD_UP_SECONDS 5.0
+
 _Static_assert((int)DTF_NCCL_ID_BYTES == (int)DTF_GROUP_ID_BYTES, "an id travels as a tensor");
 
 struct dtf_group {
     dtf_executor *executor;
     dtf_device device;
-    bool has_id, aborted;
+    bool has_id;
+    atomic_bool aborted;
     unsigned char id[DTF_GROUP_ID_BYTES];
     void *_Atomic handle;
 };
@@ -39,6 +45,7 @@ static dtf_status sum(dtf_call *call) {
     const struct dtf_group *group = call->device;
     if (!group->handle)
         return dtf_fail(DTF_FAILED, "the group has not been joined");
+    DTF_TRY(dtf_group_check(group->executor));
     return group->device.backend->groups->sum(group->handle, call->inputs[0].data, call->outputs[0].data,
                                               (size_t)dtf_shape_count(&call->inputs[0].spec.shape), call->label);
 }
@@ -68,10 +75,56 @@ dtf_status dtf_plan_nccl(dtf_plan_node *node) {
 
 void dtf_group_abort(dtf_executor *executor) {
     struct dtf_group *group = executor->group;
-    if (!group || !group->handle || group->aborted)
+    if (group && group->handle && !atomic_exchange(&group->aborted, true))
+        group->device.backend->groups->abort(group->handle);
+}
+
+dtf_status dtf_group_check(const dtf_executor *executor) {
+    if (executor->group && executor->group->aborted)
+        return dtf_fail(DTF_UNAVAILABLE, "NCCL's sums were given up, since they held the task up");
+    return DTF_OK;
+}
+
+typedef struct {
+    dtf_loop_job job;
+    void (*function)(void *context);
+    void *context;
+    pthread_mutex_t lock;
+    pthread_cond_t returned;
+    bool done;
+} watched_call;
+
+static void run_watched(dtf_loop_job *job) {
+    watched_call *call = DTF_OWNER(job, watched_call, job);
+    call->function(call->context);
+    pthread_mutex_lock(&call->lock);
+    call->done = true;
+    pthread_cond_signal(&call->returned);
+    pthread_mutex_unlock(&call->lock);
+}
+
+static bool returns_soon(watched_call *call) {
+    double deadline = dtf_now() + HELD_UP_SECONDS;
+    pthread_mutex_lock(&call->lock);
+    while (!call->done && dtf_cond_wait_until(&call->returned, &call->lock, deadline))
+        continue;
+    bool done = call->done;
+    pthread_mutex_unlock(&call->lock);
+    return done;
+}
+
+void dtf_call_past_sums(dtf_executor *executor, void (*function)(void *context), void *context) {
+    if (!executor->group) {
+        dtf_loop_call(executor->setting.loop, function, context);
         return;
-    group->aborted = true;
-    group->device.backend->groups->abort(group->handle);
+    }
+    watched_call call = {{.run = run_watched}, function, context, .lock = PTHREAD_MUTEX_INITIALIZER};
+    dtf_cond_init(&call.returned);
+    dtf_loop_post(executor->setting.loop, &call.job);
+    while (!returns_soon(&call))
+        dtf_group_abort(executor);
+    pthread_cond_destroy(&call.returned);
+    pthread_mutex_destroy(&call.lock);
 }
 
 // A join may have ended since the halt.

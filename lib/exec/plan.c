@@ -256,10 +256,10 @@ dtf_status dtf_plan_routine(dtf_executor *executor, json_t *routine) {
 
 static void free_state(dtf_plan_node *node) {
     void (*release)(void *) = node->kernel->release ? node->kernel->release : free;
-    if (node->device.gpu)
-        DTF_WITH_GPU(node->device.gpu, release(node->call.state));
-    else
+    if (!node->device.gpu)
         release(node->call.state);
+    else if (!node->device.gpu->stuck)
+        DTF_WITH_GPU(node->device.gpu, release(node->call.state));
 }
 
 static void free_lane(dtf_lane *lane) {

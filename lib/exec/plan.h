@@ -216,7 +216,7 @@ struct dtf_executor {
     int on_pool, waiting_on_pool; // what will come back to the loop, and how much of it takes no core
     pthread_mutex_t lock;         // only for waiting until the pool is done
     pthread_cond_t pool_done;
-    bool drained;
+    bool drained, computing;
 };
 
 static inline bool dtf_plan_leads(const dtf_plan *plan) {
@@ -230,8 +230,9 @@ int dtf_routine_id(const char *name); // -1 if there is none
 
 // schedule.c
 void dtf_schedule_init(dtf_executor *executor);
-void dtf_schedule_run(dtf_executor *executor);  // runs what is ready; for the entry points from the loop
-void dtf_schedule_soon(dtf_executor *executor); // the same, on the loop's next turn
+void dtf_schedule_tell_draining(dtf_executor *executor); // tells dtf_executor_free what is still away
+void dtf_schedule_run(dtf_executor *executor);           // runs what is ready; for the entry points from the loop
+void dtf_schedule_soon(dtf_executor *executor);          // the same, on the loop's next turn
 void dtf_schedule_fail(dtf_executor *executor, dtf_status status);
 void dtf_lane_take_ticket(dtf_lane *lane, int64_t step);
 void dtf_node_finish(dtf_plan_node *node);

@@ -212,15 +212,20 @@ void dtf_schedule_goes_away(dtf_executor *executor, bool waits) {
     executor->waiting_on_pool += waits;
 }
 
+void dtf_schedule_tell_draining(dtf_executor *executor) {
+    pthread_mutex_lock(&executor->lock);
+    executor->drained = executor->on_pool == 0;
+    executor->computing = executor->on_pool > executor->waiting_on_pool;
+    pthread_cond_broadcast(&executor->pool_done);
+    pthread_mutex_unlock(&executor->lock);
+}
+
 bool dtf_schedule_came_back(dtf_executor *executor, bool waits) {
     executor->on_pool--;
     executor->waiting_on_pool -= waits;
     if (!executor->halted)
         return true;
-    pthread_mutex_lock(&executor->lock);
-    executor->drained = executor->on_pool == 0;
-    pthread_cond_broadcast(&executor->pool_done);
-    pthread_mutex_unlock(&executor->lock);
+    dtf_schedule_tell_draining(executor);
     return false;
 }
 

@@ -64,6 +64,9 @@ static dtf_status open_gpu(dtf_worker *worker, const json_t *config, int64_t ind
     dtf_gpu *gpu = worker->gpus[number];
     pthread_mutex_unlock(&worker->gpus_lock);
     DTF_TRY_IN(status, "%s cannot open GPU %d", worker->name, number);
+    if (gpu->stuck)
+        return dtf_fail(DTF_FAILED, "GPU %d has not finished what was queued on it earlier; restart %s", number,
+                        worker->name);
     double fraction = json_number_value(json_object_get(config, "gpu_memory_fraction"));
     *device = (dtf_device){gpu->backend, gpu->handle, gpu, 0};
     if (fraction > 0 && fraction < 1)

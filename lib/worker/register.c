@@ -142,6 +142,7 @@ static dtf_status make_executor(dtf_task_run *run, json_t *body, const dtf_devic
         .find_container = find_container,
         .context = run,
         .tf32 = dtf_json_bool_at(config, "tf32"),
+        .gpu_seconds = run->lease,
     };
     return dtf_executor_new(body, &setting, executor);
 }

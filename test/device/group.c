@@ -106,6 +106,7 @@ static bool sum_chunk(group *self, const float *from, float *to, size_t count) {
 
 static dtf_status run_sum(test_device *device, test_work *work) {
     const summing *self = (summing *)work;
+    test_hold("DTF_TEST_GPU_HOLD_SUMS");
     size_t bytes = self->count * sizeof(float);
     const float *from = test_translate(device, self->from, bytes);
     float *to = test_translate(device, self->to, bytes);

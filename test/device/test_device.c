@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 enum { MOST_DEVICES = 16, MOST_HASHES = 1000, QUEUE_DELAY_US = 20, COPY_DELAY_US = 1000, POISON = 0xff };
+enum { HOLD_NAP_US = 10000 };
 
 void test_misuse(const char *format, ...) {
     va_list args;
@@ -24,6 +25,11 @@ void test_enter(test_device *device) {
 
 void test_leave(test_device *device) {
     device->in_call = false;
+}
+
+void test_hold(const char *variable) {
+    for (const char *path = getenv(variable); path && truncate(path, 1) == 0;)
+        usleep(HOLD_NAP_US);
 }
 
 // --- Which devices there are
@@ -190,12 +196,13 @@ static void *serve(void *context) {
         if (rested || !is_queue)
             usleep(is_queue ? QUEUE_DELAY_US : COPY_DELAY_US);
         rested = false;
+        test_hold("DTF_TEST_GPU_HOLD");
         dtf_status status = work->run(device, work);
         stream->fault = dtf_status_first(stream->fault, status);
         free(work);
         pthread_mutex_lock(&device->lock);
         stream->ended++;
-        if (device->streams[TEST_UPLOADS].first || device->streams[TEST_DOWNLOADS].first)
+        if (device->blocking || device->streams[TEST_UPLOADS].first || device->streams[TEST_DOWNLOADS].first)
             pthread_cond_broadcast(&device->changed);
     }
     pthread_mutex_unlock(&device->lock);
@@ -231,6 +238,8 @@ static void flush(void *handle) {
     for (int i = 0; i < TEST_STREAMS; i++)
         device->streams[i].released = device->streams[i].added;
     pthread_cond_broadcast(&device->changed);
+    while (device->blocking && device->streams[TEST_QUEUE].ended < device->streams[TEST_QUEUE].released)
+        pthread_cond_wait(&device->changed, &device->lock);
     pthread_mutex_unlock(&device->lock);
     test_leave(device);
 }
@@ -323,6 +332,7 @@ static void copy_beside(void *handle, dtf_copy_direction direction, void *to, co
 static dtf_status open_device(int index, void **handle) {
     test_device *device = *handle = DTF_NEW(test_device);
     device->number = number_of(index);
+    device->blocking = number_from("CUDA_LAUNCH_BLOCKING", 0) == 1;
     pthread_mutex_init(&device->lock, NULL);
     pthread_cond_init(&device->changed, NULL);
     for (test_stream *stream = device->streams; stream < device->streams + TEST_STREAMS; stream++) {

@@ -7,7 +7,9 @@
 // - a kernel's error comes from when_done, and the work behind it goes on.
 //
 // DTF_TEST_GPUS is their number (2), of which CUDA_VISIBLE_DEVICES picks some. DTF_TEST_GPU_BYTES is each one's memory
-// (1 GB). Closing a device appends a JSON line of counts to the file DTF_TEST_GPU_LOG.
+// (1 GB). Closing a device appends a JSON line of counts to the file DTF_TEST_GPU_LOG. No work starts while the file
+// DTF_TEST_GPU_HOLD exists, and no sum while DTF_TEST_GPU_HOLD_SUMS does. With CUDA_LAUNCH_BLOCKING=1 a flush waits for
+// the queue, as CUDA's first calls may.
 #pragma once
 
 #include <pthread.h>
@@ -41,6 +43,7 @@ enum { TEST_QUEUE, TEST_UPLOADS, TEST_DOWNLOADS, TEST_STREAMS };
 
 struct test_device {
     int number; // before CUDA_VISIBLE_DEVICES
+    bool blocking;
     atomic_bool in_call;
 
     pthread_mutex_t lock;
@@ -64,6 +67,9 @@ _Noreturn DTF_PRINTF(1) void test_misuse(const char *format, ...);
 // Around each call that must not overlap another.
 void test_enter(test_device *device);
 void test_leave(test_device *device);
+
+// Waits while the file that this variable names exists, and gives it one byte to show that.
+void test_hold(const char *variable);
 
 // Where the host can reach a range of the device's memory.
 void *test_translate(test_device *device, const void *address, size_t bytes);

@@ -47,3 +47,39 @@ setup() { setup_gpu; }
         same "$(jq -s 'map(select(.event == "step") | .loss) | (.[-10:] | add) < (.[:10] | add) / 2' <<<"$output")" true
     done
 }
+
+# start_training FLAG...
+start_training() {
+    start run dtf-run "$small" "${forever[@]}" --master "$master" --json --log-every 1 --set config.device_count.GPU=1 "$@"
+    wait_for_event run '.event == "step"'
+}
+
+# Each flush then holds the event loop up until its sums have ended.
+@test "NCCL's workers go on without a dead one, though a call of the back end waits for its sum" {
+    need_test_device
+    export CUDA_LAUNCH_BLOCKING=1
+    plan_cluster 0 2
+    start_master
+    start_task worker 0
+    DTF_TEST_GPU_HOLD_SUMS=$PWD/hold start_task worker 1
+    start_training --set train.collective=nccl
+    touch hold
+    wait_until test -s hold
+    kill -KILL "${pids[worker1]}"
+    wait_for_event run '.event == "recovered"'
+}
+
+@test "a task whose GPU hangs gives it up, says so, and goes on serving with its CPU" {
+    need_test_device
+    export DTF_TEST_GPU_HOLD=$PWD/hold
+    start_cluster 0 1
+    start_training --timeout 1
+    touch hold
+    wait_until test -s hold
+    kill -KILL "${pids[run]}"
+    is_refused() { ! timeout 5 dtf-run "$small" --master "$master" 2>refusal.err && grep -q 'restart /job:worker' refusal.err; }
+    wait_until is_refused
+    exits 0 dtf-run "$small" --master "$master" --set config.device_count.GPU=0
+    kill -TERM "${pids[worker0]}"
+    finish_with 143 worker0
+}
