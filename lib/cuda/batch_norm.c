@@ -43,7 +43,7 @@ static dtf_status sum_channels(dtf_call *call, const float *u, const double **su
 }
 
 static dtf_status measure_by_library(dtf_call *call, const dtf_dnn_images *images,
-                                     dtf_gpu_channel_statistics_args *statistics) {
+                                     dtf_gpu_channel_statistics_args *statistics, bool *taken) {
     size_t bytes = 0, each = (size_t)images->channels * sizeof(float);
     size_t mean_offset = dtf_cuda_carve(&bytes, each), variance_offset = dtf_cuda_carve(&bytes, each);
     void *room;
@@ -61,8 +61,9 @@ static dtf_status measure_by_library(dtf_call *call, const dtf_dnn_images *image
         .running_mean = (float *)((char *)room + mean_offset),
         .running_variance = (float *)((char *)room + variance_offset),
     };
-    statistics->unbiased_variance = normalization.running_variance;
-    return dtf_dnn_normalize(call, &normalization);
+    DTF_TRY(dtf_dnn_normalize(call, &normalization, taken));
+    statistics->unbiased_variance = *taken ? normalization.running_variance : NULL;
+    return DTF_OK;
 }
 
 static dtf_status batch_norm(dtf_call *call) {
@@ -84,10 +85,10 @@ static dtf_status batch_norm(dtf_call *call) {
         .inverse_stddev = out[DTF_BATCH_NORM_INVERSE_STDDEV].data,
     };
     dtf_dnn_images images;
-    bool by_library = suits_library(call, &images);
-    if (by_library)
-        DTF_TRY(measure_by_library(call, &images, &statistics));
-    else if (params->_training)
+    bool by_library = false;
+    if (suits_library(call, &images))
+        DTF_TRY(measure_by_library(call, &images, &statistics, &by_library));
+    if (!by_library && params->_training)
         DTF_TRY(sum_channels(call, in[X].data, &statistics.sums, &statistics.parts));
     dtf_gpu_plan plan = {.call = call};
     DTF_GPU_LAUNCH_WITH(&plan, channel_statistics, &statistics);
@@ -98,7 +99,7 @@ static dtf_status batch_norm(dtf_call *call) {
     return plan.status;
 }
 
-static dtf_status gradient_by_library(dtf_call *call, const dtf_dnn_images *images) {
+static dtf_status gradient_by_library(dtf_call *call, const dtf_dnn_images *images, bool *taken) {
     const dtf_tensor *in = call->inputs, *out = call->outputs;
     void *dy = in[DY].data;
     if (dy == out[0].data) {
@@ -117,7 +118,7 @@ static dtf_status gradient_by_library(dtf_call *call, const dtf_dnn_images *imag
         .d_scale = out[D_SCALE].data,
         .d_offset = out[D_OFFSET].data,
     };
-    return dtf_dnn_normalize(call, &normalization);
+    return dtf_dnn_normalize(call, &normalization, taken);
 }
 
 static dtf_status batch_norm_grad(dtf_call *call) {
@@ -127,8 +128,11 @@ static dtf_status batch_norm_grad(dtf_call *call) {
     if (channels == 0)
         return DTF_OK;
     dtf_dnn_images images;
+    bool by_library = false;
     if (suits_library(call, &images))
-        return gradient_by_library(call, &images);
+        DTF_TRY(gradient_by_library(call, &images, &by_library));
+    if (by_library)
+        return DTF_OK;
     const double *sums;
     DTF_TRY(sum_channels(call, in[DY].data, &sums, &parts));
     dtf_gpu_plan plan = {.call = call};

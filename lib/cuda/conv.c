@@ -28,15 +28,16 @@ static dtf_status convolve_plainly(dtf_call *call, const convolution *c) {
     return plan.status;
 }
 
-// The choice is kept until the shapes change.
-static dtf_status choose(dtf_call *call, dtf_dnn_convolution wanted, const dtf_dnn_convolution **chosen) {
-    dtf_cuda_node *node = dtf_cuda_node_of(call);
-    dtf_dnn_convolution *kept = node->plan = node->plan ? node->plan : DTF_NEW(dtf_dnn_convolution);
-    *chosen = kept;
-    if (memcmp(&kept->window, &wanted.window, sizeof wanted.window) == 0)
-        return DTF_OK;
-    DTF_TRY(dtf_dnn_choose(call, &wanted));
-    *kept = wanted;
+// It is kept until the shapes change.
+typedef struct {
+    dtf_dnn_convolution chosen;
+    unsigned refused; // a bit for each algorithm
+    bool taken;
+} choice;
+
+static dtf_status choose(dtf_call *call, dtf_dnn_convolution wanted, unsigned refused, choice *kept) {
+    DTF_TRY(dtf_dnn_choose(call, &wanted, refused));
+    *kept = (choice){wanted, refused, .taken = false};
     if (wanted.algorithm == DTF_DNN_NO_ALGORITHM)
         dtf_cuda_note(call->device, "cuDNN has no algorithm for %s", call->label ? call->label : "a convolution");
     return DTF_OK;
@@ -73,8 +74,9 @@ static void unstage(dtf_gpu_plan *plan, const operand *o) {
                        {o->images->height, o->images->width}, {o->own_sides[0], o->own_sides[1]}, o->given, o->own);
 }
 
-static dtf_status convolve_by_library(dtf_call *call, const convolution *c, const dtf_dnn_convolution *chosen) {
+static dtf_status convolve_by_library(dtf_call *call, const convolution *c, choice *kept) {
     dtf_cuda_device *device = call->device;
+    const dtf_dnn_convolution *chosen = &kept->chosen;
     int64_t rows = filter_rows(&c->window), columns = c->window.out_channels;
     size_t bytes = 0, filter_offset = dtf_cuda_carve(&bytes, (size_t)(rows * columns) * sizeof(float));
     operand x = operand_of(c->x, c->window.in, &chosen->window.x, &bytes);
@@ -89,7 +91,11 @@ static dtf_status convolve_by_library(dtf_call *call, const convolution *c, cons
     stage(&plan, &y, workspace, c->pass != DTF_DNN_FORWARD);
     if (c->pass != DTF_DNN_FILTER_GRAD)
         DTF_GPU_LAUNCH(&plan, turn_filter, rows * columns, rows, columns, c->filter, filter);
-    dtf_dnn_convolve(call, chosen, x.given, filter, y.given, chosen->workspace_bytes ? workspace + rest_offset : NULL);
+    DTF_TRY(plan.status);
+    void *rest = chosen->workspace_bytes ? workspace + rest_offset : NULL;
+    DTF_TRY(dtf_dnn_convolve(call, chosen, x.given, filter, y.given, rest, &kept->taken));
+    if (!kept->taken)
+        return DTF_OK;
     if (c->pass == DTF_DNN_FILTER_GRAD)
         DTF_GPU_LAUNCH(&plan, turn_filter, rows * columns, columns, rows, filter, c->filter);
     else
@@ -105,10 +111,17 @@ static dtf_status convolve(dtf_call *call, dtf_dnn_pass pass, void *x, void *fil
     dtf_dnn_convolution wanted = {.pass = pass};
     if (!dtf_dnn_convolution_of(&c.window, &wanted.window))
         return convolve_plainly(call, &c);
-    const dtf_dnn_convolution *chosen;
-    DTF_TRY(choose(call, wanted, &chosen));
-    return chosen->algorithm == DTF_DNN_NO_ALGORITHM ? convolve_plainly(call, &c)
-                                                     : convolve_by_library(call, &c, chosen);
+    dtf_cuda_node *node = dtf_cuda_node_of(call);
+    choice *kept = node->plan = node->plan ? node->plan : DTF_NEW(choice);
+    if (memcmp(&kept->chosen.window, &wanted.window, sizeof wanted.window) != 0)
+        DTF_TRY(choose(call, wanted, 0, kept));
+    while (kept->chosen.algorithm != DTF_DNN_NO_ALGORITHM) {
+        DTF_TRY(convolve_by_library(call, &c, kept));
+        if (kept->taken)
+            return DTF_OK;
+        DTF_TRY(choose(call, wanted, kept->refused | 1U << kept->chosen.algorithm, kept));
+    }
+    return convolve_plainly(call, &c);
 }
 
 static dtf_status forward(dtf_call *call) {

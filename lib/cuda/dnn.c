@@ -3,6 +3,7 @@
 #include <cudnn.h>
 
 #include "cuda/library.h"
+#include "cuda/node.h"
 
 #define FUNCTIONS(X) \
     X(cudnnCreate) \
@@ -50,6 +51,7 @@ typedef struct dtf_cuda_dnn {
     cudnnFilterDescriptor_t filter;
     cudnnConvolutionDescriptor_t convolution;
     cudnnPoolingDescriptor_t pooling;
+    cudnnStatus_t latest; // of a call that computes
 } dtf_cuda_dnn;
 
 static const float one = 1, zero = 0;
@@ -64,6 +66,7 @@ static dtf_status dnn_status(cudnnStatus_t status, const char *call) {
 }
 
 #define DNN(call) dnn_status(call, #call)
+#define COMPUTE(call) dnn_status(dnn->latest = (call), #call)
 
 void dtf_cuda_dnn_free(dtf_cuda_device *device) {
     dtf_cuda_dnn *dnn = device->dnn;
@@ -135,6 +138,45 @@ static bool is_unsupported(cudnnStatus_t status) {
     return CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED;
 }
 
+// Records a call that is known to be taken, and makes any other now.
+static dtf_status submit(dtf_call *call, dtf_cuda_issue_fn *issue, const void *arguments, size_t size, bool *taken) {
+    dtf_cuda_device *device = call->device;
+    if (*taken) {
+        dtf_cuda_record_library(call, issue, arguments, size);
+        return DTF_OK;
+    }
+    DTF_TRY(require_dnn(device));
+    dtf_cuda_flush(device);
+    DTF_TRY(dtf_cuda_select(device));
+    device->dnn->latest = CUDNN_STATUS_SUCCESS;
+    dtf_status status = issue(device, arguments);
+    *taken = !status;
+    if (!status || !is_unsupported(device->dnn->latest))
+        return status;
+    dtf_cuda_note(device, "cuDNN refuses %s: %s", call->label ? call->label : "a call", status->message);
+    dtf_status_free(status);
+    return DTF_OK;
+}
+
+// What cuDNN made of a node's latest input.
+typedef struct {
+    dtf_dnn_images images;
+    bool taken;
+} trial;
+
+static dtf_status submit_unless_refused(dtf_call *call, const dtf_dnn_images *images, dtf_cuda_issue_fn *issue,
+                                        const void *arguments, size_t size, bool *taken) {
+    dtf_cuda_node *node = dtf_cuda_node_of(call);
+    trial *kept = node->plan = node->plan ? node->plan : DTF_NEW(trial);
+    bool tried = memcmp(&kept->images, images, sizeof *images) == 0;
+    *taken = tried && kept->taken;
+    if (tried && !kept->taken)
+        return DTF_OK;
+    DTF_TRY(submit(call, issue, arguments, size, taken));
+    *kept = (trial){*images, *taken};
+    return DTF_OK;
+}
+
 // Algorithms in the order that the heuristics give. Each may be listed with and without tensor cores.
 enum { MOST_RANKED = 2 * CUDNN_CONVOLUTION_FWD_ALGO_COUNT };
 typedef struct {
@@ -183,7 +225,7 @@ static cudnnStatus_t workspace_size(const dtf_cuda_dnn *dnn, dtf_dnn_pass pass, 
         dnn->handle, dnn->x, dnn->y, dnn->convolution, dnn->filter, (cudnnConvolutionBwdFilterAlgo_t)algorithm, bytes);
 }
 
-dtf_status dtf_dnn_choose(dtf_call *call, dtf_dnn_convolution *c) {
+dtf_status dtf_dnn_choose(dtf_call *call, dtf_dnn_convolution *c, unsigned refused) {
     dtf_cuda_device *device = call->device;
     DTF_TRY(require_dnn(device));
     DTF_TRY(dtf_cuda_select(device));
@@ -198,6 +240,8 @@ dtf_status dtf_dnn_choose(dtf_call *call, dtf_dnn_convolution *c) {
     c->algorithm = DTF_DNN_NO_ALGORITHM;
     c->workspace_bytes = SIZE_MAX;
     for (int turn = 0; turn < 2 && c->workspace_bytes > modest; turn++) {
+        if (refused >> usable[first ^ turn] & 1)
+            continue;
         size_t bytes = 0;
         cudnnStatus_t status = workspace_size(device->dnn, c->pass, usable[first ^ turn], &bytes);
         if (is_unsupported(status))
@@ -224,22 +268,22 @@ static dtf_status issue_convolution(dtf_cuda_device *device, const void *argumen
     dtf_cuda_dnn *dnn = device->dnn;
     DTF_TRY(describe_convolution(dnn, &c->window, a->tf32));
     if (c->pass == DTF_DNN_FORWARD)
-        return DNN(api.cudnnConvolutionForward(dnn->handle, &one, dnn->x, a->x, dnn->filter, a->filter,
-                                               dnn->convolution, (cudnnConvolutionFwdAlgo_t)c->algorithm, a->workspace,
-                                               c->workspace_bytes, &zero, dnn->y, a->y));
+        return COMPUTE(api.cudnnConvolutionForward(dnn->handle, &one, dnn->x, a->x, dnn->filter, a->filter,
+                                                   dnn->convolution, (cudnnConvolutionFwdAlgo_t)c->algorithm,
+                                                   a->workspace, c->workspace_bytes, &zero, dnn->y, a->y));
     if (c->pass == DTF_DNN_INPUT_GRAD)
-        return DNN(api.cudnnConvolutionBackwardData(dnn->handle, &one, dnn->filter, a->filter, dnn->y, a->y,
-                                                    dnn->convolution, (cudnnConvolutionBwdDataAlgo_t)c->algorithm,
-                                                    a->workspace, c->workspace_bytes, &zero, dnn->x, a->x));
-    return DNN(api.cudnnConvolutionBackwardFilter(dnn->handle, &one, dnn->x, a->x, dnn->y, a->y, dnn->convolution,
-                                                  (cudnnConvolutionBwdFilterAlgo_t)c->algorithm, a->workspace,
-                                                  c->workspace_bytes, &zero, dnn->filter, a->filter));
+        return COMPUTE(api.cudnnConvolutionBackwardData(dnn->handle, &one, dnn->filter, a->filter, dnn->y, a->y,
+                                                        dnn->convolution, (cudnnConvolutionBwdDataAlgo_t)c->algorithm,
+                                                        a->workspace, c->workspace_bytes, &zero, dnn->x, a->x));
+    return COMPUTE(api.cudnnConvolutionBackwardFilter(dnn->handle, &one, dnn->x, a->x, dnn->y, a->y, dnn->convolution,
+                                                      (cudnnConvolutionBwdFilterAlgo_t)c->algorithm, a->workspace,
+                                                      c->workspace_bytes, &zero, dnn->filter, a->filter));
 }
 
-void dtf_dnn_convolve(dtf_call *call, const dtf_dnn_convolution *convolution, float *x, float *filter, float *y,
-                      void *workspace) {
+dtf_status dtf_dnn_convolve(dtf_call *call, const dtf_dnn_convolution *convolution, float *x, float *filter, float *y,
+                            void *workspace, bool *taken) {
     convolution_arguments arguments = {*convolution, x, filter, y, workspace, call->tf32};
-    dtf_cuda_record_library(call, issue_convolution, &arguments, sizeof arguments);
+    return submit(call, issue_convolution, &arguments, sizeof arguments, taken);
 }
 
 typedef struct {
@@ -258,17 +302,16 @@ static dtf_status issue_average(dtf_cuda_device *device, const void *arguments) 
                                                 CUDNN_PROPAGATE_NAN, w->size[0], w->size[1], w->padding[0],
                                                 w->padding[1], w->stride[0], w->stride[1])));
     if (a->pass == DTF_DNN_FORWARD)
-        return DNN(api.cudnnPoolingForward(dnn->handle, dnn->pooling, &one, dnn->x, a->x, &zero, dnn->y, a->y));
+        return COMPUTE(api.cudnnPoolingForward(dnn->handle, dnn->pooling, &one, dnn->x, a->x, &zero, dnn->y, a->y));
     // An average's gradient reads neither x nor y, so dx and dy stand in for them.
-    return DNN(api.cudnnPoolingBackward(dnn->handle, dnn->pooling, &one, dnn->y, a->y, dnn->y, a->y, dnn->x, a->x,
-                                        &zero, dnn->x, a->x));
+    return COMPUTE(api.cudnnPoolingBackward(dnn->handle, dnn->pooling, &one, dnn->y, a->y, dnn->y, a->y, dnn->x, a->x,
+                                            &zero, dnn->x, a->x));
 }
 
-dtf_status dtf_dnn_average(dtf_call *call, const dtf_dnn_window *window, dtf_dnn_pass pass, float *x, float *y) {
-    DTF_TRY(require_dnn(call->device));
+dtf_status dtf_dnn_average(dtf_call *call, const dtf_dnn_window *window, dtf_dnn_pass pass, float *x, float *y,
+                           bool *taken) {
     average_arguments arguments = {*window, x, y, pass};
-    dtf_cuda_record_library(call, issue_average, &arguments, sizeof arguments);
-    return DTF_OK;
+    return submit_unless_refused(call, &window->x, issue_average, &arguments, sizeof arguments, taken);
 }
 
 static dtf_status issue_normalization(dtf_cuda_device *device, const void *arguments) {
@@ -279,17 +322,16 @@ static dtf_status issue_normalization(dtf_cuda_device *device, const void *argum
     DTF_TRY(DNN(
         api.cudnnSetTensor4dDescriptor(channels, CUDNN_TENSOR_NCHW, CUDNN_DATA_FLOAT, 1, n->images.channels, 1, 1)));
     if (n->dy)
-        return DNN(api.cudnnBatchNormalizationBackward(
+        return COMPUTE(api.cudnnBatchNormalizationBackward(
             dnn->handle, CUDNN_BATCHNORM_SPATIAL, &one, &zero, &one, &zero, images, n->x, images, n->dy, images, n->out,
             channels, n->scale, n->d_scale, n->d_offset, n->epsilon, n->mean, n->inverse_stddev));
     // With a factor of 1, the running statistics become this batch's.
-    return DNN(api.cudnnBatchNormalizationForwardTraining(
+    return COMPUTE(api.cudnnBatchNormalizationForwardTraining(
         dnn->handle, CUDNN_BATCHNORM_SPATIAL, &one, &zero, images, n->x, images, n->out, channels, n->scale, n->offset,
         1, n->running_mean, n->running_variance, n->epsilon, n->mean, n->inverse_stddev));
 }
 
-dtf_status dtf_dnn_normalize(dtf_call *call, const dtf_dnn_normalization *normalization) {
-    DTF_TRY(require_dnn(call->device));
-    dtf_cuda_record_library(call, issue_normalization, normalization, sizeof *normalization);
-    return DTF_OK;
+dtf_status dtf_dnn_normalize(dtf_call *call, const dtf_dnn_normalization *normalization, bool *taken) {
+    return submit_unless_refused(call, &normalization->images, issue_normalization, normalization,
+                                 sizeof *normalization, taken);
 }

@@ -1,5 +1,8 @@
 // Convolutions, average pooling and batch normalization through cuDNN. Every tensor must be dtf_dnn_aligned, and no two
 // may overlap.
+//
+// Only the call itself tells for sure whether cuDNN takes a shape, so a node's first one for each is made at once. If
+// that is refused, `taken` is false and nothing has been written.
 #pragma once
 
 #include "cuda/device.h"
@@ -16,15 +19,17 @@ typedef struct {
     size_t workspace_bytes;
 } dtf_dnn_convolution;
 
-// Sets the algorithm and its workspace, by cuDNN's heuristics and never by timing, so that runs are alike.
-DTF_MUST_USE dtf_status dtf_dnn_choose(dtf_call *call, dtf_dnn_convolution *convolution);
+// Sets the algorithm and its workspace, by cuDNN's heuristics and never by timing, so that runs are alike. `refused`
+// has a bit for each algorithm that is to be passed over.
+DTF_MUST_USE dtf_status dtf_dnn_choose(dtf_call *call, dtf_dnn_convolution *convolution, unsigned refused);
 
-// In a gradient's pass, the tensor written and `y` hold gradients.
-void dtf_dnn_convolve(dtf_call *call, const dtf_dnn_convolution *convolution, float *x, float *filter, float *y,
-                      void *workspace);
+// In a gradient's pass, the tensor written and `y` hold gradients. The caller keeps `taken`, which is false for a new
+// choice.
+DTF_MUST_USE dtf_status dtf_dnn_convolve(dtf_call *call, const dtf_dnn_convolution *convolution, float *x,
+                                         float *filter, float *y, void *workspace, bool *taken);
 
 DTF_MUST_USE dtf_status dtf_dnn_average(dtf_call *call, const dtf_dnn_window *window, dtf_dnn_pass pass, float *x,
-                                        float *y);
+                                        float *y, bool *taken);
 
 typedef struct {
     dtf_dnn_images images;
@@ -43,6 +48,6 @@ typedef struct {
 } dtf_dnn_normalization;
 
 // As in training.
-DTF_MUST_USE dtf_status dtf_dnn_normalize(dtf_call *call, const dtf_dnn_normalization *normalization);
+DTF_MUST_USE dtf_status dtf_dnn_normalize(dtf_call *call, const dtf_dnn_normalization *normalization, bool *taken);
 
 void dtf_cuda_dnn_free(dtf_cuda_device *device);

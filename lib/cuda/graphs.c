@@ -25,6 +25,7 @@ typedef struct {
 typedef struct dtf_cuda_graphs {
     known_list lists[KEPT_LISTS];
     uint64_t clock, memory_epoch;
+    bool copies_are_fixed; // CUDA has refused one new addresses, so lists that differ in those get a graph each
     int64_t replays, replayed_commands, changed_commands, commands;
 } dtf_cuda_graphs;
 
@@ -71,34 +72,36 @@ static const void *arguments_of(const dtf_cuda_list *list, size_t index) {
 }
 
 // The end of a command's arguments, which a graph cannot change.
-static size_t fixed_bytes(const dtf_cuda_command *command) {
-    if (command->kind == DTF_CUDA_COPY)
+static size_t fixed_bytes(const dtf_cuda_graphs *graphs, const dtf_cuda_command *command) {
+    if (command->kind == DTF_CUDA_COPY && !graphs->copies_are_fixed)
         return sizeof(dtf_cuda_copy) - offsetof(dtf_cuda_copy, bytes);
     return command->kind == DTF_CUDA_KERNEL ? 0 : command->size;
 }
 
-static const void *fixed_part(const dtf_cuda_list *list, size_t index) {
+static const void *last_bytes(const dtf_cuda_list *list, size_t index, size_t count) {
     const dtf_cuda_command *command = &list->commands[index];
-    return list->bytes + command->offset + command->size - fixed_bytes(command);
+    return list->bytes + command->offset + command->size - count;
 }
 
-static uint64_t key_of(const dtf_cuda_list *list) {
+static uint64_t key_of(const dtf_cuda_graphs *graphs, const dtf_cuda_list *list) {
     uint64_t key = list->count;
     for (size_t i = 0; i < list->count; i++) {
         const dtf_cuda_command *command = &list->commands[i];
-        uint64_t part = dtf_hash_bytes(fixed_part(list, i), fixed_bytes(command));
+        size_t fixed = fixed_bytes(graphs, command);
+        uint64_t part = dtf_hash_bytes(last_bytes(list, i, fixed), fixed);
         key = (key ^ (part + (uintptr_t)command->issue + (uint64_t)command->kernel)) * 0x9e3779b97f4a7c15U;
         key ^= key >> 32;
     }
     return key;
 }
 
-static bool can_become(const known_list *known, const dtf_cuda_list *list) {
+static bool can_become(const dtf_cuda_graphs *graphs, const known_list *known, const dtf_cuda_list *list) {
     dtf_cuda_list held = {known->commands, known->count, known->bytes};
     for (size_t i = 0; held.count == list->count && i < list->count; i++) {
         const dtf_cuda_command *a = &held.commands[i], *b = &list->commands[i];
+        size_t fixed = fixed_bytes(graphs, a);
         if (a->kind != b->kind || a->kernel != b->kernel || a->issue != b->issue || a->size != b->size ||
-            memcmp(fixed_part(&held, i), fixed_part(list, i), fixed_bytes(a)) != 0)
+            memcmp(last_bytes(&held, i, fixed), last_bytes(list, i, fixed), fixed) != 0)
             return false;
     }
     return held.count == list->count;
@@ -192,7 +195,9 @@ static dtf_status bring_up_to_date(dtf_cuda_graphs *graphs, known_list *known, c
             continue;
         held->blocks = list->commands[i].blocks;
         memcpy(known->bytes + held->offset, arguments_of(list, i), held->size);
-        DTF_TRY(dtf_cuda_blame(change_node(known, i), list->commands[i].label));
+        dtf_status status = change_node(known, i);
+        graphs->copies_are_fixed |= status && held->kind == DTF_CUDA_COPY;
+        DTF_TRY(dtf_cuda_blame(status, list->commands[i].label));
         graphs->changed_commands++;
     }
     return DTF_OK;
@@ -206,12 +211,12 @@ static known_list *ready_graph(dtf_cuda_device *device, const dtf_cuda_list *lis
         forget_all(graphs);
     graphs->memory_epoch = epoch;
 
-    known_list *known = look_up(graphs, key_of(list));
+    known_list *known = look_up(graphs, key_of(graphs, list));
     known->used_at = ++graphs->clock;
     dtf_status status = DTF_OK;
     if (known->state == SEEN)
         status = capture(device, known, list);
-    else if (known->state == CAPTURED && can_become(known, list))
+    else if (known->state == CAPTURED && can_become(graphs, known, list))
         status = bring_up_to_date(graphs, known, list);
     else if (known->state != REFUSED)
         reset(known, SEEN);

@@ -10,8 +10,11 @@ static dtf_status pool(dtf_call *call, dtf_dnn_pass pass, float *x, float *y, in
         return DTF_OK;
     dtf_window window = dtf_window_of(call->params, &call->inputs[0].spec.shape, NULL);
     dtf_dnn_window mapped;
+    bool taken = false;
     if (!cells && dtf_dnn_aligned(x) && dtf_dnn_aligned(y) && dtf_dnn_average_of(&window, &mapped))
-        return dtf_dnn_average(call, &mapped, pass, x, y);
+        DTF_TRY(dtf_dnn_average(call, &mapped, pass, x, y, &taken));
+    if (taken)
+        return DTF_OK;
     dtf_gpu_window_args arguments = {dtf_gpu_count(call->outputs), window, x, y, .cells = cells};
     dtf_gpu_plan plan = {.call = call};
     if (pass == DTF_DNN_FORWARD)

@@ -107,6 +107,37 @@ static void heuristics_choose_among_the_algorithms_that_fit(void **state) {
     assert_int_equal(algorithm_chosen(), 0);
 }
 
+static void what_cudnn_refuses_only_when_called_is_done_otherwise(void **state) {
+    (void)state;
+    for (unsigned refused = 2; refused <= 3; refused++) {
+        double_reset();
+        double_settings.refused_late = refused;
+        stepper s = {.backend = gpu};
+        assert_ok(stepper_open(&s, layers_graph()));
+        assert_ok(stepper_run(&s, 5));
+        assert_true(distance_from_cpu(&s) < 2e-5);
+        stepper_close(&s);
+        // After the refusal, the other algorithm runs twice and is then captured; or it is refused too, once.
+        assert_int_equal(double_calls("cudnnConvolutionForward"), refused == 2 ? 4 : 2);
+        assert_int_equal(double_calls("cudnnPoolingBackward"), refused == 2 ? 3 : 1);
+        assert_int_equal(double_calls("cudnnBatchNormalizationBackward"), refused == 2 ? 3 : 1);
+    }
+}
+
+static void steps_are_replayed_though_copies_take_no_new_addresses(void **state) {
+    (void)state;
+    double_settings.fixed_copies = true;
+    stepper s = {.backend = gpu};
+    assert_ok(stepper_open(&s, layers_graph()));
+    assert_ok(stepper_run(&s, 8));
+    int launches = double_calls("cudaGraphLaunch"), captures = double_calls("cudaStreamBeginCapture");
+    assert_ok(stepper_run(&s, 4));
+    assert_int_equal(double_calls("cudaGraphLaunch"), launches + 4);
+    assert_int_equal(double_calls("cudaStreamBeginCapture"), captures);
+    assert_true(distance_from_cpu(&s) < 2e-5);
+    stepper_close(&s);
+}
+
 static bool starts_with(const char *text, const char *start) {
     return strncmp(text, start, strlen(start)) == 0;
 }
@@ -319,6 +350,8 @@ int run_failure_tests(void) {
         TEST(a_steady_step_is_one_launch),
         TEST(graphs_can_be_turned_off),
         TEST(heuristics_choose_among_the_algorithms_that_fit),
+        TEST(what_cudnn_refuses_only_when_called_is_done_otherwise),
+        TEST(steps_are_replayed_though_copies_take_no_new_addresses),
         TEST(every_status_is_checked),
         TEST(a_broken_context_ends_every_wait),
         TEST(a_gpu_that_hangs_meets_a_deadline),

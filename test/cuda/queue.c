@@ -79,8 +79,10 @@ static void a_steady_step_replays_one_graph(void **state) {
     unlink(path);
     assert_true(read(file, log, sizeof log - 1) > 0);
     close(file);
-    // The first step may outgrow the workspace, and the second is then the first of its kind.
-    if (!(strstr(log, "GPU 0: 10 replays") || strstr(log, "GPU 0: 11 replays")) || strstr(log, "no graph"))
+    // The first step tries cuDNN's calls one by one, so the second is the first of its kind. Where copies take no new
+    // addresses, three more pass before each of the two sets of inputs has its graph.
+    const char *replays = strstr(log, "cudaGraphExecMemcpyNodeSetParams1D") ? "GPU 0: 7 replays" : "GPU 0: 10 replays";
+    if (!strstr(log, replays) || strstr(log, "cuDNN"))
         fail_msg("%s", log);
 }
 

@@ -80,10 +80,10 @@ __attribute__((no_sanitize("address", "thread", "undefined"))) static bool run_p
             for (int64_t row = 0; row < p->c.rows; row++) {
                 const float *a = element(&p->a, index, row, 0), *b = element(&p->b, index, 0, column);
                 float *c = (float *)element(&p->c, index, row, column);
-                double sum = 0;
+                float sum = 0;
                 for (int64_t i = 0; i < p->a.columns; i++)
-                    sum += (double)DOUBLE_KEEP(a[i * a_step], kept_bits) * DOUBLE_KEEP(b[i * b_step], kept_bits);
-                *c = (float)(p->alpha * sum + (p->beta == 0 ? 0 : p->beta * *c));
+                    sum += DOUBLE_KEEP(a[i * a_step], kept_bits) * DOUBLE_KEEP(b[i * b_step], kept_bits);
+                *c = p->alpha * sum + (p->beta == 0 ? 0 : p->beta * *c);
             }
         }
     }

@@ -4,6 +4,7 @@
 //
 // It takes the least convenient behaviour that the rules allow. The host faults on device memory. Work runs only when
 // something waits for it, and only the work that is waited for. Where TF32 is allowed, factors are rounded to it.
+// Products, convolutions and averages are summed in float32, one term after another.
 //
 // DTF_CUDA_DOUBLE_GPUS is the number of GPUs, 1 by default, from which CUDA_VISIBLE_DEVICES picks.
 #pragma once
@@ -39,6 +40,11 @@ typedef struct {
     bool no_convolutions;     // cuDNN supports no algorithm
     bool prefers_algorithm_0; // what cuDNN's heuristics rank first
     bool huge_workspaces;     // for algorithm 1
+
+    // cuDNN's calls that compute refuse these algorithms, by bits, though its queries allow them. Pooling and batch
+    // normalization count as algorithm 0.
+    unsigned refused_late;
+    bool fixed_copies; // a graph's copies take no new addresses
 } double_world;
 
 extern double_world double_settings;

@@ -186,19 +186,19 @@ static cudnnStatus_t check_slide(const slide *s) {
 
 // One cell of one window. `weights` are those of the first output channel, and the others' are `apart` floats on.
 __attribute__((no_sanitize("address", "thread", "undefined"))) static void
-add_products(const slide *s, const float *x, const float *weights, int64_t apart, const float *y, double *sums) {
+add_products(const slide *s, const float *x, const float *weights, int64_t apart, const float *y, float *sums) {
     uint32_t kept = s->tf32 ? DOUBLE_TF32_BITS : ~0U;
     int64_t ins = s->x_sizes.c;
     for (int64_t k = 0; k < s->y_sizes.c; k++, weights += apart) {
         if (s->way == FORWARD) {
-            double sum = 0;
+            float sum = sums[k];
             for (int64_t c = 0; c < ins; c++)
-                sum += (double)DOUBLE_KEEP(x[c], kept) * DOUBLE_KEEP(weights[c], kept);
-            sums[k] += sum;
+                sum += DOUBLE_KEEP(x[c], kept) * DOUBLE_KEEP(weights[c], kept);
+            sums[k] = sum;
             continue;
         }
         const float *other = s->way == BACKWARD_DATA ? weights : x;
-        double dy = DOUBLE_KEEP(y[k], kept), *to = s->way == BACKWARD_DATA ? sums : sums + k * apart;
+        float dy = DOUBLE_KEEP(y[k], kept), *to = s->way == BACKWARD_DATA ? sums : sums + k * apart;
         for (int64_t c = 0; c < ins; c++)
             to[c] += dy * DOUBLE_KEEP(other[c], kept);
     }
@@ -208,22 +208,22 @@ static int64_t filter_count(const slide *s) {
     return s->y_sizes.c * s->window.size[0] * s->window.size[1] * s->x_sizes.c;
 }
 
-static void add_window(const slide *s, int64_t n, int64_t out_h, int64_t out_w, double *sums) {
+static void add_window(const slide *s, int64_t n, int64_t out_h, int64_t out_w, float *sums) {
     const tensor *x = &s->x_sizes, *y = &s->y_sizes;
     const sliding *window = &s->window;
     int64_t top = out_h * window->stride[0] - window->padding[0], left = out_w * window->stride[1] - window->padding[1];
     int64_t first_h = DTF_MAX(top, 0), end_h = DTF_MIN(top + window->size[0], x->h);
     int64_t first_w = DTF_MAX(left, 0), end_w = DTF_MIN(left + window->size[1], x->w);
-    double area = s->averages_padding ? window->size[0] * window->size[1] : (end_h - first_h) * (end_w - first_w);
+    int64_t area = s->averages_padding ? window->size[0] * window->size[1] : (end_h - first_h) * (end_w - first_w);
     int64_t y_at = ((n * y->h + out_h) * y->w + out_w) * y->c;
     for (int64_t h = first_h; h < end_h; h++) {
         for (int64_t w = first_w; w < end_w; w++) {
             int64_t x_at = ((n * x->h + h) * x->w + w) * x->c, cell = ((h - top) * window->size[1] + w - left) * x->c;
-            double *to = sums + (s->way == FORWARD ? y_at : s->way == BACKWARD_DATA ? x_at : cell);
+            float *to = sums + (s->way == FORWARD ? y_at : s->way == BACKWARD_DATA ? x_at : cell);
             if (s->filter)
                 add_products(s, s->x + x_at, s->filter + cell, filter_count(s) / y->c, s->y + y_at, to);
             for (int64_t c = 0; !s->filter && c < x->c; c++)
-                to[c] += (s->way == FORWARD ? s->x[x_at + c] : s->y[y_at + c]) / area;
+                to[c] += (s->way == FORWARD ? s->x[x_at + c] : s->y[y_at + c]) / (float)area;
         }
     }
 }
@@ -238,14 +238,12 @@ static bool run_slide(void *arguments) {
     if (s->workspace_bytes)
         memset(s->workspace, 0xff, s->workspace_bytes);
     int64_t count;
-    float *out = written(s, &count);
-    DTF_AUTO_FREE double *sums = DTF_NEW_ARRAY(double, count);
+    float *sums = written(s, &count);
+    memset(sums, 0, (size_t)count * sizeof *sums);
     for (int64_t n = 0; n < s->y_sizes.n; n++)
         for (int64_t h = 0; h < s->y_sizes.h; h++)
             for (int64_t w = 0; w < s->y_sizes.w; w++)
                 add_window(s, n, h, w, sums);
-    for (int64_t i = 0; i < count; i++)
-        out[i] = (float)sums[i];
     return true;
 }
 
@@ -297,6 +295,7 @@ static cudnnStatus_t convolve(cudnnHandle_t handle, const void *alpha, const voi
     TRY(plan(handle, &s, filter, algorithm, &s.workspace_bytes));
     REQUIRE(holds(handle, s.filter, filter_count(&s)) && workspace_bytes >= s.workspace_bytes, BAD_PARAM);
     REQUIRE(!workspace_bytes || holds(handle, workspace, (int64_t)(workspace_bytes / sizeof(float))), BAD_PARAM);
+    REQUIRE(!(double_settings.refused_late >> algorithm & 1), NOT_SUPPORTED);
     double_algorithm = algorithm;
     return enqueue_slide(handle, alpha, beta, &s);
 }
@@ -411,6 +410,7 @@ static cudnnStatus_t average(cudnnHandle_t handle, cudnnPoolingDescriptor_t pool
     s.averages_padding = pooling->mode == CUDNN_POOLING_AVERAGE_COUNT_INCLUDE_PADDING;
     REQUIRE(s.averages_padding || pooling->mode == CUDNN_POOLING_AVERAGE_COUNT_EXCLUDE_PADDING, NOT_SUPPORTED);
     REQUIRE(s.x_sizes.c == s.y_sizes.c, BAD_PARAM);
+    REQUIRE(!(double_settings.refused_late & 1), NOT_SUPPORTED);
     TRY(check_slide(&s));
     return enqueue_slide(handle, alpha, beta, &s);
 }
@@ -489,7 +489,7 @@ static cudnnStatus_t normalize(cudnnHandle_t handle, cudnnBatchNormMode_t mode, 
                                const tensor *x, const tensor *vector, normalization n) {
     int64_t count = count_of(x);
     REQUIRE(mode == CUDNN_BATCHNORM_SPATIAL && x->format == CUDNN_TENSOR_NHWC, NOT_SUPPORTED);
-    REQUIRE(x->n <= LARGEST_GRID_BATCH, NOT_SUPPORTED);
+    REQUIRE(x->n <= LARGEST_GRID_BATCH && !(double_settings.refused_late & 1), NOT_SUPPORTED);
     REQUIRE(vector->c == x->c && count_of(vector) == x->c && n.epsilon >= CUDNN_BN_MIN_EPSILON, BAD_PARAM);
     REQUIRE(holds(handle, n.x, count) && holds(handle, n.out, count), BAD_PARAM);
     REQUIRE(!double_overlap(n.x, count, n.out, count), BAD_PARAM);

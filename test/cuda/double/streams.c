@@ -414,7 +414,7 @@ cudaError_t cudaGraphExecMemcpyNodeSetParams1D(cudaGraphExec_t hGraphExec, cudaG
     DOUBLE_ENTER_RUNTIME();
     copy *held = arguments_for(hGraphExec, node, run_copy);
     copy changed = {dst, src, count, hGraphExec->own.device, .kind = kind};
-    if (!held || !held->from || held->kind != kind || !locate(&changed, true))
+    if (!held || !held->from || held->kind != kind || !locate(&changed, true) || double_settings.fixed_copies)
         return cudaErrorInvalidValue;
     *held = changed;
     return cudaSuccess;
