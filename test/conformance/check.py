@@ -19,6 +19,7 @@ LOSS_TOLERANCE = 2e-4  # relative
 UPDATE_TOLERANCE = 2e-3  # of the distance that a variable moved
 ABSOLUTE_TOLERANCE = 1e-6
 TIME_LIMIT = 30  # seconds for one run
+GPU_TIME_LIMIT = 180  # in which each process also starts CUDA, and may read a gigabyte of libraries
 
 
 class Shape(NamedTuple):
@@ -126,10 +127,11 @@ def train(dtf_run: str, case: Path, shape: Shape, export: Path) -> str:
     command += [*shape.flags.split(), *pins(case, shape.pin_over, "/gpu:0" if shape.gpus else "")]
     command += ["--json", "--log-every", "1"]
     command += ["--init", str(case / "init.safetensors"), "--export", str(export)]
+    limit = GPU_TIME_LIMIT if shape.gpus else TIME_LIMIT
     try:
-        run = subprocess.run(command, capture_output=True, text=True, timeout=TIME_LIMIT, check=False)
+        run = subprocess.run(command, capture_output=True, text=True, timeout=limit, check=False)
     except subprocess.TimeoutExpired:
-        raise MismatchError(f"no end in {TIME_LIMIT} s") from None
+        raise MismatchError(f"no end in {limit} s") from None
     if run.returncode:
         raise MismatchError(f"exit {run.returncode}: {run.stderr.strip()[-400:]}")
     processes = {task["pid"] for task in json.loads(run.stdout.partition("\n")[0])["tasks"]}

@@ -16,6 +16,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -95,15 +96,22 @@ def libraries(_: argparse.Namespace) -> int:
 def conformance(flags: argparse.Namespace) -> int:
     listed = subprocess.check_output([flags.build / "bin/dtf-inspect", "devices", "--json"], timeout=PATIENCE)
     gpus = sum(device["type"] == "GPU" for device in json.loads(listed)["devices"])
+    needs = {shape: needed for needed, shapes in SHAPES.items() for shape in shapes.split()}
+
+    def check(shape: str) -> tuple[int, str]:
+        if gpus < needs[shape]:
+            return 0, f"skipped, since it needs {needs[shape]} GPUs"
+        command = [sys.executable, CASES / "check.py", flags.build / "bin/dtf-run", "--shape", f"gpu-{shape}"]
+        command += [CASES / case for case in flags.case]
+        ended = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
+        return ended.returncode, ended.stdout.strip()
+
     failed = False
-    for needed, shapes in SHAPES.items():
-        for shape in shapes.split():
-            print(f"{shape}: ", end="", flush=True)
-            if gpus < needed:
-                print(f"skipped, since it needs {needed} GPUs")
-                continue
-            command = [sys.executable, CASES / "check.py", flags.build / "bin/dtf-run", "--shape", f"gpu-{shape}"]
-            failed |= subprocess.call(command + [CASES / case for case in flags.case]) != 0
+    # Most of a run's time goes into starting CUDA, in each of its processes.
+    with ThreadPoolExecutor(max(flags.jobs, 1)) as pool:
+        for shape, (status, said) in zip(needs, pool.map(check, needs), strict=True):
+            print(f"{shape}: {said}", flush=True)
+            failed |= status != 0
     return int(failed)
 
 
@@ -211,6 +219,8 @@ def main() -> int:
     parser.add_argument("part", choices=parts)
     parser.add_argument("build", type=Path)
     parser.add_argument("--case", action="append", default=[], help="for conformance; all by default")
+    jobs = min(len(os.sched_getaffinity(0)) // 4, 3)
+    parser.add_argument("--jobs", type=int, default=jobs, help="shapes at a time, each with up to 5 processes on a GPU")
     parser.add_argument("--model", action="append", choices=GOALS, help="for speed; all by default")
     parser.add_argument("--seconds", type=float, default=4, help="that each program is timed for")
     parser.add_argument("--log-every", type=int, default=100, help="steps between two readings of the clock")
