@@ -6,6 +6,8 @@ load ../system/helpers
 
 # shellcheck disable=SC2034 # bats reads it
 BATS_TEST_TIMEOUT=900
+# shellcheck disable=SC2034 # the helpers read it; one command here trains some 250 times
+patience=800
 
 setup() {
     setup_scratch

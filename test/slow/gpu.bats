@@ -50,7 +50,8 @@ setup() { setup_gpu; }
 
 # start_training FLAG...
 start_training() {
-    start run dtf-run "$small" "${forever[@]}" --master "$master" --json --log-every 1 --set config.device_count.GPU=1 "$@"
+    start run dtf-run "$small" "${forever[@]}" --master "$master" --json --log-every 1 \
+        --set config.device_count.GPU=1 "$@"
     wait_for_event run '.event == "step"'
 }
 
@@ -77,7 +78,9 @@ start_training() {
     touch hold
     wait_until test -s hold
     kill -KILL "${pids[run]}"
-    is_refused() { ! timeout 5 dtf-run "$small" --master "$master" 2>refusal.err && grep -q 'restart /job:worker' refusal.err; }
+    is_refused() {
+        ! timeout 5 dtf-run "$small" --master "$master" 2>refusal.err && grep -q 'restart /job:worker' refusal.err
+    }
     wait_until is_refused
     exits 0 dtf-run "$small" --master "$master" --set config.device_count.GPU=0
     kill -TERM "${pids[worker0]}"
