@@ -55,7 +55,7 @@ can-build:
 
 # These two change only when their text does, so that new flags rebuild, and a deleted source relinks.
 quote = '$(subst ','\'',$(1))'
-record = mkdir -p $(@D) && { echo $(call quote,$(1)) | cmp -s - $@ || echo $(call quote,$(1)) >$@; }
+record = mkdir -p $(@D) && { [ "$$(cat $@ 2>/dev/null)" = $(call quote,$(strip $(1))) ] || echo $(call quote,$(strip $(1))) >$@; }
 SETTINGS := $(CC) $(ALL_CFLAGS) $(LDFLAGS) $(LIBS) $(shell grep '^$$(BUILD)/obj/.*CFLAGS' Makefile | cksum)
 $(BUILD)/settings: always | can-build
 	$(call record,$(SETTINGS))

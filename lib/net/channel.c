@@ -44,10 +44,6 @@ dtf_net_stream *dtf_channel_new(int fd, const char *peer) {
     return stream;
 }
 
-const char *dtf_net_stream_peer(const dtf_net_stream *stream) {
-    return stream->peer;
-}
-
 void dtf_net_stream_shutdown(dtf_net_stream *stream) {
     shutdown(stream->fd, SHUT_RDWR);
 }

@@ -36,9 +36,6 @@ DTF_MUST_USE dtf_status dtf_net_stream_receive_header(dtf_net_stream *stream, dt
 DTF_MUST_USE dtf_status dtf_net_stream_receive_payload(dtf_net_stream *stream, void *destination, size_t bytes,
                                                        double deadline);
 
-// The other end's address, for messages.
-const char *dtf_net_stream_peer(const dtf_net_stream *stream);
-
 // From any thread, while the stream is not closed: makes the calls in progress, and later ones, fail.
 void dtf_net_stream_shutdown(dtf_net_stream *stream);
 
