@@ -4,7 +4,7 @@
 # fuzz       each fuzz target for FUZZ_SECONDS
 # lint       warnings, formatting, static analysis and the layering of modules
 # format, clean
-# install, uninstall, dist, deb and bundle are in contrib/make/install.mk
+# install, uninstall, dist, deb, bundle, test-slow and check-gpu are in contrib/make
 #
 # demo, test, fuzz and lint first install the packages that they lack (contrib/packages.txt).
 
@@ -82,7 +82,9 @@ $(BUILD)/lib/dtf/mpi.so: $(call objects,lib/mpi/*.c)
 $(UNIT_TESTS): $(BUILD)/test/%: $(BUILD)/obj/test/unit/%.o $(call objects,test/support/*.c) $(BUILD)/libcommon.a $(BUILD)/libdtf.a
 	$(link) -lcmocka
 
-$(FUZZERS): $(BUILD)/fuzzers/%: $(BUILD)/obj/test/fuzz/%.o $(BUILD)/libdtf.a
+# Only the modules that read files and frames are instrumented: the kernels would double the build.
+FUZZED := $(patsubst %,lib/%/*.c,base tensor cluster formats graph net ops data checkpoint job passes) lib/launch/host_list.c
+$(FUZZERS): $(BUILD)/fuzzers/%: $(BUILD)/obj/test/fuzz/%.o $(call objects,$(FUZZED))
 	$(link) -fsanitize=fuzzer
 
 include $(wildcard contrib/make/*.mk)

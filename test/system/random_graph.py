@@ -1,4 +1,4 @@
-"""usage: random_graph.py SEED: prints a graph that trains a tangle of elementwise ops, with repeats and control edges."""
+"""usage: random_graph.py SEED: prints a tangle of elementwise ops to train, with repeats and control edges."""
 
 import json
 import random
@@ -28,7 +28,8 @@ for _ in range(60):
     repeatable = [node for node in nodes if node["name"] in values[2:]] or None
     kind = draw.randrange(8)
     if kind == 0:
-        new = add(draw.choice(["Neg", "Abs", "Relu", "Gelu", "Sigmoid"]), x, *[f"^{draw.choice(values)}"] * draw.randrange(2))
+        after = [f"^{draw.choice(values)}"] * draw.randrange(2)
+        new = add(draw.choice(["Neg", "Abs", "Relu", "Gelu", "Sigmoid"]), x, *after)
     elif kind == 1:
         new = add(draw.choice(["Sqrt", "Rsqrt", "Log"]), positive(x))
     elif kind == 2:

@@ -25,7 +25,7 @@ class Cost:
 
 
 def broadcast(*shapes: Shape) -> Shape:
-    return tuple(map(max, zip_longest(*map(reversed, shapes), fillvalue=1)))[::-1]
+    return tuple(max(lengths) for lengths in zip_longest(*(shape[::-1] for shape in shapes), fillvalue=1))[::-1]
 
 
 def slide(a: Json, x: Shape, window: Shape, strides: Shape, depth: int) -> Shape:

@@ -59,17 +59,18 @@ def step_seconds(bench: Bench, command: list[Argument]) -> float:
 def step_over_links(bench: Bench, case: Case, graph: Path) -> float:
     tasks = [("ps", index) for index in range(case.ps)] + [("worker", index) for index in range(case.workers)]
     spec: dict[str, list[str]] = {}
-    for host, (job, _) in enumerate(tasks, 1):
-        spec.setdefault(job, []).append(f"{address(host)}:{PORT}")
+    for number, (job, _) in enumerate(tasks, 1):
+        spec.setdefault(job, []).append(f"{address(number)}:{PORT}")
     master, cluster = f"{address(0)}:{PORT}", ["--cluster_spec", json.dumps(spec)]
     with network(len(tasks)) as (switch, *hosts), ExitStack() as stack:
         for host, (job, index) in zip(hosts, tasks, strict=True):
             flags: list[Argument] = ["--task_index", index, "--threads", threads_a_task(case), "--transport", "tcp"]
             stack.enter_context(Process([*host, bench.programs / f"dtf-{job}", *cluster, *flags]))
         stack.enter_context(Process([*switch, bench.programs / "dtf-master", *cluster, "--listen", master]))
-        return step_seconds(
+        seconds = step_seconds(
             bench, [*switch, bench.programs / "dtf-run", graph, "--master", master, "--mode", case.mode]
         )
+    return seconds
 
 
 def without_arithmetic(graph: Json) -> Json:

@@ -147,7 +147,7 @@ def compare(bench: Bench, case: Case) -> tuple[Figures, Figures, Setting, float]
             ours.append(time_dtf(bench, case))
             limits.append(1 / least_seconds(bench, cost))
             rates.append(take_turn(best, bench.seconds, WARM_UP))
-        dtf = Figures(*map(statistics.median, zip(*ours, strict=True)))
+        dtf = Figures(*(float(statistics.median(column)) for column in zip(*ours, strict=True)))
         first_step = best.first("step")["at"] - best.began
         peer = Figures(statistics.median(rates), proportional_bytes(best.child.pid) / 1e6, first_step)
     return dtf, peer, setting, statistics.median(limits)
