@@ -90,9 +90,9 @@ static size_t mapped_size(size_t bytes) {
 // Arrays that start at one offset in a page fight over the same cache sets, and the CPU takes a load from one for a
 // store to another. That triples the time of an optimizer's update. So each block starts at another offset.
 static size_t next_stagger(void) {
-    enum { LINES_APART = 13 };
+    enum { APART = 5 * 256 }; // a table's short rows still begin and end with pairs of cache lines
     static atomic_uint blocks;
-    return (size_t)atomic_fetch_add_explicit(&blocks, 1, memory_order_relaxed) * LINES_APART * CACHE_LINE % PAGE;
+    return (size_t)atomic_fetch_add_explicit(&blocks, 1, memory_order_relaxed) * APART % PAGE;
 }
 
 // Big blocks are mapped directly, so that freeing one always gives its pages back.

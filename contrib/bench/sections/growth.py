@@ -90,6 +90,7 @@ def growth(bench: Bench) -> Table:
         for action, verb in {"placed": ["dtf-inspect", "placement"], "trained": ["dtf-run"]}.items():
             jobs[f"nodes {layout}, {action}"] = NODES, partial(on_graph, verb, shape)
     for name, (size, prepare) in jobs.items():
-        commands = (prepare(bench, count) for count in (size, 10 * size))
-        add(name, size, *(statistics.median(uncached_seconds(c) for _ in range(bench.rounds)) for c in commands))
+        # The two sizes take turns, so that a drift in the machine's speed falls on both.
+        rounds = [[uncached_seconds(prepare(bench, count)) for count in (size, 10 * size)] for _ in range(bench.rounds)]
+        add(name, size, statistics.median(r[0] for r in rounds), statistics.median(r[1] for r in rounds))
     return table
