@@ -33,12 +33,16 @@ static sigset_t watched_signals(void) {
     return set;
 }
 
-void dtf_prepare_process(void) {
-    dtf_cpu_prepare_environment();
+void dtf_prepare_heap(void) {
 #ifdef M_MXFAST
     // glibc puts off merging small blocks, and by then a large graph's millions of them have left the cache.
     mallopt(M_MXFAST, 0);
 #endif
+}
+
+void dtf_prepare_process(void) {
+    dtf_cpu_prepare_environment();
+    dtf_prepare_heap();
     // A closed standard descriptor must not become a socket's. Opened for reading, it still fails every write.
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDONLY) < 0)

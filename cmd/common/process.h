@@ -9,6 +9,9 @@
 // is an error from write.
 void dtf_prepare_process(void);
 
+// The part of that which a program needs even if it runs no task and watches no signal.
+void dtf_prepare_heap(void);
+
 // Called on the watch's own thread: with SIGPIPE, once, when the other end of the watched pipe has closed.
 typedef void dtf_signal_handler(void *context, int number);
 

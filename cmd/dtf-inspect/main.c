@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "common/exit.h"
+#include "common/process.h"
 #include "inspect.h"
 
 #define PROGRAM "dtf-inspect"
@@ -190,6 +191,7 @@ static dtf_command choose_command(int argc, char **argv, dtf_arena *arena) {
 }
 
 int main(int argc, char **argv) {
+    dtf_prepare_heap();
     inspect_options options = {
         .ps = NOT_GIVEN, .workers = NOT_GIVEN, .gpus = NOT_GIVEN, .seconds = NOT_GIVEN, .timeout = DEFAULT_TIMEOUT};
     DTF_CLEANUP(dtf_arena_free) dtf_arena texts = {0};

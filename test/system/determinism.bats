@@ -1,6 +1,5 @@
 #!/usr/bin/env bats
 # One graph file gives one model, however many workers share the work.
-# bats file_tags=threads
 
 load helpers
 
