@@ -186,7 +186,12 @@ dtf_onednn_conv *dtf_onednn_conv_new(dtf_conv_kind kind, const dtf_window *w) {
         tensors[i] = LAYOUT(descriptions, i);
     }
     dtf_onednn_conv *plan = DTF_NEW(dtf_onednn_conv);
+    // Threads that ask for one primitive at once would share it while it is being made, in ways that TSan cannot
+    // follow.
+    static pthread_mutex_t building = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&building);
     built = built && build(plan, kind, w, tensors);
+    pthread_mutex_unlock(&building);
     for (int i = 0; i < TENSORS; i++)
         forget_tensor(&descriptions[i]);
     if (built)
