@@ -38,6 +38,7 @@ close() {
         "${sample[@]}"
 }
 
+# bats test_tags=slow
 @test "workers that carry several slices conform" {
     conforms --shape sync --shape allreduce --flags='--set train.replicas=11' "${sample[@]}"
 }
@@ -47,6 +48,7 @@ close() {
         --flags='--set config.container=kept --set config.opt_level=0' "${tangled[@]}"
 }
 
+# bats test_tags=slow
 @test "a bound on staleness of 0 makes async workers take turns" {
     conforms --shape local --flags='--ps 2 --workers 3 --mode async --set train.max_staleness=0' "${sample[@]}"
 }
