@@ -4,7 +4,6 @@
 
 #include <string.h>
 
-#include "base/clock.h"
 #include "base/thread.h"
 
 #define HELD_UP_SECONDS 5.0
@@ -85,46 +84,13 @@ dtf_status dtf_group_check(const dtf_executor *executor) {
     return DTF_OK;
 }
 
-typedef struct {
-    dtf_loop_job job;
-    void (*function)(void *context);
-    void *context;
-    pthread_mutex_t lock;
-    pthread_cond_t returned;
-    bool done;
-} watched_call;
-
-static void run_watched(dtf_loop_job *job) {
-    watched_call *call = DTF_OWNER(job, watched_call, job);
-    call->function(call->context);
-    pthread_mutex_lock(&call->lock);
-    call->done = true;
-    pthread_cond_signal(&call->returned);
-    pthread_mutex_unlock(&call->lock);
-}
-
-static bool returns_soon(watched_call *call) {
-    double deadline = dtf_now() + HELD_UP_SECONDS;
-    pthread_mutex_lock(&call->lock);
-    while (!call->done && dtf_cond_wait_until(&call->returned, &call->lock, deadline))
-        continue;
-    bool done = call->done;
-    pthread_mutex_unlock(&call->lock);
-    return done;
+static void give_up_sums(void *executor) {
+    dtf_group_abort(executor);
 }
 
 void dtf_call_past_sums(dtf_executor *executor, void (*function)(void *context), void *context) {
-    if (!executor->group) {
-        dtf_loop_call(executor->setting.loop, function, context);
-        return;
-    }
-    watched_call call = {{.run = run_watched}, function, context, .lock = PTHREAD_MUTEX_INITIALIZER};
-    dtf_cond_init(&call.returned);
-    dtf_loop_post(executor->setting.loop, &call.job);
-    while (!returns_soon(&call))
-        dtf_group_abort(executor);
-    pthread_cond_destroy(&call.returned);
-    pthread_mutex_destroy(&call.lock);
+    dtf_loop_reminder held_up = {HELD_UP_SECONDS, give_up_sums, executor};
+    dtf_loop_call_reminded(executor->setting.loop, function, context, executor->group ? &held_up : NULL);
 }
 
 // A join may have ended since the halt.

@@ -15,7 +15,7 @@ enum { TLS_RECORD_BYTES = 16384 };
 static bool is_within_host(int fd) {
     dtf_address own = {0}, peer = dtf_peer_address(fd);
     dtf_status_free(dtf_bound_address(fd, &own));
-    return strcmp(own.host, peer.host) == 0 || strncmp(peer.host, "127.", strlen("127.")) == 0;
+    return strcmp(own.host, peer.host) == 0 || dtf_is_loopback(peer.host);
 }
 
 // Within a host nothing is lost or delayed, so pacing only costs timers, and bytes in flight only spill out of the

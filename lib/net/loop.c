@@ -6,6 +6,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/pool.h"
@@ -179,20 +180,38 @@ static void run_call(dtf_loop_job *job) {
     pthread_mutex_unlock(&call->lock);
 }
 
-void dtf_loop_call(dtf_loop *loop, void (*function)(void *context), void *context) {
+// False if the reminder is due first.
+static bool await_return(waited_call *call, const dtf_loop_reminder *reminder) {
+    double deadline = reminder ? dtf_now() + reminder->seconds : 0;
+    pthread_mutex_lock(&call->lock);
+    while (!call->done) {
+        if (!reminder)
+            pthread_cond_wait(&call->returned, &call->lock);
+        else if (!dtf_cond_wait_until(&call->returned, &call->lock, deadline))
+            break;
+    }
+    bool done = call->done;
+    pthread_mutex_unlock(&call->lock);
+    return done;
+}
+
+void dtf_loop_call_reminded(dtf_loop *loop, void (*function)(void *context), void *context,
+                            const dtf_loop_reminder *reminder) {
     if (dtf_loop_is_current(loop)) {
         function(context);
         return;
     }
-    waited_call call = {{.run = run_call},        function, context, PTHREAD_MUTEX_INITIALIZER,
-                        PTHREAD_COND_INITIALIZER, false};
+    waited_call call = {{.run = run_call}, function, context, .lock = PTHREAD_MUTEX_INITIALIZER};
+    dtf_cond_init(&call.returned);
     dtf_loop_post(loop, &call.job);
-    pthread_mutex_lock(&call.lock);
-    while (!call.done)
-        pthread_cond_wait(&call.returned, &call.lock);
-    pthread_mutex_unlock(&call.lock);
+    while (!await_return(&call, reminder) && reminder)
+        reminder->overdue(reminder->context);
     pthread_cond_destroy(&call.returned);
     pthread_mutex_destroy(&call.lock);
+}
+
+void dtf_loop_call(dtf_loop *loop, void (*function)(void *context), void *context) {
+    dtf_loop_call_reminded(loop, function, context, NULL);
 }
 
 dtf_status dtf_loop_watch(dtf_loop *loop, dtf_watcher *watcher, unsigned events) {

@@ -29,6 +29,17 @@ void dtf_loop_cancel(dtf_loop *loop, dtf_loop_job *job);
 // Runs `function` on the loop's thread and waits for it. On that thread it is a plain call.
 void dtf_loop_call(dtf_loop *loop, void (*function)(void *context), void *context);
 
+// What the waiting thread does each time `seconds` pass without the call's return.
+typedef struct {
+    double seconds;
+    void (*overdue)(void *context);
+    void *context;
+} dtf_loop_reminder;
+
+// The same, with a reminder, which may be NULL.
+void dtf_loop_call_reminded(dtf_loop *loop, void (*function)(void *context), void *context,
+                            const dtf_loop_reminder *reminder);
+
 enum { DTF_READABLE = 1, DTF_WRITABLE = 2 };
 
 // Embedded in its owner, who sets `fd` and `ready`. Level-triggered; an error or a hang-up counts as DTF_READABLE.
