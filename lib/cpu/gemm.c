@@ -71,7 +71,7 @@ static bool is_streamed(const dtf_gemm_args *g) {
            (work >= LARGE_WORK && DTF_MIN(g->m, DTF_MIN(g->n, g->k)) < LONG_SIDE);
 }
 
-dtf_status dtf_gemm_load(void) {
+static dtf_status require_a_kernel(void) {
     pthread_once(&loaded, load);
     if (openblas_sgemm || dtf_simd != DTF_SIMD_BASELINE)
         return DTF_OK;
@@ -122,7 +122,7 @@ dtf_status dtf_gemm(dtf_team team, const dtf_gemm_args *args) {
         scale_result(args);
         return DTF_OK;
     }
-    DTF_TRY(dtf_gemm_load());
+    DTF_TRY(require_a_kernel());
     if ((args->m | args->n | args->k | args->lda | args->ldb | args->ldc) > INT32_MAX)
         return dtf_fail(DTF_FAILED, "cannot multiply matrices of 2^31 rows or columns, or more");
     // Each thread packs the whole of the operand that is not cut, so the longer side is the one to cut.

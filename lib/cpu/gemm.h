@@ -15,6 +15,3 @@ typedef struct {
 
 // Any size may be 0. Inside a parallel loop, pass a zeroed team.
 DTF_MUST_USE dtf_status dtf_gemm(dtf_team team, const dtf_gemm_args *args);
-
-// Loads the library, after which dtf_gemm fails only for lack of memory or for a matrix of 2^31 rows or columns.
-DTF_MUST_USE dtf_status dtf_gemm_load(void);

@@ -8,7 +8,7 @@
 #define DTF_HAS_ONEDNN_HEADERS 0
 #endif
 
-// The major version that was loaded, or 0. That of the headers is tried first; no other can be used.
+// The major version that was loaded, or 0. Only that of the headers can be used.
 int dtf_onednn_version(void);
 
 // NULL without the library.
