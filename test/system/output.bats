@@ -88,13 +88,15 @@ rows() {
     start json dtf-inspect cluster --master "$master" --watch --json
     start drawn script -qefc "stty cols 50 rows 4; TERM=xterm exec dtf-inspect cluster --master $master --watch" /dev/null
     wait_until grep -q 'ps/task:0 .* up ' plain.out
+    wait_for_event json '.tasks[0].state == "up"'
+    wait_until grep -q 'and 2 more' drawn.out
     kill -KILL "${pids[ps0]}"
     wait_until grep -q 'ps/task:0 .* down ' plain.out
     wait_for_event json '.tasks[0].state == "down"'
+    wait_until grep -q 'and 3 more' drawn.out # the reason takes a row
     kill -KILL "${pids[master]}"
     wait_for_event json '.error.code == "unavailable"'
     run ! grep $'\e' plain.out
-    wait_until grep -q 'and 2 more' drawn.out
     (($(grep -c $'\e\[H' drawn.out) > 1 && $(sed 's/\x1b\[[0-9]*[A-Za-z]//g; s/\r//' drawn.out | wc -L) == 49))
     refuses "ops does not take --watch" dtf-inspect ops --watch
     DTF_TOKEN=wrong refuses token dtf-inspect cluster --master "${worker_addresses[0]}" --watch
