@@ -8,6 +8,7 @@
 #include <strings.h>
 
 #include "base/memory.h"
+#include "cpu/gemm_sparse.h"
 #include "cpu/gemm_stream.h"
 #include "cpu/simd.h"
 #include "device/installed.h"
@@ -89,7 +90,7 @@ static bool multiply(const dtf_gemm_args *g) {
 
 typedef struct {
     const dtf_gemm_args *whole;
-    bool by_rows;
+    bool by_rows, sparse;
     atomic_bool failed;
 } strips;
 
@@ -107,7 +108,7 @@ static void multiply_strips(void *context, int part, int64_t begin, int64_t end)
         g.b += g.transpose_b ? first * g.ldb : first;
         g.c += first;
     }
-    if (!multiply(&g))
+    if (!(work->sparse ? dtf_gemm_sparse : multiply)(&g))
         atomic_store(&work->failed, true);
 }
 
@@ -126,7 +127,7 @@ dtf_status dtf_gemm(dtf_team team, const dtf_gemm_args *args) {
     if ((args->m | args->n | args->k | args->lda | args->ldb | args->ldc) > INT32_MAX)
         return dtf_fail(DTF_FAILED, "cannot multiply matrices of 2^31 rows or columns, or more");
     // Each thread packs the whole of the operand that is not cut, so the longer side is the one to cut.
-    strips work = {.whole = args, .by_rows = args->m >= args->n};
+    strips work = {.whole = args, .by_rows = args->m >= args->n, .sparse = dtf_gemm_sparse_pays(args)};
     int64_t cut = DTF_MAX(args->m, args->n), strip_work = DTF_MIN(args->m, args->n) * args->k;
     dtf_parallel_for(team, dtf_ceil_div(cut, STRIP), dtf_ceil_div(THREAD_WORK / STRIP, strip_work), multiply_strips,
                      &work);

@@ -4,11 +4,9 @@
 #include "cpu/gemm_stream.h"
 
 #if defined(__x86_64__)
-#include <pthread.h>
-#include <stdlib.h>
-
 #include "base/memory.h"
 #include "cpu/gemm_tile.h"
+#include "cpu/gemm_workspace.h"
 #include "cpu/simd.h"
 
 enum { LINE = DTF_LINE, ROWS = DTF_TILE_ROWS, PANEL = DTF_TILE_COLUMNS, STRIP = DTF_STRIP_ROWS, MOST_BLOCK = 64 << 10 };
@@ -17,6 +15,7 @@ typedef struct {
     _Alignas(64) float blocks[2][MOST_BLOCK];
     float strip[DTF_TILE_DEPTH * STRIP];
 } workspace;
+_Static_assert(sizeof(workspace) <= DTF_GEMM_WORKSPACE_BYTES, "the workspace is too small");
 
 // Part of b, on its way into panels.
 typedef struct {
@@ -70,7 +69,7 @@ static void hint_piece(const dtf_gemm_args *g, block *part, dtf_tile *t) {
 
 // Sums are cut into equal runs of whole pieces, by k alone. A block past the last column is empty.
 static block block_at(const dtf_tile_kernels *kernels, const dtf_gemm_args *g, int64_t term, int64_t column) {
-    int64_t depth = dtf_ceil_div(dtf_ceil_div(g->k, dtf_ceil_div(g->k, DTF_TILE_DEPTH)), LINE) * LINE;
+    int64_t depth = dtf_even_step(g->k, DTF_TILE_DEPTH);
     block part = {.first_term = term,
                   .first_column = column,
                   .depth = (int)DTF_MIN(g->k - term, depth),
@@ -138,29 +137,9 @@ static void multiply_block(const dtf_tile_kernels *kernels, const dtf_gemm_args 
     }
 }
 
-static pthread_key_t workspace_key;
-static bool have_key;
-
-static void make_key(void) {
-    have_key = pthread_key_create(&workspace_key, free) == 0;
-}
-
-static workspace *own_workspace(void) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, make_key);
-    workspace *own = have_key ? pthread_getspecific(workspace_key) : NULL;
-    if (own || !have_key)
-        return own;
-    own = aligned_alloc(_Alignof(workspace), sizeof *own);
-    if (own && pthread_setspecific(workspace_key, own) == 0)
-        return own;
-    free(own);
-    return NULL;
-}
-
 bool dtf_gemm_stream(const dtf_gemm_args *g) {
     const dtf_tile_kernels *kernels = dtf_simd == DTF_SIMD_AVX512 ? &dtf_tile_avx512 : &dtf_tile_avx2;
-    workspace *own = own_workspace();
+    workspace *own = dtf_gemm_workspace();
     if (!own)
         return false;
     block part = block_at(kernels, g, 0, 0);

@@ -4,6 +4,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/memory.h"
+
 enum {
     DTF_LINE = 16, // floats in a cache line
     DTF_TILE_ROWS = 6,
@@ -12,6 +14,11 @@ enum {
     DTF_STRIP_ROWS = 48,  // of a transposed a, copied at once
     DTF_TERMS_A_HINT = 2,
 };
+
+// Cuts a length into the fewest parts of at most `most`, equal but for the last, and of whole lines.
+static inline int64_t dtf_even_step(int64_t length, int64_t most) {
+    return dtf_ceil_div(dtf_ceil_div(length, dtf_ceil_div(length, most)), DTF_LINE) * DTF_LINE;
+}
 
 // c = a × b + beta c, where b is a packed panel.
 typedef struct {

@@ -7,9 +7,10 @@
 #define INLINE TARGET static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 16")
 #define EACH_WIDTH(each, rows) each(rows, 1) each(rows, 2)
+#define EACH_SLAB_WIDTH(each) EIGHT_SLAB_WIDTHS(each) each(9) each(10) each(11) each(12) each(13) each(14)
 
 typedef __m256 vector;
-enum { LANES = 8, VECTORS = 2 };
+enum { LANES = 8, VECTORS = 2, SLAB_VECTORS = 14 };
 
 INLINE vector load(const float *from) {
     return _mm256_loadu_ps(from);
@@ -58,7 +59,42 @@ INLINE void transpose(vector rows[LANES]) {
     }
 }
 
+INLINE vector add(vector a, vector b) {
+    return _mm256_add_ps(a, b);
+}
+
+INLINE vector subtract(vector a, vector b) {
+    return _mm256_sub_ps(a, b);
+}
+
+INLINE vector either(vector a, vector b) {
+    return _mm256_or_ps(a, b);
+}
+
+INLINE unsigned nonzero_lanes(vector value) {
+    return (unsigned)_mm256_movemask_ps(_mm256_cmp_ps(value, spread(0), _CMP_NEQ_UQ));
+}
+
+static uint64_t lanes_of_mask[1 << LANES]; // the number of each set bit, a byte each
+
+__attribute__((constructor)) static void number_lanes(void) {
+    for (unsigned mask = 0; mask < 1 << LANES; mask++)
+        for (unsigned lane = LANES; lane-- > 0;)
+            if (mask >> lane & 1)
+                lanes_of_mask[mask] = lanes_of_mask[mask] << 8 | lane;
+}
+
+INLINE int keep_nonzero(float *values, uint8_t *terms, vector value, int first_term) {
+    unsigned mask = nonzero_lanes(value);
+    __m128i lanes = _mm_loadu_si64(&lanes_of_mask[mask]);
+    _mm256_storeu_ps(values, _mm256_permutevar8x32_ps(value, _mm256_cvtepu8_epi32(lanes)));
+    _mm_storeu_si64(terms, _mm_add_epi8(lanes, _mm_set1_epi8((char)first_term)));
+    return __builtin_popcount(mask);
+}
+
+#include "cpu/gemm_slab_body.h"
 #include "cpu/gemm_tile_body.h"
 
 const dtf_tile_kernels dtf_tile_avx2 = {32 << 10, multiply, pack, pack_transposed, copy_strip};
+const dtf_slab_kernels dtf_slab_avx2 = {12 * LANES, SLAB_VECTORS * LANES, 0.625, SLAB_KERNELS};
 #endif

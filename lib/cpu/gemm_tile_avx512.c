@@ -7,9 +7,10 @@
 #define INLINE TARGET static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 16")
 #define EACH_WIDTH(each, rows) each(rows, 1) each(rows, 2) each(rows, 3) each(rows, 4)
+#define EACH_SLAB_WIDTH EIGHT_SLAB_WIDTHS
 
 typedef __m512 vector;
-enum { LANES = 16, VECTORS = 4 };
+enum { LANES = 16, VECTORS = 4, SLAB_VECTORS = 8 };
 
 INLINE vector load(const float *from) {
     return _mm512_loadu_ps(from);
@@ -51,7 +52,35 @@ INLINE void transpose(vector rows[LANES]) {
     }
 }
 
+INLINE vector add(vector a, vector b) {
+    return _mm512_add_ps(a, b);
+}
+
+INLINE vector subtract(vector a, vector b) {
+    return _mm512_sub_ps(a, b);
+}
+
+INLINE vector either(vector a, vector b) {
+    return _mm512_or_ps(a, b);
+}
+
+INLINE __mmask16 nonzero_lanes(vector value) {
+    return _mm512_cmp_ps_mask(value, spread(0), _CMP_NEQ_UQ);
+}
+
+INLINE int keep_nonzero(float *values, uint8_t *terms, vector value, int first_term) {
+    const __m512i lanes = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+    __mmask16 mask = nonzero_lanes(value);
+    __m128i kept = _mm512_cvtepi32_epi8(_mm512_maskz_compress_epi32(mask, lanes));
+    _mm512_storeu_ps(values, _mm512_maskz_compress_ps(mask, value));
+    _mm_storeu_si128((void *)terms, _mm_add_epi8(kept, _mm_set1_epi8((char)first_term)));
+    return __builtin_popcount(mask);
+}
+
+#include "cpu/gemm_slab_body.h"
 #include "cpu/gemm_tile_body.h"
 
 const dtf_tile_kernels dtf_tile_avx512 = {64 << 10, multiply, pack, pack_transposed, copy_strip};
+// A slab of these vectors may overflow the L1 cache, and this has not been timed, so the share is a cautious one.
+const dtf_slab_kernels dtf_slab_avx512 = {SLAB_VECTORS * LANES, SLAB_VECTORS * LANES, 0.3, SLAB_KERNELS};
 #endif

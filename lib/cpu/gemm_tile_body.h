@@ -37,8 +37,8 @@ INLINE void store_sums(const dtf_tile *t, vector sums[][VECTORS], int column, in
         for (int v = 0; v < vectors; v++) {
             float *c = result + r * ldc + (ptrdiff_t)v * LANES;
             int lanes = whole || v < vectors - 1 ? LANES : last;
-            store_first(c, lanes,
-                        beta == 0 ? sums[r][v] : multiply_add(spread(beta), load_first(c, lanes), sums[r][v]));
+            vector sum = add(sums[r][v], spread(0)); // -0 becomes 0, as it may or may not when zeros are skipped
+            store_first(c, lanes, beta == 0 ? sum : multiply_add(spread(beta), load_first(c, lanes), sum));
         }
     }
 }
