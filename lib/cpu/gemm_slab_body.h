@@ -5,7 +5,7 @@
 #include "cpu/gemm_slab.h"
 #include "cpu/gemm_tile.h"
 
-enum { RESULT_ROWS_AHEAD = 6 };
+enum { SLAB_COLUMNS = SLAB_VECTORS * LANES, RESULT_ROWS_AHEAD = 6 };
 
 INLINE int padded(int floats) {
     return (floats + LANES - 1) / LANES * LANES;

@@ -96,5 +96,5 @@ INLINE int keep_nonzero(float *values, uint8_t *terms, vector value, int first_t
 #include "cpu/gemm_tile_body.h"
 
 const dtf_tile_kernels dtf_tile_avx2 = {32 << 10, multiply, pack, pack_transposed, copy_strip};
-const dtf_slab_kernels dtf_slab_avx2 = {12 * LANES, SLAB_VECTORS * LANES, 0.625, SLAB_KERNELS};
+const dtf_slab_kernels dtf_slab_avx2 = {12 * LANES, SLAB_COLUMNS, 0.625, SLAB_KERNELS};
 #endif

@@ -81,6 +81,6 @@ INLINE int keep_nonzero(float *values, uint8_t *terms, vector value, int first_t
 #include "cpu/gemm_tile_body.h"
 
 const dtf_tile_kernels dtf_tile_avx512 = {64 << 10, multiply, pack, pack_transposed, copy_strip};
-// A slab of these vectors may overflow the L1 cache, and this has not been timed, so the share is a cautious one.
-const dtf_slab_kernels dtf_slab_avx512 = {SLAB_VECTORS * LANES, SLAB_VECTORS * LANES, 0.3, SLAB_KERNELS};
+// Ice Lake loads about one of these vectors a cycle and multiplies two, so skipping breaks even at 0.45 to 0.5.
+const dtf_slab_kernels dtf_slab_avx512 = {SLAB_COLUMNS, SLAB_COLUMNS, 0.4, SLAB_KERNELS};
 #endif

@@ -1,5 +1,5 @@
-// What gemm_tile_avx2.c and gemm_tile_avx512.c share. Each first defines `vector`, LANES, VECTORS (across the registers
-// that hold a row's sums), TARGET, and the functions of vectors that are used here.
+// The loops of gemm_tile.h, for gemm_tile_avx2.c and gemm_tile_avx512.c. Each first defines `vector`, LANES, VECTORS
+// (across the registers that hold a row's sums), TARGET, and the functions of vectors that are used here.
 //
 // A panel is packed as groups of GROUP columns, each group term after term, with zeros or repeats past the last column.
 #pragma once

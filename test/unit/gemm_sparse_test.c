@@ -95,10 +95,9 @@ static void skipping_zeros_changes_no_bit(void **state) {
     need_vectors();
     for (int64_t draw = 0; dtf_simd != DTF_SIMD_BASELINE; dtf_simd--) {
         for (int64_t end = draw + 200; draw < end; draw++) {
-            dtf_gemm_args shape = {ms[dtf_random_below(5, draw, DTF_COUNT(ms))],
-                                   ns[dtf_random_below(6, draw, DTF_COUNT(ns))],
-                                   ks[dtf_random_below(7, draw, DTF_COUNT(ks))], .transpose_a = draw & 1,
-                                   .transpose_b = draw & 2};
+            dtf_gemm_args shape = {
+                ms[dtf_random_below(5, draw, DTF_COUNT(ms))], ns[dtf_random_below(6, draw, DTF_COUNT(ns))],
+                ks[dtf_random_below(7, draw, DTF_COUNT(ks))], .transpose_a = draw & 1, .transpose_b = draw & 2};
             product p = make_product(shape, percents[draw % DTF_COUNT(percents)]);
             assert_int_equal(assert_as_streamed(dtf_gemm_sparse, &p.args), 0);
             free_product(&p);
@@ -119,7 +118,8 @@ static void a_zero_does_not_hide_an_infinity_or_a_nan(void **state) {
     need_vectors();
     for (; dtf_simd != DTF_SIMD_BASELINE; dtf_simd--) {
         for (int form = 0; form < 16; form++) {
-            product p = make_product((dtf_gemm_args){20, 141, 300, .transpose_a = form & 1, .transpose_b = form & 2}, 0);
+            product p =
+                make_product((dtf_gemm_args){20, 141, 300, .transpose_a = form & 1, .transpose_b = form & 2}, 0);
             int64_t last = p.args.transpose_b ? extent(p.args.n, p.args.k) - 1 : extent(p.args.k, p.args.n) - 1;
             p.b[form & 4 ? last : 0] = form & 8 ? NAN : -INFINITY;
             assert_int_equal(assert_as_streamed(dtf_gemm_sparse, &p.args), p.args.m);
