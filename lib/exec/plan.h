@@ -15,7 +15,7 @@ typedef struct dtf_plan dtf_plan;
 typedef struct dtf_gpu_node dtf_gpu_node;
 typedef struct dtf_gpu_queue dtf_gpu_queue;
 
-enum { DTF_STOP_TICKET = -1, DTF_MAILBOX_DEPTH = 4, DTF_ROUTINE_COUNT = 4 };
+enum { DTF_STOP_TICKET = -1, DTF_MAILBOX_DEPTH = 4, DTF_ROUTINE_COUNT = 4, DTF_BIG_SEND_BYTES = 64 << 10 };
 
 // One output of a node.
 typedef struct {
@@ -119,6 +119,7 @@ struct dtf_lane {
     bool busy;
     int64_t step;
     int nodes_left;
+    int big_sends; // queued on links, and not yet written
     uint64_t turn; // when the iteration began, among all lanes
     double began;  // the same in seconds, if it is recorded
 
@@ -201,7 +202,7 @@ struct dtf_executor {
     uint64_t unflushed_bytes;
     dtf_signal *free_signals;
 
-    dtf_queue ready, waiting_for_pool;
+    dtf_queue ready, waiting_for_pool, waiting_for_sends;
     uint64_t turns, progress, progress_seen;
     double progress_time, longest_inline;
     atomic_bool halted;
@@ -235,6 +236,7 @@ void dtf_schedule_run(dtf_executor *executor);           // runs what is ready; 
 void dtf_schedule_soon(dtf_executor *executor);          // the same, on the loop's next turn
 void dtf_schedule_fail(dtf_executor *executor, dtf_status status);
 void dtf_lane_take_ticket(dtf_lane *lane, int64_t step);
+void dtf_lane_big_send_ended(dtf_lane *lane);
 void dtf_node_finish(dtf_plan_node *node);
 void dtf_node_retry(dtf_plan_node *node); // runs its action again
 void dtf_node_fail(dtf_plan_node *node, dtf_status status);

@@ -13,7 +13,6 @@
 // Small frames wait for company, and share a system call, unless a kernel would hold them up for long.
 #define FLUSH_BIG_BEFORE_SECONDS 20e-6
 #define FLUSH_ALL_BEFORE_SECONDS 400e-6
-enum { BIG_FLUSH_BYTES = 64 << 10 };
 
 static bool runs_before(dtf_queued_node a, dtf_queued_node b) {
     return a.turn == b.turn ? a.node < b.node : a.turn < b.turn;
@@ -38,6 +37,11 @@ static dtf_plan_node *dequeue(dtf_queue *queue) {
     }
     queue->items[at] = last;
     return first.node;
+}
+
+static void make_ready(dtf_executor *executor, dtf_queue *waiting) {
+    while (waiting->count)
+        enqueue(&executor->ready, dequeue(waiting));
 }
 
 void dtf_schedule_fail(dtf_executor *executor, dtf_status status) {
@@ -106,6 +110,11 @@ static void use_tickets(dtf_lane *lane) {
 void dtf_lane_take_ticket(dtf_lane *lane, int64_t step) {
     DTF_PUSH(&lane->tickets, step);
     use_tickets(lane);
+}
+
+void dtf_lane_big_send_ended(dtf_lane *lane) {
+    if (--lane->big_sends == 0)
+        make_ready(lane->plan->executor, &lane->plan->executor->waiting_for_sends);
 }
 
 static void count_finished(dtf_lane *lane) {
@@ -241,8 +250,7 @@ static void come_back_from_pool(dtf_loop_job *job) {
     if (executor->recording)
         dtf_record_kernel(node);
     dtf_node_finish(node);
-    while (executor->waiting_for_pool.count)
-        enqueue(&executor->ready, dequeue(&executor->waiting_for_pool));
+    make_ready(executor, &executor->waiting_for_pool);
     dtf_schedule_run(executor);
 }
 
@@ -296,11 +304,12 @@ static void run_node(const dtf_executor *executor, dtf_plan_node *node) {
 static bool should_flush_before(const dtf_executor *executor, const dtf_plan_node *node) {
     return executor->unflushed.count && node->seconds > FLUSH_BIG_BEFORE_SECONDS &&
            node->seconds <= executor->longest_inline &&
-           (executor->unflushed_bytes >= BIG_FLUSH_BYTES || node->seconds > FLUSH_ALL_BEFORE_SECONDS);
+           (executor->unflushed_bytes >= DTF_BIG_SEND_BYTES || node->seconds > FLUSH_ALL_BEFORE_SECONDS);
 }
 
 // An update is atomic because the loop does not yield between its first write and the end of its iteration's ready
-// nodes: a halt can only come before or after.
+// nodes: a halt can only come before or after. Links stand still meanwhile, and a peer may need the rest of a tensor
+// for its own update, so the lane's big sends go first.
 static void run_ready(dtf_executor *executor) {
     double worked = 0;
     const dtf_lane *updating = NULL;
@@ -313,12 +322,16 @@ static void run_ready(dtf_executor *executor) {
         }
         bool mid_update = updating && updating->busy && updating->turn == updating_turn;
         if (worked > SECONDS_A_TURN && !mid_update) {
-            if (executor->unflushed_bytes >= BIG_FLUSH_BYTES)
+            if (executor->unflushed_bytes >= DTF_BIG_SEND_BYTES)
                 dtf_flush_links(executor);
             dtf_schedule_soon(executor);
             return;
         }
         if (!mid_update && node->source && (node->source->op->flags & DTF_OP_MUTATES)) {
+            if (node->lane->big_sends) {
+                enqueue(&executor->waiting_for_sends, dequeue(&executor->ready));
+                continue;
+            }
             updating = node->lane;
             updating_turn = node->lane->turn;
         }
@@ -361,6 +374,7 @@ void dtf_schedule_init(dtf_executor *executor) {
     }
     executor->ready.items = DTF_ARENA_ARRAY(&executor->arena, dtf_queued_node, nodes);
     executor->waiting_for_pool.items = DTF_ARENA_ARRAY(&executor->arena, dtf_queued_node, nodes);
+    executor->waiting_for_sends.items = DTF_ARENA_ARRAY(&executor->arena, dtf_queued_node, nodes);
     executor->resume.run = resume;
     // A trip to the pool costs tens of microseconds, which a short kernel repays only if others run beside it.
     executor->longest_inline = executor->setting.concurrent_kernels > 1 ? 100e-6 : 2e-3;

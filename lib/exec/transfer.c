@@ -162,6 +162,8 @@ static void tensor_sent(dtf_outgoing *outgoing) {
         return;
     if (executor->recording)
         dtf_record_sent(node);
+    if (outgoing->frame.bytes >= DTF_BIG_SEND_BYTES)
+        dtf_lane_big_send_ended(node->lane);
     dtf_node_finish(node);
     if (!executor->flushing)
         dtf_schedule_soon(executor);
@@ -180,6 +182,7 @@ dtf_status dtf_act_send(dtf_plan_node *node, bool *finished) {
         outgoing->frame.bytes = (uint64_t)dtf_spec_bytes(&tensor->spec);
         outgoing->payload = tensor->data;
     }
+    node->lane->big_sends += outgoing->frame.bytes >= DTF_BIG_SEND_BYTES;
     queue_frame(plan->executor, edge->task, outgoing);
     *finished = false;
     return DTF_OK;

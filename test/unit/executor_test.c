@@ -156,6 +156,32 @@ static void steps_go_on_from_one_range_to_the_next(void **state) {
     end_task(&follower);
 }
 
+static void an_update_waits_until_a_big_tensor_has_left(void **state) {
+    (void)state;
+    task leader;
+    must(start_task(&leader, 0, LOCKSTEP,
+                    "{'lane': 0, 'nodes': ["
+                    "{'name': 'big', 'op': 'Const', 'attrs': {'value': 1, 'shape': [2000000]}},"
+                    "{'name': 'send', 'op': 'Send', 'inputs': [[0, 0]], 'attrs': {'edge': 0, 'task': 1}},"
+                    "{'name': 'w', 'op': 'ReadVariable', 'attrs': {'key': 'w', 'spec': {'shape': [2]}}},"
+                    "{'name': 'c', 'op': 'Const', 'attrs': {'value': [1, 2]}},"
+                    "{'name': 'add', 'op': 'ApplyIncrement', 'inputs': [[2, 0], [3, 0]], 'after': [0]},"
+                    "{'name': 'done', 'op': 'Advance', 'after': [4]}]}"));
+    dtf_net_stream *stream = plug(&leader, 1);
+    run_until(&leader, 1);
+    dtf_frame frame;
+    must(dtf_net_stream_receive_header(stream, &frame, dtf_now() + PATIENCE));
+    assert_int_equal(leader.container->step, 0);
+    DTF_AUTO_FREE char *payload = DTF_NEW_ARRAY(char, frame.bytes);
+    must(dtf_net_stream_receive_payload(stream, payload, frame.bytes, dtf_now() + PATIENCE));
+    json_auto_t *done = await(&leader, "done", NULL);
+    assert_int_equal(dtf_json_int_at(done, "step"), 1);
+    const float *w = dtf_container_find(leader.container, "w")->data;
+    assert_true(w[0] == 1 && w[1] == 2);
+    dtf_net_stream_close(stream);
+    end_task(&leader);
+}
+
 static void frames_outside_the_plan_are_refused(void **state) {
     (void)state;
     static const struct {
@@ -255,6 +281,7 @@ static void a_bad_partition_is_refused(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(steps_go_on_from_one_range_to_the_next),
+        cmocka_unit_test(an_update_waits_until_a_big_tensor_has_left),
         cmocka_unit_test(frames_outside_the_plan_are_refused),
         cmocka_unit_test(a_stall_and_a_closed_link_are_told),
         cmocka_unit_test(a_stuck_lane_holds_the_others_at_max_staleness),
