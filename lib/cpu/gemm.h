@@ -15,3 +15,6 @@ typedef struct {
 
 // Any size may be 0. Inside a parallel loop, pass a zeroed team.
 DTF_MUST_USE dtf_status dtf_gemm(dtf_team team, const dtf_gemm_args *args);
+
+// The same bits in instalments: makes some of the rows of c from `*rows_made` on, and raises that.
+DTF_MUST_USE dtf_status dtf_gemm_part(dtf_team team, const dtf_gemm_args *args, int64_t *rows_made);

@@ -77,15 +77,11 @@ static void multiply_some(void *context, int part, int64_t begin, int64_t end) {
     }
 }
 
-static dtf_status run_matmul(dtf_call *call) {
+static dtf_gemm_args sizes_of(const dtf_call *call) {
     const dtf_matmul_params *params = call->params;
     const dtf_shape *a = &call->inputs[0].spec.shape, *b = &call->inputs[1].spec.shape;
     const dtf_shape *y = &call->outputs[0].spec.shape;
-    if (dtf_shape_count(a) == 0 || dtf_shape_count(b) == 0) {
-        dtf_cpu_zero(call->team, call->outputs);
-        return DTF_OK;
-    }
-    dtf_gemm_args g = {
+    return (dtf_gemm_args){
         .m = dtf_matrix_rows(y, false),
         .n = dtf_matrix_columns(y, false),
         .k = dtf_matrix_columns(a, params->transpose_a),
@@ -95,6 +91,17 @@ static dtf_status run_matmul(dtf_call *call) {
         .transpose_a = params->transpose_a,
         .transpose_b = params->transpose_b,
     };
+}
+
+static dtf_status run_matmul(dtf_call *call) {
+    const dtf_matmul_params *params = call->params;
+    const dtf_shape *a = &call->inputs[0].spec.shape, *b = &call->inputs[1].spec.shape;
+    const dtf_shape *y = &call->outputs[0].spec.shape;
+    if (dtf_shape_count(a) == 0 || dtf_shape_count(b) == 0) {
+        dtf_cpu_zero(call->team, call->outputs);
+        return DTF_OK;
+    }
+    dtf_gemm_args g = sizes_of(call);
     int64_t count = dtf_shape_span(y, 0, y->rank - 2);
     // With one b for the whole batch, a's matrices are simply more rows.
     if (!params->transpose_a && dtf_shape_span(b, 0, b->rank - 2) == 1) {
@@ -109,7 +116,23 @@ static dtf_status run_matmul(dtf_call *call) {
     return atomic_load(&work.error);
 }
 
+static dtf_status run_matmul_part(dtf_call *call, int64_t *made) {
+    const dtf_spec *y = &call->outputs[0].spec;
+    if (y->dtype != DTF_FLOAT32 || y->shape.rank != 2 || dtf_spec_bytes(y) == 0) {
+        *made = dtf_spec_bytes(y);
+        return run_matmul(call);
+    }
+    dtf_gemm_args g = sizes_of(call);
+    g.a = call->inputs[0].data;
+    g.b = call->inputs[1].data;
+    g.c = call->outputs[0].data;
+    int64_t row_bytes = g.n * (int64_t)sizeof(float), rows = *made / row_bytes;
+    DTF_TRY(dtf_gemm_part(call->team, &g, &rows));
+    *made = rows * row_bytes;
+    return DTF_OK;
+}
+
 const dtf_kernel dtf_cpu_matmul_kernels[] = {
-    {"MatMul", .run = run_matmul},
+    {"MatMul", .run = run_matmul, .run_part = run_matmul_part},
     {0},
 };

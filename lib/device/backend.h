@@ -6,7 +6,7 @@
 #include "base/pool.h"
 #include "tensor/tensor.h"
 
-enum { DTF_BACKEND_VERSION = 2 };
+enum { DTF_BACKEND_VERSION = 3 };
 
 // A plug-in exports one `const dtf_backend`, under this name. Its statuses are freed with the program's free().
 #define DTF_BACKEND_SYMBOL "dtf_backend_table"
@@ -38,6 +38,10 @@ typedef struct {
     // For a DTF_OP_SHRINKS op on a device with a queue. Once `when_done` has reported that the call ended well, this
     // lowers the outputs' sizes. It queues nothing and does not wait.
     void (*settle)(dtf_call *call);
+
+    // Optional, in host memory: `run` in instalments, with the same bits. The first `*made` bytes of output 0 are done;
+    // it makes some more, and raises that.
+    dtf_status (*run_part)(dtf_call *call, int64_t *made);
 } dtf_kernel;
 
 typedef struct {

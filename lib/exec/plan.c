@@ -201,9 +201,11 @@ static dtf_status plan_lane(dtf_lane *lane, json_t *json) {
         if (node->needs_again == 0 && !node->once)
             DTF_PUSH(&lane->roots_again, node);
     }
-    for (int i = 0; i < lane->node_count; i++)
+    for (int i = 0; i < lane->node_count; i++) {
         if (dtf_node_is(lane->nodes[i].source, "Assemble"))
             receive_pieces_in_place(&lane->nodes[i]);
+        dtf_plan_early_sends(&lane->nodes[i]);
+    }
     json_array_foreach (json_object_get(json, "followers"), index, item) {
         DTF_TRY(dtf_peer_open(executor, json_integer_value(item)));
         if (json_integer_value(item) != executor->self)

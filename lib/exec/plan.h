@@ -52,6 +52,13 @@ typedef struct {
     dtf_plan_node *node;
 } dtf_dispatch;
 
+// A Send of a kernel's output, or of a Window on it, that begins while the kernel is still at work.
+typedef struct dtf_early_send {
+    dtf_plan_node *sender;
+    int64_t offset;
+    struct dtf_early_send *next;
+} dtf_early_send;
+
 typedef struct {
     const char *name;
     int input_count;
@@ -87,6 +94,9 @@ struct dtf_plan_node {
     dtf_pool_job on_pool;
     dtf_loop_job back_on_loop;
     dtf_status outcome;
+    dtf_early_send *early_sends;
+    bool in_parts; // its kernel is running in instalments, and has `made` so many bytes
+    int64_t made;
     dtf_gpu_node *gpu; // NULL unless the executor uses a GPU (gpu.h)
 
     // For recording.
@@ -279,8 +289,14 @@ DTF_MUST_USE dtf_status dtf_plan_recv(dtf_plan_node *node);
 dtf_action dtf_act_send, dtf_act_recv, dtf_act_offer;
 dtf_plan_node *dtf_local_receiver(const dtf_plan_node *sender); // NULL if this task has none
 DTF_MUST_USE dtf_status dtf_hand_over(const dtf_plan_node *sender, const dtf_tensor *tensor);
+void dtf_send_made(dtf_plan_node *sender, const void *payload, int64_t made); // ahead of the Send's turn
 void dtf_send_signal(const dtf_lane *lane, int task, dtf_frame_kind kind, int64_t step);
 void dtf_flush_links(dtf_executor *executor);
+
+// early_send.c
+void dtf_plan_early_sends(dtf_plan_node *node);
+bool dtf_sends_early(const dtf_plan_node *node); // in this iteration
+void dtf_send_early(const dtf_plan_node *node, int64_t made);
 
 // dealer.c
 DTF_MUST_USE dtf_status dtf_dealer_start(dtf_plan *plan, const dtf_range *range);

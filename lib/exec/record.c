@@ -168,9 +168,9 @@ void dtf_record_flush(dtf_executor *executor, double began) {
 
 void dtf_record_action(dtf_plan_node *node, double began, bool finished) {
     double now = dtf_now();
-    if (node->act == dtf_act_send && !finished)
-        node->began = began;
-    else if ((finished && (node->kernel || dtf_node_is(node->source, "Batch"))) || now - began > NOTICEABLE_SECONDS)
+    if (node->act == dtf_act_send && !finished) // it is told once it has been sent
+        return;
+    if ((finished && (node->kernel || dtf_node_is(node->source, "Batch"))) || now - began > NOTICEABLE_SECONDS)
         add_node(DTF_EVENT_ACTION, node, began, now);
 }
 

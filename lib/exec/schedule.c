@@ -238,6 +238,12 @@ bool dtf_schedule_came_back(dtf_executor *executor, bool waits) {
     return false;
 }
 
+static void go_to_pool(dtf_plan_node *node) {
+    dtf_executor *executor = node->lane->plan->executor;
+    dtf_schedule_goes_away(executor, node->waits);
+    dtf_pool_submit(executor->setting.team.pool, &node->on_pool);
+}
+
 static void come_back_from_pool(dtf_loop_job *job) {
     dtf_plan_node *node = DTF_OWNER(job, dtf_plan_node, back_on_loop);
     dtf_executor *executor = node->lane->plan->executor;
@@ -247,17 +253,24 @@ static void come_back_from_pool(dtf_loop_job *job) {
         dtf_node_fail(node, outcome);
     if (!dtf_schedule_came_back(executor, node->waits))
         return;
-    if (executor->recording)
-        dtf_record_kernel(node);
-    dtf_node_finish(node);
-    make_ready(executor, &executor->waiting_for_pool);
+    int64_t made = node->made;
+    if (node->in_parts && made < dtf_spec_bytes(&node->call.outputs[0].spec)) {
+        go_to_pool(node);
+        dtf_send_early(node, made);
+    } else {
+        if (executor->recording)
+            dtf_record_kernel(node);
+        dtf_node_finish(node);
+        make_ready(executor, &executor->waiting_for_pool);
+    }
     dtf_schedule_run(executor);
 }
 
 static void run_on_pool(dtf_pool_job *job) {
     dtf_plan_node *node = DTF_OWNER(job, dtf_plan_node, on_pool);
-    node->began = node->timed ? dtf_now() : 0;
-    node->outcome = node->kernel->run(&node->call);
+    if (node->made == 0)
+        node->began = node->timed ? dtf_now() : 0;
+    node->outcome = node->in_parts ? node->kernel->run_part(&node->call, &node->made) : node->kernel->run(&node->call);
     node->ended = node->timed ? dtf_now() : 0;
     node->back_on_loop.run = come_back_from_pool;
     dtf_loop_post(node->lane->plan->executor->setting.loop, &node->back_on_loop);
@@ -274,10 +287,11 @@ dtf_status dtf_act_kernel(dtf_plan_node *node, bool *finished) {
     DTF_TRY(dtf_node_prepare_call(node));
     if (*finished)
         return node->kernel->run(&node->call);
-    dtf_schedule_goes_away(executor, node->waits);
     node->timed = executor->recording;
+    node->in_parts = dtf_sends_early(node);
+    node->made = 0;
     node->on_pool.run = run_on_pool;
-    dtf_pool_submit(executor->setting.team.pool, &node->on_pool);
+    go_to_pool(node);
     return DTF_OK;
 }
 

@@ -29,14 +29,17 @@ static dtf_plan_node *receiver_of(const dtf_plan *plan, int64_t edge) {
     return (size_t)edge < plan->receivers.count ? plan->receivers.items[edge] : NULL;
 }
 
+static void owe_flush(dtf_peer *peer, uint64_t bytes) {
+    peer->executor->unflushed_bytes += bytes;
+    if (!peer->unflushed)
+        DTF_PUSH(&peer->executor->unflushed, peer);
+    peer->unflushed = true;
+}
+
 static void queue_frame(dtf_executor *executor, int64_t task, dtf_outgoing *outgoing) {
     dtf_peer *peer = &executor->peers[task];
-    uint64_t before = dtf_link_queued_bytes(peer->link);
     dtf_link_send(peer->link, outgoing);
-    executor->unflushed_bytes += dtf_link_queued_bytes(peer->link) - before;
-    if (!peer->unflushed)
-        DTF_PUSH(&executor->unflushed, peer);
-    peer->unflushed = true;
+    owe_flush(peer, outgoing->header_bytes + outgoing->frame.bytes - outgoing->withheld);
 }
 
 void dtf_flush_links(dtf_executor *executor) {
@@ -169,21 +172,39 @@ static void tensor_sent(dtf_outgoing *outgoing) {
         dtf_schedule_soon(executor);
 }
 
+// `spec` is NULL for a control edge. A frame that has begun only gets more of its bytes.
+static void send_all_but(dtf_plan_node *node, const dtf_spec *spec, const void *payload, uint64_t withheld) {
+    dtf_executor *executor = node->lane->plan->executor;
+    dtf_outgoing *outgoing = &node->dispatch->outgoing;
+    uint64_t withheld_before = outgoing->withheld;
+    outgoing->withheld = withheld;
+    if (withheld_before) {
+        owe_flush(&executor->peers[edge_of(node)->task], withheld_before - withheld);
+        return;
+    }
+    outgoing->frame.step = node->lane->step;
+    if (spec) {
+        outgoing->frame.shape = spec->shape;
+        outgoing->frame.bytes = (uint64_t)dtf_spec_bytes(spec);
+        outgoing->payload = payload;
+    }
+    node->began = executor->recording ? dtf_now() : 0;
+    node->lane->big_sends += outgoing->frame.bytes >= DTF_BIG_SEND_BYTES;
+    queue_frame(executor, edge_of(node)->task, outgoing);
+}
+
+// The last byte waits for the Send's own turn, so that it never finishes before its input has.
+void dtf_send_made(dtf_plan_node *sender, const void *payload, int64_t made) {
+    const dtf_spec *spec = dtf_input_spec(sender->source, 0);
+    send_all_but(sender, spec, payload, (uint64_t)DTF_MAX(dtf_spec_bytes(spec) - made, 1));
+}
+
 dtf_status dtf_act_send(dtf_plan_node *node, bool *finished) {
-    const dtf_plan *plan = node->lane->plan;
     const dtf_edge_params *edge = edge_of(node);
     const dtf_tensor *tensor = node->source->input_count ? dtf_node_input(node, 0) : NULL;
-    if (edge->task == plan->executor->self)
+    if (edge->task == node->lane->plan->executor->self)
         return hand_over(node, edge->edge, tensor);
-    dtf_outgoing *outgoing = &node->dispatch->outgoing;
-    outgoing->frame.step = node->lane->step;
-    if (tensor) {
-        outgoing->frame.shape = tensor->spec.shape;
-        outgoing->frame.bytes = (uint64_t)dtf_spec_bytes(&tensor->spec);
-        outgoing->payload = tensor->data;
-    }
-    node->lane->big_sends += outgoing->frame.bytes >= DTF_BIG_SEND_BYTES;
-    queue_frame(plan->executor, edge->task, outgoing);
+    send_all_but(node, tensor ? &tensor->spec : NULL, tensor ? tensor->data : NULL, 0);
     *finished = false;
     return DTF_OK;
 }

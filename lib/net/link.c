@@ -51,7 +51,8 @@ static int gather(const dtf_link *link, struct iovec parts[MAX_PARTS], size_t *t
     int count = 0;
     uint64_t skip = link->head_written;
     for (dtf_outgoing *out = link->head; out && count + 2 <= MAX_PARTS; out = out->next) {
-        struct iovec pieces[] = {{out->header, out->header_bytes}, {(void *)out->payload, out->frame.bytes}};
+        struct iovec pieces[] = {{out->header, out->header_bytes},
+                                 {(void *)out->payload, out->frame.bytes - out->withheld}};
         for (const struct iovec *piece = pieces; piece < pieces + 2; piece++) {
             if (skip >= piece->iov_len) {
                 skip -= piece->iov_len;
@@ -61,6 +62,8 @@ static int gather(const dtf_link *link, struct iovec parts[MAX_PARTS], size_t *t
             *total += parts[count++].iov_len;
             skip = 0;
         }
+        if (out->withheld)
+            break;
     }
     return count;
 }
@@ -77,10 +80,15 @@ static void retire(dtf_link *link, size_t written) {
     }
 }
 
+static bool has_bytes_to_write(const dtf_link *link) {
+    const dtf_outgoing *out = link->head;
+    return out && link->head_written < out->header_bytes + out->frame.bytes - out->withheld;
+}
+
 static void write_queue(dtf_link *link) {
     dtf_status status = DTF_OK;
     link->flushing = true;
-    for (bool full = false; link->head && !full && !status;) {
+    for (bool full = false; has_bytes_to_write(link) && !full && !status;) {
         struct iovec parts[MAX_PARTS];
         size_t offered = 0, written;
         int count = gather(link, parts, &offered);
@@ -89,7 +97,7 @@ static void write_queue(dtf_link *link) {
         retire(link, written);
     }
     link->flushing = false;
-    unsigned events = DTF_READABLE | (link->head && !status ? DTF_WRITABLE : 0);
+    unsigned events = DTF_READABLE | (has_bytes_to_write(link) && !status ? DTF_WRITABLE : 0);
     link->write_error = dtf_status_first(status, dtf_loop_watch(link->loop, &link->watcher, events));
     if (link->write_error)
         dtf_net_stream_shutdown(link->stream); // so that reading comes to an end, and reports it

@@ -24,10 +24,13 @@ typedef struct {
     void (*on_closed)(void *context, dtf_status status);
 } dtf_link_handlers;
 
-// Embedded in its owner, who sets the first three members, and keeps it and the payload unchanged until `sent`.
+// Embedded in its owner, who sets the first four members, and keeps it and the payload unchanged until `sent`.
 typedef struct dtf_outgoing {
     dtf_frame frame;
     const void *payload;
+
+    // Bytes at the payload's end that are still being made, and hold up all later frames. Lower it, and then flush.
+    uint64_t withheld;
 
     // Optional. Called in order, from inside dtf_link_flush or by the loop when the socket has room, but never from
     // dtf_link_send. It may send and flush, this same dtf_outgoing too.

@@ -53,6 +53,32 @@ are_within() {
     done
 }
 
+@test "a gradient that leaves while it is being made gives the same bits as one that stays" {
+    arrays npy ids.npy int64 "$(jq -nc '[range(256) | . * . % 13]')"
+    cat >graph.json <<'JSON'
+{
+  "nodes": [
+    {"name": "ids", "op": "Placeholder", "dtype": "int64", "shape": [-1]},
+    {"name": "table", "op": "Variable", "shape": [13, 800], "init": "glorot_uniform", "trainable": false},
+    {"name": "rows", "op": "EmbeddingLookup", "inputs": ["table", "ids"]},
+    {"name": "x", "op": "Relu", "inputs": ["rows"]},
+    {"name": "w", "op": "Variable", "shape": [800, 1024], "init": "glorot_uniform", "partitions": 1},
+    {"name": "y", "op": "MatMul", "inputs": ["x", "w"]},
+    {"name": "loss", "op": "L2Loss", "inputs": ["y"]}
+  ],
+  "data": {"train": {"ids": "ids.npy"}},
+  "train": {"loss": "loss", "optimizer": {"type": "sgd", "learning_rate": 0.001}, "batch_size": 256, "steps": 3,
+            "replicas": 2}
+}
+JSON
+    jq '(.nodes[] | select(.name == "w").partitions) = 3' graph.json >cut.json
+    exits 0 dtf-run graph.json --threads 1 --export alone.safetensors
+    exits 0 dtf-run graph.json --threads 1 --export mirrored.safetensors --workers 2 --mode allreduce
+    exits 0 dtf-run cut.json --threads 1 --export cut.safetensors --ps 2 --workers 2
+    cmp alone.safetensors mirrored.safetensors
+    cmp alone.safetensors cut.safetensors
+}
+
 @test "the seed drives each of dropout, cropping, flipping and shuffling" {
     write_random_job
     jq '(.nodes[] | select(.name == "w").init) = "zeros" | .train.shuffle = false' graph.json >fixed.json

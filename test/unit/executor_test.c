@@ -5,8 +5,10 @@
 #include <stdint.h>
 
 #include <cmocka.h>
+#include <semaphore.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <time.h>
 
 #include "base/clock.h"
 #include "cpu/cpu.h"
@@ -44,9 +46,28 @@ static dtf_container *find_container(void *context, const char *name) {
     return context;
 }
 
+static sem_t next_quarter;
+
+// Fills a quarter of the output with its number, once the test has allowed that.
+static dtf_status make_a_quarter(dtf_call *call, int64_t *made) {
+    if (sem_timedwait(&next_quarter, &(struct timespec){.tv_sec = time(NULL) + PATIENCE}) != 0)
+        return dtf_fail(DTF_FAILED, "the quarter before was not received");
+    int64_t quarter = dtf_spec_bytes(&call->outputs[0].spec) / 4;
+    memset((char *)call->outputs[0].data + *made, (int)(*made / quarter + 1), (size_t)quarter);
+    *made += quarter;
+    return DTF_OK;
+}
+
+static const dtf_kernel *find_kernel(const char *op) {
+    static const dtf_kernel in_quarters = {"MatMul", .run_part = make_a_quarter};
+    return strcmp(op, in_quarters.op) == 0 ? &in_quarters : dtf_cpu_backend.find_kernel(op);
+}
+
+static dtf_backend backend; // the CPU's, but for that kernel
+
 // Each task stores "w", two zeros.
 static dtf_status start_task(task *self, int number, const char *pacing, const char *lanes) {
-    static const dtf_device cpu = {.backend = &dtf_cpu_backend};
+    static const dtf_device cpu = {.backend = &backend};
     *self = (task){.pool = dtf_pool_new(2), .container = dtf_container_new("")};
     must(dtf_loop_new(&self->loop));
     dtf_outbox_init(&self->outbox);
@@ -182,6 +203,45 @@ static void an_update_waits_until_a_big_tensor_has_left(void **state) {
     end_task(&leader);
 }
 
+static void receive_filled(dtf_net_stream *stream, size_t bytes, char with) {
+    DTF_AUTO_FREE char *got = DTF_NEW_ARRAY(char, bytes);
+    must(dtf_net_stream_receive_payload(stream, got, bytes, dtf_now() + PATIENCE));
+    assert_int_equal(got[0], with);
+    assert_memory_equal(got, got + 1, bytes - 1);
+}
+
+static void a_product_leaves_while_it_is_being_made(void **state) {
+    (void)state;
+    enum { QUARTER = 512 * 512 };
+    task leader;
+    must(start_task(&leader, 0, LOCKSTEP,
+                    "{'lane': 0, 'nodes': ["
+                    "{'name': 'x', 'op': 'Const', 'attrs': {'value': 1, 'shape': [512, 512]}},"
+                    "{'name': 'y', 'op': 'MatMul', 'inputs': [[0, 0], [0, 0]]},"
+                    "{'name': 'rest', 'op': 'Window', 'inputs': [[1, 0]], 'attrs': {'spec': {'shape': [384, 512]}, "
+                    "'offset': 262144}},"
+                    "{'name': 'send', 'op': 'Send', 'inputs': [[2, 0]], 'attrs': {'edge': 0, 'task': 1}},"
+                    "{'name': 'done', 'op': 'Advance', 'after': [3]}]}"));
+    dtf_net_stream *stream = plug(&leader, 1);
+    run_until(&leader, 2);
+    for (int step = 1; step <= 2; step++) {
+        dtf_frame frame;
+        sem_post(&next_quarter);
+        for (char quarter = 2; quarter <= 4; quarter++) {
+            sem_post(&next_quarter);
+            if (quarter == 2)
+                must(dtf_net_stream_receive_header(stream, &frame, dtf_now() + PATIENCE));
+            receive_filled(stream, QUARTER, quarter);
+        }
+        assert_int_equal(frame.step, step);
+        assert_int_equal(frame.bytes, 3 * QUARTER);
+    }
+    json_auto_t *done = await(&leader, "done", NULL);
+    assert_int_equal(dtf_json_int_at(done, "step"), 2);
+    dtf_net_stream_close(stream);
+    end_task(&leader);
+}
+
 static void frames_outside_the_plan_are_refused(void **state) {
     (void)state;
     static const struct {
@@ -279,9 +339,13 @@ static void a_bad_partition_is_refused(void **state) {
 }
 
 int main(void) {
+    backend = dtf_cpu_backend;
+    backend.find_kernel = find_kernel;
+    sem_init(&next_quarter, 0, 0);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(steps_go_on_from_one_range_to_the_next),
         cmocka_unit_test(an_update_waits_until_a_big_tensor_has_left),
+        cmocka_unit_test(a_product_leaves_while_it_is_being_made),
         cmocka_unit_test(frames_outside_the_plan_are_refused),
         cmocka_unit_test(a_stall_and_a_closed_link_are_told),
         cmocka_unit_test(a_stuck_lane_holds_the_others_at_max_staleness),

@@ -1,4 +1,4 @@
-// The product that skips zeros must give the bits of the streamed one, which cpu_test.c checks against plain sums.
+// Skipping zeros, or working in instalments, must give the streamed product's bits. cpu_test.c checks those.
 #include <math.h>
 #include <setjmp.h>
 #include <stdarg.h>
@@ -161,6 +161,24 @@ static void threads_change_no_bit(void **state) {
     }
 }
 
+static bool in_three_instalments(const dtf_gemm_args *g) {
+    int parts = 0;
+    for (int64_t rows = 0; rows < g->m; parts++)
+        if (dtf_gemm_part((dtf_team){0}, g, &rows) != DTF_OK)
+            return false;
+    return parts == 3;
+}
+
+static void instalments_change_no_bit(void **state) {
+    (void)state;
+    need_vectors();
+    for (int form = 0; form < 4; form++) {
+        product p = make_product((dtf_gemm_args){811, 1030, 131, .transpose_a = form & 1}, form & 2 ? 10 : 100);
+        assert_as_streamed(in_three_instalments, &p.args);
+        free_product(&p);
+    }
+}
+
 static bool pays(dtf_gemm_args shape, int percent_nonzero) {
     product p = make_product(shape, percent_nonzero);
     bool answer = dtf_gemm_sparse_pays(&p.args);
@@ -190,6 +208,7 @@ int main(void) {
         cmocka_unit_test_setup(a_zero_does_not_hide_an_infinity_or_a_nan, use_the_widest),
         cmocka_unit_test_setup(a_nan_is_not_skipped, use_the_widest),
         cmocka_unit_test_setup(threads_change_no_bit, use_the_widest),
+        cmocka_unit_test_setup(instalments_change_no_bit, use_the_widest),
         cmocka_unit_test_setup(only_a_large_product_of_many_zeros_skips_them, use_the_widest),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

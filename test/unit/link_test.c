@@ -193,6 +193,52 @@ static void a_peer_that_dies_in_mid_send_is_reported(void **credentials) {
     finish_end(end);
 }
 
+typedef struct {
+    dtf_link *link;
+    dtf_outgoing slow, behind;
+    uint64_t withheld, sent_bytes;
+} trickle;
+
+static void release_more(void *context) {
+    trickle *frames = context;
+    frames->slow.withheld = frames->withheld;
+    if (!frames->slow.header_bytes) {
+        dtf_link_send(frames->link, &frames->slow);
+        dtf_link_send(frames->link, &frames->behind);
+    }
+    dtf_link_flush(frames->link);
+}
+
+static void count_sent(void *context) {
+    trickle *frames = context;
+    frames->sent_bytes = dtf_link_sent_bytes(frames->link);
+}
+
+static void withheld_bytes_stay_and_hold_up_later_frames(void **credentials) {
+    static const uint64_t made[] = {0, 1, 20000, 20000, POOL_BYTES - 1, POOL_BYTES};
+    stream_pair pair;
+    open_stream_pair(*credentials, &pair);
+    link_end *end = start_end(pair.accepted, 0, 0, false);
+    trickle frames = {end->link, .slow = {.frame.bytes = POOL_BYTES, .payload = pool}, .behind.frame.step = 7};
+    dtf_frame frame;
+    for (size_t i = 0; i < DTF_COUNT(made); i++) {
+        frames.withheld = POOL_BYTES - made[i];
+        dtf_loop_call(loop, release_more, &frames);
+        assert_succeeds(i == 0 ? dtf_net_stream_receive_header(pair.dialled, &frame, patient_deadline())
+                               : dtf_net_stream_receive_payload(pair.dialled, end->landing + made[i - 1],
+                                                                made[i] - made[i - 1], patient_deadline()));
+        dtf_loop_call(loop, count_sent, &frames);
+        if (frames.withheld)
+            assert_int_equal(frames.sent_bytes, frames.slow.header_bytes + made[i]);
+    }
+    assert_memory_equal(end->landing, pool, POOL_BYTES);
+    assert_succeeds(dtf_net_stream_receive_header(pair.dialled, &frame, patient_deadline()));
+    assert_int_equal(frame.step, 7);
+    dtf_net_stream_close(pair.dialled);
+    expect_closed(end, DTF_UNAVAILABLE, "closed");
+    finish_end(end);
+}
+
 #define BOTH_WAYS(name) \
     {#name, name, NULL, NULL, &plain}, { \
 #name " with TLS", name, NULL, NULL, &encrypted \
@@ -208,6 +254,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         BOTH_WAYS(both_ends_send_far_more_than_the_sockets_hold),
         BOTH_WAYS(frames_may_arrive_in_any_pieces_and_precede_the_close),
+        BOTH_WAYS(withheld_bytes_stay_and_hold_up_later_frames),
         BOTH_WAYS(a_refused_header_closes_the_link),
         BOTH_WAYS(a_peer_that_dies_in_mid_send_is_reported),
     };
