@@ -276,9 +276,13 @@ static void run_on_pool(dtf_pool_job *job) {
     dtf_loop_post(node->lane->plan->executor->setting.loop, &node->back_on_loop);
 }
 
+static bool holds_the_loop(const dtf_executor *executor, const dtf_plan_node *node) {
+    return node->on_loop || node->seconds <= executor->longest_inline;
+}
+
 dtf_status dtf_act_kernel(dtf_plan_node *node, bool *finished) {
     dtf_executor *executor = node->lane->plan->executor;
-    *finished = !node->waits && (node->on_loop || node->seconds <= executor->longest_inline);
+    *finished = !node->waits && holds_the_loop(executor, node);
     if (!*finished && !node->waits &&
         executor->on_pool - executor->waiting_on_pool >= executor->setting.concurrent_kernels) {
         enqueue(&executor->waiting_for_pool, node);
@@ -316,8 +320,7 @@ static void run_node(const dtf_executor *executor, dtf_plan_node *node) {
 }
 
 static bool should_flush_before(const dtf_executor *executor, const dtf_plan_node *node) {
-    return executor->unflushed.count && node->seconds > FLUSH_BIG_BEFORE_SECONDS &&
-           node->seconds <= executor->longest_inline &&
+    return executor->unflushed.count && node->seconds > FLUSH_BIG_BEFORE_SECONDS && holds_the_loop(executor, node) &&
            (executor->unflushed_bytes >= DTF_BIG_SEND_BYTES || node->seconds > FLUSH_ALL_BEFORE_SECONDS);
 }
 
@@ -349,7 +352,7 @@ static void run_ready(dtf_executor *executor) {
             updating = node->lane;
             updating_turn = node->lane->turn;
         }
-        if (node->seconds <= executor->longest_inline || node->on_loop)
+        if (holds_the_loop(executor, node))
             worked += node->seconds;
         run_node(executor, dequeue(&executor->ready));
     }
