@@ -18,8 +18,8 @@ typedef struct {
 typedef struct {
     dtf_window window; // what `plan` is for
     dtf_onednn_conv *plan;
-    buffer patches; // without a plan
-    buffer filter;  // the mirrored filter; or its gradient, in all shares but the first
+    buffer scratch;
+    buffer filter; // the mirrored filter; or its gradient, in all shares but the first
     dtf_status status;
 } share;
 
@@ -39,7 +39,7 @@ static void release_state(void *pointer) {
     for (int i = 0; state && i < state->count; i++) {
         share *s = &state->shares[i];
         dtf_onednn_conv_free(s->plan);
-        dtf_host_free(s->patches.data, s->patches.bytes);
+        dtf_host_free(s->scratch.data, s->scratch.bytes);
         dtf_host_free(s->filter.data, s->filter.bytes);
     }
     free(state ? state->shares : NULL);
@@ -115,19 +115,24 @@ static dtf_status run_share(share *s, dtf_conv conv, bool first) {
         s->plan = new_plan(&conv);
         s->window = conv.window;
     }
-    bool mirrors = s->plan && runs_forward(&conv);
-    if (mirrors || (conv.kind == DTF_CONV_FILTER_GRAD && !first)) {
+    // Room for every path, so that a step that changes to another allocates nothing.
+    size_t dense_bytes = s->plan ? 0 : dtf_conv_gemm_scratch_bytes(&conv.window);
+    DTF_TRY(reserve(&s->scratch, DTF_MAX(dense_bytes, dtf_conv_sparse_scratch_bytes(conv.kind, &conv.window))));
+    bool mirrors = s->plan && runs_forward(&conv), apart = conv.kind == DTF_CONV_FILTER_GRAD && !first;
+    if (mirrors || apart)
         DTF_TRY(reserve(&s->filter, (size_t)filter_size(&conv.window) * sizeof(float)));
-        if (mirrors) {
-            mirror_filter(&conv.window, conv.filter, s->filter.data);
-            conv = as_forward(&conv);
-        }
+    if (apart)
+        conv.filter = s->filter.data;
+    if (dtf_conv_sparse_pays(&conv)) {
+        dtf_conv_sparse(&conv, s->scratch.data);
+        return DTF_OK;
+    }
+    if (mirrors) {
+        mirror_filter(&conv.window, conv.filter, s->filter.data);
+        conv = as_forward(&conv);
         conv.filter = s->filter.data;
     }
-    if (s->plan)
-        return dtf_onednn_conv_run(s->plan, &conv);
-    DTF_TRY(reserve(&s->patches, dtf_conv_gemm_scratch_bytes(&conv.window)));
-    return dtf_conv_gemm(&conv, s->patches.data);
+    return s->plan ? dtf_onednn_conv_run(s->plan, &conv) : dtf_conv_gemm(&conv, s->scratch.data);
 }
 
 static void convolve_examples(void *context, int part, int64_t begin, int64_t end) {

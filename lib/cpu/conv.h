@@ -1,4 +1,4 @@
-// The two ways to compute a convolution or one of its gradients, each on the calling thread alone.
+// The ways to compute a convolution or one of its gradients, each on the calling thread alone.
 #pragma once
 
 #include "ops/window.h"
@@ -15,6 +15,11 @@ typedef struct {
 // By matrix products with blocks of the images' patches.
 size_t dtf_conv_gemm_scratch_bytes(const dtf_window *window);
 DTF_MUST_USE dtf_status dtf_conv_gemm(const dtf_conv *conv, float *scratch);
+
+// A gradient, from the nonzero elements of dy alone. The size is 0 where that could never pay.
+size_t dtf_conv_sparse_scratch_bytes(dtf_conv_kind kind, const dtf_window *window);
+bool dtf_conv_sparse_pays(const dtf_conv *conv); // by the sizes and a fixed sample of dy
+void dtf_conv_sparse(const dtf_conv *conv, float *scratch);
 
 // oneDNN's primitives and buffers for one kind and one window.
 typedef struct dtf_onednn_conv dtf_onednn_conv;

@@ -2,10 +2,24 @@
 // a load for every multiply-add, so a slab is small enough for the L1 cache. Terms are added in gemm_stream.c's order.
 #include "cpu/gemm_sparse.h"
 
+#include "base/memory.h"
 #include "cpu/gemm_stream.h"
 
+enum { SAMPLES = 64, SAMPLE_FLOATS = 16 };
+
+// Down the rows in even steps, and across them by the golden ratio, so that no regular pattern is in step with it.
+double dtf_nonzero_share(const float *matrix, int64_t rows, int64_t floats, int64_t stride) {
+    int width = (int)DTF_MIN(floats, SAMPLE_FLOATS), nonzero = 0;
+    for (uint32_t sample = 0; sample < SAMPLES; sample++) {
+        uint64_t across = (uint64_t)(uint32_t)(sample * 0x9e3779b9U) * (uint64_t)(floats - width + 1) >> 32;
+        const float *from = matrix + sample * rows / SAMPLES * stride + across;
+        for (int i = 0; i < width; i++)
+            nonzero += from[i] != 0;
+    }
+    return (double)nonzero / (SAMPLES * width);
+}
+
 #if defined(__x86_64__)
-#include "base/memory.h"
 #include "cpu/gemm_slab.h"
 #include "cpu/gemm_tile.h"
 #include "cpu/gemm_workspace.h"
@@ -13,7 +27,6 @@
 
 // Below these, listing and packing cost more than the zeros save.
 enum { FEWEST_ROWS = 8, FEWEST_COLUMNS = 32, FEWEST_TERMS = 16, LEAST_WORK = 1 << 18 };
-enum { SAMPLED_LINES = 64 };
 
 typedef struct {
     _Alignas(64) float packed[DTF_SLAB_DEPTH * DTF_SLAB_COLUMNS];
@@ -122,26 +135,14 @@ bool dtf_gemm_sparse(const dtf_gemm_args *g) {
     return true;
 }
 
-// Down the rows in even steps, and across them by the golden ratio, so that no regular pattern is in step with it.
-static double nonzero_share(const dtf_gemm_args *g) {
-    int64_t rows = g->transpose_a ? g->k : g->m, floats = g->transpose_a ? g->m : g->k;
-    int width = (int)DTF_MIN(floats, DTF_LINE), nonzero = 0;
-    for (uint32_t line = 0; line < SAMPLED_LINES; line++) {
-        uint64_t across = (uint64_t)(uint32_t)(line * 0x9e3779b9U) * (uint64_t)(floats - width + 1) >> 32;
-        const float *from = g->a + line * rows / SAMPLED_LINES * g->lda + across;
-        for (int i = 0; i < width; i++)
-            nonzero += from[i] != 0;
-    }
-    return (double)nonzero / (SAMPLED_LINES * width);
-}
-
 bool dtf_gemm_sparse_pays(const dtf_gemm_args *g) {
     if (dtf_simd == DTF_SIMD_BASELINE || g->beta != 0 || g->m < FEWEST_ROWS || g->n < FEWEST_COLUMNS ||
         g->k < FEWEST_TERMS || (double)g->m * (double)g->n * (double)g->k < LEAST_WORK)
         return false;
     const dtf_slab_kernels *kernels = own_kernels();
     double filled = (double)DTF_MIN(g->n, kernels->usual_columns) / kernels->usual_columns;
-    return nonzero_share(g) <= kernels->most_nonzero * filled;
+    int64_t rows = g->transpose_a ? g->k : g->m, floats = g->transpose_a ? g->m : g->k;
+    return dtf_nonzero_share(g->a, rows, floats, g->lda) <= kernels->most_nonzero * filled;
 }
 #else
 bool dtf_gemm_sparse_pays(const dtf_gemm_args *args) {

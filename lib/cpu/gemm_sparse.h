@@ -3,6 +3,9 @@
 
 #include "cpu/gemm.h"
 
+// An estimate, from a fixed sample of a matrix that is not empty.
+double dtf_nonzero_share(const float *matrix, int64_t rows, int64_t floats, int64_t stride);
+
 // Whether the CPU, the sizes and a fixed sample of a promise a gain.
 bool dtf_gemm_sparse_pays(const dtf_gemm_args *args);
 

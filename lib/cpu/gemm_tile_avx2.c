@@ -8,6 +8,7 @@
 #define UNROLLED _Pragma("GCC unroll 16")
 #define EACH_WIDTH(each, rows) each(rows, 1) each(rows, 2)
 #define EACH_SLAB_WIDTH(each) EIGHT_SLAB_WIDTHS(each) each(9) each(10) each(11) each(12) each(13) each(14)
+#define ADD_ROW_SUMS dtf_add_row_sums_avx2
 
 typedef __m256 vector;
 enum { LANES = 8, VECTORS = 2, SLAB_VECTORS = 14 };
@@ -94,6 +95,7 @@ INLINE int keep_nonzero(float *values, uint8_t *terms, vector value, int first_t
 
 #include "cpu/gemm_slab_body.h"
 #include "cpu/gemm_tile_body.h"
+#include "cpu/row_sums_body.h"
 
 const dtf_tile_kernels dtf_tile_avx2 = {32 << 10, multiply, pack, pack_transposed, copy_strip};
 const dtf_slab_kernels dtf_slab_avx2 = {12 * LANES, SLAB_COLUMNS, 0.625, SLAB_KERNELS};

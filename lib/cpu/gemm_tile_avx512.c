@@ -8,6 +8,7 @@
 #define UNROLLED _Pragma("GCC unroll 16")
 #define EACH_WIDTH(each, rows) each(rows, 1) each(rows, 2) each(rows, 3) each(rows, 4)
 #define EACH_SLAB_WIDTH EIGHT_SLAB_WIDTHS
+#define ADD_ROW_SUMS dtf_add_row_sums_avx512
 
 typedef __m512 vector;
 enum { LANES = 16, VECTORS = 4, SLAB_VECTORS = 8 };
@@ -79,6 +80,7 @@ INLINE int keep_nonzero(float *values, uint8_t *terms, vector value, int first_t
 
 #include "cpu/gemm_slab_body.h"
 #include "cpu/gemm_tile_body.h"
+#include "cpu/row_sums_body.h"
 
 const dtf_tile_kernels dtf_tile_avx512 = {64 << 10, multiply, pack, pack_transposed, copy_strip};
 // Ice Lake loads about one of these vectors a cycle and multiplies two, so skipping breaks even at 0.45 to 0.5.
