@@ -46,12 +46,18 @@ static dtf_container *find_container(void *context, const char *name) {
     return context;
 }
 
-static sem_t next_quarter;
+// Two kernels are replaced by ones that go on only when the test posts this.
+static sem_t go_on;
 
-// Fills a quarter of the output with its number, once the test has allowed that.
+static dtf_status wait_for_the_test(dtf_call *call) {
+    (void)call;
+    bool posted = sem_timedwait(&go_on, &(struct timespec){.tv_sec = time(NULL) + PATIENCE}) == 0;
+    return posted ? DTF_OK : dtf_fail(DTF_FAILED, "the test did not get what it waits for");
+}
+
+// Fills a quarter of the output with its number.
 static dtf_status make_a_quarter(dtf_call *call, int64_t *made) {
-    if (sem_timedwait(&next_quarter, &(struct timespec){.tv_sec = time(NULL) + PATIENCE}) != 0)
-        return dtf_fail(DTF_FAILED, "the quarter before was not received");
+    DTF_TRY(wait_for_the_test(call));
     int64_t quarter = dtf_spec_bytes(&call->outputs[0].spec) / 4;
     memset((char *)call->outputs[0].data + *made, (int)(*made / quarter + 1), (size_t)quarter);
     *made += quarter;
@@ -59,11 +65,14 @@ static dtf_status make_a_quarter(dtf_call *call, int64_t *made) {
 }
 
 static const dtf_kernel *find_kernel(const char *op) {
-    static const dtf_kernel in_quarters = {"MatMul", .run_part = make_a_quarter};
-    return strcmp(op, in_quarters.op) == 0 ? &in_quarters : dtf_cpu_backend.find_kernel(op);
+    static const dtf_kernel paced[] = {{"MatMul", .run_part = make_a_quarter}, {"Assign", .run = wait_for_the_test}};
+    for (size_t i = 0; i < DTF_COUNT(paced); i++)
+        if (strcmp(op, paced[i].op) == 0)
+            return &paced[i];
+    return dtf_cpu_backend.find_kernel(op);
 }
 
-static dtf_backend backend; // the CPU's, but for that kernel
+static dtf_backend backend;
 
 // Each task stores "w", two zeros.
 static dtf_status start_task(task *self, int number, const char *pacing, const char *lanes) {
@@ -203,6 +212,26 @@ static void an_update_waits_until_a_big_tensor_has_left(void **state) {
     end_task(&leader);
 }
 
+static void a_small_tensor_leaves_before_a_long_update(void **state) {
+    (void)state;
+    task leader;
+    must(start_task(&leader, 0, LOCKSTEP,
+                    "{'lane': 0, 'nodes': ["
+                    "{'name': 'big', 'op': 'Const', 'attrs': {'value': 1, 'shape': [6000000]}},"
+                    "{'name': 'c', 'op': 'Const', 'attrs': {'value': 1}, 'after': [0]},"
+                    "{'name': 'send', 'op': 'Send', 'inputs': [[1, 0]], 'attrs': {'edge': 0, 'task': 1}},"
+                    "{'name': 'update', 'op': 'Assign', 'inputs': [[0, 0], [0, 0]], 'after': [1]},"
+                    "{'name': 'done', 'op': 'Advance', 'after': [3]}]}"));
+    dtf_net_stream *stream = plug(&leader, 1);
+    run_until(&leader, 1);
+    must(dtf_net_stream_receive_header(stream, &(dtf_frame){0}, dtf_now() + PATIENCE));
+    sem_post(&go_on);
+    json_auto_t *done = await(&leader, "done", NULL);
+    assert_int_equal(dtf_json_int_at(done, "step"), 1);
+    dtf_net_stream_close(stream);
+    end_task(&leader);
+}
+
 static void receive_filled(dtf_net_stream *stream, size_t bytes, char with) {
     DTF_AUTO_FREE char *got = DTF_NEW_ARRAY(char, bytes);
     must(dtf_net_stream_receive_payload(stream, got, bytes, dtf_now() + PATIENCE));
@@ -226,9 +255,9 @@ static void a_product_leaves_while_it_is_being_made(void **state) {
     run_until(&leader, 2);
     for (int step = 1; step <= 2; step++) {
         dtf_frame frame;
-        sem_post(&next_quarter);
+        sem_post(&go_on);
         for (char quarter = 2; quarter <= 4; quarter++) {
-            sem_post(&next_quarter);
+            sem_post(&go_on);
             if (quarter == 2)
                 must(dtf_net_stream_receive_header(stream, &frame, dtf_now() + PATIENCE));
             receive_filled(stream, QUARTER, quarter);
@@ -341,10 +370,11 @@ static void a_bad_partition_is_refused(void **state) {
 int main(void) {
     backend = dtf_cpu_backend;
     backend.find_kernel = find_kernel;
-    sem_init(&next_quarter, 0, 0);
+    sem_init(&go_on, 0, 0);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(steps_go_on_from_one_range_to_the_next),
         cmocka_unit_test(an_update_waits_until_a_big_tensor_has_left),
+        cmocka_unit_test(a_small_tensor_leaves_before_a_long_update),
         cmocka_unit_test(a_product_leaves_while_it_is_being_made),
         cmocka_unit_test(frames_outside_the_plan_are_refused),
         cmocka_unit_test(a_stall_and_a_closed_link_are_told),
