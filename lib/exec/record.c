@@ -195,6 +195,10 @@ void dtf_record_sent(dtf_plan_node *node) {
     node->began = 0;
 }
 
+void dtf_record_starved(const dtf_plan_node *node, double began) {
+    add_node(DTF_EVENT_STARVED, node, began, dtf_now());
+}
+
 void dtf_record_ticket(const dtf_lane *lane, int task, int64_t step) {
     double now = dtf_now();
     if (step > 0)

@@ -26,6 +26,9 @@ void dtf_record_fence(dtf_executor *executor, double began);
 void dtf_record_sent(dtf_plan_node *node);
 void dtf_record_ticket(const dtf_lane *lane, int task, int64_t step);
 
+// A Send that began early has had nothing to write, from `began` until now.
+void dtf_record_starved(const dtf_plan_node *node, double began);
+
 // A frame is whole. Its header came at `peer->header_time`. `receiver` is NULL for a ticket, and `lane` otherwise.
 void dtf_record_arrival(dtf_peer *peer, const dtf_plan_node *receiver, const dtf_lane *lane, const dtf_frame *frame);
 

@@ -179,6 +179,9 @@ static void send_all_but(dtf_plan_node *node, const dtf_spec *spec, const void *
     uint64_t withheld_before = outgoing->withheld;
     outgoing->withheld = withheld;
     if (withheld_before) {
+        if (executor->recording && outgoing->starved_since > 0)
+            dtf_record_starved(node, outgoing->starved_since);
+        outgoing->starved_since = 0;
         owe_flush(&executor->peers[edge_of(node)->task], withheld_before - withheld);
         return;
     }

@@ -4,6 +4,7 @@
 
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/memory.h"
 #include "net/channel.h"
 
@@ -24,7 +25,7 @@ struct dtf_link {
 
     dtf_outgoing *head, *tail;
     uint64_t head_written; // of its header and payload
-    uint64_t queued_bytes, sent_bytes;
+    uint64_t sent_bytes;
     bool flushing;
     dtf_status write_error; // kept until the frames that did arrive have been read
 
@@ -44,7 +45,6 @@ void dtf_link_send(dtf_link *link, dtf_outgoing *outgoing) {
     outgoing->next = NULL;
     *(link->head ? &link->tail->next : &link->head) = outgoing;
     link->tail = outgoing;
-    link->queued_bytes += outgoing->header_bytes + outgoing->frame.bytes;
 }
 
 static int gather(const dtf_link *link, struct iovec parts[MAX_PARTS], size_t *total) {
@@ -69,7 +69,6 @@ static int gather(const dtf_link *link, struct iovec parts[MAX_PARTS], size_t *t
 }
 
 static void retire(dtf_link *link, size_t written) {
-    link->queued_bytes -= written;
     link->sent_bytes += written;
     link->head_written += written;
     for (dtf_outgoing *out; (out = link->head) && link->head_written >= out->header_bytes + out->frame.bytes;) {
@@ -97,6 +96,8 @@ static void write_queue(dtf_link *link) {
         retire(link, written);
     }
     link->flushing = false;
+    if (link->head && !has_bytes_to_write(link) && link->head->starved_since == 0)
+        link->head->starved_since = dtf_now();
     unsigned events = DTF_READABLE | (has_bytes_to_write(link) && !status ? DTF_WRITABLE : 0);
     link->write_error = dtf_status_first(status, dtf_loop_watch(link->loop, &link->watcher, events));
     if (link->write_error)
@@ -220,10 +221,6 @@ dtf_status dtf_link_attach(dtf_link *link, dtf_net_stream *stream) {
     link->watcher = (dtf_watcher){.fd = stream->fd, .ready = on_ready};
     bool waiting = link->head || dtf_channel_has_buffered(stream);
     return dtf_loop_watch(link->loop, &link->watcher, DTF_READABLE | (waiting ? DTF_WRITABLE : 0));
-}
-
-uint64_t dtf_link_queued_bytes(const dtf_link *link) {
-    return link->queued_bytes;
 }
 
 uint64_t dtf_link_sent_bytes(const dtf_link *link) {

@@ -36,6 +36,8 @@ typedef struct dtf_outgoing {
     // dtf_link_send. It may send and flush, this same dtf_outgoing too.
     void (*sent)(struct dtf_outgoing *outgoing);
 
+    double starved_since; // the link sets this, if it is 0, when only withheld bytes are left to write
+
     struct dtf_outgoing *next;
     size_t header_bytes;
     uint8_t header[DTF_FRAME_MAX_HEADER];
@@ -54,7 +56,6 @@ void dtf_link_send(dtf_link *link, dtf_outgoing *outgoing);
 void dtf_link_flush(dtf_link *link);
 
 // Headers included.
-uint64_t dtf_link_queued_bytes(const dtf_link *link);
 uint64_t dtf_link_sent_bytes(const dtf_link *link);
 uint64_t dtf_link_received_bytes(const dtf_link *link);
 

@@ -15,6 +15,7 @@ typedef enum {
     DTF_EVENT_SCHEDULING, // meanwhile the loop's thread ran for `step` nanoseconds, and waited `bytes` for a core
     DTF_EVENT_PAUSE,      // the whole process was stopped
     DTF_EVENT_GPU,        // from asking a GPU to say when its queue is done, until it did
+    DTF_EVENT_STARVED,    // a Send had written all that was made of its tensor, and waited for more
     DTF_EVENT_KINDS,
 } dtf_event_kind;
 

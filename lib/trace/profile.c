@@ -253,6 +253,24 @@ typedef struct {
     double bytes, link_seconds, seconds; // the last leaves out when the receiver was doing something else
 } edge_sums;
 
+static void add_span(edge_sums *edge, const dtf_stint *receiver, double began, double ended) {
+    edge->seconds += seconds_within(receiver, began, ended, add_receptive);
+    edge->link_seconds += fmax(ended - began, 0);
+}
+
+// A frame that leaves while it is being made is not on its way when it waits for its maker.
+static void add_travel(edge_sums *edge, const dtf_transfer_record *transfer, double began) {
+    const dtf_events *waits = &transfer->from->events[DTF_EVENT_STARVED];
+    size_t i = waits->count ? dtf_count_begun(&waits->items->began, waits->count, sizeof(dtf_event), began) : 0;
+    for (i -= i > 0; i < waits->count && waits->items[i].began < transfer->sent->ended; i++) {
+        if (waits->items[i].subject != transfer->sent->subject)
+            continue;
+        add_span(edge, transfer->to, began, waits->items[i].began);
+        began = fmax(began, waits->items[i].ended);
+    }
+    add_span(edge, transfer->to, began, transfer->arrival->ended);
+}
+
 // Frames on a link queue behind each other, so a frame's time counts from when the one before it had come.
 static void sum_transfers(survey *self, task_sums *task, json_t *edges) {
     const dtf_stint *stint = task->stint;
@@ -268,8 +286,7 @@ static void sum_transfers(survey *self, task_sums *task, json_t *edges) {
         double left = fmin(dtf_first_write(transfer->from, transfer->sent).began, transfer->sent->ended);
         edge->first = edge->first ? edge->first : transfer;
         edge->bytes += (double)transfer->arrival->bytes;
-        edge->seconds += seconds_within(stint, fmax(left, *free_since), transfer->arrival->ended, add_receptive);
-        edge->link_seconds += fmax(transfer->arrival->ended - fmax(left, *free_since), 0);
+        add_travel(edge, transfer, fmax(left, *free_since));
         *free_since = transfer->arrival->ended;
     }
     for (const edge_sums *edge = sums; edge < sums + stint->tape->subjects.count; edge++) {

@@ -133,7 +133,6 @@ static void both_ends_send_far_more_than_the_sockets_hold(void **credentials) {
     await_signal(&a->all_received);
     await_signal(&b->all_received);
     assert_int_equal(a->sent + b->sent, 2 * FRAMES);
-    assert_int_equal(dtf_link_queued_bytes(a->link), 0);
     assert_int_equal(dtf_link_sent_bytes(a->link), dtf_link_received_bytes(b->link));
     finish_end(a);
     expect_closed(b, DTF_UNAVAILABLE, "closed");
@@ -189,7 +188,7 @@ static void a_peer_that_dies_in_mid_send_is_reported(void **credentials) {
     assert_succeeds(dtf_net_stream_receive_header(pair.dialled, &frame, patient_deadline()));
     dtf_net_stream_close(pair.dialled);
     expect_closed(end, DTF_UNAVAILABLE, "127.0.0.1");
-    assert_true(dtf_link_queued_bytes(end->link) > 0);
+    assert_true(end->sent < FRAMES);
     finish_end(end);
 }
 

@@ -18,6 +18,7 @@ static const char *const names[TASKS] = {"/job:ps/task:0", "/job:worker/task:0",
 // A ps and two workers in lockstep. Times are in milliseconds, and arrays are by task.
 typedef struct {
     double compute[TASKS], input, travel[TASKS], paused[TASKS];
+    double starved;      // every frame, just after it has begun
     double clock[TASKS]; // how far each is ahead
     const char *identity;
 } shape;
@@ -40,8 +41,11 @@ static double work(script *self, int task, int subject, int step, double time, d
 
 static double send(script *self, int from, int to, int step, double time) {
     int edge = FIRST_EDGE + (from ? 1 + from : to - 1);
-    double arrival = time + self->shape->travel[from + to];
-    note(self, from, (dtf_event){DTF_EVENT_SENT, edge, to, step, 1000000, time, time});
+    double starved = self->shape->starved, arrival = time + starved + self->shape->travel[from + to];
+    double written = starved > 0 ? time + 0.1 + starved : time;
+    note(self, from, (dtf_event){DTF_EVENT_SENT, edge, to, step, 1000000, time, written});
+    if (starved > 0)
+        note(self, from, (dtf_event){DTF_EVENT_STARVED, edge, -1, step, 0, written - starved, written});
     note(self, to, (dtf_event){DTF_EVENT_ARRIVAL, edge, from, step, 1000000, time + 0.01, arrival});
     return arrival;
 }
@@ -126,6 +130,16 @@ static void a_step_is_shared_out_among_what_holds_it_up(void **state) {
         6e-3, 1e-6);
 }
 
+static void a_wait_for_the_maker_is_not_time_on_the_link(void **state) {
+    (void)state;
+    json_auto_t *profile = profile_of((shape){.travel = {0, 2, 2}, .starved = 30, .identity = "one host"});
+    const json_t *links = json_object_get(profile, "links"), *link;
+    size_t i;
+    assert_int_equal(json_array_size(links), 4);
+    json_array_foreach (links, i, link)
+        expect_near(json_number_value(json_object_get(link, "seconds_per_step")), 2e-3, 1e-5);
+}
+
 static void each_trouble_is_named(void **state) {
     (void)state;
     static const struct {
@@ -191,8 +205,11 @@ static void profiles_of_real_runs_get_their_verdicts(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_step_is_shared_out_among_what_holds_it_up), cmocka_unit_test(each_trouble_is_named),
-        cmocka_unit_test(clocks_are_aligned_by_the_quickest_frames),   cmocka_unit_test(bad_pieces_are_refused),
+        cmocka_unit_test(a_step_is_shared_out_among_what_holds_it_up),
+        cmocka_unit_test(each_trouble_is_named),
+        cmocka_unit_test(a_wait_for_the_maker_is_not_time_on_the_link),
+        cmocka_unit_test(clocks_are_aligned_by_the_quickest_frames),
+        cmocka_unit_test(bad_pieces_are_refused),
         cmocka_unit_test(profiles_of_real_runs_get_their_verdicts),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
