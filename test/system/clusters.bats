@@ -2,6 +2,8 @@
 # The ways to run a graph, and to start a cluster by hand.
 # shellcheck disable=SC2154,SC2030,SC2031 # run and the helpers set variables, and each test is a subshell
 
+# bats file_tags=sweep
+
 load helpers
 
 setup() {

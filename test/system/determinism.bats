@@ -1,6 +1,8 @@
 #!/usr/bin/env bats
 # One graph file gives one model, however many workers share the work.
 
+# bats file_tags=sweep
+
 load helpers
 
 # Neither the batch nor the data set divides evenly among two or three workers, and the steps cross three epochs' ends.

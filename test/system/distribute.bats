@@ -2,6 +2,8 @@
 # Each way of distributing a graph gives the model that one process gives.
 # shellcheck disable=SC2154 # the helpers set these
 
+# bats file_tags=sweep
+
 load helpers
 
 tangled=("$top"/test/fixtures/distribute/*/)

@@ -2,6 +2,8 @@
 # The examples, on tiny data. Their notes give what a whole run reaches.
 # shellcheck disable=SC2154 # the helpers set top and stderr
 
+# bats file_tags=sweep
+
 load helpers
 
 examples=$top/examples

@@ -2,6 +2,8 @@
 # Runs on GPUs, by default the test device's (gpu.bash). test/slow/gpu.bats has every case in every shape.
 # shellcheck disable=SC2154,SC2030,SC2031 # the helpers and bats set variables, and each test has its own
 
+# bats file_tags=sweep
+
 load helpers
 load gpu
 

@@ -2,6 +2,8 @@
 # Folding, shared expressions and fusion change no bit.
 # shellcheck disable=SC2154 # the helpers set these
 
+# bats file_tags=sweep
+
 load helpers
 
 # agree ARGUMENT...

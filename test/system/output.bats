@@ -2,6 +2,8 @@
 # What a person sees, in a pipe and on a terminal.
 # shellcheck disable=SC2154 # run and the helpers set variables
 
+# bats file_tags=sweep
+
 load helpers
 
 # on_terminal COLUMNS COMMAND...: what it wrote to a terminal of that width is in the file `screen`.

@@ -2,6 +2,8 @@
 # The ways to distribute a graph, as examples/schemes shows them and at their edges.
 # shellcheck disable=SC2154 # run and the helpers set variables
 
+# bats file_tags=sweep
+
 load helpers
 
 schemes=$top/examples/schemes
