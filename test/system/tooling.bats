@@ -66,3 +66,16 @@ program() {
     [[ $output == *"with sudo: libjansson-dev" ]]
     [[ $(tail -n 1 asked) == *"apt-get install "*" libjansson-dev" ]]
 }
+
+@test "of two packages that will do, the one that apt knows is installed" {
+    mkdir bin
+    program bin/dpkg-query 'case "$*" in *promtool | *prometheus) exit 1 ;; *) echo installed ;; esac'
+    program bin/apt-cache 'case "$*" in *prometheus) echo "Version: 2" ;; esac'
+    program bin/id 'echo 1000'
+    program bin/sudo 'echo "$*" >>asked'
+    program bin/apt-get 'exit 1'
+
+    PATH=$PWD/bin:$PATH run "$top/contrib/packages" install slow
+    [ "$status" -eq 0 ]
+    [[ $(tail -n 1 asked) == *"Timeout=120 prometheus" ]]
+}
