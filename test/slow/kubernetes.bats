@@ -140,7 +140,9 @@ passes_probes() {
     start_kubernetes
     sed 's/fashion-mnist/absent/' "$manifests/jobs.yaml" | kube apply --filename -
     for pod in dtf-worker-{0,1} dtf-ps-0; do start_pod "$pod"; done
-    for pod in dtf-worker-{0,1} dtf-ps-0; do pod_ends 2 "$pod"; done
+    # The controller deletes a failed job's other pods, so only one of each can be reported.
+    patience=$((5 * patience)) finish_with 2 dtf-worker-1
+    for pod in dtf-worker-0 dtf-ps-0; do pod_ends 2 "$pod"; done
     kube wait --for condition=Failed job/dtf-worker job/dtf-ps --timeout "${patience}s"
 }
 
