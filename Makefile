@@ -18,9 +18,7 @@ SOURCE_FLAGS := -std=gnu11 -D_GNU_SOURCE -Ilib $(shell pkg-config --cflags $(PAC
 ALL_CFLAGS = $(SOURCE_FLAGS) -Wall -Wextra -Wshadow $(WERROR) -pthread $(CFLAGS) $(FOLDER_CFLAGS)
 LIBS := $(shell pkg-config --libs $(PACKAGES) 2>/dev/null) -lm -ldl -pthread
 
-# In unrolled kernels, UBSan's checks of pointers take minutes to compile, and ASan checks each access anyway.
-POINTER_CHECKS := null,alignment,pointer-overflow,object-size
-$(BUILD)/obj/lib/cpu/%.o: FOLDER_CFLAGS := -O3 -fno-math-errno -fno-trapping-math -fopenmp-simd -fno-sanitize=$(POINTER_CHECKS)
+$(BUILD)/obj/lib/cpu/%.o: FOLDER_CFLAGS := -O3 -fno-math-errno -fno-trapping-math -fopenmp-simd
 $(BUILD)/obj/lib/formats/%.o $(BUILD)/obj/lib/data/%.o $(BUILD)/obj/lib/checkpoint/%.o: FOLDER_CFLAGS := -O3
 $(BUILD)/obj/lib/mpi/%.o: FOLDER_CFLAGS = -fPIC -fno-sanitize=all $(MPI_FLAGS)
 $(BUILD)/obj/test/%.o: FOLDER_CFLAGS := -Itest -Icmd
