@@ -9,13 +9,9 @@ enum { MOST_OVERLAPPING = 16, MOST_LOOKED_AHEAD = 4096, LONGEST_CHAIN = 4096 };
 
 static const double LAST_MOMENT = 20e-6; // of a period: longer than sampling it takes
 
-static size_t count_begun(const dtf_events *events, double time) {
-    return events->count ? dtf_count_begun(&events->items->began, events->count, sizeof(dtf_event), time) : 0;
-}
-
 static const dtf_event *event_at(const dtf_stint *stint, dtf_event_kind kind, double time) {
     const dtf_events *events = &stint->events[kind];
-    size_t begun = count_begun(events, time), depth = kind == DTF_EVENT_KERNEL ? MOST_OVERLAPPING : 1;
+    size_t begun = dtf_events_begun(events, time), depth = kind == DTF_EVENT_KERNEL ? MOST_OVERLAPPING : 1;
     for (size_t back = 1; back <= DTF_MIN(begun, depth); back++)
         if (time < events->items[begun - back].ended)
             return &events->items[begun - back];
@@ -29,7 +25,7 @@ static dtf_spent spent_on_node(const dtf_subject *node) {
 static double busy_within(const dtf_stint *stint, const dtf_event *period) {
     const dtf_events *busy = &stint->events[DTF_EVENT_BUSY];
     double seconds = 0;
-    for (size_t i = count_begun(busy, period->ended); i-- > 0 && busy->items[i].ended > period->began;)
+    for (size_t i = dtf_events_begun(busy, period->ended); i-- > 0 && busy->items[i].ended > period->began;)
         seconds += fmin(busy->items[i].ended, period->ended) - fmax(busy->items[i].began, period->began);
     return seconds;
 }

@@ -261,7 +261,7 @@ static void add_span(edge_sums *edge, const dtf_stint *receiver, double began, d
 // A frame that leaves while it is being made is not on its way when it waits for its maker.
 static void add_travel(edge_sums *edge, const dtf_transfer_record *transfer, double began) {
     const dtf_events *waits = &transfer->from->events[DTF_EVENT_STARVED];
-    size_t i = waits->count ? dtf_count_begun(&waits->items->began, waits->count, sizeof(dtf_event), began) : 0;
+    size_t i = dtf_events_begun(waits, began);
     for (i -= i > 0; i < waits->count && waits->items[i].began < transfer->sent->ended; i++) {
         if (waits->items[i].subject != transfer->sent->subject)
             continue;

@@ -90,6 +90,10 @@ const char *dtf_transfer_name(const dtf_transfer_record *transfer);
 // How many of the first items have begun by `time`. `began` is a double in the first item.
 size_t dtf_count_begun(const double *began, size_t count, size_t item_bytes, double time);
 
+static inline size_t dtf_events_begun(const dtf_events *events, double time) {
+    return events->count ? dtf_count_begun(&events->items->began, events->count, sizeof(dtf_event), time) : 0;
+}
+
 // clocks.c: sets the stints' offsets, which lead to the master's clock, and their errors.
 void dtf_align_clocks(dtf_generation generation);
 

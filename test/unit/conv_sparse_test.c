@@ -13,6 +13,8 @@
 
 #include <cmocka.h>
 
+#include "support/vector_widths.h"
+
 enum { X, FILTER, DY, TENSORS };
 
 typedef struct {
@@ -20,8 +22,6 @@ typedef struct {
     dtf_tensor tensors[TENSORS];
     dtf_conv conv;
 } problem;
-
-static dtf_simd_level widest;
 
 static int64_t between(int64_t low, int64_t high) {
     static int64_t draws;
@@ -71,17 +71,6 @@ static void assert_result_is_right(problem *p) {
     for (int64_t i = 0; i < size_of(result_of(p)); i++)
         if (got[i] != wanted[i])
             fail_msg("%g, not %g, at %d of kind %d, width %d", got[i], wanted[i], (int)i, p->conv.kind, dtf_simd);
-}
-
-static int use_the_widest(void **state) {
-    (void)state;
-    dtf_simd = widest;
-    return 0;
-}
-
-static void need_vectors(void) {
-    if (dtf_simd == DTF_SIMD_BASELINE)
-        skip();
 }
 
 // Images both smaller and larger than a band, and rows of every number of pieces.
@@ -153,7 +142,6 @@ static void a_zero_does_not_hide_an_infinity_or_a_nan(void **state) {
 
 int main(void) {
     dtf_cpu_prepare_environment();
-    widest = dtf_simd;
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup(random_windows_give_the_dense_gradients, use_the_widest),
         cmocka_unit_test_setup(one_node_changes_its_path_with_the_data, use_the_widest),

@@ -12,14 +12,14 @@
 
 #include <cmocka.h>
 
+#include "support/vector_widths.h"
+
 enum { MARGIN = 3, UNTOUCHED = 77 };
 
 typedef struct {
     dtf_gemm_args args;
     float *a, *b;
 } product;
-
-static dtf_simd_level widest;
 
 // A matrix ends with its last element, so that a sanitizer sees a read past it.
 static int64_t extent(int64_t rows, int64_t floats) {
@@ -73,17 +73,6 @@ static int64_t assert_as_streamed(bool (*multiply)(const dtf_gemm_args *), const
                      (int)g->n, (int)g->k, g->transpose_a, g->transpose_b, dtf_simd);
     }
     return nans;
-}
-
-static int use_the_widest(void **state) {
-    (void)state;
-    dtf_simd = widest;
-    return 0;
-}
-
-static void need_vectors(void) {
-    if (dtf_simd == DTF_SIMD_BASELINE)
-        skip();
 }
 
 // Sides on both sides of a vector, a slab, a run of terms and a list of rows.
@@ -201,7 +190,6 @@ static void only_a_large_product_of_many_zeros_skips_them(void **state) {
 }
 
 int main(void) {
-    widest = dtf_simd;
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup(skipping_zeros_changes_no_bit, use_the_widest),
         cmocka_unit_test_setup(a_sum_that_underflows_has_one_sign, use_the_widest),
