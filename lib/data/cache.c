@@ -22,7 +22,7 @@
 #define TURN_SUFFIX ".turn"
 #define MOVE_HINT "the data cache (DTF_CACHE_DIR moves it)"
 
-enum { KEY_DIGITS = 32, WRITTEN_BACK_SECONDS = 60 };
+enum { KEY_DIGITS = 32, WRITTEN_BACK_SECONDS = 60, PIECE_BYTES = 1 << 18 };
 
 static const char *environment(const char *name) {
     const char *value = getenv(name);
@@ -146,11 +146,46 @@ dtf_status dtf_cache_begin(const dtf_cache *cache, dtf_cache_key key, dtf_cache_
     return draft->fd >= 0 ? DTF_OK : dtf_fail_errno(DTF_FAILED, MOVE_HINT ": cannot write %s", draft->path);
 }
 
-dtf_status dtf_cache_write(const dtf_cache_draft *draft, const void *bytes, size_t length) {
+static dtf_status write_through(dtf_cache_draft *draft, const char *bytes, size_t length) {
+    // This spares ext4 finding room a block at a time. If it fails for a reason that matters, the write says so.
+    (void)fallocate(draft->fd, FALLOC_FL_KEEP_SIZE, draft->written, (off_t)length);
+    draft->written += (int64_t)length;
     return dtf_context(dtf_write_all(draft->fd, draft->path, bytes, length), MOVE_HINT);
 }
 
+dtf_status dtf_cache_flush(dtf_cache_draft *draft) {
+    size_t length = draft->piece_length;
+    draft->piece_length = 0;
+    return length ? write_through(draft, draft->piece, length) : DTF_OK;
+}
+
+// The file grows by whole pieces, which the kernel can keep as one large page each.
+dtf_status dtf_cache_write(dtf_cache_draft *draft, const void *bytes, size_t length) {
+    for (size_t done = 0, some; done < length; done += some) {
+        const char *next = (const char *)bytes + done;
+        some = DTF_MIN(length - done, PIECE_BYTES - draft->piece_length);
+        if (some == PIECE_BYTES) {
+            DTF_TRY(write_through(draft, next, some));
+            continue;
+        }
+        if (!draft->piece)
+            draft->piece = dtf_realloc(NULL, PIECE_BYTES, 1);
+        memcpy(draft->piece + draft->piece_length, next, some);
+        draft->piece_length += some;
+        if (draft->piece_length == PIECE_BYTES)
+            DTF_TRY(dtf_cache_flush(draft));
+    }
+    return DTF_OK;
+}
+
+static void forget_draft(dtf_cache_draft *draft) {
+    free(draft->path);
+    free(draft->piece);
+    *draft = (dtf_cache_draft){0};
+}
+
 dtf_status dtf_cache_commit(const dtf_cache *cache, dtf_cache_key key, dtf_cache_draft *draft, int *fd) {
+    DTF_TRY(dtf_cache_flush(draft));
     if (cache->dir) {
         DTF_AUTO_FREE char *path = is_on_local_disk(draft->fd) ? unsynced_path(cache, key) : NULL;
         if (!path && fdatasync(draft->fd) != 0)
@@ -162,8 +197,7 @@ dtf_status dtf_cache_commit(const dtf_cache *cache, dtf_cache_key key, dtf_cache
             unlink(draft->path);
     }
     *fd = draft->fd;
-    free(draft->path);
-    *draft = (dtf_cache_draft){0};
+    forget_draft(draft);
     return DTF_OK;
 }
 
@@ -173,8 +207,7 @@ void dtf_cache_discard(dtf_cache_draft *draft) {
     if (draft->fd >= 0)
         unlink(draft->path);
     dtf_close_at(&draft->fd);
-    free(draft->path);
-    *draft = (dtf_cache_draft){0};
+    forget_draft(draft);
 }
 
 static bool is_ours(const char *name, const char *suffix) {

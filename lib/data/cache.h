@@ -25,10 +25,16 @@ int dtf_cache_find(const dtf_cache *cache, dtf_cache_key key);
 typedef struct {
     int fd;
     char *path;
+    int64_t written; // to the file
+    char *piece;     // what follows that
+    size_t piece_length;
 } dtf_cache_draft;
 
 DTF_MUST_USE dtf_status dtf_cache_begin(const dtf_cache *cache, dtf_cache_key key, dtf_cache_draft *draft);
-DTF_MUST_USE dtf_status dtf_cache_write(const dtf_cache_draft *draft, const void *bytes, size_t length);
+DTF_MUST_USE dtf_status dtf_cache_write(dtf_cache_draft *draft, const void *bytes, size_t length);
+
+// Makes the file hold all that was written. Committing does so too.
+DTF_MUST_USE dtf_status dtf_cache_flush(dtf_cache_draft *draft);
 
 // Gives the descriptor to the caller.
 DTF_MUST_USE dtf_status dtf_cache_commit(const dtf_cache *cache, dtf_cache_key key, dtf_cache_draft *draft, int *fd);

@@ -67,6 +67,7 @@ static dtf_status fill_spool(dtf_decoding *decoding, dtf_stream *stream, const d
         DTF_TRY(dtf_cache_write(&copy->draft, block, (size_t)(count * size)));
         DTF_TRY(dtf_decoding_advance(decoding, stream));
     }
+    DTF_TRY(dtf_cache_flush(&copy->draft));
     copy->bytes = (size_t)(total * size);
     void *mapped = mmap(NULL, copy->bytes, PROT_READ, MAP_SHARED, copy->draft.fd, 0);
     if (mapped == MAP_FAILED)

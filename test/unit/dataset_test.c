@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "base/memory.h"
+#include "data/cache.h"
 #include "data/source.h"
 #include "support/datasets.h"
 
@@ -223,6 +224,30 @@ static void the_cache_is_bounded(void **state) {
     unsetenv("DTF_CACHE_MB");
 }
 
+static void an_entry_holds_writes_of_any_length_in_order(void **state) {
+    (void)state;
+    enum { TOTAL = 6 * MEGABYTE };
+    uint64_t seed = 1;
+    DTF_AUTO_FREE char *bytes = dtf_calloc(TOTAL, 1);
+    DTF_AUTO_FREE char *stored = dtf_calloc(TOTAL + 1, 1);
+    for (size_t i = 0; i < TOTAL; i++)
+        bytes[i] = (char)scratch_random(&seed, 256);
+    DTF_CLEANUP(dtf_cache_close) dtf_cache cache;
+    assert_succeeds(dtf_cache_open(&(dtf_data_options){.cache_dir = "cache"}, &cache));
+    dtf_cache_key key = {1, 2};
+    dtf_cache_draft draft;
+    assert_succeeds(dtf_cache_begin(&cache, key, &draft));
+    for (size_t done = 0, some; done < TOTAL; done += some) {
+        some = scratch_random(&seed, 1U << scratch_random(&seed, 21));
+        some = DTF_MIN(some, TOTAL - done);
+        assert_succeeds(dtf_cache_write(&draft, bytes + done, some));
+    }
+    DTF_CLEANUP(dtf_close_at) int fd = -1;
+    assert_succeeds(dtf_cache_commit(&cache, key, &draft, &fd));
+    assert_int_equal(pread(fd, stored, TOTAL + 1, 0), TOTAL);
+    assert_memory_equal(stored, bytes, TOTAL);
+}
+
 static void die(void *context, const char *file, int64_t done, int64_t total) {
     (void)context, (void)file, (void)done, (void)total;
     (void)raise(SIGKILL);
@@ -305,6 +330,7 @@ int main(void) {
         SCRATCH_TEST(big_arrays_cross_blocks),
         SCRATCH_TEST(the_cache_follows_files_and_options),
         SCRATCH_TEST(the_cache_is_bounded),
+        SCRATCH_TEST(an_entry_holds_writes_of_any_length_in_order),
         SCRATCH_TEST(interrupted_decoding_leaves_nothing),
         SCRATCH_TEST(openers_at_once_decode_once),
     };
