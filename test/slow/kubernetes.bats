@@ -123,6 +123,7 @@ passes_probes() {
     for pod in dtf-worker-{0,1}; do passes_probes "$pod"; done
     start_pod dtf-ps-0
     wait_for_event dtf-worker-0 '.event == "recovered" and .lost == "/job:ps/task:0"'
+    goes_on dtf-worker-0 # past the steps that were taken back
 
     signal_pod TERM dtf-worker-0
     for pod in "${pods[@]}"; do pod_ends 143 "$pod"; done
