@@ -83,7 +83,7 @@ $(UNIT_TESTS): $(BUILD)/test/%: $(BUILD)/obj/test/unit/%.o $(call objects,test/s
 	$(link) -lcmocka
 
 # Only the modules that read files and frames are instrumented: the kernels would double the build.
-FUZZED := $(patsubst %,lib/%/*.c,base tensor cluster formats graph net ops data checkpoint job passes) lib/launch/host_list.c
+FUZZED := $(patsubst %,lib/%/*.c,base ir cluster formats net ops data checkpoint front transform lower protocol) lib/launch/host_list.c
 $(FUZZERS): $(BUILD)/fuzzers/%: $(BUILD)/obj/test/fuzz/%.o $(call objects,$(FUZZED))
 	$(link) -fsanitize=fuzzer
 

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "job/job.h"
+#include "front/job.h"
 
 #define VERB_START "\n  "
 

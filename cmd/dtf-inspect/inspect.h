@@ -3,7 +3,7 @@
 
 #include "base/json.h"
 #include "common/task_flags.h"
-#include "job/job.h"
+#include "front/job.h"
 
 enum { NOT_GIVEN = -1 };
 

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "inspect.h"
-#include "passes/program.h"
+#include "lower/program.h"
 #include "table.h"
 
 static dtf_action usual_action(const dtf_job *job) {

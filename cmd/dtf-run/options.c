@@ -5,7 +5,7 @@
 
 #include "base/number.h"
 #include "cluster/address.h"
-#include "job/job.h"
+#include "front/job.h"
 #include "launch/ranks.h"
 
 enum { DEFAULT_LOG_EVERY = 100, MOST_LOCAL_TASKS = 1024 };

@@ -3,8 +3,8 @@
 
 #include <jansson.h>
 
+#include "ir/tensor.h"
 #include "progress.h"
-#include "tensor/tensor.h"
 
 // Zeroed but for the first three members.
 typedef struct {

@@ -2,7 +2,7 @@
 // tasks, add up to exactly the histogram of the whole.
 #pragma once
 
-#include "tensor/tensor.h"
+#include "ir/tensor.h"
 
 enum { DTF_HISTOGRAM_BINS = 64 };
 

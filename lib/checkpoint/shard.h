@@ -1,7 +1,7 @@
 // Writing one task's share of a checkpoint.
 #pragma once
 
-#include "tensor/tensor.h"
+#include "ir/tensor.h"
 
 // Some rows of a tensor. A scalar is one row.
 typedef struct {

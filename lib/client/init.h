@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/transfer.h"
-#include "job/job.h"
+#include "front/job.h"
 
 typedef struct dtf_init dtf_init;
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/transfer.h"
-#include "job/job.h"
+#include "front/job.h"
 
 // Writes all of the transfer's tensors as one safetensors file.
 DTF_MUST_USE dtf_status dtf_export(dtf_transfer *transfer, const char *path);

@@ -3,7 +3,7 @@
 
 #include "base/memory.h"
 #include "client/client.h"
-#include "tensor/tensor.h"
+#include "ir/tensor.h"
 
 enum { DTF_TRANSFER_CHUNK_BYTES = 4 << 20 };
 

@@ -5,7 +5,7 @@
 
 #include "base/pool.h"
 #include "data/order.h"
-#include "tensor/tensor.h"
+#include "ir/tensor.h"
 
 typedef struct {
     const char *placeholder;

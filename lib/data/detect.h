@@ -3,7 +3,7 @@
 
 #include "data/files.h"
 #include "data/source.h"
-#include "tensor/tensor.h"
+#include "ir/tensor.h"
 
 // Goes by the first file that is not empty. `dtype` is the placeholder's.
 DTF_MUST_USE dtf_status dtf_detect_format(const dtf_source *source, const dtf_data_files *files, dtf_dtype dtype,

@@ -4,7 +4,7 @@
 #include <stdatomic.h>
 
 #include "base/pool.h"
-#include "tensor/tensor.h"
+#include "ir/tensor.h"
 
 enum { DTF_BACKEND_VERSION = 3 };
 

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "exec/executor.h"
-#include "graph/graph.h"
+#include "ir/graph.h"
 #include "net/link.h"
 
 typedef struct dtf_plan_node dtf_plan_node;

@@ -1,7 +1,7 @@
 // Writing a tensor's rows as CSV that a spreadsheet opens safely: no text can become a formula.
 #pragma once
 
-#include "tensor/tensor.h"
+#include "ir/tensor.h"
 
 typedef struct dtf_csv_writer dtf_csv_writer;
 

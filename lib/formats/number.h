@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#include "tensor/tensor.h"
+#include "ir/tensor.h"
 
 typedef enum {
     DTF_NUMBER_BOOL,

@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "tensor/tensor.h"
+#include "ir/tensor.h"
 
 // What the fields mean is up to the two ends. The stream refuses only a negative dimension, and a payload or a product
 // of dimensions above DTF_MAX_TENSOR_BYTES.

@@ -1,7 +1,7 @@
 // Ops that move elements without computing on them.
 #pragma once
 
-#include "graph/op.h"
+#include "ir/op.h"
 
 typedef struct {
     dtf_ints perm;

@@ -1,7 +1,7 @@
 // Adds nodes to a graph by op name. The first error sticks and later calls do nothing, so callers check once.
 #pragma once
 
-#include "graph/graph.h"
+#include "ir/graph.h"
 
 typedef struct {
     dtf_graph *graph;

@@ -79,7 +79,7 @@ static const dtf_field fields[] = {
 };
 
 const dtf_op dtf_fused_ops[] = {
-    {"Fused", "x...", "several elementwise ops in one pass", 1, DTF_FUSED_INPUTS, DTF_OP_INTERNAL | DTF_OP_CPU_FUSED,
+    {"Fused", "x...", "several elementwise ops in one pass", 1, DTF_FUSED_INPUTS, DTF_OP_INTERNAL | DTF_OP_HOST,
      .fields = fields, .params_size = sizeof(dtf_fused_params), .prepare = prepare, .infer = infer, .flops = flops,
      .in_place = UINT32_MAX},
     {0},

@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "graph/op.h"
+#include "ir/op.h"
 
 enum { DTF_FUSED_INPUTS = 6, DTF_FUSED_STEPS = 8 };
 

@@ -1,7 +1,7 @@
 // Checks and shape rules that several op families share.
 #pragma once
 
-#include "graph/op.h"
+#include "ir/op.h"
 
 // Sets of dtypes.
 enum {

@@ -1,7 +1,7 @@
 // A variable's first values. Each element depends only on the key and its own index, so parts are filled apart.
 #pragma once
 
-#include "tensor/tensor.h"
+#include "ir/tensor.h"
 
 typedef enum {
     DTF_INIT_SCALAR,

@@ -1,7 +1,7 @@
 // The product of matrices, or of batches of them.
 #pragma once
 
-#include "graph/op.h"
+#include "ir/op.h"
 
 typedef struct {
     bool transpose_a, transpose_b;

@@ -1,7 +1,7 @@
 // The table of ops. Each family's file defines one array, ended by an op without a name.
 #pragma once
 
-#include "graph/op.h"
+#include "ir/op.h"
 
 // NULL if there is none. Internal ops are found too.
 const dtf_op *dtf_op_find(const char *name);

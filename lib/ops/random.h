@@ -7,7 +7,7 @@
 #include <stdint.h>
 
 #include "base/formula.h"
-#include "tensor/tensor.h"
+#include "ir/tensor.h"
 
 // The key of one node's or variable's draws.
 uint64_t dtf_random_key(int64_t seed, const char *name);

@@ -1,7 +1,7 @@
 // Ops that fold axes away.
 #pragma once
 
-#include "graph/op.h"
+#include "ir/op.h"
 
 // Sum, Mean, Max and their gradients.
 typedef struct {

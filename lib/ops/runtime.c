@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "graph/op.h"
+#include "ir/op.h"
 
 const char *const dtf_split_names[] = {"train", "eval", NULL};
 

@@ -1,7 +1,7 @@
 // The ops that the passes add to move tensors and pace a step. The executor carries them out itself.
 #pragma once
 
-#include "tensor/tensor.h"
+#include "ir/tensor.h"
 
 // Most have a `spec` attribute, the upper bound of their output, so their structs start with this.
 typedef struct {

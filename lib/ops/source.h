@@ -1,7 +1,7 @@
 // Ops that make a value from nothing but attributes and shapes.
 #pragma once
 
-#include "graph/op.h"
+#include "ir/op.h"
 
 typedef struct {
     json_t *value;

@@ -7,7 +7,7 @@
 // `cells` is MaxPool's hidden int32 output: which cell of each window, row by row with padding, is its first maximum.
 #pragma once
 
-#include "tensor/tensor.h"
+#include "ir/tensor.h"
 
 typedef enum { DTF_PADDING_VALID, DTF_PADDING_SAME } dtf_padding;
 

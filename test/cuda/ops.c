@@ -14,7 +14,7 @@ static void every_op_of_the_cpu_has_a_kernel(void **state) {
     int missing = 0;
     const dtf_op *op;
     for (size_t i = 0; (op = dtf_op_at(i)); i++)
-        if (dtf_cpu_backend.find_kernel(op->name) && !(op->flags & DTF_OP_CPU_FUSED) && !gpu->find_kernel(op->name))
+        if (dtf_cpu_backend.find_kernel(op->name) && !(op->flags & DTF_OP_HOST) && !gpu->find_kernel(op->name))
             missing += count_failure(dtf_invalid("%s has no GPU kernel", op->name));
     assert_int_equal(missing, 0);
 }
@@ -26,7 +26,7 @@ static int check_cases(const char *prefix) {
     int failures = 0, cases = 0;
     for (const op_case *const *table = op_case_tables; *table; table++) {
         for (const op_case *test = *table; test->op; test++) {
-            if (strncmp(test->op, prefix, strlen(prefix)) != 0 || dtf_op_find(test->op)->flags & DTF_OP_CPU_FUSED ||
+            if (strncmp(test->op, prefix, strlen(prefix)) != 0 || dtf_op_find(test->op)->flags & DTF_OP_HOST ||
                 (only_libraries && dtf_gpu_find_own_kernel(test->op)))
                 continue;
             failures += count_failure(op_case_check(gpu, test));

@@ -3,10 +3,10 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "job/job.h"
+#include "front/job.h"
+#include "lower/program.h"
 #include "ops/variable.h"
-#include "passes/gradients.h"
-#include "passes/program.h"
+#include "transform/gradients.h"
 
 static void require(bool condition, const char *what) {
     if (condition)

@@ -1,7 +1,7 @@
 // Jobs from JSON text in which ' stands for ".
 #pragma once
 
-#include "job/job.h"
+#include "front/job.h"
 #include "support/scratch.h"
 
 json_t *jobs_json(const char *text);

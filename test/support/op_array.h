@@ -1,7 +1,7 @@
 // Tensors of any numeric dtype held as doubles, for reference code, and a short way to write them down.
 #pragma once
 
-#include "tensor/tensor.h"
+#include "ir/tensor.h"
 
 typedef struct {
     dtf_spec spec;

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/json.h"
-#include "passes/emit.h"
+#include "lower/emit.h"
 
 static int task_of(const dtf_program *program, const dtf_node *node) {
     return dtf_task_of(program, node->device);

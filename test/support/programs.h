@@ -1,7 +1,7 @@
 // Compiles jobs for made-up clusters, and checks what must hold for every program.
 #pragma once
 
-#include "passes/program.h"
+#include "lower/program.h"
 #include "support/jobs.h"
 
 // Tasks are numbered with the ps tasks first.

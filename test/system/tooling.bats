@@ -37,15 +37,15 @@ program() {
 }
 
 @test "a module may include only those on earlier rows" {
-    mkdir -p lib/graph lib/novel
-    printf '#include "base/map.h"\n#include "graph/op.h"\n' >lib/graph/a.c
+    mkdir -p lib/ir lib/novel
+    printf '#include "base/map.h"\n#include "ir/op.h"\n' >lib/ir/a.c
     "$top/contrib/check-layers" lib
 
-    printf '#include "net/http.h"\n#include "../job/job.h"\n' >lib/graph/b.c
+    printf '#include "net/http.h"\n#include "../job/job.h"\n' >lib/ir/b.c
     echo '// new' >lib/novel/c.c
     run "$top/contrib/check-layers" lib
     [ "$status" -eq 1 ]
-    [[ ${lines[0]} == "lib/graph/b.c:1: graph may not include net"* ]]
+    [[ ${lines[0]} == "lib/ir/b.c:1: graph may not include net"* ]]
     [[ ${lines[1]} == "lib/graph/b.c:2: expected"* ]]
     [[ ${lines[2]} == *'"novel" has no row'* ]]
 }

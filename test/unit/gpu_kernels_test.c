@@ -48,8 +48,7 @@ static void every_op_of_the_cpu_has_a_kernel(void **state) {
     const dtf_op *op;
     for (size_t i = 0; (op = dtf_op_at(i)); i++) {
         const dtf_kernel *kernel = dtf_gpu_find_own_kernel(op->name);
-        bool wanted =
-            dtf_cpu_backend.find_kernel(op->name) && !(op->flags & DTF_OP_CPU_FUSED) && !is_library_op(op->name);
+        bool wanted = dtf_cpu_backend.find_kernel(op->name) && !(op->flags & DTF_OP_HOST) && !is_library_op(op->name);
         if (wanted != (kernel != NULL))
             wrong += count_failure(dtf_invalid("%s has %s GPU kernel", op->name, kernel ? "a needless" : "no"));
         else if (kernel && (kernel->settle != NULL) != ((op->flags & DTF_OP_SHRINKS) != 0))

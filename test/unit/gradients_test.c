@@ -1,4 +1,4 @@
-#include "passes/gradients.h"
+#include "transform/gradients.h"
 
 #include <string.h>
 

@@ -1,4 +1,4 @@
-#include "job/job.h"
+#include "front/job.h"
 
 #include "base/json.h"
 #include "support/jobs.h"

@@ -1,9 +1,9 @@
-#include "passes/place.h"
+#include "lower/place.h"
 
 #include <string.h>
 
-#include "passes/gradients.h"
 #include "support/jobs.h"
+#include "transform/gradients.h"
 
 static const char mlp[] = "{'nodes': ["
                           " {'name': 'x', 'op': 'Placeholder', 'shape': [-1, 784]},"

@@ -18,7 +18,7 @@
 #include "base/formula.h"
 #include "cuda/fault.h"
 #include "cuda/grid.h"
-#include "tensor/tensor.h"
+#include "ir/tensor.h"
 
 typedef struct {
     int64_t unit;

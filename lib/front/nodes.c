@@ -1,0 +1,318 @@
+// The file's nodes, which come in any order, to a graph in which each follows all that it needs.
+#include "front/sections.h"
+
+#include <string.h>
+
+#include "base/json.h"
+#include "cluster/device_name.h"
+#include "ops/ops.h"
+
+// A node as the file declares it.
+typedef struct {
+    json_t *json, *inputs;
+    const char *name, *device, *colocate_with;
+    const dtf_op *op;
+    size_t next_input; // in the search for an order
+    bool on_path;
+    dtf_node *node; // once it is in the graph
+} declaration;
+
+typedef struct {
+    dtf_graph *graph;
+    DTF_VEC(declaration) all;
+    dtf_map by_name;
+    DTF_VEC(declaration *) path; // each needs the next
+} reader;
+
+static const char *const common_keys[] = {"name", "op", "inputs", "device", "colocate_with"};
+
+static dtf_status in_node(const declaration *declared, dtf_status status) {
+    return dtf_context(status, "node \"%s\" (%s)", declared->name, declared->op->name);
+}
+
+static dtf_status get_string(json_t *object, const char *key, const char **text) {
+    json_t *value = json_object_get(object, key);
+    *text = json_string_value(value);
+    if (value && !*text)
+        return dtf_invalid("\"%s\": expected a string, found %s", key, dtf_json_describe(value).chars);
+    return DTF_OK;
+}
+
+static dtf_status missing_key(json_t *object, const char *wanted) {
+    dtf_speller speller = {.wrong = wanted};
+    const char *key;
+    json_t *value;
+    json_object_foreach (object, key, value)
+        dtf_speller_offer(&speller, key);
+    if (speller.best)
+        return dtf_invalid("\"%s\" is missing; is \"%s\" meant to be it?", wanted, speller.best);
+    return dtf_invalid("\"%s\" is missing", wanted);
+}
+
+static dtf_status read_name(declaration *declared) {
+    if (!json_is_object(declared->json))
+        return dtf_invalid("expected an object, found %s", dtf_json_describe(declared->json).chars);
+    DTF_TRY(get_string(declared->json, "name", &declared->name));
+    const char *name = declared->name;
+    if (!name)
+        return missing_key(declared->json, "name");
+    DTF_AUTO_FREE char *printable = dtf_strdup(name);
+    dtf_make_printable(printable);
+    if (!*name || *name == '^' || strpbrk(name, ":\n\t") || strcmp(name, printable) != 0)
+        return dtf_invalid("expected a name that is not empty, does not start with '^' and holds no ':' or control "
+                           "character, found %s",
+                           dtf_json_describe(json_object_get(declared->json, "name")).chars);
+    return DTF_OK;
+}
+
+static dtf_status read_op(declaration *declared) {
+    const char *name;
+    DTF_TRY(get_string(declared->json, "op", &name));
+    if (!name)
+        return missing_key(declared->json, "op");
+    declared->op = dtf_op_find(name);
+    if (declared->op && !(declared->op->flags & DTF_OP_INTERNAL))
+        return DTF_OK;
+    dtf_speller speller = {.wrong = name};
+    for (size_t i = 0; dtf_op_at(i); i++)
+        if (!(dtf_op_at(i)->flags & DTF_OP_INTERNAL))
+            dtf_speller_offer(&speller, dtf_op_at(i)->name);
+    return dtf_invalid("unknown op \"%s\"%s", name,
+                       speller.best ? dtf_speller_hint(&speller).chars : "; `dtf-inspect ops` lists them all");
+}
+
+// Every key that a node of this op may have, then NULL.
+static const char *key_at(const dtf_op *op, size_t index) {
+    if (index < DTF_COUNT(common_keys))
+        return common_keys[index];
+    index -= DTF_COUNT(common_keys);
+    for (const dtf_field *field = op->fields; field && field->name; field++)
+        if (field->name[0] != '_' && index-- == 0)
+            return field->name;
+    return NULL;
+}
+
+static dtf_status check_key(const dtf_op *op, const char *key) {
+    const char *known;
+    for (size_t i = 0; (known = key_at(op, i)); i++)
+        if (strcmp(known, key) == 0)
+            return DTF_OK;
+    dtf_speller speller = {.wrong = key};
+    DTF_AUTO_FREE dtf_text all = {0};
+    for (size_t i = 0; (known = key_at(op, i)); i++) {
+        dtf_speller_offer(&speller, known);
+        dtf_text_printf(&all, "%s%s", i ? ", " : "; the keys here are ", known);
+    }
+    return dtf_invalid("unknown key \"%s\"%s", key,
+                       speller.best ? dtf_speller_hint(&speller).chars : dtf_text_get(&all));
+}
+
+static dtf_status read_other_keys(declaration *declared) {
+    const char *key;
+    json_t *value;
+    json_object_foreach (declared->json, key, value)
+        DTF_TRY(check_key(declared->op, key));
+    declared->inputs = json_object_get(declared->json, "inputs");
+    if (declared->inputs && !json_is_array(declared->inputs))
+        return dtf_invalid("\"inputs\": expected a list, found %s", dtf_json_describe(declared->inputs).chars);
+    DTF_TRY(get_string(declared->json, "colocate_with", &declared->colocate_with));
+    DTF_TRY(get_string(declared->json, "device", &declared->device));
+    if (declared->device && !*declared->device)
+        declared->device = NULL;
+    dtf_device_name parsed;
+    return declared->device ? dtf_device_name_parse(declared->device, &parsed) : DTF_OK;
+}
+
+static dtf_status declare_all(reader *self, json_t *nodes) {
+    for (size_t i = 0; i < json_array_size(nodes); i++)
+        DTF_PUSH(&self->all, (declaration){.json = json_array_get(nodes, i)});
+    DTF_EACH (declared, &self->all) {
+        DTF_TRY_IN(read_name(declared), "nodes[%td]", declared - self->all.items);
+        const declaration *twin = dtf_map_get(&self->by_name, declared->name);
+        if (twin)
+            return dtf_invalid("duplicate name \"%s\": nodes[%td] and nodes[%td] both have it", declared->name,
+                               twin - self->all.items, declared - self->all.items);
+        dtf_map_put(&self->by_name, declared->name, declared);
+        DTF_TRY_IN(read_op(declared), "node \"%s\"", declared->name);
+        DTF_TRY(in_node(declared, read_other_keys(declared)));
+    }
+    return DTF_OK;
+}
+
+static dtf_status find_declared(const reader *self, const char *name, declaration **found) {
+    *found = dtf_map_get(&self->by_name, name);
+    if (*found)
+        return DTF_OK;
+    dtf_speller speller = {.wrong = name};
+    DTF_EACH (other, &self->all)
+        dtf_speller_offer(&speller, other->name);
+    return dtf_invalid("there is no node \"%s\"%s", name, dtf_speller_hint(&speller).chars);
+}
+
+// The node that an input names, or NULL for a bare number.
+static dtf_status find_source(const reader *self, const json_t *input, declaration **source) {
+    *source = NULL;
+    if (json_is_number(input))
+        return DTF_OK;
+    const char *text = json_string_value(input);
+    const char *port = text ? strchr(text, ':') : NULL;
+    if (!text || (port && (*text == '^' || !port[1] || port[1 + strspn(port + 1, "0123456789")])))
+        return dtf_invalid("expected \"name\", \"name:1\", \"^name\" or a number, found %s",
+                           dtf_json_describe(input).chars);
+    DTF_AUTO_FREE char *name = dtf_strdup(text + (*text == '^'));
+    name[strcspn(name, ":")] = '\0';
+    return find_declared(self, name, source);
+}
+
+// Adds the Const for a bare number, under a name that no node of the file has, not even one that is still to come.
+static dtf_status add_number(reader *self, const declaration *user, int position, json_t *number, dtf_dtype dtype,
+                             dtf_node **added) {
+    DTF_AUTO_FREE dtf_text name = {0};
+    dtf_text_printf(&name, "%s/input_%d", user->name, position);
+    while (dtf_map_get(&self->by_name, name.chars) || dtf_graph_find(self->graph, name.chars))
+        dtf_text_printf(&name, "_");
+    json_auto_t *attrs = json_pack("{s:O, s:s}", "value", number, "dtype", dtf_dtype_names[dtype]);
+    dtf_status status = dtf_graph_add(
+        self->graph, &(dtf_node_def){.name = name.chars, .op = dtf_op_find("Const"), .attrs = attrs}, added);
+    if (!status)
+        return DTF_OK;
+    dtf_status_free(status);
+    return dtf_invalid("%s, the dtype of its other input, cannot hold the number %s", dtf_dtype_names[dtype],
+                       dtf_json_describe(number).chars);
+}
+
+typedef struct {
+    DTF_VEC(dtf_output) inputs;
+    DTF_VEC(json_t *) written; // one an input
+    DTF_VEC(dtf_node *) after;
+} edges;
+
+static void free_edges(edges *self) {
+    free(self->inputs.items);
+    free(self->written.items);
+    free(self->after.items);
+}
+
+static dtf_status connect_inputs(reader *self, const declaration *declared, edges *out) {
+    dtf_dtype number_dtype = DTF_BOOL; // until an input gives it
+    size_t index;
+    json_t *input;
+    json_array_foreach (declared->inputs, index, input) {
+        const char *text = json_string_value(input);
+        if (text && *text == '^') {
+            DTF_PUSH(&out->after, dtf_graph_find(self->graph, text + 1));
+            continue;
+        }
+        dtf_output output = {0};
+        if (text)
+            DTF_TRY(dtf_graph_resolve(self->graph, text, &output));
+        if (output.node && output.node->output_count && number_dtype == DTF_BOOL)
+            number_dtype = dtf_output_spec(output)->dtype;
+        DTF_PUSH(&out->inputs, output);
+        DTF_PUSH(&out->written, input);
+    }
+    for (size_t i = 0; i < out->inputs.count; i++)
+        if (!out->inputs.items[i].node)
+            DTF_TRY(add_number(self, declared, (int)i, out->written.items[i],
+                               number_dtype == DTF_BOOL ? DTF_FLOAT32 : number_dtype, &out->inputs.items[i].node));
+    return DTF_OK;
+}
+
+static dtf_status check_written_inputs(const dtf_node *node) {
+    bool assigns = dtf_node_is(node, "Assign") || dtf_node_is(node, "AssignAdd");
+    for (int i = 0; i < node->input_count; i++) {
+        const dtf_node *input = node->inputs[i].node;
+        bool written = (assigns && i == 0) || (node->op->increment_for && node->op->increment_for(i) >= 0);
+        if (written && input->origin)
+            return dtf_invalid("it changes input %d, so expected a Variable there, found a number", i);
+        if (written && !dtf_node_is(input, "Variable"))
+            return dtf_invalid("it changes input %d, so expected a Variable there, found \"%s\" (%s)", i, input->name,
+                               input->op->name);
+    }
+    return DTF_OK;
+}
+
+static dtf_status add_node(reader *self, declaration *declared) {
+    DTF_CLEANUP(free_edges) edges found = {0};
+    size_t first_number = self->graph->nodes.count;
+    DTF_TRY(in_node(declared, connect_inputs(self, declared, &found)));
+    json_auto_t *attrs = json_copy(declared->json);
+    for (size_t i = 0; i < DTF_COUNT(common_keys); i++)
+        json_object_del(attrs, common_keys[i]);
+    dtf_node_def def = {.name = declared->name,
+                        .op = declared->op,
+                        .attrs = json_object_size(attrs) ? attrs : NULL,
+                        .input_count = (int)found.inputs.count,
+                        .after_count = (int)found.after.count,
+                        .inputs = found.inputs.items,
+                        .after = found.after.items};
+    DTF_TRY(dtf_graph_add(self->graph, &def, &declared->node));
+    dtf_node *node = declared->node;
+    for (size_t id = first_number; id < (size_t)node->id; id++)
+        self->graph->nodes.items[id]->origin = node;
+    node->device_request = declared->device;
+    node->colocate_with = declared->colocate_with;
+    declaration *partner;
+    if (node->colocate_with)
+        DTF_TRY(
+            in_node(declared, dtf_context(find_declared(self, node->colocate_with, &partner), "\"colocate_with\"")));
+    return in_node(declared, check_written_inputs(node));
+}
+
+static dtf_status describe_cycle(const reader *self, const declaration *again) {
+    enum { SHOWN = 12 };
+    size_t start = 0;
+    while (self->path.items[start] != again)
+        start++;
+    size_t length = self->path.count - start;
+    DTF_AUTO_FREE dtf_text text = {0};
+    for (size_t i = 0; i < DTF_MIN(length, SHOWN); i++)
+        dtf_text_printf(&text, "\"%s\" -> ", self->path.items[start + i]->name);
+    if (length > SHOWN)
+        dtf_text_printf(&text, "%zu more -> ", length - SHOWN);
+    return dtf_invalid("the graph has a cycle, in which each node needs the next: %s\"%s\"", dtf_text_get(&text),
+                       again->name);
+}
+
+// A depth-first search with its own stack, since a chain of nodes may be very long.
+static dtf_status add_with_inputs(reader *self, declaration *next) {
+    do {
+        if (next && !next->node) {
+            if (next->on_path)
+                return describe_cycle(self, next);
+            next->on_path = true;
+            DTF_PUSH(&self->path, next);
+        }
+        declaration *top = self->path.items[self->path.count - 1];
+        const json_t *input = json_array_get(top->inputs, top->next_input++);
+        if (input) {
+            DTF_TRY(in_node(top, dtf_context(find_source(self, input, &next), "\"inputs\"")));
+        } else {
+            DTF_TRY(add_node(self, top));
+            self->path.count--;
+            next = NULL;
+        }
+    } while (self->path.count);
+    return DTF_OK;
+}
+
+static void free_reader(reader *self) {
+    free(self->all.items);
+    free(self->path.items);
+    dtf_map_free(&self->by_name);
+}
+
+dtf_status dtf_job_parse_nodes(dtf_job *job, json_t *nodes) {
+    if (!json_array_size(nodes) || json_array_size(nodes) > DTF_JOB_MAX_NODES)
+        return dtf_invalid("\"nodes\": expected a list of 1 to %d nodes, found %s", DTF_JOB_MAX_NODES,
+                           dtf_json_describe(nodes).chars);
+    DTF_CLEANUP(free_reader) reader self = {.graph = job->graph};
+    DTF_TRY(declare_all(&self, nodes));
+    DTF_EACH (declared, &self.all) {
+        if (!declared->node)
+            DTF_TRY(add_with_inputs(&self, declared));
+        if (dtf_node_is(declared->node, "Variable"))
+            DTF_PUSH(&job->variables, declared->node);
+    }
+    return DTF_OK;
+}

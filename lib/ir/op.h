@@ -1,0 +1,68 @@
+// What an op is, apart from any device: its attributes, shapes and gradient. The table of ops is in ops/.
+#pragma once
+
+#include "base/fields.h"
+#include "base/memory.h"
+#include "ir/tensor.h"
+
+// Shape inference runs when a graph is built, with DTF_UNKNOWN for the batch, and again in a step whose inputs are
+// smaller than planned. So it allocates nothing unless it fails, and no output grows when an input shrinks.
+typedef struct {
+    const void *params;
+    int input_count;
+    const dtf_spec *inputs;
+    const char *const *input_names; // for messages
+    int output_count;
+    dtf_spec *outputs; // zeroed
+} dtf_inference;
+
+enum {
+    DTF_OP_INTERNAL = 1 << 0, // made by dtf's passes, and unknown to graph files
+    DTF_OP_ALIAS = 1 << 1,    // output 0 is input 0's bytes, so there is no kernel
+    DTF_OP_STATEFUL = 1 << 2, // its result depends on the step or on a variable, or it changes one
+    DTF_OP_RANDOM = 1 << 3,   // takes the attributes _key, _axis, _first and _total (ops/random.h)
+    DTF_OP_TRAINS = 1 << 4,   // takes the attribute _training, false by default
+    DTF_OP_SHRINKS = 1 << 5,  // inference gives upper bounds, and the kernel lowers its outputs' first dimensions
+    DTF_OP_RUNTIME = 1 << 6,  // the executor carries it out, so there is no kernel
+    DTF_OP_MUTATES = 1 << 7,  // its kernel writes to inputs, which are variables
+    DTF_OP_HOST = 1 << 8,     // only a CPU has its kernel, so it runs on one wherever its inputs are
+};
+
+enum { DTF_ANY_COUNT = -1 };
+
+struct dtf_gradient;
+
+typedef struct dtf_op {
+    const char *name;
+    const char *inputs;  // as the manual gives them: "logits, labels"
+    const char *summary; // one line
+    int min_inputs, max_inputs;
+    unsigned flags;
+    int hidden_outputs; // how many of the last outputs a graph file cannot name
+
+    const dtf_field *fields; // attributes, read into a zeroed struct of `params_size` bytes
+    size_t params_size;
+    dtf_status (*prepare)(void *params, dtf_arena *arena); // optional: checks and completes that struct
+
+    int (*count_outputs)(const void *params, int input_count); // optional: one output without it
+    dtf_status (*infer)(const dtf_inference *call);
+    void (*gradient)(struct dtf_gradient *gradient); // optional: none flows through without it
+    double (*flops)(const dtf_inference *call);      // optional: for ops that cost more than their bytes suggest
+
+    // Bit i is about input i. Bit 31 also stands for all later inputs.
+    uint32_t shape_only; // only its shape is read, and the kernel gets no data
+    uint32_t in_place;   // output 0 may be written over it, when both have the same size in bytes
+
+    // Optional. The number of classes or rows that an input's integers index, or -1 if it is no index.
+    int64_t (*index_limit)(const dtf_inference *call, int input);
+
+    // Optional. In training, the output whose mean over the replicas is added to this input, a variable; or -1.
+    int (*increment_for)(int input);
+
+    // Optional, for a metric that is no mean: output 1 holds int64 counts, and this turns their sums into the value.
+    double (*from_counts)(const int64_t *counts, int64_t count);
+} dtf_op;
+
+static inline bool dtf_input_in_mask(uint32_t mask, int input) {
+    return mask >> DTF_MIN(input, 31) & 1;
+}
