@@ -1,11 +1,14 @@
-// Both directions are two passes: sums for each channel, then a linear map for each channel. To fill the vectors when
-// channels are few, the passes see the tensor as wide rows, called tiles, in which the channels repeat.
+// Both directions are two passes: sums for each channel, then a linear map for each channel. Moments is the first pass
+// alone. To fill the vectors when channels are few, the passes see the tensor as wide rows, called tiles, in which the
+// channels repeat.
 #include <math.h>
 #include <string.h>
 
 #include "base/memory.h"
+#include "cpu/copy.h"
 #include "cpu/cpu.h"
 #include "cpu/simd.h"
+#include "ops/moments.h"
 #include "ops/norm.h"
 
 enum { TILES_AT_ONCE = 4 };
@@ -79,14 +82,15 @@ static void map_part(void *context, int part, int64_t begin, int64_t end) {
 // For one channel or more. `dy` is NULL going forward.
 static dtf_status plan_passes(dtf_call *call, const float *dy, passes *p) {
     enum { SMALLEST_TILE = 128, LARGEST_TILE = 1024 };
-    int64_t channels = call->inputs[1].spec.shape.dims[0], tile = channels;
+    const dtf_shape *shape = &call->inputs[0].spec.shape;
+    int64_t channels = shape->dims[shape->rank - 1], tile = channels;
     while (tile < SMALLEST_TILE || (tile % DTF_LANES && tile < LARGEST_TILE))
         tile *= 2;
     *p = (passes){
         .x = call->inputs[0].data,
         .u = dy ? dy : call->inputs[0].data,
         .out = call->outputs[0].data,
-        .count = dtf_shape_count(&call->inputs[0].spec.shape),
+        .count = dtf_shape_count(shape),
         .channels = channels,
         .tile = tile,
         .grain = dtf_cpu_grain(tile),
@@ -190,8 +194,61 @@ static dtf_status batch_norm_grad(dtf_call *call) {
     return DTF_OK;
 }
 
+typedef struct {
+    double count, mean, spread;
+} channel_moments;
+
+static channel_moments moments_at(const dtf_tensor *tensor, int64_t channel) {
+    const float *column = (const float *)tensor->data + channel;
+    int64_t channels = tensor->spec.shape.dims[1];
+    return (channel_moments){column[DTF_MOMENT_COUNT * channels], column[DTF_MOMENT_MEAN * channels],
+                             column[DTF_MOMENT_SPREAD * channels]};
+}
+
+static void set_moments(const dtf_tensor *tensor, int64_t channel, channel_moments m) {
+    float *column = (float *)tensor->data + channel;
+    int64_t channels = tensor->spec.shape.dims[1];
+    column[DTF_MOMENT_COUNT * channels] = (float)m.count;
+    column[DTF_MOMENT_MEAN * channels] = (float)m.mean;
+    column[DTF_MOMENT_SPREAD * channels] = (float)m.spread;
+}
+
+static dtf_status moments(dtf_call *call) {
+    if (dtf_shape_count(&call->inputs[0].spec.shape) == 0) {
+        dtf_cpu_zero(call->team, call->outputs);
+        return DTF_OK;
+    }
+    passes p;
+    DTF_TRY(plan_passes(call, NULL, &p));
+    dtf_parallel_for(call->team, p.tiles, p.grain, sum_part, &p);
+    double n = (double)p.count / (double)p.channels;
+    for (int64_t c = 0; c < p.channels; c++) {
+        double sum, squares;
+        channel_sums(&p, c, &sum, &squares);
+        double mean = sum / n, spread = squares - sum * mean;
+        set_moments(call->outputs, c, (channel_moments){n, mean, spread < 0 ? 0 : spread});
+    }
+    return DTF_OK;
+}
+
+// Chan's formula. An empty part leaves the other's bits alone.
+static channel_moments merged(channel_moments a, channel_moments b) {
+    if (a.count == 0 || b.count == 0)
+        return b.count == 0 ? a : b;
+    double count = a.count + b.count, gap = b.mean - a.mean, share = b.count / count;
+    return (channel_moments){count, a.mean + gap * share, a.spread + b.spread + gap * gap * a.count * share};
+}
+
+static dtf_status merge_moments(dtf_call *call) {
+    for (int64_t c = 0; c < call->outputs[0].spec.shape.dims[1]; c++)
+        set_moments(call->outputs, c, merged(moments_at(&call->inputs[0], c), moments_at(&call->inputs[1], c)));
+    return DTF_OK;
+}
+
 const dtf_kernel dtf_cpu_batch_norm_kernels[] = {
     {.op = "BatchNorm", .run = batch_norm},
     {.op = "BatchNormGrad", .run = batch_norm_grad},
+    {.op = "Moments", .run = moments},
+    {.op = "MergeMoments", .run = merge_moments},
     {0},
 };

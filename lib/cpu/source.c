@@ -25,8 +25,16 @@ static dtf_status run_zeros_like(dtf_call *call) {
     return DTF_OK;
 }
 
+static dtf_status run_range(dtf_call *call) {
+    int64_t *indexes = call->outputs[0].data;
+    for (int64_t i = 0, count = call->outputs[0].spec.shape.dims[0]; i < count; i++)
+        indexes[i] = i;
+    return DTF_OK;
+}
+
 const dtf_kernel dtf_cpu_source_kernels[] = {
     {"Const", .run = run_const},
     {"ZerosLike", .run = run_zeros_like},
+    {"Range", .run = run_range},
     {0},
 };

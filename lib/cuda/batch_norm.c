@@ -10,9 +10,6 @@ enum { X, SCALE, OFFSET, MOVING_MEAN, MOVING_VARIANCE };
 enum { DY = 2, MEAN, INVERSE_STDDEV };
 enum { D_SCALE = 1, D_OFFSET };
 
-// One thread adds a channel's parts, so there should not be too many.
-enum { MOST_PARTS = 512, ROWS_A_PART = 16 };
-
 static bool suits_library(const dtf_call *call, dtf_dnn_images *images) {
     const dtf_norm_params *params = call->params;
     bool suits = params->_training && dtf_dnn_batch_norm_of(&call->inputs[X].spec.shape, images);
@@ -30,10 +27,9 @@ static dtf_status workspace(const dtf_call *call, size_t bytes, void **address) 
     return DTF_OK;
 }
 
-// No rows give no parts.
 static dtf_status sum_channels(dtf_call *call, const float *u, const double **sums, int64_t *parts) {
     int64_t channels = dtf_gpu_count(&call->inputs[SCALE]), elements = dtf_gpu_count(&call->inputs[X]);
-    *parts = DTF_MIN(dtf_ceil_div(elements / channels, ROWS_A_PART), MOST_PARTS);
+    *parts = dtf_gpu_channel_parts(elements / channels);
     void *room;
     DTF_TRY(workspace(call, 2 * (size_t)(*parts * channels) * sizeof(double), &room));
     *sums = room;

@@ -23,12 +23,15 @@ extern const dtf_op dtf_metric_ops[];
 extern const dtf_op dtf_norm_ops[];
 extern const dtf_op dtf_window_ops[];
 extern const dtf_op dtf_fused_ops[];
+extern const dtf_op dtf_moments_ops[];
+extern const dtf_op dtf_ranks_ops[];
+extern const dtf_op dtf_range_ops[];
 
 static const dtf_op *const families[] = {
-    dtf_source_ops,   dtf_flow_ops,    dtf_binary_ops,   dtf_unary_ops,  dtf_matmul_ops,
-    dtf_reduce_ops,   dtf_softmax_ops, dtf_reshape_ops,  dtf_array_ops,  dtf_runtime_ops,
-    dtf_variable_ops, dtf_apply_ops,   dtf_bfloat16_ops, dtf_random_ops, dtf_embedding_ops,
-    dtf_metric_ops,   dtf_norm_ops,    dtf_window_ops,   dtf_fused_ops,
+    dtf_source_ops,   dtf_flow_ops,    dtf_binary_ops,    dtf_unary_ops,   dtf_matmul_ops,   dtf_reduce_ops,
+    dtf_softmax_ops,  dtf_reshape_ops, dtf_array_ops,     dtf_runtime_ops, dtf_variable_ops, dtf_apply_ops,
+    dtf_bfloat16_ops, dtf_random_ops,  dtf_embedding_ops, dtf_metric_ops,  dtf_norm_ops,     dtf_window_ops,
+    dtf_fused_ops,    dtf_moments_ops, dtf_ranks_ops,     dtf_range_ops,
 };
 
 static pthread_once_t indexed = PTHREAD_ONCE_INIT;

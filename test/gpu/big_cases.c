@@ -113,6 +113,9 @@ const big_case big_cases[] = {
     {"SparseSoftmaxCrossEntropy", NULL, {"[600, 9]", "uint8 [600] = 1, 2, 200"}, .fails = true},
     {"SparseSoftmaxCrossEntropy", NULL, {"[2, 0]", "int64 [2] = 0"}, .fails = true},
 
+    {"Moments", NULL, {"[90, 100, 3] 999 to 1001"}, NEAR}, {"Moments", NULL, {"[37, 700]"}, NEAR},
+    {"Moments", NULL, {"[0, 300]"}}, {"Moments", NULL, {EDGES}, NEAR},
+
     {"Dropout", "{'rate': 0.3, " DRAWS "}", {"[300, 70]"}},
     {"Dropout", "{'rate': 0.3, " SLICED ", '_axis': 1}", {"[3, 300, 7]"}},
     {"RandomCrop", "{'size': [5, 7], " SLICED "}", {"[70, 9, 8, 3]"}},

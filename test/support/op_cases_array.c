@@ -151,6 +151,12 @@ const op_case op_array_cases[] = {
     {"OneHot", "{'depth': 3}", {"uint8 [] = 2"}, .outputs = {"[3] = 0, 0, 1"}},
     {"OneHot", "{'depth': 3}", {"int32 [?0]"}, .reference = one_hot},
     {"OneHot", "{'depth': 3}", {"[2]"}, .error = "expected int32, int64 or uint8, found float32 from \"x0\""},
+
+    {"Range", "{'axis': 0}", {"[?4, 3]"}, .outputs = {"int64 [4] = 0, 1, 2, 3"}},
+    {"Range", "{'axis': -1}", {"bool [?0, 3]"}, .outputs = {"int64 [3] = 0, 1, 2"}},
+    {"Range", "{'axis': 1}", {"int32 [2, ?0]"}, .outputs = {"int64 [0]"}},
+    {"Range", "{'axis': 0}", {"[]"}, .error = "there is no axis 0 in []"},
+    {"Range", NULL, {"[2]"}, .error = "\"axis\""},
     {0},
 };
 // clang-format on

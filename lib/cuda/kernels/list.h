@@ -11,7 +11,7 @@
     BLOCKS(layer_norm, dtf_gpu_row_sums) BLOCKS(layer_norm_grad, dtf_gpu_row_sums) \
     ITEMS(product) ITEMS(reframe) ITEMS(turn_filter) ITEMS(pool) ITEMS(pool_grad) \
     ITEMS(convolve) ITEMS(convolve_input) ITEMS(convolve_filter) \
-    ITEMS(channel_sums) ITEMS(channel_statistics) ITEMS(channel_gradients) ITEMS(normalize) \
+    ITEMS(channel_sums) ITEMS(channel_statistics) ITEMS(channel_gradients) ITEMS(normalize) ITEMS(moments) \
     ITEMS(dropout) ITEMS(crop) ITEMS(flip) \
     ITEMS(update_variable) ITEMS(coast) ITEMS(prepare) ITEMS(clip_scale) \
     BLOCKS(count_digits, dtf_gpu_digits) BLOCKS(sum_tiles, dtf_gpu_scan_memory) BLOCKS(deal_keys, dtf_gpu_digits) \

@@ -81,6 +81,13 @@ static inline dtf_gpu_array dtf_gpu_array_of(const dtf_tensor *tensor) {
 dtf_gpu_rows dtf_gpu_rows_of(const dtf_tensor *tensor);
 int64_t dtf_gpu_row_units(const dtf_gpu_rows *rows);
 
+// The parts that channel_sums (kernels/batch_norm.h) makes of so many rows: none of none. One thread adds a channel's
+// parts, so there should not be too many.
+static inline int64_t dtf_gpu_channel_parts(int64_t rows) {
+    enum { MOST_PARTS = 512, ROWS_A_PART = 16 };
+    return DTF_MIN(dtf_ceil_div(rows, ROWS_A_PART), MOST_PARTS);
+}
+
 // Launches that several families need.
 
 // Where a block of elements lies: its first byte, and the bytes from one index to the next along each axis.
