@@ -16,6 +16,7 @@ typedef struct {
     const dtf_tensor *terms; // the gradient is their sum
     int term_count;
     dtf_gradient_rule rule;
+    int scale_exponent; // the rest of a scale that is too small for the rule
     int64_t offset;
 
     const int64_t *ids; // NULL for a dense gradient
@@ -46,6 +47,11 @@ DTF_INLINE const float *gradient_block(const job *j, int64_t from, int64_t at, i
         DTF_SIMD_LOOP
         for (int64_t i = 0; i < n; i++)
             block[i] = dtf_clip(g[i], rule.clip_value) * rule.scale;
+        g = block;
+    }
+    if (j->scale_exponent) {
+        for (int64_t i = 0; i < n; i++)
+            block[i] = ldexpf(g[i], j->scale_exponent);
         g = block;
     }
     return g;
@@ -197,7 +203,7 @@ static void prepare_part(void *context, int part, int64_t begin, int64_t end) {
 
 static job job_of(const dtf_call *call) {
     const dtf_apply_params *params = call->params;
-    float scale = params->scale_input ? *(const float *)call->inputs[params->scale_input].data : 1;
+    dtf_wide scale = params->scale_input ? *(const dtf_wide *)call->inputs[params->scale_input].data : dtf_wide_of(1);
     job j = {
         .variable = call->inputs[0].data,
         .ema = params->ema_input ? call->inputs[params->ema_input].data : NULL,
@@ -205,7 +211,8 @@ static job job_of(const dtf_call *call) {
         .update = dtf_update_at(params, call->step),
         .terms = call->inputs + params->gradient_input,
         .term_count = call->input_count - params->gradient_input,
-        .rule = dtf_gradient_rule_of(params, scale),
+        .rule = dtf_gradient_rule_of(params, scale.value),
+        .scale_exponent = (int)scale.exponent,
         .offset = params->offset,
     };
     for (int slot = 0; slot < params->slot_count; slot++)
@@ -280,7 +287,7 @@ static dtf_status prepare(dtf_call *call, job *j, int64_t count, int64_t grain) 
     double total = 0;
     for (int part = 0; part < parts; part++)
         total += j->squares[part];
-    *(float *)call->outputs[1].data = (float)total;
+    *(dtf_wide *)call->outputs[1].data = dtf_wide_of(total);
     return DTF_OK;
 }
 
@@ -300,9 +307,8 @@ static dtf_status clip_scale(dtf_call *call) {
     const dtf_clip_scale_params *params = call->params;
     double squares = 0;
     for (int i = 0; i < call->input_count; i++)
-        squares += *(const float *)call->inputs[i].data;
-    double norm = sqrt(squares);
-    *(float *)call->outputs[0].data = norm <= params->clip_norm ? 1 : (float)(params->clip_norm / norm);
+        squares += dtf_wide_number(*(const dtf_wide *)call->inputs[i].data);
+    *(dtf_wide *)call->outputs[0].data = dtf_clip_scale(squares, params->clip_norm);
     return DTF_OK;
 }
 

@@ -5,6 +5,8 @@
 
 #include "ops/infer.h"
 
+static const dtf_spec wide = {.dtype = DTF_FLOAT32, .shape = {1, {sizeof(dtf_wide) / sizeof(float)}}};
+
 static dtf_status prepare_apply(void *params, dtf_arena *arena) {
     (void)arena;
     dtf_apply_params *p = params;
@@ -41,8 +43,16 @@ static dtf_status check_state(const dtf_inference *call) {
                            call->input_count);
     DTF_TRY(dtf_infer_dtypes(call, 0, 0, DTF_REALS));
     for (int i = 1; i < p->gradient_input; i++)
-        DTF_TRY(dtf_infer_spec(call, i, DTF_FLOAT32, i == p->scale_input ? &(dtf_shape){0} : &call->inputs[0].shape));
+        DTF_TRY(dtf_infer_spec(call, i, DTF_FLOAT32, i == p->scale_input ? &wide.shape : &call->inputs[0].shape));
     return DTF_OK;
+}
+
+// The outputs of the ops that have any.
+static void set_prepared(const dtf_inference *call, int gradient) {
+    if (!call->output_count)
+        return;
+    call->outputs[0] = call->inputs[gradient];
+    call->outputs[1] = wide;
 }
 
 static dtf_status infer_dense(const dtf_inference *call) {
@@ -59,8 +69,7 @@ static dtf_status infer_dense(const dtf_inference *call) {
             return dtf_infer_unexpected(call, i, "%" PRId64 " elements, as the other gradients have", count);
         count = DTF_MAX(count, own);
     }
-    if (call->output_count)
-        call->outputs[0] = call->inputs[p->gradient_input];
+    set_prepared(call, p->gradient_input);
     return DTF_OK;
 }
 
@@ -69,14 +78,14 @@ static dtf_status infer_rows(const dtf_inference *call) {
     DTF_TRY(check_state(call));
     if (call->input_count != p->gradient_input + 2)
         return dtf_invalid("expected %d inputs, found %d", p->gradient_input + 2, call->input_count);
-    if (call->output_count)
-        call->outputs[0] = call->inputs[p->gradient_input + 1];
+    set_prepared(call, p->gradient_input + 1);
     return dtf_infer_sparse_rows(call, p->gradient_input, &call->inputs[0].shape);
 }
 
 static dtf_status infer_clip_scale(const dtf_inference *call) {
     for (int i = 0; i < call->input_count; i++)
-        DTF_TRY(dtf_infer_spec(call, i, DTF_FLOAT32, &(dtf_shape){0}));
+        DTF_TRY(dtf_infer_spec(call, i, DTF_FLOAT32, &wide.shape));
+    call->outputs[0] = wide;
     return DTF_OK;
 }
 

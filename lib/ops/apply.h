@@ -8,9 +8,38 @@
 //     ClipScale(sums of squares...) -> scale
 //
 // The gradient is the sum of the g in order, plus l2 × variable, clipped by value, times the scale.
+//
+// A sum of squares and the scale may lie beyond a float32's range, so each is a dtf_wide, as float32 [2].
 #pragma once
 
+#include <float.h>
+#include <math.h>
+
+#include "base/formula.h"
 #include "ops/optimizer.h"
+
+// value × 2^exponent. The exponent is whole, and is 0 wherever a normal float32 can hold the number.
+typedef struct {
+    float value, exponent;
+} dtf_wide;
+
+// For a number that is not negative.
+DTF_FORMULA dtf_wide dtf_wide_of(double number) {
+    int exponent = 0;
+    if (number < FLT_MIN || (number > FLT_MAX && number <= DBL_MAX))
+        number = frexp(number, &exponent);
+    dtf_wide wide = {(float)number, (float)exponent};
+    return wide;
+}
+
+DTF_FORMULA double dtf_wide_number(dtf_wide wide) {
+    return ldexp((double)wide.value, (int)wide.exponent);
+}
+
+DTF_FORMULA dtf_wide dtf_clip_scale(double squares, double clip_norm) {
+    double norm = sqrt(squares);
+    return dtf_wide_of(norm <= clip_norm ? 1 : clip_norm / norm);
+}
 
 typedef struct {
     json_t *optimizer;

@@ -23,8 +23,8 @@
 // clang-format off
 // The variable and its slots come last.
 #define OPTIMIZER(keys, most_error, ...) \
-    {"Apply", UPDATE(keys), {__VA_ARGS__, W, "[] = 0.7", W, W}, .tolerance = (most_error)}, \
-    {"ApplyRows", UPDATE(keys), {__VA_ARGS__, W, "[] = 0.7", "int64 [300]", "[300, 13]"}, .distinct_ids = true, \
+    {"Apply", UPDATE(keys), {__VA_ARGS__, W, "[2] = 0.7, 0", W, W}, .tolerance = (most_error)}, \
+    {"ApplyRows", UPDATE(keys), {__VA_ARGS__, W, "[2] = 0.7, 0", "int64 [300]", "[300, 13]"}, .distinct_ids = true, \
      .tolerance = (most_error)}
 
 #define CASTS(from) \
@@ -135,12 +135,18 @@ const big_case big_cases[] = {
     OPTIMIZER("'adam', 'lazy': true", 0, W, W, POSITIVE),
     OPTIMIZER("'ftrl', 'l1_regularization_strength': 1", 0, W, POSITIVE, W),
     OPTIMIZER("'ftrl', 'learning_rate_power': -0.3", 2e-5, W, POSITIVE, W),
-    {"Apply", UPDATE("'sgd'"), {"[700]", "[700]", "[] = 0.7", "[700]"}, 1, 39},
+    {"Apply", UPDATE("'sgd'"), {"[700]", "[700]", "[2] = 0.7, 0", "[700]"}, 1, 39},
     {"ApplyIncrement", "{'offset': 3}", {"[800]", "[700]"}, 1, 20},
-    {"ApplyRows", UPDATE("'sgd'"), {"[5, 0]", "[5, 0]", "[] = 1", "int64 [2] = 1, 7", "[2, 0]"}, .fails = true},
+    {"ApplyRows", UPDATE("'sgd'"), {"[5, 0]", "[5, 0]", "[2] = 1, 0", "int64 [2] = 1, 7", "[2, 0]"}, .fails = true},
     {"PrepareGradient", "{'l2': 0.2, 'clip_value': 1.5}", {"[20000]", "[20000]"}, 1, 17, NEAR},
     {"PrepareRows", "{'l2': 0.2, 'clip_value': 1.5}", {"[2000, 13]", "int64 [900]", "[900, 13]"}, .distinct_ids = true, NEAR},
-    {"ClipScale", "{'clip_norm': 2}", {"[] 0 to 9"}, 1, 99},
+    {"ClipScale", "{'clip_norm': 2}", {"[2] = 7, 0", "[2] = 0.6, -130", "[2] = 3, 0"}, 3, 33},
+    {"ClipScale", "{'clip_norm': 2}", {"[2] = 7, 0", "[2] = 0.6, 270"}, 2, 49},
+    {"PrepareGradient", NULL, {"[70000]", "[70000] -3e38 to 3e38"}, NEAR},
+    {"PrepareGradient", NULL, {"[70000]", "[70000] -4e18 to 4e18"}, NEAR},
+    {"PrepareGradient", NULL, {"[70000]", "[70000] -1e-22 to 1e-22"}, NEAR},
+    {"Apply", "{'scaled': true, 'optimizer': {'type': 'sgd', 'learning_rate': 1}}",
+     {"[700] = 0", "[2] = 0.7, -140", "[700] -3e38 to 3e38"}},
 
     {"EmbeddingLookup", NULL, {"[5000, 8]", "int32 [100, 26] 0 to 4999"}},
     {"EmbeddingLookup", NULL, {"[5, 0]", "int32 [3] = 1, 9, 2"}, .fails = true},

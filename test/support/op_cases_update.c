@@ -85,7 +85,8 @@ static void apply(const op_reference_call *call) {
             *w += g;
         } else if (at >= 0) {
             *w -= dtf_learning_rate(&params->rule, OP_CASE_STEP - 1) * params->rule.weight_decay * *w;
-            update(call, i, params->scaled ? g * call->inputs[params->scale_input].values[0] : g);
+            const double *scale = call->inputs[params->scale_input].values;
+            update(call, i, params->scaled ? g * scale[0] * exp2(scale[1]) : g);
         } else if (sparse && params->rule.type == DTF_ADAM && !params->rule.lazy) {
             update(call, i, 0);
         }
@@ -112,9 +113,9 @@ static void changes_nothing(const op_reference_call *call) {
 // The variable and its slots come last.
 #define OPTIMIZER_CASES(keys, ...) \
     {"Apply", "{" RULE(keys) "}", {__VA_ARGS__, W}, .reference = apply}, \
-    {"Apply", "{" DECAYING(keys) EXTRAS ", 'offset': 77}", {__VA_ARGS__, W, "[] = 0.7", "[601]", "[601]"}, .reference = apply}, \
+    {"Apply", "{" DECAYING(keys) EXTRAS ", 'offset': 77}", {__VA_ARGS__, W, "[2] = 0.7, 0", "[601]", "[601]"}, .reference = apply}, \
     {"ApplyRows", "{" RULE(keys) "}", {__VA_ARGS__, IDS}, .reference = apply}, \
-    {"ApplyRows", "{" DECAYING(keys) EXTRAS "}", {__VA_ARGS__, W, "[] = 0.7", IDS}, .reference = apply}, \
+    {"ApplyRows", "{" DECAYING(keys) EXTRAS "}", {__VA_ARGS__, W, "[2] = 0.7, 0", IDS}, .reference = apply}, \
     {"ApplyRows", "{" RULE(keys) "}", {__VA_ARGS__, "int64 [?0]", "[?0, 19]"}, .reference = apply}
 
 const op_case op_update_cases[] = {
@@ -143,6 +144,11 @@ const op_case op_update_cases[] = {
     OPTIMIZER_CASES("'ftrl', 'learning_rate_power': -0.3", W, POSITIVE, W),
     {"Apply", "{" DECAYING("'sgd'") ", 'prepared': true, 'clip_value': 0.1}", {"[]", "[]"}, .reference = apply},
     {"Apply", "{" RULE("'sgd'") "}", {"[100001]", "[100001]", "[100001]", "[100001]"}, .reference = apply},
+    // The scale is below the least float32, and the rate makes up for that.
+    {"Apply", "{'scaled': true, 'optimizer': {'type': 'sgd', 'learning_rate': 1e10}}",
+     {W, "[2] = 0.7, -160", W " -3e38 to 3e38"}, .reference = apply},
+    {"ApplyRows", "{'scaled': true, 'optimizer': {'type': 'sgd', 'learning_rate': 1e10}}",
+     {W, "[2] = 0.7, -160", IDS " -3e38 to 3e38"}, .reference = apply},
     {"Apply", "{'optimizer': {'type': 'ftrl', 'learning_rate': 0}}", {W, POSITIVE, W, W}, .reference = changes_nothing},
     {"ApplyRows", "{" RULE("'adam'") "}", {"[150000]", "[150000]", "[150000] 1 to 2", "int64 [?3] = 149999, 75000, 63", "[?3]"},
      .reference = apply},
@@ -156,13 +162,20 @@ const op_case op_update_cases[] = {
     {"PrepareGradient", "{'l2': 0.2, 'clip_value': 1.5}", {W, W, W}, .reference = apply},
     {"PrepareGradient", NULL, {"[200001]", "[200001]"}, .reference = apply},
     {"PrepareGradient", NULL, {"[0]", "[0]"}, .reference = apply},
-    {"PrepareGradient", "{'clip_value': 1}", {"[2]", "[2] = nan, -inf"}, .outputs = {"[2] = nan, -1", "[] = nan"}},
+    {"PrepareGradient", "{'clip_value': 1}", {"[2]", "[2] = nan, -inf"}, .outputs = {"[2] = nan, -1", "[2] = nan, 0"}},
+    {"PrepareGradient", NULL, {"[4]", "[4] = 0x1p66"}, .outputs = {"[4] = 0x1p66", "[2] = 0.5, 135"}},
+    {"PrepareGradient", NULL, {"[3072]", "[3072] = 0x1p127"}, .outputs = {"[3072] = 0x1p127", "[2] = 0.75, 266"}},
+    {"PrepareGradient", NULL, {"[6]", "[6] = 0x1p-100, 0"}, .outputs = {"[6] = 0x1p-100, 0", "[2] = 0.75, -198"}},
+    {"PrepareGradient", NULL, {"[2]", "[2] = inf, 1"}, .outputs = {"[2] = inf, 1", "[2] = inf, 0"}},
+    {"PrepareRows", NULL, {"[5, 3]", "int64 [1] = 2", "[1, 3] = -0x1p66"}, .outputs = {"[1, 3] = -0x1p66", "[2] = 0.75, 134"}},
     {"PrepareRows", "{'l2': 0.2, 'clip_value': 1.5}", {W, IDS}, .reference = apply},
     {"PrepareRows", NULL, {W, "int64 [?0]", "[?0, 19]"}, .reference = apply},
     {"PrepareRows", "{'l2': 0.2}", {"[5]", "int64 [1] = -1", "[1]"}, .error = "id -1 is out of range"},
-    {"ClipScale", "{'clip_norm': 2}", {"[] = 9", "[] = 16"}, .outputs = {"[] = 0.4"}},
-    {"ClipScale", "{'clip_norm': 2}", {"[] = 0"}, .outputs = {"[] = 1"}},
-    {"ClipScale", "{'clip_norm': 2}", {"[] = nan"}, .outputs = {"[] = nan"}},
+    {"ClipScale", "{'clip_norm': 2}", {"[2] = 9, 0", "[2] = 16, 0"}, .outputs = {"[2] = 0.4, 0"}},
+    {"ClipScale", "{'clip_norm': 3}", {"[2] = 0.5, 280", "[2] = 0.5, 280", "[2] = 1, 0"}, .outputs = {"[2] = 0.75, -138"}},
+    {"ClipScale", "{'clip_norm': 1e-31}", {"[2] = 0.5, -199"}, .outputs = {"[2] = 0.12676506, 0"}},
+    {"ClipScale", "{'clip_norm': 2}", {"[2] = 0"}, .outputs = {"[2] = 1, 0"}},
+    {"ClipScale", "{'clip_norm': 2}", {"[2] = nan, 0"}, .outputs = {"[2] = nan, 0"}},
 
     // 1 + 2^-8 and 1 + 3 × 2^-8 are ties, and the largest float32 rounds to infinity.
     {"ToBfloat16", NULL, {"[?25, 4] = 1.00390625, 1.01171875, -1.004, 3.4028234e38"},

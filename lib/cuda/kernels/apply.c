@@ -83,7 +83,7 @@ static void prepare(dtf_gpu_plan *plan, gradient_kind kind) {
     const dtf_tensor *prepared = plan->call->outputs, *squares = prepared + 1;
     DTF_GPU_LAUNCH(plan, prepare, .count = dtf_gpu_count(prepared), .state = state_of(plan, kind),
                    .gradient = gradient_of(plan, kind), .out = prepared->data);
-    dtf_gpu_fold_to(plan, DTF_GPU_SUM_OF_SQUARES, prepared, &squares->spec.shape, 1, squares);
+    dtf_gpu_fold_to(plan, DTF_GPU_WIDE_SUM_OF_SQUARES, prepared, &(dtf_shape){0}, 1, squares);
 }
 
 DTF_GPU_PLANNER(prepare_gradient) {

@@ -16,7 +16,7 @@ typedef struct {
     dtf_gpu_parts terms;
     const int64_t *ids; // NULL if it is dense
     int64_t offset;
-    const float *scale; // NULL for 1
+    const dtf_wide *scale; // NULL for 1
     float l2, clip_value;
 } dtf_gpu_gradient;
 
@@ -33,7 +33,10 @@ DTF_GPU_INLINE float dtf_gpu_gradient_at(const dtf_gpu_gradient *gradient, int64
     if (gradient->l2 != 0)
         g += gradient->l2 * w;
     g = dtf_clip(g, gradient->clip_value);
-    return gradient->scale ? g * *gradient->scale : g;
+    if (!gradient->scale)
+        return g;
+    const dtf_wide scale = *gradient->scale;
+    return scale.exponent == 0 ? g * scale.value : ldexpf(g * scale.value, (int)scale.exponent);
 }
 
 DTF_GPU_INLINE bool dtf_gpu_has_failed(const dtf_gpu_state *state) {
@@ -128,13 +131,12 @@ typedef struct {
     int64_t count;
     dtf_gpu_parts squares;
     double clip_norm;
-    float *out;
+    dtf_wide *out;
 } dtf_gpu_clip_scale_args;
 
 DTF_GPU_INLINE void dtf_gpu_clip_scale(const dtf_gpu_clip_scale_args *a, int64_t item) {
     double squares = 0;
     for (int64_t i = 0; i < a->squares.count; i++)
-        squares += *(const float *)dtf_gpu_part_at(&a->squares, i).data;
-    const double norm = sqrt(squares);
-    a->out[item] = norm <= a->clip_norm ? 1 : (float)(a->clip_norm / norm);
+        squares += dtf_wide_number(*(const dtf_wide *)dtf_gpu_part_at(&a->squares, i).data);
+    a->out[item] = dtf_clip_scale(squares, a->clip_norm);
 }

@@ -6,8 +6,15 @@
 #pragma once
 
 #include "cuda/kernels/body.h"
+#include "ops/apply.h"
 
-typedef enum { DTF_GPU_SUM, DTF_GPU_SUM_OF_SQUARES, DTF_GPU_MAX, DTF_GPU_ARGMAX } dtf_gpu_folding;
+typedef enum {
+    DTF_GPU_SUM,
+    DTF_GPU_SUM_OF_SQUARES,
+    DTF_GPU_WIDE_SUM_OF_SQUARES, // each result is a dtf_wide
+    DTF_GPU_MAX,
+    DTF_GPU_ARGMAX,
+} dtf_gpu_folding;
 
 // ArgMax ranks floats as whole numbers, and alone uses the index.
 typedef struct {
@@ -83,7 +90,7 @@ DTF_GPU_INLINE dtf_gpu_share dtf_gpu_share_of(const dtf_gpu_fold_args *a, int64_
 // The common case has loops of its own, in float, which is accurate enough for a thread's few terms.
 DTF_GPU_INLINE float dtf_gpu_fold_reals(const dtf_gpu_fold_args *a, const dtf_gpu_share *share) {
     const float *column = (const float *)a->in.data;
-    const bool squares = a->folding == DTF_GPU_SUM_OF_SQUARES;
+    const bool squares = a->folding != DTF_GPU_SUM;
     float total = (float)a->start.real;
     if (a->folding == DTF_GPU_MAX) {
         DTF_GPU_UNROLL
@@ -97,6 +104,20 @@ DTF_GPU_INLINE float dtf_gpu_fold_reals(const dtf_gpu_fold_args *a, const dtf_gp
     for (int64_t row = share->row; row < share->end; row += a->depth) {
         const float x = column[share->top + row * a->inner];
         total += squares ? x * x : x;
+    }
+    return total;
+}
+
+// Doubles are slow on most GPUs, so they serve only where floats overflowed, or may have lost terms that matter.
+DTF_GPU_INLINE double dtf_gpu_fold_wide_squares(const dtf_gpu_fold_args *a, const dtf_gpu_share *share) {
+    const float narrow = dtf_gpu_fold_reals(a, share);
+    if (narrow >= FLT_MIN / FLT_EPSILON && narrow <= FLT_MAX)
+        return narrow;
+    double total = 0;
+    for (int64_t row = share->row; row < share->end; row += a->depth) {
+        const float x = dtf_gpu_real_at(&a->in, share->top + row * a->inner);
+        if (x != 0)
+            total += (double)x * x;
     }
     return total;
 }
@@ -116,7 +137,8 @@ DTF_GPU_INLINE void dtf_gpu_fold_share(const dtf_gpu_fold_args *a, dtf_gpu_total
     const dtf_gpu_share share = dtf_gpu_share_of(a, unit, thread);
     dtf_gpu_total total = a->start;
     if (a->real && !a->in_totals)
-        total.real = dtf_gpu_fold_reals(a, &share);
+        total.real = a->folding == DTF_GPU_WIDE_SUM_OF_SQUARES ? dtf_gpu_fold_wide_squares(a, &share)
+                                                               : dtf_gpu_fold_reals(a, &share);
     else
         for (int64_t row = share.row; row < share.end; row += a->depth)
             total = dtf_gpu_combine(a, total, dtf_gpu_term_at(a, share.top, row));
@@ -138,6 +160,8 @@ DTF_GPU_INLINE void dtf_gpu_write_total(const dtf_gpu_fold_args *a, const dtf_gp
         return;
     if (a->out_totals)
         a->out_totals[result] = total;
+    else if (a->folding == DTF_GPU_WIDE_SUM_OF_SQUARES)
+        ((dtf_wide *)a->out.data)[result] = dtf_wide_of(total.real);
     else if (a->real)
         ((float *)a->out.data)[result] = (float)total.real / (float)a->divisor;
     else if (a->folding == DTF_GPU_ARGMAX)
