@@ -9,13 +9,19 @@
 
 enum { BLOCK_ELEMENTS = 2048, BLOCK_ROWS = 256, ELEMENT_COST = 2 * DTF_MAP_COSTLY };
 
+// A weight of 0 takes nothing from an infinite logit.
+DTF_INLINE float sigmoid_loss(float logit, float label) {
+    float weight = dtf_choose(logit < 0, -label, 1 - label);
+    return dtf_choose(weight == 0, 0, logit * weight) + dtf_log1p(dtf_exp(-fabsf(logit)));
+}
+
 // clang-format off
 DTF_FOLD(highest_of, float, float, -INFINITY, DTF_FOLD_MAX, a[i])
 DTF_LONG_SUM(sum_of, a[i])
 DTF_LONG_SUM(dot_product, a[i] * b[i])
 
 DTF_MAP2(multiply, float, float, x * y)
-DTF_MAP2(sigmoid_entropy, float, float, (x < 0 ? 0 : x) - x * y + dtf_log1p(dtf_exp(-fabsf(x))))
+DTF_MAP2(sigmoid_entropy, float, float, sigmoid_loss(x, y))
 DTF_MAP3(sigmoid_entropy_grad, float, float, float, x * (dtf_sigmoid(y) - z))
 DTF_MAP_KERNEL(run_sigmoid_entropy, ELEMENT_COST, sigmoid_entropy)
 DTF_MAP_KERNEL(run_sigmoid_entropy_grad, DTF_MAP_COSTLY, sigmoid_entropy_grad)
@@ -99,6 +105,17 @@ static void sparse_entropy(const block *b) {
     }
 }
 
+// A class without a label costs nothing, though the logarithm of its share be -inf, or NaN in a row that is all -inf.
+// This clears both that and the share.
+DTF_INLINE void rule_out(const float *logits, const float *labels, float *log_shares, float *shares, int64_t n) {
+    DTF_SIMD_LOOP
+    for (int64_t i = 0; i < n; i++) {
+        int ruled_out = (labels[i] == 0) & ((logits[i] == -INFINITY) | (log_shares[i] == -INFINITY));
+        log_shares[i] = dtf_choose(ruled_out, 0, log_shares[i]);
+        shares[i] = dtf_choose(ruled_out, 0, shares[i]);
+    }
+}
+
 DTF_VECTORIZED(void, dense_entropy, (const block *b), (b)) {
     const float *labels = rows_in(&b->call->inputs[1], b);
     float *losses = (float *)b->call->outputs[0].data + b->first, *slopes = rows_in(&b->call->outputs[1], b);
@@ -106,8 +123,18 @@ DTF_VECTORIZED(void, dense_entropy, (const block *b), (b)) {
     row_totals totals;
     normalize(b, slopes, &totals);
     subtract_totals(b, b->spare, &totals);
-    for (int64_t row = 0; row < rows; row++)
-        losses[row] = 0 - dot_product(labels + row * n, b->spare + row * n, n);
+    for (int64_t row = 0, at = 0; row < rows; row++, at += n) {
+        float sum = dot_product(labels + at, b->spare + at, n), weight = sum_of(labels + at, labels, n);
+        if (isnan(sum)) {
+            rule_out(rows_in(b->call->inputs, b) + at, labels + at, b->spare + at, slopes + at, n);
+            sum = dot_product(labels + at, b->spare + at, n);
+        }
+        losses[row] = 0 - sum;
+        // Labels mostly sum to 1, and short rows are slow to loop over.
+        if (weight != 1)
+            for (int64_t i = at; i < at + n; i++)
+                slopes[i] *= weight;
+    }
     DTF_SIMD_LOOP
     for (int64_t i = 0; i < rows * n; i++)
         slopes[i] -= labels[i];

@@ -61,6 +61,7 @@ const big_case big_cases[] = {
     {"Sqrt", NULL, {EDGES}}, {"Rsqrt", NULL, {EDGES}}, {"Relu", NULL, {EDGES}}, {"Abs", NULL, {EDGES}},
     {"AbsGrad", NULL, {"[3, 16]", EDGES}}, {"ReluGrad", NULL, {"[3, 16]", EDGES}},
     {"SigmoidCrossEntropy", NULL, {EDGES, "[3, 16] 0 to 1"}, NEAR},
+    {"SigmoidCrossEntropy", NULL, {EDGES, "[3, 16] = 0, 1, 0.5"}, NEAR},
     {"Pow", NULL, {EDGES, EDGES_DOWN}, NEAR}, {"Div", NULL, {EDGES, EDGES_DOWN}},
     {"Maximum", NULL, {EDGES, EDGES_DOWN}}, {"Minimum", NULL, {EDGES, EDGES_DOWN}},
     {"Equal", NULL, {EDGES, EDGES_DOWN}}, {"Greater", NULL, {EDGES, EDGES_DOWN}}, {"Less", NULL, {EDGES, EDGES_DOWN}},
@@ -109,6 +110,8 @@ const big_case big_cases[] = {
 
     ROW_OPS("700", "7"), ROW_OPS("45", "100"), ROW_OPS("5", "3001"),
     {"Softmax", NULL, {"[3, 3] = 1, -inf, 2, 1, nan, 2, 1e30, -1e30, 0"}, NEAR},
+    {"SoftmaxCrossEntropy", NULL, {"[30, 700] = 1, -inf, 2, 0, -inf", "[30, 700] = 0.01, 0, 0, 0.002, 0"}, SUMMED},
+    {"SoftmaxCrossEntropy", NULL, {"[30, 700] = -inf", "[30, 700] = 0"}},
     {"SoftmaxCrossEntropy", NULL, {"[300, 0]", "[300, 0]"}},
     {"SparseSoftmaxCrossEntropy", NULL, {"[600, 9]", "uint8 [600] = 1, 2, 200"}, .fails = true},
     {"SparseSoftmaxCrossEntropy", NULL, {"[2, 0]", "int64 [2] = 0"}, .fails = true},

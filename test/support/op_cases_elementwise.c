@@ -178,6 +178,8 @@ const op_case op_elementwise_cases[] = {
     {"SigmoidCrossEntropy", NULL, {"[?0]", "[?0]"}, .reference = sigmoid_entropy, .constant_inputs = 2},
     {"SigmoidCrossEntropy", NULL, {"[3] = -1000, 1000, 0", "[3] = 1"}, .outputs = {"[3] = 1000, 0, 0.69314718"},
      .gradients = {"[3] = -1, 0, -0.5", "[3] = 0"}},
+    {"SigmoidCrossEntropy", NULL, {"[35] = -inf, inf, -inf, inf, nan", "[35] = 0, 1, 1, 0, 1"},
+     .outputs = {"[35] = 0, 0, inf, inf, nan"}, .gradients = {"[35] = 0, 0, -1, 1, nan"}},
     {"SigmoidCrossEntropy", NULL, {"[?4, 1]", "[?4]"}, .error = "need labels of shape [?, 1], found [?] from \"x1\""},
     {0},
 };

@@ -49,6 +49,12 @@ typedef enum {
     DTF_GPU_DIV_BY_CONSTANT,
 } dtf_gpu_function;
 
+// A weight of 0 takes nothing from an infinite logit.
+DTF_GPU_INLINE float dtf_gpu_sigmoid_loss(float logit, float label) {
+    const float weight = logit < 0 ? -label : 1 - label;
+    return (weight == 0 ? 0 : logit * weight) + log1pf(expf(-fabsf(logit)));
+}
+
 DTF_GPU_INLINE float dtf_gpu_sigmoid(float x) {
     const float small = expf(-fabsf(x));
     return (x >= 0 ? 1 : small) / (1 + small);
@@ -97,7 +103,7 @@ DTF_GPU_INLINE float dtf_gpu_real_function(int function, float x, float y, float
     case DTF_GPU_TANH: return tanhf(x);
     case DTF_GPU_SIGMOID: return dtf_gpu_sigmoid(x);
     case DTF_GPU_GELU: return x * dtf_gpu_normal_share(x);
-    case DTF_GPU_SIGMOID_ENTROPY: return (x < 0 ? 0 : x) - x * y + log1pf(expf(-fabsf(x)));
+    case DTF_GPU_SIGMOID_ENTROPY: return dtf_gpu_sigmoid_loss(x, y);
     case DTF_GPU_SIGMOID_ENTROPY_GRAD: return x * (dtf_gpu_sigmoid(y) - z);
     case DTF_GPU_GELU_GRAD: return x * (dtf_gpu_normal_share(y) + y * dtf_gpu_normal_density(y));
     case DTF_GPU_DIV: return x / y;

@@ -6,7 +6,7 @@
 typedef enum { DTF_GPU_SHARES, DTF_GPU_LOG_SHARES, DTF_GPU_SPARSE_ENTROPY, DTF_GPU_DENSE_ENTROPY } dtf_gpu_softmax_form;
 
 // The uses of dtf_gpu_row_sums.
-enum { DTF_GPU_HIGHEST, DTF_GPU_EXP_SUM, DTF_GPU_LOSS };
+enum { DTF_GPU_HIGHEST, DTF_GPU_EXP_SUM, DTF_GPU_LOSS, DTF_GPU_LABEL_SUM };
 
 typedef struct {
     int64_t count, form;
@@ -38,6 +38,15 @@ DTF_GPU_INLINE void dtf_gpu_sum_exps(const dtf_gpu_softmax_args *a, dtf_gpu_row_
     sums->of[DTF_GPU_EXP_SUM][thread] = sum;
 }
 
+DTF_GPU_INLINE void dtf_gpu_sum_labels(const dtf_gpu_softmax_args *a, dtf_gpu_row_sums *sums, int64_t unit,
+                                       int thread) {
+    const dtf_gpu_lane lane = dtf_gpu_lane_of(&a->rows, unit, thread);
+    float sum = 0;
+    DTF_GPU_EACH_COLUMN (i, lane)
+        sum += dtf_gpu_real_at(&a->labels, lane.start + i);
+    sums->of[DTF_GPU_LABEL_SUM][thread] = sum;
+}
+
 DTF_GPU_INLINE void dtf_gpu_write_shares(const dtf_gpu_softmax_args *a, dtf_gpu_row_sums *sums, int64_t unit,
                                          int thread) {
     const dtf_gpu_lane lane = dtf_gpu_lane_of(&a->rows, unit, thread);
@@ -49,12 +58,14 @@ DTF_GPU_INLINE void dtf_gpu_write_shares(const dtf_gpu_softmax_args *a, dtf_gpu_
         a->losses[lane.row] = 0;
     float loss = 0;
     DTF_GPU_EACH_COLUMN (i, lane) {
-        const float shifted = a->logits[lane.start + i] - highest;
+        const float logit = a->logits[lane.start + i], shifted = logit - highest;
         float result = a->form == DTF_GPU_LOG_SHARES ? shifted - log_sum : expf(shifted) * scale;
         if (a->form == DTF_GPU_DENSE_ENTROPY) {
             const float wanted = dtf_gpu_real_at(&a->labels, lane.start + i);
-            loss -= wanted * (shifted - log_sum);
-            result -= wanted;
+            // A class without a label costs nothing, though `shifted` be -inf, or NaN in a row that is all -inf.
+            const bool ruled_out = wanted == 0 && (logit == -INFINITY || shifted == -INFINITY);
+            loss -= ruled_out ? 0 : wanted * (shifted - log_sum);
+            result = ruled_out ? 0 : result * sums->of[DTF_GPU_LABEL_SUM][lane.first_lane] - wanted;
         } else if (i == label) {
             a->losses[lane.row] = log_sum - shifted;
             result -= 1;
@@ -76,6 +87,10 @@ DTF_GPU_INLINE void dtf_gpu_softmax(const dtf_gpu_softmax_args *a, dtf_gpu_row_s
     dtf_gpu_compare_lanes(&a->rows, sums->of[DTF_GPU_HIGHEST], block);
     DTF_GPU_STEP(block, dtf_gpu_sum_exps, a, sums, block.unit);
     dtf_gpu_add_lanes(&a->rows, sums->of[DTF_GPU_EXP_SUM], block);
+    if (a->form == DTF_GPU_DENSE_ENTROPY) {
+        DTF_GPU_STEP(block, dtf_gpu_sum_labels, a, sums, block.unit);
+        dtf_gpu_add_lanes(&a->rows, sums->of[DTF_GPU_LABEL_SUM], block);
+    }
     DTF_GPU_STEP(block, dtf_gpu_write_shares, a, sums, block.unit);
     if (a->form != DTF_GPU_DENSE_ENTROPY)
         return;
