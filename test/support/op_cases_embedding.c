@@ -47,6 +47,8 @@ const op_case op_embedding_cases[] = {
      .outputs = {"int64 [3] = 8, 1, 0", "[3, 2] = 1, 2, 13, 24, 30, 40"}},
     {"MergeRows", "{'rows': 1}", {"int64 [?1] = 0", "[?1] = 1e8", "int64 [?1] = 0", "[?1] = -1e8", "int64 [?1] = 0", "[?1] = 1"},
      .outputs = {"int64 [1] = 0", "[1] = 1"}},
+    {"MergeRows", "{'rows': 9}", {"int64 [?5] = 4, 2, 4, 4, 2", "[?5] = 1e8, 3, -1e8, 1, 4"},
+     .outputs = {"int64 [2] = 4, 2", "[2] = 1, 7"}},
     {"MergeRows", "{'rows': 9}", {"int64 [?0]", "[?0, 2]"}, .outputs = {"int64 [0]", "[0, 2]"}},
     {"MergeRows", "{'rows': 9}", {"int64 [?1] = 9", "[?1, 2]"}, .error = "id 9 is out of range"},
     {"MergeRows", "{'rows': 9}", {"int64 [?1] = 0", "[?2, 2]"}, .error = "expected float32 [1, 2], found float32 [2, 2]"},

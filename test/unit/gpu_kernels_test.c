@@ -91,6 +91,59 @@ static void big_cases_match_the_cpu_in_any_order(void **state) {
     assert_int_equal(failures, 0);
 }
 
+enum { MERGED_ROWS = 1500, MERGED_WIDTH = 3 };
+
+static dtf_output give_rows(dtf_builder *builder, op_values *values, const op_array *whole, int64_t first,
+                            int64_t end) {
+    op_array part = {whole->spec, .values = whole->values + first * (whole->count / MERGED_ROWS)};
+    part.spec.shape.dims[0] = end - first;
+    part.count = dtf_shape_count(&part.spec.shape);
+    dtf_output input = op_build_input(builder, "x", &part.spec);
+    op_values_put(values, input, op_array_to_tensor(&part));
+    return input;
+}
+
+static void check_groupings(const dtf_backend *backend, const op_array *ids, const op_array *rows) {
+    static const int64_t lengths[] = {MERGED_ROWS, 1499, 700, 64, 7};
+    dtf_builder builder = {.graph = dtf_graph_new()};
+    DTF_CLEANUP(op_values_free) op_values values = {0};
+    dtf_output merged[DTF_COUNT(lengths)], pairs[MERGED_ROWS];
+    for (size_t i = 0; i < DTF_COUNT(lengths); i++) {
+        int count = 0;
+        for (int64_t first = 0; first < MERGED_ROWS; first += lengths[i]) {
+            pairs[count++] = give_rows(&builder, &values, ids, first, DTF_MIN(first + lengths[i], MERGED_ROWS));
+            pairs[count++] = give_rows(&builder, &values, rows, first, DTF_MIN(first + lengths[i], MERGED_ROWS));
+        }
+        merged[i] = dtf_build_from(&builder, "MergeRows", op_parse_attrs("{'rows': 1000}"), pairs, count);
+    }
+    assert_int_equal(count_failure(builder.status), 0);
+    assert_int_equal(count_failure(op_evaluate(builder.graph, &(op_conditions){backend, .team.width = 1}, &values)), 0);
+    for (size_t i = 1; i < DTF_COUNT(lengths); i++) {
+        for (int port = 0; port < 2; port++) {
+            const dtf_tensor *whole = op_values_get(&values, dtf_port(merged[0], port));
+            const dtf_tensor *grouped = op_values_get(&values, dtf_port(merged[i], port));
+            assert_true(dtf_shape_equal(&grouped->spec.shape, &whole->spec.shape));
+            assert_memory_equal(grouped->data, whole->data, (size_t)dtf_spec_bytes(&whole->spec));
+        }
+    }
+    dtf_graph_free(builder.graph);
+}
+
+// Few ids give runs that a GPU sums in pieces, and many give short ones.
+static void merged_rows_do_not_depend_on_their_grouping(void **state) {
+    (void)state;
+    op_array ids = op_array_new(&(dtf_spec){DTF_INT64, .shape = {1, {MERGED_ROWS}}});
+    op_array rows = op_array_new(&(dtf_spec){DTF_FLOAT32, .shape = {2, {MERGED_ROWS, MERGED_WIDTH}}});
+    op_array_randomize(&rows, 1, -1e3, 1e3);
+    for (int highest = 2; highest <= 200; highest *= 10) {
+        op_array_randomize(&ids, 2, 0, highest);
+        check_groupings(&dtf_cpu_backend, &ids, &rows);
+        check_groupings(&host_gpu_backend, &ids, &rows);
+    }
+    free(ids.values);
+    free(rows.values);
+}
+
 // One node, on tensors that start as zeros and that the test reads and writes in place.
 enum { MOST_TENSORS = 8 };
 
@@ -304,6 +357,7 @@ int main(void) {
         cmocka_unit_test_setup(the_table_of_cases_passes, reset_controls),
         cmocka_unit_test_setup(big_cases_match_the_cpu_in_any_order, reset_controls),
         cmocka_unit_test_setup(launches_change_only_with_a_rate_or_a_key, reset_controls),
+        cmocka_unit_test_setup(merged_rows_do_not_depend_on_their_grouping, reset_controls),
         cmocka_unit_test_setup(indices_reach_beyond_32_bits, reset_controls),
         cmocka_unit_test_setup(a_bad_id_leaves_the_variable_alone, reset_controls),
         cmocka_unit_test_setup(plain_fills_and_copies_need_no_alignment, reset_controls),
