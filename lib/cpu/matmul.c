@@ -3,7 +3,7 @@
 #include <stdatomic.h>
 
 #include "cpu/copy.h"
-#include "cpu/gemm.h"
+#include "cpu/gemm/gemm.h"
 #include "cpu/simd.h"
 #include "ops/infer.h"
 

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "cpu/conv.h"
+#include "cpu/conv/conv.h"
 #include "cpu/cpu.h"
 #include "cpu/simd.h"
 #include "ops/random.h"

@@ -6,9 +6,9 @@
 #include <unistd.h>
 
 #include "base/memory.h"
-#include "cpu/conv.h"
+#include "cpu/conv/conv.h"
+#include "cpu/conv/onednn.h"
 #include "cpu/cpu.h"
-#include "cpu/onednn.h"
 #include "ops/random.h"
 #include "support/op_case.h"
 

@@ -9,7 +9,7 @@
 
 #include "base/memory.h"
 #include "cpu/cpu.h"
-#include "cpu/gemm_stream.h"
+#include "cpu/gemm/stream.h"
 #include "cpu/simd.h"
 #include "ops/random.h"
 

@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "cpu/gemm_sparse.h"
-#include "cpu/gemm_stream.h"
+#include "cpu/gemm/sparse.h"
+#include "cpu/gemm/stream.h"
 #include "cpu/simd.h"
 #include "ops/random.h"
 

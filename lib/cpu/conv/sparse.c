@@ -5,9 +5,9 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "cpu/conv.h"
-#include "cpu/gemm_sparse.h"
-#include "cpu/row_sums.h"
+#include "cpu/conv/conv.h"
+#include "cpu/gemm/row_sums.h"
+#include "cpu/gemm/sparse.h"
 #include "cpu/simd.h"
 
 // Below these, listing costs more than the zeros save.
@@ -92,7 +92,7 @@ DTF_VECTORIZED(bool, all_finite, (const float *values, int64_t count), (values, 
 }
 
 // With AVX2, skipping breaks even at 0.3 for a window of one cell, and at 0.4 or more for larger ones. The share for
-// AVX-512 has not been timed: it is lower by as much as that of gemm_sparse.c.
+// AVX-512 has not been timed: it is lower by as much as that of gemm/sparse.c.
 static double most_nonzero(void) {
     return dtf_simd == DTF_SIMD_AVX512 ? 0.2 : 0.3;
 }

@@ -1,4 +1,4 @@
-// The inner loop of conv_sparse.c, one for each vector width: sums of scaled rows, added to other rows.
+// The inner loop of conv/sparse.c, one for each vector width: sums of scaled rows, added to other rows.
 #pragma once
 
 #include <stdint.h>

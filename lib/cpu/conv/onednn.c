@@ -1,4 +1,4 @@
-#include "cpu/onednn.h"
+#include "cpu/conv/onednn.h"
 
 #include <dlfcn.h>
 #include <pthread.h>

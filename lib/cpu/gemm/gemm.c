@@ -1,4 +1,4 @@
-#include "cpu/gemm.h"
+#include "cpu/gemm/gemm.h"
 
 #include <dlfcn.h>
 #include <inttypes.h>
@@ -8,8 +8,8 @@
 #include <strings.h>
 
 #include "base/memory.h"
-#include "cpu/gemm_sparse.h"
-#include "cpu/gemm_stream.h"
+#include "cpu/gemm/sparse.h"
+#include "cpu/gemm/stream.h"
 #include "cpu/simd.h"
 #include "device/installed.h"
 

@@ -1,8 +1,8 @@
-// The loop of row_sums.h. As for gemm_tile_body.h, the file that includes this first defines its vectors.
+// The loop of row_sums.h. As for tile_body.h, the file that includes this first defines its vectors.
 #pragma once
 
 #include "base/memory.h"
-#include "cpu/row_sums.h"
+#include "cpu/gemm/row_sums.h"
 
 // `vectors` is a constant, so that the sums are registers.
 INLINE void add_piece(const dtf_row_sums list, const float *from, float *to, int vectors) {

@@ -1,11 +1,11 @@
-// The loops of gemm_tile.h, for gemm_tile_avx2.c and gemm_tile_avx512.c. Each first defines `vector`, LANES, VECTORS
+// The loops of tile.h, for tile_avx2.c and tile_avx512.c. Each first defines `vector`, LANES, VECTORS
 // (across the registers that hold a row's sums), TARGET, and the functions of vectors that are used here.
 //
 // A panel is packed as groups of GROUP columns, each group term after term, with zeros or repeats past the last column.
 #pragma once
 
 #include "base/memory.h"
-#include "cpu/gemm_tile.h"
+#include "cpu/gemm/tile.h"
 
 enum { GROUP = VECTORS * LANES, TERMS_A_HINT = DTF_TERMS_A_HINT * DTF_TILE_COLUMNS / GROUP };
 

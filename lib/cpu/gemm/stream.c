@@ -1,12 +1,12 @@
 // Training multiplies a few rows of a batch by weights that are far larger than the cache, and so are their gradients.
 // A BLAS copies a block of the weights, waiting on memory, and only then computes. Here the arithmetic on one block
 // prefetches the next, which is packed a piece after each tile, and prefetches the result's lines too.
-#include "cpu/gemm_stream.h"
+#include "cpu/gemm/stream.h"
 
 #if defined(__x86_64__)
 #include "base/memory.h"
-#include "cpu/gemm_tile.h"
-#include "cpu/gemm_workspace.h"
+#include "cpu/gemm/tile.h"
+#include "cpu/gemm/workspace.h"
 #include "cpu/simd.h"
 
 enum { LINE = DTF_LINE, ROWS = DTF_TILE_ROWS, PANEL = DTF_TILE_COLUMNS, STRIP = DTF_STRIP_ROWS, MOST_BLOCK = 64 << 10 };

@@ -1,4 +1,4 @@
-// Products of row-major float32 matrices, by OpenBLAS (loaded by the first product), gemm_stream.h or gemm_sparse.h.
+// Products of row-major float32 matrices, by OpenBLAS (loaded by the first product), stream.h or sparse.h.
 #pragma once
 
 #include "base/pool.h"

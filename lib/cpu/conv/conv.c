@@ -1,5 +1,5 @@
 // Convolutions. The team cuts the batch into shares, and each share is a convolution of its own on one thread.
-#include "cpu/conv.h"
+#include "cpu/conv/conv.h"
 
 #include <string.h>
 

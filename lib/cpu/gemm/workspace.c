@@ -1,4 +1,4 @@
-#include "cpu/gemm_workspace.h"
+#include "cpu/gemm/workspace.h"
 
 #include <pthread.h>
 #include <stdbool.h>

@@ -1,7 +1,7 @@
 // A matrix product that skips the zeros of a. After a Relu or its gradient, about half of a is zero, or more.
 #pragma once
 
-#include "cpu/gemm.h"
+#include "cpu/gemm/gemm.h"
 
 // An estimate, from a fixed sample of a matrix that is not empty.
 double dtf_nonzero_share(const float *matrix, int64_t rows, int64_t floats, int64_t stride);

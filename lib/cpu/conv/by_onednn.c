@@ -2,8 +2,8 @@
 #include <pthread.h>
 
 #include "base/memory.h"
-#include "cpu/conv.h"
-#include "cpu/onednn.h"
+#include "cpu/conv/conv.h"
+#include "cpu/conv/onednn.h"
 
 #if DTF_HAS_ONEDNN_HEADERS
 

@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "cpu/conv.h"
-#include "cpu/gemm.h"
+#include "cpu/conv/conv.h"
+#include "cpu/gemm/gemm.h"
 #include "cpu/simd.h"
 
 enum { BLOCK_FLOATS = 1 << 16, FEWEST_ROWS = 128 };

@@ -1,9 +1,9 @@
-// The loops of gemm_slab.h. As for gemm_tile_body.h, the file that includes this first defines its vectors.
+// The loops of slab.h. As for tile_body.h, the file that includes this first defines its vectors.
 #pragma once
 
 #include "base/memory.h"
-#include "cpu/gemm_slab.h"
-#include "cpu/gemm_tile.h"
+#include "cpu/gemm/slab.h"
+#include "cpu/gemm/tile.h"
 
 enum { SLAB_COLUMNS = SLAB_VECTORS * LANES, RESULT_ROWS_AHEAD = 6 };
 

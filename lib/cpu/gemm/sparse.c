@@ -1,9 +1,9 @@
 // Each row of a becomes a list of its nonzero factors, and each factor scales one row of a packed slab of b. That takes
-// a load for every multiply-add, so a slab is small enough for the L1 cache. Terms are added in gemm_stream.c's order.
-#include "cpu/gemm_sparse.h"
+// a load for every multiply-add, so a slab is small enough for the L1 cache. Terms are added in stream.c's order.
+#include "cpu/gemm/sparse.h"
 
 #include "base/memory.h"
-#include "cpu/gemm_stream.h"
+#include "cpu/gemm/stream.h"
 
 enum { SAMPLES = 64, SAMPLE_FLOATS = 16 };
 
@@ -20,9 +20,9 @@ double dtf_nonzero_share(const float *matrix, int64_t rows, int64_t floats, int6
 }
 
 #if defined(__x86_64__)
-#include "cpu/gemm_slab.h"
-#include "cpu/gemm_tile.h"
-#include "cpu/gemm_workspace.h"
+#include "cpu/gemm/slab.h"
+#include "cpu/gemm/tile.h"
+#include "cpu/gemm/workspace.h"
 #include "cpu/simd.h"
 
 // Below these, listing and packing cost more than the zeros save.

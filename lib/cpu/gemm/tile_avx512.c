@@ -1,4 +1,4 @@
-#include "cpu/gemm_tile.h"
+#include "cpu/gemm/tile.h"
 
 #if defined(__x86_64__)
 #include <immintrin.h>
@@ -78,9 +78,11 @@ INLINE int keep_nonzero(float *values, uint8_t *terms, vector value, int first_t
     return __builtin_popcount(mask);
 }
 
-#include "cpu/gemm_slab_body.h"
-#include "cpu/gemm_tile_body.h"
-#include "cpu/row_sums_body.h"
+#include "cpu/gemm/slab_body.h"
+#include "cpu/gemm/tile_body.h"
+
+// This one needs the macros of slab_body.h.
+#include "cpu/gemm/row_sums_body.h"
 
 const dtf_tile_kernels dtf_tile_avx512 = {64 << 10, multiply, pack, pack_transposed, copy_strip};
 // Ice Lake loads about one of these vectors a cycle and multiplies two, so skipping breaks even at 0.45 to 0.5.
