@@ -11,6 +11,7 @@
 
 enum { FIRST_EXAMPLES = 3, VALUES_SHOWN = 6 };
 
+// A named axis stays negative, which leaves its size to the data.
 static dtf_spec one_example(dtf_node *placeholder) {
     dtf_spec spec = *dtf_output_spec((dtf_output){placeholder, 0});
     spec.shape.rank--;

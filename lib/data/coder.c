@@ -52,7 +52,7 @@ static void learn_texts(dtf_coder *coder) {
     if (source->hash_buckets == DTF_NO_OPTION)
         return;
     coder->buckets = (uint64_t)source->hash_buckets;
-    coder->seeds = DTF_ARENA_ARRAY(&coder->arena, uint64_t, coder->column->width);
+    coder->seeds = DTF_ARENA_ARRAY(&coder->arena, uint64_t, DTF_MAX(coder->column->width, 0));
     for (int64_t position = 0; position < coder->column->width; position++) {
         char prefix[24];
         coder->seeds[position] =
@@ -74,7 +74,7 @@ static dtf_status learn_missing(dtf_coder *coder, int64_t *as_integer) {
 static dtf_status init(dtf_coder *coder, dtf_column *column) {
     const dtf_source *source = &column->source;
     *coder = (dtf_coder){.column = column, .stored = column->stored, .size = dtf_number_size(column->stored)};
-    if (dtf_spec_bytes(&column->spec) > DTF_LONGEST_RECORD)
+    if (column->width != DTF_UNKNOWN && dtf_spec_bytes(&column->spec) > DTF_LONGEST_RECORD)
         return dtf_invalid("an example of %s is larger than the limit of %s", dtf_spec_text(&column->spec).chars,
                            dtf_bytes_text(DTF_LONGEST_RECORD).chars);
     dtf_dtype_span(column->spec.dtype, &coder->min, &coder->max);

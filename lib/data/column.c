@@ -12,12 +12,25 @@
 
 enum { CONVERSION_NUMBERS = 1 << 15, LONGEST_RECORD = 1 << 28 };
 
+static dtf_status take_spec(dtf_column *column) {
+    bool empty = false;
+    for (int64_t *dim = column->spec.shape.dims; dim < column->spec.shape.dims + column->spec.shape.rank; dim++) {
+        *dim = DTF_MAX(*dim, DTF_UNKNOWN);
+        empty = empty || *dim == 0;
+    }
+    if (column->spec.dtype == DTF_STRING || empty)
+        return dtf_invalid("an example cannot be %s; expected at least one number", dtf_spec_text(&column->spec).chars);
+    column->asked = column->spec.shape;
+    column->stored = dtf_number_type_of(column->spec.dtype);
+    return DTF_OK;
+}
+
 static dtf_status set_layout(dtf_column *column) {
     const dtf_source *source = &column->source;
+    DTF_TRY(dtf_spec_check(&column->spec));
     column->stride = column->width = dtf_shape_count(&column->spec.shape);
-    if (column->spec.dtype == DTF_STRING || column->width <= 0)
-        return dtf_invalid("an example cannot be %s; expected numbers of a known shape",
-                           dtf_spec_text(&column->spec).chars);
+    if (column->width == DTF_UNKNOWN)
+        return DTF_OK;
     if (source->window != DTF_NO_OPTION && source->window != column->width)
         return dtf_invalid("\"window\" is %" PRId64 " bytes, but an example of shape %s has %" PRId64 " numbers",
                            source->window, dtf_shape_text(&column->spec.shape).chars, column->width);
@@ -33,10 +46,70 @@ dtf_status dtf_column_init(const dtf_column_request *request, const char *data_d
     json_t *copy = json_deep_copy(request->source);
     column->options = json_is_object(copy) ? copy : json_pack("{s:o}", "path", copy);
     DTF_TRY(dtf_source_parse(column->options, &column->source));
+    DTF_TRY(take_spec(column));
     DTF_TRY(set_layout(column));
     DTF_TRY(dtf_data_files_find(column->source.path, data_dir, &column->files));
     DTF_TRY(dtf_detect_format(&column->source, &column->files, column->spec.dtype, &column->format));
     return dtf_context(dtf_source_check_format(column->options, column->format), "%s", column->files.items[0].path);
+}
+
+static dtf_status fit_shape(const dtf_shape *asked, const dtf_shape *found, bool has_axes, dtf_shape *shape) {
+    int64_t count = dtf_shape_count(found), known = 1;
+    if (count == 0)
+        return dtf_invalid("found examples without a number, expected shape %s", dtf_shape_text(asked).chars);
+    if (has_axes && found->rank == asked->rank) {
+        *shape = *found;
+        return dtf_shape_compatible(asked, found)
+                   ? DTF_OK
+                   : dtf_invalid("found examples of shape %s, expected %s", dtf_shape_text(found).chars,
+                                 dtf_shape_text(asked).chars);
+    }
+    int open = 0, open_axis = 0;
+    for (int axis = 0; axis < asked->rank; axis++) {
+        if (asked->dims[axis] == DTF_UNKNOWN)
+            open++, open_axis = axis;
+        else
+            known *= asked->dims[axis];
+    }
+    const char *plural = count == 1 ? "" : "s";
+    if (open > 1)
+        return dtf_invalid("found %" PRId64 " number%s an example, which cannot tell the %d open sizes of shape %s "
+                           "apart; fix all but one in the placeholder, or use an npy or idx file with %d axes",
+                           count, plural, open, dtf_shape_text(asked).chars, asked->rank + 1);
+    if (count % known)
+        return dtf_invalid("found %" PRId64 " number%s an example, expected a multiple of %" PRId64 " for shape %s",
+                           count, plural, known, dtf_shape_text(asked).chars);
+    *shape = *asked;
+    shape->dims[open_axis] = count / known;
+    return DTF_OK;
+}
+
+static dtf_status settle(dtf_column *column, const char *path, const dtf_shape *found, bool has_axes) {
+    dtf_shape shape = {0};
+    DTF_TRY(fit_shape(&column->asked, found, has_axes, &shape));
+    if (!column->sized_by) {
+        column->sized_by = path;
+        column->spec.shape = shape;
+        return set_layout(column);
+    }
+    if (dtf_shape_equal(&shape, &column->spec.shape))
+        return DTF_OK;
+    return dtf_column_explain_size(column,
+                                   dtf_invalid("found examples of shape %s, expected %s", dtf_shape_text(&shape).chars,
+                                               dtf_shape_text(&column->spec.shape).chars));
+}
+
+dtf_status dtf_column_settle(dtf_column *column, const char *path, const dtf_shape *found, bool has_axes) {
+    return dtf_context(settle(column, path, found, has_axes), "%s: for placeholder \"%s\"", path, column->placeholder);
+}
+
+dtf_status dtf_column_explain_size(const dtf_column *column, dtf_status status) {
+    if (!status || !column->sized_by)
+        return status;
+    dtf_status explained = dtf_invalid("%s (a split's examples have one size, which is taken from the first in %s)",
+                                       status->message, column->sized_by);
+    dtf_status_free(status);
+    return explained;
 }
 
 static void unload(dtf_column *column) {

@@ -18,6 +18,8 @@ typedef struct {
     json_t *options; // the source, as an object
     dtf_source source;
     dtf_spec spec;
+    dtf_shape asked;      // the request's, with DTF_UNKNOWN for each open axis
+    const char *sized_by; // the file that settled those in `spec`; until then `width` is DTF_UNKNOWN
     dtf_data_files files;
     dtf_data_format format;
     dtf_cache_key key;
@@ -42,6 +44,18 @@ typedef struct {
 // Finds the files, and tells their format. The column is closed afterwards whether or not this fails.
 DTF_MUST_USE dtf_status dtf_column_init(const dtf_column_request *request, const char *data_dir, dtf_column *column);
 void dtf_column_close(dtf_column *column);
+
+// True if the request left a size to the data, whether or not it has been settled.
+static inline bool dtf_column_is_open(const dtf_column *column) {
+    return dtf_shape_count(&column->asked) == DTF_UNKNOWN;
+}
+
+// Gives the open axes the sizes of an example in one of the column's files, or checks them if they are settled.
+// `has_axes` is false for a format that only has a count of numbers, which is then `found`'s one dimension.
+DTF_MUST_USE dtf_status dtf_column_settle(dtf_column *column, const char *path, const dtf_shape *found, bool has_axes);
+
+// For an error about an example's size: adds where that size came from, if it came from the data.
+DTF_MUST_USE dtf_status dtf_column_explain_size(const dtf_column *column, dtf_status status);
 
 // Maps the cache's entry. False if there is none, or it is not whole.
 bool dtf_column_load(dtf_column *column, const dtf_cache *cache);

@@ -99,6 +99,10 @@ int64_t dtf_dataset_size(const dtf_dataset *dataset) {
     return dataset->size;
 }
 
+const dtf_spec *dtf_dataset_spec(const dtf_dataset *dataset, int column) {
+    return &dataset->columns[column].spec;
+}
+
 uint64_t dtf_dataset_fingerprint(const dtf_dataset *dataset) {
     uint64_t sum = 0; // so that the order of the requests does not matter
     for (const dtf_column *column = dataset->columns; column < dataset->columns + dataset->count; column++) {

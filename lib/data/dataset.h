@@ -10,7 +10,7 @@
 typedef struct {
     const char *placeholder;
     json_t *source;
-    dtf_spec spec; // of one example: the placeholder's without the batch axis
+    dtf_spec spec; // of one example: the placeholder's without the batch axis. A negative size is left to the data
 } dtf_column_request;
 
 // Zeroed options are valid.
@@ -32,6 +32,9 @@ DTF_MUST_USE dtf_status dtf_dataset_open(const dtf_column_request *columns, int 
 void dtf_dataset_close(dtf_dataset *dataset);
 
 int64_t dtf_dataset_size(const dtf_dataset *dataset);
+
+// The request's spec, with the sizes that the data gave to its open axes. It lasts as long as the data set.
+const dtf_spec *dtf_dataset_spec(const dtf_dataset *dataset, int column);
 
 // A hash of the decoded examples, equal wherever the same requests see the same data.
 uint64_t dtf_dataset_fingerprint(const dtf_dataset *dataset);

@@ -61,15 +61,40 @@ static dtf_status wait_for_turn(dtf_decoding *decoding) {
     return DTF_OK;
 }
 
+static const struct {
+    dtf_status (*measure)(dtf_decoding *, const char *path);
+    dtf_status (*decode)(dtf_decoding *);
+} decoders[] = {
+    [DTF_DATA_IDX] = {dtf_measure_arrays, dtf_decode_arrays},
+    [DTF_DATA_NPY] = {dtf_measure_arrays, dtf_decode_arrays},
+    [DTF_DATA_CSV] = {dtf_measure_csv, dtf_decode_csv},
+    [DTF_DATA_TFRECORD] = {dtf_measure_tfrecord, dtf_decode_tfrecord},
+    [DTF_DATA_BYTES] = {dtf_measure_bytes, dtf_decode_bytes},
+};
+
+static const dtf_column *first_unsettled(const dtf_decoding *decoding) {
+    for (size_t i = 0; i < decoding->count; i++)
+        if (decoding->columns[i]->width == DTF_UNKNOWN)
+            return decoding->columns[i];
+    return NULL;
+}
+
+// Only the start of a file is read, so this costs little beside a hit in the cache. Decoding checks the rest.
+static dtf_status settle_open_axes(dtf_decoding *decoding) {
+    for (size_t i = 0; i < decoding->files->count && first_unsettled(decoding); i++)
+        DTF_TRY(decoders[decoding->columns[0]->format].measure(decoding, decoding->files->items[i].path));
+    const dtf_column *column = first_unsettled(decoding);
+    if (!column)
+        return DTF_OK;
+    DTF_AUTO_FREE char *files = dtf_data_files_text(decoding->files);
+    return dtf_invalid("found no examples for \"%s\" in %s", column->placeholder, files);
+}
+
 static dtf_status decode(dtf_decoding *decoding) {
-    static dtf_status (*const decoders[])(dtf_decoding *) = {
-        [DTF_DATA_IDX] = dtf_decode_arrays,        [DTF_DATA_NPY] = dtf_decode_arrays,  [DTF_DATA_CSV] = dtf_decode_csv,
-        [DTF_DATA_TFRECORD] = dtf_decode_tfrecord, [DTF_DATA_BYTES] = dtf_decode_bytes,
-    };
     dtf_data_files_settle(decoding->files);
     for (size_t i = 0; i < decoding->count; i++)
         DTF_TRY(dtf_column_begin(decoding->columns[i], decoding->cache));
-    DTF_TRY(decoders[decoding->columns[0]->format](decoding));
+    DTF_TRY(decoders[decoding->columns[0]->format].decode(decoding));
     DTF_TRY(dtf_data_files_check_unchanged(decoding->files));
     for (size_t i = 0; i < decoding->count; i++)
         DTF_TRY(dtf_column_finish(decoding->columns[i], decoding->cache));
@@ -97,22 +122,26 @@ static uint64_t hash_json(json_t *json, uint64_t seed) {
     return XXH3_64bits_withSeed(text, text ? strlen(text) : 0, seed);
 }
 
-static dtf_cache_key own_key(const dtf_column *column) {
+static uint64_t group_key(const dtf_column *column) {
     const dtf_source *source = &column->source;
     json_t *reading = json_pack("[i, i, s?, s?, s?, O?, I]", DECODER_VERSION, (int)column->format, source->delimiter,
                                 source->decimal, source->encoding, source->header, (json_int_t)source->skip_lines);
+    return hash_json(reading, dtf_data_files_identity(&column->files));
+}
+
+static uint64_t member_key(const dtf_column *column) {
     json_t *options = json_copy(column->options);
     json_object_del(options, "path");
     json_object_del(options, "format");
     json_object_del(options, DTF_TRAINED_ON_KEY);
     if (column->trained_names)
         json_object_set(options, DTF_TRAINED_ON_KEY, column->trained_names);
-    if (column->format == DTF_DATA_TFRECORD && !source->feature)
+    if (column->format == DTF_DATA_TFRECORD && !column->source.feature)
         json_object_set_new(options, "feature", json_string_nocheck(column->placeholder));
-    return (dtf_cache_key){
-        .group = hash_json(reading, dtf_data_files_identity(&column->files)),
-        .member = hash_json(json_pack("[o, i, I]", options, (int)column->spec.dtype, (json_int_t)column->width), 0),
-    };
+    // Open axes refuse some files that a fixed shape of the same width reads, and choose a table's columns otherwise.
+    if (dtf_column_is_open(column))
+        json_object_set_new(options, "_shape", dtf_shape_to_json(&column->asked));
+    return hash_json(json_pack("[o, i, I]", options, (int)column->spec.dtype, (json_int_t)column->width), 0);
 }
 
 // Which row of a table is its header depends on all that is asked of it, so the whole request is in each key.
@@ -124,11 +153,20 @@ static void bind_keys(dtf_column **columns, size_t count) {
         columns[i]->key.member = XXH3_64bits_withSeed(&all, sizeof all, columns[i]->key.member);
 }
 
+static dtf_status open_group(dtf_decoding *decoding, bool *decoded) {
+    DTF_TRY(settle_open_axes(decoding));
+    for (size_t i = 0; i < decoding->count; i++)
+        decoding->columns[i]->key.member = member_key(decoding->columns[i]);
+    if (decoding->columns[0]->format == DTF_DATA_CSV)
+        bind_keys(decoding->columns, decoding->count);
+    return load_or_decode(decoding, decoded);
+}
+
 dtf_status dtf_decode_columns(dtf_column *columns, int count, const dtf_data_options *options) {
     DTF_CLEANUP(dtf_cache_close) dtf_cache cache = {0};
     DTF_TRY(dtf_cache_open(options, &cache));
     for (int i = 0; i < count; i++)
-        columns[i].key = own_key(&columns[i]);
+        columns[i].key.group = group_key(&columns[i]);
     DTF_AUTO_FREE dtf_column **group = DTF_NEW_ARRAY(dtf_column *, count);
     bool decoded = false;
     dtf_status status = DTF_OK;
@@ -139,9 +177,7 @@ dtf_status dtf_decode_columns(dtf_column *columns, int count, const dtf_data_opt
         for (int i = first; i < count; i++)
             if (columns[i].key.group == columns[first].key.group)
                 group[decoding.count++] = &columns[i];
-        if (columns[first].format == DTF_DATA_CSV)
-            bind_keys(group, decoding.count);
-        status = load_or_decode(&decoding, &decoded);
+        status = open_group(&decoding, &decoded);
     }
     if (decoded)
         dtf_cache_trim(&cache);

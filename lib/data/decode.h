@@ -16,7 +16,7 @@ typedef struct {
     double next_report;
 } dtf_decoding;
 
-// Maps each column from the cache, decoding those that it lacks.
+// Settles the columns' open axes, then maps each column from the cache, decoding those that it lacks.
 DTF_MUST_USE dtf_status dtf_decode_columns(dtf_column *columns, int count, const dtf_data_options *options);
 
 // For decoders, after each block: reports progress, and fails once the opening is cancelled.
@@ -28,7 +28,13 @@ void dtf_decoding_end_file(dtf_decoding *decoding, const dtf_stream *stream, jso
 // Reads only the start of a table's first file. `*names` is left alone if it has no header.
 DTF_MUST_USE dtf_status dtf_read_column_names(dtf_column *column, json_t **names);
 
-// One for each format. Errors name the file and the place.
+// One for each format: settles the columns of unknown width by the start of one file, unless that has no example.
+DTF_MUST_USE dtf_status dtf_measure_arrays(dtf_decoding *decoding, const char *path);
+DTF_MUST_USE dtf_status dtf_measure_bytes(dtf_decoding *decoding, const char *path);
+DTF_MUST_USE dtf_status dtf_measure_csv(dtf_decoding *decoding, const char *path);
+DTF_MUST_USE dtf_status dtf_measure_tfrecord(dtf_decoding *decoding, const char *path);
+
+// One for each format, for columns of known width. Errors name the file and the place.
 DTF_MUST_USE dtf_status dtf_decode_arrays(dtf_decoding *decoding);
 DTF_MUST_USE dtf_status dtf_decode_bytes(dtf_decoding *decoding);
 DTF_MUST_USE dtf_status dtf_decode_csv(dtf_decoding *decoding);

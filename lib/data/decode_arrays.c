@@ -1,5 +1,6 @@
 // npy and IDX files, whose first axis counts the examples.
 #include <inttypes.h>
+#include <string.h>
 #include <sys/mman.h>
 
 #include "data/decode.h"
@@ -15,9 +16,13 @@ static dtf_status open_array(const dtf_decoding *decoding, const char *path, dtf
         (decoding->columns[0]->format == DTF_DATA_NPY ? dtf_npy_read_header : dtf_idx_read_header)(*stream, header));
     if (header->shape.rank == 0)
         return dtf_invalid("%s holds a single number; expected an array whose first axis counts the examples", path);
-    int64_t width = dtf_shape_span(&header->shape, 1, header->shape.rank);
+    dtf_shape example = {.rank = header->shape.rank - 1};
+    memcpy(example.dims, header->shape.dims + 1, (size_t)example.rank * sizeof *example.dims);
+    int64_t width = dtf_shape_count(&example);
     for (size_t i = 0; header->shape.dims[0] > 0 && i < decoding->count; i++) {
-        const dtf_column *column = decoding->columns[i];
+        dtf_column *column = decoding->columns[i];
+        if (dtf_column_is_open(column))
+            DTF_TRY(dtf_column_settle(column, path, &example, true));
         if (width != column->width)
             return dtf_invalid("%s has shape %s, which is %" PRId64 " number%s an example; expected %" PRId64
                                " for placeholder \"%s\", whose examples have shape %s",
@@ -25,6 +30,12 @@ static dtf_status open_array(const dtf_decoding *decoding, const char *path, dtf
                                column->placeholder, dtf_shape_text(&column->spec.shape).chars);
     }
     return DTF_OK;
+}
+
+dtf_status dtf_measure_arrays(dtf_decoding *decoding, const char *path) {
+    DTF_CLEANUP(dtf_stream_close_at) dtf_stream *stream = NULL;
+    dtf_array_header header;
+    return open_array(decoding, path, &stream, &header);
 }
 
 // A column keeps the files' own type if they agree on one that is narrower than its dtype.

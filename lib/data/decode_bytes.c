@@ -62,6 +62,20 @@ static dtf_status decode_file(dtf_decoding *decoding, const char *path, bool las
     return DTF_OK;
 }
 
+dtf_status dtf_measure_bytes(dtf_decoding *decoding, const char *path) {
+    for (size_t i = 0; i < decoding->count; i++) {
+        dtf_column *column = decoding->columns[i];
+        if (column->width != DTF_UNKNOWN)
+            continue;
+        if (column->source.window == DTF_NO_OPTION)
+            return dtf_invalid("%s: for placeholder \"%s\": bytes do not tell the size of an example of shape %s; set "
+                               "\"window\" to its number of bytes",
+                               path, column->placeholder, dtf_shape_text(&column->asked).chars);
+        DTF_TRY(dtf_column_settle(column, path, &(dtf_shape){1, {column->source.window}}, false));
+    }
+    return DTF_OK;
+}
+
 dtf_status dtf_decode_bytes(dtf_decoding *decoding) {
     for (size_t i = 0; i < decoding->count; i++)
         decoding->columns[i]->stored = DTF_NUMBER_U8;

@@ -269,8 +269,20 @@ dtf_status dtf_read_column_names(dtf_column *column, json_t **names) {
     if (!table.header_line)
         return DTF_OK;
     *names = json_array();
-    for (int64_t position = 0; position < column->width; position++)
+    for (int64_t position = 0; position < table.widths[0]; position++)
         json_array_append_new(*names, dtf_json_text(table.names[table.chosen[0][position]]));
+    return DTF_OK;
+}
+
+dtf_status dtf_measure_csv(dtf_decoding *decoding, const char *path) {
+    DTF_CLEANUP(dtf_coders_free) dtf_coders coders = {0};
+    DTF_TRY(dtf_coders_init(decoding, &coders));
+    DTF_CLEANUP(dtf_records_close) dtf_records records = {.place = 1};
+    DTF_CLEANUP(dtf_table_free) dtf_table table = {.coders = &coders};
+    DTF_TRY(open_table(path, NULL, &records, &table));
+    for (size_t i = 0; table.chosen && i < decoding->count; i++)
+        if (decoding->columns[i]->width == DTF_UNKNOWN)
+            DTF_TRY(dtf_column_settle(decoding->columns[i], path, &(dtf_shape){1, {table.widths[i]}}, false));
     return DTF_OK;
 }
 

@@ -57,7 +57,7 @@ static dtf_status make_plan(dtf_decoding *decoding, plan *wanted) {
         dtf_column *column = decoding->columns[i];
         dtf_coder *coder = &wanted->coders.items[i];
         size_t count = feature_count(column);
-        if (column->width % (int64_t)count)
+        if (column->width != DTF_UNKNOWN && column->width % (int64_t)count)
             return dtf_invalid("data of \"%s\": %zu features cannot share examples of shape %s equally",
                                column->placeholder, count, dtf_shape_text(&column->spec.shape).chars);
         // Raw bytes, such as pixels, stay as narrow as they are.
@@ -199,18 +199,24 @@ static dtf_status put_feature(sink *to, dtf_wire record, const char *name, dtf_w
         return DTF_OK;
     if (!feature.at)
         return absent_feature(record, name);
-    return dtf_invalid("found %" PRId64 " value%s, expected %" PRId64 " for placeholder \"%s\"%s", to->count,
-                       to->count == 1 ? "" : "s", to->room, to->coder->column->placeholder,
-                       to->count ? "" : "; \"missing\" gives a value to stand in");
+    const dtf_column *column = to->coder->column;
+    dtf_status wrong = dtf_invalid("found %" PRId64 " value%s, expected %" PRId64 " for placeholder \"%s\"%s",
+                                   to->count, to->count == 1 ? "" : "s", to->room, column->placeholder,
+                                   to->count ? "" : "; \"missing\" gives a value to stand in");
+    return dtf_column_explain_size(column, wrong);
 }
 
-static dtf_status put_record(const plan *wanted, dtf_wire record, dtf_wire *found, dtf_text *scratch, dtf_part *part) {
+// Fills `found`, which has a place for each slot.
+static inline dtf_status find_features(const plan *wanted, dtf_wire record, dtf_wire *found) {
     memset(found, 0, (wanted->slot_mask + 1) * sizeof *found);
     dtf_example_reader reader = {.example = record};
     for (dtf_wire name, feature; dtf_example_next(&reader, &name, &feature);)
         found[find_slot(wanted, (const char *)name.at, dtf_wire_length(name))] = feature;
-    if (reader.damaged)
-        return not_an_example();
+    return reader.damaged ? not_an_example() : DTF_OK;
+}
+
+static dtf_status put_record(const plan *wanted, dtf_wire record, dtf_wire *found, dtf_text *scratch, dtf_part *part) {
+    DTF_TRY(find_features(wanted, record, found));
     for (size_t i = 0; i < wanted->coders.count; i++) {
         const dtf_coder *coder = &wanted->coders.items[i];
         int64_t count = (int64_t)feature_count(coder->column), share = coder->column->width / count;
@@ -240,27 +246,78 @@ static const char *cut_records(const char *from, const char *limit, const char *
     return at == from ? limit : at;
 }
 
+// The payload of the record at the part's `at`. It is left empty, with a NULL `at`, if it goes on after the part.
+static inline dtf_status check_record(const dtf_part *part, dtf_wire *record) {
+    const unsigned char *at = (const unsigned char *)part->at;
+    size_t left = (size_t)(part->end - part->at);
+    *record = (dtf_wire){0};
+    if (left >= DTF_TFRECORD_HEADER_BYTES && !dtf_tfrecord_matches(at, left))
+        return dtf_invalid("its length does not match its checksum; the file is damaged, or is not TFRecord");
+    uint64_t length = left >= DTF_TFRECORD_HEADER_BYTES ? payload_length(part->at) : 0;
+    if (length > DTF_LONGEST_RECORD)
+        return dtf_invalid("found a record of %" PRIu64 " bytes, more than the limit of %s", length,
+                           dtf_bytes_text(DTF_LONGEST_RECORD).chars);
+    if (left < FRAME_BYTES + length)
+        return part->last ? dtf_invalid("the file is cut off inside this record") : DTF_OK;
+    *record = (dtf_wire){at + DTF_TFRECORD_HEADER_BYTES, at + DTF_TFRECORD_HEADER_BYTES + length};
+    uint32_t checksum = dtf_tfrecord_checksum(record->at, length);
+    if (memcmp(record->end, &checksum, sizeof checksum) != 0)
+        return dtf_invalid("its bytes do not match their checksum; the file is damaged");
+    return DTF_OK;
+}
+
 static dtf_status parse_records(const void *context, dtf_part *part) {
     const plan *wanted = context;
     DTF_AUTO_FREE dtf_wire *found = DTF_NEW_ARRAY(dtf_wire, wanted->slot_mask + 1);
     DTF_AUTO_FREE dtf_text scratch = {0};
     for (; dtf_part_has_more(part); part->places++) {
-        const unsigned char *at = (const unsigned char *)part->at;
-        size_t left = (size_t)(part->end - part->at);
-        if (left >= DTF_TFRECORD_HEADER_BYTES && !dtf_tfrecord_matches(at, left))
-            return dtf_invalid("its length does not match its checksum; the file is damaged, or is not TFRecord");
-        uint64_t length = left >= DTF_TFRECORD_HEADER_BYTES ? payload_length(part->at) : 0;
-        if (length > DTF_LONGEST_RECORD)
-            return dtf_invalid("found a record of %" PRIu64 " bytes, more than the limit of %s", length,
-                               dtf_bytes_text(DTF_LONGEST_RECORD).chars);
-        if (left < FRAME_BYTES + length)
-            return part->last ? dtf_invalid("the file is cut off inside this record") : DTF_OK;
-        dtf_wire record = {at + DTF_TFRECORD_HEADER_BYTES, at + DTF_TFRECORD_HEADER_BYTES + length};
-        uint32_t checksum = dtf_tfrecord_checksum(record.at, length);
-        if (memcmp(record.end, &checksum, sizeof checksum) != 0)
-            return dtf_invalid("its bytes do not match their checksum; the file is damaged");
+        dtf_wire record;
+        DTF_TRY(check_record(part, &record));
+        if (!record.at)
+            break;
         DTF_TRY(put_record(wanted, record, found, &scratch, part));
-        part->at += FRAME_BYTES + length;
+        part->at += FRAME_BYTES + dtf_wire_length(record);
+    }
+    return DTF_OK;
+}
+
+// The numbers that a record has for a coder. Its features have equal shares, so the first with any values tells.
+static dtf_status count_values(const plan *wanted, size_t coder, dtf_wire record, int64_t *count) {
+    DTF_AUTO_FREE dtf_wire *found = DTF_NEW_ARRAY(dtf_wire, wanted->slot_mask + 1);
+    DTF_TRY(find_features(wanted, record, found));
+    sink counter = {.coder = &wanted->coders.items[coder]};
+    const size_t *slots = wanted->slots_of[coder], features = feature_count(counter.coder->column);
+    for (size_t i = 0; i < features && counter.count == 0; i++)
+        DTF_TRY_IN(put_lists(&counter, found[slots[i]]), "feature \"%s\"", wanted->slots[slots[i]].name);
+    *count = counter.count * (int64_t)features;
+    if (*count > 0)
+        return DTF_OK;
+    const char *name = wanted->slots[slots[0]].name;
+    if (!found[slots[0]].at && !counter.coder->has_missing)
+        return dtf_context(absent_feature(record, name), "feature \"%s\"", name);
+    return dtf_invalid("feature \"%s\": found no values, but the first record must tell the size of placeholder \"%s\"",
+                       name, counter.coder->column->placeholder);
+}
+
+dtf_status dtf_measure_tfrecord(dtf_decoding *decoding, const char *path) {
+    DTF_CLEANUP(free_plan) plan wanted = {0};
+    DTF_TRY(make_plan(decoding, &wanted));
+    DTF_CLEANUP(dtf_records_close) dtf_records records = {.place = 1};
+    DTF_TRY(dtf_tfrecord_open_stream(path, &records.stream));
+    dtf_wire record = {0};
+    while (!record.at) {
+        DTF_TRY(dtf_records_fill(&records, "record"));
+        if (records.length == 0)
+            return DTF_OK;
+        dtf_part start = {.at = records.bytes, .end = records.bytes + records.length, .last = records.ended};
+        DTF_TRY_IN(check_record(&start, &record), "%s: record 1", path);
+    }
+    for (size_t i = 0; i < decoding->count; i++) {
+        if (decoding->columns[i]->width != DTF_UNKNOWN)
+            continue;
+        dtf_shape flat = {.rank = 1};
+        DTF_TRY_IN(count_values(&wanted, i, record, &flat.dims[0]), "%s: record 1", path);
+        DTF_TRY(dtf_column_settle(decoding->columns[i], path, &flat, false));
     }
     return DTF_OK;
 }

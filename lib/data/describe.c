@@ -94,6 +94,18 @@ static bool expects_header(const dtf_dataset *dataset, uint64_t group) {
     return false;
 }
 
+// True if a file in place of the split's own may lack numbered columns, and neither its width nor its header can tell.
+static bool assumes_excepted(const dtf_dataset *dataset, const dtf_column *column) {
+    const dtf_source *source = &column->source;
+    if (!dtf_column_is_open(column) || !source->except || dtf_names_a_column(source->except) ||
+        (column->trained_names && dtf_json_int_at(json_array_get(column->file_facts, 0), "header_line")))
+        return false;
+    size_t read = 0;
+    for (const dtf_column *other = dataset->columns; other < dataset->columns + dataset->count; other++)
+        read += dtf_item_count(other->source.columns);
+    return read < dtf_item_count(source->split_columns);
+}
+
 // Takes the text. Columns that share a file would each say the same of it.
 static void add_note(json_t *notes, json_t *noted, char *text) {
     if (!json_object_get(noted, text))
@@ -128,6 +140,11 @@ json_t *dtf_dataset_notes(const dtf_dataset *dataset) {
                          dtf_format("%s: line %" PRId64 " looks like a row of units, but is read as an example", path,
                                     units));
         }
+        if (assumes_excepted(dataset, column))
+            add_note(notes, noted,
+                     dtf_format("%s: the size of \"%s\" comes from the data, so the file is taken to have the columns "
+                                "that \"except\" numbers",
+                                column->files.items[0].path, column->placeholder));
         if (column->order_unchecked && dtf_json_int_at(json_array_get(column->file_facts, 0), "header_line"))
             add_note(notes, noted,
                      dtf_format("%s: cannot read the training table's header, so the columns for \"%s\" must be in "

@@ -137,7 +137,7 @@ static bool stands_out(const reading *way, size_t row, size_t cell) {
     DTF_EACH (coder, coders)
         all_hashed = all_hashed && coder->buckets;
     if (all_hashed) // any text may be data, so only another column can tell
-        return way->rows[row].count > (size_t)coders->items[0].column->width && values > 0 && others == 0;
+        return (int64_t)way->rows[row].count > coders->items[0].column->width && values > 0 && others == 0;
     return values > 0 ? values >= others : row + 1 == way->row_count;
 }
 
@@ -297,7 +297,7 @@ static bool first_row_fits(const reading *way) {
     bool fits = row->count == way->table.cells && row->filled <= way->table.filled_cells;
     for (size_t i = 0; fits && i < way->table.coders->count; i++) {
         const dtf_coder *coder = &way->table.coders->items[i];
-        for (int64_t position = 0; fits && !coder->buckets && position < coder->column->width; position++) {
+        for (int64_t position = 0; fits && !coder->buckets && position < way->table.widths[i]; position++) {
             const char *text = row->cells[way->table.chosen[i][position]];
             fits =
                 is_missing(text) || (coder->classes.count ? dtf_coder_find_class(coder, text) >= 0 : is_number(text));
@@ -324,6 +324,14 @@ static void keep_one(reading **best, reading *other, bool take_other) {
     *best = take_other ? other : *best;
 }
 
+// Such a source takes any number of columns, so a line that is one cell does not show that it is meant as one.
+static bool takes_any_width(const dtf_coders *coders) {
+    DTF_EACH (coder, coders)
+        if (coder->column->width == DTF_UNKNOWN && !coder->column->source.columns)
+            return true;
+    return false;
+}
+
 static reading *guess_delimiter(const sample *text) {
     static const char *const delimiters[] = {"\t", ";", "|", ","};
     reading *best = NULL;
@@ -345,9 +353,9 @@ static reading *guess_delimiter(const sample *text) {
     bool headed = single->table.header_line && !strchr(single->table.names[0], ',');
     bool take_single = !best || (commas && first_row_fits(single) && (decimal_commas || headed));
     keep_one(&best, single, take_single);
-    if (take_single && best->status) {
+    if (take_single && (best->status || takes_any_width(text->coders))) {
         reading *spaced = read_with(text, " ");
-        keep_one(&best, spaced, merit(spaced) > 0 && !spaced->status);
+        keep_one(&best, spaced, merit(spaced) > 0 && (best->status ? !spaced->status : first_row_fits(spaced)));
     }
     return best;
 }
@@ -369,7 +377,7 @@ static char find_decimal_mark(const dtf_table *table, const char *at, const char
         dtf_status_free(dtf_csv_split(table->delimiter, row.next, end, &row));
         for (size_t i = 0; row.next && row.count == table->cells && i < table->coders->count; i++) {
             const dtf_coder *coder = &table->coders->items[i];
-            for (int64_t position = 0; !dtf_coder_takes_text(coder) && position < coder->column->width; position++) {
+            for (int64_t position = 0; !dtf_coder_takes_text(coder) && position < table->widths[i]; position++) {
                 char mark = decimal_mark_in(row.cells[table->chosen[i][position]]);
                 if (mark)
                     return mark;

@@ -19,6 +19,7 @@ typedef struct {
     size_t cells;        // in each row
     size_t filled_cells; // those after these must be empty
     size_t **chosen;     // for each coder, the cell of each number of an example
+    int64_t *widths;     // for each coder, how many those are: its column's width, if that is known
 
     dtf_arena arena;
 } dtf_table;
@@ -29,7 +30,8 @@ DTF_MUST_USE dtf_status dtf_table_understand(dtf_records *records, const dtf_tab
 
 void dtf_table_free(dtf_table *table);
 
-// Fills in `chosen`. The last `empty_cells` of the rows seem to be empty, as after a separator that ends each line.
+// Fills in `chosen` and `widths`. The last `empty_cells` of the rows seem to be empty, as after a separator that ends
+// each line.
 DTF_MUST_USE dtf_status dtf_table_choose_cells(dtf_table *table, const dtf_table *model, size_t empty_cells);
 
 // `column "age"`, or `column 3 (from 0)`.

@@ -118,6 +118,8 @@ static void find_absent(chooser *choice, size_t empty_cells) {
     size_t end = 0, count = mark_numbers(all, true, unread, &end), full = 0;
     DTF_EACH (coder, coders) {
         const dtf_source *source = &coder->column->source;
+        if (!source->columns && dtf_column_is_open(coder->column))
+            return; // a narrower file may just have shorter examples
         count -= mark_numbers(source->columns, false, unread, &end);
         if (!source->columns)
             full = (size_t)coder->column->width + mark_numbers(source->except, true, excepted, &end);
@@ -152,6 +154,29 @@ static void drop_padding(dtf_table *table, size_t width, size_t empty_cells, cel
     cells->count = named;
 }
 
+// The width of a column that takes any: all the cells but the empty ones at the end, and a nameless index before names.
+static size_t unpadded_width(const dtf_table *table, size_t empty_cells, const cell_list *cells) {
+    size_t count = cells->count, unnamed = 0;
+    while (count > 0 && cells->items[count - 1] >= table->cells - empty_cells)
+        count--;
+    for (size_t i = 0; i < count; i++)
+        unnamed += is_unnamed(table, cells->items[i]);
+    return count - (count > 1 && unnamed == 1 && cells->items[0] == 0 && is_unnamed(table, 0));
+}
+
+// A file given in place of a split's own may lack a column that is left out by number. Then another has that number,
+// which with an open axis only its name can show.
+static void keep_trained(const chooser *choice, const dtf_column *column, bool *left_out) {
+    if (!dtf_column_is_open(column) || !column->source.split_columns || dtf_names_a_column(column->source.except))
+        return;
+    for (size_t i = 0; i < json_array_size(column->trained_names); i++) {
+        const char *name = json_string_value(json_array_get(column->trained_names, i));
+        const char **found = name[0] ? find_name(choice, name) : NULL;
+        if (found && (void *)found != &choice->twice)
+            left_out[found - choice->table->names] = false;
+    }
+}
+
 static dtf_status add_all_but(chooser *choice, const dtf_column *column, size_t empty_cells, cell_list *cells) {
     DTF_AUTO_FREE cell_list excepted = {0};
     dtf_status unknown = DTF_OK;
@@ -160,12 +185,17 @@ static dtf_status add_all_but(chooser *choice, const dtf_column *column, size_t 
     DTF_AUTO_FREE bool *left_out = DTF_NEW_ARRAY(bool, choice->table->cells);
     DTF_EACH (cell, &excepted)
         left_out[*cell] = true;
+    keep_trained(choice, column, left_out);
     for (size_t cell = 0; cell < choice->table->filled_cells; cell++)
         if (!left_out[cell])
             DTF_PUSH(cells, cell);
-    drop_padding(choice->table, (size_t)column->width, empty_cells, cells);
-    // What is to be left out need not be there, if just the right number of columns is.
-    if ((int64_t)cells->count != column->width)
+    size_t width =
+        column->width == DTF_UNKNOWN ? unpadded_width(choice->table, empty_cells, cells) : (size_t)column->width;
+    drop_padding(choice->table, width, empty_cells, cells);
+    // What is to be left out need not be there, if just the right number of columns is. With an open axis any number is
+    // right, and a misspelt name would let the label in, so only a file in place of the split's own may lack it.
+    bool may_lack = !dtf_column_is_open(column) || (column->source.split_columns && choice->table->header_line);
+    if (cells->count != width || !may_lack)
         return unknown;
     dtf_status_free(unknown);
     return DTF_OK;
@@ -204,8 +234,28 @@ static bool has_names(const dtf_table *table, const cell_list *cells, const json
     return same;
 }
 
+// A table of another length is read by place, so the names that it shares with the training table must be in order.
+static dtf_status check_order(const chooser *choice, const json_t *names) {
+    const char **last = NULL;
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        const char *name = json_string_value(json_array_get(names, i));
+        const char **found = name[0] ? find_name(choice, name) : NULL;
+        if (!found || (void *)found == &choice->twice)
+            continue;
+        if (last && found < last)
+            return dtf_invalid("found \"%s\" before \"%s\", unlike the training table; list the \"columns\" by name",
+                               *found, *last);
+        last = found;
+    }
+    return DTF_OK;
+}
+
 static dtf_status add_as_trained(chooser *choice, const dtf_column *column, size_t empty_cells, cell_list *cells) {
-    dtf_status_free(add_all_but(choice, column, empty_cells, cells));
+    dtf_status unknown = add_all_but(choice, column, empty_cells, cells);
+    size_t width = column->width == DTF_UNKNOWN ? cells->count : (size_t)column->width;
+    if (dtf_column_is_open(column) && width != json_array_size(column->trained_names))
+        return unknown ? unknown : check_order(choice, column->trained_names);
+    dtf_status_free(unknown);
     if (has_names(choice->table, cells, column->trained_names))
         return DTF_OK;
     cells->count = 0;
@@ -250,10 +300,17 @@ static dtf_status choose(chooser *choice, const dtf_table *model, size_t coder, 
         DTF_TRY(add_as_trained(choice, column, empty_cells, &cells));
     else if (!column->source.columns)
         DTF_TRY(add_all_but(choice, column, empty_cells, &cells));
-    if ((int64_t)cells.count != column->width)
-        return wrong_width(table, column, &cells);
-    DTF_TRY(column->source.columns ? check_places(choice, column->trained_names, &cells)
-                                   : follow_model(choice, model, coder, &cells));
+    if (column->width == DTF_UNKNOWN && cells.count == 0)
+        return dtf_invalid("no column is left for examples of shape %s", dtf_shape_text(&column->asked).chars);
+    if (column->width != DTF_UNKNOWN && (int64_t)cells.count != column->width)
+        return dtf_column_explain_size(column, wrong_width(table, column, &cells));
+    if (!column->source.columns)
+        DTF_TRY(follow_model(choice, model, coder, &cells));
+    else if (dtf_column_is_open(column) && cells.count != json_array_size(column->trained_names))
+        DTF_TRY(check_order(choice, column->trained_names));
+    else
+        DTF_TRY(check_places(choice, column->trained_names, &cells));
+    table->widths[coder] = (int64_t)cells.count;
     table->chosen[coder] = DTF_ARENA_ARRAY(&table->arena, size_t, cells.count);
     for (size_t i = 0; i < cells.count; i++)
         table->chosen[coder][i] = cells.items[i];
@@ -265,6 +322,7 @@ dtf_status dtf_table_choose_cells(dtf_table *table, const dtf_table *model, size
     index_names(&choice);
     find_absent(&choice, empty_cells);
     table->chosen = DTF_ARENA_ARRAY(&table->arena, size_t *, table->coders->count);
+    table->widths = DTF_ARENA_ARRAY(&table->arena, int64_t, table->coders->count);
     // Listed columns go first, since the others may decide that the last cells are only padding.
     for (int listed = 1; listed >= 0; listed--) {
         for (size_t i = 0; i < table->coders->count; i++) {
@@ -272,7 +330,7 @@ dtf_status dtf_table_choose_cells(dtf_table *table, const dtf_table *model, size
             if ((column->source.columns != NULL) != listed)
                 continue;
             DTF_TRY_IN(choose(&choice, model, i, empty_cells), "for placeholder \"%s\"", column->placeholder);
-            for (int64_t position = 0; position < column->width; position++)
+            for (int64_t position = 0; position < table->widths[i]; position++)
                 empty_cells = DTF_MIN(empty_cells, table->cells - 1 - table->chosen[i][position]);
         }
     }

@@ -30,6 +30,25 @@ static void tell_progress(void *context, const char *file, int64_t done, int64_t
     dtf_outbox_tell(context, "progress", progress, false);
 }
 
+// Unlike a tensor's, a column's spec may leave sizes to the data.
+static dtf_status read_example_spec(json_t *json, dtf_spec *spec) {
+    typedef struct {
+        dtf_dtype dtype;
+        dtf_ints shape;
+        int64_t text_width;
+    } spec_fields;
+    static const dtf_field fields[] = {
+        {DTF_FIELD(spec_fields, dtype, CHOICE), .choices = dtf_dtype_names},
+        {DTF_FIELD(spec_fields, shape, INTS), .required = true},
+        {DTF_FIELD(spec_fields, text_width, INT), .max = INT32_MAX},
+        {0},
+    };
+    spec_fields read;
+    DTF_TRY(dtf_fields_parse(fields, json, &read));
+    *spec = (dtf_spec){.dtype = read.dtype, .text_width = (int)read.text_width};
+    return dtf_shape_from_ints(&read.shape, &spec->shape);
+}
+
 static dtf_status open_split(dtf_task_run *run, dtf_open_split *split) {
     json_t *columns = json_object_get(split->request, "columns"), *column;
     size_t index;
@@ -37,8 +56,7 @@ static dtf_status open_split(dtf_task_run *run, dtf_open_split *split) {
     json_array_foreach (columns, index, column) {
         requests[index].placeholder = dtf_json_string_at(column, "placeholder");
         requests[index].source = json_object_get(column, "source");
-        DTF_TRY(dtf_spec_from_json(json_object_get(column, "spec"), &requests[index].spec));
-        DTF_PUSH(&split->data.columns, requests[index].spec);
+        DTF_TRY(read_example_spec(json_object_get(column, "spec"), &requests[index].spec));
     }
     dtf_data_options options = {
         .data_dir = json_string_value(json_object_get(split->request, "data_dir")),
@@ -49,7 +67,11 @@ static dtf_status open_split(dtf_task_run *run, dtf_open_split *split) {
         .progress_context = &run->outbox,
         .cancel = &run->dropped,
     };
-    return dtf_dataset_open(requests, (int)json_array_size(columns), &options, &split->data.dataset);
+    int count = (int)json_array_size(columns);
+    DTF_TRY(dtf_dataset_open(requests, count, &options, &split->data.dataset));
+    for (int i = 0; i < count; i++)
+        DTF_PUSH(&split->data.columns, *dtf_dataset_spec(split->data.dataset, i));
+    return DTF_OK;
 }
 
 static json_t *extreme_to_json(const dtf_extreme *extreme) {
@@ -58,8 +80,9 @@ static json_t *extreme_to_json(const dtf_extreme *extreme) {
 }
 
 static json_t *summarize(const dtf_split_data *data) {
-    json_t *ranges = json_array();
+    json_t *ranges = json_array(), *shapes = json_array();
     for (size_t i = 0; i < data->columns.count; i++) {
+        json_array_append_new(shapes, dtf_shape_to_json(&data->columns.items[i].shape));
         dtf_column_range range;
         if (dtf_dataset_range(data->dataset, (int)i, &range))
             json_array_append_new(ranges, json_pack("{s:o, s:o}", "min", extreme_to_json(&range.min), "max",
@@ -67,9 +90,9 @@ static json_t *summarize(const dtf_split_data *data) {
         else
             json_array_append_new(ranges, json_null());
     }
-    return json_pack("{s:I, s:o, s:o, s:o}", "examples", (json_int_t)dtf_dataset_size(data->dataset), "fingerprint",
-                     json_sprintf("%016" PRIx64, dtf_dataset_fingerprint(data->dataset)), "ranges", ranges, "notes",
-                     dtf_dataset_notes(data->dataset));
+    return json_pack("{s:I, s:o, s:o, s:o, s:o}", "examples", (json_int_t)dtf_dataset_size(data->dataset),
+                     "fingerprint", json_sprintf("%016" PRIx64, dtf_dataset_fingerprint(data->dataset)), "shapes",
+                     shapes, "ranges", ranges, "notes", dtf_dataset_notes(data->dataset));
 }
 
 dtf_status dtf_call_data(dtf_task_run *run, json_t *body, json_t **reply) {

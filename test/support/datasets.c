@@ -20,7 +20,7 @@ dtf_status datasets_open(const column_case *cases, int count, const dtf_data_opt
     for (int i = 0; i < count; i++)
         requests[i] = (dtf_column_request){names[i],
                                            datasets_json(cases[i].source),
-                                           {.dtype = cases[i].dtype, .shape = {cases[i].width > 0, {cases[i].width}}}};
+                                           {.dtype = cases[i].dtype, .shape = {cases[i].width != 0, {cases[i].width}}}};
     dtf_status status =
         dtf_dataset_open(requests, count, options ? options : &(dtf_data_options){.cache_dir = "cache"}, out);
     for (int i = 0; i < count; i++)
@@ -35,6 +35,25 @@ dtf_status datasets_try(const char *source, dtf_dtype dtype, int64_t width) {
     return status;
 }
 
+static dtf_status settle(const char *source, dtf_shape *shape) {
+    json_auto_t *json = datasets_json(source);
+    dtf_column_request request = {"a", json, {.dtype = DTF_FLOAT32, .shape = *shape}};
+    dtf_dataset *dataset;
+    DTF_TRY(dtf_dataset_open(&request, 1, &(dtf_data_options){.cache_dir = "cache"}, &dataset));
+    *shape = dtf_dataset_spec(dataset, 0)->shape;
+    dtf_dataset_close(dataset);
+    return DTF_OK;
+}
+
+dtf_status datasets_try_shape(const char *source, dtf_shape shape) {
+    return settle(source, &shape);
+}
+
+void datasets_check_shape(const char *source, dtf_shape shape, const char *expected, const char *file, int line) {
+    scratch_check_status(settle(source, &shape), 0, (const char *[]){NULL}, file, line);
+    _assert_string_equal(dtf_shape_text(&shape).chars, expected, file, line);
+}
+
 static double element(dtf_dtype dtype, const void *values, size_t i) {
     if (dtype == DTF_FLOAT32)
         return ((const float *)values)[i];
@@ -47,7 +66,7 @@ void datasets_check(column_case column, const double *expected, size_t count, co
     dtf_dataset *dataset = NULL;
     scratch_check_status(datasets_open(&column, 1, NULL, &dataset), 0, (const char *[]){NULL}, file, line);
     int64_t size = dtf_dataset_size(dataset);
-    _assert_int_equal(size * DTF_MAX(column.width, 1), count, file, line);
+    _assert_int_equal(size * dtf_shape_count(&dtf_dataset_spec(dataset, 0)->shape), count, file, line);
     DTF_AUTO_FREE void *values = dtf_calloc(count, sizeof(int64_t));
     dtf_dataset_gather(dataset, 0, (dtf_order){0}, 0, size, values);
     dtf_dataset_close(dataset);

@@ -4,7 +4,7 @@
 #include "data/dataset.h"
 #include "support/scratch.h"
 
-// A source in JSON, with ' for ", and an example of `width` numbers; 0 is a scalar.
+// A source in JSON, with ' for ", and an example of `width` numbers; 0 is a scalar, and DTF_UNKNOWN an open axis.
 typedef struct {
     const char *source;
     dtf_dtype dtype;
@@ -18,6 +18,16 @@ dtf_status datasets_open(const column_case *cases, int count, const dtf_data_opt
 
 // Opens the source, and closes it again.
 dtf_status datasets_try(const char *source, dtf_dtype dtype, int64_t width);
+
+#define SHAPE(...) ((dtf_shape){sizeof((const int64_t[]){__VA_ARGS__}) / sizeof(int64_t), {__VA_ARGS__}})
+
+// As datasets_try, for float32 examples of any shape.
+dtf_status datasets_try_shape(const char *source, dtf_shape shape);
+
+// Checks the text of the shape that a source gives to such examples.
+#define assert_settles(source, shape, expected) datasets_check_shape(source, shape, expected, __FILE__, __LINE__)
+
+void datasets_check_shape(const char *source, dtf_shape shape, const char *expected, const char *file, int line);
 
 // Checks all of a source's numbers.
 #define assert_reads(source, dtype, width, ...) \

@@ -203,10 +203,43 @@ static void threads_change_nothing(void **state) {
     dtf_pool_free(pool);
 }
 
+static void the_first_record_settles_an_open_axis(void **state) {
+    (void)state;
+    write_shard("s");
+    scratch_write_text("none", "");
+    assert_reads("['none', 's']", DTF_INT32, DTF_UNKNOWN, 1, 300, -1, 7);
+    assert_settles(WITH("'feature': ['x', 'a']"), SHAPE(DTF_UNKNOWN, 2), "[2, 2]");
+    assert_settles(WITH("'feature': ['absent', 'x'], 'missing': 0"), SHAPE(DTF_UNKNOWN), "[4]");
+    assert_settles(WITH("'feature': 'raw', 'decode_raw': 'int16'"), SHAPE(DTF_UNKNOWN), "[1]");
+    assert_settles(WITH("'feature': 'a', 'hash_buckets': 9"), SHAPE(DTF_UNKNOWN), "[2]");
+    assert_fails(datasets_try_shape("'s'", SHAPE(DTF_UNKNOWN, 3)), DTF_INVALID, "s: ", "multiple of 3");
+    assert_fails(datasets_try_shape("'s'", SHAPE(DTF_UNKNOWN, DTF_UNKNOWN)), DTF_INVALID, "2 open sizes");
+    assert_fails(datasets_try_shape(WITH("'feature': 'rav'"), SHAPE(DTF_UNKNOWN)), DTF_INVALID, "record 1", "\"raw\"");
+    assert_fails(datasets_try_shape(WITH("'feature': 'absent', 'missing': 0"), SHAPE(DTF_UNKNOWN)), DTF_INVALID,
+                 "record 1", "must tell the size");
+
+    // Longer than the first read.
+    enum { LONG = 600000 };
+    DTF_AUTO_FREE char *ones = memset(dtf_calloc(LONG, 1), 1, LONG);
+    DTF_AUTO_FREE dtf_text list = {0};
+    DTF_AUTO_FREE dtf_text features = {0};
+    DTF_AUTO_FREE dtf_text file = {0};
+    put_field(&list, 1, ones, LONG);
+    put_feature(&features, "a", INT64_LIST, list.chars, list.length);
+    put_example(&file, &features);
+    scratch_write("long", file.chars, file.length);
+    assert_settles("'long'", SHAPE(DTF_UNKNOWN), "[600000]");
+    assert_fails(datasets_try_shape("['s', 'long']", SHAPE(DTF_UNKNOWN)), DTF_INVALID, "long: record 1",
+                 "found 600000 values, expected 2", "first in s");
+    scratch_write("long", file.chars, file.length - 1);
+    assert_fails(datasets_try_shape("'long'", SHAPE(DTF_UNKNOWN)), DTF_INVALID, "long: record 1", "cut off");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(checksums_match_the_known_values),
         SCRATCH_TEST(features_of_every_kind),
+        SCRATCH_TEST(the_first_record_settles_an_open_axis),
         SCRATCH_TEST(shards_in_every_wrapping),
         SCRATCH_TEST(plain_records_that_look_compressed),
         SCRATCH_TEST(bad_records_say_where_and_why),
