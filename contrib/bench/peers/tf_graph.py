@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow.compat.v1 as tf
 from common import Json
+from numpy.typing import NDArray
 
 tf.disable_v2_behavior()
 
@@ -20,6 +21,7 @@ PLAIN: dict[str, Op] = {
     "Equal": tf.equal, "Greater": tf.greater, "Less": tf.less, "Select": tf.where_v2,
     "Neg": tf.negative, "Abs": tf.abs, "Square": tf.square, "Sqrt": tf.sqrt, "Rsqrt": tf.rsqrt,
     "Exp": tf.exp, "Log": tf.log, "Tanh": tf.tanh, "Sigmoid": tf.sigmoid, "Relu": tf.nn.relu,
+    "Softplus": tf.nn.softplus, "Silu": tf.nn.silu,
     "Softmax": tf.nn.softmax, "LogSoftmax": tf.nn.log_softmax, "L2Loss": tf.nn.l2_loss,
     "BiasAdd": tf.nn.bias_add, "Identity": tf.identity, "StopGradient": tf.stop_gradient,
     "Assign": tf.assign, "AssignAdd": tf.assign_add, "NoOp": tf.no_op,
@@ -44,6 +46,14 @@ def layer_norm(a: Json, x: Tensor, scale: Tensor, offset: Tensor) -> Tensor:
     return (x - mean) * tf.rsqrt(variance + a.get("epsilon", 1e-3)) * scale + offset
 
 
+def auc(_: Json, scores: Tensor, labels: Tensor) -> Tensor:
+    """Exact: the share of pairs of a positive and a negative that the scores put in order. A tie counts half."""
+    scores, positive = tf.reshape(scores, [-1]), tf.cast(tf.reshape(labels, [-1]), tf.bool)
+    positives, negatives = tf.boolean_mask(scores, positive), tf.sort(tf.boolean_mask(scores, ~positive))
+    below, up_to = (tf.cast(tf.searchsorted(negatives, positives, side), tf.float64) for side in ("left", "right"))
+    return tf.cast(tf.reduce_mean(below + up_to) / 2 / tf.cast(tf.size(negatives), tf.float64), tf.float32)
+
+
 def random_crop(a: Json, x: Tensor, training: bool) -> Tensor:
     for axis, size in enumerate(a["size"], 1):
         room = int(x.shape[axis]) - size
@@ -60,9 +70,11 @@ WITH_ATTRS: dict[str, Op] = {
     "Sum": reduction(tf.reduce_sum),
     "Mean": reduction(tf.reduce_mean),
     "Max": reduction(tf.reduce_max),
+    "Min": reduction(tf.reduce_min),
+    "Variance": reduction(tf.math.reduce_variance),
     "ArgMax": lambda a, x: tf.argmax(x, a.get("axis", -1)),
     "Cast": lambda a, x: tf.cast(x, a["dtype"]),
-    "Reshape": lambda a, x: tf.reshape(x, a["shape"]),
+    "Range": lambda a, x: tf.range(tf.shape(x, out_type=tf.int64)[a["axis"]]),
     "Transpose": lambda a, x: tf.transpose(x, a.get("perm")),
     "Concat": lambda a, *xs: tf.concat(list(xs), a["axis"]),
     "Split": lambda a, x: tf.split(x, a["num"], a["axis"]),
@@ -74,8 +86,9 @@ WITH_ATTRS: dict[str, Op] = {
     "MaxPool": pool(tf.nn.max_pool2d),
     "AvgPool": pool(tf.nn.avg_pool2d),
     "Gelu": gelu,
+    "LeakyRelu": lambda a, x: tf.nn.leaky_relu(x, a.get("alpha", 0.2)),
     "LayerNorm": layer_norm,
-    "SoftmaxCrossEntropy": lambda a, z, y: tf.nn.softmax_cross_entropy_with_logits_v2(tf.stop_gradient(y), z),
+    "AUC": auc,
     "SparseSoftmaxCrossEntropy": lambda a, z, y: tf.nn.sparse_softmax_cross_entropy_with_logits(labels=y, logits=z),
     "SigmoidCrossEntropy": lambda a, z, y: tf.nn.sigmoid_cross_entropy_with_logits(labels=y, logits=z),
 }
@@ -142,7 +155,14 @@ class Model:
             if op == "Const":
                 return tf.constant(a["value"], a.get("dtype", "float32"), a.get("shape"))
             if op == "Placeholder":
-                return tf.placeholder(a.get("dtype", "float32"), [None if n < 0 else n for n in a["shape"]])
+                shape = [None if isinstance(n, str) or n < 0 else n for n in a.get("shape", [])]
+                return tf.placeholder(a.get("dtype", "float32"), shape)
+            if op == "Training":
+                return tf.constant(self.training)
+            if op == "Reshape":
+                return tf.reshape(xs[0], [self.size(n) for n in a["shape"]])
+            if op == "SoftmaxCrossEntropy":
+                return self.cross_entropy(xs[0], tf.stop_gradient(xs[1]))
             if op == "Dropout":
                 return tf.nn.dropout(xs[0], rate=a["rate"]) if self.training else xs[0]
             if op == "RandomCrop":
@@ -155,6 +175,29 @@ class Model:
                 return self.batch_norm(a, *xs)
             return PLAIN[op](*xs) if op in PLAIN else WITH_ATTRS[op](a, *xs)
 
+    def size(self, entry: int | str) -> Tensor:
+        """A number, an axis's name, or a product of those such as "4*length"."""
+        if not isinstance(entry, str):
+            return entry
+        factors = [factor.strip() for factor in entry.split("*")]
+        return math.prod(int(factor) if factor.isdigit() else self.axis_size(factor) for factor in factors)
+
+    def axis_size(self, name: str) -> Tensor:
+        places = [
+            (node["name"], axis)
+            for node in self.nodes.values()
+            if node["op"] == "Placeholder"
+            for axis, n in enumerate(node.get("shape", []))
+            if n == name or (name, axis, n) == ("batch", 0, -1)
+        ]
+        # One that is needed anyway, since a split need not have data for the others.
+        placeholder, axis = next((place for place in places if place[0] in self.built), places[0])
+        return self[placeholder].shape.as_list()[axis] or tf.shape(self[placeholder])[axis]
+
+    def cross_entropy(self, logits: Tensor, labels: Tensor) -> Tensor:
+        # TensorFlow's own op has the gradient softmax - labels, which is only true for labels that sum to 1.
+        return -tf.reduce_sum(tf.math.multiply_no_nan(tf.nn.log_softmax(logits), labels), -1)
+
     def product(self, a: Json, x: Tensor, y: Tensor) -> Tensor:
         return tf.matmul(x, y, a.get("transpose_a", False), a.get("transpose_b", False))
 
@@ -162,7 +205,7 @@ class Model:
         self, a: Json, x: Tensor, scale: Tensor, offset: Tensor, moving_mean: Tensor, moving_variance: Tensor
     ) -> Tensor:
         mean, variance = moving_mean, moving_variance
-        if self.training:
+        if self.training and a.get("statistics") != "moving":  # in one process, a slice is the batch
             mean, variance = tf.nn.moments(x, list(range(len(x.shape) - 1)))
             n = tf.cast(tf.size(x) // tf.size(mean), tf.float32)
             rate = 1 - a.get("momentum", 0.99)
@@ -174,6 +217,9 @@ class Model:
 class TimedModel(Model):
     """For training with static shapes, in the forms that TensorFlow runs fastest."""
 
+    def cross_entropy(self, logits: Tensor, labels: Tensor) -> Tensor:
+        return tf.nn.softmax_cross_entropy_with_logits_v2(labels, logits)
+
     def product(self, a: Json, x: Tensor, y: Tensor) -> Tensor:
         if len(x.shape) == 2 or len(y.shape) > 2 or a.get("transpose_a"):
             return super().product(a, x, y)
@@ -184,12 +230,34 @@ class TimedModel(Model):
     def batch_norm(
         self, a: Json, x: Tensor, scale: Tensor, offset: Tensor, moving_mean: Tensor, moving_variance: Tensor
     ) -> Tensor:
-        if len(x.shape) != 4:
+        if len(x.shape) != 4 or a.get("statistics") == "moving":
             return super().batch_norm(a, x, scale, offset, moving_mean, moving_variance)
         y, *statistics = tf.nn.fused_batch_norm(x, scale, offset, epsilon=a.get("epsilon", 1e-3))
         for moving, statistic in zip((moving_mean, moving_variance), statistics, strict=True):
             self.updates.append(tf.assign_sub(moving, (moving - statistic) * (1 - a.get("momentum", 0.99))))
         return y
+
+
+def evaluate(
+    session: tf.Session, graph: Json, variables: dict[str, Tensor], data: dict[str, NDArray[Any]], metric: str
+) -> float:
+    """The value on all the data as one batch. A metric that pairs examples is averaged over consecutive batches."""
+    model = Model(graph, training=False, variables=variables)
+    value = model[metric]
+    sizes = [tf.size(x) for x in tf.nest.flatten(list(model.built.values())) if isinstance(x, tf.Tensor)]
+    count = len(next(iter(data.values())))
+    batch = graph["eval"].get("batch_size", graph["train"].get("batch_size", 256))
+
+    def run(fetches: Tensor, start: int, stop: int) -> Any:
+        rows = np.arange(start, stop) % count
+        return session.run(fetches, {model[name]: array[rows] for name, array in data.items()})
+
+    # Only a tensor that has the batch on two axes grows faster than in a line.
+    one, two, three = (np.array(run(sizes, 0, times * batch)) for times in (1, 2, 3))
+    if np.array_equal(two - one, three - two):
+        batch = count
+    bounds = [(start, min(start + batch, count)) for start in range(0, count, batch)]
+    return sum(float(run(value, start, stop)) * ((stop - start) / count) for start, stop in bounds)
 
 
 def learning_rate(a: Any, step: Tensor) -> Tensor:
