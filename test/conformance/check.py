@@ -2,7 +2,7 @@
 """Trains each case with dtf-run on several shapes of cluster, and compares with TensorFlow's stored answer.
 
 A case is a folder with graph.json, its data, init.safetensors, and what TensorFlow made of them: the events in
-expected.jsonl and the final variables in expected.safetensors.
+expected.jsonl and the final variables in expected.safetensors. generate.py makes those.
 """
 
 import argparse
@@ -25,7 +25,6 @@ GPU_TIME_LIMIT = 180  # in which each process also starts CUDA, and may read a g
 class Shape(NamedTuple):
     flags: str
     processes: int
-    one_replica: bool = False
     launcher: str = ""
     pin_over: int = 0  # workers, to which the graph's layers are pinned in turn
     gpus: int = 0  # a task
@@ -33,14 +32,15 @@ class Shape(NamedTuple):
 
 
 SHAPES = {
-    "local": Shape("", 1, one_replica=True),
-    "async-1": Shape("--ps 1 --workers 1 --mode async", 2, one_replica=True),
+    "local": Shape("", 1),
+    "async-1": Shape("--ps 1 --workers 1 --mode async", 2),
     "sync": Shape("--ps 2 --workers 3", 5),
     "in-graph": Shape("--ps 1 --workers 4 --set train.replication=in_graph", 5),
     "allreduce": Shape("--workers 3 --mode allreduce", 3),
+    "slices": Shape("--workers 2 --mode allreduce --set train.replicas=5", 2),
     "towers": Shape("--ps 1 --workers 2 --threads 2 --set config.device_count.CPU=2", 3),
     "async-towers": Shape("--ps 2 --workers 1 --mode async --set config.device_count.CPU=3", 3),
-    "pinned": Shape("--ps 1 --workers 3", 4, one_replica=True, pin_over=3),
+    "pinned": Shape("--ps 1 --workers 3", 4, pin_over=3),
     "mpi": Shape(
         "--cluster mpi --set train.collective=mpi", 3, launcher="mpirun --oversubscribe --allow-run-as-root -n 3"
     ),
@@ -48,15 +48,15 @@ SHAPES = {
 
 MPIRUN = SHAPES["mpi"].launcher
 GPU_SHAPES = {
-    "gpu-local": Shape("", 1, one_replica=True, gpus=1),
-    "gpu-host-variables": Shape("", 1, one_replica=True, gpus=1, variables_on="/cpu:0"),
-    "gpu-async-1": Shape("--ps 1 --workers 1 --mode async", 2, one_replica=True, gpus=1),
+    "gpu-local": Shape("", 1, gpus=1),
+    "gpu-host-variables": Shape("", 1, gpus=1, variables_on="/cpu:0"),
+    "gpu-async-1": Shape("--ps 1 --workers 1 --mode async", 2, gpus=1),
     "gpu-sync": Shape("--ps 2 --workers 3", 5, gpus=1),
     "gpu-in-graph": Shape("--ps 1 --workers 2 --set train.replication=in_graph", 3, gpus=1),
     "gpu-ps": Shape("--ps 2 --workers 2", 4, gpus=1, variables_on="/gpu:0"),
-    "gpu-async-ps": Shape("--ps 1 --workers 1 --mode async", 2, one_replica=True, gpus=1, variables_on="/gpu:0"),
+    "gpu-async-ps": Shape("--ps 1 --workers 1 --mode async", 2, gpus=1, variables_on="/gpu:0"),
     "gpu-allreduce": Shape("--workers 3 --mode allreduce", 3, gpus=1),
-    "gpu-pinned": Shape("--ps 1 --workers 3", 4, one_replica=True, pin_over=3, gpus=1),
+    "gpu-pinned": Shape("--ps 1 --workers 3", 4, pin_over=3, gpus=1),
     "gpu-mpi": Shape("--cluster mpi --set train.collective=mpi", 3, launcher=MPIRUN, gpus=1),
     # These need a host with two GPUs, and the last with four.
     "gpu-towers": Shape("", 1, gpus=2),
@@ -171,12 +171,6 @@ def find_fault(dtf_run: str, case: Path, shape: Shape) -> str | None:
     return None
 
 
-def applies(case: Path, shape: Shape) -> bool:
-    """BatchNorm's statistics are a replica's own, so more replicas give another model."""
-    nodes = json.loads((case / "graph.json").read_text())["nodes"]
-    return shape.one_replica or all(node["op"] != "BatchNorm" for node in nodes)
-
-
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("dtf_run")
@@ -187,8 +181,6 @@ def main() -> int:
     passed = failed = 0
     for case in flags.cases or sorted(path.parent for path in Path(__file__).parent.glob("*/graph.json")):
         for name in flags.shape or SHAPES:
-            if not applies(case, ALL_SHAPES[name]):
-                continue
             shape = ALL_SHAPES[name]._replace(flags=f"{ALL_SHAPES[name].flags} {flags.flags}")
             if fault := find_fault(flags.dtf_run, case, shape):
                 print(f"{case.name} [{name}]: {fault}", flush=True)

@@ -27,6 +27,11 @@ load helpers
 }
 
 # bats test_tags=slow
+@test "every case matches with more slices than workers" {
+    "$cases/check.py" dtf-run --shape slices
+}
+
+# bats test_tags=slow
 @test "every case matches with towers" {
     "$cases/check.py" dtf-run --shape towers --shape async-towers
 }
