@@ -4,7 +4,8 @@
 #include <string.h>
 
 #include "inspect.h"
-#include "lower/program.h"
+#include "lower/compile.h"
+#include "lower/describe.h"
 #include "table.h"
 
 static dtf_action usual_action(const dtf_job *job) {
@@ -25,10 +26,11 @@ static dtf_status place_file(const inspect_options *options, json_t **document) 
         dtf_topology_add_task(&topology, "worker", i, NULL, (int)job->config.cpu_count, gpus);
     dtf_compile_request request = {.action = usual_action(job), .offline = true};
     dtf_program *program;
-    dtf_status status = dtf_compile(job->document, &topology, &request, &program);
+    dtf_status status = dtf_compile_without_data(job->document, &topology, &request, &program);
     dtf_job_free(job);
     DTF_TRY_IN(status, "%s", options->operand);
-    *document = dtf_program_describe(program);
+    *document = dtf_program_describe(program, options->json || options->dot || options->all ? DTF_DESCRIBE_ALL
+                                                                                            : DTF_DESCRIBE_COSTS);
     dtf_program_free(program);
     return DTF_OK;
 }
@@ -58,13 +60,11 @@ bool is_users_node(const json_t *node) {
 
 static void print_nodes(json_t *placement, bool all) {
     table nodes = table_new("NODE|OP|DEVICE|WHY");
-    size_t hidden = 0;
+    int64_t hidden = all ? 0 : dtf_json_int_at(placement, "added_nodes");
     json_t *node;
     EACH_AT (node, placement, "nodes") {
-        if (!all && !is_users_node(node)) {
-            hidden++;
+        if (!all && !is_users_node(node))
             continue;
-        }
         table_member(&nodes, node, "name");
         table_member(&nodes, node, "op");
         table_member(&nodes, node, "device");
@@ -72,7 +72,25 @@ static void print_nodes(json_t *placement, bool all) {
     }
     table_finish(&nodes, NULL);
     if (hidden)
-        print_line("and %zu that dtf adds, for replicas, gradients and updates (--all)", hidden);
+        print_line("and %" PRId64 " that dtf adds, for replicas, gradients and updates (--all)", hidden);
+}
+
+static void print_collectives(json_t *placement) {
+    table collectives = table_new("COLLECTIVE|OF|>BYTES|TO|WHY");
+    json_t *collective;
+    EACH_AT (collective, placement, "collectives") {
+        table_member(&collectives, collective, "kind");
+        table_member(&collectives, collective, "tensor");
+        table_bytes(&collectives, collective, "bytes");
+        table_member(&collectives, collective, "to");
+        table_member(&collectives, collective, "why");
+    }
+    table_finish(&collectives, "there are no slices to join");
+    int64_t passes = dtf_json_int_at(placement, "passes");
+    if (passes > 1)
+        print_line("a worker goes through its slices %" PRId64 " times a step, and %s", passes,
+                   dtf_json_bool_at(placement, "keeps_slices") ? "keeps their values in between"
+                                                               : "computes again what it needs of an earlier pass");
 }
 
 static void print_edges(json_t *placement) {
@@ -116,7 +134,12 @@ static void print_placement(const inspect_options *options, json_t *placement) {
     putchar('\n');
     print_nodes(placement, options->all);
     putchar('\n');
+    print_collectives(placement);
+    putchar('\n');
     print_edges(placement);
+    int64_t left_out = dtf_json_int_at(placement, "workers_left_out");
+    if (left_out)
+        print_line("and the like for %" PRId64 " more workers", left_out);
     putchar('\n');
     print_tasks(placement);
 }

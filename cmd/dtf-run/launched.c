@@ -133,7 +133,7 @@ static dtf_status plan_evaluation(run_session *session) {
     if (!session->options->checkpoint_dir || !session->plan.job->eval.present)
         return dtf_invalid("an evaluator needs --checkpoint-dir, and eval.metrics in the file");
     json_t *submission = session->plan.submission;
-    session->plan.action = ACTION_EVAL;
+    session->plan.action = DTF_ACTION_EVAL;
     json_object_set_new(submission, "action", json_string("eval"));
     json_object_set_new(submission, "export", json_false());
     json_object_del(submission, "init");
@@ -171,7 +171,7 @@ int run_launched(run_session *session) {
         .timeout = options->timeout,
     };
     dtf_rank rank;
-    bool sums_by_mpi = options->launcher == DTF_LAUNCHER_MPI && session->plan.action == ACTION_TRAIN &&
+    bool sums_by_mpi = options->launcher == DTF_LAUNCHER_MPI && session->plan.action == DTF_ACTION_TRAIN &&
                        session->plan.job->train.collective == DTF_COLLECTIVE_MPI;
     dtf_status status = sums_by_mpi ? dtf_mpi_join() : DTF_OK;
     if (!status)

@@ -10,8 +10,6 @@
 #include "base/json.h"
 #include "formats/npy.h"
 
-static const char *const action_names[] = {"train", "eval", "predict", "fetch"};
-
 // --- The graph
 
 static dtf_status read_job(const run_options *options, dtf_job **job) {
@@ -30,10 +28,10 @@ static dtf_status read_job(const run_options *options, dtf_job **job) {
     return dtf_job_parse(document, job);
 }
 
-static run_action choose_action(const run_options *options, const dtf_job *job) {
+static dtf_action choose_action(const run_options *options, const dtf_job *job) {
     if (options->eval || options->predict)
-        return options->eval ? ACTION_EVAL : ACTION_PREDICT;
-    return job->train.present && !run_options_fetch(options) ? ACTION_TRAIN : ACTION_FETCH;
+        return options->eval ? DTF_ACTION_EVAL : DTF_ACTION_PREDICT;
+    return job->train.present && !run_options_fetch(options) ? DTF_ACTION_TRAIN : DTF_ACTION_FETCH;
 }
 
 static dtf_status check_model_is_given(const run_options *options, const dtf_job *job) {
@@ -76,20 +74,20 @@ static dtf_status add_fetches(const run_options *options, run_plan *plan) {
 
 static dtf_status add_action(const run_options *options, run_plan *plan) {
     plan->action = choose_action(options, plan->job);
-    json_object_set_new(plan->submission, "action", json_string(action_names[plan->action]));
+    json_object_set_new(plan->submission, "action", json_string(dtf_action_names[plan->action]));
     dtf_output output;
     switch (plan->action) {
-    case ACTION_TRAIN:
+    case DTF_ACTION_TRAIN:
         return dtf_job_check_training(plan->job);
-    case ACTION_EVAL:
+    case DTF_ACTION_EVAL:
         if (!plan->job->eval.present)
             return dtf_invalid("--eval needs eval.metrics in the file");
         break;
-    case ACTION_PREDICT:
+    case DTF_ACTION_PREDICT:
         DTF_TRY_IN(dtf_job_resolve(plan->job, options->predict, &output), "--predict");
         json_object_set_new(plan->submission, "predict", dtf_json_text(options->predict));
         break;
-    case ACTION_FETCH:
+    case DTF_ACTION_FETCH:
         return add_fetches(options, plan);
     }
     return check_model_is_given(options, plan->job);

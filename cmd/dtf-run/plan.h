@@ -4,8 +4,7 @@
 #include "client/init.h"
 #include "client/results.h"
 #include "options.h"
-
-typedef enum { ACTION_TRAIN, ACTION_EVAL, ACTION_PREDICT, ACTION_FETCH } run_action;
+#include "protocol/enums.h"
 
 typedef struct {
     char *name;
@@ -14,7 +13,7 @@ typedef struct {
 
 typedef struct {
     dtf_job *job;
-    run_action action;
+    dtf_action action;
     json_t *submission;
     dtf_init *init; // or NULL
     DTF_VEC(run_feed) feeds;

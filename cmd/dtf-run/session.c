@@ -68,7 +68,7 @@ void session_abort(run_session *session, dtf_status reason) {
 
 static dtf_status send_init(run_session *session, dtf_transfer *transfer) {
     DTF_TRY_IN(dtf_init_send(session->plan.init, transfer), "--init");
-    json_auto_t *notes = dtf_init_notes(session->plan.init, transfer, session->plan.action == ACTION_TRAIN);
+    json_auto_t *notes = dtf_init_notes(session->plan.init, transfer, session->plan.action == DTF_ACTION_TRAIN);
     size_t index;
     json_t *note;
     json_array_foreach (notes, index, note)

@@ -1,7 +1,7 @@
 # The stand-in for a GPU that the tests load (test/device/test_device.h). It is never installed.
 
 TEST_DEVICE := $(BUILD)/test/device.so
-TEST_DEVICE_HELPERS := $(patsubst %,$(BUILD)/obj/test-device/%.o,base/status base/memory base/text base/pool ir/tensor)
+TEST_DEVICE_HELPERS := $(patsubst %,$(BUILD)/obj/test-device/%.o,base/status base/memory base/text base/pool ir/dim ir/tensor)
 TEST_DEVICE_FLAGS := -fPIC -fvisibility=hidden -ffunction-sections -fno-sanitize=all
 
 $(BUILD)/obj/test/device/%.o: ALL_CFLAGS += $(TEST_DEVICE_FLAGS)

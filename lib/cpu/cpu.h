@@ -19,3 +19,6 @@ static inline int64_t dtf_cpu_grain(int64_t elements) {
 // Room for one call, aligned to a cache line and not zeroed. It is kept in `call->state` and only ever grows, so the
 // kernel must have no other state and no `release`.
 DTF_MUST_USE dtf_status dtf_cpu_scratch(dtf_call *call, size_t bytes, void **scratch);
+
+// Whether a float32 op with so many inputs can be a step of a Fused node.
+bool dtf_cpu_fuses(const char *op, int input_count);

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "cpu/cpu.h"
 #include "cpu/map.h"
 
 extern const dtf_named_loop dtf_cpu_unary_loops[], dtf_cpu_binary_loops[];
@@ -18,13 +19,20 @@ static const dtf_named_loop *find_loop(const char *op) {
     return NULL;
 }
 
+bool dtf_cpu_fuses(const char *op, int input_count) {
+    const dtf_named_loop *each = input_count == 1 ? dtf_cpu_unary_loops : dtf_cpu_binary_loops;
+    while (each->op && strcmp(each->op, op) != 0)
+        each++;
+    return each->op && (input_count == 1 || input_count == 2);
+}
+
 static dtf_status make_chain(const dtf_fused_params *params, void **state) {
     DTF_AUTO_FREE dtf_map_chain *chain = DTF_NEW(dtf_map_chain);
     for (; chain->count < params->step_count; chain->count++) {
         const dtf_fused_step *step = &params->parsed[chain->count];
-        const dtf_named_loop *found = find_loop(step->op->name);
+        const dtf_named_loop *found = find_loop(step->op);
         if (!found)
-            return dtf_fail(DTF_FAILED, "%s has no loop to fuse", step->op->name);
+            return dtf_fail(DTF_FAILED, "%s has no loop to fuse", step->op);
         chain->steps[chain->count] = (dtf_map_step){found->loop, {step->operands[0], step->operands[1]}};
         chain->cost += found->cost;
     }

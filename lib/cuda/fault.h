@@ -11,13 +11,11 @@ typedef enum {
     DTF_GPU_BAD_ID,
     DTF_GPU_BAD_CLASS,
     DTF_GPU_BAD_POWER,
-    DTF_GPU_BAD_SCORE,
 } dtf_gpu_fault_kind;
 
 // One for each device. The first fault stays until the launcher zeroes the record again.
 typedef struct {
-    int32_t kind;
-    float score;
+    int32_t kind, unused; // the kernels' structs have no padding
     int64_t node;
     int64_t value, limit;
 } dtf_gpu_fault;

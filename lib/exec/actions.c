@@ -4,37 +4,36 @@
 #include <math.h>
 #include <string.h>
 
-#include "exec/gpu.h"
+#include "exec/copy.h"
+#include "exec/slices.h"
 
 static dtf_status act_nothing(dtf_plan_node *node, bool *finished) {
     (void)node, (void)finished;
     return DTF_OK;
 }
 
-static dtf_status plan_read(dtf_plan_node *node) {
-    const dtf_read_variable_params *params = node->source->params;
-    const dtf_executor_setting *setting = &node->lane->plan->executor->setting;
-    dtf_container *container = setting->find_container(setting->context, params->container ? params->container : "");
-    node->stored = container ? dtf_container_find(container, params->key) : NULL;
-    if (!node->stored || dtf_spec_bytes(&node->stored->declared.spec) != dtf_spec_bytes(&params->spec.parsed))
-        return dtf_invalid("no such tensor is stored as \"%s\"", params->key);
-    if (node->stored->device.gpu != node->device.gpu)
-        return dtf_invalid("\"%s\" is stored on another device; see gpu_options.visible_device_list", params->key);
+static dtf_status plan_read(dtf_plan_node *node, size_t first) {
+    dtf_executor *executor = node->lane->plan->executor;
+    const dtf_node *source = node->source;
+    if (first + (size_t)source->output_count > executor->setting.stored_count)
+        return dtf_invalid("no such tensor is stored");
+    node->stored = DTF_ARENA_ARRAY(&executor->arena, dtf_stored_tensor *, source->output_count);
+    for (int i = 0; i < source->output_count; i++) {
+        const dtf_stored_tensor *tensor = node->stored[i] = executor->setting.stored[first + (size_t)i];
+        if (dtf_spec_bytes(&tensor->declared.spec) != dtf_spec_bytes(&source->outputs[i]))
+            return dtf_invalid("\"%s\" is not stored as %s", tensor->declared.key,
+                               dtf_spec_text(&source->outputs[i]).chars);
+        if (tensor->device.gpu != node->device.gpu)
+            return dtf_invalid("\"%s\" is stored on another device; see gpu_options.visible_device_list",
+                               tensor->declared.key);
+    }
     return DTF_OK;
 }
 
 static dtf_status act_read(dtf_plan_node *node, bool *finished) {
     (void)finished;
-    node->call.outputs[0] = (dtf_tensor){node->source->outputs[0], node->stored->data, NULL};
-    return DTF_OK;
-}
-
-static dtf_status copy_tensor(dtf_plan_node *node, void *to, const dtf_tensor *from) {
-    size_t bytes = to == from->data ? 0 : (size_t)dtf_spec_bytes(&from->spec);
-    if (bytes && node->device.gpu)
-        return dtf_gpu_copy_within(node, to, from->data, bytes);
-    if (bytes)
-        memcpy(to, from->data, bytes);
+    for (int i = 0; i < node->source->output_count; i++)
+        node->call.outputs[i] = (dtf_tensor){node->source->outputs[i], node->stored[i]->data, NULL};
     return DTF_OK;
 }
 
@@ -42,7 +41,7 @@ static dtf_status act_snapshot(dtf_plan_node *node, bool *finished) {
     (void)finished;
     DTF_TRY(dtf_node_shape_outputs(node));
     DTF_TRY(dtf_node_allocate(node));
-    return copy_tensor(node, node->call.outputs[0].data, dtf_node_input(node, 0));
+    return dtf_copy_tensor(node, node->call.outputs[0].data, dtf_node_input(node, 0));
 }
 
 static dtf_status act_window(dtf_plan_node *node, bool *finished) {
@@ -50,6 +49,40 @@ static dtf_status act_window(dtf_plan_node *node, bool *finished) {
     dtf_tensor *output = &node->call.outputs[0];
     output->data = (char *)output->data + ((const dtf_window_of_params *)node->source->params)->offset;
     return DTF_OK;
+}
+
+static dtf_status act_unpack(dtf_plan_node *node, bool *finished) {
+    (void)finished;
+    if (node->inputs[0].value->shrunk)
+        return dtf_fail(DTF_FAILED, "some of its pieces are missing");
+    char *at = dtf_node_input(node, 0)->data;
+    for (int i = 0; i < node->source->output_count; i++) {
+        node->call.outputs[i] =
+            (dtf_tensor){node->source->outputs[i], at, dtf_tensor_share(dtf_node_input(node, 0)).buffer};
+        at += dtf_spec_bytes(&node->source->outputs[i]);
+    }
+    return DTF_OK;
+}
+
+static dtf_status copy_pieces(const dtf_plan_node *node) {
+    char *at = node->call.outputs[0].data;
+    for (int i = 0; i < node->source->input_count; i++) {
+        DTF_TRY(dtf_copy_tensor(node, at, dtf_node_input(node, i)));
+        at += dtf_spec_bytes(&dtf_node_input(node, i)->spec);
+    }
+    return DTF_OK;
+}
+
+static dtf_status act_join(dtf_plan_node *node, bool *finished) {
+    (void)finished;
+    int64_t left = dtf_spec_bytes(node->source->outputs);
+    for (int i = 0; i < node->source->input_count; i++)
+        left -= dtf_spec_bytes(&dtf_node_input(node, i)->spec);
+    if (left)
+        return dtf_fail(DTF_FAILED, "the slices do not make up %s", dtf_spec_text(node->source->outputs).chars);
+    DTF_TRY(dtf_node_shape_outputs(node));
+    DTF_TRY(dtf_node_allocate(node));
+    return copy_pieces(node);
 }
 
 static dtf_status plan_assemble(dtf_plan_node *node) {
@@ -66,12 +99,7 @@ static dtf_status act_assemble(dtf_plan_node *node, bool *finished) {
     DTF_TRY(dtf_node_shape_outputs(node));
     if (!output->buffer)
         DTF_TRY(dtf_node_allocate(node));
-    char *at = output->data;
-    for (int i = 0; i < node->source->input_count; i++) {
-        DTF_TRY(copy_tensor(node, at, dtf_node_input(node, i)));
-        at += dtf_spec_bytes(&dtf_node_input(node, i)->spec);
-    }
-    return DTF_OK;
+    return copy_pieces(node);
 }
 
 static dtf_status plan_batch(dtf_plan_node *node) {
@@ -80,7 +108,10 @@ static dtf_status plan_batch(dtf_plan_node *node) {
     if (!data || (size_t)params->column >= data->columns.count ||
         dtf_spec_bytes(&data->columns.items[params->column]) != dtf_spec_row_bytes(&params->spec.parsed))
         return dtf_invalid("no such column of the %s data is open", dtf_split_names[params->split]);
-    node->seconds += (double)dtf_spec_bytes(&params->spec.parsed) * 1e-10;
+    if (dtf_slice_examples(&node->lane->plan->routine->slicing, 0, node->tower, node->towers).count >
+        dtf_spec_rows(&params->spec.parsed))
+        return dtf_invalid("it has no room for a slice");
+    node->seconds += (float)dtf_spec_bytes(&params->spec.parsed) * 1e-10f;
     node->on_loop = true;
     return DTF_OK;
 }
@@ -105,11 +136,14 @@ dtf_status dtf_gather_batch(dtf_plan_node *node, int64_t step, dtf_tensor *outpu
     enum { BYTES_A_THREAD = 256 << 10 };
     const dtf_batch_params *params = node->source->params;
     gathering work = {node->lane->plan->executor->setting.data[params->split]->dataset, params, 0, NULL};
-    if (!dtf_checked_mul(step - 1, params->stride, &work.position) || work.position > INT64_MAX / 2)
+    if (!dtf_checked_mul(step - 1, node->lane->plan->routine->slicing.stride, &work.position) ||
+        work.position > INT64_MAX / 2)
         return dtf_fail(DTF_FAILED, "the step's number is too large for its batch size");
-    work.position += params->first;
+    dtf_span examples = dtf_node_examples(node);
+    work.position += (node->replica ? node->replica->first_example : 0) + examples.first;
     output->spec = params->spec.parsed;
     int64_t *rows = &output->spec.shape.dims[0];
+    *rows = examples.count;
     if (params->clip)
         *rows = DTF_MIN(*rows, DTF_MAX(dtf_dataset_size(work.dataset) - work.position, 0));
     DTF_TRY(dtf_shelf_take(node->outputs[0].shelf, output));
@@ -143,7 +177,7 @@ static dtf_status act_keep(dtf_plan_node *node, bool *finished) {
     if (place < 0 || !dtf_checked_mul(place, dtf_spec_bytes(dtf_input_spec(node->source, 1)), &offset) ||
         offset > dtf_spec_bytes(&stored->spec) - dtf_spec_bytes(&result->spec))
         return dtf_fail(DTF_FAILED, "the result does not fit in %s", dtf_spec_text(&stored->spec).chars);
-    return copy_tensor(node, (char *)stored->data + offset, result);
+    return dtf_copy_tensor(node, (char *)stored->data + offset, result);
 }
 
 static dtf_status plan_advance(dtf_plan_node *node) {
@@ -160,14 +194,23 @@ static dtf_status act_advance(dtf_plan_node *node, bool *finished) {
 
 static const struct {
     const char *op;
-    dtf_action *act;
+    dtf_node_action *act;
     dtf_status (*plan)(dtf_plan_node *node);
 } actions[] = {
     {"NoOp", act_nothing, NULL},
-    {"ReadVariable", act_read, plan_read},
+    {"Barrier", act_nothing, NULL},
+    {"ReadVariable", act_read, NULL},
     {"Snapshot", act_snapshot, NULL},
     {"Window", act_window, NULL},
     {"Assemble", act_assemble, plan_assemble},
+    {"Unpack", act_unpack, NULL},
+    {"Join", act_join, NULL},
+    {"Part", dtf_act_part, dtf_plan_part},
+    {"Blank", dtf_act_blank, dtf_plan_part},
+    {"SliceWeight", dtf_act_slice_weight, NULL},
+    {"Hold", dtf_act_hold, dtf_plan_hold},
+    {"Recall", dtf_act_recall, dtf_plan_recall},
+    {"Fold", dtf_act_fold, dtf_plan_fold},
     {"Batch", act_batch, plan_batch},
     {"Send", dtf_act_send, dtf_plan_send},
     {"Recv", dtf_act_recv, dtf_plan_recv},
@@ -183,10 +226,12 @@ static const struct {
     {"NcclSum", dtf_act_kernel, dtf_plan_nccl},
 };
 
-dtf_status dtf_plan_runtime_node(dtf_plan_node *node) {
+dtf_status dtf_plan_runtime_node(dtf_plan_node *node, const dtf_node_note *note) {
     for (size_t i = 0; i < DTF_COUNT(actions); i++) {
         if (dtf_node_is(node->source, actions[i].op)) {
             node->act = actions[i].act;
+            if (node->act == act_read)
+                return plan_read(node, (size_t)note->stored);
             return actions[i].plan ? actions[i].plan(node) : DTF_OK;
         }
     }

@@ -119,7 +119,7 @@ static int64_t take_next_step(dtf_lane *lane) {
 
 // Runs that train one container share its counter.
 static int64_t last_dealt(const dtf_plan *plan) {
-    return plan->container && plan->pace == DTF_PACE_FREE ? plan->container->step : plan->dealt;
+    return plan->container && plan->pacing == DTF_PACING_FREE ? plan->container->step : plan->dealt;
 }
 
 static void deal_freely(dtf_plan *plan) {
@@ -143,9 +143,9 @@ void dtf_dealer_deal(dtf_plan *plan) {
     if (!plan->running)
         return;
     // In lockstep a ticket goes out a step early, so that no task waits for one, and data is ready before parameters.
-    if (plan->pace == DTF_PACE_LOCKSTEP)
+    if (plan->pacing == DTF_PACING_LOCKSTEP)
         deal_in_order(&plan->lanes[0], 2);
-    else if (plan->pace == DTF_PACE_QUORUM)
+    else if (plan->pacing == DTF_PACING_QUORUM)
         deal_to_quorum(plan);
     else
         deal_freely(plan);
@@ -154,10 +154,9 @@ void dtf_dealer_deal(dtf_plan *plan) {
 dtf_status dtf_dealer_start(dtf_plan *plan, const dtf_range *range) {
     if (plan->running)
         return dtf_invalid("the routine is already running");
-    if (plan->pace == DTF_PACE_LOCKSTEP && plan->lane_count != 1)
+    if (plan->pacing == DTF_PACING_LOCKSTEP && plan->lane_count != 1)
         return dtf_invalid("a routine in lockstep has one lane");
     plan->range = *range;
-    plan->range.routine = NULL;
     plan->running = true;
     plan->paused = false;
     plan->dealt = plan->container ? plan->container->step : range->from;
@@ -167,9 +166,8 @@ dtf_status dtf_dealer_start(dtf_plan *plan, const dtf_range *range) {
         lane->stopped = false;
         lane->last_dealt = 0;
     }
-    if (plan->container && plan->pace == DTF_PACE_FREE && find_trainer(plan) == plan->container->trainers.count)
+    if (plan->container && plan->pacing == DTF_PACING_FREE && find_trainer(plan) == plan->container->trainers.count)
         DTF_PUSH(&plan->container->trainers, plan);
-    dtf_tally_reset(plan);
     dtf_dealer_deal(plan);
     return DTF_OK;
 }
@@ -186,11 +184,11 @@ static int64_t reported_through(const dtf_plan *plan) {
 void dtf_dealer_step_done(dtf_lane *lane) {
     dtf_plan *plan = lane->plan;
     lane->in_flight--;
-    if (plan->held_reports.count && plan->pace == DTF_PACE_FREE)
+    if (plan->held_reports.count && plan->pacing == DTF_PACING_FREE)
         dtf_reports_release(plan, reported_through(plan));
     else if (plan->held_reports.count && lane->number == 0)
         dtf_reports_release(plan, lane->step);
-    if (plan->container && plan->pace == DTF_PACE_FREE) {
+    if (plan->container && plan->pacing == DTF_PACING_FREE) {
         plan->container->updates++;
         deal_to_other_trainers(plan);
     }
@@ -203,7 +201,7 @@ void dtf_dealer_lane_stopped(dtf_plan *plan) {
     plan->running = false;
     json_t *done =
         json_pack("{s:I, s:I}", "sequence", (json_int_t)plan->range.sequence, "step", (json_int_t)last_dealt(plan));
-    dtf_tally_finish(plan, done);
+    dtf_report_evaluation(plan, done);
     dtf_outbox_tell(plan->executor->setting.outbox, "done", done, true);
 }
 
@@ -227,7 +225,7 @@ void dtf_dealer_halt(dtf_plan *plan) {
     if (!plan->container)
         return;
     for (const dtf_lane *lane = plan->lanes; lane < plan->lanes + plan->lane_count; lane++) {
-        if (plan->pace == DTF_PACE_FREE && lane->in_flight) {
+        if (plan->pacing == DTF_PACING_FREE && lane->in_flight) {
             DTF_PUSH(plan->executor->setting.unfinished, lane->last_dealt);
             dtf_reports_forget(plan, lane->last_dealt);
         }

@@ -11,7 +11,7 @@ static void plan_early_send(dtf_plan_node *maker, dtf_plan_node *sender, int64_t
     if (sender->act != dtf_act_send || ((const dtf_edge_params *)sender->source->params)->task == executor->self ||
         dtf_spec_bytes(dtf_input_spec(sender->source, 0)) < DTF_BIG_SEND_BYTES)
         return;
-    dtf_early_send **last = &maker->early_sends;
+    dtf_early_send **last = &maker->errand->early_sends;
     while (*last)
         last = &(*last)->next;
     *last = DTF_ARENA_ARRAY(&executor->arena, dtf_early_send, 1);
@@ -19,7 +19,7 @@ static void plan_early_send(dtf_plan_node *maker, dtf_plan_node *sender, int64_t
 }
 
 void dtf_plan_early_sends(dtf_plan_node *node) {
-    if (!node->kernel || !node->kernel->run_part || node->device.gpu || node->once)
+    if (!node->errand || !node->kernel || !node->kernel->run_part || node->device.gpu || node->once)
         return;
     DTF_EACH (each, &node->followers) {
         dtf_plan_node *follower = *each;
@@ -36,11 +36,12 @@ void dtf_plan_early_sends(dtf_plan_node *node) {
 }
 
 bool dtf_sends_early(const dtf_plan_node *node) {
-    return node->early_sends && dtf_shape_equal(&node->call.outputs[0].spec.shape, &node->source->outputs[0].shape);
+    return node->errand->early_sends &&
+           dtf_shape_equal(&node->call.outputs[0].spec.shape, &node->source->outputs[0].shape);
 }
 
 void dtf_send_early(const dtf_plan_node *node, int64_t made) {
-    for (const dtf_early_send *send = node->early_sends; send; send = send->next)
+    for (const dtf_early_send *send = node->errand->early_sends; send; send = send->next)
         if (made > send->offset)
             dtf_send_made(send->sender, (const char *)node->call.outputs[0].data + send->offset, made - send->offset);
 }

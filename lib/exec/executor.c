@@ -10,11 +10,11 @@
 static void tend(dtf_loop_job *job);
 
 static dtf_status plan_partition(dtf_executor *executor) {
-    json_t *routine;
-    size_t index;
     if (executor->self < 0 || executor->self >= executor->task_count)
         return dtf_invalid("the partition does not say which task this is");
-    json_array_foreach (json_object_get(executor->partition, "routines"), index, routine)
+    // A trip to the pool costs tens of microseconds, which a short kernel repays only if others run beside it.
+    executor->longest_inline = executor->setting.concurrent_kernels > 1 ? 100e-6 : 2e-3;
+    DTF_EACH (routine, &executor->partition.routines)
         DTF_TRY(dtf_plan_routine(executor, routine));
     DTF_TRY(dtf_plan_gpus(executor));
     dtf_schedule_init(executor);
@@ -22,12 +22,13 @@ static dtf_status plan_partition(dtf_executor *executor) {
     return DTF_OK;
 }
 
-dtf_status dtf_executor_new(json_t *partition, const dtf_executor_setting *setting, dtf_executor **out) {
+dtf_status dtf_executor_new(dtf_partition *partition, const dtf_executor_setting *setting, dtf_executor **out) {
     dtf_executor *executor = DTF_NEW(dtf_executor);
     executor->setting = *setting;
-    executor->partition = json_incref(partition);
-    executor->self = (int)dtf_json_int_at(partition, "self");
-    executor->task_count = (int)json_array_size(json_object_get(partition, "tasks"));
+    executor->partition = *partition;
+    *partition = (dtf_partition){0};
+    executor->self = executor->partition.self;
+    executor->task_count = (int)json_array_size(executor->partition.tasks);
     executor->peers = DTF_ARENA_ARRAY(&executor->arena, dtf_peer, executor->task_count);
     executor->tend.run = tend;
     pthread_mutex_init(&executor->lock, NULL);
@@ -45,7 +46,7 @@ static void halt(void *context) {
     if (!executor->halted) // a commit that waits for company must still reach the other tasks
         dtf_flush_links(executor);
     executor->halted = true;
-    for (int id = 0; id < DTF_ROUTINE_COUNT; id++)
+    for (int id = 0; id < DTF_ACTION_COUNT; id++)
         if (executor->plans[id])
             dtf_dealer_halt(executor->plans[id]);
 }
@@ -102,11 +103,12 @@ void dtf_executor_free(dtf_executor *executor) {
         dtf_gpu_queue_free(*queue);
     free(executor->gpus.items);
     free(executor->gpu_batches.items);
-    for (int id = 0; id < DTF_ROUTINE_COUNT; id++)
+    for (int id = 0; id < DTF_ACTION_COUNT; id++)
         dtf_plan_free(executor->plans[id]);
     dtf_shelves_free(&executor->shelves);
     dtf_arena_free(&executor->arena);
-    json_decref(executor->partition);
+    dtf_partition_free(&executor->partition);
+    dtf_scratch_free(&executor->scratch);
     free(executor->unflushed.items);
     pthread_cond_destroy(&executor->pool_done);
     pthread_mutex_destroy(&executor->lock);
@@ -147,10 +149,9 @@ dtf_status dtf_executor_attach(dtf_executor *executor, int64_t task, dtf_net_str
 
 static void start(void *context) {
     errand *work = context;
-    int id = dtf_routine_id(work->range->routine);
-    dtf_plan *plan = id < 0 ? NULL : work->executor->plans[id];
+    dtf_plan *plan = work->executor->plans[work->range->routine];
     if (!plan || !dtf_plan_leads(plan))
-        work->status = dtf_invalid("this task leads no routine \"%s\"", work->range->routine);
+        work->status = dtf_invalid("this task leads no routine \"%s\"", dtf_action_names[work->range->routine]);
     else if (work->executor->halted)
         work->status = dtf_fail(DTF_CANCELLED, "this generation of the run has been halted");
     else
@@ -165,7 +166,7 @@ dtf_status dtf_executor_start(dtf_executor *executor, const dtf_range *range) {
 }
 
 static void deal_everywhere(dtf_executor *executor, bool pause) {
-    for (int id = 0; id < DTF_ROUTINE_COUNT && !executor->halted; id++) {
+    for (int id = 0; id < DTF_ACTION_COUNT && !executor->halted; id++) {
         if (executor->plans[id] && executor->plans[id]->running) {
             executor->plans[id]->paused |= pause;
             dtf_dealer_deal(executor->plans[id]);
@@ -184,7 +185,7 @@ void dtf_executor_pause(dtf_executor *executor) {
 
 static void look(void *context) {
     errand *work = context;
-    for (int id = 0; id < DTF_ROUTINE_COUNT && !work->executor->halted; id++) {
+    for (int id = 0; id < DTF_ACTION_COUNT && !work->executor->halted; id++) {
         const dtf_plan *plan = work->executor->plans[id];
         work->leading |= plan && plan->running;
         for (int i = 0; plan && i < plan->lane_count; i++)
@@ -207,12 +208,12 @@ bool dtf_executor_is_running(dtf_executor *executor) {
 // The first Recv that the oldest iteration in progress lacks from another task.
 static const dtf_plan_node *find_awaited(const dtf_executor *executor) {
     const dtf_plan_node *awaited = NULL;
-    for (int id = 0; id < DTF_ROUTINE_COUNT; id++) {
+    for (int id = 0; id < DTF_ACTION_COUNT; id++) {
         if (!executor->plans[id])
             continue;
-        DTF_EACH (each, &executor->plans[id]->receivers) {
-            const dtf_plan_node *node = *each;
-            if (node && node->mailbox->waiting &&
+        const dtf_plan *plan = executor->plans[id];
+        for (const dtf_plan_node *node = plan->nodes; node < plan->nodes + plan->node_count; node++) {
+            if (dtf_node_is(node->source, "Recv") && node->mailbox->waiting &&
                 ((const dtf_edge_params *)node->source->params)->task != executor->self &&
                 (!awaited || node->lane->turn < awaited->lane->turn || (node->lane == awaited->lane && node < awaited)))
                 awaited = node;
@@ -234,10 +235,10 @@ static void tend(dtf_loop_job *job) {
     if (!awaited || executor->halted)
         return;
     const dtf_edge_params *edge = awaited->source->params;
+    DTF_AUTO_FREE char *what = dtf_edge_phrase(awaited);
     dtf_outbox_tell(executor->setting.outbox, "waiting",
                     json_pack("{s:I, s:f, s:s, s:I}", "step", (json_int_t)awaited->lane->step, "seconds",
-                              now - executor->progress_time, "what", edge->what ? edge->what : awaited->label, "task",
-                              (json_int_t)edge->task),
+                              now - executor->progress_time, "what", what, "task", (json_int_t)edge->task),
                     false);
 }
 

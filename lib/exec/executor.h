@@ -4,6 +4,7 @@
 
 #include "data/dataset.h"
 #include "exec/outbox.h"
+#include "exec/partition.h"
 #include "exec/recorder.h"
 #include "exec/store.h"
 #include "net/loop.h"
@@ -32,6 +33,9 @@ typedef struct {
     dtf_recorders *recorders; // may be NULL
     dtf_steps *unfinished;    // steps of training that were dealt and never done; for the loop's thread
 
+    dtf_stored_tensor *const *stored; // as they were registered; read only while the executor is made
+    size_t stored_count;
+
     // NULL if the run has no such container. Called only while the executor is made.
     dtf_container *(*find_container)(void *context, const char *name);
     void *context;
@@ -40,8 +44,9 @@ typedef struct {
     double gpu_seconds; // how long freeing waits for the work on its GPUs
 } dtf_executor_setting;
 
-// Checks the partition and plans it.
-DTF_MUST_USE dtf_status dtf_executor_new(json_t *partition, const dtf_executor_setting *setting, dtf_executor **out);
+// Checks the partition and plans it. It takes the partition over, even on failure.
+DTF_MUST_USE dtf_status dtf_executor_new(dtf_partition *partition, const dtf_executor_setting *setting,
+                                         dtf_executor **out);
 
 // Closes its links, and waits for the kernels in progress. If its GPUs do not finish in time, they are marked as stuck
 // and keep its memory. NULL is allowed.
@@ -55,10 +60,10 @@ bool dtf_executor_talks_to(const dtf_executor *executor, int64_t task);
 DTF_MUST_USE dtf_status dtf_executor_attach(dtf_executor *executor, int64_t task, dtf_net_stream *stream);
 
 typedef struct {
-    const char *routine;
+    dtf_action routine;
     int64_t sequence;
     int64_t from; // steps already done; training goes on from its counter instead
-    int64_t until, log_every, last, examples;
+    int64_t until, log_every, last;
 } dtf_range;
 
 // On a routine's leader. The outbox gets "done" when every task has finished.

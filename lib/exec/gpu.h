@@ -34,8 +34,8 @@ struct dtf_gpu_node {
     dtf_gpu_queue *queue; // that of its device; or for a Send, of the GPU that it copies from or to; or NULL
     uint64_t fence;       // after which its results are known to be sound; 0 if they are
     bool writes_variable;
-    dtf_action *plain;                   // the action that one of those below wraps
-    dtf_action *guarded;                 // its own action, if it is guarded
+    dtf_node_action *plain;              // the action that one of those below wraps
+    dtf_node_action *guarded;            // its own action, if it is guarded
     void (*resume)(dtf_plan_node *node); // when a fence that it waits for has passed
     dtf_plan_node *receiver;             // of a Send that copies
     dtf_tensor arriving, staged;         // that copy's destination, and for an upload its pinned source
@@ -62,11 +62,10 @@ void dtf_gpu_note_risk(dtf_plan_node *node);
 void dtf_gpu_await(dtf_gpu_queue *queue, dtf_plan_node *node, void (*resume)(dtf_plan_node *node));
 void dtf_gpu_hold(dtf_gpu_queue *queue, dtf_tensor *tensor);
 
-dtf_action dtf_act_guarded;
+dtf_node_action dtf_act_guarded;
 
 // gpu_actions.c
-dtf_action dtf_act_gpu_kernel, dtf_act_gpu_view, dtf_act_upload, dtf_act_download, dtf_act_batch_ahead;
-DTF_MUST_USE dtf_status dtf_gpu_copy_within(dtf_plan_node *node, void *to, const void *from, size_t bytes);
+dtf_node_action dtf_act_gpu_kernel, dtf_act_gpu_view, dtf_act_upload, dtf_act_download, dtf_act_batch_ahead;
 void dtf_gather_ahead(dtf_executor *executor);
 
 // nccl_sum.c

@@ -40,13 +40,6 @@ dtf_status dtf_act_gpu_view(dtf_plan_node *node, bool *finished) {
     return node->gpu->plain(node, finished);
 }
 
-dtf_status dtf_gpu_copy_within(dtf_plan_node *node, void *to, const void *from, size_t bytes) {
-    dtf_status status;
-    DTF_WITH_GPU(node->device.gpu, status = node->device.backend->copy_on_device(node->device.handle, to, from, bytes));
-    node->gpu->queue->unflushed = true;
-    return status;
-}
-
 // --- Between the host and a GPU
 
 static dtf_status deliver(dtf_plan_node *sender) {
@@ -67,10 +60,10 @@ static void count_ended(dtf_plan_node *sender) {
 }
 
 static void take_copy(dtf_loop_job *job) {
-    dtf_plan_node *sender = DTF_OWNER(job, dtf_plan_node, back_on_loop);
+    dtf_plan_node *sender = DTF_OWNER(job, dtf_errand, back_on_loop)->node;
     dtf_executor *executor = sender->lane->plan->executor;
-    dtf_status outcome = sender->outcome;
-    sender->outcome = DTF_OK;
+    dtf_status outcome = sender->errand->outcome;
+    sender->errand->outcome = DTF_OK;
     if (outcome)
         dtf_node_fail(sender, outcome);
     if (!executor->halted)
@@ -81,11 +74,11 @@ static void take_copy(dtf_loop_job *job) {
 
 static void copy_ended(void *context, dtf_status status) {
     dtf_plan_node *sender = context;
-    sender->outcome = status;
+    sender->errand->outcome = status;
     if (dtf_gpu_is_abandoned(sender->gpu->queue))
         return;
-    sender->back_on_loop.run = take_copy;
-    dtf_loop_post(sender->lane->plan->executor->setting.loop, &sender->back_on_loop);
+    sender->errand->back_on_loop.run = take_copy;
+    dtf_loop_post(sender->lane->plan->executor->setting.loop, &sender->errand->back_on_loop);
 }
 
 // Both buffers stay the Send's until it has ended.

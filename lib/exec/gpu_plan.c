@@ -15,20 +15,17 @@ dtf_gpu_queue *dtf_gpu_queue_of(dtf_executor *executor, dtf_device device) {
     return queue;
 }
 
-static bool is_alias(const dtf_node *source) {
-    return (source->op->flags & DTF_OP_ALIAS) || dtf_node_is(source, "Window");
-}
-
 static dtf_output owner_of(dtf_output value) {
-    while (is_alias(value.node))
+    while (dtf_op_is_view(value.node->op))
         value = value.node->inputs[0];
     return value;
 }
 
 // The other runtime ops read or write host memory.
 static bool can_run_on_gpu(const dtf_node *source) {
-    static const char *const ops[] = {"NoOp",     "ReadVariable", "Snapshot", "Window",
-                                      "Assemble", "Send",         "Recv",     "NcclSum"};
+    static const char *const ops[] = {"NoOp", "ReadVariable", "Snapshot", "Window", "Assemble", "Send",
+                                      "Recv", "NcclSum",      "Barrier",  "Unpack", "Part",     "Blank",
+                                      "Join", "Fold",         "Hold",     "Recall"};
     bool can = !(source->op->flags & DTF_OP_RUNTIME);
     for (size_t i = 0; i < DTF_COUNT(ops); i++)
         can |= dtf_node_is(source, ops[i]);
@@ -43,9 +40,9 @@ static dtf_shelf *pinned_shelf(dtf_gpu_queue *queue, const dtf_spec *spec) {
 static void plan_upload(dtf_plan_node *sender) {
     dtf_gpu_queue *queue = sender->gpu->queue;
     dtf_output owner = owner_of(sender->source->inputs[0]);
-    dtf_plan_node *maker = &sender->lane->nodes[owner.node->id];
+    dtf_plan_node *maker = &sender->lane->plan->nodes[owner.node->id];
     maker->outputs[owner.port].shelf = pinned_shelf(queue, dtf_output_spec(owner));
-    if (dtf_node_is(owner.node, "Batch") && maker->act != dtf_act_batch_ahead && !maker->gpu->guarded) {
+    if (dtf_node_is(owner.node, "Batch") && !maker->loop && maker->act != dtf_act_batch_ahead && !maker->gpu->guarded) {
         maker->gpu->plain = maker->act;
         maker->act = dtf_act_batch_ahead;
         DTF_PUSH(&queue->executor->gpu_batches, maker);
@@ -115,6 +112,7 @@ static dtf_status plan_node(dtf_plan_node *node) {
     for (int i = 0; i < node->source->input_count; i++)
         if (dtf_node_earlier(node, i)->device.gpu != node->device.gpu)
             return dtf_invalid("an input is on another device");
+    dtf_give_errand(node);
     node->gpu = DTF_ARENA_ARRAY(&node->lane->plan->executor->arena, dtf_gpu_node, 1);
     if (node->device.gpu)
         DTF_TRY(plan_on_gpu(node));
@@ -131,11 +129,11 @@ dtf_status dtf_plan_gpus(dtf_executor *executor) {
     bool any = false;
     for (int i = 0; i < executor->setting.device_count; i++)
         any |= executor->setting.devices[i].gpu != NULL;
-    for (int id = 0; any && id < DTF_ROUTINE_COUNT; id++) {
+    for (int id = 0; any && id < DTF_ACTION_COUNT; id++) {
         for (int number = 0; executor->plans[id] && number < executor->plans[id]->lane_count; number++) {
             const dtf_lane *lane = &executor->plans[id]->lanes[number];
             for (dtf_plan_node *node = lane->nodes; node < lane->nodes + lane->node_count; node++)
-                DTF_TRY_IN(plan_node(node), "node \"%s\" (%s)", node->source->name, node->source->op->name);
+                DTF_TRY_IN(plan_node(node), "node \"%s\" (%s)", node->label, node->source->op->name);
         }
     }
     return DTF_OK;

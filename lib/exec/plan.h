@@ -2,12 +2,15 @@
 //
 // A routine (train, eval...) has lanes, and a lane loops: one iteration for each ticket, a step number that the
 // routine's leader deals to every task in the lane. Within an iteration a node runs once all that it needs has, the
-// earliest in the plan first. Everything here is touched only on the event loop, so nothing is locked.
+// earliest in the plan first. A worker with several slices has nodes that run once for each, in rounds; to the nodes
+// outside their loop, only the last round counts. Everything here is touched only on the event loop, so nothing is
+// locked.
 #pragma once
 
 #include "exec/executor.h"
 #include "ir/graph.h"
 #include "net/link.h"
+#include "ops/random.h"
 
 typedef struct dtf_plan_node dtf_plan_node;
 typedef struct dtf_lane dtf_lane;
@@ -15,20 +18,22 @@ typedef struct dtf_plan dtf_plan;
 typedef struct dtf_gpu_node dtf_gpu_node;
 typedef struct dtf_gpu_queue dtf_gpu_queue;
 
-enum { DTF_STOP_TICKET = -1, DTF_MAILBOX_DEPTH = 4, DTF_ROUTINE_COUNT = 4, DTF_BIG_SEND_BYTES = 64 << 10 };
+enum { DTF_STOP_TICKET = -1, DTF_MAILBOX_DEPTH = 4, DTF_BIG_SEND_BYTES = 64 << 10 };
 
 // One output of a node.
 typedef struct {
     dtf_tensor *tensor;
     dtf_shelf *shelf;
     int readers, readers_left; // of its data
+    int readers_in_loop;       // those that read it in every round
     bool pinned;               // computed once, and read in every iteration
     bool shrunk;               // smaller, in this iteration, than was planned
 } dtf_value;
 
 typedef struct {
     dtf_value *value;
-    bool counted; // among the value's readers
+    bool counted;   // among the value's readers
+    bool invariant; // it comes from outside the node's loop, and is read in every round
 } dtf_plan_input;
 
 // The tensors that have come for a Recv. A sender may be an iteration or two ahead.
@@ -50,6 +55,7 @@ typedef struct {
 typedef struct {
     dtf_outgoing outgoing;
     dtf_plan_node *node;
+    double began; // if it is recorded
 } dtf_dispatch;
 
 // A Send of a kernel's output, or of a Window on it, that begins while the kernel is still at work.
@@ -60,67 +66,87 @@ typedef struct dtf_early_send {
 } dtf_early_send;
 
 typedef struct {
-    const char *name;
-    int input_count;
-    double *weights;
-    const dtf_op *counted_by; // if its inputs are counts
-    int64_t count_length, *counts;
-    double total;
-} dtf_reported_metric;
+    dtf_span slices;
+    dtf_tensor value;
+} dtf_fold_term;
 
-// Sets `*finished` to false if the node will be finished later.
-typedef dtf_status dtf_action(dtf_plan_node *node, bool *finished);
-
-struct dtf_plan_node {
-    const dtf_node *source;
-    const char *label;
-    dtf_lane *lane;
-    dtf_action *act;
-    int pending, needs, needs_again; // the last leaves out what is computed once
-    bool once, on_loop;
-    bool waits;     // its kernel waits for other tasks, so it always runs on the pool, beside any others
-    double seconds; // an estimate
-    dtf_device device;
-
-    dtf_plan_input *inputs;
-    dtf_value *outputs;
-    DTF_VEC(dtf_plan_node *) followers;
-
-    const dtf_kernel *kernel;
+typedef struct {
+    dtf_fold_term *terms;
+    int count;
+    const dtf_kernel *kernel; // that joins two; NULL to lay them end to end
     dtf_call call;
-    dtf_tensor *arguments;
-    dtf_spec *specs; // for inference within a step: the inputs', then the outputs'
-    const char **input_names;
+} dtf_fold;
+
+typedef DTF_VEC(dtf_plan_node *) dtf_plan_nodes;
+
+// The nodes that run for each of a replica's slices. A round begins when all have finished the one before.
+typedef struct {
+    int64_t round, rounds;
+    int node_count, nodes_left;
+    dtf_plan_nodes roots;
+} dtf_slice_loop;
+
+// What only a node has whose work may go on off the event loop.
+typedef struct {
+    dtf_plan_node *node;
     dtf_pool_job on_pool;
     dtf_loop_job back_on_loop;
     dtf_status outcome;
     dtf_early_send *early_sends;
     bool in_parts; // its kernel is running in instalments, and has `made` so many bytes
     int64_t made;
-    dtf_gpu_node *gpu; // NULL unless the executor uses a GPU (gpu.h)
-
-    // For recording.
-    int subject;
-    bool timed; // its kernel runs off the loop, and sets these two
+    bool timed; // it is being recorded, and sets these two
     double began, ended;
+    dtf_tensor arguments[];
+} dtf_errand;
+
+// Sets `*finished` to false if the node will be finished later.
+typedef dtf_status dtf_node_action(dtf_plan_node *node, bool *finished);
+
+struct dtf_plan_node {
+    const dtf_node *source;
+    const char *label;
+    dtf_lane *lane;
+    dtf_node_action *act;
+    int pending, needs, needs_again; // the last leaves out what is computed once
+    int needs_in_loop;
+    int subject; // for recording
+    short tower, towers;
+    bool once, on_loop;
+    bool waits;    // its kernel waits for other tasks, so it always runs on the pool, beside any others
+    float seconds; // an estimate
+    dtf_device device;
+    const dtf_replica *replica; // NULL if it is no replica's
+    dtf_slice_loop *loop;       // NULL if it is in none
+
+    dtf_plan_input *inputs;
+    dtf_value *outputs;
+    struct {
+        dtf_plan_node **items;
+        size_t count;
+    } followers;
+
+    const dtf_kernel *kernel;
+    dtf_call call;
+    dtf_errand *errand; // NULL if it always finishes at once
+    dtf_gpu_node *gpu;  // NULL unless the executor uses a GPU (gpu.h)
 
     union {
-        dtf_stored_tensor *stored;    // ReadVariable
-        dtf_mailbox *mailbox;         // Recv
-        dtf_assembly *assembly;       // Assemble
-        dtf_dispatch *dispatch;       // Send
-        dtf_reported_metric *metrics; // Report
+        dtf_stored_tensor **stored; // ReadVariable
+        dtf_mailbox *mailbox;       // Recv
+        dtf_assembly *assembly;     // Assemble
+        dtf_dispatch *dispatch;     // Send
+        dtf_fold *fold;             // Fold
+        dtf_tensor *held;           // Hold and Recall, by round
+        dtf_random_params *draws;   // a random op
     };
 };
-
-typedef DTF_VEC(dtf_plan_node *) dtf_plan_nodes;
 
 struct dtf_lane {
     dtf_plan *plan;
     int number;
-    dtf_graph *graph;
     int node_count, repeated_count;
-    dtf_plan_node *nodes;
+    dtf_plan_node *nodes; // among the plan's
     dtf_plan_nodes roots, roots_again;
     dtf_plan_node *idle; // without a source: it stands in when an iteration has nothing to run
 
@@ -142,17 +168,20 @@ struct dtf_lane {
     bool passed_multiple; // of log_every, since the run's step before: another run got that one
 };
 
-typedef enum { DTF_PACE_LOCKSTEP, DTF_PACE_FREE, DTF_PACE_QUORUM } dtf_pace;
-
 struct dtf_plan {
     dtf_executor *executor;
-    int id, leader;
-    dtf_pace pace;
+    const dtf_routine *routine;
+    dtf_action id;
+    int leader;
+    dtf_pacing pacing;
     int64_t max_staleness;    // or -1
     dtf_container *container; // whose step it advances, or NULL
     int lane_count;
     dtf_lane *lanes;
-    dtf_plan_nodes receivers; // by edge number
+    int node_count;
+    dtf_plan_node *nodes;      // by id
+    dtf_plan_nodes *receivers; // by the sender's task, and then by edge number
+    DTF_VEC(dtf_slice_loop *) loops;
 
     // On the leader, while a range of steps is in progress.
     bool running, paused;
@@ -163,10 +192,8 @@ struct dtf_plan {
     bool held_back; // by a bound on staleness
     int64_t staleness_sum, staleness_count, staleness_max;
 
-    int metric_count;
-    dtf_reported_metric *metrics;
-    bool tally;
-    int64_t examples_tallied;
+    const json_t *metric_names;
+    double *metrics;          // of an evaluation
     dtf_numbers held_reports; // in the order of their steps, until no earlier one can come
 };
 
@@ -196,12 +223,26 @@ typedef struct {
     size_t count;
 } dtf_queue;
 
+// Room for one node at a time, on the event loop.
+typedef struct {
+    DTF_VEC(dtf_tensor) arguments;
+    DTF_VEC(dtf_spec) specs; // for inference within a step: the inputs', then the outputs'
+    DTF_VEC(const char *) names;
+} dtf_scratch;
+
+static inline void dtf_scratch_free(dtf_scratch *scratch) {
+    free(scratch->arguments.items);
+    free(scratch->specs.items);
+    free(scratch->names.items);
+}
+
 struct dtf_executor {
     dtf_executor_setting setting;
-    json_t *partition;
+    dtf_partition partition;
+    dtf_scratch scratch;
     dtf_arena arena;
     dtf_shelves shelves;
-    dtf_plan *plans[DTF_ROUTINE_COUNT];
+    dtf_plan *plans[DTF_ACTION_COUNT];
     int64_t least_bytes;
     bool records_steps;
     bool recording; // see record.h
@@ -235,9 +276,9 @@ static inline bool dtf_plan_leads(const dtf_plan *plan) {
 }
 
 // plan.c
-DTF_MUST_USE dtf_status dtf_plan_routine(dtf_executor *executor, json_t *routine);
+DTF_MUST_USE dtf_status dtf_plan_routine(dtf_executor *executor, dtf_routine *routine);
 void dtf_plan_free(dtf_plan *plan);
-int dtf_routine_id(const char *name); // -1 if there is none
+void dtf_give_errand(dtf_plan_node *node);
 
 // schedule.c
 void dtf_schedule_init(dtf_executor *executor);
@@ -251,7 +292,7 @@ void dtf_node_finish(dtf_plan_node *node);
 void dtf_node_retry(dtf_plan_node *node); // runs its action again
 void dtf_node_fail(dtf_plan_node *node, dtf_status status);
 char *dtf_node_phrase(const dtf_plan_node *node); // what its errors start with; to free()
-dtf_action dtf_act_kernel, dtf_act_alias;
+dtf_node_action dtf_act_kernel, dtf_act_alias;
 
 // Around work on the pool or a device. Once it is false that one came back, the executor has halted, and may be gone.
 void dtf_schedule_goes_away(dtf_executor *executor, bool waits);
@@ -266,6 +307,22 @@ static inline dtf_tensor *dtf_node_input(const dtf_plan_node *node, int input) {
     return node->inputs[input].value->tensor;
 }
 
+static inline bool dtf_in_last_round(const dtf_plan_node *node) {
+    return !node->loop || node->loop->round == node->loop->rounds - 1;
+}
+
+// Those that it is working on, among the batch's.
+static inline dtf_span dtf_node_examples(const dtf_plan_node *node) {
+    int64_t slice = (node->replica ? node->replica->slices.first : 0) + (node->loop ? node->loop->round : 0);
+    return dtf_slice_examples(&node->lane->plan->routine->slicing, slice, node->tower, node->towers);
+}
+
+// What a Send or Recv carries, for people; to free().
+static inline char *dtf_edge_phrase(const dtf_plan_node *node) {
+    const char *what = ((const dtf_edge_params *)node->source->params)->what;
+    return what ? dtf_strdup(what) : dtf_format("\"%s\"", node->label);
+}
+
 // The nodes that it follows: those of its inputs, and then its control inputs.
 static inline int dtf_node_earlier_count(const dtf_plan_node *node) {
     return node->source->input_count + node->source->after_count;
@@ -274,11 +331,11 @@ static inline int dtf_node_earlier_count(const dtf_plan_node *node) {
 static inline const dtf_plan_node *dtf_node_earlier(const dtf_plan_node *node, int which) {
     const dtf_node *source = node->source;
     int inputs = source->input_count;
-    return &node->lane->nodes[(which < inputs ? source->inputs[which].node : source->after[which - inputs])->id];
+    return &node->lane->plan->nodes[(which < inputs ? source->inputs[which].node : source->after[which - inputs])->id];
 }
 
 // actions.c: finds a runtime op's action, and checks what it needs.
-DTF_MUST_USE dtf_status dtf_plan_runtime_node(dtf_plan_node *node);
+DTF_MUST_USE dtf_status dtf_plan_runtime_node(dtf_plan_node *node, const dtf_node_note *note);
 DTF_MUST_USE dtf_status dtf_gather_batch(dtf_plan_node *node, int64_t step, dtf_tensor *output);
 
 // transfer.c
@@ -286,7 +343,7 @@ typedef enum { DTF_FRAME_TENSOR, DTF_FRAME_TICKET, DTF_FRAME_STOPPED } dtf_frame
 DTF_MUST_USE dtf_status dtf_peer_open(dtf_executor *executor, int64_t task);
 DTF_MUST_USE dtf_status dtf_plan_send(dtf_plan_node *node);
 DTF_MUST_USE dtf_status dtf_plan_recv(dtf_plan_node *node);
-dtf_action dtf_act_send, dtf_act_recv, dtf_act_offer;
+dtf_node_action dtf_act_send, dtf_act_recv, dtf_act_offer;
 dtf_plan_node *dtf_local_receiver(const dtf_plan_node *sender); // NULL if this task has none
 DTF_MUST_USE dtf_status dtf_hand_over(const dtf_plan_node *sender, const dtf_tensor *tensor);
 void dtf_send_made(dtf_plan_node *sender, const void *payload, int64_t made); // ahead of the Send's turn
@@ -304,16 +361,15 @@ void dtf_dealer_deal(dtf_plan *plan);
 void dtf_dealer_step_done(dtf_lane *lane);
 void dtf_dealer_lane_stopped(dtf_plan *plan);
 void dtf_dealer_halt(dtf_plan *plan);
-dtf_action dtf_act_admit;
+dtf_node_action dtf_act_admit;
 
 // mpi_sum.c
 DTF_MUST_USE dtf_status dtf_plan_mpi_sum(dtf_plan_node *node);
 
 // report.c
 DTF_MUST_USE dtf_status dtf_plan_report(dtf_plan_node *node);
-dtf_action dtf_act_report;
+dtf_node_action dtf_act_report;
 void dtf_reports_release(dtf_plan *plan, int64_t through_step);
 void dtf_reports_forget(dtf_plan *plan, int64_t step);
 bool dtf_report_is_due(const dtf_lane *lane, int64_t step);
-void dtf_tally_reset(dtf_plan *plan);
-void dtf_tally_finish(const dtf_plan *plan, json_t *done);
+void dtf_report_evaluation(const dtf_plan *plan, json_t *done); // adds its metrics, if it is one

@@ -3,8 +3,6 @@
 #include "base/scheduling.h"
 #include "exec/record_state.h"
 
-enum { TRAIN = 0 };
-
 // Asking the kernel takes a microsecond or two.
 static const double SAMPLE_SECONDS = 100e-6;
 
@@ -14,7 +12,7 @@ static const double NOTICEABLE_SECONDS = 2e-6;
 // --- Subjects
 
 static json_t *name_peers(const dtf_executor *executor) {
-    json_t *names = json_object(), *tasks = json_object_get(executor->partition, "tasks");
+    json_t *names = json_object(), *tasks = executor->partition.tasks;
     for (int task = 0; task < executor->task_count; task++) {
         DTF_AUTO_FREE char *number = dtf_format("%d", task);
         if (executor->peers[task].link)
@@ -25,13 +23,11 @@ static json_t *name_peers(const dtf_executor *executor) {
 }
 
 static json_t *describe_lane(const dtf_lane *lane, bool first) {
-    static const char *const paces[] = {"lockstep", "free", "quorum"};
-    static const char *const routines[DTF_ROUTINE_COUNT] = {"train", "eval", "predict", "fetch"};
     const dtf_executor *executor = lane->plan->executor;
-    return json_pack("{s:i, s:s, s:s, s:I, s:i, s:i, s:o*}", "lane", lane->number, "routine", routines[lane->plan->id],
-                     "pacing", paces[lane->plan->pace], "generation",
-                     (json_int_t)dtf_json_int_at(executor->partition, "generation"), "task", executor->self, "nodes",
-                     lane->node_count, "names", first ? name_peers(executor) : NULL);
+    return json_pack("{s:i, s:s, s:s, s:I, s:i, s:i, s:o*}", "lane", lane->number, "routine",
+                     dtf_action_names[lane->plan->id], "pacing", dtf_pacing_names[lane->plan->pacing], "generation",
+                     (json_int_t)executor->partition.generation, "task", executor->self, "nodes", lane->node_count,
+                     "names", first ? name_peers(executor) : NULL);
 }
 
 static json_t *describe_node(const dtf_plan_node *node) {
@@ -39,8 +35,8 @@ static json_t *describe_node(const dtf_plan_node *node) {
     if (dtf_node_is(node->source, "Send") || dtf_node_is(node->source, "Recv")) {
         const dtf_edge_params *edge = node->source->params;
         json_object_set_new(described, "edge", json_integer(edge->edge));
-        if (edge->what)
-            json_object_set_new(described, "what", dtf_json_text(edge->what));
+        DTF_AUTO_FREE char *what = dtf_edge_phrase(node);
+        json_object_set_new(described, "what", dtf_json_text(what));
     }
     if (node->waits)
         json_object_set_new(described, "waits", json_true());
@@ -57,7 +53,7 @@ static void add_subject(dtf_recorders *all, dtf_plan_node *node, json_t *describ
 // Subjects count from 1. A lane is known by the number of its idle node.
 static void number_subjects(dtf_recorders *all) {
     bool first = true;
-    for (int id = 0; id < DTF_ROUTINE_COUNT; id++) {
+    for (int id = 0; id < DTF_ACTION_COUNT; id++) {
         const dtf_plan *plan = all->executor->plans[id];
         for (int number = 0; plan && number < plan->lane_count; number++, first = false) {
             dtf_lane *lane = &plan->lanes[number];
@@ -106,7 +102,7 @@ void dtf_recorder_append(dtf_recorder *recorder, dtf_event event) {
 
 // Steps are those of training, if the run trains. Whatever happens between two of them is recorded with them.
 static bool counts_steps(const dtf_lane *lane) {
-    return lane && (lane->plan->id == TRAIN || !lane->plan->executor->plans[TRAIN]);
+    return lane && (lane->plan->id == DTF_ACTION_TRAIN || !lane->plan->executor->plans[DTF_ACTION_TRAIN]);
 }
 
 static void add(const dtf_executor *executor, const dtf_lane *lane, dtf_event event) {
@@ -175,8 +171,8 @@ void dtf_record_action(dtf_plan_node *node, double began, bool finished) {
 }
 
 void dtf_record_kernel(dtf_plan_node *node) {
-    add_node(DTF_EVENT_KERNEL, node, node->began, node->ended);
-    node->began = 0;
+    add_node(DTF_EVENT_KERNEL, node, node->errand->began, node->errand->ended);
+    node->errand->began = 0;
     sample_scheduling(node->lane->plan->executor, dtf_now());
 }
 
@@ -190,9 +186,9 @@ void dtf_record_sent(dtf_plan_node *node) {
     const dtf_edge_params *edge = node->source->params;
     const dtf_frame *frame = &node->dispatch->outgoing.frame;
     add(node->lane->plan->executor, node->lane,
-        (dtf_event){DTF_EVENT_SENT, node->subject, (int)edge->task, frame->step, (int64_t)frame->bytes, node->began,
-                    dtf_now()});
-    node->began = 0;
+        (dtf_event){DTF_EVENT_SENT, node->subject, (int)edge->task, frame->step, (int64_t)frame->bytes,
+                    node->dispatch->began, dtf_now()});
+    node->dispatch->began = 0;
 }
 
 void dtf_record_starved(const dtf_plan_node *node, double began) {

@@ -16,7 +16,7 @@ void dtf_record_flush(dtf_executor *executor, double began);
 // The loop has run a node's action from `began` until now. It comes before the node is finished.
 void dtf_record_action(dtf_plan_node *node, double began, bool finished);
 
-// A kernel ran elsewhere, on the pool or a device, from `node->began` to `node->ended`. Also before it is finished.
+// A kernel ran elsewhere, on the pool or a device, between the times in its errand. Also before it is finished.
 void dtf_record_kernel(dtf_plan_node *node);
 
 // A GPU has reached a fence that was sent at `began`.

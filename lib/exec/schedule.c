@@ -130,25 +130,37 @@ static void count_finished(dtf_lane *lane) {
     use_tickets(lane);
 }
 
+static void end_round(dtf_executor *executor, dtf_slice_loop *loop) {
+    loop->nodes_left = loop->node_count;
+    loop->round = (loop->round + 1) % loop->rounds;
+    for (size_t i = 0; loop->round && i < loop->roots.count; i++)
+        enqueue(&executor->ready, loop->roots.items[i]);
+}
+
 void dtf_node_finish(dtf_plan_node *node) {
     const dtf_node *source = node->source;
+    dtf_executor *executor = node->lane->plan->executor;
+    bool last = dtf_in_last_round(node);
     for (int i = 0; i < source->output_count; i++) {
         dtf_value *value = &node->outputs[i];
-        value->readers_left = value->readers;
+        value->readers_left = last ? value->readers : value->readers_in_loop;
         value->shrunk = !dtf_shape_equal(&value->tensor->spec.shape, &source->outputs[i].shape);
-        if (!value->readers && !value->pinned)
+        if (!value->readers_left && !value->pinned)
             dtf_tensor_release(value->tensor);
     }
-    for (int i = 0; i < source->input_count; i++) {
-        dtf_value *value = node->inputs[i].value;
-        if (node->inputs[i].counted && --value->readers_left == 0 && !value->pinned)
-            dtf_tensor_release(value->tensor);
-    }
-    node->pending = node->needs_again;
+    for (const dtf_plan_input *input = node->inputs; input < node->inputs + source->input_count; input++)
+        if (input->counted && (last || !input->invariant) && --input->value->readers_left == 0 && !input->value->pinned)
+            dtf_tensor_release(input->value->tensor);
+    node->pending = last ? node->needs_again : node->needs_in_loop;
     DTF_EACH (follower, &node->followers)
-        if (--(*follower)->pending == 0)
-            enqueue(&node->lane->plan->executor->ready, *follower);
-    count_finished(node->lane);
+        if ((last || (*follower)->loop == node->loop) && --(*follower)->pending == 0)
+            enqueue(&executor->ready, *follower);
+    if (node->loop && --node->loop->nodes_left == 0)
+        end_round(executor, node->loop);
+    if (last)
+        count_finished(node->lane);
+    else
+        executor->progress++;
 }
 
 void dtf_node_retry(dtf_plan_node *node) {
@@ -162,12 +174,15 @@ dtf_status dtf_node_shape_outputs(dtf_plan_node *node) {
     for (int i = 0; i < source->input_count; i++)
         shrunk |= node->inputs[i].value->shrunk;
     if (shrunk && source->op->infer) {
-        dtf_spec *inferred = node->specs + source->input_count;
-        for (int i = 0; i < source->input_count; i++)
-            node->specs[i] = dtf_node_input(node, i)->spec;
+        const dtf_scratch *scratch = &node->lane->plan->executor->scratch;
+        dtf_spec *inferred = scratch->specs.items + source->input_count;
+        for (int i = 0; i < source->input_count; i++) {
+            scratch->specs.items[i] = dtf_node_input(node, i)->spec;
+            scratch->names.items[i] = dtf_node_label(source->inputs[i].node);
+        }
         memset(inferred, 0, (size_t)source->output_count * sizeof *inferred);
-        DTF_TRY(source->op->infer(&(dtf_inference){source->params, source->input_count, node->specs, node->input_names,
-                                                   source->output_count, inferred}));
+        DTF_TRY(source->op->infer(&(dtf_inference){source->params, source->input_count, scratch->specs.items,
+                                                   scratch->names.items, source->output_count, .outputs = inferred}));
         for (int i = 0; i < source->output_count; i++)
             if (dtf_spec_bytes(&inferred[i]) > dtf_spec_bytes(&source->outputs[i]))
                 return dtf_fail(DTF_FAILED, "%s is more than was planned", dtf_spec_text(&inferred[i]).chars);
@@ -184,8 +199,8 @@ static bool take_over_an_input(dtf_plan_node *node) {
         const dtf_value *value = node->inputs[i].value;
         const dtf_tensor *input = value->tensor;
         if (dtf_input_in_mask(node->source->op->in_place, i) && node->inputs[i].counted && value->readers_left == 1 &&
-            !value->pinned && input->buffer && input->buffer->references == 1 &&
-            dtf_spec_bytes(&input->spec) == dtf_spec_bytes(&output->spec)) {
+            (!node->inputs[i].invariant || dtf_in_last_round(node)) && !value->pinned && input->buffer &&
+            input->buffer->references == 1 && dtf_spec_bytes(&input->spec) == dtf_spec_bytes(&output->spec)) {
             output->buffer = dtf_tensor_share(input).buffer;
             output->data = input->data;
             return true;
@@ -204,8 +219,13 @@ dtf_status dtf_node_allocate(dtf_plan_node *node) {
 dtf_status dtf_node_prepare_call(dtf_plan_node *node) {
     DTF_TRY(dtf_node_shape_outputs(node));
     DTF_TRY(dtf_node_allocate(node));
+    const dtf_plan *plan = node->lane->plan;
+    dtf_tensor *arguments = node->errand ? node->errand->arguments : plan->executor->scratch.arguments.items;
     for (int i = 0; i < node->source->input_count; i++)
-        node->arguments[i] = *dtf_node_input(node, i);
+        arguments[i] = *dtf_node_input(node, i);
+    node->call.inputs = arguments;
+    if (node->source->op->flags & DTF_OP_RANDOM && node->draws->_total)
+        node->draws->_first = dtf_node_examples(node).first * (node->draws->_total / plan->routine->slicing.examples);
     node->call.step = node->lane->step;
     return DTF_OK;
 }
@@ -241,20 +261,20 @@ bool dtf_schedule_came_back(dtf_executor *executor, bool waits) {
 static void go_to_pool(dtf_plan_node *node) {
     dtf_executor *executor = node->lane->plan->executor;
     dtf_schedule_goes_away(executor, node->waits);
-    dtf_pool_submit(executor->setting.team.pool, &node->on_pool);
+    dtf_pool_submit(executor->setting.team.pool, &node->errand->on_pool);
 }
 
 static void come_back_from_pool(dtf_loop_job *job) {
-    dtf_plan_node *node = DTF_OWNER(job, dtf_plan_node, back_on_loop);
+    dtf_plan_node *node = DTF_OWNER(job, dtf_errand, back_on_loop)->node;
     dtf_executor *executor = node->lane->plan->executor;
-    dtf_status outcome = node->outcome;
-    node->outcome = DTF_OK;
+    dtf_status outcome = node->errand->outcome;
+    node->errand->outcome = DTF_OK;
     if (outcome)
         dtf_node_fail(node, outcome);
     if (!dtf_schedule_came_back(executor, node->waits))
         return;
-    int64_t made = node->made;
-    if (node->in_parts && made < dtf_spec_bytes(&node->call.outputs[0].spec)) {
+    int64_t made = node->errand->made;
+    if (node->errand->in_parts && made < dtf_spec_bytes(&node->call.outputs[0].spec)) {
         go_to_pool(node);
         dtf_send_early(node, made);
     } else {
@@ -267,13 +287,14 @@ static void come_back_from_pool(dtf_loop_job *job) {
 }
 
 static void run_on_pool(dtf_pool_job *job) {
-    dtf_plan_node *node = DTF_OWNER(job, dtf_plan_node, on_pool);
-    if (node->made == 0)
-        node->began = node->timed ? dtf_now() : 0;
-    node->outcome = node->in_parts ? node->kernel->run_part(&node->call, &node->made) : node->kernel->run(&node->call);
-    node->ended = node->timed ? dtf_now() : 0;
-    node->back_on_loop.run = come_back_from_pool;
-    dtf_loop_post(node->lane->plan->executor->setting.loop, &node->back_on_loop);
+    dtf_plan_node *node = DTF_OWNER(job, dtf_errand, on_pool)->node;
+    if (node->errand->made == 0)
+        node->errand->began = node->errand->timed ? dtf_now() : 0;
+    node->errand->outcome = node->errand->in_parts ? node->kernel->run_part(&node->call, &node->errand->made)
+                                                   : node->kernel->run(&node->call);
+    node->errand->ended = node->errand->timed ? dtf_now() : 0;
+    node->errand->back_on_loop.run = come_back_from_pool;
+    dtf_loop_post(node->lane->plan->executor->setting.loop, &node->errand->back_on_loop);
 }
 
 static bool holds_the_loop(const dtf_executor *executor, const dtf_plan_node *node) {
@@ -291,10 +312,10 @@ dtf_status dtf_act_kernel(dtf_plan_node *node, bool *finished) {
     DTF_TRY(dtf_node_prepare_call(node));
     if (*finished)
         return node->kernel->run(&node->call);
-    node->timed = executor->recording;
-    node->in_parts = dtf_sends_early(node);
-    node->made = 0;
-    node->on_pool.run = run_on_pool;
+    node->errand->timed = executor->recording;
+    node->errand->in_parts = dtf_sends_early(node);
+    node->errand->made = 0;
+    node->errand->on_pool.run = run_on_pool;
     go_to_pool(node);
     return DTF_OK;
 }
@@ -381,7 +402,7 @@ static void resume(dtf_loop_job *job) {
 
 void dtf_schedule_init(dtf_executor *executor) {
     size_t nodes = 0;
-    for (int id = 0; id < DTF_ROUTINE_COUNT; id++) {
+    for (int id = 0; id < DTF_ACTION_COUNT; id++) {
         for (int i = 0; executor->plans[id] && i < executor->plans[id]->lane_count; i++) {
             dtf_lane *lane = &executor->plans[id]->lanes[i];
             lane->idle = DTF_ARENA_ARRAY(&executor->arena, dtf_plan_node, 1);
@@ -393,6 +414,4 @@ void dtf_schedule_init(dtf_executor *executor) {
     executor->waiting_for_pool.items = DTF_ARENA_ARRAY(&executor->arena, dtf_queued_node, nodes);
     executor->waiting_for_sends.items = DTF_ARENA_ARRAY(&executor->arena, dtf_queued_node, nodes);
     executor->resume.run = resume;
-    // A trip to the pool costs tens of microseconds, which a short kernel repays only if others run beside it.
-    executor->longest_inline = executor->setting.concurrent_kernels > 1 ? 100e-6 : 2e-3;
 }

@@ -1,42 +1,6 @@
 #include "exec/store.h"
 
-dtf_status dtf_declaration_parse(json_t *json, dtf_declaration *out) {
-    typedef struct {
-        dtf_declaration declared;
-        json_t *spec, *whole;
-    } as_written;
-    static const char *const roles[] = {"variable", "slot", "feed", "result", NULL};
-    static const dtf_field fields[] = {
-        {DTF_FIELD(dtf_declaration, key, STRING), .required = true},
-        {DTF_FIELD(dtf_declaration, container, STRING)},
-        {DTF_FIELD(dtf_declaration, name, STRING)},
-        {DTF_FIELD(dtf_declaration, variable, STRING)},
-        {DTF_FIELD(dtf_declaration, slot, STRING)},
-        {DTF_FIELD(dtf_declaration, role, CHOICE), .choices = roles},
-        {DTF_FIELD(dtf_declaration, device, INT), .max = INT32_MAX},
-        {DTF_FIELD(dtf_declaration, first_row, INT), .max = DTF_MAX_TENSOR_BYTES},
-        {DTF_FIELD(dtf_declaration, init_key, INT)},
-        {DTF_FIELD(dtf_declaration, init, JSON)},
-        {DTF_FIELD(as_written, spec, JSON), .required = true},
-        {DTF_FIELD(as_written, whole, JSON)},
-        {0},
-    };
-    as_written read = {.declared.json = json};
-    DTF_TRY(dtf_fields_parse(fields, json, &read));
-    *out = read.declared;
-    const char **texts[] = {&out->container, &out->name, &out->variable, &out->slot};
-    for (size_t i = 0; i < DTF_COUNT(texts); i++)
-        if (!*texts[i])
-            *texts[i] = "";
-    DTF_TRY(dtf_spec_from_json(read.spec, &out->spec));
-    DTF_TRY(dtf_spec_from_json(read.whole ? read.whole : read.spec, &out->whole));
-    bool inside = out->spec.dtype == out->whole.dtype &&
-                  dtf_spec_row_bytes(&out->spec) == dtf_spec_row_bytes(&out->whole) &&
-                  out->first_row + dtf_spec_rows(&out->spec) <= dtf_spec_rows(&out->whole);
-    if (!inside && out->role != DTF_ROLE_RESULT)
-        return dtf_invalid("\"%s\" is not part of %s", out->key, dtf_spec_text(&out->whole).chars);
-    return DTF_OK;
-}
+#include <string.h>
 
 dtf_container *dtf_container_new(const char *name) {
     dtf_container *container = DTF_NEW(dtf_container);
@@ -46,7 +10,7 @@ dtf_container *dtf_container_new(const char *name) {
 
 static void free_tensor(dtf_stored_tensor *tensor) {
     dtf_device_free(tensor->device, tensor->data, (size_t)dtf_spec_bytes(&tensor->declared.spec));
-    json_decref(tensor->declared.json);
+    json_decref(tensor->declared.init);
     free(tensor);
 }
 
@@ -66,22 +30,41 @@ dtf_stored_tensor *dtf_container_find(const dtf_container *container, const char
     return dtf_map_get(&container->by_key, key);
 }
 
-bool dtf_stored_fits(const dtf_stored_tensor *tensor, const dtf_declaration *declared) {
-    const dtf_declaration *held = &tensor->declared;
+bool dtf_stored_fits(const dtf_stored_tensor *tensor, const dtf_stored *declared) {
+    const dtf_stored *held = &tensor->declared;
     return held->spec.dtype == declared->spec.dtype && held->spec.text_width == declared->spec.text_width &&
            held->first_row == declared->first_row && dtf_shape_equal(&held->spec.shape, &declared->spec.shape) &&
            dtf_shape_equal(&held->whole.shape, &declared->whole.shape);
 }
 
-dtf_status dtf_container_add(dtf_container *container, const dtf_declaration *declared, dtf_device device,
+// Its strings follow it in the same block.
+static dtf_stored_tensor *new_tensor(const dtf_stored *declared) {
+    dtf_stored own = *declared;
+    const char **texts[] = {&own.key, &own.container, &own.name, &own.variable, &own.slot};
+    size_t bytes = sizeof(dtf_stored_tensor);
+    for (size_t i = 0; i < DTF_COUNT(texts); i++)
+        bytes += strlen(*texts[i]) + 1;
+    dtf_stored_tensor *tensor = dtf_calloc(1, bytes);
+    char *next = (char *)(tensor + 1);
+    for (size_t i = 0; i < DTF_COUNT(texts); i++) {
+        size_t size = strlen(*texts[i]) + 1;
+        *texts[i] = memcpy(next, *texts[i], size);
+        next += size;
+    }
+    json_incref(own.init);
+    tensor->declared = own;
+    return tensor;
+}
+
+dtf_status dtf_container_add(dtf_container *container, const dtf_stored *declared, dtf_device device,
                              dtf_stored_tensor **added) {
     void *data = NULL;
     DTF_TRY_IN(dtf_device_alloc(device, (size_t)dtf_spec_bytes(&declared->spec), &data), "\"%s\"", declared->key);
-    dtf_stored_tensor *tensor = DTF_NEW(dtf_stored_tensor);
-    *tensor = (dtf_stored_tensor){.declared = *declared, .device = device, .data = data};
-    json_incref(declared->json);
+    dtf_stored_tensor *tensor = new_tensor(declared);
+    tensor->device = device;
+    tensor->data = data;
     DTF_PUSH(&container->tensors, tensor);
-    dtf_map_put(&container->by_key, declared->key, tensor);
+    dtf_map_put(&container->by_key, tensor->declared.key, tensor);
     *added = tensor;
     return DTF_OK;
 }

@@ -18,15 +18,15 @@ static dtf_frame_kind kind_of(const dtf_frame *frame) {
 
 static dtf_plan *plan_of(const dtf_executor *executor, const dtf_frame *frame) {
     int id = frame->type >> KIND_BITS;
-    return id < DTF_ROUTINE_COUNT ? executor->plans[id] : NULL;
+    return id < DTF_ACTION_COUNT ? executor->plans[id] : NULL;
 }
 
 static const dtf_edge_params *edge_of(const dtf_plan_node *node) {
     return node->source->params;
 }
 
-static dtf_plan_node *receiver_of(const dtf_plan *plan, int64_t edge) {
-    return (size_t)edge < plan->receivers.count ? plan->receivers.items[edge] : NULL;
+static dtf_plan_node *receiver_of(const dtf_plan *plan, int task, int64_t edge) {
+    return (size_t)edge < plan->receivers[task].count ? plan->receivers[task].items[edge] : NULL;
 }
 
 static void owe_flush(dtf_peer *peer, uint64_t bytes) {
@@ -84,7 +84,7 @@ void dtf_send_signal(const dtf_lane *lane, int task, dtf_frame_kind kind, int64_
 // Checks what is about to arrive, and finds its place in the mailbox.
 static dtf_status make_room(const dtf_plan_node *receiver, const dtf_shape *shape, uint64_t bytes, dtf_tensor **slot) {
     dtf_mailbox *mailbox = receiver->mailbox;
-    dtf_spec spec = edge_of(receiver)->spec.parsed;
+    dtf_spec spec = receiver->source->output_count ? receiver->source->outputs[0] : (dtf_spec){0};
     bool fits = shape->rank == spec.shape.rank;
     for (int axis = 0; fits && axis < shape->rank; axis++)
         fits = shape->dims[axis] <= spec.shape.dims[axis];
@@ -131,9 +131,8 @@ dtf_status dtf_act_recv(dtf_plan_node *node, bool *finished) {
 // Within a task only a reference moves. `tensor` is NULL for a control edge.
 static dtf_status hand_over(const dtf_plan_node *sender, int64_t edge, const dtf_tensor *tensor) {
     const dtf_plan *plan = sender->lane->plan;
-    dtf_plan_node *receiver = receiver_of(plan, edge);
-    if (!receiver || edge_of(receiver)->task != plan->executor->self ||
-        (receiver->device.gpu && sender->gpu->receiver != receiver))
+    dtf_plan_node *receiver = receiver_of(plan, plan->executor->self, edge);
+    if (!receiver || (receiver->device.gpu && sender->gpu->receiver != receiver))
         return dtf_fail(DTF_FAILED, "nothing on this task receives it");
     dtf_tensor *slot = NULL;
     DTF_TRY(make_room(receiver, tensor ? &tensor->spec.shape : &(dtf_shape){0},
@@ -145,7 +144,9 @@ static dtf_status hand_over(const dtf_plan_node *sender, int64_t edge, const dtf
 
 dtf_plan_node *dtf_local_receiver(const dtf_plan_node *sender) {
     const dtf_plan *plan = sender->lane->plan;
-    return edge_of(sender)->task == plan->executor->self ? receiver_of(plan, edge_of(sender)->edge) : NULL;
+    return edge_of(sender)->task == plan->executor->self
+               ? receiver_of(plan, plan->executor->self, edge_of(sender)->edge)
+               : NULL;
 }
 
 dtf_status dtf_hand_over(const dtf_plan_node *sender, const dtf_tensor *tensor) {
@@ -191,7 +192,7 @@ static void send_all_but(dtf_plan_node *node, const dtf_spec *spec, const void *
         outgoing->frame.bytes = (uint64_t)dtf_spec_bytes(spec);
         outgoing->payload = payload;
     }
-    node->began = executor->recording ? dtf_now() : 0;
+    node->dispatch->began = executor->recording ? dtf_now() : 0;
     node->lane->big_sends += outgoing->frame.bytes >= DTF_BIG_SEND_BYTES;
     queue_frame(executor, edge_of(node)->task, outgoing);
 }
@@ -238,8 +239,9 @@ static dtf_status admit_frame(const dtf_peer *peer, const dtf_frame *frame, void
     const dtf_plan *plan = plan_of(peer->executor, frame);
     if (plan && signal_is_expected(peer, plan, frame))
         return DTF_OK;
-    dtf_plan_node *receiver = plan && kind_of(frame) == DTF_FRAME_TENSOR ? receiver_of(plan, frame->edge) : NULL;
-    if (!receiver || edge_of(receiver)->task != peer->task)
+    dtf_plan_node *receiver =
+        plan && kind_of(frame) == DTF_FRAME_TENSOR ? receiver_of(plan, peer->task, frame->edge) : NULL;
+    if (!receiver)
         return dtf_fail(DTF_FAILED, "a frame came that the plan does not have");
     dtf_tensor *slot = NULL;
     DTF_TRY(make_room(receiver, &frame->shape, frame->bytes, &slot));
@@ -261,12 +263,13 @@ static dtf_status on_header(void *context, const dtf_frame *frame, void **destin
 }
 
 static void on_frame(void *context, const dtf_frame *frame) {
-    dtf_executor *executor = ((const dtf_peer *)context)->executor;
+    const dtf_peer *peer = context;
+    dtf_executor *executor = peer->executor;
     if (executor->halted)
         return;
     dtf_plan *plan = plan_of(executor, frame);
     if (executor->recording && kind_of(frame) == DTF_FRAME_TENSOR)
-        dtf_record_arrival(context, receiver_of(plan, frame->edge), NULL, frame);
+        dtf_record_arrival(context, receiver_of(plan, peer->task, frame->edge), NULL, frame);
     if (kind_of(frame) == DTF_FRAME_TICKET) {
         if (executor->recording)
             dtf_record_arrival(context, NULL, &plan->lanes[frame->edge], frame);
@@ -274,7 +277,7 @@ static void on_frame(void *context, const dtf_frame *frame) {
     } else if (kind_of(frame) == DTF_FRAME_STOPPED) {
         dtf_dealer_lane_stopped(plan);
     } else {
-        dtf_status status = arrive(receiver_of(plan, frame->edge), frame->step);
+        dtf_status status = arrive(receiver_of(plan, peer->task, frame->edge), frame->step);
         if (status)
             dtf_schedule_fail(executor, status);
     }
@@ -318,10 +321,12 @@ dtf_status dtf_plan_recv(dtf_plan_node *node) {
     dtf_plan *plan = node->lane->plan;
     int64_t edge = edge_of(node)->edge;
     node->mailbox = DTF_ARENA_ARRAY(&plan->executor->arena, dtf_mailbox, 1);
-    while (plan->receivers.count <= (size_t)edge)
-        DTF_PUSH(&plan->receivers, NULL);
-    if (plan->receivers.items[edge])
+    DTF_TRY(dtf_peer_open(plan->executor, edge_of(node)->task));
+    dtf_plan_nodes *receivers = &plan->receivers[edge_of(node)->task];
+    while (receivers->count <= (size_t)edge)
+        DTF_PUSH(receivers, NULL);
+    if (receivers->items[edge])
         return dtf_invalid("edge %" PRId64 " has two receivers", edge);
-    plan->receivers.items[edge] = node;
-    return dtf_peer_open(plan->executor, edge_of(node)->task);
+    receivers->items[edge] = node;
+    return DTF_OK;
 }

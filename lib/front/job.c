@@ -5,6 +5,7 @@
 #include "base/json.h"
 #include "data/source.h"
 #include "front/sections.h"
+#include "ops/ops.h"
 #include "ops/variable.h"
 
 typedef struct {
@@ -47,8 +48,7 @@ static bool nests_within(json_t *value, int levels) {
 }
 
 dtf_status dtf_job_resolve(const dtf_job *job, const char *reference, dtf_output *output) {
-    DTF_TRY(dtf_graph_resolve(job->graph, reference, output));
-    return output->node->origin ? dtf_invalid("there is no node \"%s\"", output->node->name) : DTF_OK;
+    return dtf_graph_resolve(job->graph, reference, output);
 }
 
 dtf_status dtf_job_resolve_fetch(const dtf_job *job, const char *name, dtf_output *output, bool *gradient) {
@@ -60,7 +60,7 @@ dtf_status dtf_job_resolve_fetch(const dtf_job *job, const char *name, dtf_outpu
         return dtf_job_resolve(job, name, output);
     if (!dtf_node_is(variable, "Variable"))
         return dtf_invalid("there is no \"%s\": only a Variable's gradient can be fetched, and \"%s\" is a %s", name,
-                           owner, variable->op->name);
+                           owner, dtf_node_op_name(variable));
     if (!job->train.present)
         return dtf_invalid("there is no \"%s\" without train.loss", name);
     *output = (dtf_output){variable, 0};
@@ -77,11 +77,12 @@ static dtf_status parse_source(const dtf_job *job, const char *name, json_t *sou
     dtf_output output;
     DTF_TRY(dtf_job_resolve(job, name, &output));
     if (!dtf_node_is(output.node, "Placeholder") || strcmp(output.node->name, name) != 0)
-        return dtf_invalid("expected the name of a Placeholder, found \"%s\" (%s)", name, output.node->op->name);
+        return dtf_invalid("expected the name of a Placeholder, found \"%s\" (%s)", name,
+                           dtf_node_op_name(output.node));
     const dtf_shape *shape = &dtf_output_spec(output)->shape;
-    if (!shape->rank || shape->dims[0] != DTF_UNKNOWN)
+    if (!shape->rank || shape->dims[0] != dtf_dim_named(DTF_BATCH_NAME))
         return dtf_invalid("\"%s\": expected a shape that starts with -1, for the batch, found %s", name,
-                           dtf_shape_text(shape).chars);
+                           dtf_shape_named_text(shape, &job->graph->dim_names).chars);
     DTF_TRY_IN(dtf_source_check(source), "\"%s\"", name);
     DTF_PUSH(split, (dtf_job_source){output.node, source});
     return DTF_OK;
@@ -138,7 +139,7 @@ static dtf_status parse(dtf_job *job) {
 dtf_status dtf_job_parse(json_t *document, dtf_job **job) {
     dtf_job *parsed = DTF_NEW(dtf_job);
     parsed->document = json_incref(document);
-    parsed->graph = dtf_graph_new();
+    parsed->graph = dtf_graph_new(dtf_op_find);
     dtf_status status = parse(parsed);
     if (status)
         dtf_job_free(parsed);

@@ -16,7 +16,7 @@ enum {
 typedef enum { DTF_MODE_SYNC, DTF_MODE_ASYNC, DTF_MODE_ALLREDUCE } dtf_mode;
 typedef enum { DTF_BETWEEN_GRAPH, DTF_IN_GRAPH } dtf_replication;
 typedef enum { DTF_COLLECTIVE_BUILTIN, DTF_COLLECTIVE_MPI, DTF_COLLECTIVE_NCCL } dtf_collective;
-typedef enum { DTF_WIRE_FLOAT32, DTF_WIRE_BFLOAT16 } dtf_wire;
+typedef enum { DTF_WIRE_FLOAT32, DTF_WIRE_BFLOAT16 } dtf_wire_format;
 typedef enum { DTF_STRATEGY_AUTO, DTF_STRATEGY_ROUND_ROBIN, DTF_STRATEGY_GREEDY } dtf_ps_strategy;
 
 // Indexed by mode, and ended by NULL.
@@ -59,7 +59,7 @@ typedef struct {
     double clip_value, clip_global_norm;
     bool has_ema;
     double ema_decay;
-    dtf_wire wire;
+    dtf_wire_format wire;
 } dtf_job_train;
 
 typedef struct {
@@ -91,7 +91,7 @@ typedef struct {
 typedef struct dtf_job {
     json_t *document;
     dtf_graph *graph;
-    DTF_VEC(dtf_node *) variables; // in the file's order
+    dtf_nodes variables; // in the file's order
     struct {
         dtf_job_split train, eval;
     } data;

@@ -5,6 +5,8 @@
 
 #include "base/json.h"
 #include "cluster/device_name.h"
+#include "front/sizes.h"
+#include "ir/builder.h"
 #include "ops/ops.h"
 
 // A node as the file declares it.
@@ -25,6 +27,11 @@ typedef struct {
 } reader;
 
 static const char *const common_keys[] = {"name", "op", "inputs", "device", "colocate_with"};
+
+// The graph does not borrow from the file's nodes, which take several times its memory.
+static const char *own_copy(reader *self, const char *text) {
+    return text ? dtf_arena_strdup(&self->graph->arena, text) : NULL;
+}
 
 static dtf_status in_node(const declaration *declared, dtf_status status) {
     return dtf_context(status, "node \"%s\" (%s)", declared->name, declared->op->name);
@@ -132,6 +139,7 @@ static dtf_status declare_all(reader *self, json_t *nodes) {
         if (twin)
             return dtf_invalid("duplicate name \"%s\": nodes[%td] and nodes[%td] both have it", declared->name,
                                twin - self->all.items, declared - self->all.items);
+        declared->name = own_copy(self, declared->name);
         dtf_map_put(&self->by_name, declared->name, declared);
         DTF_TRY_IN(read_op(declared), "node \"%s\"", declared->name);
         DTF_TRY(in_node(declared, read_other_keys(declared)));
@@ -164,16 +172,10 @@ static dtf_status find_source(const reader *self, const json_t *input, declarati
     return find_declared(self, name, source);
 }
 
-// Adds the Const for a bare number, under a name that no node of the file has, not even one that is still to come.
-static dtf_status add_number(reader *self, const declaration *user, int position, json_t *number, dtf_dtype dtype,
-                             dtf_node **added) {
-    DTF_AUTO_FREE dtf_text name = {0};
-    dtf_text_printf(&name, "%s/input_%d", user->name, position);
-    while (dtf_map_get(&self->by_name, name.chars) || dtf_graph_find(self->graph, name.chars))
-        dtf_text_printf(&name, "_");
+static dtf_status add_number(reader *self, const char *user, json_t *number, dtf_dtype dtype, dtf_node **added) {
     json_auto_t *attrs = json_pack("{s:O, s:s}", "value", number, "dtype", dtf_dtype_names[dtype]);
-    dtf_status status = dtf_graph_add(
-        self->graph, &(dtf_node_def){.name = name.chars, .op = dtf_op_find("Const"), .attrs = attrs}, added);
+    dtf_status status =
+        dtf_graph_add(self->graph, &(dtf_node_def){.name = user, .op = dtf_op_find("Const"), .attrs = attrs}, added);
     if (!status)
         return DTF_OK;
     dtf_status_free(status);
@@ -182,9 +184,9 @@ static dtf_status add_number(reader *self, const declaration *user, int position
 }
 
 typedef struct {
-    DTF_VEC(dtf_output) inputs;
+    dtf_outputs inputs;
     DTF_VEC(json_t *) written; // one an input
-    DTF_VEC(dtf_node *) after;
+    dtf_nodes after;
 } edges;
 
 static void free_edges(edges *self) {
@@ -213,7 +215,7 @@ static dtf_status connect_inputs(reader *self, const declaration *declared, edge
     }
     for (size_t i = 0; i < out->inputs.count; i++)
         if (!out->inputs.items[i].node)
-            DTF_TRY(add_number(self, declared, (int)i, out->written.items[i],
+            DTF_TRY(add_number(self, declared->name, out->written.items[i],
                                number_dtype == DTF_BOOL ? DTF_FLOAT32 : number_dtype, &out->inputs.items[i].node));
     return DTF_OK;
 }
@@ -222,40 +224,48 @@ static dtf_status check_written_inputs(const dtf_node *node) {
     bool assigns = dtf_node_is(node, "Assign") || dtf_node_is(node, "AssignAdd");
     for (int i = 0; i < node->input_count; i++) {
         const dtf_node *input = node->inputs[i].node;
-        bool written = (assigns && i == 0) || (node->op->increment_for && node->op->increment_for(i) >= 0);
+        bool written =
+            (assigns && i == 0) || (node->op->increment_for && node->op->increment_for(node->params, i) >= 0);
         if (written && input->origin)
             return dtf_invalid("it changes input %d, so expected a Variable there, found a number", i);
         if (written && !dtf_node_is(input, "Variable"))
             return dtf_invalid("it changes input %d, so expected a Variable there, found \"%s\" (%s)", i, input->name,
-                               input->op->name);
+                               dtf_node_op_name(input));
     }
     return DTF_OK;
 }
 
 static dtf_status add_node(reader *self, declaration *declared) {
     DTF_CLEANUP(free_edges) edges found = {0};
-    size_t first_number = self->graph->nodes.count;
+    size_t first_part = self->graph->nodes.count;
     DTF_TRY(in_node(declared, connect_inputs(self, declared, &found)));
     json_auto_t *attrs = json_copy(declared->json);
     for (size_t i = 0; i < DTF_COUNT(common_keys); i++)
         json_object_del(attrs, common_keys[i]);
-    dtf_node_def def = {.name = declared->name,
-                        .op = declared->op,
-                        .attrs = json_object_size(attrs) ? attrs : NULL,
-                        .input_count = (int)found.inputs.count,
-                        .after_count = (int)found.after.count,
-                        .inputs = found.inputs.items,
-                        .after = found.after.items};
-    DTF_TRY(dtf_graph_add(self->graph, &def, &declared->node));
-    dtf_node *node = declared->node;
-    for (size_t id = first_number; id < (size_t)node->id; id++)
-        self->graph->nodes.items[id]->origin = node;
-    node->device_request = declared->device;
-    node->colocate_with = declared->colocate_with;
+    DTF_TRY(in_node(declared, dtf_read_named_sizes(self->graph, declared->op, attrs, &found.inputs)));
+    dtf_builder builder = {.graph = self->graph};
+    dtf_node *node =
+        dtf_build_node(&builder, (dtf_node_def){.name = declared->name,
+                                                .op = declared->op,
+                                                .attrs = json_object_size(attrs) ? json_incref(attrs) : NULL,
+                                                .input_count = (int)found.inputs.count,
+                                                .after_count = (int)found.after.count,
+                                                .inputs = found.inputs.items,
+                                                .after = found.after.items});
+    DTF_TRY(builder.status);
+    declared->node = node;
+    dtf_graph_name(
+        self->graph, node,
+        (dtf_written){declared->op, own_copy(self, declared->device), own_copy(self, declared->colocate_with)});
+    for (size_t id = first_part; id <= (size_t)node->id; id++) {
+        dtf_node *part = self->graph->nodes.items[id];
+        part->origin = part == node ? NULL : node;
+        DTF_TRY(in_node(declared, dtf_check_broadcast(self->graph, part)));
+    }
     declaration *partner;
-    if (node->colocate_with)
-        DTF_TRY(
-            in_node(declared, dtf_context(find_declared(self, node->colocate_with, &partner), "\"colocate_with\"")));
+    if (declared->colocate_with)
+        DTF_TRY(in_node(declared,
+                        dtf_context(find_declared(self, declared->colocate_with, &partner), "\"colocate_with\"")));
     return in_node(declared, check_written_inputs(node));
 }
 

@@ -3,15 +3,25 @@
 #include <ctype.h>
 #include <string.h>
 
-dtf_graph *dtf_graph_new(void) {
-    return DTF_NEW(dtf_graph);
+dtf_graph *dtf_graph_new(dtf_op_finder *find_op) {
+    dtf_graph *graph = DTF_NEW(dtf_graph);
+    graph->find_op = find_op;
+    graph->dim_names = (dtf_dim_names){DTF_BATCH_NAME, {[DTF_BATCH_NAME] = "batch"}};
+    return graph;
+}
+
+void dtf_graph_finish(dtf_graph *graph) {
+    dtf_int_map_free(&graph->known_attrs);
+    dtf_int_map_free(&graph->known_specs);
 }
 
 void dtf_graph_free(dtf_graph *graph) {
     if (!graph)
         return;
-    DTF_EACH (node, &graph->nodes)
-        json_decref((*node)->attrs);
+    dtf_graph_finish(graph);
+    DTF_EACH (attrs, &graph->held)
+        json_decref(*attrs);
+    free(graph->held.items);
     free(graph->nodes.items);
     dtf_map_free(&graph->by_name);
     dtf_arena_free(&graph->arena);
@@ -25,7 +35,8 @@ dtf_inference dtf_node_inference(const dtf_node *node) {
         specs[i] = *dtf_input_spec(node, i);
         names[i] = dtf_node_label(node->inputs[i].node);
     }
-    return (dtf_inference){node->params, node->input_count, specs, names, node->output_count, node->outputs};
+    return (dtf_inference){node->params, node->input_count,  specs,
+                           names,        node->output_count, .outputs = (dtf_spec *)node->outputs};
 }
 
 void dtf_inference_free(dtf_inference *inference) {
@@ -44,8 +55,8 @@ static dtf_status check_inputs(const dtf_node_def *def) {
     for (int i = 0; i < def->input_count; i++) {
         const dtf_output *input = &def->inputs[i];
         if (input->port < 0 || input->port >= input->node->output_count)
-            return dtf_invalid("\"%s\" has no output %d; to run after it, write \"^%s\"", input->node->name,
-                               input->port, input->node->name);
+            return dtf_invalid("\"%s\" has no output %d; to run after it, write \"^%s\"", dtf_node_label(input->node),
+                               input->port, dtf_node_label(input->node));
     }
     return DTF_OK;
 }
@@ -54,41 +65,128 @@ static void *arena_copy(dtf_arena *arena, const void *items, int count, size_t s
     return count ? memcpy(dtf_arena_alloc(arena, (size_t)count, size), items, (size_t)count * size) : NULL;
 }
 
+static uint64_t mix(uint64_t hash, uint64_t more) {
+    hash = (hash ^ more) * UINT64_C(0x9e3779b97f4a7c15);
+    return hash ^ hash >> 29;
+}
+
+// Objects are equal in any order, so their members' hashes are summed.
+static uint64_t hash_json(json_t *value) {
+    double number = json_number_value(value);
+    uint64_t hash = json_is_string(value)    ? dtf_hash_bytes(json_string_value(value), json_string_length(value))
+                    : json_is_integer(value) ? mix(1, (uint64_t)json_integer_value(value))
+                                             : dtf_hash_bytes(&number, sizeof number) + json_is_true(value);
+    const char *key;
+    size_t index;
+    json_t *member;
+    json_array_foreach (value, index, member)
+        hash = mix(hash, hash_json(member));
+    json_object_foreach (value, key, member)
+        hash += mix(dtf_hash_bytes(key, strlen(key)), hash_json(member));
+    return hash;
+}
+
+typedef struct {
+    const dtf_op *op;
+    json_t *attrs;
+    void *params;
+} known_attrs;
+
+static dtf_status read_attrs(dtf_graph *graph, const dtf_node_def *def, dtf_node *node) {
+    const dtf_op *op = def->op;
+    if (def->params) {
+        node->params = arena_copy(&graph->arena, def->params, 1, op->params_size);
+        return DTF_OK;
+    }
+    uint64_t hash = mix(hash_json(def->attrs), (uintptr_t)op);
+    known_attrs *known = dtf_int_map_get(&graph->known_attrs, hash);
+    if (!known || known->op != op || (known->attrs != def->attrs && !json_equal(known->attrs, def->attrs))) {
+        known = DTF_ARENA_ARRAY(&graph->arena, known_attrs, 1);
+        *known = (known_attrs){op, def->attrs, dtf_arena_alloc(&graph->arena, 1, op->params_size)};
+        DTF_TRY(dtf_fields_parse(op->fields, def->attrs, known->params));
+        if (op->prepare)
+            DTF_TRY(op->prepare(known->params, &graph->arena));
+        DTF_PUSH(&graph->held, json_incref(def->attrs));
+        dtf_int_map_put(&graph->known_attrs, hash, known);
+    }
+    node->attrs = known->attrs;
+    node->params = known->params;
+    return DTF_OK;
+}
+
+dtf_status dtf_graph_params(dtf_graph *graph, const dtf_op *op, json_t *attrs, const void **params) {
+    dtf_node node = {0};
+    DTF_TRY(read_attrs(graph, &(dtf_node_def){.op = op, .attrs = attrs}, &node));
+    *params = node.params;
+    return DTF_OK;
+}
+
+typedef struct {
+    int count;
+    dtf_spec specs[];
+} known_specs;
+
+static bool same_specs(const dtf_spec *a, const dtf_spec *b, int count) {
+    bool same = true;
+    for (int i = 0; same && i < count; i++)
+        same =
+            a[i].dtype == b[i].dtype && a[i].text_width == b[i].text_width && dtf_shape_equal(&a[i].shape, &b[i].shape);
+    return same;
+}
+
+static const dtf_spec *keep_specs(dtf_graph *graph, const dtf_spec *specs, int count) {
+    uint64_t hash = 0;
+    for (const dtf_spec *spec = specs; spec < specs + count; spec++)
+        hash = mix(hash, dtf_hash_bytes(spec->shape.dims, (size_t)spec->shape.rank * sizeof(int64_t)) + spec->dtype);
+    known_specs *known = dtf_int_map_get(&graph->known_specs, hash);
+    if (!known || known->count != count || !same_specs(known->specs, specs, count)) {
+        known = dtf_arena_alloc(&graph->arena, 1, sizeof *known + (size_t)count * sizeof *specs);
+        known->count = count;
+        memcpy(known->specs, specs, (size_t)count * sizeof *specs);
+        dtf_int_map_put(&graph->known_specs, hash, known);
+    }
+    return known->specs;
+}
+
 static dtf_status fill_node(dtf_graph *graph, const dtf_node_def *def, dtf_node *node) {
     const dtf_op *op = def->op;
-    if (dtf_graph_find(graph, def->name))
-        return dtf_invalid("another node has the same name");
-    node->op = op;
-    node->params = dtf_arena_alloc(&graph->arena, 1, op->params_size);
-    DTF_TRY(dtf_fields_parse(op->fields, def->attrs, node->params));
+    *node = (dtf_node){.name = def->name, .op = op, .input_count = def->input_count, .after_count = def->after_count};
+    DTF_TRY(read_attrs(graph, def, node));
     DTF_TRY(check_inputs(def));
-    if (op->prepare)
-        DTF_TRY(op->prepare(node->params, &graph->arena));
-    node->input_count = def->input_count;
     node->inputs = arena_copy(&graph->arena, def->inputs, def->input_count, sizeof(dtf_output));
-    node->after_count = def->after_count;
     node->after = arena_copy(&graph->arena, def->after, def->after_count, sizeof(dtf_node *));
     node->output_count = op->count_outputs ? op->count_outputs(node->params, def->input_count) : 1;
-    node->outputs = DTF_ARENA_ARRAY(&graph->arena, dtf_spec, node->output_count);
 
+    DTF_AUTO_FREE dtf_spec *specs = DTF_NEW_ARRAY(dtf_spec, node->output_count);
     DTF_CLEANUP(dtf_inference_free) dtf_inference inference = dtf_node_inference(node);
+    inference.outputs = specs;
+    inference.dim_names = &graph->dim_names;
     if (op->infer)
         DTF_TRY(op->infer(&inference));
     for (int i = 0; i < node->output_count; i++)
-        DTF_TRY(dtf_spec_check(&node->outputs[i]));
+        DTF_TRY(dtf_spec_check(&specs[i]));
+    node->outputs = keep_specs(graph, specs, node->output_count);
+    return DTF_OK;
+}
+
+dtf_status dtf_graph_check(dtf_graph *graph, const dtf_node_def *def, dtf_node *node) {
+    DTF_TRY_IN(fill_node(graph, def, node), "node \"%s\" (%s)", dtf_node_label(node),
+               (def->composite ? def->composite : def->op)->name);
     return DTF_OK;
 }
 
 dtf_status dtf_graph_add(dtf_graph *graph, const dtf_node_def *def, dtf_node **added) {
     dtf_node *node = DTF_ARENA_ARRAY(&graph->arena, dtf_node, 1);
-    DTF_TRY_IN(fill_node(graph, def, node), "node \"%s\" (%s)", def->name, def->op->name);
+    DTF_TRY(dtf_graph_check(graph, def, node));
     node->id = (int)graph->nodes.count;
-    node->name = dtf_arena_strdup(&graph->arena, def->name);
-    node->attrs = json_incref(def->attrs);
     DTF_PUSH(&graph->nodes, node);
-    dtf_map_put(&graph->by_name, node->name, node);
     *added = node;
     return DTF_OK;
+}
+
+void dtf_graph_name(dtf_graph *graph, dtf_node *node, dtf_written written) {
+    node->written = arena_copy(&graph->arena, &written, 1, sizeof written);
+    dtf_map_put(&graph->by_name, node->name, node);
 }
 
 dtf_node *dtf_graph_find(const dtf_graph *graph, const char *name) {
@@ -107,24 +205,16 @@ dtf_status dtf_graph_resolve(const dtf_graph *graph, const char *reference, dtf_
     if (!node) {
         dtf_speller speller = {.wrong = name};
         DTF_EACH (other, &graph->nodes)
-            if (!(*other)->origin)
+            if ((*other)->written)
                 dtf_speller_offer(&speller, (*other)->name);
         return dtf_invalid("there is no node \"%s\"%s", name, dtf_speller_hint(&speller).chars);
     }
     int visible = node->output_count - node->op->hidden_outputs;
     if (port > 0 && port >= visible)
-        return dtf_invalid("there is no \"%s\": \"%s\" (%s) has %d output%s", reference, name, node->op->name, visible,
-                           visible == 1 ? "" : "s");
+        return dtf_invalid("there is no \"%s\": \"%s\" (%s) has %d output%s", reference, name, dtf_node_op_name(node),
+                           visible, visible == 1 ? "" : "s");
     *output = (dtf_output){node, (int)port};
     return DTF_OK;
-}
-
-const char *dtf_graph_unique_name(dtf_graph *graph, const char *wanted) {
-    const char *name = dtf_arena_strdup(&graph->arena, wanted);
-    // Starting at the node count keeps this quick when many nodes want one name.
-    for (size_t suffix = graph->nodes.count; dtf_graph_find(graph, name); suffix++)
-        name = dtf_arena_format(&graph->arena, "%s_%zu", wanted, suffix);
-    return name;
 }
 
 void dtf_graph_mark_needed(const dtf_graph *graph, bool *marks) {

@@ -3,6 +3,7 @@
 
 #include <jansson.h>
 
+#include "base/int_map.h"
 #include "base/map.h"
 #include "base/memory.h"
 #include "ir/op.h"
@@ -15,58 +16,78 @@ typedef struct {
     int port;
 } dtf_output;
 
+typedef DTF_VEC(dtf_output) dtf_outputs;
+typedef DTF_VEC(dtf_node *) dtf_nodes;
+
+// Nodes that are alike share their attributes and specs, so none of these ever changes.
 struct dtf_node {
     int id; // its index in the graph
-    const char *name;
-    const dtf_op *op;
-    json_t *attrs; // may be NULL or shared with other nodes, and never changes
-    void *params;  // the attributes, as the op's struct
-
     int input_count, after_count, output_count;
+    const char *name; // of the file's node that it is, or was made for
+    const dtf_op *op;
+    json_t *attrs;      // may be NULL
+    const void *params; // the attributes, as the op's struct
+
     dtf_output *inputs;
     dtf_node **after; // control inputs
-    dtf_spec *outputs;
+    const dtf_spec *outputs;
 
-    // What the graph file asked for; NULL where it is silent.
-    const char *device_request;
-    const char *colocate_with;
-
-    // The node of the graph file that this one was made for (a gradient, a bare number, a replica); else NULL.
+    // The file's node that this one was made for (a gradient, a bare number, part of a composite, a copy); else NULL.
     const dtf_node *origin;
-
-    int device; // in a placed graph, an index into the topology's devices
-    int lane;   // in a placed graph, the loop that it belongs to
+    const struct dtf_written *written; // only of a node of the file
 };
 
+// What the file says of a node besides its attributes; NULL where it is silent.
+typedef struct dtf_written {
+    const dtf_op *op; // a composite's own node is an Identity of what it is made of
+    const char *device, *colocate_with;
+} dtf_written;
+
+typedef const dtf_op *dtf_op_finder(const char *name);
+
 typedef struct dtf_graph {
-    DTF_VEC(dtf_node *) nodes;
+    dtf_nodes nodes;
+    dtf_op_finder *find_op;
+    dtf_dim_names dim_names;
     dtf_map by_name;
+    dtf_int_map known_attrs, known_specs;
+    DTF_VEC(json_t *) held;
     dtf_arena arena;
 } dtf_graph;
 
 typedef struct {
-    const char *name;
+    const char *name; // borrowed, and it outlives the graph; may be NULL
     const dtf_op *op;
-    json_t *attrs; // the node takes its own reference
+    json_t *attrs; // the graph takes its own reference
     int input_count, after_count;
     const dtf_output *inputs;
     dtf_node *const *after;
+    const void *params;      // in place of `attrs`, for a node that is never written out; it is copied
+    const dtf_op *composite; // that it is part of, for messages; or NULL
 } dtf_node_def;
 
-dtf_graph *dtf_graph_new(void);
+dtf_graph *dtf_graph_new(dtf_op_finder *find_op);
 void dtf_graph_free(dtf_graph *graph);
 
-// Checks the name, the attributes and the shapes. An error starts with `node "NAME" (OP): `.
+// Frees what only adding nodes needs.
+void dtf_graph_finish(dtf_graph *graph);
+
+// Checks the attributes and the shapes. An error starts with `node "NAME" (OP): `.
 DTF_MUST_USE dtf_status dtf_graph_add(dtf_graph *graph, const dtf_node_def *def, dtf_node **added);
 
+// The same checks, for a node that is not added: a composite.
+DTF_MUST_USE dtf_status dtf_graph_check(dtf_graph *graph, const dtf_node_def *def, dtf_node *node);
+
+// The op's struct for these attributes, which the graph owns.
+DTF_MUST_USE dtf_status dtf_graph_params(dtf_graph *graph, const dtf_op *op, json_t *attrs, const void **params);
+
+// Makes a node one of the file's, which can be found by its name.
+void dtf_graph_name(dtf_graph *graph, dtf_node *node, dtf_written written);
 dtf_node *dtf_graph_find(const dtf_graph *graph, const char *name);
 
 // Finds "name" or "name:1" as a user would write it, with a suggestion when there is no such node.
 // A node without outputs, such as a NoOp, is found with port 0.
 DTF_MUST_USE dtf_status dtf_graph_resolve(const dtf_graph *graph, const char *reference, dtf_output *output);
-
-// `wanted` if no node has that name, else the same with a suffix. The graph owns the result.
-const char *dtf_graph_unique_name(dtf_graph *graph, const char *wanted);
 
 // Extends `marks`, one a node, to all that the marked nodes need.
 void dtf_graph_mark_needed(const dtf_graph *graph, bool *marks);
@@ -79,9 +100,28 @@ static inline const dtf_spec *dtf_input_spec(const dtf_node *node, int input) {
     return dtf_output_spec(node->inputs[input]);
 }
 
-// The name to use in messages: that of the user's node, for one that dtf made.
+static inline dtf_output dtf_port(dtf_output output, int port) {
+    return (dtf_output){output.node, port};
+}
+
+// A spec of no consequence for "none".
+static inline dtf_spec dtf_spec_of(dtf_output value) {
+    return value.node ? *dtf_output_spec(value) : (dtf_spec){0};
+}
+
+// The name to use in messages.
 static inline const char *dtf_node_label(const dtf_node *node) {
-    return node->origin ? node->origin->name : node->name;
+    return node->name ? node->name : node->op->name;
+}
+
+// The file's node that it is, or was made for; else itself.
+static inline const dtf_node *dtf_node_origin(const dtf_node *node) {
+    return node->origin ? node->origin : node;
+}
+
+// The op as the file names it.
+static inline const char *dtf_node_op_name(const dtf_node *node) {
+    return (node->written ? node->written->op : node->op)->name;
 }
 
 bool dtf_node_is(const dtf_node *node, const char *op_name);

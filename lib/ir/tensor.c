@@ -43,24 +43,31 @@ bool dtf_shape_compatible(const dtf_shape *a, const dtf_shape *b) {
     return fits;
 }
 
-dtf_phrase dtf_shape_text(const dtf_shape *shape) {
+int dtf_shape_batch_degree(const dtf_shape *shape) {
+    int degree = 0;
+    for (int axis = 0; axis < shape->rank; axis++)
+        degree += dtf_dim_degree(shape->dims[axis], DTF_BATCH_NAME);
+    return degree;
+}
+
+dtf_phrase dtf_shape_named_text(const dtf_shape *shape, const dtf_dim_names *names) {
     dtf_phrase phrase = {"["};
     size_t at = 1;
-    for (int axis = 0; axis < shape->rank; axis++) {
-        const char *comma = axis ? ", " : "";
-        if (shape->dims[axis] < 0)
-            at += (size_t)snprintf(phrase.chars + at, sizeof phrase.chars - at, "%s?", comma);
-        else
-            at += (size_t)snprintf(phrase.chars + at, sizeof phrase.chars - at, "%s%" PRId64, comma, shape->dims[axis]);
-    }
+    for (int axis = 0; axis < shape->rank; axis++)
+        at += (size_t)snprintf(phrase.chars + at, sizeof phrase.chars - at, "%s%.21s", axis ? ", " : "",
+                               dtf_dim_text(shape->dims[axis], names).chars);
     phrase.chars[at] = ']';
     return phrase;
+}
+
+dtf_phrase dtf_shape_text(const dtf_shape *shape) {
+    return dtf_shape_named_text(shape, NULL);
 }
 
 json_t *dtf_shape_to_json(const dtf_shape *shape) {
     json_t *dims = json_array();
     for (int axis = 0; axis < shape->rank; axis++)
-        json_array_append_new(dims, json_integer(shape->dims[axis]));
+        json_array_append_new(dims, json_integer(DTF_MAX(shape->dims[axis], DTF_UNKNOWN)));
     return dims;
 }
 

@@ -8,6 +8,7 @@
 #include "base/fields.h"
 #include "base/status.h"
 #include "base/text.h"
+#include "ir/dim.h"
 
 // DTF_BOOL is one byte, 0 or 1. DTF_STRING is text padded with zero bytes to its spec's `text_width`.
 typedef enum { DTF_FLOAT32, DTF_INT32, DTF_INT64, DTF_UINT8, DTF_BOOL, DTF_STRING } dtf_dtype;
@@ -15,12 +16,12 @@ typedef enum { DTF_FLOAT32, DTF_INT32, DTF_INT64, DTF_UINT8, DTF_BOOL, DTF_STRIN
 // Indexed by dtype and ended by NULL, so that it also serves as a field's choices.
 extern const char *const dtf_dtype_names[];
 
-enum { DTF_MAX_RANK = 8, DTF_UNKNOWN = -1 };
+enum { DTF_MAX_RANK = 8 };
 
 // No checked tensor is bigger, so sums and small multiples of sizes cannot overflow.
 #define DTF_MAX_TENSOR_BYTES ((int64_t)1 << 48)
 
-// In a user's graph a dimension that depends on the batch is DTF_UNKNOWN. A kernel never sees one.
+// In the logical graph a dimension may be a symbol (ir/dim.h). A kernel never sees one.
 typedef struct {
     int rank;
     int64_t dims[DTF_MAX_RANK];
@@ -41,7 +42,7 @@ typedef struct {
 
 size_t dtf_dtype_size(dtf_dtype dtype);
 
-// DTF_UNKNOWN if a dimension is.
+// DTF_UNKNOWN if a dimension is a symbol.
 int64_t dtf_shape_count(const dtf_shape *shape);
 
 // The product of dimensions [from, to).
@@ -52,7 +53,13 @@ bool dtf_shape_equal(const dtf_shape *a, const dtf_shape *b);
 // Equal wherever both are known.
 bool dtf_shape_compatible(const dtf_shape *a, const dtf_shape *b);
 
-dtf_phrase dtf_shape_text(const dtf_shape *shape); // "[?, 100]"
+// How many times the batch's size is a factor of its count: 2 where examples are paired with each other.
+int dtf_shape_batch_degree(const dtf_shape *shape);
+
+dtf_phrase dtf_shape_text(const dtf_shape *shape);                                   // "[?, ?, 100]"
+dtf_phrase dtf_shape_named_text(const dtf_shape *shape, const dtf_dim_names *names); // "[?, length, 100]"
+
+// A symbol is written as -1.
 json_t *dtf_shape_to_json(const dtf_shape *shape);
 
 // Refuses too many dimensions, and any below -1.

@@ -1,225 +1,109 @@
-// Training with a mirror of each variable on each worker. Every mirror applies the same sum of the slices, added in
-// their order, so mirrors never drift and the number of them changes no bit.
+// Training with a mirror of each variable on each worker. Every mirror applies the same sum of the slices, added over
+// the same tree, so mirrors never drift and the number of them changes no bit.
+#include "lower/schemes.h"
 #include "lower/writes.h"
 
-enum { SMALLEST_CHUNK_BYTES = 4096 };
-
-typedef struct {
-    dtf_emitter *emitter;
-    const dtf_slice *slices;
-    int slice_count, mirror_count;
-    dtf_writes *writes;  // one a mirror
-    int64_t *load;       // the elements that each mirror sums
-    dtf_node **last_sum; // one a mirror, by MPI or NCCL
-    dtf_nodes confirmations;
-} reducer;
-
-static int task_of_mirror(const reducer *self, int mirror) {
-    return self->emitter->program->placement.workers[self->emitter->compiler->workers.items[mirror]].task;
+static dtf_site host_site(const dtf_emitter *emitter, int role) {
+    return dtf_on_host(dtf_role_site(emitter, role, emitter->roles.items[role].worker.first_device));
 }
 
-static void add_write(reducer *self, const dtf_update *update, int mirror, dtf_outputs values) {
-    dtf_writes_add(self->emitter, &self->writes[mirror], update, self->emitter->compiler->workers.items[mirror], 0,
-                   values);
+// A worker's rank is its index.
+static json_t *mpi_attrs(const dtf_emitter *emitter) {
+    json_t *ranks = json_array();
+    DTF_EACH (replica, &emitter->routine->replicas)
+        json_array_append_new(ranks, json_integer(emitter->program->topology->tasks.items[replica->task].index));
+    return json_pack("{s:o}", "ranks", ranks);
 }
 
-// A gradient is rounded even for the mirror that made it, since the others get it so.
-static dtf_output as_all_see_it(const reducer *self, const dtf_update *update, dtf_output value, int mirror) {
-    if (update->kind != DTF_UPDATE_DENSE || self->mirror_count == 1)
-        return value;
-    return dtf_emit_rounded(self->emitter, value, task_of_mirror(self, mirror));
+// Each task adds its own rank.
+static json_t *nccl_attrs(const dtf_emitter *emitter, int role) {
+    return json_pack("{s:i, s:I}", "device",
+                     dtf_role_site(emitter, role, emitter->roles.items[role].worker.first_device).device, "ranks",
+                     (json_int_t)emitter->routine->replicas.count);
 }
 
-static void exchange(reducer *self, const dtf_update *update) {
-    for (int mirror = 0; mirror < self->mirror_count; mirror++) {
-        dtf_outputs values = {0};
-        for (int i = 0; i < self->slice_count; i++)
-            dtf_slice_for_part(self->emitter, &self->slices[i], update, 0, &values);
-        DTF_EACH (value, &values)
-            *value = as_all_see_it(self, update, *value, mirror);
-        add_write(self, update, mirror, values);
-    }
-}
-
-static dtf_output reduce_on(reducer *self, const dtf_update *update, int owner, int64_t first, int64_t count) {
-    dtf_emitter *emitter = self->emitter;
-    int task = task_of_mirror(self, owner);
-    DTF_AUTO_FREE dtf_outputs terms = {0};
-    for (int i = 0; i < self->slice_count; i++) {
-        dtf_output range = dtf_emit_range(emitter, self->slices[i].values[update->first_value], first, count);
-        DTF_PUSH(&terms, dtf_value_over_wire(emitter, update, range, task));
-    }
-    self->load[owner] += count;
-    dtf_output sum = dtf_emit_sum(emitter, dtf_host_of(emitter->program, task), &terms);
-    dtf_emit_describe(emitter, sum, "the summed gradient of \"%s\"", update->variable->node->name);
-    return sum;
-}
-
-// Each mirror sums one chunk and sends that to all. A small tensor is a single chunk.
-static void scatter_and_gather(reducer *self, const dtf_update *update) {
-    const dtf_spec *spec = update->variable->node->outputs;
-    int64_t count = dtf_shape_count(&spec->shape), mirrors = self->mirror_count;
-    dtf_emit_for(self->emitter, update->variable->node);
-    DTF_AUTO_FREE dtf_outputs sums = {0};
-    if (dtf_spec_bytes(spec) < SMALLEST_CHUNK_BYTES * mirrors) {
-        int owner = 0;
-        for (int mirror = 1; mirror < mirrors; mirror++)
-            if (self->load[mirror] < self->load[owner])
-                owner = mirror;
-        DTF_PUSH(&sums, reduce_on(self, update, owner, 0, count));
-    } else {
-        for (int owner = 0; owner < mirrors; owner++)
-            DTF_PUSH(&sums, reduce_on(self, update, owner, owner * (count / mirrors) + DTF_MIN(owner, count % mirrors),
-                                      count / mirrors + (owner < count % mirrors)));
-    }
-    for (int mirror = 0; mirror < mirrors; mirror++) {
-        dtf_outputs pieces = {0};
-        DTF_EACH (sum, &sums)
-            DTF_PUSH(&pieces, as_all_see_it(self, update, *sum, mirror));
-        if (pieces.count > 1) {
-            pieces.items[0] = dtf_emit_assemble(self->emitter, task_of_mirror(self, mirror), &pieces, spec);
-            pieces.count = 1;
-        }
-        add_write(self, update, mirror, pieces);
-    }
-}
-
-// A worker's rank is its index. Ranks must make their sums in one order, so each waits for the one before.
-static void sum_by_mpi(reducer *self, const dtf_update *update) {
-    dtf_emitter *emitter = self->emitter;
-    json_auto_t *attrs = json_pack("{s:[]}", "ranks");
-    for (int mirror = 0; mirror < self->mirror_count; mirror++)
-        json_array_append_new(
-            json_object_get(attrs, "ranks"),
-            json_integer(emitter->program->topology->tasks.items[task_of_mirror(self, mirror)].index));
-    dtf_emit_for(emitter, update->variable->node);
-    for (int mirror = 0; mirror < self->mirror_count; mirror++) {
-        int host = dtf_host_of(emitter->program, task_of_mirror(self, mirror));
-        dtf_outputs terms = {0};
-        for (int i = mirror; i < self->slice_count; i += self->mirror_count)
-            DTF_PUSH(&terms, self->slices[i].values[update->first_value]);
-        dtf_output own = dtf_emit_sum(emitter, host, &terms);
-        dtf_output sum = dtf_emit_from(emitter, host, "MpiSum", json_incref(attrs), &own, 1,
-                                       &(dtf_nodes){&self->last_sum[mirror], 1, 1});
-        self->last_sum[mirror] = sum.node;
-        terms.count = 0;
-        DTF_PUSH(&terms, sum);
-        add_write(self, update, mirror, terms);
-    }
-}
-
-static int gpu_of_mirror(const reducer *self, int mirror) {
-    return self->emitter->program->placement.workers[self->emitter->compiler->workers.items[mirror]].first_device;
-}
-
-static json_t *nccl_attrs(const reducer *self, int mirror) {
-    int host = dtf_host_of(self->emitter->program, task_of_mirror(self, mirror));
-    return json_pack("{s:i, s:i, s:i}", "device", gpu_of_mirror(self, mirror) - host, "rank", mirror, "ranks",
-                     self->mirror_count);
-}
-
-static dtf_output emit_once(reducer *self, int mirror, const char *op, const dtf_output *input) {
-    dtf_emitter *emitter = self->emitter;
-    dtf_output made = dtf_emit_from(emitter, dtf_host_of(emitter->program, task_of_mirror(self, mirror)), op,
-                                    nccl_attrs(self, mirror), input, input != NULL, NULL);
+static dtf_output emit_once(dtf_emitter *emitter, dtf_site site, const char *op, int role, const dtf_output *input) {
+    dtf_emit_for(emitter, NULL);
+    dtf_output made = dtf_emit_from(emitter, site, op, nccl_attrs(emitter, role), input, input != NULL, NULL);
     if (made.node)
-        emitter->notes.items[made.node->id].once = true;
+        dtf_note_of(emitter, made.node)->once = true;
     return made;
 }
 
 // A sum holds up its GPU's queue until every mirror has reached it. So none begins before the mirror's slices are done
 // and known to be sound: then no other mirror waits for something behind it, or is given the results of a fault.
-static void join_nccl_group(reducer *self) {
-    dtf_emitter *emitter = self->emitter;
-    dtf_emit_for(emitter, NULL);
-    dtf_output id = emit_once(self, 0, "NcclId", NULL);
-    dtf_emit_describe(emitter, id, "the id of the NCCL group");
-    for (int mirror = 0; mirror < self->mirror_count; mirror++) {
-        DTF_AUTO_FREE dtf_nodes after = {0};
-        DTF_PUSH(&after, emit_once(self, mirror, "NcclJoin", &id).node);
-        for (int i = mirror; i < self->slice_count; i += self->mirror_count) {
-            for (int value = 0; value < emitter->compiler->value_count; value++)
-                DTF_PUSH(&after, self->slices[i].values[value].node);
-            for (int which = 0; which < dtf_measure_count(emitter); which++)
-                DTF_PUSH(&after, self->slices[i].measures[which].node);
-        }
-        self->last_sum[mirror] = dtf_emit_after(emitter, task_of_mirror(self, mirror), "NoOp", &after);
-    }
-}
-
-static void sum_by_nccl(reducer *self, const dtf_update *update) {
-    dtf_emitter *emitter = self->emitter;
-    if (!self->last_sum[0])
-        join_nccl_group(self);
-    dtf_emit_for(emitter, update->variable->node);
-    for (int mirror = 0; mirror < self->mirror_count; mirror++) {
-        dtf_outputs terms = {0};
-        for (int i = mirror; i < self->slice_count; i += self->mirror_count)
-            DTF_PUSH(&terms, self->slices[i].values[update->first_value]);
-        dtf_output own = dtf_emit_sum(emitter, gpu_of_mirror(self, mirror), &terms);
-        dtf_output sum = dtf_emit_from(emitter, gpu_of_mirror(self, mirror), "NcclSum", nccl_attrs(self, mirror), &own,
-                                       1, &(dtf_nodes){&self->last_sum[mirror], 1, 1});
-        self->last_sum[mirror] = sum.node;
-        terms.count = 0;
-        DTF_PUSH(&terms, sum);
-        add_write(self, update, mirror, terms);
-    }
-}
-
-// A member that aborts its sums may leave the others with wrong results and no error. It has halted by then, and so
-// never gives the word that all wait for here.
-static void confirm_nccl_sums(reducer *self) {
-    for (int mirror = 0; mirror < self->mirror_count; mirror++) {
-        dtf_node *done = dtf_emit_after(self->emitter, task_of_mirror(self, mirror), "NoOp",
-                                        &(dtf_nodes){&self->last_sum[mirror], 1, 1});
-        dtf_emit_describe(self->emitter, (dtf_output){done, 0}, "word that its sums have ended");
-        DTF_PUSH(&self->confirmations, done);
-    }
-}
-
-static void commit(reducer *self, int mirror) {
-    dtf_emitter *emitter = self->emitter;
-    int task = task_of_mirror(self, mirror);
+static dtf_node *join_nccl_group(dtf_emitter *emitter, int role) {
     DTF_AUTO_FREE dtf_nodes after = {0};
-    if (task == emitter->routine->leader)
-        DTF_PUSH(&after, dtf_report_slices(emitter, self->slices, self->slice_count));
-    DTF_EACH (done, &self->confirmations)
-        DTF_PUSH(&after, *done);
-    // The measures may still be reading variables.
-    for (int i = mirror; i < self->slice_count; i += self->mirror_count)
-        for (int which = 0; which < dtf_measure_count(emitter); which++)
-            DTF_PUSH(&after, self->slices[i].measures[which].node);
-    dtf_writes_clip(emitter, &self->writes[mirror], task);
-    dtf_writes_commit_on(emitter, &self->writes[mirror], task, &after);
+    dtf_output *id = dtf_emit_memo(emitter, "nccl id", 0);
+    if (!id->node)
+        *id = emit_once(emitter, dtf_task_site(emitter, emitter->routine->leader), "NcclId", 0, NULL);
+    dtf_emit_describe(emitter, *id, "the id of the NCCL group");
+    emit_once(emitter, host_site(emitter, role), "NcclJoin", role, id);
+    dtf_list_sinks(emitter, 0, &after);
+    return dtf_emit_after(emitter, host_site(emitter, role), "Barrier", &after, NULL);
 }
 
-void dtf_emit_allreduce(dtf_emitter *emitter) {
-    dtf_emit_lane(emitter);
-    int mirrors = (int)emitter->compiler->workers.count;
+// Ranks must make their sums in one order, so each waits for the one before. Returns the last.
+static dtf_node *sum_by_library(dtf_emitter *emitter, int role, dtf_deliveries *deliveries, bool nccl) {
+    dtf_site site =
+        nccl ? dtf_role_site(emitter, role, emitter->roles.items[role].worker.first_device) : host_site(emitter, role);
+    json_auto_t *attrs = nccl ? nccl_attrs(emitter, role) : mpi_attrs(emitter);
+    dtf_node *last = NULL;
+    DTF_EACH (delivery, deliveries) {
+        if (delivery->change->kind != DTF_CHANGE_DENSE && delivery->change->kind != DTF_CHANGE_INCREMENT)
+            continue;
+        if (nccl && !last)
+            last = join_nccl_group(emitter, role);
+        dtf_emit_for(emitter, delivery->change->variable->node);
+        delivery->values[0] = dtf_emit_from(emitter, site, nccl ? "NcclSum" : "MpiSum", json_incref(attrs),
+                                            delivery->values, 1, &(dtf_nodes){&last, 1, 1});
+        last = delivery->values[0].node;
+    }
+    return last;
+}
+
+// Word on the leader that every mirror has come this far.
+static dtf_node *hear_from_all(dtf_emitter *emitter, dtf_node **last, const char *what) {
+    DTF_AUTO_FREE dtf_nodes words = {0};
+    for (int role = 0; role < emitter->role_count; role++)
+        DTF_PUSH(&words,
+                 dtf_emit_after(emitter, host_site(emitter, role), "NoOp", &(dtf_nodes){&last[role], 1, 1}, what));
+    return dtf_emit_after(emitter, dtf_task_site(emitter, emitter->routine->leader), "NoOp", &words, what);
+}
+
+void dtf_emit_allreduce(dtf_emitter *emitter, const dtf_work *work) {
     dtf_collective collective = emitter->program->job->train.collective;
-    reducer self = {emitter,
-                    dtf_slices_build(emitter),
-                    (int)emitter->program->replicas,
-                    mirrors,
-                    DTF_ARENA_ARRAY(&emitter->arena, dtf_writes, mirrors),
-                    DTF_ARENA_ARRAY(&emitter->arena, int64_t, mirrors),
-                    .last_sum = DTF_ARENA_ARRAY(&emitter->arena, dtf_node *, mirrors)};
-    DTF_EACH (update, &emitter->compiler->updates) {
-        bool whole = update->kind == DTF_UPDATE_DENSE || update->kind == DTF_UPDATE_INCREMENT;
-        if (whole && collective == DTF_COLLECTIVE_MPI)
-            sum_by_mpi(&self, update);
-        else if (whole && collective == DTF_COLLECTIVE_NCCL && mirrors > 1)
-            sum_by_nccl(&self, update);
-        else if (whole && mirrors > 2)
-            scatter_and_gather(&self, update);
-        else
-            exchange(&self, update);
+    bool nccl = collective == DTF_COLLECTIVE_NCCL && emitter->routine->replicas.count > 1;
+    bool by_library = nccl || collective == DTF_COLLECTIVE_MPI;
+    dtf_step step = dtf_emit_step(emitter, &work->sliced, &work->timetable, &work->roots);
+    dtf_writes *writes = DTF_ARENA_ARRAY(&emitter->arena, dtf_writes, emitter->role_count);
+    dtf_node **last_sums = DTF_ARENA_ARRAY(&emitter->arena, dtf_node *, emitter->role_count);
+    for (int role = 0; role < emitter->role_count; role++) {
+        DTF_AUTO_FREE dtf_deliveries deliveries =
+            dtf_deliver(emitter, &step, role, by_library ? DTF_TO_WORKERS : DTF_TO_VARIABLES);
+        if (by_library)
+            last_sums[role] = sum_by_library(emitter, role, &deliveries, nccl);
+        DTF_EACH (delivery, &deliveries)
+            dtf_writes_add_delivered(emitter, &writes[role], delivery, role);
+        dtf_writes_clip(emitter, &writes[role], host_site(emitter, role));
     }
-    if (collective == DTF_COLLECTIVE_NCCL && self.last_sum[0])
-        confirm_nccl_sums(&self);
-    for (int mirror = 0; mirror < mirrors; mirror++) {
-        commit(&self, mirror);
-        dtf_writes_free(&self.writes[mirror]);
+    // A member that aborts its NCCL sums may leave the others with wrong results and no error. It has halted by then,
+    // and so never gives the word that all wait for.
+    dtf_node *confirmed =
+        nccl && last_sums[0] ? hear_from_all(emitter, last_sums, "word that its sums have ended") : NULL;
+    // Without a sum, nothing else would keep the leader from running far ahead of the others.
+    dtf_node *begun =
+        emitter->compiler->value_count ? NULL : hear_from_all(emitter, last_sums, "word that it has begun the step");
+    dtf_report_step(emitter, &step.measures, begun);
+
+    // The leader's report, and whatever may still be reading variables.
+    DTF_AUTO_FREE dtf_nodes sinks = {0};
+    dtf_list_sinks(emitter, 0, &sinks);
+    for (int role = 0; role < emitter->role_count; role++) {
+        DTF_AUTO_FREE dtf_nodes after = {0};
+        DTF_PUSH(&after, dtf_emit_after(emitter, host_site(emitter, role), "Barrier", &sinks, NULL));
+        DTF_PUSH(&after, confirmed);
+        dtf_writes_commit_on(emitter, &writes[role], host_site(emitter, role), &after);
+        dtf_writes_free(&writes[role]);
     }
-    free(self.confirmations.items);
 }

@@ -1,20 +1,11 @@
-// The data that a routine reads, and the values that it can take.
-#include "lower/compiler.h"
+#include "lower/columns.h"
 
+#include <inttypes.h>
 #include <string.h>
 
+#include "base/json.h"
 #include "data/source.h"
-
-void dtf_split_add_reader(dtf_program_split *split, int task) {
-    DTF_EACH (reader, &split->readers)
-        if (*reader == task)
-            return;
-    DTF_PUSH(&split->readers, task);
-    for (int *at = &split->readers.items[split->readers.count - 1]; at > split->readers.items && at[-1] > task; at--) {
-        at[0] = at[-1];
-        at[-1] = task;
-    }
-}
+#include "lower/place_nodes.h"
 
 static json_t **sources_by_id(const dtf_job *job, const dtf_job_split *split) {
     json_t **sources = DTF_NEW_ARRAY(json_t *, job->graph->nodes.count);
@@ -35,35 +26,64 @@ static bool keeps_values(const dtf_node *node) {
            (dtf_node_is(node, "Cast") && (node->outputs[0].dtype == DTF_INT32 || node->outputs[0].dtype == DTF_INT64));
 }
 
-static void find_limits(const dtf_selection *selection, const int *columns, dtf_column_limit *limits) {
-    DTF_AUTO_FREE dtf_column_limit **limit_of = DTF_NEW_ARRAY(dtf_column_limit *, selection->graph->nodes.count);
+static void find_limits(const dtf_selection *selection, dtf_program_split *split) {
+    DTF_AUTO_FREE dtf_program_column **limit_of = DTF_NEW_ARRAY(dtf_program_column *, selection->graph->nodes.count);
+    DTF_EACH (column, &split->columns)
+        if (column->placeholder->outputs[0].dtype != DTF_FLOAT32)
+            limit_of[column->placeholder->id] = column;
     DTF_EACH (each, &selection->graph->nodes) {
         const dtf_node *node = *each;
         if (!selection->used[node->id])
             continue;
-        if (dtf_node_is(node, "Placeholder") && node->outputs[0].dtype != DTF_FLOAT32)
-            limit_of[node->id] = &limits[columns[node->id]];
-        else if (keeps_values(node))
+        if (keeps_values(node))
             limit_of[node->id] = limit_of[node->inputs[0].node->id];
         if (!node->op->index_limit)
             continue;
         DTF_CLEANUP(dtf_inference_free) dtf_inference inference = dtf_node_inference(node);
         for (int i = 0; i < node->input_count; i++) {
-            dtf_column_limit *tightest = limit_of[node->inputs[i].node->id];
+            dtf_program_column *tightest = limit_of[node->inputs[i].node->id];
             int64_t limit = tightest ? node->op->index_limit(&inference, i) : -1;
-            if (limit >= 0 && (tightest->limit < 0 || limit < tightest->limit))
-                *tightest = (dtf_column_limit){limit, dtf_node_label(node)};
+            if (limit >= 0 && (tightest->limit < 0 || limit < tightest->limit)) {
+                tightest->limit = limit;
+                tightest->limited_by = dtf_node_label(node);
+            }
         }
     }
 }
 
+static bool has_batch(const dtf_node *placeholder) {
+    return placeholder->outputs[0].shape.rank && placeholder->outputs[0].shape.dims[0] == dtf_dim_named(DTF_BATCH_NAME);
+}
+
 // Takes over the reference to `source`.
-static json_t *column_json(const dtf_node *placeholder, json_t *source) {
+static void add_column(dtf_program_split *split, const dtf_node *placeholder, json_t *source) {
     dtf_spec spec = placeholder->outputs[0];
-    if (spec.shape.rank && spec.shape.dims[0] == DTF_UNKNOWN)
+    if (has_batch(placeholder))
         memmove(spec.shape.dims, spec.shape.dims + 1, (size_t)--spec.shape.rank * sizeof(int64_t));
-    return json_pack("{s:s, s:o?, s:o}", "placeholder", placeholder->name, "source", source, "spec",
-                     dtf_spec_to_json(&spec));
+    DTF_PUSH(&split->columns, (dtf_program_column){placeholder, .limit = -1, .shape = spec.shape});
+    json_array_append_new(split->requests, json_pack("{s:s, s:o?, s:o}", "placeholder", placeholder->name, "source",
+                                                     source, "spec", dtf_spec_to_json(&spec)));
+}
+
+// With in-graph replication, data is read by the first worker.
+int dtf_reader_of(const dtf_compiler *compiler, const dtf_node *placeholder, const dtf_placed_worker *worker) {
+    const dtf_program *program = compiler->program;
+    if (compiler->job->train.replication == DTF_IN_GRAPH)
+        worker = compiler->workers.items;
+    return dtf_task_of(program, dtf_placement_device(&program->placement, placeholder, worker->first_device));
+}
+
+static void list_readers(const dtf_compiler *compiler, dtf_program_split *split, size_t worker_count) {
+    dtf_program *program = compiler->program;
+    DTF_AUTO_FREE bool *reads = DTF_NEW_ARRAY(bool, program->task_count);
+    DTF_EACH (column, &split->columns)
+        for (size_t i = 0; i < worker_count; i++)
+            reads[dtf_reader_of(compiler, column->placeholder, &compiler->workers.items[i])] = true;
+    for (int task = 0; task < program->task_count; task++) {
+        program->tasks[task].takes_part |= reads[task];
+        if (reads[task])
+            DTF_PUSH(&split->readers, task);
+    }
 }
 
 static dtf_status no_source(const dtf_node *placeholder, dtf_action action) {
@@ -84,8 +104,8 @@ static json_t *sources_at(const dtf_job *job, const char *path) {
     return dtf_split_with_path(sources, path);
 }
 
-dtf_status dtf_plan_columns(dtf_compiler *compiler, const dtf_selection *selection, dtf_action action, dtf_split *kind,
-                            int *columns) {
+dtf_status dtf_plan_columns(dtf_compiler *compiler, const dtf_selection *selection, dtf_action action,
+                            dtf_split *kind) {
     const dtf_job *job = compiler->job;
     dtf_program *program = compiler->program;
     DTF_AUTO_FREE json_t **train = sources_by_id(job, &job->data.train);
@@ -95,11 +115,9 @@ dtf_status dtf_plan_columns(dtf_compiler *compiler, const dtf_selection *selecti
         if (selection->used[(*node)->id] && dtf_node_is(*node, "Placeholder"))
             DTF_PUSH(&placeholders, *node);
     // Epochs need the data's size, even if the loss reads none of it.
-    if (!placeholders.count && action == DTF_ACTION_TRAIN && job->train.epochs > 0) {
+    bool only_counted = !placeholders.count && action == DTF_ACTION_TRAIN && job->train.epochs > 0;
+    if (only_counted)
         DTF_PUSH(&placeholders, job->data.train.items[0].placeholder);
-        dtf_split_add_reader(&program->splits[DTF_TRAIN_SPLIT],
-                             program->placement.workers[*compiler->workers.items].task);
-    }
     bool from_train = action == DTF_ACTION_TRAIN ||
                       (action == DTF_ACTION_FETCH && (covers(train, &placeholders) || !covers(eval, &placeholders)));
     *kind = from_train ? DTF_TRAIN_SPLIT : DTF_EVAL_SPLIT;
@@ -107,26 +125,82 @@ dtf_status dtf_plan_columns(dtf_compiler *compiler, const dtf_selection *selecti
         return DTF_OK;
 
     dtf_program_split *split = &program->splits[*kind];
-    const char *input = from_train ? NULL : compiler->request->input;
+    const char *input = from_train ? NULL : compiler->request.input;
     json_auto_t *redirected = input ? sources_at(job, input) : NULL;
-    split->columns = json_array();
-    split->limits = DTF_ARENA_ARRAY(&program->arena, dtf_column_limit, placeholders.count);
-    for (size_t column = 0; column < placeholders.count; column++) {
-        const dtf_node *node = placeholders.items[column];
-        const dtf_shape *shape = &node->outputs[0].shape;
+    split->requests = json_array();
+    DTF_EACH (each, &placeholders) {
+        const dtf_node *node = *each;
         json_t *source = (from_train ? train : eval)[node->id];
-        if (!source && !input && !compiler->request->offline)
+        if (!source && !input && !compiler->request.offline)
             return no_source(node, action);
-        if (input && (!shape->rank || shape->dims[0] != DTF_UNKNOWN))
+        if (input && !has_batch(node))
             return dtf_invalid("--input: the placeholder \"%s\" needs a shape that starts with -1, found %s",
-                               node->name, dtf_shape_text(shape).chars);
+                               node->name, dtf_shape_text(&node->outputs[0].shape).chars);
         if (input)
             source = json_object_get(redirected, node->name);
         json_auto_t *given = source || !input ? json_incref(source) : json_string(input);
-        json_array_append_new(split->columns, column_json(node, dtf_source_like(given, train[node->id])));
-        columns[node->id] = (int)column;
-        split->limits[column].limit = -1;
+        add_column(split, node, dtf_source_like(given, train[node->id]));
     }
-    find_limits(selection, columns, split->limits);
+    find_limits(selection, split);
+    list_readers(compiler, split, only_counted || action == DTF_ACTION_FETCH ? 1 : compiler->workers.count);
     return DTF_OK;
+}
+
+// --- Named sizes
+
+// The number of the name of an example's axis, or 0.
+static int name_of(const dtf_program *program, const dtf_program_column *column, int axis) {
+    int64_t dim = column->placeholder->outputs[0].shape.dims[axis + has_batch(column->placeholder)];
+    int name = dim < 0 ? program->job->graph->dim_names.count : 0;
+    while (name && dtf_dim_named(name) != dim)
+        name--;
+    return name;
+}
+
+dtf_status dtf_check_named_sizes(const dtf_program *program, dtf_split kind) {
+    const dtf_program_column *first[DTF_MAX_DIM_NAMES + 1] = {0};
+    int64_t sizes[DTF_MAX_DIM_NAMES + 1] = {0};
+    DTF_EACH (column, &program->splits[kind].columns) {
+        for (int axis = 0; axis < column->shape.rank; axis++) {
+            int name = name_of(program, column, axis);
+            if (name && first[name] && sizes[name] != column->shape.dims[axis])
+                return dtf_invalid("data.%s: \"%s\" is %" PRId64 " for \"%s\", but %" PRId64
+                                   " for \"%s\"; axes of one name have one size",
+                                   dtf_split_names[kind], program->job->graph->dim_names.names[name], sizes[name],
+                                   first[name]->placeholder->name, column->shape.dims[axis], column->placeholder->name);
+            first[name] = column;
+            sizes[name] = column->shape.dims[axis];
+        }
+    }
+    return DTF_OK;
+}
+
+static void guess_split(dtf_program *program, dtf_program_split *split, int64_t sizes[DTF_MAX_DIM_NAMES + 1]) {
+    enum { ASSUMED_SIZE = 64 };
+    DTF_EACH (column, &split->columns) {
+        const json_t *request = json_array_get(split->requests, (size_t)(column - split->columns.items));
+        int64_t window = dtf_json_int_at(json_object_get(request, "source"), "window");
+        if (window > 0 && column->shape.rank == 1)
+            sizes[name_of(program, column, 0)] = window;
+    }
+    DTF_EACH (column, &split->columns) {
+        for (int axis = 0; axis < column->shape.rank; axis++) {
+            int name = name_of(program, column, axis);
+            if (name && !sizes[name]) {
+                sizes[name] = ASSUMED_SIZE;
+                DTF_PUSH(&program->warnings,
+                         dtf_arena_format(&program->arena, "the data was not opened, so \"%s\" is taken to be %d",
+                                          program->job->graph->dim_names.names[name], ASSUMED_SIZE));
+            }
+            column->shape.dims[axis] = name ? sizes[name] : column->shape.dims[axis];
+        }
+    }
+}
+
+void dtf_guess_sizes(dtf_program *program) {
+    int64_t sizes[DTF_MAX_DIM_NAMES + 1] = {0};
+    for (dtf_program_split *split = program->splits; split < program->splits + DTF_SPLIT_COUNT; split++) {
+        split->examples = program->eval_batch_size * (int64_t)program->compiler->workers.count;
+        guess_split(program, split, sizes);
+    }
 }

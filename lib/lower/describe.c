@@ -1,184 +1,294 @@
-// The placement document: where everything is and why, and what that costs each task.
-#include "lower/emit.h"
+#include "lower/describe.h"
+
+#include <stdio.h>
+
+#include "lower/costs.h"
+#include "lower/expand.h"
+#include "lower/place_nodes.h"
+
+enum { MOST_WORKERS_IN_FULL = 32, WORKERS_OF_MANY = 2 };
 
 typedef struct {
-    int64_t live, peak;     // bytes of the values in flight
-    int64_t sent, received; // in each iteration
-} lane_cost;
+    const dtf_program *program;
+    const dtf_routine *routine;
+    dtf_detail detail;
+    bool *listed; // by task
+    json_t *nodes, *edges;
+    int64_t added_nodes;
+    dtf_map texts; // each is made JSON only once
+    json_t *held;
+    dtf_map names; // that are taken
+    dtf_arena arena;
+} describer;
 
-static const char *device_name(const dtf_program *program, int device) {
-    return program->topology->devices.items[device].name;
+// `text` outlasts the describer.
+static json_t *shared_text(describer *self, const char *text) {
+    json_t *known = dtf_map_get(&self->texts, text);
+    if (!known) {
+        json_array_append_new(self->held, known = json_string(text));
+        dtf_map_put(&self->texts, json_string_value(known), known);
+    }
+    return known;
 }
 
-static json_t *entry(const dtf_program *program, const char *name, const dtf_node *node, int device, const char *why,
-                     const char *kind, json_t *inputs) {
-    return json_pack("{s:s, s:s, s:s, s:s, s:s, s:s, s:o}", "name", name, "op", node->op->name, "device",
-                     device_name(program, device), "why", why, "kind", kind, "label", dtf_node_label(node), "inputs",
-                     inputs);
+static const char *device_name(const describer *self, int device) {
+    return self->program->topology->devices.items[device].name;
 }
 
-static void add_variable(const dtf_program *program, const dtf_placed_variable *variable, json_t *nodes) {
-    for (int i = 0, copies = 0; i < variable->part_count; i++) {
-        const dtf_variable_part *part = &variable->parts[i];
-        if (variable->mirrored && !program->tasks[dtf_task_of(program, part->device)].stored.count)
+// Takes over `inputs`.
+static void add_entry(describer *self, const char *name, const char *op, const char *label, int device, const char *why,
+                      const char *kind, json_t *inputs) {
+    json_array_append_new(self->nodes,
+                          json_pack("{s:O, s:O, s:O, s:O, s:O, s:O, s:o}", "name", shared_text(self, name), "op",
+                                    shared_text(self, op), "device", shared_text(self, device_name(self, device)),
+                                    "why", shared_text(self, why), "kind", shared_text(self, kind), "label",
+                                    shared_text(self, label), "inputs", inputs));
+}
+
+// --- The file's nodes
+
+static void add_variable(describer *self, const dtf_placed_variable *variable, const dtf_placed_worker *first) {
+    const dtf_placement *placement = &self->program->placement;
+    const char *label = variable->node->name;
+    for (const dtf_variable_part *part = variable->parts; part < variable->parts + variable->part_count; part++)
+        add_entry(self, part->name, "Variable", label,
+                  variable->mirrored ? dtf_placement_device(placement, variable->node, first->first_device)
+                                     : part->device,
+                  part->why, "variable", json_array());
+    int copies = 0;
+    for (const dtf_placed_worker *worker = first + 1; variable->mirrored && self->detail == DTF_DESCRIBE_ALL &&
+                                                      worker < placement->workers + placement->worker_count;
+         worker++) {
+        if (!self->listed[worker->task] || !self->program->tasks[worker->task].is_copy)
             continue;
-        bool later = variable->mirrored && copies++;
-        DTF_AUTO_FREE char *name = later ? dtf_format("replica_%d/%s", copies - 1, part->name) : dtf_strdup(part->name);
-        json_array_append_new(nodes, entry(program, name, variable->node, part->device, part->why,
-                                           later ? "replica" : "variable", json_array()));
+        DTF_AUTO_FREE char *name = dtf_format("replica_%d/%s", ++copies, label);
+        add_entry(self, name, "Variable", label, dtf_placement_device(placement, variable->node, worker->first_device),
+                  variable->parts[0].why, "replica", json_array());
     }
 }
 
-// A variable stands for its parts, and a bare number for nothing.
-static void add_user_input(const dtf_program *program, const dtf_node *input, json_t *names) {
-    const dtf_placed_variable *variable = dtf_placement_variable(&program->placement, input);
-    for (int piece = 0; variable && piece < dtf_piece_count(variable); piece++)
-        json_array_append_new(names, json_string(variable->parts[piece].name));
-    if (!variable && !input->origin)
-        json_array_append_new(names, json_string(input->name));
+// A variable stands for its parts, a composite's parts for what they read, and a bare number for nothing.
+static void add_user_inputs(describer *self, const dtf_node *node, json_t *names) {
+    for (int i = 0; i < node->input_count + node->after_count; i++) {
+        const dtf_node *input = i < node->input_count ? node->inputs[i].node : node->after[i - node->input_count];
+        const dtf_placed_variable *variable = dtf_placement_variable(&self->program->placement, input);
+        if (i > 0 && i < node->input_count && dtf_node_is(node, "Reshape"))
+            continue;
+        for (int part = 0; variable && part < variable->part_count; part++)
+            json_array_append(names, shared_text(self, variable->parts[part].name));
+        if (!variable && input->written)
+            json_array_append(names, shared_text(self, input->name));
+        else if (!variable)
+            add_user_inputs(self, input, names);
+    }
 }
 
-// All the file's nodes, also those that this routine does not run.
-static void add_user_nodes(const dtf_program *program, json_t *nodes) {
-    const dtf_placement *placement = &program->placement;
-    int worker = 0;
-    while (worker < placement->worker_count && !program->tasks[placement->workers[worker].task].takes_part)
-        worker++;
-    int home = placement->workers[placement->as_written ? 0 : worker % placement->worker_count].first_device;
-    DTF_EACH (each, &program->job->graph->nodes) {
+// All of them, also those that this routine does not run.
+static void add_user_nodes(describer *self) {
+    const dtf_placement *placement = &self->program->placement;
+    const dtf_placed_worker *first = placement->workers;
+    while (first->task != self->routine->replicas.items[0].task)
+        first++;
+    DTF_EACH (each, &self->program->job->graph->nodes) {
         const dtf_node *node = *each;
         const dtf_placed_variable *variable = dtf_placement_variable(placement, node);
         if (variable)
-            add_variable(program, variable, nodes);
-        if (variable || node->origin)
+            add_variable(self, variable, first);
+        if (variable || !node->written)
             continue;
         json_t *inputs = json_array();
-        for (int i = 0; i < node->input_count; i++)
-            add_user_input(program, node->inputs[i].node, inputs);
-        for (int i = 0; i < node->after_count; i++)
-            add_user_input(program, node->after[i], inputs);
-        json_array_append_new(nodes, entry(program, node->name, node, dtf_placement_device(placement, node, home),
-                                           dtf_placement_why(placement, node), "user", inputs));
+        add_user_inputs(self, node, inputs);
+        add_entry(self, node->name, dtf_node_op_name(node), node->name,
+                  dtf_placement_device(placement, node, first->first_device), dtf_placement_why(placement, node),
+                  "user", inputs);
     }
 }
 
-static void add_made_nodes(const dtf_program *program, const dtf_routine *routine, json_t *nodes) {
+// --- A task's nodes
+
+static const char *end_of_edge(describer *self, const char *op, int64_t from, int64_t to, int64_t edge) {
+    return dtf_arena_format(&self->arena, "edge_%d_%d_%d/%s", (int)from, (int)to, (int)edge, op);
+}
+
+static bool is_taken(const describer *self, const char *name) {
+    return dtf_map_get(&self->names, name) || dtf_graph_find(self->program->job->graph, name);
+}
+
+// The first copy of a file's node has that node's name, and is not listed again.
+static const char *name_node(describer *self, const dtf_node *node, const dtf_node_note *note, int task) {
+    const dtf_edge_params *edge = node->params;
+    if (dtf_node_is(node, "Send"))
+        return end_of_edge(self, "Send", task, edge->task, edge->edge);
+    if (dtf_node_is(node, "Recv"))
+        return end_of_edge(self, "Recv", edge->task, task, edge->edge);
+    int copy = DTF_MAX(note->replica, 0) * DTF_MAX(note->site.towers, 1) + note->site.tower;
+    const char *label = node->name ? node->name : "dtf";
+    if (note->kind == DTF_NODE_USER && !copy)
+        return label;
+    dtf_phrase prefix = {""};
+    if (copy)
+        (void)snprintf(prefix.chars, sizeof prefix.chars, "replica_%d/", copy);
+    const char *wanted =
+        note->kind == DTF_NODE_USER
+            ? dtf_arena_format(&self->arena, "%s%s", prefix.chars, label)
+            : dtf_arena_format(&self->arena, "%s%s%s/%s", prefix.chars,
+                               note->kind == DTF_NODE_GRADIENT ? "gradients/" : "", label, node->op->name);
+    const char *name = wanted;
+    // Starting at the count keeps this quick when many nodes want one name.
+    for (size_t suffix = self->names.count; is_taken(self, name); suffix++)
+        name = dtf_arena_format(&self->arena, "%s_%zu", wanted, suffix);
+    dtf_map_put(&self->names, name, self);
+    return name;
+}
+
+static bool is_transfer(const dtf_node *node) {
+    return dtf_node_is(node, "Send") || dtf_node_is(node, "Recv");
+}
+
+static void add_made_node(describer *self, const dtf_node *node, const dtf_node_note *note, int task,
+                          const char *const *names) {
     static const char *const kinds[] = {
-        [DTF_NODE_RUNTIME] = "runtime", [DTF_NODE_REPLICA] = "replica", [DTF_NODE_GRADIENT] = "gradient"};
-    DTF_EACH (each, &routine->graph->nodes) {
+        [DTF_NODE_RUNTIME] = "runtime", [DTF_NODE_USER] = "replica", [DTF_NODE_GRADIENT] = "gradient"};
+    json_t *inputs = json_array();
+    for (int i = 0; i < node->input_count + node->after_count; i++) {
+        const char *name =
+            names[(i < node->input_count ? node->inputs[i].node : node->after[i - node->input_count])->id];
+        if (name)
+            json_array_append(inputs, shared_text(self, name));
+    }
+    const dtf_edge_params *edge = node->params;
+    if (dtf_node_is(node, "Recv"))
+        json_array_append(inputs, shared_text(self, end_of_edge(self, "Send", edge->task, task, edge->edge)));
+    const char *why =
+        note->kind == DTF_NODE_USER
+            ? dtf_placement_why(&self->program->placement, dtf_graph_find(self->program->job->graph, node->name))
+        : note->kind == DTF_NODE_GRADIENT ? "with its forward node"
+                                          : "where its work is";
+    add_entry(self, names[node->id], node->op->name, dtf_node_label(node),
+              dtf_host_of(self->program, task) + note->site.device, why, kinds[note->kind], inputs);
+}
+
+static void add_made_nodes(describer *self, const dtf_routine *own, int task) {
+    DTF_AUTO_FREE const char **names = DTF_NEW_ARRAY(const char *, own->notes.count);
+    DTF_EACH (each, &own->graph->nodes) {
         const dtf_node *node = *each;
-        dtf_node_kind kind = routine->notes[node->id].kind;
-        if (kind == DTF_NODE_USER)
+        const dtf_node_note *note = &own->notes.items[node->id];
+        bool is_first_copy = note->kind == DTF_NODE_USER && note->replica <= 0 && !note->site.tower;
+        if (is_transfer(node) && !self->listed[((const dtf_edge_params *)node->params)->task])
             continue;
-        json_t *inputs = json_array();
-        for (int i = 0; i < node->input_count; i++)
-            json_array_append_new(inputs, json_string(node->inputs[i].node->name));
-        for (int i = 0; i < node->after_count; i++)
-            json_array_append_new(inputs, json_string(node->after[i]->name));
-        if (node->id > 0 && routine->notes[node->id - 1].carries.node) // a Recv comes right after its Send
-            json_array_append_new(inputs, json_string(each[-1]->name));
-        const char *why = kind == DTF_NODE_REPLICA    ? dtf_placement_why(&program->placement, node->origin)
-                          : kind == DTF_NODE_GRADIENT ? "with its forward node"
-                                                      : "where its work is";
-        json_array_append_new(nodes, entry(program, node->name, node, node->device, why, kinds[kind], inputs));
+        self->added_nodes += !is_first_copy;
+        if (self->detail == DTF_DESCRIBE_ALL)
+            names[node->id] = name_node(self, node, note, task);
+        if (self->detail == DTF_DESCRIBE_ALL && !is_first_copy)
+            add_made_node(self, node, note, task, names);
     }
 }
 
-static int64_t bytes_sent_by(const dtf_node *send) {
-    return send->input_count ? dtf_spec_bytes(dtf_input_spec(send, 0)) : 0;
-}
-
-static json_t *edges_json(const dtf_program *program, const dtf_routine *routine) {
-    json_t *edges = json_array();
-    DTF_EACH (each, &routine->graph->nodes) {
-        const dtf_node_notes *notes = &routine->notes[(*each)->id];
-        const dtf_node *source = notes->carries.node;
-        if (!source)
+// Within a task, the Recv comes right after its Send.
+static void add_edges(describer *self, const dtf_routine *own, int task) {
+    DTF_EACH (each, &own->graph->nodes) {
+        const dtf_node *node = *each;
+        const dtf_node_note *note = &own->notes.items[node->id];
+        int to = dtf_node_is(node, "Send") ? (int)((const dtf_edge_params *)node->params)->task : -1;
+        if (to < 0 || !self->listed[to])
             continue;
-        json_array_append_new(edges,
-                              json_pack("{s:s, s:s, s:s, s:s, s:I, s:b}", "from", device_name(program, (*each)->device),
-                                        "to", device_name(program, notes->destination), "tensor",
-                                        dtf_node_is(source, "ReadVariable") ? dtf_node_label(source) : source->name,
-                                        "what", routine->notes[source->id].what, "bytes",
-                                        (json_int_t)bytes_sent_by(*each), "once", notes->once));
+        DTF_AUTO_FREE char *quoted = dtf_format("\"%s\"", dtf_node_label(node));
+        int host = dtf_host_of(self->program, to);
+        json_array_append_new(
+            self->edges,
+            json_pack("{s:O, s:O, s:O, s:s, s:I, s:b}", "from",
+                      shared_text(self, device_name(self, dtf_host_of(self->program, task) + note->site.device)), "to",
+                      shared_text(self, device_name(self, to == task ? host + note[1].site.device : host)), "tensor",
+                      shared_text(self, dtf_node_label(node)), "what", note->what ? note->what : quoted, "bytes",
+                      (json_int_t)(node->input_count ? dtf_spec_bytes(dtf_input_spec(node, 0)) : 0), "once",
+                      note->once));
     }
-    return edges;
 }
 
-static int64_t bytes_made_by(const dtf_node *node) {
-    int64_t bytes = 0;
-    for (int i = 0; i < node->output_count; i++)
-        bytes += dtf_spec_bytes(&node->outputs[i]);
-    return dtf_is_alias(node) || dtf_node_is(node, "ReadVariable") ? 0 : bytes;
-}
-
-static lane_cost *cost_of(const dtf_program *program, const dtf_routine *routine, lane_cost *costs, int device,
-                          int lane) {
-    return &costs[(size_t)dtf_task_of(program, device) * (size_t)routine->lane_count + (size_t)lane];
-}
-
-// Walks the nodes in their order, and frees each one's outputs after their last use. By task, and then by lane.
-static lane_cost *measure_costs(const dtf_program *program, const dtf_routine *routine) {
-    size_t count = routine->graph->nodes.count;
-    dtf_node *const *nodes = routine->graph->nodes.items;
-    DTF_AUTO_FREE size_t *last_use = DTF_NEW_ARRAY(size_t, count);
-    DTF_AUTO_FREE int64_t *freed = DTF_NEW_ARRAY(int64_t, count);
-    for (size_t id = count; id-- > 0;) {
-        last_use[id] = DTF_MAX(last_use[id], id);
-        size_t until = nodes[id]->output_count && !bytes_made_by(nodes[id]) ? last_use[id] : id;
-        for (int i = 0; i < nodes[id]->input_count; i++)
-            last_use[nodes[id]->inputs[i].node->id] = DTF_MAX(last_use[nodes[id]->inputs[i].node->id], until);
+static dtf_task_costs add_task(describer *self, int task) {
+    const dtf_program *program = self->program;
+    DTF_CLEANUP(dtf_routine_free) dtf_routine own = {0};
+    dtf_status status =
+        dtf_expand(self->routine, (dtf_expansion_place){task, program->task_count, dtf_cpu_count(program, task)}, &own);
+    if (status) { // the task will say so when it is registered
+        dtf_status_free(status);
+        return (dtf_task_costs){0};
     }
-    lane_cost *costs = DTF_NEW_ARRAY(lane_cost, (size_t)program->task_count * (size_t)routine->lane_count);
-    for (size_t id = 0; id < count; id++) {
-        const dtf_node *node = nodes[id];
-        const dtf_node_notes *notes = &routine->notes[id];
-        lane_cost *cost = cost_of(program, routine, costs, node->device, node->lane);
-        cost->live += bytes_made_by(node);
-        cost->peak = DTF_MAX(cost->peak, cost->live);
-        freed[last_use[id]] += notes->once ? 0 : bytes_made_by(node);
-        cost->live -= freed[id];
-        lane_cost *peer = notes->carries.node ? cost_of(program, routine, costs, notes->destination, node->lane) : cost;
-        if (peer != cost && !notes->once) {
-            cost->sent += bytes_sent_by(node);
-            peer->received += bytes_sent_by(node);
-        }
-    }
-    return costs;
+    add_made_nodes(self, &own, task);
+    add_edges(self, &own, task);
+    return dtf_measure_costs(&own, task);
 }
 
-static json_t *task_json(const dtf_program *program, const dtf_routine *routine, int task, const lane_cost *lanes) {
-    int64_t stored[DTF_STORED_RESULT + 1] = {0}, memory = 0, sent = 0, received = 0, busy_lanes = 0;
+static json_t *task_json(const dtf_program *program, int task, dtf_task_costs costs) {
+    int64_t stored[DTF_STORED_RESULT + 1] = {0};
     DTF_EACH (tensor, &program->tasks[task].stored) {
         stored[tensor->role] += dtf_spec_bytes(&tensor->spec);
-        memory += dtf_spec_bytes(&tensor->spec);
+        costs.peak_bytes += dtf_spec_bytes(&tensor->spec);
     }
-    for (int lane = 0; lane < routine->lane_count; lane++) {
-        memory += lanes[lane].peak;
-        sent += lanes[lane].sent;
-        received += lanes[lane].received;
-        busy_lanes += lanes[lane].sent || lanes[lane].received;
-    }
-    // Where lanes run freely, a step is one iteration of one of them.
-    int64_t steps = routine->pacing == DTF_PACING_FREE ? DTF_MAX(busy_lanes, 1) : 1;
     return json_pack("{s:s, s:I, s:I, s:I, s:I, s:I}", "name", program->topology->tasks.items[task].name,
                      "variable_bytes", (json_int_t)stored[DTF_STORED_VARIABLE], "slot_bytes",
-                     (json_int_t)stored[DTF_STORED_SLOT], "memory_bytes", (json_int_t)memory, "bytes_per_step",
-                     (json_int_t)(sent / steps), "bytes_received_per_step", (json_int_t)(received / steps));
+                     (json_int_t)stored[DTF_STORED_SLOT], "memory_bytes", (json_int_t)costs.peak_bytes,
+                     "bytes_per_step", (json_int_t)costs.bytes_sent, "bytes_received_per_step",
+                     (json_int_t)costs.bytes_received);
 }
 
-json_t *dtf_program_describe(const dtf_program *program) {
-    const dtf_routine *routine = program->routines.items;
-    json_t *nodes = json_array(), *tasks = json_array(), *warnings = json_array();
-    add_user_nodes(program, nodes);
-    add_made_nodes(program, routine, nodes);
-    DTF_AUTO_FREE lane_cost *costs = measure_costs(program, routine);
+static json_t *add_tasks(describer *self) {
+    const dtf_program *program = self->program;
+    json_t *tasks = json_array();
+    DTF_AUTO_FREE dtf_task_costs *costs = DTF_NEW_ARRAY(dtf_task_costs, program->task_count);
+    DTF_AUTO_FREE dtf_task_costs *of_role = DTF_NEW_ARRAY(dtf_task_costs, self->routine->replicas.count);
     for (int task = 0; task < program->task_count; task++)
-        json_array_append_new(
-            tasks, task_json(program, routine, task, cost_of(program, routine, costs, dtf_host_of(program, task), 0)));
+        if (self->listed[task] && program->tasks[task].takes_part)
+            costs[task] = add_task(self, task);
+    DTF_EACH (replica, &self->routine->replicas) {
+        if (self->listed[replica->task])
+            of_role[replica->role] = costs[replica->task];
+        costs[replica->task] = of_role[replica->role];
+    }
+    for (int task = 0; task < program->task_count; task++)
+        json_array_append_new(tasks, task_json(program, task, costs[task]));
+    return tasks;
+}
+
+// Returns how many workers are left out.
+static int choose_tasks(describer *self) {
+    const dtf_routine *routine = self->routine;
+    DTF_AUTO_FREE int *seen = DTF_NEW_ARRAY(int, routine->replicas.count);
+    int left_out = 0;
+    for (int task = 0; task < self->program->task_count; task++)
+        self->listed[task] = true;
+    DTF_EACH (replica, &routine->replicas) {
+        if (self->program->placement.worker_count > MOST_WORKERS_IN_FULL && self->listed[replica->task] &&
+            ++seen[replica->role] > WORKERS_OF_MANY &&
+            replica - routine->replicas.items < self->program->placement.worker_count) {
+            self->listed[replica->task] = false;
+            left_out++;
+        }
+    }
+    return left_out;
+}
+
+json_t *dtf_program_describe(const dtf_program *program, dtf_detail detail) {
+    describer self = {
+        program, program->routines.items, detail, .nodes = json_array(), .edges = json_array(), .held = json_array()};
+    self.listed = DTF_ARENA_ARRAY(&self.arena, bool, program->task_count);
+    int left_out = choose_tasks(&self);
+    add_user_nodes(&self);
+    json_t *tasks = detail == DTF_DESCRIBE_MODEL ? json_array() : add_tasks(&self);
+    json_t *warnings = json_array(), *collectives = json_array();
     DTF_EACH (warning, &program->warnings)
         json_array_append_new(warnings, json_string(*warning));
-    return json_pack("{s:s, s:s, s:I, s:o, s:o, s:o, s:o}", "mode", dtf_mode_names[program->mode], "action",
-                     dtf_action_names[program->action], "replicas", (json_int_t)program->replicas, "warnings", warnings,
-                     "nodes", nodes, "edges", edges_json(program, routine), "tasks", tasks);
+    DTF_EACH (note, &program->collectives)
+        json_array_append_new(collectives,
+                              json_pack("{s:s, s:s, s:I, s:s, s:s}", "kind", note->kind, "tensor", note->tensor,
+                                        "bytes", (json_int_t)note->bytes, "to", note->to, "why", note->why));
+    dtf_map_free(&self.texts);
+    dtf_map_free(&self.names);
+    json_decref(self.held);
+    dtf_arena_free(&self.arena);
+    return json_pack("{s:s, s:s, s:I, s:i, s:b, s:i, s:I, s:o, s:o, s:o, s:o, s:o}", "mode",
+                     dtf_mode_names[program->mode], "action", dtf_action_names[program->action], "replicas",
+                     (json_int_t)program->replicas, "passes", program->passes, "keeps_slices", program->keeps_slices,
+                     "workers_left_out", left_out, "added_nodes", (json_int_t)self.added_nodes, "warnings", warnings,
+                     "nodes", self.nodes, "collectives", collectives, "edges", self.edges, "tasks", tasks);
 }

@@ -1,30 +1,36 @@
 // The routines that do not train: evaluation, prediction and fetching.
-#include "lower/tower.h"
+#include "lower/schemes.h"
 
 #include <inttypes.h>
 
+#include "lower/storage.h"
+#include "lower/towers.h"
+
 enum { PREDICTION_BYTES = 64 * 1000 * 1000, MAX_PREDICTED_BATCHES = 1 << 16 };
 
-static void tally(const dtf_tower *tower) {
-    dtf_emitter *emitter = tower->emitter;
-    json_t *entries = json_array();
+static dtf_output root_value(const dtf_towers *towers, dtf_output root) {
+    dtf_emit_for(towers->emitter, root.node);
+    return dtf_tower_root(towers, &towers->solo, root);
+}
+
+static void report(const dtf_towers *towers, const dtf_outputs *roots) {
+    dtf_emitter *emitter = towers->emitter;
+    json_t *names = json_array();
     DTF_AUTO_FREE dtf_outputs inputs = {0};
     DTF_EACH (metric, &emitter->program->job->eval.metrics) {
-        dtf_emit_for(emitter, metric->output.node);
-        DTF_PUSH(&inputs, dtf_tower_metric(tower, metric->output));
-        json_array_append_new(entries, dtf_report_entry(metric, json_pack("[f]", 1.0)));
+        DTF_PUSH(&inputs, root_value(towers, roots->items[inputs.count]));
+        json_array_append_new(names, json_string(metric->name));
     }
-    json_t *attrs =
-        json_pack("{s:o, s:b, s:I}", "metrics", entries, "tally", true, "stride", (json_int_t)tower->share.total);
     dtf_emit_for(emitter, NULL);
-    dtf_emit_from(emitter, dtf_host_of(emitter->program, emitter->routine->leader), "Report", attrs, inputs.items,
-                  inputs.count, NULL);
+    dtf_emit_from(emitter, dtf_task_site(emitter, emitter->routine->leader), "Report",
+                  json_pack("{s:o}", "names", names), inputs.items, inputs.count, NULL);
 }
 
 static void keep(dtf_emitter *emitter, dtf_stored_ref result, dtf_output value, bool append) {
-    const dtf_stored *stored = dtf_program_stored(emitter->program, result);
-    dtf_emit(emitter, stored->device, "Keep", json_pack("{s:b}", "append", append),
-             dtf_emit_read(emitter, stored, false), value);
+    dtf_site site = dtf_task_site(emitter, result.task);
+    dtf_output stored =
+        dtf_emit_read(emitter, site, result.index, 1, &dtf_program_stored(emitter->program, result)->spec, false);
+    dtf_emit(emitter, site, "Keep", json_pack("{s:b}", "append", append), stored, value);
 }
 
 static dtf_status store_prediction(dtf_emitter *emitter, const dtf_fetch *fetch, dtf_spec spec) {
@@ -43,27 +49,24 @@ static dtf_status store_prediction(dtf_emitter *emitter, const dtf_fetch *fetch,
     return DTF_OK;
 }
 
-static void keep_prediction(const dtf_tower *tower) {
-    dtf_emitter *emitter = tower->emitter;
-    const dtf_fetch *fetch = emitter->compiler->fetches.items;
-    dtf_emit_for(emitter, fetch->output.node);
-    dtf_output value = dtf_tower_value(tower, fetch->output);
+static void keep_prediction(const dtf_towers *towers, dtf_output root) {
+    dtf_emitter *emitter = towers->emitter;
+    dtf_output value = root_value(towers, root);
     if (!emitter->builder.status && !emitter->program->results.count)
-        emitter->builder.status = store_prediction(emitter, fetch, dtf_spec_of(value));
+        emitter->builder.status = store_prediction(emitter, emitter->compiler->fetches.items, dtf_spec_of(value));
     if (!emitter->builder.status)
         keep(emitter, emitter->program->results.items[0], value, true);
 }
 
 // A result stays on the task that made it.
-static void keep_fetches(const dtf_tower *tower) {
-    dtf_emitter *emitter = tower->emitter;
+static void keep_fetches(const dtf_towers *towers, const dtf_outputs *roots) {
+    dtf_emitter *emitter = towers->emitter;
     dtf_program *program = emitter->program;
-    DTF_EACH (fetch, &emitter->compiler->fetches) {
-        dtf_emit_for(emitter, fetch->output.node);
-        dtf_output value = dtf_tower_value(tower, fetch->output);
+    for (size_t i = 0; i < roots->count; i++) {
+        dtf_output value = root_value(towers, roots->items[i]);
         dtf_spec spec = dtf_spec_of(value);
-        dtf_stored_ref result = dtf_store_tensor(program, DTF_STORED_RESULT, fetch->name, &spec,
-                                                 dtf_task_of(program, dtf_device_of(value)));
+        dtf_stored_ref result = dtf_store_tensor(program, DTF_STORED_RESULT, emitter->compiler->fetches.items[i].name,
+                                                 &spec, dtf_site_task(emitter, dtf_site_of(emitter, value)));
         DTF_PUSH(&program->results, result);
         keep(emitter, result, value, false);
     }
@@ -71,49 +74,43 @@ static void keep_fetches(const dtf_tower *tower) {
 
 // Makes the leader's iteration end only after all the lane's nodes, which start at `first`, have run.
 static void join_on_leader(dtf_emitter *emitter, size_t first) {
-    const dtf_graph *graph = emitter->builder.graph;
-    size_t end = graph->nodes.count;
-    DTF_AUTO_FREE bool *followed = DTF_NEW_ARRAY(bool, end - first);
-    for (size_t id = first; id < end; id++) {
-        const dtf_node *node = graph->nodes.items[id];
-        for (int i = 0; i < node->input_count; i++)
-            followed[(size_t)node->inputs[i].node->id - first] = true;
-        for (int i = 0; i < node->after_count; i++)
-            followed[(size_t)node->after[i]->id - first] = true;
-    }
-    size_t task_count = emitter->program->topology->tasks.count;
-    DTF_AUTO_FREE dtf_nodes *sinks = DTF_NEW_ARRAY(dtf_nodes, task_count);
-    for (size_t id = first; id < end; id++)
-        if (!followed[id - first])
-            DTF_PUSH(&sinks[dtf_task_of(emitter->program, graph->nodes.items[id]->device)], graph->nodes.items[id]);
+    DTF_AUTO_FREE dtf_nodes sinks = {0};
+    dtf_list_sinks(emitter, first, &sinks);
     DTF_AUTO_FREE dtf_nodes ends = {0};
-    for (size_t task = 0; task < task_count; task++) {
-        dtf_node *end_of_task = sinks[task].count ? dtf_emit_after(emitter, (int)task, "NoOp", &sinks[task]) : NULL;
-        dtf_emit_describe(emitter, (dtf_output){end_of_task, 0}, "the end of its work");
-        DTF_PUSH(&ends, end_of_task);
-        free(sinks[task].items);
+    while (sinks.count) {
+        dtf_site site = dtf_on_host(dtf_outside_loop(dtf_note_of(emitter, sinks.items[0])->site));
+        DTF_AUTO_FREE dtf_nodes here = {0};
+        size_t left = 0;
+        DTF_EACH (sink, &sinks) {
+            if (dtf_sites_are_equal(dtf_on_host(dtf_outside_loop(dtf_note_of(emitter, *sink)->site)), site))
+                DTF_PUSH(&here, *sink);
+            else
+                sinks.items[left++] = *sink;
+        }
+        sinks.count = left;
+        DTF_PUSH(&ends, dtf_emit_after(emitter, site, "NoOp", &here, "the end of its work"));
     }
-    dtf_emit_after(emitter, emitter->routine->leader, "NoOp", &ends);
+    dtf_emit_after(emitter, dtf_task_site(emitter, emitter->routine->leader), "NoOp", &ends, NULL);
 }
 
-void dtf_emit_inference(dtf_emitter *emitter) {
-    const dtf_program *program = emitter->program;
-    dtf_action action = emitter->routine->action;
-    bool in_parallel = action != DTF_ACTION_FETCH && program->splits[emitter->split].columns;
-    int64_t batch = emitter->split == DTF_TRAIN_SPLIT ? dtf_train_batch_size(program) : program->eval_batch_size;
-    for (size_t lane = 0; lane < (in_parallel ? emitter->compiler->workers.count : 1); lane++) {
-        int worker = emitter->compiler->workers.items[lane];
-        size_t first = emitter->notes.count;
-        dtf_emit_lane(emitter);
-        DTF_CLEANUP(dtf_tower_free)
-        dtf_tower tower = dtf_tower_build(emitter, worker, program->placement.workers[worker].first_device,
-                                          (dtf_share){0, batch, batch, 1});
-        if (action == DTF_ACTION_EVAL)
-            tally(&tower);
-        else if (action == DTF_ACTION_PREDICT)
-            keep_prediction(&tower);
-        else
-            keep_fetches(&tower);
-        join_on_leader(emitter, first);
+static void emit_lanes(dtf_emitter *emitter, const dtf_work *work) {
+    size_t first = emitter->routine->notes.count;
+    dtf_towers towers = dtf_emit_towers(emitter, &work->sliced, &work->timetable);
+    if (emitter->builder.status)
+        return;
+    if (emitter->routine->action == DTF_ACTION_EVAL)
+        report(&towers, &work->roots.values);
+    else if (emitter->routine->action == DTF_ACTION_PREDICT)
+        keep_prediction(&towers, work->roots.values.items[0]);
+    else
+        keep_fetches(&towers, &work->roots.values);
+    join_on_leader(emitter, first);
+}
+
+void dtf_emit_inference(dtf_emitter *emitter, const dtf_work *work) {
+    for (size_t role = 0; role < (emitter->independent ? emitter->roles.count : 1); role++) {
+        if (emitter->independent)
+            dtf_emit_role_alone(emitter, (int)role);
+        emit_lanes(emitter, work);
     }
 }

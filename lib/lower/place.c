@@ -16,12 +16,9 @@ static dtf_status survey_cluster(dtf_place_state *state) {
     if (!state->worker_job)
         return dtf_invalid("the cluster has no worker: it needs a job other than \"ps\"");
     state->tasks_by_index = DTF_ARENA_ARRAY(&state->arena, int, count);
-    state->worker_of_task = DTF_ARENA_ARRAY(&state->arena, int, count);
     state->matches = DTF_ARENA_ARRAY(&state->arena, int, count);
-    for (size_t task = 0; task < count; task++) {
+    for (size_t task = 0; task < count; task++)
         state->tasks_by_index[task] = (int)task;
-        state->worker_of_task[task] = DTF_NO_INDEX;
-    }
     qsort_r(state->tasks_by_index, count, sizeof(int), compare_task_indexes, state->topology->tasks.items);
     bool uses_ps = state->job->train.mode != DTF_MODE_ALLREDUCE && dtf_place_match_job(state, "ps");
     state->variable_job = uses_ps ? "ps" : state->worker_job;
@@ -39,7 +36,6 @@ static dtf_status choose_workers(dtf_placement *placement) {
         if (train->workers.count && (chosen == train->workers.count ||
                                      train->workers.items[chosen] != state->topology->tasks.items[task].index))
             continue;
-        state->worker_of_task[task] = (int)chosen;
         placement->workers[chosen++] = dtf_place_towers(state->topology, task);
     }
     placement->worker_count = (int)chosen;
@@ -151,56 +147,4 @@ void dtf_placement_free(dtf_placement *placement) {
     }
     free(placement->state);
     *placement = (dtf_placement){0};
-}
-
-const dtf_placed_variable *dtf_placement_variable(const dtf_placement *placement, const dtf_node *node) {
-    return node->id < placement->state->node_count ? placement->state->variable_of[node->id] : NULL;
-}
-
-static int requested_device(const dtf_placement *placement, const dtf_node *node, int replica_device) {
-    const dtf_place_state *state = placement->state;
-    const dtf_place_group *group = dtf_place_group_of(state, node);
-    if (!group)
-        return replica_device;
-    int replica_task = state->topology->devices.items[replica_device].task;
-    if (!group->leader)
-        return dtf_place_pick(state, group, group->task == DTF_NO_INDEX ? replica_task : group->task, replica_device);
-    bool is_tied = dtf_node_is(node, "Variable") || node->op->flags & DTF_OP_MUTATES;
-    const dtf_placed_variable *own =
-        is_tied ? dtf_placement_variable(placement, node->input_count ? node->inputs[0].node : node) : NULL;
-    // Variables of one group are apart only if a container already held them so.
-    const dtf_placed_variable *variable = own && state->group_of[own->node->id] == group ? own : group->leader;
-    return variable->parts[variable->mirrored ? DTF_MAX(state->worker_of_task[replica_task], 0) : 0].device;
-}
-
-static bool needs_host_memory(const dtf_node *node) {
-    bool found = dtf_node_is(node, "Placeholder");
-    for (int i = 0; i < node->output_count; i++)
-        found |= node->outputs[i].dtype == DTF_STRING;
-    for (int i = 0; i < node->input_count; i++)
-        found |= dtf_input_spec(node, i)->dtype == DTF_STRING;
-    return found;
-}
-
-int dtf_placement_device(const dtf_placement *placement, const dtf_node *node, int replica_device) {
-    const dtf_topology *topology = placement->state->topology;
-    int device = requested_device(placement, node, replica_device);
-    const dtf_device_info *info = &topology->devices.items[device];
-    return info->type == DTF_GPU && needs_host_memory(node) ? topology->tasks.items[info->task].first_device : device;
-}
-
-const char *dtf_placement_why(const dtf_placement *placement, const dtf_node *node) {
-    const dtf_placed_variable *variable = dtf_placement_variable(placement, node);
-    const dtf_place_group *group = dtf_place_group_of(placement->state, node);
-    if (variable)
-        return variable->parts[0].why;
-    if (!group)
-        return "the replica's device";
-    if (node->origin)
-        return "with the node that it serves";
-    if (group->leader)
-        return "with its variable";
-    if (group->relaxed)
-        return "soft placement: its constraint cannot be met";
-    return node->device_request && !node->colocate_with ? "its device" : "colocated";
 }

@@ -122,8 +122,8 @@ dtf_status dtf_place_unmet(const dtf_place_state *state, dtf_place_group *group,
         dtf_format(" (%s, with the nodes that it is colocated with)", dtf_device_name_text(&group->want).chars);
     return dtf_invalid("node \"%s\" (%s) asks for device \"%s\"%s, but %s; the devices are %s; "
                        "config.allow_soft_placement would let it run elsewhere%s",
-                       node->name, node->op->name, node->device_request, group->colocated ? together : "", reason,
-                       dtf_text_get(&devices),
+                       node->name, dtf_node_op_name(node), node->written->device, group->colocated ? together : "",
+                       reason, dtf_text_get(&devices),
                        wants_gpu ? ", and `dtf-inspect devices` lists a host's GPUs or says why it has none" : "");
 }
 

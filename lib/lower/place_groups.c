@@ -5,15 +5,23 @@ static dtf_node *assigned_variable(const dtf_node *node) {
     return dtf_node_is(node, "Assign") || dtf_node_is(node, "AssignAdd") ? node->inputs[0].node : NULL;
 }
 
+static const char *device_asked(const dtf_node *node) {
+    return node->written ? node->written->device : NULL;
+}
+
+static const char *partner_named(const dtf_node *node) {
+    return node->written ? node->written->colocate_with : NULL;
+}
+
 static dtf_node *partner(const dtf_graph *graph, const dtf_node *node) {
-    return node->colocate_with ? dtf_graph_find(graph, node->colocate_with) : NULL;
+    return partner_named(node) ? dtf_graph_find(graph, partner_named(node)) : NULL;
 }
 
 // The nodes whose constraints count: variables, what the run needs, and what any of these is colocated with.
 static void mark_used(const dtf_place_state *state, const bool *needed, bool *used) {
     const dtf_graph *graph = state->job->graph;
     DTF_EACH (each, &graph->nodes) {
-        const dtf_node *node = (*each)->origin ? (*each)->origin : *each;
+        const dtf_node *node = dtf_node_origin(*each);
         if (needed[(*each)->id] || state->variable_of[node->id])
             for (; node && !used[node->id]; node = partner(graph, node))
                 used[node->id] = true;
@@ -48,7 +56,7 @@ static void form_groups(dtf_place_state *state, const bool *used) {
     for (int id = 0; id < state->node_count; id++) {
         const dtf_node *node = graph->nodes.items[id];
         dtf_place_group **group = &state->group_of[find_root(parents, id)];
-        if (!*group && (node->device_request || state->variable_of[id])) {
+        if (!*group && (device_asked(node) || state->variable_of[id])) {
             *group = DTF_ARENA_ARRAY(&state->arena, dtf_place_group, 1);
             DTF_PUSH(&state->groups, *group);
         }
@@ -57,15 +65,15 @@ static void form_groups(dtf_place_state *state, const bool *used) {
         dtf_place_group *group = state->group_of[id] = state->group_of[find_root(parents, id)];
         if (group && used[id]) {
             group->used = true;
-            group->colocated |= graph->nodes.items[id]->colocate_with != NULL;
+            group->colocated |= partner_named(graph->nodes.items[id]) != NULL;
         }
     }
 }
 
 static dtf_device_name request_of(const dtf_node *node) {
     dtf_device_name name = {0};
-    if (node->device_request)
-        dtf_status_free(dtf_device_name_parse(node->device_request, &name)); // it passed when the job was parsed
+    if (device_asked(node))
+        dtf_status_free(dtf_device_name_parse(device_asked(node), &name)); // it passed when the job was parsed
     return name;
 }
 
@@ -79,16 +87,17 @@ static dtf_status conflict(const dtf_place_state *state, const dtf_node *node, c
         if (used[id] && state->group_of[id] == group && !dtf_device_name_matches(&asked, &wanted))
             rival = other;
     }
-    return dtf_invalid(
-        "node \"%s\" (%s) asks for device \"%s\" and node \"%s\" (%s) for \"%s\", but %s; with "
-        "config.allow_soft_placement, one of them gives way",
-        node->name, node->op->name, node->device_request, rival->name, rival->op->name, rival->device_request,
-        group->colocated ? "colocate_with puts them on one device" : "an assignment runs where its variable is");
+    return dtf_invalid("node \"%s\" (%s) asks for device \"%s\" and node \"%s\" (%s) for \"%s\", but %s; with "
+                       "config.allow_soft_placement, one of them gives way",
+                       node->name, dtf_node_op_name(node), device_asked(node), rival->name, dtf_node_op_name(rival),
+                       device_asked(rival),
+                       group->colocated ? "colocate_with puts them on one device"
+                                        : "an assignment runs where its variable is");
 }
 
 static dtf_status add_request(const dtf_place_state *state, const dtf_node *node, const bool *used) {
     dtf_place_group *group = state->group_of[node->id];
-    if (!node->device_request || (group->used && !used[node->id]))
+    if (!device_asked(node) || (group->used && !used[node->id]))
         return DTF_OK;
     dtf_device_name wanted = request_of(node);
     if (!dtf_device_name_matches(&group->want, &wanted)) {
@@ -108,7 +117,7 @@ dtf_status dtf_place_make_groups(dtf_place_state *state, const bool *needed) {
     // Variables ask first, so that it is never a variable that gives way to an op.
     DTF_EACH (variable, &state->job->variables) {
         dtf_place_group *group = state->group_of[(*variable)->id];
-        if (!group->leader || (group->leader->node->colocate_with && !(*variable)->colocate_with))
+        if (!group->leader || (partner_named(group->leader->node) && !partner_named(*variable)))
             group->leader = state->variable_of[(*variable)->id];
         DTF_TRY(add_request(state, *variable, used));
     }
@@ -119,6 +128,5 @@ dtf_status dtf_place_make_groups(dtf_place_state *state, const bool *needed) {
 }
 
 dtf_place_group *dtf_place_group_of(const dtf_place_state *state, const dtf_node *node) {
-    int id = (node->origin ? node->origin : node)->id;
-    return id < state->node_count ? state->group_of[id] : NULL;
+    return dtf_node_origin(node)->written ? state->group_of[dtf_node_origin(node)->id] : NULL;
 }

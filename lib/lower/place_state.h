@@ -2,7 +2,7 @@
 // the topology, place_variables.c gives each variable a home, and place.c does the rest.
 #pragma once
 
-#include "lower/place.h"
+#include "lower/placement.h"
 
 enum { DTF_NO_INDEX = -1 };
 
@@ -26,7 +26,6 @@ typedef struct dtf_place_state {
     const char *worker_job;
     const char *variable_job; // "ps" if ps tasks are used, else the workers' job
     int *tasks_by_index;      // all tasks, so ordered
-    int *worker_of_task;      // its place in the placement's `workers`, or DTF_NO_INDEX
     int *matches;             // the result of the last dtf_place_match
 
     // By node id, and NULL where there is none.

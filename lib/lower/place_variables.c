@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/json.h"
+#include "lower/place_nodes.h"
 #include "ops/variable.h"
 
 enum { SMALLEST_SPLIT_BYTES = 1000 * 1000, MAX_PARTS = 4 * 1000 * 1000 };
@@ -44,13 +45,13 @@ static int64_t bytes_of_part(const dtf_placed_variable *variable, const dtf_vari
 static dtf_status make_parts(dealer *self, dtf_placed_variable *variable, int64_t count) {
     self->part_count += count;
     if (self->part_count > MAX_PARTS)
-        return dtf_invalid("with \"%s\", the variables have more parts and copies than the limit of %d",
-                           variable->node->name, MAX_PARTS);
+        return dtf_invalid("with \"%s\", the variables have more parts than the limit of %d", variable->node->name,
+                           MAX_PARTS);
     dtf_arena *arena = &self->state->arena;
     variable->part_count = (int)count;
     variable->parts = DTF_ARENA_ARRAY(arena, dtf_variable_part, count);
     int64_t rows = dtf_spec_rows(&params_of(variable)->spec);
-    bool whole = variable->mirrored || count == 1;
+    bool whole = count == 1;
     for (int i = 0; i < count; i++)
         variable->parts[i] = (dtf_variable_part){
             .name = whole ? variable->node->name : dtf_arena_format(arena, "%s/part_%d", variable->node->name, i),
@@ -135,12 +136,11 @@ static dtf_status mirror(dealer *self, dtf_placed_variable *variable, dtf_place_
     if (group->want.has_task)
         DTF_TRY(dtf_place_unmet(self->state, group, "allreduce keeps a copy of each variable on every worker"));
     variable->mirrored = true;
-    DTF_TRY(make_parts(self, variable, placement->worker_count));
-    for (int i = 0; i < placement->worker_count; i++) {
+    DTF_TRY(make_parts(self, variable, 1));
+    for (int i = 0; i < placement->worker_count && (group->want.has_type || group->want.has_index); i++)
         DTF_TRY(dtf_place_check_device(self->state, group, placement->workers[i].task));
-        variable->parts[i].device = dtf_place_pick(self->state, group, placement->workers[i].task, DTF_NO_INDEX);
-        variable->parts[i].why = "allreduce keeps a copy on each worker";
-    }
+    variable->parts[0].device = dtf_place_pick(self->state, group, placement->workers[0].task, DTF_NO_INDEX);
+    variable->parts[0].why = "allreduce keeps a copy on each worker";
     return DTF_OK;
 }
 

@@ -1,14 +1,7 @@
-// What a run is for: the values that it must compute, with the gradients among them.
-#include "lower/compiler.h"
+#include "lower/roots.h"
 
 #include "base/json.h"
 #include "ops/variable.h"
-
-dtf_output dtf_metric_counts(dtf_output metric) {
-    while (dtf_node_is(metric.node, "Identity"))
-        metric = metric.node->inputs[0];
-    return metric.node->op->from_counts ? (dtf_output){metric.node, 1} : (dtf_output){0};
-}
 
 static dtf_status differentiate(dtf_compiler *compiler, const dtf_nodes *variables, dtf_gradient_form form) {
     dtf_job *job = compiler->job;
@@ -44,10 +37,10 @@ static dtf_status add_gradient(dtf_compiler *compiler, const dtf_node *variable)
 static void find_increments(dtf_compiler *compiler) {
     DTF_EACH (each, &compiler->job->graph->nodes) {
         dtf_node *node = *each;
-        if (!node->op->increment_for || !compiler->selection.repeated[node->id])
+        if (!node->op->increment_for || !compiler->selection.copied[node->id])
             continue;
         for (int i = 0; i < node->input_count; i++) {
-            int port = node->op->increment_for(i);
+            int port = node->op->increment_for(node->params, i);
             const dtf_node *variable = port < 0 ? NULL : dtf_variable_behind(node->inputs[i]);
             if (variable)
                 DTF_PUSH(&compiler->uses[variable->id].increments, (dtf_output){node, port});
@@ -57,7 +50,7 @@ static void find_increments(dtf_compiler *compiler) {
 
 static dtf_status choose_for_training(dtf_compiler *compiler) {
     const dtf_job *job = compiler->job;
-    if (!compiler->request->offline || !job->train.present)
+    if (!compiler->request.offline || !job->train.present)
         DTF_TRY(dtf_job_check_training(job));
     DTF_AUTO_FREE dtf_nodes trainable = {0};
     DTF_EACH (variable, &job->variables) {
@@ -93,17 +86,14 @@ static dtf_status choose_for_evaluation(dtf_compiler *compiler) {
 }
 
 static dtf_status choose_for_prediction(dtf_compiler *compiler) {
-    const char *name = compiler->request->predict ? compiler->request->predict : "";
+    const char *name = compiler->request.predict ? compiler->request.predict : "";
     dtf_output output;
     DTF_TRY_IN(dtf_job_resolve(compiler->job, name, &output), "--predict");
     const dtf_shape *shape = output.node->output_count ? &dtf_output_spec(output)->shape : &(dtf_shape){0};
-    bool by_example = shape->rank && shape->dims[0] == DTF_UNKNOWN;
-    for (int axis = 1; axis < shape->rank; axis++)
-        by_example &= shape->dims[axis] != DTF_UNKNOWN;
-    if (!by_example)
+    if (!shape->rank || !dtf_dim_degree(shape->dims[0], DTF_BATCH_NAME) || dtf_shape_batch_degree(shape) > 1)
         return dtf_invalid("--predict: expected a node with the batch on its first axis only, but \"%s\" has the "
                            "shape %s",
-                           name, dtf_shape_text(shape).chars);
+                           name, dtf_shape_named_text(shape, &compiler->job->graph->dim_names).chars);
     DTF_PUSH(&compiler->fetches, (dtf_fetch){dtf_arena_strdup(&compiler->program->arena, name), output});
     dtf_selection_start(&compiler->selection, compiler->job->graph);
     DTF_PUSH(&compiler->selection.values, output);
@@ -116,7 +106,7 @@ static dtf_status add_feed(dtf_compiler *compiler, const char *name, json_t *spe
     DTF_TRY(dtf_job_resolve(compiler->job, name, &feed.output));
     DTF_TRY(dtf_spec_from_json(spec, &feed.spec));
     if (!feed.output.node->output_count)
-        return dtf_invalid("a %s has no value to replace", feed.output.node->op->name);
+        return dtf_invalid("a %s has no value to replace", dtf_node_op_name(feed.output.node));
     const dtf_spec *expected = dtf_output_spec(feed.output);
     if (expected->dtype != feed.spec.dtype || !dtf_shape_compatible(&expected->shape, &feed.spec.shape))
         return dtf_invalid("expected %s, found %s", dtf_spec_text(expected).chars, dtf_spec_text(&feed.spec).chars);
@@ -128,7 +118,7 @@ static dtf_status add_feed(dtf_compiler *compiler, const char *name, json_t *spe
 }
 
 static json_t *names_to_fetch(const dtf_compiler *compiler) {
-    const dtf_compile_request *request = compiler->request;
+    const dtf_compile_request *request = &compiler->request;
     if (json_array_size(request->fetch) || json_array_size(request->targets))
         return json_incref(request->fetch);
     json_t *names = json_array();
@@ -174,7 +164,7 @@ static dtf_status add_fetch(dtf_compiler *compiler, const char *name) {
 }
 
 static dtf_status choose_for_fetch(dtf_compiler *compiler) {
-    const dtf_compile_request *request = compiler->request;
+    const dtf_compile_request *request = &compiler->request;
     json_auto_t *names = names_to_fetch(compiler);
     if (!json_array_size(names) && !json_array_size(request->targets) && !request->export && !request->offline)
         return dtf_invalid("there is nothing to run: give the graph file \"train\" or \"fetch\", or name a node with "
@@ -203,10 +193,10 @@ dtf_status dtf_choose_roots(dtf_compiler *compiler) {
         [DTF_ACTION_PREDICT] = choose_for_prediction,
         [DTF_ACTION_FETCH] = choose_for_fetch,
     };
-    if (json_object_size(compiler->request->feeds) && compiler->request->action != DTF_ACTION_FETCH)
+    if (json_object_size(compiler->request.feeds) && compiler->request.action != DTF_ACTION_FETCH)
         return dtf_invalid("--feed goes with --fetch or --target, but this run is to %s",
-                           dtf_action_names[compiler->request->action]);
-    DTF_TRY(choose[compiler->request->action](compiler));
+                           dtf_action_names[compiler->request.action]);
+    DTF_TRY(choose[compiler->request.action](compiler));
     size_t count = compiler->job->graph->nodes.count;
     const bool *evaluated = compiler->eval_selection.used;
     compiler->used = DTF_NEW_ARRAY(bool, count);

@@ -1,149 +1,157 @@
-// The tensors that outlast a step, and the ways in which training changes them.
-#include "lower/compiler.h"
+#include "lower/storage.h"
 
-#include <inttypes.h>
 #include <string.h>
 
+#include "lower/place_nodes.h"
 #include "ops/optimizer.h"
 #include "ops/random.h"
 #include "ops/variable.h"
 
-dtf_stored dtf_stored_part(dtf_program *program, const dtf_placed_variable *variable, int part, const char *slot) {
-    const dtf_variable_params *params = variable->node->params;
-    const dtf_variable_part *placed = &variable->parts[part];
-    const char *name = variable->node->name;
-    dtf_stored stored = {
-        .key = dtf_arena_format(&program->arena, "%s:%s:%" PRId64, name, slot, placed->first_row),
-        .container = variable->container ? variable->container : "",
-        .task = dtf_task_of(program, placed->device),
-        .device = placed->device,
-        .role = *slot ? DTF_STORED_SLOT : DTF_STORED_VARIABLE,
-        .name = *slot ? dtf_arena_format(&program->arena, "%s/%s", name, slot) : name,
-        .variable = name,
-        .slot = slot,
-        .spec = params->spec,
-        .whole = params->spec,
-        .first_row = placed->first_row,
-        .init_key = dtf_random_key(program->job->train.seed, name),
-    };
-    if (stored.spec.shape.rank)
-        stored.spec.shape.dims[0] = placed->rows;
-    return stored;
+dtf_spec dtf_part_spec(const dtf_placed_variable *variable, int part) {
+    dtf_spec spec = variable->node->outputs[0];
+    if (spec.shape.rank)
+        spec.shape.dims[0] = variable->parts[part].rows;
+    return spec;
 }
 
-static dtf_stored_ref store(dtf_program *program, dtf_stored stored) {
-    dtf_program_task *task = &program->tasks[stored.task];
-    DTF_PUSH(&task->stored, stored);
-    task->takes_part = true;
-    return (dtf_stored_ref){stored.task, (int)task->stored.count - 1};
+static int store(dtf_program *program, int task, dtf_stored stored) {
+    program->tasks[task].takes_part = true;
+    return dtf_stored_add(&program->tasks[task].stored, stored, &program->arena);
 }
 
 dtf_stored_ref dtf_store_tensor(dtf_program *program, dtf_stored_role role, const char *name, const dtf_spec *spec,
                                 int task) {
-    const char *key =
-        dtf_arena_format(&program->arena, "%s:%zu", dtf_stored_role_names[role], program->tasks[task].stored.count);
-    return store(program, (dtf_stored){key, "", task, dtf_host_of(program, task), role, name, "", "", *spec, *spec,
-                                       .primary = true});
+    dtf_stored stored = {.container = "", .name = name, .role = role, .spec = *spec, .whole = *spec};
+    return (dtf_stored_ref){task, store(program, task, stored)};
 }
 
 // Takes over the reference to `init`.
-static dtf_status store_part(dtf_compiler *compiler, const dtf_placed_variable *variable, int index, const char *slot,
-                             json_t *init) {
-    dtf_stored stored =
-        dtf_stored_part(compiler->program, variable, dtf_stored_part_at(compiler, variable, index), slot);
-    stored.init = init;
-    stored.primary = !variable->mirrored || index == 0;
-    store(compiler->program, stored);
-    compiler->holds[stored.task] = true;
-    const dtf_node *namesake = *slot ? dtf_graph_find(compiler->job->graph, stored.name) : NULL;
+static dtf_status store_slot(dtf_compiler *compiler, int task, dtf_stored part, const char *slot, json_t *init) {
+    part.role = DTF_STORED_SLOT;
+    part.slot = slot;
+    part.init = init;
+    const dtf_stored *stored =
+        dtf_program_stored(compiler->program, (dtf_stored_ref){task, store(compiler->program, task, part)});
+    const dtf_node *namesake = dtf_graph_find(compiler->job->graph, stored->name);
     if (namesake && dtf_node_is(namesake, "Variable"))
         return dtf_invalid("variable \"%s\" has the name under which the slot \"%s\" of \"%s\" is saved; rename it",
-                           stored.name, slot, stored.variable);
+                           stored->name, slot, stored->variable);
     return DTF_OK;
 }
 
-static dtf_status store_variable(dtf_compiler *compiler, const dtf_placed_variable *variable) {
+static dtf_status store_part(dtf_compiler *compiler, const dtf_placed_variable *variable, int part, int device) {
+    dtf_program *program = compiler->program;
     const dtf_variable_params *params = variable->node->params;
-    const dtf_variable_use *use = &compiler->uses[variable->node->id];
+    dtf_variable_use *use = &compiler->uses[variable->node->id];
+    int task = dtf_task_of(program, device);
+    dtf_stored stored = {
+        .container = variable->container ? variable->container : "",
+        .variable = variable->node->name,
+        .slot = "",
+        .role = DTF_STORED_VARIABLE,
+        .device = device - dtf_host_of(program, task),
+        .spec = dtf_part_spec(variable, part),
+        .whole = params->spec,
+        .first_row = variable->parts[part].first_row,
+        .init = json_incref(params->init),
+        .init_key = dtf_random_key(program->job->train.seed, variable->node->name),
+    };
+    compiler->holds[task] = true;
+    use->first_stored[part] = store(program, task, stored);
+    dtf_optimizer optimizer = {0};
     dtf_slot slots[DTF_MAX_SLOTS];
-    int slot_count = 0;
-    if (use->rule) {
-        dtf_optimizer optimizer;
+    if (use->rule)
         DTF_TRY(dtf_optimizer_parse(use->rule, &optimizer));
-        slot_count = dtf_optimizer_slots(&optimizer, slots);
-    }
-    for (int index = 0; index < dtf_stored_part_count(compiler, variable); index++) {
-        DTF_TRY(store_part(compiler, variable, index, "", json_incref(params->init)));
-        for (int i = 0; i < slot_count; i++) {
-            json_t *init =
-                slots[i].initial != 0 ? json_pack("{s:s, s:f}", "type", "constant", "value", slots[i].initial) : NULL;
-            DTF_TRY(store_part(compiler, variable, index, slots[i].name, init));
+    for (int i = 0, count = use->rule ? dtf_optimizer_slots(&optimizer, slots) : 0; i < count; i++)
+        DTF_TRY(store_slot(
+            compiler, task, stored, slots[i].name,
+            slots[i].initial != 0 ? json_pack("{s:s, s:f}", "type", "constant", "value", slots[i].initial) : NULL));
+    if (use->averaged)
+        DTF_TRY(store_slot(compiler, task, stored, "ema", json_incref(params->init)));
+    use->stored_count = (int)program->tasks[task].stored.count - use->first_stored[part];
+    return DTF_OK;
+}
+
+// Workers with the same devices share one list, and in every list a variable has the same place.
+static dtf_status store_mirrors(dtf_compiler *compiler) {
+    dtf_program *program = compiler->program;
+    const dtf_placement *placement = &program->placement;
+    DTF_EACH (worker, &compiler->workers) {
+        const dtf_placed_worker *twin = compiler->workers.items;
+        while (!dtf_tasks_are_alike(program, twin->task, worker->task))
+            twin++;
+        for (int i = 0; twin == worker && i < placement->variable_count; i++) {
+            const dtf_placed_variable *variable = &placement->variables[i];
+            DTF_TRY(store_part(compiler, variable, 0,
+                               dtf_placement_device(placement, variable->node, worker->first_device)));
         }
-        if (use->averaged)
-            DTF_TRY(store_part(compiler, variable, index, "ema", json_incref(params->init)));
+        program->tasks[worker->task] = (dtf_program_task){true, worker > compiler->workers.items, twin != worker,
+                                                          program->tasks[twin->task].stored};
     }
     return DTF_OK;
 }
 
-static void add_update(dtf_compiler *compiler, const dtf_placed_variable *variable, dtf_update_kind kind, int values) {
-    const dtf_variable_use *use = &compiler->uses[variable->node->id];
-    DTF_PUSH(&compiler->updates,
-             (dtf_update){kind, variable, use->rule, use->gradient, &use->increments, compiler->value_count, values});
+static void add_change(dtf_compiler *compiler, const dtf_placed_variable *variable, dtf_change_kind kind, int values) {
+    DTF_PUSH(&compiler->changes, (dtf_change){kind, variable, compiler->value_count, values});
     compiler->value_count += values;
 }
 
-static void list_updates(dtf_compiler *compiler, const dtf_placed_variable *variable) {
-    const dtf_variable_use *use = &compiler->uses[variable->node->id];
+static void list_changes(dtf_compiler *compiler, const dtf_placed_variable *variable) {
+    const dtf_variable_use *use = dtf_use_of(compiler, variable);
     bool assigned = compiler->selection.assigned[variable->node->id];
     if (assigned)
-        add_update(compiler, variable, DTF_UPDATE_ASSIGN, 0);
+        add_change(compiler, variable, DTF_CHANGE_ASSIGN, 0);
     if (use->increments.count)
-        add_update(compiler, variable, DTF_UPDATE_INCREMENT, 1);
+        add_change(compiler, variable, DTF_CHANGE_INCREMENT, 1);
     if (use->gradient && use->gradient->dense.node)
-        add_update(compiler, variable, DTF_UPDATE_DENSE, 1);
+        add_change(compiler, variable, DTF_CHANGE_DENSE, 1);
     else if (use->gradient)
-        add_update(compiler, variable, DTF_UPDATE_SPARSE, 2 * dtf_piece_count(variable));
+        add_change(compiler, variable, DTF_CHANGE_SPARSE, 2 * variable->part_count);
     else if (use->averaged && (assigned || use->increments.count))
-        add_update(compiler, variable, DTF_UPDATE_AVERAGE, 0);
+        add_change(compiler, variable, DTF_CHANGE_AVERAGE, 0);
 }
 
 // Runs that share a container must agree on the task that counts its steps, so only its own variables have a say.
 static void choose_leader(dtf_compiler *compiler) {
-    dtf_program *program = compiler->program;
+    const dtf_program *program = compiler->program;
     const dtf_placed_variable *counted = NULL;
-    DTF_EACH (update, &compiler->updates)
-        if (!counted && update->variable->container)
-            counted = update->variable;
-    program->counter = counted ? counted->container : "";
-    compiler->leader = program->placement.workers[compiler->workers.items[0]].task;
+    DTF_EACH (change, &compiler->changes)
+        if (!counted && change->variable->container)
+            counted = change->variable;
+    compiler->counter = counted ? counted->container : "";
+    compiler->leader = compiler->workers.items[0].task;
     if (program->mode == DTF_MODE_ALLREDUCE)
         return;
-    for (int task = (int)program->topology->tasks.count; task-- > 0;)
+    for (int task = program->task_count; task-- > 0;)
         DTF_EACH (stored, &program->tasks[task].stored)
-            if (!counted || strcmp(stored->container, program->counter) == 0)
+            if (!counted || strcmp(stored->container, compiler->counter) == 0)
                 compiler->leader = task;
 }
 
 dtf_status dtf_plan_storage(dtf_compiler *compiler) {
     dtf_program *program = compiler->program;
     const dtf_placement *placement = &program->placement;
-    bool trains = program->action == DTF_ACTION_TRAIN, export = compiler->request->export;
+    bool trains = program->action == DTF_ACTION_TRAIN, export = compiler->request.export;
     bool averages = compiler->job->train.has_ema && (program->action != DTF_ACTION_FETCH || export);
     for (int i = 0; i < placement->variable_count; i++) {
         const dtf_placed_variable *variable = &placement->variables[i];
         const dtf_variable_params *params = variable->node->params;
-        compiler->uses[variable->node->id].averaged =
-            averages && params->trainable && params->spec.dtype == DTF_FLOAT32;
-        if (trains || export || compiler->used[variable->node->id])
-            DTF_TRY(store_variable(compiler, variable));
+        dtf_variable_use *use = &compiler->uses[variable->node->id];
+        use->averaged = averages && params->trainable && params->spec.dtype == DTF_FLOAT32;
+        use->first_stored = DTF_NEW_ARRAY(int, variable->part_count);
+        bool stored = !variable->mirrored && (trains || export || compiler->used[variable->node->id]);
+        for (int part = 0; stored && part < variable->part_count; part++)
+            DTF_TRY(store_part(compiler, variable, part, variable->parts[part].device));
         if (trains)
-            list_updates(compiler, variable);
+            list_changes(compiler, variable);
     }
+    if (program->mode == DTF_MODE_ALLREDUCE)
+        DTF_TRY(store_mirrors(compiler));
     choose_leader(compiler);
-    int default_device = placement->workers[compiler->workers.items[0]].first_device;
     DTF_EACH (feed, &compiler->feeds) {
-        int task = dtf_task_of(program, dtf_placement_device(placement, feed->output.node, default_device));
-        feed->stored = dtf_store_tensor(program, DTF_STORED_FEED, feed->name, &feed->spec, task);
+        int device = dtf_placement_device(placement, feed->output.node, compiler->workers.items[0].first_device);
+        feed->stored =
+            dtf_store_tensor(program, DTF_STORED_FEED, feed->name, &feed->spec, dtf_task_of(program, device));
     }
     return DTF_OK;
 }

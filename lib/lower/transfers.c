@@ -1,121 +1,167 @@
-// Each value goes once to each task that needs it, arrives on that task's CPU:0, and from there goes to other devices.
-// It leaves a GPU, for another task or another GPU, by way of CPU:0 too. The Send and Recv nodes come right after the
-// node whose value they carry.
-#include "lower/emit.h"
+#include "lower/transfers.h"
 
-enum { CONTROL = -1 };
+#include <string.h>
 
-typedef struct {
+#include "ops/runtime.h"
+
+typedef struct hop {
     int port;
-    dtf_node *send, *recv;
-} transfer;
+    dtf_node *recv;
+    struct hop *next;
+} hop;
 
-typedef DTF_VEC(transfer) transfer_list;
-
-typedef struct {
-    dtf_emitter *emitter;
-    transfer_list *transfers; // by the id of the node whose values they carry
-} router;
-
-static const char *what_is(dtf_emitter *emitter, const dtf_node *node) {
-    dtf_emit_describe(emitter, (dtf_output){(dtf_node *)node, 0}, "%s\"%s\"",
-                      emitter->notes.items[node->id].kind == DTF_NODE_GRADIENT ? "the gradient at " : "",
-                      dtf_node_label(node));
-    return emitter->notes.items[node->id].what;
+static const dtf_node_note *note_of(const dtf_expander *self, const dtf_node *node) {
+    return &self->own->notes.items[node->id];
 }
 
-// `value` on `device`, taken from `from`, which is the value itself or an earlier Recv of it.
-static dtf_output hop(router *self, dtf_output value, dtf_output from, int device) {
-    dtf_emitter *emitter = self->emitter;
-    if (!from.node || from.node->device == device)
-        return from;
-    transfer_list *known = &self->transfers[value.node->id];
-    DTF_EACH (each, known)
-        if (each->port == value.port && each->recv->device == device)
-            return (dtf_output){each->recv, 0};
-
-    int edge = emitter->edge_count++;
-    bool control = value.port == CONTROL;
-    emitter->builder.lane = value.node->lane;
-    dtf_emit_for(emitter, value.node->origin);
-    json_t *attrs = json_pack("{s:i, s:i}", "edge", edge, "task", dtf_task_of(emitter->program, device));
-    dtf_nodes after = {&from.node, control, 1};
-    dtf_node *send = dtf_emit_from(emitter, from.node->device, "Send", attrs, &from, !control, &after).node;
-    attrs = json_pack("{s:i, s:i, s:o*, s:s}", "edge", edge, "task", dtf_task_of(emitter->program, from.node->device),
-                      "spec", control ? NULL : dtf_spec_to_json(dtf_output_spec(value)), "what",
-                      what_is(emitter, value.node));
-    dtf_output recv = dtf_emit_from(emitter, device, "Recv", attrs, NULL, 0, NULL);
-    if (!recv.node)
-        return recv;
-    dtf_node_notes *notes = emitter->notes.items;
-    notes[send->id] = (dtf_node_notes){.once = notes[value.node->id].once, .carries = value, .destination = device};
-    notes[recv.node->id].once = notes[value.node->id].once;
-    DTF_PUSH(known, (transfer){value.port, send, recv.node});
-    return recv;
-}
-
-static dtf_output route(router *self, dtf_output value, int device) {
-    const dtf_program *program = self->emitter->program;
-    const dtf_device_info *source = &program->topology->devices.items[value.node->device];
-    dtf_output at = value;
-    bool remote = source->task != dtf_task_of(program, device);
-    if (source->type == DTF_GPU && value.port != CONTROL && device != value.node->device &&
-        (remote || dtf_is_gpu(program, device)))
-        at = hop(self, value, at, dtf_host_of(program, source->task));
-    if (remote)
-        at = hop(self, value, at, dtf_host_of(program, dtf_task_of(program, device)));
-    return hop(self, value, at, device);
-}
-
-// To come after a node is also to come after those of its values that arrive on this task, so these stand in for a
-// control edge. `waiter` holds, for each node, the last one that was made to wait for it.
-static void route_controls(router *self, dtf_node *node, const dtf_node **waiter) {
-    const dtf_program *program = self->emitter->program;
-    int task = dtf_task_of(program, node->device);
-    DTF_AUTO_FREE dtf_nodes after = {0};
-    for (int i = 0; i < node->after_count; i++) {
-        dtf_node *earlier = node->after[i];
-        if (waiter[earlier->id] == node)
-            continue;
-        waiter[earlier->id] = node;
-        size_t before = after.count;
-        if (dtf_task_of(program, earlier->device) == task)
-            DTF_PUSH(&after, earlier);
-        DTF_EACH (each, &self->transfers[earlier->id])
-            if (dtf_task_of(program, each->recv->device) == task)
-                DTF_PUSH(&after, each->recv);
-        if (after.count == before)
-            DTF_PUSH(&after, route(self, (dtf_output){earlier, CONTROL}, dtf_host_of(program, task)).node);
+static dtf_node *add_node(dtf_expander *self, dtf_node_def def, dtf_node_note note, int turn) {
+    if (!self->builder.status && self->turns.count == DTF_MAX_ROUTINE_NODES)
+        self->builder.status = dtf_invalid("this task's part of the graph, with its transfers, has more nodes than the "
+                                           "limit of %d",
+                                           DTF_MAX_ROUTINE_NODES);
+    dtf_node *node = dtf_build_node(&self->builder, def);
+    if (node) {
+        DTF_PUSH(&self->own->notes, note);
+        DTF_PUSH(&self->turns, turn);
     }
-    node->after_count = (int)after.count;
-    node->after = after.count ? DTF_ARENA_ARRAY(&self->emitter->builder.graph->arena, dtf_node *, after.count) : NULL;
-    for (size_t i = 0; i < after.count; i++)
-        node->after[i] = after.items[i];
+    return node;
 }
 
-void dtf_insert_transfers(dtf_emitter *emitter) {
-    const dtf_graph *graph = emitter->builder.graph;
-    size_t count = graph->nodes.count;
-    router self = {emitter, DTF_NEW_ARRAY(transfer_list, count)};
-    for (size_t id = 0; id < count; id++) {
-        dtf_node *node = graph->nodes.items[id];
-        for (int i = 0; i < node->input_count; i++)
-            node->inputs[i] = route(&self, node->inputs[i], node->device);
-    }
-    DTF_AUTO_FREE const dtf_node **waiter = DTF_NEW_ARRAY(const dtf_node *, count);
-    for (size_t id = 0; id < count; id++)
-        route_controls(&self, graph->nodes.items[id], waiter);
+static dtf_node_def edge_def(const dtf_expander *self, const char *op, const dtf_edge_params *params) {
+    return (dtf_node_def){.op = self->builder.graph->find_op(op), .params = params};
+}
 
-    DTF_AUTO_FREE dtf_nodes order = {0};
-    for (size_t id = 0; id < count; id++) {
-        DTF_PUSH(&order, graph->nodes.items[id]);
-        DTF_EACH (each, &self.transfers[id]) {
-            DTF_PUSH(&order, each->send);
-            DTF_PUSH(&order, each->recv);
-        }
-        free(self.transfers[id].items);
+// It happens right after the node that makes the value, and as often.
+static dtf_output hop_once(dtf_expander *self, dtf_output value, int device) {
+    if (!value.node || note_of(self, value.node)->site.device == device)
+        return value;
+    hop *first = dtf_int_map_get(&self->hops, (uint64_t)value.node->id);
+    for (const hop *known = first; known; known = known->next)
+        if (known->port == value.port && note_of(self, known->recv)->site.device == device)
+            return (dtf_output){known->recv, 0};
+    dtf_node_note note = *note_of(self, value.node);
+    note.site.loop = dtf_node_is(value.node, "Fold") ? 0 : note.site.loop;
+    note.kind = DTF_NODE_RUNTIME;
+    int turn = self->turns.items[value.node->id];
+    dtf_edge_params edge = {.edge = self->edges_to[self->self]++, .task = self->self, .what = note.what};
+    dtf_node_def def = edge_def(self, "Send", &edge);
+    def.name = value.node->name;
+    def.inputs = &value;
+    def.input_count = 1;
+    add_node(self, def, note, turn);
+    edge.spec = dtf_output_spec(value);
+    def.op = self->builder.graph->find_op("Recv");
+    def.input_count = 0;
+    note.site.device = device;
+    dtf_node *recv = add_node(self, def, note, turn);
+    if (recv) {
+        hop *added = DTF_ARENA_ARRAY(&self->arena, hop, 1);
+        *added = (hop){value.port, recv, first};
+        dtf_int_map_put(&self->hops, (uint64_t)value.node->id, added);
     }
-    free(self.transfers);
-    if (!emitter->builder.status)
-        dtf_reorder(emitter, order.items);
+    return (dtf_output){recv, 0};
+}
+
+static dtf_output bring_to(dtf_expander *self, dtf_output value, int device) {
+    int from = value.node ? note_of(self, value.node)->site.device : device;
+    if (from != device && from >= self->cpu_count && device >= self->cpu_count)
+        value = hop_once(self, value, 0);
+    return hop_once(self, value, device);
+}
+
+dtf_node *dtf_expand_node(dtf_expander *self, dtf_node_def def) {
+    DTF_AUTO_FREE dtf_output *inputs = DTF_NEW_ARRAY(dtf_output, def.input_count);
+    for (int i = 0; i < def.input_count; i++) {
+        if (!def.inputs[i].node && !self->builder.status)
+            self->builder.status = dtf_invalid("an input of \"%s\" is not on its task", def.op->name);
+        inputs[i] = self->builder.status ? def.inputs[i] : bring_to(self, def.inputs[i], self->note.site.device);
+    }
+    def.inputs = inputs;
+    return add_node(self, def, self->note, self->turn);
+}
+
+dtf_output dtf_expand_op(dtf_expander *self, const char *op, const void *params, const dtf_output *inputs,
+                         size_t count) {
+    dtf_node_def def = {
+        .op = self->builder.graph->find_op(op), .input_count = (int)count, .inputs = inputs, .params = params};
+    return (dtf_output){dtf_expand_node(self, def), 0};
+}
+
+static uint64_t traffic_key(dtf_loop_traffic traffic, int self) {
+    bool out = traffic.from == self;
+    return (((uint64_t)traffic.replica << 23 | (uint64_t)traffic.loop) << 20 |
+            (uint64_t)(out ? traffic.to : traffic.from))
+               << 1 |
+           out;
+}
+
+static void note_traffic(dtf_expander *self, int from, int to) {
+    dtf_loop_traffic traffic = {self->note.replica, self->note.site.loop, from, to};
+    if (!traffic.loop || dtf_int_map_get(&self->known_traffic, traffic_key(traffic, self->self)))
+        return;
+    dtf_int_map_put(&self->known_traffic, traffic_key(traffic, self->self), self);
+    DTF_PUSH(&self->traffic, traffic);
+}
+
+// This task's half, if it has one: the Recv, or else NULL.
+static dtf_node *transfer(dtf_expander *self, int from, int to, const dtf_placed_value *value, const dtf_nodes *after) {
+    if (from != self->self && to != self->self)
+        return NULL;
+    note_traffic(self, from, to);
+    dtf_node_note outer = self->note;
+    self->note.kind = DTF_NODE_RUNTIME;
+    self->note.site.device = 0;
+    dtf_edge_params edge = {.what = outer.what};
+    dtf_node_def def = edge_def(self, from == self->self ? "Send" : "Recv", &edge);
+    if (from == self->self) {
+        edge.edge = self->edges_to[edge.task = to]++;
+        def.inputs = value ? &value->local : NULL;
+        def.input_count = value != NULL;
+        def.after = after->items;
+        def.after_count = (int)after->count;
+        // A value leaves straight from any CPU.
+        int device = value && value->local.node ? note_of(self, value->local.node)->site.device : 0;
+        self->note.site.device = device < self->cpu_count ? device : 0;
+    } else {
+        edge.edge = self->edges_from[edge.task = from]++;
+        edge.spec = value ? &value->spec : NULL;
+    }
+    dtf_node *half = dtf_expand_node(self, def);
+    self->note = outer;
+    return to == self->self ? half : NULL;
+}
+
+dtf_output dtf_transfer_value(dtf_expander *self, const dtf_placed_value *value, int to) {
+    if (value->task == to)
+        return value->local;
+    return (dtf_output){transfer(self, value->task, to, value, &(dtf_nodes){0}), 0};
+}
+
+dtf_node *dtf_transfer_word(dtf_expander *self, int from, const dtf_nodes *after, int to) {
+    return transfer(self, from, to, NULL, after);
+}
+
+void dtf_add_with_hops(const dtf_expander *self, dtf_node *node, dtf_nodes *after) {
+    DTF_PUSH(after, node);
+    for (const hop *each = dtf_int_map_get(&self->hops, (uint64_t)node->id); each; each = each->next)
+        dtf_add_with_hops(self, each->recv, after);
+}
+
+void dtf_pace_loops(dtf_expander *self) {
+    self->turn = 0;
+    self->builder.name = NULL;
+    for (size_t i = 0, count = self->traffic.count; i < count; i++) {
+        dtf_loop_traffic there = self->traffic.items[i], back = {there.replica, there.loop, there.to, there.from};
+        self->note =
+            (dtf_node_note){.site.loop = there.loop, there.replica, .what = "word that it has begun the slice"};
+        if (!dtf_int_map_get(&self->known_traffic, traffic_key(back, self->self)))
+            dtf_transfer_word(self, back.from, &(dtf_nodes){0}, back.to);
+    }
+}
+
+void dtf_set_after(dtf_expander *self, dtf_node *node, const dtf_nodes *after) {
+    node->after_count = (int)after->count;
+    node->after = DTF_ARENA_ARRAY(&self->builder.graph->arena, dtf_node *, after->count);
+    if (after->count)
+        memcpy(node->after, after->items, after->count * sizeof(dtf_node *));
 }

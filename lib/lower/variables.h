@@ -1,32 +1,36 @@
-// How a lane reaches variables that lie in parts on other tasks: whole, by rows, or to assign to them.
-// `worker` is a place in the placement's workers, and chooses among mirrors.
+// How nodes reach variables that lie in parts on other tasks: whole, by rows, or to assign to them.
 #pragma once
 
 #include "lower/emit.h"
 
-// The stored tensor itself. `slot` is "" for the variable.
-dtf_output dtf_read_part(dtf_emitter *emitter, const dtf_placed_variable *variable, int part, const char *slot);
+// Where a part is stored. A role chooses among mirrors, and without one it is the first.
+dtf_site dtf_part_site(const dtf_emitter *emitter, const dtf_placed_variable *variable, int part, int role);
 
-// A Variable node's value for a reader on `device`: as `assignment` left it, or if that is NULL as the step found it.
-dtf_output dtf_read_whole(dtf_emitter *emitter, const dtf_node *node, const dtf_node *assignment, int worker,
-                          int device);
+// The stored tensors themselves: output 0 is the part, and the others are its slots and then its average.
+dtf_output dtf_read_part(dtf_emitter *emitter, const dtf_placed_variable *variable, int part, int role);
+
+// Its value for a reader at `site`: as `assignment` left it, or if that is NULL as the step found it.
+dtf_output dtf_read_whole(dtf_emitter *emitter, const dtf_placed_variable *variable, const dtf_node *assignment,
+                          dtf_site site);
 
 // The ShardIds of a lookup in this table.
-dtf_output dtf_shard_ids(dtf_emitter *emitter, const dtf_placed_variable *table, dtf_output ids, int device);
+dtf_output dtf_shard_ids(dtf_emitter *emitter, const dtf_placed_variable *table, dtf_output ids, dtf_site site);
 
-// Completes a lookup, on `device`, in the Variable `node`: sets its op, and replaces `inputs`, which hold the ids.
-void dtf_lower_lookup(dtf_emitter *emitter, const dtf_node *node, int worker, int device, dtf_node_def *def,
+// Completes a lookup at `site`: sets its op, and replaces `inputs`, which hold the ids.
+void dtf_lower_lookup(dtf_emitter *emitter, const dtf_placed_variable *table, dtf_site site, dtf_node_def *def,
                       dtf_outputs *inputs);
 
-// Carries out an Assign or AssignAdd of the job's graph on each part or mirror.
-void dtf_assign(dtf_emitter *emitter, const dtf_node *assignment, dtf_output value, const dtf_nodes *after);
+// Carries out an Assign or AssignAdd of the slice's graph on each part or mirror.
+void dtf_assign(dtf_emitter *emitter, const dtf_placed_variable *variable, const dtf_node *assignment, dtf_output value,
+                const dtf_nodes *after);
 
 // Adds the nodes that running after an assignment means waiting for.
-void dtf_wait_for_assignment(dtf_emitter *emitter, const dtf_node *assignment, int worker, dtf_nodes *after);
+void dtf_wait_for_assignment(dtf_emitter *emitter, const dtf_placed_variable *variable, const dtf_node *assignment,
+                             int role, dtf_nodes *after);
 
 // In lockstep training, assignments to a run's own variables work on a copy, so that a step can be repeated until it
 // is committed. This is the value to write then, or "none" where assignments took effect at once.
-dtf_output dtf_staged_value(dtf_emitter *emitter, const dtf_placed_variable *variable, int part);
+dtf_output dtf_staged_value(dtf_emitter *emitter, const dtf_placed_variable *variable, int part, int role);
 
-// The share of a whole value that belongs to a part.
-dtf_output dtf_cut_for_part(dtf_emitter *emitter, dtf_output whole, const dtf_placed_variable *variable, int part);
+// Where a part starts in the whole variable, in bytes.
+int64_t dtf_part_offset(const dtf_placed_variable *variable, int part);

@@ -1,13 +1,13 @@
 // The nodes that change variables. They are listed first and made last, once it is known what they must wait for.
 #pragma once
 
-#include "lower/slice.h"
+#include "lower/delivery.h"
 
 typedef struct {
-    const dtf_update *update;
-    int part, task;
+    const dtf_change *change;
+    dtf_site site;
     int64_t offset;     // the element of the part at which a dense gradient starts
-    dtf_outputs state;  // the part and its slots
+    dtf_output state;   // the part, with its slots as further outputs
     dtf_outputs values; // terms of a sum, or ids and rows
 } dtf_write;
 
@@ -16,29 +16,22 @@ typedef struct {
     dtf_output scale; // from clipping by the global norm, or "none"
 } dtf_writes;
 
-// Takes over `values`: the terms or pairs in the order of their slices, or nothing if the update takes none.
-void dtf_writes_add(dtf_emitter *emitter, dtf_writes *writes, const dtf_update *update, int part, int64_t offset,
-                    dtf_outputs values);
+// `values` are terms or pairs in the order of their slices. `role` chooses among mirrors.
+void dtf_writes_add(dtf_emitter *emitter, dtf_writes *writes, const dtf_delivery *to, int role, int64_t offset,
+                    const dtf_output *values, size_t count);
 
-// Appends what a slice has for one part: its share of a dense tensor, still where it was made, or ids and rows.
-void dtf_slice_for_part(dtf_emitter *emitter, const dtf_slice *slice, const dtf_update *update, int part,
-                        dtf_outputs *values);
+// The same with the delivery's own values.
+void dtf_writes_add_delivered(dtf_emitter *emitter, dtf_writes *writes, const dtf_delivery *delivery, int role);
 
-// Such a value as it reaches `task`.
-dtf_output dtf_value_over_wire(dtf_emitter *emitter, const dtf_update *update, dtf_output value, int task);
+// Sets the scale, on the task of this site, if the job clips by the global norm.
+void dtf_writes_clip(dtf_emitter *emitter, dtf_writes *writes, dtf_site site);
 
-// Sets the scale, on this task, if the job clips by the global norm.
-void dtf_writes_clip(dtf_emitter *emitter, dtf_writes *writes, int task);
-
-// Adds the inputs of a task's writes, apart from the scale.
-void dtf_writes_inputs(const dtf_writes *writes, int task, dtf_nodes *after);
-
-// Makes a task's writes, after `gate`, and adds them to `made`.
+// Makes the writes on a task, or on DTF_OWN_TASK, after `gate`, and adds them to `made`.
 void dtf_writes_emit(dtf_emitter *emitter, const dtf_writes *writes, int task, dtf_node *gate, dtf_nodes *made);
 
-// A task's writes as one atomic step, once `after` and their inputs are there. Returns the Advance that follows them.
-// It adds to `after`.
-dtf_node *dtf_writes_commit_on(dtf_emitter *emitter, const dtf_writes *writes, int task, dtf_nodes *after);
+// The writes on the task of `site` as one atomic step, once `after` and their inputs are there. Returns the Advance
+// that follows them. It adds to `after`.
+dtf_node *dtf_writes_commit_on(dtf_emitter *emitter, const dtf_writes *writes, dtf_site site, dtf_nodes *after);
 
 // The same on all tasks with variables, none of which starts before all are ready and `report` is made. Adds each
 // task's Advance to `advances`.

@@ -21,7 +21,7 @@ static int64_t tag_of(int kind, size_t number) {
 }
 
 void dtf_calls_add(dtf_calls *calls, int member, const char *verb, json_t *body) {
-    DTF_PUSH(calls, (dtf_call){.member = member, .verb = verb, .body = body});
+    DTF_PUSH(calls, (dtf_task_call){.member = member, .verb = verb, .body = body});
 }
 
 void dtf_calls_free(dtf_calls *calls) {
@@ -109,7 +109,7 @@ static void stop_polling(dtf_crew *crew, int number) {
     memset(member->has_data, 0, sizeof member->has_data);
 }
 
-static void give_up_call(dtf_crew *crew, dtf_call *call) {
+static void give_up_call(dtf_crew *crew, dtf_task_call *call) {
     dtf_http_cancel(crew->set, tag_of(CALL, (size_t)(call - crew->calls->items)));
     call->open = false;
 }
@@ -243,7 +243,7 @@ static void finish_probe(dtf_crew *crew, dtf_member *member, const dtf_http_comp
         crew->failure = dtf_status_first(crew->failure, dtf_context(status, "%s", member->name));
 }
 
-static void finish_call(dtf_crew *crew, dtf_call *call, const dtf_http_completion *completion) {
+static void finish_call(dtf_crew *crew, dtf_task_call *call, const dtf_http_completion *completion) {
     call->open = false;
     call->reply = json_incref(completion->reply);
     call->status = completion->status;
@@ -308,7 +308,7 @@ void dtf_crew_begin_attempt(dtf_crew *crew) {
 static void start_calls(dtf_crew *crew, dtf_calls *calls, double timeout) {
     crew->calls = calls;
     for (size_t i = 0; i < calls->count; i++) {
-        dtf_call *call = &calls->items[i];
+        dtf_task_call *call = &calls->items[i];
         call->open = true;
         start_call(crew, tag_of(CALL, i), dtf_crew_member(crew, call->member), call->verb, call->body, timeout);
     }
@@ -329,7 +329,7 @@ static void end_calls(dtf_crew *crew) {
 }
 
 // DTF_NOT_FOUND is about a file, or about the run on a task that has restarted. Its polls tell which.
-static dtf_status explain_not_found(dtf_crew *crew, const dtf_call *call) {
+static dtf_status explain_not_found(dtf_crew *crew, const dtf_task_call *call) {
     const dtf_member *member = dtf_crew_member(crew, call->member);
     for (int64_t enough = member->polls_answered + 2; member->polls_answered < enough;) {
         DTF_TRY(dtf_crew_check(crew));
@@ -340,7 +340,7 @@ static dtf_status explain_not_found(dtf_crew *crew, const dtf_call *call) {
 
 static dtf_status first_error(dtf_crew *crew, const dtf_calls *calls) {
     DTF_TRY(dtf_crew_check(crew));
-    const dtf_call *worst = NULL;
+    const dtf_task_call *worst = NULL;
     DTF_EACH (call, calls)
         if (call->status && (!worst || worst->status->code == DTF_UNAVAILABLE))
             worst = call;
@@ -384,7 +384,7 @@ dtf_status dtf_crew_call_one(dtf_crew *crew, int member, const char *verb, json_
 
 // --- Coming and going
 
-static dtf_status admit(dtf_member *member, const dtf_call *opened) {
+static dtf_status admit(dtf_member *member, const dtf_task_call *opened) {
     json_auto_t *answer = member->answer;
     member->answer = NULL;
     member->ever_opened = true;

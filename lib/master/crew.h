@@ -46,9 +46,9 @@ typedef struct {
     json_t *body, *reply;
     dtf_status status;
     bool open;
-} dtf_call;
+} dtf_task_call;
 
-typedef DTF_VEC(dtf_call) dtf_calls;
+typedef DTF_VEC(dtf_task_call) dtf_calls;
 
 // Takes `body`, which may be NULL.
 void dtf_calls_add(dtf_calls *calls, int member, const char *verb, json_t *body);

@@ -7,34 +7,33 @@
 
 #include "base/json.h"
 
-static dtf_status check_extreme(const json_t *extreme, const json_t *column, const dtf_column_limit *limit) {
+static dtf_status check_extreme(const json_t *extreme, const dtf_program_column *column) {
     int64_t value = dtf_json_int_at(extreme, "value");
-    if (!extreme || limit->limit < 0 || (value >= 0 && value < limit->limit))
+    if (!extreme || column->limit < 0 || (value >= 0 && value < column->limit))
         return DTF_OK;
     return dtf_invalid("%s: example %" PRId64 " has the value %" PRId64 " for \"%s\", but node \"%s\" needs one in "
                        "[0, %" PRId64 ")",
                        dtf_json_string_at(extreme, "file"), dtf_json_int_at(extreme, "example"), value,
-                       dtf_json_string_at(column, "placeholder"), limit->node, limit->limit);
+                       column->placeholder->name, column->limited_by, column->limit);
 }
 
 static dtf_status check_ranges(const dtf_program_split *split, const json_t *ranges) {
-    size_t i;
-    const json_t *column;
-    json_array_foreach (split->columns, i, column) {
-        const json_t *range = json_array_get(ranges, i);
-        DTF_TRY(check_extreme(json_object_get(range, "min"), column, &split->limits[i]));
-        DTF_TRY(check_extreme(json_object_get(range, "max"), column, &split->limits[i]));
+    DTF_EACH (column, &split->columns) {
+        const json_t *range = json_array_get(ranges, (size_t)(column - split->columns.items));
+        DTF_TRY(check_extreme(json_object_get(range, "min"), column));
+        DTF_TRY(check_extreme(json_object_get(range, "max"), column));
     }
     return DTF_OK;
 }
 
-static dtf_status check_reader(dtf_driver *driver, dtf_split kind, const dtf_call *call) {
+static dtf_status check_reader(dtf_driver *driver, dtf_split kind, const dtf_task_call *call) {
     dtf_split_facts *facts = &driver->splits[kind];
     int64_t examples = dtf_json_int_at(call->reply, "examples");
     const char *fingerprint = dtf_json_string_at(call->reply, "fingerprint");
     if (!facts->fingerprint) {
         DTF_TRY(check_ranges(&driver->program->splits[kind], json_object_get(call->reply, "ranges")));
-        *facts = (dtf_split_facts){examples, dtf_strdup(fingerprint), call->member};
+        *facts = (dtf_split_facts){examples, dtf_strdup(fingerprint),
+                                   json_incref(json_object_get(call->reply, "shapes")), call->member};
         const json_t *notes = json_object_get(call->reply, "notes");
         for (size_t i = 0; i < json_array_size(notes); i++)
             if (json_is_string(json_array_get(notes, i)))
@@ -46,15 +45,31 @@ static dtf_status check_reader(dtf_driver *driver, dtf_split kind, const dtf_cal
         return dtf_invalid("data.%s had %" PRId64 " examples on %s, but has %" PRId64
                            " on %s; every task must see the same files",
                            dtf_split_names[kind], facts->examples, first, examples, reader);
-    if (strcmp(fingerprint, facts->fingerprint) != 0)
+    if (strcmp(fingerprint, facts->fingerprint) != 0 ||
+        !json_equal(json_object_get(call->reply, "shapes"), facts->shapes))
         return dtf_invalid("data.%s has other examples on %s than it had on %s; every task must see the same files",
                            dtf_split_names[kind], reader, first);
     return DTF_OK;
 }
 
+static dtf_status settle_sizes(dtf_program_split *split, const dtf_split_facts *facts) {
+    split->examples = facts->examples;
+    DTF_EACH (column, &split->columns) {
+        json_auto_t *json =
+            json_pack("{s:O?}", "shape", json_array_get(facts->shapes, (size_t)(column - split->columns.items)));
+        dtf_spec found;
+        DTF_TRY(dtf_spec_from_json(json, &found));
+        if (!dtf_shape_compatible(&found.shape, &column->shape) || facts->examples < 1)
+            return dtf_invalid("a task has read examples of %s for \"%s\"", dtf_shape_text(&found.shape).chars,
+                               column->placeholder->name);
+        column->shape = found.shape;
+    }
+    return DTF_OK;
+}
+
 static dtf_status open_split(dtf_driver *driver, dtf_split kind) {
-    const dtf_program_split *split = &driver->program->splits[kind];
-    if (!split->columns)
+    dtf_program_split *split = &driver->program->splits[kind];
+    if (!split->requests)
         return DTF_OK;
     DTF_CALLS(calls);
     DTF_EACH (reader, &split->readers)
@@ -62,13 +77,13 @@ static dtf_status open_split(dtf_driver *driver, dtf_split kind) {
             dtf_calls_add(&calls, *reader, "data",
                           json_pack("{s:s, s:s*, s:s*, s:O}", "split", dtf_split_names[kind], "data_dir",
                                     driver->submission->data_dir, "cache_dir", driver->submission->cache_dir, "columns",
-                                    split->columns));
+                                    split->requests));
     DTF_TRY(dtf_crew_call(&driver->crew, &calls));
     DTF_EACH (call, &calls) {
         DTF_TRY(check_reader(driver, kind, call));
         dtf_crew_member(&driver->crew, call->member)->has_data[kind] = true;
     }
-    return DTF_OK;
+    return settle_sizes(split, &driver->splits[kind]);
 }
 
 static dtf_status settle_target(dtf_driver *driver) {

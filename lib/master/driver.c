@@ -189,8 +189,10 @@ void dtf_drive(dtf_run *run, dtf_roster *roster) {
     forget_standings(&driver);
     free(driver.standings.items);
     free(driver.optimizers.items);
-    for (int split = 0; split < DTF_SPLIT_COUNT; split++)
+    for (int split = 0; split < DTF_SPLIT_COUNT; split++) {
         free(driver.splits[split].fingerprint);
+        json_decref(driver.splits[split].shapes);
+    }
     json_decref(driver.holders);
     json_decref(driver.range.done);
     json_decref(driver.origin);

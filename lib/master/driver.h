@@ -20,6 +20,7 @@ typedef struct {
 typedef struct {
     int64_t examples; // 0 until a task has opened it
     char *fingerprint;
+    json_t *shapes; // of an example, in each column
     int first_reader;
 } dtf_split_facts;
 
@@ -42,7 +43,7 @@ typedef struct {
     bool training, has_containers;
 
     // Of this attempt.
-    const dtf_program *program;
+    dtf_program *program;
     DTF_VEC(dtf_standing) standings; // one a member
     bool regrouping;                 // it ends in good order, to take in a worker
 
@@ -126,7 +127,7 @@ DTF_MUST_USE dtf_status dtf_containers_release_setup(dtf_driver *driver);
 
 // --- data.c
 
-// Has the readers open the data, checks it, and settles the target step.
+// Has the readers open the data, checks it, gives the program its sizes, and settles the target step.
 DTF_MUST_USE dtf_status dtf_open_data(dtf_driver *driver);
 
 // --- state.c
@@ -141,10 +142,6 @@ DTF_MUST_USE dtf_status dtf_state_lost(dtf_driver *driver, const char *task);
 
 // Picks stored tensors by their task and index.
 typedef bool dtf_stored_filter(const dtf_driver *driver, dtf_stored_ref ref);
-
-static inline bool dtf_stored_is_state(const dtf_stored *stored) {
-    return stored->role == DTF_STORED_VARIABLE || stored->role == DTF_STORED_SLOT;
-}
 
 // Adds a call for each task with variables or slots that `filter` picks: a copy of `body`, with their "tensors".
 void dtf_calls_for_state(const dtf_driver *driver, dtf_stored_filter *filter, const char *verb, json_t *body,
@@ -190,11 +187,11 @@ typedef struct {
     dtf_action routine;
     int64_t from; // steps done; training goes on from its own counter
     int64_t until;
-} dtf_range;
+} dtf_step_range;
 
 // Runs to `until`, or pauses earlier for a signal, a checkpoint or a task that comes or goes. `*reached` is the last
 // step done.
-DTF_MUST_USE dtf_status dtf_range_run(dtf_driver *driver, dtf_range range, int64_t *reached);
+DTF_MUST_USE dtf_status dtf_range_run(dtf_driver *driver, dtf_step_range range, int64_t *reached);
 
 // The crew's on_poll.
 void dtf_range_take_poll(void *context, const dtf_member *member, json_t *reply);

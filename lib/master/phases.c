@@ -22,14 +22,14 @@ static int64_t eval_batches(const dtf_driver *driver) {
 static dtf_status evaluate(dtf_driver *driver) {
     if (driver->evaluated_step == driver->step || !dtf_program_routine(driver->program, DTF_ACTION_EVAL))
         return DTF_OK;
-    for (int64_t reached = 0; reached < eval_batches(driver);) {
+    for (int64_t reached = 0; !reached;) {
         DTF_TRY(heed_requests(driver));
-        DTF_TRY(dtf_range_run(driver, (dtf_range){DTF_ACTION_EVAL, 0, eval_batches(driver)}, &reached));
+        DTF_TRY(dtf_range_run(driver, (dtf_step_range){DTF_ACTION_EVAL, 0, 1}, &reached));
     }
     const json_t *done = driver->range.done;
-    dtf_run_emit(driver->run,
-                 json_pack("{s:s, s:I, s:I, s:O*}", "event", "eval", "step", (json_int_t)driver->step, "examples",
-                           (json_int_t)dtf_json_int_at(done, "examples"), "metrics", json_object_get(done, "metrics")));
+    dtf_run_emit(driver->run, json_pack("{s:s, s:I, s:I, s:O*}", "event", "eval", "step", (json_int_t)driver->step,
+                                        "examples", (json_int_t)driver->splits[DTF_EVAL_SPLIT].examples, "metrics",
+                                        json_object_get(done, "metrics")));
     driver->evaluated_step = driver->step;
     return DTF_OK;
 }
@@ -51,7 +51,7 @@ static int64_t checkpoint_steps(const dtf_driver *driver) {
 static dtf_status train_until(dtf_driver *driver, int64_t until) {
     driver->stepped = true;
     int64_t reached;
-    DTF_TRY(dtf_range_run(driver, (dtf_range){.routine = DTF_ACTION_TRAIN, .until = until}, &reached));
+    DTF_TRY(dtf_range_run(driver, (dtf_step_range){.routine = DTF_ACTION_TRAIN, .until = until}, &reached));
     driver->step = DTF_MAX(driver->step, reached);
     dtf_run_set_steps(driver->run, driver->step, driver->target);
     return DTF_OK;
@@ -99,7 +99,7 @@ static dtf_status predict(dtf_driver *driver) {
         DTF_TRY(heed_requests(driver));
         int64_t from = driver->parts_done, reached;
         int64_t until = DTF_MIN(from + driver->program->predict.batches, eval_batches(driver));
-        DTF_TRY(dtf_range_run(driver, (dtf_range){DTF_ACTION_PREDICT, from, until}, &reached));
+        DTF_TRY(dtf_range_run(driver, (dtf_step_range){DTF_ACTION_PREDICT, from, until}, &reached));
         if (reached < until)
             continue;
         DTF_TRY(dtf_transfer_prediction(driver, from * batch, DTF_MIN(until * batch, examples) - from * batch));
@@ -118,8 +118,9 @@ static bool assigns(const dtf_driver *driver) {
 static dtf_status fetch_some(dtf_driver *driver) {
     bool has_results = driver->program->results.count > 0;
     int64_t from = driver->parts_done, reached;
-    DTF_TRY(dtf_range_run(
-        driver, (dtf_range){DTF_ACTION_FETCH, from, has_results ? from + 1 : driver->submission->repeat}, &reached));
+    DTF_TRY(dtf_range_run(driver,
+                          (dtf_step_range){DTF_ACTION_FETCH, from, has_results ? from + 1 : driver->submission->repeat},
+                          &reached));
     if (has_results && reached > from)
         DTF_TRY(dtf_transfer_fetches(driver));
     driver->parts_done = DTF_MAX(from, reached);

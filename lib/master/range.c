@@ -104,7 +104,7 @@ static bool should_pause(dtf_driver *driver, dtf_action routine) {
            ((signals & DTF_SIGNAL_SAVE) || dtf_checkpoints_time_left(driver) <= 0 || dtf_survey_has_newcomer(driver));
 }
 
-static json_t *start_body(dtf_driver *driver, dtf_range range) {
+static json_t *start_body(dtf_driver *driver, dtf_step_range range) {
     json_t *body = json_pack("{s:I, s:s, s:I, s:I}", "generation", (json_int_t)driver->crew.generation, "routine",
                              dtf_action_names[range.routine], "sequence", (json_int_t)++driver->range.sequence, "until",
                              (json_int_t)range.until);
@@ -113,12 +113,11 @@ static json_t *start_body(dtf_driver *driver, dtf_range range) {
         json_object_set_new(body, "last", json_integer(driver->target));
     } else {
         json_object_set_new(body, "from", json_integer(range.from));
-        json_object_set_new(body, "examples", json_integer(driver->splits[DTF_EVAL_SPLIT].examples));
     }
     return body;
 }
 
-dtf_status dtf_range_run(dtf_driver *driver, dtf_range range, int64_t *reached) {
+dtf_status dtf_range_run(dtf_driver *driver, dtf_step_range range, int64_t *reached) {
     dtf_crew *crew = &driver->crew;
     int leader = dtf_program_routine(driver->program, range.routine)->leader;
     json_decref(driver->range.done);
@@ -132,6 +131,11 @@ dtf_status dtf_range_run(dtf_driver *driver, dtf_range range, int64_t *reached) 
     DTF_TRY(dtf_crew_call_one(crew, leader, "start", start_body(driver, range), NULL));
     for (bool paused = false; !driver->range.done;) {
         if (!paused && should_pause(driver, range.routine)) {
+            // An evaluation is a single step, however long. All that pauses one also ends the attempt, which halts it.
+            if (range.routine == DTF_ACTION_EVAL) {
+                *reached = 0;
+                return DTF_OK;
+            }
             paused = true;
             DTF_TRY(dtf_crew_call_one(crew, leader, "pause", NULL, NULL));
             continue;

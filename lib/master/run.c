@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/json.h"
 #include "board/board.h"
+#include "lower/describe.h"
 
 enum { EVENTS_KEPT = 1000, EVENTS_UNREAD = 20000, EVENTS_A_REPLY = 2000 };
 
@@ -348,7 +349,7 @@ void dtf_run_set_compiled(dtf_run *run, dtf_compiled *compiled) {
 
 json_t *dtf_run_placement(dtf_run *run) {
     pthread_mutex_lock(&run->compiled_lock);
-    json_t *placement = run->compiled ? dtf_program_describe(run->compiled->program) : NULL;
+    json_t *placement = run->compiled ? dtf_program_describe(run->compiled->program, DTF_DESCRIBE_ALL) : NULL;
     pthread_mutex_unlock(&run->compiled_lock);
     return placement;
 }

@@ -103,7 +103,7 @@ dtf_status dtf_saving_settle(dtf_driver *driver) {
 }
 
 static bool is_primary(const dtf_driver *driver, dtf_stored_ref ref) {
-    return dtf_program_stored(driver->program, ref)->primary;
+    return !driver->program->tasks[ref.task].is_copy;
 }
 
 static dtf_status call_writers(dtf_driver *driver, bool background) {

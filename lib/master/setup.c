@@ -4,6 +4,8 @@
 #include <string.h>
 
 #include "base/json.h"
+#include "lower/describe.h"
+#include "protocol/registration.h"
 
 // --- Halting
 
@@ -126,7 +128,7 @@ static dtf_status compile_for_crew(dtf_driver *driver, json_t *existing, dtf_com
 }
 
 static void note_placement(dtf_driver *driver) {
-    json_auto_t *placement = dtf_program_describe(driver->program);
+    json_auto_t *placement = dtf_program_describe(driver->program, DTF_DESCRIBE_ALL);
     size_t i;
     const json_t *node;
     json_array_foreach (json_object_get(placement, "nodes"), i, node)
@@ -151,45 +153,70 @@ static bool is_unwanted(const dtf_crew *crew, const dtf_member *member) {
     return !member->wanted;
 }
 
-// Starts over if the program needs a task that nobody has asked yet, and lets go of those that it has no use for.
-static dtf_status match_crew_to_program(dtf_driver *driver) {
+// Starts over if the program needs a task that nobody has asked yet.
+static dtf_status require_tasks(dtf_driver *driver) {
     dtf_status status = DTF_OK;
     for (size_t i = 0; i < driver->crew.members.count; i++) {
         dtf_member *member = &driver->crew.members.items[i];
-        bool takes_part = driver->program->tasks[i].takes_part;
-        if (takes_part && !member->present && !status) {
+        if (!driver->program->tasks[i].takes_part)
+            continue;
+        if (!member->present && !status) {
             driver->regrouping = !member->wanted;
             status = dtf_fail(DTF_UNAVAILABLE, "the run needs %s", member->name);
         }
-        if (takes_part || !(member->is_worker || driver->has_containers))
-            member->wanted = takes_part;
+        member->wanted = true;
+    }
+    return status;
+}
+
+static void dismiss_unused_tasks(dtf_driver *driver) {
+    for (size_t i = 0; i < driver->crew.members.count; i++) {
+        dtf_member *member = &driver->crew.members.items[i];
+        if (!driver->program->tasks[i].takes_part && !member->is_worker && !driver->has_containers)
+            member->wanted = false;
     }
     dtf_crew_dismiss(&driver->crew, is_unwanted);
-    return status;
+}
+
+static dtf_status heed_compiler(dtf_driver *driver, dtf_status status) {
+    if (status && status->code == DTF_UNAVAILABLE)
+        return dtf_survey_await_any(driver, status);
+    return dtf_context(status, "%s", driver->submission->graph_name);
+}
+
+// The graph is split only once the data has given it its sizes.
+static dtf_status finish_program(dtf_driver *driver) {
+    DTF_TRY(require_tasks(driver));
+    DTF_TRY(dtf_open_data(driver));
+    return heed_compiler(driver, dtf_lower(driver->program));
 }
 
 static dtf_status compile(dtf_driver *driver) {
     json_auto_t *existing = NULL;
     DTF_TRY(dtf_containers_claim_setup(driver, &existing));
     dtf_compiled *compiled = DTF_NEW(dtf_compiled);
-    dtf_status status = compile_for_crew(driver, existing, compiled);
-    if (status) {
-        dtf_compiled_free(compiled);
-        return status->code == DTF_UNAVAILABLE ? dtf_survey_await_any(driver, status)
-                                               : dtf_context(status, "%s", driver->submission->graph_name);
-    }
-    bool first = !driver->program && !driver->submission->resume;
+    dtf_program *before = driver->program;
+    dtf_status status = heed_compiler(driver, compile_for_crew(driver, existing, compiled));
     driver->program = compiled->program;
+    if (!status) {
+        driver->replicas = DTF_MAX(driver->replicas, driver->program->replicas);
+        status = finish_program(driver);
+    }
+    if (status) {
+        driver->program = before;
+        dtf_compiled_free(compiled);
+        return status;
+    }
     dtf_run_set_compiled(driver->run, compiled);
-    driver->replicas = DTF_MAX(driver->replicas, driver->program->replicas);
-    if (first) {
+    if (!before && !driver->submission->resume) {
         DTF_EACH (warning, &driver->program->warnings)
             dtf_run_note(driver->run, "%s", *warning);
         note_missing_gpus(driver);
         if (driver->job->config.log_device_placement)
             note_placement(driver);
     }
-    return match_crew_to_program(driver);
+    dismiss_unused_tasks(driver);
+    return require_tasks(driver);
 }
 
 // --- Registering
@@ -204,18 +231,47 @@ static json_t *task_config(const dtf_job_config *config) {
                      "gpu_memory_fraction", gpus->per_process_gpu_memory_fraction, "tf32", gpus->allow_tf32);
 }
 
+static json_t *common_registration(const dtf_program *program) {
+    json_t *tasks = json_array(), *routines = json_array();
+    DTF_EACH (info, &program->topology->tasks)
+        json_array_append_new(tasks, json_pack("{s:s, s:s}", "name", info->name, "address", info->address));
+    DTF_EACH (routine, &program->routines)
+        json_array_append_new(routines, dtf_routine_to_json(routine));
+    return json_pack("{s:o, s:o, s:b}", "tasks", tasks, "routines", routines, "optimize",
+                     program->job->config.opt_level > 0);
+}
+
+static json_t *devices_of(const dtf_program *program, int task) {
+    const dtf_device_info *first = &program->topology->devices.items[dtf_host_of(program, task)];
+    json_t *devices = json_array();
+    for (const dtf_device_info *device = first; device < first + program->topology->tasks.items[task].device_count;
+         device++)
+        json_array_append_new(
+            devices, json_pack("{s:s, s:i}", "type", dtf_device_type_names[device->type], "index", device->index));
+    return devices;
+}
+
 static dtf_status register_program(dtf_driver *driver) {
     dtf_crew *crew = &driver->crew;
     DTF_EACH (standing, &driver->standings)
         crew->generation = DTF_MAX(crew->generation, dtf_json_int_at(standing->halted, "generation"));
     crew->generation++;
+    const dtf_program *program = driver->program;
+    json_auto_t *common = common_registration(program);
+    json_object_set_new(common, "generation", json_integer(crew->generation));
+    json_object_set_new(common, "config", task_config(&driver->job->config));
+    DTF_CLEANUP(dtf_int_map_free) dtf_int_map lists = {0}; // mirrors share theirs
     DTF_CALLS(calls);
     for (int i = 0; i < (int)driver->standings.count; i++) {
-        if (!driver->program->tasks[i].takes_part)
+        const dtf_stored_list *stored = &program->tasks[i].stored;
+        if (!program->tasks[i].takes_part)
             continue;
-        json_t *body = dtf_partition(driver->program, i);
-        json_object_set_new(body, "generation", json_integer(crew->generation));
-        json_object_set_new(body, "config", task_config(&driver->job->config));
+        json_t *body = json_copy(common), *list = json_incref(dtf_int_map_get(&lists, (uintptr_t)stored->items));
+        list = list ? list : dtf_stored_to_json(stored);
+        dtf_int_map_put(&lists, (uintptr_t)stored->items, list);
+        json_object_set_new(body, "self", json_integer(i));
+        json_object_set_new(body, "devices", devices_of(program, i));
+        json_object_set_new(body, "stored", list);
         dtf_calls_add(&calls, i, "register", body);
     }
     DTF_TRY(dtf_crew_call(crew, &calls));
@@ -240,7 +296,6 @@ dtf_status dtf_set_up(dtf_driver *driver) {
     DTF_TRY(halt(driver));
     DTF_TRY(compile(driver));
     DTF_TRY(dtf_containers_claim_training(driver));
-    DTF_TRY(dtf_open_data(driver));
     DTF_TRY(dtf_checkpoints_take_folder(driver));
     DTF_TRY(register_program(driver));
     return connect_tasks(driver);

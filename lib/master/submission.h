@@ -1,7 +1,7 @@
 // What a client asks of a run: the body of POST /v1/runs, checked.
 #pragma once
 
-#include "lower/program.h"
+#include "lower/compile.h"
 
 // Strings and JSON values are borrowed from `body`. A string that was not given is NULL.
 typedef struct {

@@ -7,6 +7,7 @@
 #include "base/json.h"
 #include "board/board.h"
 #include "board/histogram.h"
+#include "lower/describe.h"
 
 // Histograms come often at first, and then ever more rarely.
 static const double SHORTEST_SECONDS = 0.2, LONGEST_SECONDS = 300, SHARE_OF_AGE = 0.05;
@@ -19,13 +20,13 @@ static bool are_wanted(const dtf_driver *driver) {
 void dtf_summarize_graph(dtf_driver *driver) {
     if (!are_wanted(driver))
         return;
-    json_auto_t *placement = dtf_program_describe(driver->program);
+    json_auto_t *placement = dtf_program_describe(driver->program, DTF_DESCRIBE_MODEL);
     dtf_run_emit(driver->run, dtf_board_graph_event(placement));
 }
 
 static bool is_primary_variable(const dtf_driver *driver, dtf_stored_ref ref) {
     const dtf_stored *stored = dtf_program_stored(driver->program, ref);
-    return stored->primary && stored->role == DTF_STORED_VARIABLE;
+    return !driver->program->tasks[ref.task].is_copy && stored->role == DTF_STORED_VARIABLE;
 }
 
 static void add_parts(const json_t *reply, json_t *variables) {

@@ -24,9 +24,9 @@ static json_t *add_tensor(listing *list, const dtf_stored *stored, const dtf_spe
     return tensor;
 }
 
-static void add_piece(const dtf_driver *driver, json_t *tensor, const dtf_stored *stored, int64_t first_row,
-                      int64_t rows) {
-    const dtf_member *member = dtf_crew_member(&driver->crew, stored->task);
+static void add_piece(const dtf_driver *driver, json_t *tensor, dtf_stored_ref ref, int64_t first_row, int64_t rows) {
+    const dtf_stored *stored = dtf_program_stored(driver->program, ref);
+    const dtf_member *member = dtf_crew_member(&driver->crew, ref.task);
     json_t *pieces = json_object_get(tensor, "pieces");
     size_t place = json_array_size(pieces);
     while (place > 0 && dtf_json_int_at(json_array_get(pieces, place - 1), "first_row") > first_row)
@@ -72,7 +72,7 @@ static listing list_stored(const dtf_driver *driver, dtf_stored_filter *filter, 
             if (dtf_stored_is_state(stored) != state || !filter(driver, ref))
                 continue;
             json_t *tensor = json_object_get(list.by_name, stored->name);
-            add_piece(driver, tensor ? tensor : add_tensor(&list, stored, &stored->whole), stored, stored->first_row,
+            add_piece(driver, tensor ? tensor : add_tensor(&list, stored, &stored->whole), ref, stored->first_row,
                       dtf_spec_rows(&stored->spec));
         }
     return list;
@@ -96,7 +96,8 @@ dtf_status dtf_transfer_feeds(dtf_driver *driver) {
 
 static bool is_exported(const dtf_driver *driver, dtf_stored_ref ref) {
     const dtf_stored *stored = dtf_program_stored(driver->program, ref);
-    return stored->primary && (stored->role == DTF_STORED_VARIABLE || strcmp(stored->slot, "ema") == 0);
+    return !driver->program->tasks[ref.task].is_copy &&
+           (stored->role == DTF_STORED_VARIABLE || strcmp(stored->slot, "ema") == 0);
 }
 
 dtf_status dtf_transfer_export(dtf_driver *driver) {
@@ -108,7 +109,7 @@ dtf_status dtf_transfer_fetches(dtf_driver *driver) {
     listing list = new_listing();
     DTF_EACH (ref, &driver->program->results) {
         const dtf_stored *stored = dtf_program_stored(driver->program, *ref);
-        add_piece(driver, add_tensor(&list, stored, &stored->spec), stored, 0, dtf_spec_rows(&stored->spec));
+        add_piece(driver, add_tensor(&list, stored, &stored->spec), *ref, 0, dtf_spec_rows(&stored->spec));
     }
     return transfer(driver, "fetch", &list);
 }
@@ -119,6 +120,7 @@ dtf_status dtf_transfer_prediction(dtf_driver *driver, int64_t first_example, in
     dtf_spec whole = stored->spec;
     whole.shape.dims[0] = driver->splits[DTF_EVAL_SPLIT].examples * rows;
     listing list = new_listing();
-    add_piece(driver, add_tensor(&list, stored, &whole), stored, first_example * rows, examples * rows);
+    add_piece(driver, add_tensor(&list, stored, &whole), driver->program->results.items[0], first_example * rows,
+              examples * rows);
     return transfer(driver, "predict", &list);
 }

@@ -30,11 +30,6 @@ static dtf_status prepare_increment(void *params, dtf_arena *arena) {
     return prepare_stateless(params, arena);
 }
 
-static int no_outputs(const void *params, int input_count) {
-    (void)params, (void)input_count;
-    return 0;
-}
-
 // The inputs before the gradient.
 static dtf_status check_state(const dtf_inference *call) {
     const dtf_apply_params *p = call->params;
@@ -114,7 +109,7 @@ static const dtf_field clip_scale_fields[] = {
 
 #define CHANGES_VARIABLE \
     .max_inputs = DTF_ANY_COUNT, .flags = DTF_OP_INTERNAL | DTF_OP_STATEFUL | DTF_OP_MUTATES, \
-    .params_size = sizeof(dtf_apply_params), .count_outputs = no_outputs
+    .params_size = sizeof(dtf_apply_params), .count_outputs = dtf_no_outputs
 #define PREPARES_GRADIENT \
     .flags = DTF_OP_INTERNAL | DTF_OP_STATEFUL, .params_size = sizeof(dtf_apply_params), .prepare = prepare_stateless, \
     .count_outputs = dtf_two_outputs

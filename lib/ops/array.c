@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "base/json.h"
+#include "ops/cut.h"
 #include "ops/derive.h"
 #include "ops/infer.h"
 
@@ -24,8 +25,8 @@ static dtf_status check_one_an_axis(const dtf_inference *call, const char *key, 
 // For a gradient op whose inputs are dy and then the forward op's: dy must have the forward op's shape.
 static dtf_status check_against_forward(const dtf_inference *call, dtf_status (*forward)(const dtf_inference *)) {
     dtf_spec y = {0};
-    DTF_TRY(
-        forward(&(dtf_inference){call->params, call->input_count - 1, call->inputs + 1, call->input_names + 1, 1, &y}));
+    DTF_TRY(forward(&(dtf_inference){call->params, call->input_count - 1, call->inputs + 1, call->input_names + 1, 1,
+                                     .outputs = &y}));
     if (y.dtype == call->inputs[0].dtype && dtf_shape_compatible(&y.shape, &call->inputs[0].shape))
         return DTF_OK;
     return dtf_invalid("expected a gradient of %s, found %s", dtf_spec_text(&y).chars,
@@ -77,7 +78,7 @@ static dtf_status infer_concat(const dtf_inference *call) {
         if (!dtf_shape_merge(shape, &call->inputs[i].shape))
             return dtf_invalid("cannot join %s and %s along axis %" PRId64, dtf_infer_input_text(call, 0).chars,
                                dtf_infer_input_text(call, i).chars, params->axis);
-        shape->dims[axis] = sum == DTF_UNKNOWN || length == DTF_UNKNOWN ? DTF_UNKNOWN : sum + length;
+        shape->dims[axis] = dtf_dim_sum(sum, length);
         DTF_TRY(dtf_spec_check(call->outputs));
     }
     return DTF_OK;
@@ -122,12 +123,10 @@ static dtf_status infer_split(const dtf_inference *call) {
     DTF_TRY(start_like_input(call));
     DTF_TRY(dtf_infer_axis(call, params->axis, &axis));
     int64_t *length = &call->outputs[0].shape.dims[axis];
-    if (*length != DTF_UNKNOWN) {
-        if (*length % params->num)
-            return dtf_invalid("cannot split axis %" PRId64 " of %s into %" PRId64 " equal parts", params->axis,
-                               dtf_infer_input_text(call, 0).chars, params->num);
-        *length /= params->num;
-    }
+    if (*length >= 0 && *length % params->num)
+        return dtf_invalid("cannot split axis %" PRId64 " of %s into %" PRId64 " equal parts", params->axis,
+                           dtf_infer_input_text(call, 0).chars, params->num);
+    *length = dtf_dim_quotient(*length, params->num);
     for (int i = 1; i < call->output_count; i++)
         call->outputs[i] = call->outputs[0];
     return DTF_OK;
@@ -159,13 +158,13 @@ static dtf_status infer_slice(const dtf_inference *call) {
     dtf_shape *shape = &call->outputs[0].shape;
     for (int axis = 0; axis < shape->rank; axis++) {
         int64_t length = shape->dims[axis], begin = params->begin.values[axis], size = params->size.values[axis];
-        if (length != DTF_UNKNOWN && DTF_MAX(size, 0) > length - begin)
+        if (length >= 0 && DTF_MAX(size, 0) > length - begin)
             return dtf_invalid("\"begin\" %" PRId64 " and \"size\" %" PRId64 " pass the end of axis %d of %s", begin,
                                size, axis, dtf_infer_input_text(call, 0).chars);
         if (size >= 0)
             shape->dims[axis] = size;
-        else if (length != DTF_UNKNOWN)
-            shape->dims[axis] = length - begin;
+        else if (begin)
+            shape->dims[axis] = length >= 0 ? length - begin : dtf_dim_function_of(length, begin);
     }
     return DTF_OK;
 }
@@ -203,8 +202,7 @@ static dtf_status infer_pad(const dtf_inference *call) {
     DTF_TRY(check_one_an_axis(call, "paddings", params->rank));
     dtf_shape *shape = &call->outputs[0].shape;
     for (int axis = 0; axis < shape->rank; axis++)
-        if (shape->dims[axis] != DTF_UNKNOWN)
-            shape->dims[axis] += params->before[axis] + params->after[axis];
+        shape->dims[axis] = dtf_dim_sum(shape->dims[axis], params->before[axis] + params->after[axis]);
     return DTF_OK;
 }
 
@@ -225,6 +223,36 @@ static dtf_status infer_one_hot(const dtf_inference *call) {
     shape.dims[shape.rank++] = params->depth;
     call->outputs[0] = (dtf_spec){.dtype = DTF_FLOAT32, .shape = shape};
     return DTF_OK;
+}
+
+// --- Splitting. Along an axis that an op leaves alone, all its tensors are cut alike.
+
+static bool cut_all(const dtf_inference *call, dtf_cut *cut) {
+    return dtf_cut_alike(call, cut, UINT32_MAX, UINT32_MAX);
+}
+
+static bool cut_transpose(const dtf_inference *call, dtf_cut *cut) {
+    int rank = call->inputs[0].shape.rank;
+    cut->inputs[0] = cut->axis;
+    for (int axis = 0; axis < rank; axis++)
+        if (dtf_transpose_source(call->params, rank, axis) == cut->axis)
+            cut->outputs[0] = axis;
+    return true;
+}
+
+static bool cut_parts(const dtf_inference *call, dtf_cut *cut) {
+    const dtf_parts_params *params = call->params;
+    return cut->axis != dtf_axis_index(params->axis, call->inputs[0].shape.rank) && cut_all(call, cut);
+}
+
+static bool cut_slice(const dtf_inference *call, dtf_cut *cut) {
+    const dtf_slice_params *params = call->params;
+    return params->begin.values[cut->axis] == 0 && params->size.values[cut->axis] < 0 && cut_all(call, cut);
+}
+
+static bool cut_pad(const dtf_inference *call, dtf_cut *cut) {
+    const dtf_pad_params *params = call->params;
+    return params->before[cut->axis] == 0 && params->after[cut->axis] == 0 && cut_all(call, cut);
 }
 
 static const dtf_field transpose_fields[] = {
@@ -259,24 +287,26 @@ static const dtf_field one_hot_fields[] = {
     {0},
 };
 
-#define CONCAT .fields = concat_fields, .params_size = sizeof(dtf_parts_params)
-#define SLICE .fields = slice_fields, .params_size = sizeof(dtf_slice_params)
-#define PAD .fields = pad_fields, .params_size = sizeof(dtf_pad_params), .prepare = prepare_pad
+#define CONCAT .fields = concat_fields, .params_size = sizeof(dtf_parts_params), .cut = cut_parts
+#define SLICE .fields = slice_fields, .params_size = sizeof(dtf_slice_params), .cut = cut_slice, .linear = 1
+#define PAD \
+    .fields = pad_fields, .params_size = sizeof(dtf_pad_params), .prepare = prepare_pad, .cut = cut_pad, .linear = 1
 
 const dtf_op dtf_array_ops[] = {
     {"Transpose", "x", "x with its axes in another order", 1, 1, .fields = transpose_fields,
-     .params_size = sizeof(dtf_transpose_params), .infer = infer_transpose, .gradient = derive_transpose},
-    {"Concat", "x...", "the inputs joined along an axis", 1, DTF_ANY_COUNT, CONCAT, .infer = infer_concat,
-     .gradient = derive_concat},
+     .params_size = sizeof(dtf_transpose_params), .infer = infer_transpose, .gradient = derive_transpose,
+     .cut = cut_transpose, .linear = 1},
+    {"Concat", "x...", "the inputs joined along an axis", 1, DTF_ANY_COUNT, DTF_OP_ADDITIVE, CONCAT,
+     .linear = UINT32_MAX, .infer = infer_concat, .gradient = derive_concat},
     {"Split", "x", "equal parts of x along an axis, one an output", 1, 1, .fields = split_fields,
      .params_size = sizeof(dtf_parts_params), .count_outputs = count_parts, .infer = infer_split,
-     .gradient = derive_split},
+     .gradient = derive_split, .cut = cut_parts},
     {"Slice", "x", "a block of x", 1, 1, SLICE, .infer = infer_slice, .gradient = derive_slice},
     {"Pad", "x", "x with zeros around it", 1, 1, PAD, .infer = infer_pad, .gradient = derive_pad},
     {"OneHot", "ids", "for each id, a row of zeros with a 1 at that index", 1, 1, .fields = one_hot_fields,
-     .params_size = sizeof(dtf_one_hot_params), .infer = infer_one_hot},
+     .params_size = sizeof(dtf_one_hot_params), .infer = infer_one_hot, .cut = cut_all},
     {"ConcatGrad", "dy, x...", "the gradients of Concat", 2, DTF_ANY_COUNT, DTF_OP_INTERNAL, CONCAT,
-     .count_outputs = count_after_dy, .infer = infer_concat_grad, .shape_only = ~1U},
+     .count_outputs = count_after_dy, .infer = infer_concat_grad, .shape_only = ~1U, .linear = 1},
     {"SliceGrad", "dy, x", "the gradient of Slice", 2, 2, DTF_OP_INTERNAL, SLICE, .infer = infer_slice_grad,
      .shape_only = 2},
     {"PadGrad", "dy, x", "the gradient of Pad", 2, 2, DTF_OP_INTERNAL, PAD, .infer = infer_pad_grad, .shape_only = 2},

@@ -1,4 +1,5 @@
 // Ops that combine the matching elements of two or more inputs.
+#include "ops/cut.h"
 #include "ops/derive.h"
 #include "ops/infer.h"
 
@@ -168,25 +169,27 @@ static void derive_bias_add(dtf_gradient *gradient) {
     gradient->dx[1] = dtf_build(gradient->builder, "Sum", json_pack("{s:o}", "axis", axes), gradient->dy[0]);
 }
 
-#define ARITHMETIC(name, summary, hook) name, "x, y", summary, 2, 2, .gradient = (hook), .in_place = 3
+#define EACH .cut = dtf_cut_elementwise
+#define ARITHMETIC(name, summary, hook) name, "x, y", summary, 2, 2, .gradient = (hook), EACH, .in_place = 3
+#define ADDITIVE(inputs) .flags = DTF_OP_ADDITIVE, .linear = (inputs)
 
 const dtf_op dtf_binary_ops[] = {
-    {ARITHMETIC("Add", "x + y", derive_add), .infer = infer_arithmetic},
-    {ARITHMETIC("Sub", "x - y", derive_sub), .infer = infer_arithmetic},
-    {ARITHMETIC("Mul", "x times y", derive_mul), .infer = infer_arithmetic},
-    {ARITHMETIC("Div", "x / y", derive_div), .infer = infer_div},
+    {ARITHMETIC("Add", "x + y", derive_add), .infer = infer_arithmetic, ADDITIVE(3)},
+    {ARITHMETIC("Sub", "x - y", derive_sub), .infer = infer_arithmetic, ADDITIVE(3)},
+    {ARITHMETIC("Mul", "x times y", derive_mul), .infer = infer_arithmetic, .linear = 3},
+    {ARITHMETIC("Div", "x / y", derive_div), .infer = infer_div, .linear = 1},
     {ARITHMETIC("Pow", "x to the power y", derive_pow), .infer = infer_arithmetic, .flops = pow_flops},
     {ARITHMETIC("Maximum", "the greater of x and y", derive_maximum), .infer = infer_arithmetic},
     {ARITHMETIC("Minimum", "the lesser of x and y", derive_minimum), .infer = infer_arithmetic},
     {ARITHMETIC("SquaredDifference", "the square of x - y", derive_squared_difference), .infer = infer_arithmetic},
-    {"Equal", "x, y", "whether x = y", 2, 2, .infer = infer_equal},
-    {"Greater", "x, y", "whether x > y", 2, 2, .infer = infer_order},
-    {"Less", "x, y", "whether x < y", 2, 2, .infer = infer_order},
+    {"Equal", "x, y", "whether x = y", 2, 2, .infer = infer_equal, EACH},
+    {"Greater", "x, y", "whether x > y", 2, 2, .infer = infer_order, EACH},
+    {"Less", "x, y", "whether x < y", 2, 2, .infer = infer_order, EACH},
     {"Select", "condition, x, y", "x where the condition holds, and y elsewhere", 3, 3, .infer = infer_select,
-     .gradient = derive_select, .in_place = 6},
+     .gradient = derive_select, EACH, .in_place = 6, ADDITIVE(6)},
     {"AddN", "x...", "the sum of inputs of one shape, from left to right", 1, DTF_ANY_COUNT, .infer = infer_add_n,
-     .gradient = dtf_derive_pass_through, .in_place = UINT32_MAX},
+     .gradient = dtf_derive_pass_through, EACH, .in_place = UINT32_MAX, ADDITIVE(UINT32_MAX)},
     {"BiasAdd", "x, bias", "x + bias, along the last axis", 2, 2, .infer = infer_bias_add, .gradient = derive_bias_add,
-     .in_place = 1},
+     EACH, .in_place = 1},
     {0},
 };

@@ -10,17 +10,18 @@ int dtf_derive_first_input(const dtf_node *node) {
     return !depends_on_batch(node, 0) && depends_on_batch(node, 1) ? 0 : 1;
 }
 
-// Two unknown dimensions need not be equal: one may turn out to be 1.
+// Two symbols that are not the same need not be equal: one may turn out to be 1.
 static bool may_widen(dtf_output input, dtf_output other, int own_axes) {
     const dtf_shape *shape = &dtf_output_spec(input)->shape, *wide = &dtf_output_spec(other)->shape;
     if (input.node == other.node && input.port == other.port)
         return false;
     if (wide->rank > shape->rank)
         return true;
-    for (int axis = 0; axis < shape->rank - own_axes; axis++)
-        if ((shape->dims[axis] == 1 || shape->dims[axis] == DTF_UNKNOWN) &&
-            dtf_aligned_dim(wide, shape->rank, axis) != 1)
+    for (int axis = 0; axis < shape->rank - own_axes; axis++) {
+        int64_t own = shape->dims[axis], theirs = dtf_aligned_dim(wide, shape->rank, axis);
+        if ((own == 1 || own < 0) && theirs != 1 && !(own == theirs && dtf_dim_is_exact(own)))
             return true;
+    }
     return false;
 }
 

@@ -1,7 +1,7 @@
 // What the gradient hooks of several op families share.
 #pragma once
 
-#include "ops/builder.h"
+#include "ir/builder.h"
 
 // Which of two inputs to serve first. A weight's gradient has to travel, so it goes before an activation's.
 int dtf_derive_first_input(const dtf_node *node);

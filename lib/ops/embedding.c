@@ -3,7 +3,8 @@
 #include <inttypes.h>
 
 #include "base/json.h"
-#include "ops/builder.h"
+#include "ir/builder.h"
+#include "ops/cut.h"
 #include "ops/infer.h"
 
 // Positions are int32.
@@ -48,6 +49,14 @@ static dtf_status infer_lookup_grad(const dtf_inference *call) {
     DTF_TRY(infer_gathered(call, 0, 1, &gathered));
     call->outputs[0] = call->inputs[0];
     return dtf_infer_spec(call, 2, DTF_FLOAT32, &gathered.shape);
+}
+
+static bool cut_lookup(const dtf_inference *call, dtf_cut *cut) {
+    return dtf_cut_alike(call, cut, 1 << 1, 1);
+}
+
+static bool cut_lookup_grad(const dtf_inference *call, dtf_cut *cut) {
+    return cut->axis < call->inputs[1].shape.rank && dtf_cut_alike(call, cut, 1 << 1 | 1 << 2, 0);
 }
 
 static dtf_status prepare_shard(void *params, dtf_arena *arena) {
@@ -154,6 +163,7 @@ const dtf_op dtf_embedding_ops[] = {
         .max_inputs = 2,
         .infer = infer_lookup,
         .gradient = lookup_gradient,
+        .cut = cut_lookup,
         .index_limit = lookup_limit,
     },
     {
@@ -164,7 +174,9 @@ const dtf_op dtf_embedding_ops[] = {
         .max_inputs = 3,
         .flags = DTF_OP_INTERNAL,
         .infer = infer_lookup_grad,
+        .cut = cut_lookup_grad,
         .shape_only = 1,
+        .linear = 1 << 2,
     },
     {
         .name = "ShardIds",

@@ -1,31 +1,11 @@
 #include "ops/fused.h"
 
-#include <string.h>
-
 #include "ops/infer.h"
-#include "ops/ops.h"
-
-bool dtf_op_fuses(const dtf_op *op, int input_count) {
-    // clang-format off
-    static const char *const names[][20] = {
-        {"Neg", "Abs", "Square", "Sqrt", "Rsqrt", "Exp", "Log", "Tanh", "Sigmoid", "Relu", "Gelu"},
-        {"Add", "AddN", "BiasAdd", "Sub", "Mul", "Div", "Pow", "Maximum", "Minimum", "SquaredDifference",
-         "AbsGrad", "SquareGrad", "SqrtGrad", "RsqrtGrad", "TanhGrad", "SigmoidGrad", "ReluGrad", "GeluGrad"},
-    };
-    // clang-format on
-    if (input_count < 1 || input_count > 2)
-        return false;
-    for (const char *const *name = names[input_count - 1]; *name; name++)
-        if (strcmp(*name, op->name) == 0)
-            return true;
-    return false;
-}
 
 static dtf_status parse_step(const json_t *json, int index, dtf_fused_step *step) {
-    const char *name = json_string_value(json_array_get(json, 0));
+    step->op = json_string_value(json_array_get(json, 0));
     int count = (int)DTF_MIN(json_array_size(json), 4) - 1;
-    step->op = name ? dtf_op_find(name) : NULL;
-    if (!step->op || !dtf_op_fuses(step->op, count))
+    if (!step->op || count < 1 || count > 2)
         return dtf_invalid("step %d is not an elementwise op with its operands", index);
     for (int i = 0; i < 2; i++) {
         int64_t operand;
@@ -65,16 +45,12 @@ static dtf_status infer(const dtf_inference *call) {
 }
 
 static double flops(const dtf_inference *call) {
-    const dtf_fused_params *params = call->params;
-    dtf_inference step = {.input_count = 1, .inputs = call->outputs, .output_count = 1, .outputs = call->outputs};
-    double total = 0;
-    for (int i = 0; i < params->step_count; i++)
-        total += params->parsed[i].op->flops ? params->parsed[i].op->flops(&step) : 0;
-    return total;
+    return ((const dtf_fused_params *)call->params)->cost * dtf_shape_work(&call->outputs[0].shape);
 }
 
 static const dtf_field fields[] = {
     {DTF_FIELD(dtf_fused_params, steps, JSON), .required = true},
+    {DTF_FIELD(dtf_fused_params, cost, REAL)},
     {0},
 };
 

@@ -8,15 +8,13 @@
 enum { DTF_FUSED_INPUTS = 6, DTF_FUSED_STEPS = 8 };
 
 typedef struct {
-    const dtf_op *op;
+    const char *op;
     int operands[2]; // an input's index, or DTF_FUSED_INPUTS plus an earlier step's; a unary op has its own twice
 } dtf_fused_step;
 
 typedef struct {
     json_t *steps; // [[OP, OPERAND...]...]; the last gives the output
+    double cost;   // of an element, in floating-point operations
     int step_count;
     dtf_fused_step parsed[DTF_FUSED_STEPS];
 } dtf_fused_params;
-
-// Whether the op can be a step, given float32 inputs.
-bool dtf_op_fuses(const dtf_op *op, int input_count);

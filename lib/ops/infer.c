@@ -6,7 +6,7 @@
 dtf_phrase dtf_infer_input_text(const dtf_inference *call, int input) {
     dtf_phrase phrase;
     (void)snprintf(phrase.chars, sizeof phrase.chars, "%.70s from \"%.110s\"",
-                   dtf_shape_text(&call->inputs[input].shape).chars, call->input_names[input]);
+                   dtf_shape_named_text(&call->inputs[input].shape, call->dim_names).chars, call->input_names[input]);
     return phrase;
 }
 
@@ -77,7 +77,8 @@ bool dtf_shape_merge(dtf_shape *shape, const dtf_shape *other) {
     if (!dtf_shape_compatible(shape, other))
         return false;
     for (int axis = 0; axis < shape->rank; axis++)
-        shape->dims[axis] = DTF_MAX(shape->dims[axis], other->dims[axis]);
+        if (shape->dims[axis] < 0 && (other->dims[axis] >= 0 || !dtf_dim_is_exact(shape->dims[axis])))
+            shape->dims[axis] = other->dims[axis] == DTF_UNKNOWN ? shape->dims[axis] : other->dims[axis];
     return true;
 }
 
@@ -85,9 +86,11 @@ bool dtf_shape_broadcast(dtf_shape *shape, const dtf_shape *other) {
     dtf_shape both = {.rank = DTF_MAX(shape->rank, other->rank)};
     for (int axis = 0; axis < both.rank; axis++) {
         int64_t a = dtf_aligned_dim(shape, both.rank, axis), b = dtf_aligned_dim(other, both.rank, axis);
-        if (a == b || b == 1 || (b == DTF_UNKNOWN && a != 1))
+        if (a != b && a < 0 && b < 0) // either may turn out to be 1
+            both.dims[axis] = dtf_dim_function_of(a, b);
+        else if (a == b || b == 1 || (b < 0 && a != 1))
             both.dims[axis] = a;
-        else if (a == 1 || a == DTF_UNKNOWN)
+        else if (a == 1 || a < 0)
             both.dims[axis] = b;
         else
             return false;
@@ -124,6 +127,11 @@ dtf_status dtf_infer_same_shapes(const dtf_inference *call) {
 
 double dtf_flops_transcendental(const dtf_inference *call) {
     return 20 * dtf_shape_work(&call->inputs[0].shape);
+}
+
+int dtf_no_outputs(const void *params, int input_count) {
+    (void)params, (void)input_count;
+    return 0;
 }
 
 int dtf_two_outputs(const void *params, int input_count) {

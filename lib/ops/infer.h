@@ -39,7 +39,7 @@ static inline int dtf_axis_index(int64_t axis, int rank) {
     return (int)(axis < 0 ? axis + rank : axis);
 }
 
-// Fills the unknown dimensions of `shape` from `other`. False if the two cannot be equal.
+// Fills the symbols of `shape` from `other`. False if the two cannot be equal.
 bool dtf_shape_merge(dtf_shape *shape, const dtf_shape *other);
 
 // Widens `shape` by NumPy's rule. False if the two cannot broadcast.
@@ -50,7 +50,7 @@ static inline int64_t dtf_aligned_dim(const dtf_shape *shape, int rank, int axis
     return axis < rank - shape->rank ? 1 : shape->dims[axis - (rank - shape->rank)];
 }
 
-// The number of elements, with an unknown dimension taken as 1.
+// The number of elements, with a symbol taken as 1.
 double dtf_shape_work(const dtf_shape *shape);
 
 // Hooks. Output 0 is like input 0:
@@ -62,4 +62,5 @@ dtf_status dtf_infer_same_reals(const dtf_inference *call);
 // The cost of an exponential or the like for each element of input 0:
 double dtf_flops_transcendental(const dtf_inference *call);
 // For `count_outputs`:
+int dtf_no_outputs(const void *params, int input_count);
 int dtf_two_outputs(const void *params, int input_count);

@@ -1,5 +1,6 @@
 #include "ops/matmul.h"
 
+#include "ops/cut.h"
 #include "ops/derive.h"
 #include "ops/infer.h"
 
@@ -17,7 +18,7 @@ static dtf_status infer_matmul(const dtf_inference *call) {
     if (a->rank < 2 || b->rank < 2)
         return cannot_multiply(call, ": each needs at least 2 dimensions");
     int64_t a_depth = dtf_matrix_columns(a, params->transpose_a), b_depth = dtf_matrix_rows(b, params->transpose_b);
-    if (a_depth != b_depth && a_depth != DTF_UNKNOWN && b_depth != DTF_UNKNOWN)
+    if (a_depth != b_depth && a_depth >= 0 && b_depth >= 0)
         return cannot_multiply(call, "");
     dtf_shape shape = *a, b_batch = *b;
     shape.rank -= 2;
@@ -78,6 +79,22 @@ static void derive_matmul(dtf_gradient *gradient) {
     }
 }
 
+static int depth_axis(const dtf_inference *call, int input) {
+    const dtf_matmul_params *params = call->params;
+    return call->inputs[input].shape.rank - (input == 0 ? 1 + params->transpose_a : 2 - params->transpose_b);
+}
+
+static bool cut_matmul(const dtf_inference *call, dtf_cut *cut) {
+    if (cut->axis < call->inputs[cut->input].shape.rank - 2)
+        return dtf_cut_broadcast(call, cut, 2);
+    cut->inputs[cut->input] = cut->axis;
+    if (cut->axis == depth_axis(call, cut->input))
+        cut->inputs[!cut->input] = depth_axis(call, !cut->input);
+    else
+        cut->outputs[0] = call->outputs[0].shape.rank - 2 + cut->input;
+    return true;
+}
+
 static const dtf_field fields[] = {
     {DTF_FIELD(dtf_matmul_params, transpose_a, BOOL)},
     {DTF_FIELD(dtf_matmul_params, transpose_b, BOOL)},
@@ -87,6 +104,6 @@ static const dtf_field fields[] = {
 const dtf_op dtf_matmul_ops[] = {
     {"MatMul", "a, b", "the matrix product; axes before the last two are a batch, and broadcast", 2, 2,
      .fields = fields, .params_size = sizeof(dtf_matmul_params), .infer = infer_matmul, .gradient = derive_matmul,
-     .flops = matmul_flops},
+     .flops = matmul_flops, .cut = cut_matmul, .linear = 3},
     {0},
 };

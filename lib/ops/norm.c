@@ -2,10 +2,13 @@
 
 #include <math.h>
 
-#include "ops/builder.h"
+#include "ir/builder.h"
+#include "ops/collective.h"
+#include "ops/cut.h"
 #include "ops/infer.h"
 
-enum { MOVING_MEAN = 3, MOVING_VARIANCE = 4, DY = 2 };
+enum { X, SCALE, OFFSET, MOVING_MEAN, MOVING_VARIANCE };
+enum { DY = 2, MEAN, INVERSE_STDDEV };
 
 // Output 0 is shaped as x, and so is input `like_x`. All other inputs and outputs have an element a channel.
 static dtf_status infer_with(const dtf_inference *call, int like_x) {
@@ -58,22 +61,133 @@ static void batch_norm_gradient(dtf_gradient *g) {
                               dtf_port(y, DTF_BATCH_NORM_MEAN), dtf_port(y, DTF_BATCH_NORM_INVERSE_STDDEV)));
 }
 
-static int batch_norm_increment(int input) {
-    return input == MOVING_MEAN       ? DTF_BATCH_NORM_MEAN_INCREMENT
-           : input == MOVING_VARIANCE ? DTF_BATCH_NORM_VARIANCE_INCREMENT
-                                      : -1;
+static int batch_norm_increment(const void *params, int input) {
+    if (((const dtf_norm_params *)params)->statistics == DTF_MOVING_STATISTICS || input < MOVING_MEAN)
+        return -1;
+    return input == MOVING_MEAN ? DTF_BATCH_NORM_MEAN_INCREMENT : DTF_BATCH_NORM_VARIANCE_INCREMENT;
 }
+
+static dtf_status prepare_batch_norm(void *params, dtf_arena *arena) {
+    (void)arena;
+    dtf_norm_params *p = params;
+    p->_training &= p->statistics != DTF_MOVING_STATISTICS;
+    return DTF_OK;
+}
+
+// --- Splitting
+
+static bool cut_with(const dtf_inference *call, dtf_cut *cut, uint32_t inputs) {
+    return cut->axis < call->inputs[X].shape.rank - 1 && dtf_cut_alike(call, cut, inputs, 1);
+}
+
+static bool cut_layer_norm(const dtf_inference *call, dtf_cut *cut) {
+    return cut_with(call, cut, 1 << X);
+}
+
+static bool cut_layer_norm_grad(const dtf_inference *call, dtf_cut *cut) {
+    return cut_with(call, cut, 1 << X | 1 << DY);
+}
+
+static bool cut_batch_norm(const dtf_inference *call, dtf_cut *cut) {
+    cut->outputs[DTF_BATCH_NORM_MEAN] = cut->outputs[DTF_BATCH_NORM_INVERSE_STDDEV] = DTF_PRIVATE;
+    return cut_with(call, cut, 1 << X);
+}
+
+// Only x decides, so that it is cut as it was when the statistics were taken.
+static bool cut_batch_norm_grad(const dtf_inference *call, dtf_cut *cut) {
+    cut->inputs[MEAN] = cut->inputs[INVERSE_STDDEV] = DTF_PRIVATE;
+    return cut->input == X && cut_with(call, cut, 1 << X | 1 << DY);
+}
+
+static dtf_output apply(const dtf_splitting *s, const char *op, dtf_output a, dtf_output b) {
+    return dtf_build(s->builder, op, NULL, a, b);
+}
+
+static dtf_output by_number(const dtf_splitting *s, const char *op, dtf_output a, double number) {
+    return apply(s, op, a, dtf_build_scalar(s->builder, number));
+}
+
+static double rows_in_batch(const dtf_splitting *s) {
+    const dtf_shape *x = &s->whole->inputs[X].shape;
+    return (double)dtf_shape_span(x, 0, x->rank - 1);
+}
+
+// The op as it is outside training, where it takes the statistics that it is given.
+static dtf_output with_given_statistics(const dtf_splitting *s, const dtf_output *inputs) {
+    return dtf_build_from(s->builder, s->op->name, dtf_attrs_with(s->attrs, "_training", json_false()), inputs, 5);
+}
+
+static void normalize_by_batch(dtf_splitting *s, const dtf_norm_params *params) {
+    dtf_builder *b = s->builder;
+    const dtf_output *in = s->inputs;
+    double rows = rows_in_batch(s);
+    dtf_output moments = dtf_build_combined(b, "MergeMoments", NULL, NULL, dtf_build(b, "Moments", NULL, in[X]));
+    dtf_output parts = dtf_build(b, "Split", json_pack("{s:i, s:i}", "num", 3, "axis", 0),
+                                 dtf_build(b, "Reshape", json_pack("{s:[i]}", "shape", -1), moments));
+    dtf_output mean = dtf_port(parts, 1), variance = by_number(s, "Div", dtf_port(parts, 2), fmax(rows, 1));
+    dtf_output unbiased = by_number(s, "Div", dtf_port(parts, 2), fmax(rows - 1, 1));
+    s->outputs[0] = with_given_statistics(s, (const dtf_output[]){in[X], in[SCALE], in[OFFSET], mean, variance});
+    s->outputs[DTF_BATCH_NORM_MEAN_INCREMENT] =
+        by_number(s, "Mul", apply(s, "Sub", mean, in[MOVING_MEAN]), 1 - params->momentum);
+    s->outputs[DTF_BATCH_NORM_VARIANCE_INCREMENT] =
+        by_number(s, "Mul", apply(s, "Sub", unbiased, in[MOVING_VARIANCE]), 1 - params->momentum);
+    s->outputs[DTF_BATCH_NORM_MEAN] = mean;
+    s->outputs[DTF_BATCH_NORM_INVERSE_STDDEV] =
+        dtf_build(b, "Rsqrt", NULL, by_number(s, "Add", variance, params->epsilon));
+}
+
+static void normalize_by_slice(dtf_splitting *s) {
+    dtf_output y = dtf_build_from(s->builder, s->op->name, json_incref(s->attrs), s->inputs, 5);
+    dtf_output weight = dtf_build_from(s->builder, "SliceWeight", NULL, NULL, 0);
+    for (int port = 0; port < DTF_BATCH_NORM_OUTPUTS; port++)
+        s->outputs[port] =
+            s->cut->outputs[port] == DTF_PARTIAL ? apply(s, "Mul", dtf_port(y, port), weight) : dtf_port(y, port);
+}
+
+static void split_batch_norm(dtf_splitting *s) {
+    const dtf_norm_params *params = s->whole->params;
+    if (!json_is_true(json_object_get(s->attrs, "_training")) || params->statistics == DTF_MOVING_STATISTICS)
+        return;
+    if (params->statistics == DTF_BATCH_STATISTICS)
+        normalize_by_batch(s, params);
+    else
+        normalize_by_slice(s);
+}
+
+// Each element also reaches the loss through the statistics, by way of the whole batch's two channel gradients.
+static void split_batch_norm_grad(dtf_splitting *s) {
+    const dtf_norm_params *params = s->whole->params;
+    if (!json_is_true(json_object_get(s->attrs, "_training")) || params->statistics != DTF_BATCH_STATISTICS)
+        return;
+    dtf_builder *b = s->builder;
+    const dtf_output *in = s->inputs;
+    dtf_output direct = with_given_statistics(s, in);
+    s->outputs[SCALE] = dtf_port(direct, SCALE);
+    s->outputs[OFFSET] = dtf_port(direct, OFFSET);
+    dtf_output both = dtf_build(b, "Concat", json_pack("{s:i}", "axis", 0), s->outputs[SCALE], s->outputs[OFFSET]);
+    dtf_output sums = dtf_build(b, "Split", json_pack("{s:i, s:i}", "num", 2, "axis", 0), dtf_build_slice_sum(b, both));
+    dtf_output gain = by_number(s, "Div", apply(s, "Mul", in[SCALE], in[INVERSE_STDDEV]), -fmax(rows_in_batch(s), 1));
+    dtf_output slope = apply(s, "Mul", apply(s, "Mul", gain, sums), in[INVERSE_STDDEV]);
+    dtf_output level = apply(s, "Mul", gain, dtf_port(sums, 1));
+    dtf_output centred = apply(s, "Sub", in[X], in[MEAN]);
+    s->outputs[X] = apply(s, "Add", direct, apply(s, "Add", apply(s, "Mul", centred, slope), level));
+}
+
+static const char *const statistics_names[] = {"batch", "slice", "moving", NULL};
 
 // LayerNorm takes only the last.
 static const dtf_field fields[] = {
     {DTF_FIELD(dtf_norm_params, _training, BOOL)},
+    {DTF_FIELD(dtf_norm_params, statistics, CHOICE), .choices = statistics_names},
     {DTF_FIELD(dtf_norm_params, momentum, REAL), .fallback = 0.99, .max = 1},
     {DTF_FIELD(dtf_norm_params, epsilon, REAL), .fallback = 1e-3, .max = INFINITY},
     {0},
 };
 
-#define LAYER_NORM .min_inputs = 3, .max_inputs = 3, .fields = fields + 2, .params_size = sizeof(dtf_norm_params)
-#define BATCH_NORM .min_inputs = 5, .max_inputs = 5, .fields = fields, .params_size = sizeof(dtf_norm_params)
+#define LAYER_NORM .min_inputs = 3, .max_inputs = 3, .fields = fields + 3, .params_size = sizeof(dtf_norm_params)
+#define BATCH_NORM \
+    .min_inputs = 5, .max_inputs = 5, .fields = fields, .params_size = sizeof(dtf_norm_params), \
+    .prepare = prepare_batch_norm
 
 const dtf_op dtf_norm_ops[] = {
     {
@@ -83,6 +197,7 @@ const dtf_op dtf_norm_ops[] = {
         LAYER_NORM,
         .infer = infer_norm,
         .gradient = layer_norm_gradient,
+        .cut = cut_layer_norm,
         .in_place = 1,
     },
     {
@@ -93,6 +208,7 @@ const dtf_op dtf_norm_ops[] = {
         .flags = DTF_OP_INTERNAL,
         .count_outputs = count_grad_outputs,
         .infer = infer_norm_grad,
+        .cut = cut_layer_norm_grad,
         .in_place = 1 << DY,
     },
     {
@@ -105,6 +221,8 @@ const dtf_op dtf_norm_ops[] = {
         .hidden_outputs = DTF_BATCH_NORM_OUTPUTS - 1,
         .infer = infer_norm,
         .gradient = batch_norm_gradient,
+        .cut = cut_batch_norm,
+        .split = split_batch_norm,
         .increment_for = batch_norm_increment,
     },
     {
@@ -115,6 +233,8 @@ const dtf_op dtf_norm_ops[] = {
         .flags = DTF_OP_INTERNAL | DTF_OP_TRAINS,
         .count_outputs = count_grad_outputs,
         .infer = infer_norm_grad,
+        .cut = cut_batch_norm_grad,
+        .split = split_batch_norm_grad,
         .in_place = 1 << DY,
     },
     {0},

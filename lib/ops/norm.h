@@ -6,10 +6,13 @@
 
 #include <stdbool.h>
 
+typedef enum { DTF_BATCH_STATISTICS, DTF_SLICE_STATISTICS, DTF_MOVING_STATISTICS } dtf_statistics;
+
 typedef struct {
     double epsilon;
     double momentum; // BatchNorm
-    bool _training;
+    dtf_statistics statistics;
+    bool _training; // once the node is built: whether it measures its input
 } dtf_norm_params;
 
 // BatchNorm's hidden outputs, each with an element a channel. The increments are 0 outside training.

@@ -19,19 +19,20 @@ extern const dtf_op dtf_softmax_ops[];
 extern const dtf_op dtf_reshape_ops[];
 extern const dtf_op dtf_array_ops[];
 extern const dtf_op dtf_embedding_ops[];
-extern const dtf_op dtf_metric_ops[];
 extern const dtf_op dtf_norm_ops[];
 extern const dtf_op dtf_window_ops[];
 extern const dtf_op dtf_fused_ops[];
 extern const dtf_op dtf_moments_ops[];
 extern const dtf_op dtf_ranks_ops[];
 extern const dtf_op dtf_range_ops[];
+extern const dtf_op dtf_collective_ops[];
+extern const dtf_op dtf_composite_ops[];
 
 static const dtf_op *const families[] = {
-    dtf_source_ops,   dtf_flow_ops,    dtf_binary_ops,    dtf_unary_ops,   dtf_matmul_ops,   dtf_reduce_ops,
-    dtf_softmax_ops,  dtf_reshape_ops, dtf_array_ops,     dtf_runtime_ops, dtf_variable_ops, dtf_apply_ops,
-    dtf_bfloat16_ops, dtf_random_ops,  dtf_embedding_ops, dtf_metric_ops,  dtf_norm_ops,     dtf_window_ops,
-    dtf_fused_ops,    dtf_moments_ops, dtf_ranks_ops,     dtf_range_ops,
+    dtf_source_ops,  dtf_flow_ops,     dtf_binary_ops, dtf_unary_ops,      dtf_matmul_ops,    dtf_reduce_ops,
+    dtf_softmax_ops, dtf_reshape_ops,  dtf_array_ops,  dtf_range_ops,      dtf_runtime_ops,   dtf_variable_ops,
+    dtf_apply_ops,   dtf_bfloat16_ops, dtf_random_ops, dtf_embedding_ops,  dtf_norm_ops,      dtf_window_ops,
+    dtf_fused_ops,   dtf_moments_ops,  dtf_ranks_ops,  dtf_collective_ops, dtf_composite_ops,
 };
 
 static pthread_once_t indexed = PTHREAD_ONCE_INIT;

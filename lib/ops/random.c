@@ -4,11 +4,12 @@
 #include <math.h>
 #include <string.h>
 
-#include "ops/builder.h"
+#include "ir/builder.h"
+#include "ops/cut.h"
 #include "ops/infer.h"
 
 uint64_t dtf_random_key(int64_t seed, const char *name) {
-    return dtf_random_step_key(dtf_random_mix(dtf_hash_bytes(name, strlen(name))), seed);
+    return dtf_random_seeded(dtf_hash_bytes(name, strlen(name)), seed);
 }
 
 static dtf_status prepare_dropout(void *params, dtf_arena *arena) {
@@ -39,7 +40,7 @@ static dtf_status infer_crop(const dtf_inference *call) {
     DTF_TRY(infer_flip(call));
     for (int axis = 1; axis <= 2; axis++) {
         int64_t *cells = &call->outputs[0].shape.dims[axis];
-        if (*cells != DTF_UNKNOWN && *cells < size[axis - 1])
+        if (*cells >= 0 && *cells < size[axis - 1])
             return dtf_infer_unexpected(call, 0, "images of at least %" PRId64 " by %" PRId64, size[0], size[1]);
         *cells = size[axis - 1];
     }
@@ -62,6 +63,18 @@ static void crop_gradient(dtf_gradient *g) {
     g->dx[0] = dtf_build(g->builder, "RandomCropGrad", json_incref(g->node->attrs), g->node->inputs[0], g->dy[0]);
 }
 
+static bool cut_images(const dtf_inference *call, dtf_cut *cut) {
+    return cut->axis == 0 && dtf_cut_alike(call, cut, UINT32_MAX, 1);
+}
+
+// The executor adds where each slice starts.
+static void locate_draws(dtf_splitting *s) {
+    int axis = s->cut->axis;
+    json_t *attrs = dtf_attrs_with(s->attrs, "_axis", json_integer(axis));
+    json_object_set_new(attrs, "_total", json_integer(s->whole->inputs[0].shape.dims[axis]));
+    s->outputs[0] = dtf_build_from(s->builder, s->op->name, attrs, s->inputs, s->whole->input_count);
+}
+
 // clang-format off
 #define ATTR(member, kind) DTF_FIELD(dtf_random_params, member, kind)
 #define HIDDEN_ATTRS \
@@ -79,7 +92,8 @@ static const dtf_field flip_fields[] = {HIDDEN_ATTRS, {0}};
 
 enum { DRAWS = DTF_OP_RANDOM | DTF_OP_TRAINS | DTF_OP_STATEFUL };
 
-#define ONE_INPUT .min_inputs = 1, .max_inputs = 1, .flags = DRAWS, .params_size = sizeof(dtf_random_params)
+#define ONE_INPUT \
+    .min_inputs = 1, .max_inputs = 1, .flags = DRAWS, .split = locate_draws, .params_size = sizeof(dtf_random_params)
 
 const dtf_op dtf_random_ops[] = {
     {
@@ -91,7 +105,9 @@ const dtf_op dtf_random_ops[] = {
         .prepare = prepare_dropout,
         .infer = dtf_infer_same_reals,
         .gradient = repeat_on_gradient,
+        .cut = dtf_cut_elementwise,
         .in_place = 1,
+        .linear = 1,
     },
     {
         .name = "RandomCrop",
@@ -102,6 +118,7 @@ const dtf_op dtf_random_ops[] = {
         .prepare = prepare_crop,
         .infer = infer_crop,
         .gradient = crop_gradient,
+        .cut = cut_images,
     },
     {
         .name = "RandomFlip",
@@ -111,6 +128,7 @@ const dtf_op dtf_random_ops[] = {
         .fields = flip_fields,
         .infer = infer_flip,
         .gradient = repeat_on_gradient,
+        .cut = cut_images,
     },
     {
         .name = "RandomCropGrad",
@@ -123,6 +141,8 @@ const dtf_op dtf_random_ops[] = {
         .params_size = sizeof(dtf_random_params),
         .prepare = prepare_crop,
         .infer = infer_crop_grad,
+        .cut = cut_images,
+        .split = locate_draws,
         .shape_only = 1,
     },
     {0},

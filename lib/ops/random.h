@@ -30,6 +30,10 @@ DTF_FORMULA uint64_t dtf_random_step_key(uint64_t key, int64_t step) {
     return dtf_random_mix(dtf_random_bits(key, step));
 }
 
+static inline uint64_t dtf_random_seeded(uint64_t name_hash, int64_t seed) {
+    return dtf_random_step_key(dtf_random_mix(name_hash), seed);
+}
+
 // One of the 2^24 evenly spaced values in [0, 1).
 DTF_FORMULA float dtf_random_unit(uint64_t key, int64_t index) {
     return (float)(int32_t)(dtf_random_bits(key, index) >> 40) * 0x1p-24f;
@@ -40,7 +44,8 @@ DTF_FORMULA int64_t dtf_random_below(uint64_t key, int64_t index, int64_t limit)
     return (int64_t)(dtf_random_bits(key, index) % (uint64_t)limit);
 }
 
-// The attributes of the three ops and of their gradients. Passes set those that start with '_'.
+// The attributes of the three ops and of their gradients. dtf sets those that start with '_'. In the logical graph
+// the key is a hash of the node's name, which dtf_random_seeded then joins with the seed.
 typedef struct {
     bool _training;
     int64_t _key;

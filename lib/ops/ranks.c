@@ -1,5 +1,7 @@
 #include "ops/ranks.h"
 
+#include "ops/collective.h"
+#include "ops/cut.h"
 #include "ops/infer.h"
 
 // A negative `rows` is unknown.
@@ -35,6 +37,20 @@ static dtf_status infer_merge(const dtf_inference *call) {
     return DTF_OK;
 }
 
+static bool cut_rank(const dtf_inference *call, dtf_cut *cut) {
+    cut->inputs[cut->input] = cut->axis;
+    cut->inputs[!cut->input] = dtf_cut_reshaped(cut, &call->inputs[cut->input].shape, &call->inputs[!cut->input].shape);
+    return cut->inputs[!cut->input] >= 0;
+}
+
+// No summary is planned to be longer than the whole batch's.
+static void split_rank(dtf_splitting *s) {
+    const dtf_spec *summary = s->whole->outputs;
+    json_t *attrs = json_pack("{s:I}", "limit", (json_int_t)summary->shape.dims[0]);
+    dtf_output own = dtf_build_from(s->builder, "RankScores", json_incref(attrs), s->inputs, 2);
+    s->outputs[0] = dtf_build_combined(s->builder, "MergeRanks", attrs, summary, own);
+}
+
 static const dtf_field limit_fields[] = {
     {DTF_FIELD(dtf_ranks_params, limit, INT), .required = true, .min = 1, .max = 1 << 26},
     {0},
@@ -51,6 +67,8 @@ const dtf_op dtf_ranks_ops[] = {
         .summary = "the scores in order, with how many of each class have them",
         SUMMARIZES,
         .infer = infer_rank,
+        .cut = cut_rank,
+        .split = split_rank,
     },
     {
         .name = "MergeRanks",

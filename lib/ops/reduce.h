@@ -9,6 +9,8 @@ typedef struct {
     bool keepdims;
 } dtf_reduce_params;
 
+extern const dtf_field dtf_reduce_fields[];
+
 typedef struct {
     int64_t axis;
 } dtf_argmax_params;

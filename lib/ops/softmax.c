@@ -1,4 +1,5 @@
-// Softmax and the cross-entropies. Those over classes keep softmax - labels, for their gradient, as a hidden output.
+// Softmax and the cross-entropies. Those over classes keep their slope, for the gradient, as a hidden output.
+#include "ops/cut.h"
 #include "ops/derive.h"
 #include "ops/infer.h"
 
@@ -77,26 +78,36 @@ static void derive_sigmoid_entropy(dtf_gradient *gradient) {
             dtf_build(gradient->builder, "SigmoidCrossEntropyGrad", NULL, gradient->dy[0], inputs[0], inputs[1]);
 }
 
+// Inputs and outputs all start with the same axes, and the longest end with the classes.
+static bool cut_rows(const dtf_inference *call, dtf_cut *cut) {
+    int rank = DTF_MAX(call->inputs[0].shape.rank, call->outputs[0].shape.rank);
+    return cut->axis < rank - 1 && dtf_cut_alike(call, cut, UINT32_MAX, UINT32_MAX);
+}
+
+#define ROWS .cut = cut_rows
+#define EACH .cut = dtf_cut_elementwise
 #define COSTLY .flops = dtf_flops_transcendental
-#define OVER_CLASSES .count_outputs = dtf_two_outputs, .hidden_outputs = 1, .gradient = derive_class_entropy, COSTLY
+#define OVER_CLASSES \
+    .count_outputs = dtf_two_outputs, .hidden_outputs = 1, .gradient = derive_class_entropy, ROWS, COSTLY
 
 const dtf_op dtf_softmax_ops[] = {
     {"Softmax", "x", "exp(x) over its sum along the last axis", 1, 1, .infer = infer_softmax,
-     .gradient = derive_softmax, COSTLY, .in_place = 1},
-    {"LogSoftmax", "x", "the logarithm of Softmax", 1, 1, .infer = infer_softmax, .gradient = derive_log_softmax,
+     .gradient = derive_softmax, ROWS, COSTLY, .in_place = 1},
+    {"LogSoftmax", "x", "the logarithm of Softmax", 1, 1, .infer = infer_softmax, .gradient = derive_log_softmax, ROWS,
      COSTLY, .in_place = 1},
     {"SparseSoftmaxCrossEntropy", "logits, labels", "the loss of each row of logits, given its class", 2, 2,
      OVER_CLASSES, .infer = infer_sparse_entropy, .index_limit = class_limit},
     {"SoftmaxCrossEntropy", "logits, labels", "the loss of each row of logits, given each class's probability", 2, 2,
      OVER_CLASSES, .infer = infer_dense_entropy},
     {"SigmoidCrossEntropy", "logits, labels", "the loss of each logit, given a label from 0 to 1", 2, 2,
-     .infer = infer_sigmoid_entropy, .gradient = derive_sigmoid_entropy, COSTLY, .in_place = 3},
-    {"SoftmaxGrad", "dy, y", "the gradient of Softmax", 2, 2, DTF_OP_INTERNAL, .infer = infer_softmax, .in_place = 3},
-    {"LogSoftmaxGrad", "dy, y", "the gradient of LogSoftmax", 2, 2, DTF_OP_INTERNAL, .infer = infer_softmax, COSTLY,
-     .in_place = 3},
+     .infer = infer_sigmoid_entropy, .gradient = derive_sigmoid_entropy, EACH, COSTLY, .in_place = 3},
+    {"SoftmaxGrad", "dy, y", "the gradient of Softmax", 2, 2, DTF_OP_INTERNAL, .infer = infer_softmax, ROWS,
+     .in_place = 3, .linear = 1},
+    {"LogSoftmaxGrad", "dy, y", "the gradient of LogSoftmax", 2, 2, DTF_OP_INTERNAL, .infer = infer_softmax, ROWS,
+     COSTLY, .in_place = 3, .linear = 1},
     {"ScaleRows", "factors, x", "each row of x times its own factor", 2, 2, DTF_OP_INTERNAL, .infer = infer_scale_rows,
-     .in_place = 2},
+     ROWS, .in_place = 2},
     {"SigmoidCrossEntropyGrad", "dy, logits, labels", "the gradient of SigmoidCrossEntropy", 3, 3, DTF_OP_INTERNAL,
-     .infer = dtf_infer_same_reals, COSTLY, .in_place = 7},
+     .infer = dtf_infer_same_reals, EACH, COSTLY, .in_place = 7},
     {0},
 };

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/json.h"
+#include "ops/cut.h"
 #include "ops/infer.h"
 
 // Padding many short strings to one long one could otherwise ask for far more memory than the file's size.
@@ -126,10 +127,21 @@ static dtf_status infer_placeholder(const dtf_inference *call) {
         return dtf_invalid("strings cannot be fed; a source's \"classes\" or \"hash_buckets\" turns text into ids");
     out->dtype = params->dtype;
     DTF_TRY_IN(dtf_shape_from_ints(&params->shape, &out->shape), "\"shape\"");
-    for (int axis = 1; axis < out->shape.rank; axis++)
-        if (out->shape.dims[axis] == DTF_UNKNOWN)
-            return dtf_invalid("\"shape\": only the first dimension, the batch, may be -1, found %s",
-                               dtf_shape_text(&out->shape).chars);
+    for (int axis = 0; axis < out->shape.rank; axis++) {
+        int name = axis < params->_names.count ? (int)params->_names.values[axis] : 0;
+        if (out->shape.dims[axis] != DTF_UNKNOWN)
+            continue;
+        if (axis > 0 && name <= DTF_BATCH_NAME)
+            return dtf_invalid("\"shape\": only the first dimension, the batch, may be -1, found %s; give another a "
+                               "name, such as \"length\", to take its size from the data",
+                               dtf_shape_named_text(&out->shape, call->dim_names).chars);
+        out->shape.dims[axis] = dtf_dim_named(name ? name : DTF_BATCH_NAME);
+    }
+    return DTF_OK;
+}
+
+static dtf_status infer_training(const dtf_inference *call) {
+    call->outputs[0].dtype = DTF_BOOL;
     return DTF_OK;
 }
 
@@ -143,6 +155,7 @@ static const dtf_field const_fields[] = {
 static const dtf_field placeholder_fields[] = {
     {DTF_FIELD(dtf_placeholder_params, dtype, CHOICE), .choices = dtf_dtype_names},
     {DTF_FIELD(dtf_placeholder_params, shape, INTS)},
+    {DTF_FIELD(dtf_placeholder_params, _names, INTS), .max = DTF_MAX_DIM_NAMES},
     {0},
 };
 
@@ -151,7 +164,8 @@ const dtf_op dtf_source_ops[] = {
      .params_size = sizeof(dtf_const_params), .prepare = prepare_const, .infer = infer_const},
     {"Placeholder", "", "a value read from data, or fed", 0, 0, DTF_OP_RUNTIME, .fields = placeholder_fields,
      .params_size = sizeof(dtf_placeholder_params), .infer = infer_placeholder},
+    {"Training", "", "whether this is a training step", 0, 0, DTF_OP_RUNTIME, .infer = infer_training},
     {"ZerosLike", "x", "zeros with the dtype and shape of x", 1, 1, DTF_OP_INTERNAL, .infer = dtf_infer_unchanged,
-     .shape_only = 1},
+     .cut = dtf_cut_elementwise, .shape_only = 1},
     {0},
 };

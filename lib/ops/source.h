@@ -16,6 +16,7 @@ typedef struct {
 typedef struct {
     dtf_dtype dtype;
     dtf_ints shape;
+    dtf_ints _names; // for each axis the number of its name, or 0
 } dtf_placeholder_params;
 
 // Writes one element of a literal. False if the dtype cannot hold it.

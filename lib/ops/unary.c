@@ -1,4 +1,5 @@
 // Functions of each element of one input.
+#include "ops/cut.h"
 #include "ops/derive.h"
 #include "ops/infer.h"
 
@@ -47,14 +48,15 @@ static const dtf_field cast_fields[] = {
     {0},
 };
 
-#define UNARY(name, summary, hook) name, "x", summary, 1, 1, .gradient = (hook), .in_place = 1
+#define UNARY(name, summary, hook) \
+    name, "x", summary, 1, 1, .gradient = (hook), .cut = dtf_cut_elementwise, .in_place = 1
 #define COSTLY .infer = dtf_infer_same_reals, .flops = dtf_flops_transcendental
 #define GRADIENT_OF(op, operand) \
-    op "Grad", "dy, " operand, "the gradient of " op, 2, 2, DTF_OP_INTERNAL, .infer = dtf_infer_same_reals, \
-                                                                             .in_place = 3
+    op "Grad", "dy, " operand, "the gradient of " op, 2, 2, DTF_OP_INTERNAL, \
+        .infer = dtf_infer_same_reals, .cut = dtf_cut_elementwise, .in_place = 3, .linear = 1
 
 const dtf_op dtf_unary_ops[] = {
-    {UNARY("Neg", "-x", derive_neg), .infer = infer_number},
+    {UNARY("Neg", "-x", derive_neg), .infer = infer_number, .linear = 1},
     {UNARY("Abs", "the absolute value", derive_abs), .infer = infer_number},
     {UNARY("Square", "x times x", derive_square), .infer = infer_number},
     {UNARY("Sqrt", "the square root", derive_sqrt), COSTLY},

@@ -2,7 +2,8 @@
 
 #include <inttypes.h>
 
-#include "ops/builder.h"
+#include "ir/builder.h"
+#include "ops/cut.h"
 #include "ops/infer.h"
 
 dtf_window dtf_window_of(const dtf_window_params *params, const dtf_shape *x, const dtf_shape *filter) {
@@ -10,8 +11,8 @@ dtf_window dtf_window_of(const dtf_window_params *params, const dtf_shape *x, co
     for (int axis = 0; axis < 2; axis++) {
         int64_t in = w.in[axis] = x->dims[1 + axis], stride = w.stride[axis] = params->strides.values[axis];
         int64_t size = w.size[axis] = filter ? filter->dims[axis] : params->ksize.values[axis];
-        if (in == DTF_UNKNOWN || size == DTF_UNKNOWN) {
-            w.out[axis] = DTF_UNKNOWN;
+        if (in < 0 || size < 0) {
+            w.out[axis] = params->padding == DTF_PADDING_SAME && stride == 1 ? in : dtf_dim_function_of(in, size);
         } else if (params->padding == DTF_PADDING_VALID) {
             w.out[axis] = (in - size) / stride + 1;
         } else {
@@ -51,7 +52,7 @@ static dtf_status infer_window(const dtf_inference *call, const dtf_shape *filte
         return dtf_infer_unexpected(call, 0, "float32 images of shape [batch, height, width, channels]");
     dtf_window w = dtf_window_of(p, x, filter);
     for (int axis = 0; axis < 2; axis++)
-        if (p->padding == DTF_PADDING_VALID && w.in[axis] != DTF_UNKNOWN && w.in[axis] < w.size[axis])
+        if (p->padding == DTF_PADDING_VALID && w.in[axis] >= 0 && w.in[axis] < w.size[axis])
             return dtf_infer_unexpected(call, 0,
                                         "images that hold the %" PRId64 " by %" PRId64 " window, or \"SAME\" padding",
                                         w.size[0], w.size[1]);
@@ -64,7 +65,7 @@ static dtf_status infer_conv(const dtf_inference *call) {
     if (call->inputs[1].dtype != DTF_FLOAT32 || filter->rank != 4 || filter->dims[0] == 0 || filter->dims[1] == 0)
         return dtf_infer_unexpected(call, 1, "a float32 filter of shape [height, width, in channels, out channels]");
     DTF_TRY(infer_window(call, filter, call->outputs));
-    if (x->dims[3] != filter->dims[2] && x->dims[3] != DTF_UNKNOWN && filter->dims[2] != DTF_UNKNOWN)
+    if (x->dims[3] != filter->dims[2] && x->dims[3] >= 0 && filter->dims[2] >= 0)
         return dtf_infer_unexpected(call, 1, "a filter for the %" PRId64 " channels of %s from \"%s\"", x->dims[3],
                                     dtf_shape_text(x).chars, call->input_names[0]);
     return DTF_OK;
@@ -130,6 +131,18 @@ static void avg_pool_gradient(dtf_gradient *g) {
     g->dx[0] = dtf_build(g->builder, "AvgPoolGrad", json_incref(g->node->attrs), g->node->inputs[0], g->dy[0]);
 }
 
+static bool cut_conv(const dtf_inference *call, dtf_cut *cut) {
+    return cut->axis == 0 && dtf_cut_alike(call, cut, 1 << 0 | 1 << 2, 1);
+}
+
+static bool cut_conv_filter_grad(const dtf_inference *call, dtf_cut *cut) {
+    return cut->axis == 0 && dtf_cut_alike(call, cut, 1 << 0 | 1 << 2, 0);
+}
+
+static bool cut_pool(const dtf_inference *call, dtf_cut *cut) {
+    return cut->axis == 0 && dtf_cut_alike(call, cut, UINT32_MAX, UINT32_MAX);
+}
+
 static const char *const padding_names[] = {"VALID", "SAME", NULL};
 
 // Convolutions take all but the first.
@@ -144,7 +157,7 @@ static const dtf_field fields[] = {
     .min_inputs = (input_count), .max_inputs = (input_count), .params_size = sizeof(dtf_window_params), \
     .prepare = prepare_window
 #define CONVOLUTION(input_count) WINDOW(input_count), .fields = fields + 1, .flops = conv_flops
-#define POOLING(input_count) WINDOW(input_count), .fields = fields, .flops = pool_flops
+#define POOLING(input_count) WINDOW(input_count), .fields = fields, .flops = pool_flops, .cut = cut_pool
 
 const dtf_op dtf_window_ops[] = {
     {
@@ -154,6 +167,7 @@ const dtf_op dtf_window_ops[] = {
         CONVOLUTION(2),
         .infer = infer_conv,
         .gradient = conv_gradient,
+        .cut = cut_conv,
     },
     {
         .name = "Conv2DInputGrad",
@@ -162,6 +176,7 @@ const dtf_op dtf_window_ops[] = {
         CONVOLUTION(3),
         .flags = DTF_OP_INTERNAL,
         .infer = infer_conv_input_grad,
+        .cut = cut_conv,
         .shape_only = 1 << 0,
     },
     {
@@ -171,6 +186,7 @@ const dtf_op dtf_window_ops[] = {
         CONVOLUTION(3),
         .flags = DTF_OP_INTERNAL,
         .infer = infer_conv_filter_grad,
+        .cut = cut_conv_filter_grad,
         .shape_only = 1 << 1,
     },
     {

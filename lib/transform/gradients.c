@@ -2,10 +2,10 @@
 // A lookup in a variable is put off until that variable is reached, when it is known whether anything else contributed.
 #include "transform/gradients.h"
 
-#include "ops/builder.h"
+#include "ir/builder.h"
 
 typedef struct {
-    DTF_VEC(dtf_output) terms;
+    dtf_outputs terms;
     const dtf_node *last_reader;
 } gradient_sum;
 
@@ -39,7 +39,7 @@ static void find_paths(backward_pass *pass) {
         forward_node *forward = &pass->nodes[id];
         bool reached = forward->result != NULL;
         for (int i = 0; node->op->gradient && i < node->input_count; i++)
-            reached |= takes_gradient(pass, node->inputs[i]);
+            reached |= !dtf_input_in_mask(node->op->shape_only, i) && takes_gradient(pass, node->inputs[i]);
         if (reached)
             forward->sums = DTF_ARENA_ARRAY(&pass->arena, gradient_sum, node->output_count);
         if (dtf_node_is(node, "Identity"))
@@ -51,11 +51,6 @@ static void contribute(backward_pass *pass, dtf_output to, dtf_output term, cons
     gradient_sum *sum = &pass->nodes[to.node->id].sums[to.port];
     DTF_PUSH(&sum->terms, term);
     sum->last_reader = reader;
-}
-
-static void build_for(backward_pass *pass, const dtf_node *node) {
-    pass->builder.origin = node->origin ? node->origin : node;
-    pass->builder.scope = dtf_arena_format(&pass->arena, "gradients/%s", pass->builder.origin->name);
 }
 
 static dtf_output total(backward_pass *pass, const gradient_sum *sum) {
@@ -82,13 +77,13 @@ static void visit_variable(backward_pass *pass, dtf_node *variable) {
         return;
     DTF_EACH (lookup, &result->lookups) {
         dtf_output dx[2] = {0};
-        build_for(pass, lookup->lookup);
+        dtf_build_for(&pass->builder, lookup->lookup);
         call_hook(pass, lookup->lookup, &lookup->gradient, (const bool[]){true, false}, dx);
         contribute(pass, (dtf_output){variable, 0}, dx[0], lookup->lookup);
     }
     result->lookups.count = 0;
     // The terms are summed where they arise, so that one tensor travels to the variable.
-    build_for(pass, sum->last_reader);
+    dtf_build_for(&pass->builder, sum->last_reader);
     if (!pass->builder.status)
         result->dense = total(pass, sum);
 }
@@ -100,7 +95,7 @@ static void visit_op(backward_pass *pass, dtf_node *node) {
         arrives |= sums[port].terms.count > 0;
     if (!arrives)
         return;
-    build_for(pass, node);
+    dtf_build_for(&pass->builder, node);
     dtf_output *dy = DTF_ARENA_ARRAY(&pass->arena, dtf_output, node->output_count);
     for (int port = 0; port < node->output_count; port++)
         dy[port] = total(pass, &sums[port]);
@@ -137,7 +132,7 @@ dtf_status dtf_differentiate(dtf_graph *graph, dtf_output loss, dtf_node *const 
         pass.nodes[variables[i]->id].result = &out->variables[i];
     find_paths(&pass);
 
-    build_for(&pass, loss.node);
+    dtf_build_for(&pass.builder, loss.node);
     dtf_output seed = dtf_build_scalar(&pass.builder, 1);
     out->seed = seed.node;
     if (takes_gradient(&pass, loss))

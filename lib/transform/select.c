@@ -1,14 +1,11 @@
 #include "transform/select.h"
 
-typedef enum { MARK_USED, MARK_COPIED, MARK_REPEATED } marking;
-
 void dtf_selection_start(dtf_selection *selection, const dtf_graph *graph) {
     *selection = (dtf_selection){.graph = graph};
     dtf_arena *arena = &selection->arena;
     size_t count = graph->nodes.count;
     selection->used = DTF_ARENA_ARRAY(arena, bool, count);
     selection->copied = DTF_ARENA_ARRAY(arena, bool, count);
-    selection->repeated = DTF_ARENA_ARRAY(arena, bool, count);
     selection->assigned = DTF_ARENA_ARRAY(arena, bool, count);
     selection->tables = DTF_ARENA_ARRAY(arena, dtf_node *, count);
     selection->feeds = DTF_ARENA_ARRAY(arena, int *, count);
@@ -26,6 +23,7 @@ void dtf_selection_feed(dtf_selection *selection, dtf_output output, int feed) {
     if (!*feeds)
         *feeds = DTF_ARENA_ARRAY(&selection->arena, int, output.node->output_count);
     (*feeds)[output.port] = feed + 1;
+    selection->feed_count = DTF_MAX(selection->feed_count, feed + 1);
 }
 
 int dtf_selection_feed_of(const dtf_selection *selection, dtf_output output) {
@@ -42,20 +40,20 @@ static void mark_controls(const dtf_selection *selection, bool *marks, const dtf
         mark_output(selection, marks, (dtf_output){node->after[i], 0});
 }
 
-static void mark(const dtf_selection *selection, bool *marks, marking kind) {
+static void mark(const dtf_selection *selection, bool *marks) {
     DTF_EACH (value, &selection->values)
         mark_output(selection, marks, *value);
     DTF_EACH (target, &selection->targets)
         mark_output(selection, marks, (dtf_output){*target, 0});
     for (size_t id = selection->graph->nodes.count; id-- > 0;) {
         const dtf_node *node = selection->graph->nodes.items[id];
-        if (!marks[id] || (kind == MARK_REPEATED && dtf_is_assignment(node)))
+        if (!marks[id])
             continue;
         const dtf_node *table = selection->tables[id];
         for (const dtf_node *link = node; table && link != table; link = link->inputs[0].node)
             mark_controls(selection, marks, link->inputs[0].node);
-        if (dtf_is_assignment(node))
-            marks[node->inputs[0].node->id] = true;
+        if (table || dtf_is_assignment(node))
+            marks[(table ? table : node->inputs[0].node)->id] = true;
         for (int i = table != NULL; i < node->input_count; i++)
             mark_output(selection, marks, node->inputs[i]);
         mark_controls(selection, marks, node);
@@ -107,7 +105,7 @@ static void find_views(dtf_selection *selection, const dtf_node *variable, int l
             seen = later(seen, last[node->after[i]->id]);
         last[id] = dtf_is_assignment(node) && node->inputs[0].node == variable ? node : seen;
         // A gradient sees what its forward node saw.
-        if (node->origin)
+        if (node->origin && node->origin->id < id)
             seen = last[node->origin->id];
         for (int i = 0; seen && i < node->input_count; i++) {
             if (node->inputs[i].node != variable)
@@ -134,9 +132,8 @@ static void order_reads(dtf_selection *selection) {
 }
 
 void dtf_select(dtf_selection *selection) {
-    mark(selection, selection->used, MARK_USED);
+    mark(selection, selection->used);
     find_tables(selection);
-    mark(selection, selection->copied, MARK_COPIED);
-    mark(selection, selection->repeated, MARK_REPEATED);
+    mark(selection, selection->copied);
     order_reads(selection);
 }

@@ -6,15 +6,15 @@
 // Give it the graph with dtf_selection_start, add feeds and roots, and then call dtf_select. Arrays go by node id.
 typedef struct {
     const dtf_graph *graph;
-    DTF_VEC(dtf_output) values; // roots
-    DTF_VEC(dtf_node *) targets;
+    dtf_outputs values; // roots
+    dtf_nodes targets;
 
     bool *used;        // all that the roots need, up to the feeds
-    bool *copied;      // what the first replica runs: not the way from a table to a lookup that is lowered
-    bool *repeated;    // what later replicas run: nor what only an assignment needs
+    bool *copied;      // what runs: not the way from a table to a lookup that is lowered
     bool *assigned;    // variables
     dtf_node **tables; // of a lookup that takes its rows where they live
 
+    int feed_count;
     int **feeds;       // NULL, or for each output its feed's number plus one
     dtf_node ***views; // NULL, or for each input that is a variable the last assignment that the node comes after
     dtf_arena arena;

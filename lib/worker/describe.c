@@ -12,7 +12,7 @@ static json_t *device_name(const dtf_worker *worker, dtf_device_type type, int64
 }
 
 static json_t *describe_tensor(const dtf_worker *worker, const dtf_stored_tensor *tensor) {
-    const dtf_declaration *declared = &tensor->declared;
+    const dtf_stored *declared = &tensor->declared;
     json_t *device = tensor->device.gpu ? device_name(worker, DTF_GPU, tensor->gpu_index)
                                         : device_name(worker, DTF_CPU, declared->device);
     return json_pack("{s:s, s:s, s:s, s:s, s:o, s:o, s:I, s:o, s:b}", "key", declared->key, "name", declared->name,
@@ -62,8 +62,8 @@ dtf_status dtf_route_describe_task(void *context, const dtf_request *request, js
 
 static void list_variables(const dtf_worker *worker, const dtf_container *container, const char *run, json_t *list) {
     DTF_EACH (tensor, &container->tensors) {
-        const dtf_declaration *declared = &(*tensor)->declared;
-        if (declared->role != DTF_ROLE_VARIABLE && declared->role != DTF_ROLE_SLOT)
+        const dtf_stored *declared = &(*tensor)->declared;
+        if (declared->role != DTF_STORED_VARIABLE && declared->role != DTF_STORED_SLOT)
             continue;
         json_t *described = describe_tensor(worker, *tensor);
         json_object_set_new(described, "container", json_string(container->name));

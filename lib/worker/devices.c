@@ -30,23 +30,6 @@ void dtf_worker_close_gpus(dtf_worker *worker) {
     free(worker->gpus);
 }
 
-static void mark_devices(const json_t *list, bool *used, size_t count) {
-    const json_t *item;
-    size_t index;
-    json_array_foreach (list, index, item)
-        if ((size_t)dtf_json_int_at(item, "device") < count)
-            used[dtf_json_int_at(item, "device")] = true;
-}
-
-static void mark_used(const json_t *body, bool *used, size_t count) {
-    const json_t *routine, *lane;
-    size_t i, j;
-    mark_devices(json_object_get(body, "stored"), used, count);
-    json_array_foreach (json_object_get(body, "routines"), i, routine)
-        json_array_foreach (json_object_get(routine, "lanes"), j, lane)
-            mark_devices(json_object_get(lane, "nodes"), used, count);
-}
-
 static dtf_status open_gpu(dtf_worker *worker, const json_t *config, int64_t index, dtf_device *device) {
     static const dtf_field fields[] = {{"listed", 0, DTF_FIELD_INTS, .max = INT32_MAX}, {0}};
     dtf_ints listed = {0};
@@ -75,11 +58,9 @@ static dtf_status open_gpu(dtf_worker *worker, const json_t *config, int64_t ind
 }
 
 // Opening a GPU takes time and some of its memory, so one that the partition does not use stays zeroed.
-dtf_status dtf_worker_open_devices(dtf_worker *worker, const json_t *body, dtf_devices *devices) {
+dtf_status dtf_worker_open_devices(dtf_worker *worker, const json_t *body, const bool *used, dtf_devices *devices) {
     const json_t *listed = json_object_get(body, "devices"), *entry;
     size_t index;
-    DTF_AUTO_FREE bool *used = DTF_NEW_ARRAY(bool, json_array_size(listed));
-    mark_used(body, used, json_array_size(listed));
     json_array_foreach (listed, index, entry) {
         const char *type = dtf_json_string_at(entry, "type");
         dtf_device device = {0};

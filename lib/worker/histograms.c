@@ -22,7 +22,7 @@ typedef struct {
 } batch;
 
 static void add_sample(batch *work, const dtf_stored_tensor *tensor) {
-    const dtf_declaration *declared = &tensor->declared;
+    const dtf_stored *declared = &tensor->declared;
     int64_t size = (int64_t)dtf_spec_item_size(&declared->spec), whole = dtf_spec_bytes(&declared->whole);
     int64_t first = declared->first_row * dtf_spec_row_bytes(&declared->spec);
     int64_t end = first + dtf_spec_bytes(&declared->spec), stretches = whole > SAMPLE_BYTES ? STRETCHES : 1;
@@ -55,7 +55,7 @@ static dtf_status count_batch(dtf_task_run *run, batch *work, json_t *histograms
     double began = dtf_now();
     const char *values = copy;
     DTF_EACH (each, &work->samples) {
-        const dtf_declaration *declared = &each->tensor->declared;
+        const dtf_stored *declared = &each->tensor->declared;
         int64_t count = (int64_t)(each->bytes / dtf_spec_item_size(&declared->spec));
         dtf_histogram histogram = dtf_histogram_of(declared->spec.dtype, values, count);
         json_t *entry = dtf_histogram_to_json(&histogram);

@@ -16,9 +16,9 @@ void dtf_task_run_retire_totals(dtf_task_run *run) {
 
 static void add_stored(const dtf_container *container, double *variables, double *slots) {
     DTF_EACH (tensor, &container->tensors) {
-        const dtf_declaration *declared = &(*tensor)->declared;
-        *variables += declared->role == DTF_ROLE_VARIABLE ? (double)dtf_spec_bytes(&declared->spec) : 0;
-        *slots += declared->role == DTF_ROLE_SLOT ? (double)dtf_spec_bytes(&declared->spec) : 0;
+        const dtf_stored *declared = &(*tensor)->declared;
+        *variables += declared->role == DTF_STORED_VARIABLE ? (double)dtf_spec_bytes(&declared->spec) : 0;
+        *slots += declared->role == DTF_STORED_SLOT ? (double)dtf_spec_bytes(&declared->spec) : 0;
     }
 }
 

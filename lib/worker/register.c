@@ -5,22 +5,8 @@
 #include <string.h>
 
 #include "base/machine.h"
-
-typedef DTF_VEC(dtf_declaration) declarations;
-
-static dtf_status read_declarations(const json_t *body, declarations *all) {
-    json_t *json;
-    size_t index;
-    json_array_foreach (json_object_get(body, "stored"), index, json) {
-        // A container may outlive the request, and other threads read it.
-        json_auto_t *copy = json_deep_copy(json);
-        dtf_declaration declared;
-        DTF_TRY_IN(dtf_declaration_parse(copy, &declared), "stored tensor %zu", index);
-        json_incref(copy);
-        DTF_PUSH(all, declared);
-    }
-    return DTF_OK;
-}
+#include "protocol/registration.h"
+#include "worker/partition.h"
 
 static dtf_container *use_container(dtf_task_run *run, const char *name) {
     dtf_container *container = dtf_task_run_container(run, name);
@@ -39,11 +25,11 @@ static dtf_container *use_container(dtf_task_run *run, const char *name) {
 }
 
 static bool is_still_declared(const dtf_stored_tensor *tensor, void *by_key) {
-    const dtf_declaration *declared = dtf_map_get(by_key, tensor->declared.key);
+    const dtf_stored *declared = dtf_map_get(by_key, tensor->declared.key);
     return declared && dtf_stored_fits(tensor, declared);
 }
 
-static void forget_undeclared(dtf_container *own, const declarations *all) {
+static void forget_undeclared(dtf_container *own, const dtf_stored_list *all) {
     dtf_map by_key = {0};
     DTF_EACH (declared, all)
         if (!*declared->container)
@@ -82,13 +68,11 @@ static int count_cpus(const dtf_devices *devices) {
 }
 
 // `new_bytes` is what it takes of the host's memory.
-static dtf_status store_tensors(dtf_task_run *run, const declarations *all, const dtf_devices *devices,
+static dtf_status store_tensors(dtf_task_run *run, const dtf_stored_list *all, const dtf_devices *devices,
                                 double *new_bytes) {
     DTF_AUTO_FREE double *gpu_bytes = DTF_NEW_ARRAY(double, devices->count);
     forget_undeclared(run->containers.items[0], all);
     DTF_EACH (declared, all) {
-        if ((size_t)declared->device >= devices->count)
-            return dtf_invalid("\"%s\" is on a device that %s does not have", declared->key, run->worker->name);
         const dtf_stored_tensor *held = dtf_container_find(use_container(run, declared->container), declared->key);
         if (held && !dtf_stored_fits(held, declared))
             return dtf_invalid("container \"%s\" holds \"%s\" as %s, but this graph has it as %s", declared->container,
@@ -118,7 +102,8 @@ static dtf_container *find_container(void *context, const char *name) {
     return use_container(context, name);
 }
 
-static dtf_status make_executor(dtf_task_run *run, json_t *body, const dtf_devices *devices, dtf_executor **executor) {
+static dtf_status make_executor(dtf_task_run *run, const json_t *body, dtf_partition *partition,
+                                const dtf_devices *devices, dtf_executor **executor) {
     enum { MOST_THREADS = 4096 };
     dtf_worker *worker = run->worker;
     const json_t *config = json_object_get(body, "config");
@@ -139,20 +124,20 @@ static dtf_status make_executor(dtf_task_run *run, json_t *body, const dtf_devic
         .outbox = &run->outbox,
         .recorders = &run->recorders,
         .unfinished = &run->unfinished,
+        .stored = run->stored.items,
+        .stored_count = run->stored.count,
         .find_container = find_container,
         .context = run,
         .tf32 = dtf_json_bool_at(config, "tf32"),
         .gpu_seconds = run->lease,
     };
-    return dtf_executor_new(body, &setting, executor);
+    return dtf_executor_new(partition, &setting, executor);
 }
 
-static dtf_container *find_counter(dtf_task_run *run, const json_t *body) {
-    json_t *routine;
-    size_t index;
-    json_array_foreach (json_object_get(body, "routines"), index, routine)
-        if (json_is_string(json_object_get(routine, "counter")))
-            return use_container(run, dtf_json_string_at(routine, "counter"));
+static dtf_container *find_counter(dtf_task_run *run, const dtf_partition *partition) {
+    DTF_EACH (routine, &partition->routines)
+        if (routine->counter && routine->lanes.count)
+            return use_container(run, routine->counter);
     return run->containers.items[run->containers.count - 1];
 }
 
@@ -160,7 +145,7 @@ static json_t *list_fresh(const dtf_task_run *run) {
     json_t *fresh = json_array();
     for (size_t i = 0; i < run->stored.count; i++) {
         const dtf_stored_tensor *tensor = run->stored.items[i];
-        if (!tensor->ready && (tensor->declared.role == DTF_ROLE_VARIABLE || tensor->declared.role == DTF_ROLE_SLOT))
+        if (!tensor->ready && dtf_stored_is_state(&tensor->declared))
             json_array_append_new(fresh, json_integer((json_int_t)i));
     }
     return fresh;
@@ -185,24 +170,40 @@ static dtf_status retire_generation(dtf_task_run *run, int64_t next) {
     return DTF_OK;
 }
 
+// Opens the devices that it uses, and stores its tensors. `new_bytes` is what these take of the host's memory.
+static dtf_status take_room(dtf_task_run *run, const json_t *body, const dtf_partition *partition, dtf_devices *devices,
+                            double *new_bytes) {
+    int device_count = (int)json_array_size(json_object_get(body, "devices"));
+    DTF_CLEANUP(dtf_arena_free) dtf_arena names = {0};
+    DTF_AUTO_FREE dtf_stored_list all = {0};
+    DTF_TRY(dtf_stored_from_json(json_object_get(body, "stored"), device_count, &names, &all));
+    DTF_AUTO_FREE bool *used = DTF_NEW_ARRAY(bool, device_count);
+    DTF_EACH (declared, &all)
+        used[declared->device] = true;
+    DTF_EACH (routine, &partition->routines)
+        DTF_EACH (note, &routine->notes)
+            if (note->site.device < device_count)
+                used[note->site.device] = true;
+    DTF_TRY(dtf_worker_open_devices(run->worker, body, used, devices));
+    pthread_mutex_lock(&run->worker->lock);
+    dtf_status status = store_tensors(run, &all, devices, new_bytes);
+    pthread_mutex_unlock(&run->worker->lock);
+    return status;
+}
+
 dtf_status dtf_call_register(dtf_task_run *run, json_t *body, json_t **reply) {
     DTF_TRY(retire_generation(run, dtf_json_int_at(body, "generation")));
-    DTF_AUTO_FREE declarations all = {0};
+    DTF_CLEANUP(dtf_partition_free) dtf_partition partition = {0};
+    DTF_AUTO_FREE dtf_devices devices = {0};
     dtf_executor *executor = NULL;
     double new_bytes = 0;
-    DTF_AUTO_FREE dtf_devices devices = {0};
-    DTF_TRY(dtf_worker_open_devices(run->worker, body, &devices));
-    dtf_status status = read_declarations(body, &all);
+    DTF_TRY(dtf_partition_read(body, &partition));
+    DTF_TRY(take_room(run, body, &partition, &devices, &new_bytes));
 
     pthread_mutex_lock(&run->worker->lock);
-    if (!status)
-        status = store_tensors(run, &all, &devices, &new_bytes);
-    if (!status)
-        status = make_executor(run, body, &devices, &executor);
-    dtf_container *counter = find_counter(run, body);
+    dtf_container *counter = find_counter(run, &partition);
+    dtf_status status = make_executor(run, body, &partition, &devices, &executor);
     json_auto_t *fresh = list_fresh(run);
-    DTF_EACH (declared, &all)
-        json_decref(declared->json);
     pthread_mutex_unlock(&run->worker->lock);
 
     if (!status)

@@ -47,7 +47,7 @@ static void describe_pieces(dtf_shard_writer *writer) {
     writer->pieces = DTF_NEW_ARRAY(dtf_checkpoint_piece, writer->tensors.count);
     writer->starts = DTF_NEW_ARRAY(int64_t, writer->tensors.count + 1);
     for (size_t i = 0; i < writer->tensors.count; i++) {
-        const dtf_declaration *declared = &writer->tensors.items[i]->declared;
+        const dtf_stored *declared = &writer->tensors.items[i]->declared;
         writer->pieces[i] = (dtf_checkpoint_piece){dtf_arena_strdup(&writer->names, declared->name),
                                                    dtf_arena_strdup(&writer->names, declared->variable),
                                                    dtf_arena_strdup(&writer->names, declared->slot),

@@ -105,7 +105,8 @@ dtf_run_call dtf_call_claim;
 typedef DTF_VEC(dtf_device) dtf_devices;
 void dtf_worker_find_gpus(dtf_worker *worker, bool shares);
 void dtf_worker_close_gpus(dtf_worker *worker);
-DTF_MUST_USE dtf_status dtf_worker_open_devices(dtf_worker *worker, const json_t *body, dtf_devices *devices);
+DTF_MUST_USE dtf_status dtf_worker_open_devices(dtf_worker *worker, const json_t *body, const bool *used,
+                                                dtf_devices *devices);
 
 // register.c
 dtf_run_call dtf_call_register;

@@ -26,14 +26,15 @@ dtf_status dtf_call_poll(dtf_task_run *run, json_t *body, json_t **reply) {
 
 dtf_status dtf_call_start(dtf_task_run *run, json_t *body, json_t **reply) {
     (void)reply;
+    int routine;
+    DTF_TRY_IN(dtf_parse_choice(json_object_get(body, "routine"), dtf_action_names, &routine), "routine");
     dtf_range range = {
-        .routine = dtf_json_string_at(body, "routine"),
+        .routine = routine,
         .sequence = dtf_json_int_at(body, "sequence"),
         .from = DTF_MAX(dtf_json_int_at(body, "from"), 0),
         .until = dtf_json_int_at(body, "until"),
         .log_every = dtf_json_int_at(body, "log_every"),
         .last = dtf_json_int_at(body, "last"),
-        .examples = dtf_json_int_at(body, "examples"),
     };
     pthread_mutex_lock(&run->control);
     dtf_status status = dtf_task_run_check_generation(run, body);

@@ -52,7 +52,7 @@ static dtf_status choose_to_overwrite(dtf_task_run *run, const json_t *body, dtf
 
 typedef struct {
     dtf_initializer initializer;
-    const dtf_declaration *declared;
+    const dtf_stored *declared;
     int64_t first; // among the whole variable's elements
     char *out;
 } filling;
@@ -67,7 +67,7 @@ static void fill_elements(void *context, int part, int64_t begin, int64_t end) {
 // The host draws a GPU's values too, a run at a time, so they are the same bits on any device.
 static dtf_status initialize_tensor(dtf_task_run *run, dtf_stored_tensor *tensor) {
     enum { ELEMENTS_A_THREAD = 1 << 18, ELEMENTS_A_RUN = 1 << 22 };
-    const dtf_declaration *declared = &tensor->declared;
+    const dtf_stored *declared = &tensor->declared;
     const dtf_shape *shape = &declared->spec.shape;
     int64_t count = dtf_shape_count(shape), size = (int64_t)dtf_spec_item_size(&declared->spec);
     int64_t longest = tensor->device.gpu ? DTF_MIN(count, ELEMENTS_A_RUN) : count;
@@ -108,7 +108,7 @@ static dtf_status write_restored(void *context, int64_t offset, const void *byte
 }
 
 static dtf_status restore_tensor(dtf_task_run *run, const dtf_checkpoint *checkpoint, dtf_stored_tensor *tensor) {
-    const dtf_declaration *declared = &tensor->declared;
+    const dtf_stored *declared = &tensor->declared;
     const dtf_checkpoint_tensor *saved = dtf_checkpoint_find(checkpoint, declared->name);
     if (!saved || saved->spec.dtype != declared->whole.dtype ||
         !dtf_shape_equal(&saved->spec.shape, &declared->whole.shape))
@@ -136,7 +136,7 @@ dtf_status dtf_call_restore(dtf_task_run *run, json_t *body, json_t **reply) {
 }
 
 static dtf_status pull_tensor(dtf_task_run *run, dtf_access *access, dtf_stored_tensor *tensor, void *chunk) {
-    const dtf_declaration *declared = &tensor->declared;
+    const dtf_stored *declared = &tensor->declared;
     int64_t bytes = dtf_spec_bytes(&declared->spec);
     for (int64_t offset = 0; offset < bytes; offset += CHUNK_BYTES) {
         int64_t length = DTF_MIN(bytes - offset, CHUNK_BYTES);

@@ -60,7 +60,7 @@ dtf_status wait_for(const dtf_backend *backend, void *device) {
 #define NODE(op, attrs, ...) dtf_build(&b, op, op_parse_attrs(attrs), __VA_ARGS__)
 
 dtf_graph *layers_graph(void) {
-    dtf_builder b = {.graph = dtf_graph_new()};
+    dtf_builder b = {.graph = dtf_graph_new(dtf_op_find)};
     const char *same = "{'padding': 'SAME'}", *halving = "{'ksize': 2}", *training = "{'_training': true}";
     dtf_output x = INPUT(DTF_FLOAT32, 2, 4, 4, 3), filter = INPUT(DTF_FLOAT32, 2, 2, 3, 4),
                each = INPUT(DTF_FLOAT32, 4);
@@ -79,7 +79,7 @@ dtf_graph *layers_graph(void) {
 }
 
 dtf_graph *lookup_graph(void) {
-    dtf_builder b = {.graph = dtf_graph_new()};
+    dtf_builder b = {.graph = dtf_graph_new(dtf_op_find)};
     dtf_output table = INPUT(DTF_FLOAT32, 5, 3), ids = INPUT(DTF_INT64, 2);
     NODE("Neg", NULL, NODE("EmbeddingLookup", NULL, table, ids));
     assert_ok(b.status);

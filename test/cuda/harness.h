@@ -6,7 +6,7 @@
 #include <stdarg.h>
 
 #include "device/backend.h"
-#include "ops/builder.h"
+#include "ir/builder.h"
 
 #include <cmocka.h>
 

@@ -119,7 +119,7 @@ static dtf_status check(case_run *run, const op_conditions *conditions, int coun
 
 dtf_status big_case_check(const big_case *test, const op_conditions *conditions, int count,
                           void (*prepare)(int index)) {
-    case_run run = {.test = test, .graph = dtf_graph_new()};
+    case_run run = {.test = test, .graph = dtf_graph_new(dtf_op_find)};
     dtf_status status = check(&run, conditions, count, prepare);
     op_values_free(&run.inputs);
     dtf_graph_free(run.graph);

@@ -170,12 +170,6 @@ const big_case big_cases[] = {
     {"MergeRows", "{'rows': 300}", {"int64 [70] 0 to 299", "[70, 5]"}, 2, 29},
     {"MergeRows", "{'rows': 3}", {"int64 [700] 0 to 2", "[700, 5] 0 to 1"}, 2, 1, SUMMED},
     {"MergeRows", "{'rows': 3}", {"int64 [700] = 0, 3", "[700, 5]"}, .fails = true},
-
-    {"AUC", NULL, {"[20000] 0 to 1", "bool [20000]"}, NEAR},
-    {"AUC", "{'thresholds': 7}", {"[700] = 0, 1, 0.5, -1e-6, 1.000001", "[700] = 0, 1"}, NEAR},
-    {"AUC", NULL, {"[700] 0 to 1", "int32 [700] = 1"}},
-    {"AUC", NULL, {"[700] = 0, 1.5", "int32 [700] = 1"}, .fails = true},
-    {"AUC", NULL, {"[700] = 0, -inf", "int32 [700] = 1"}, .fails = true},
     {0},
 };
 // clang-format on

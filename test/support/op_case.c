@@ -209,7 +209,7 @@ static dtf_status expect_error(const op_case *test, dtf_status status) {
 }
 
 static dtf_status check_variant(case_run *run, const variant *how, outcome *found) {
-    dtf_graph *graph = dtf_graph_new();
+    dtf_graph *graph = dtf_graph_new(dtf_op_find);
     dtf_status status = run_variant(run, how, graph, found);
     dtf_graph_free(graph);
     if (run->test->error)
@@ -302,7 +302,8 @@ static dtf_status check_case(case_run *run) {
 }
 
 dtf_status op_case_check(const dtf_backend *backend, const op_case *test) {
-    case_run run = {test, dtf_op_find(test->op), backend, dtf_pool_new(TEAM_WIDTH), .graph = dtf_graph_new()};
+    case_run run = {test, dtf_op_find(test->op), backend, dtf_pool_new(TEAM_WIDTH),
+                    .graph = dtf_graph_new(dtf_op_find)};
     dtf_status status = check_case(&run);
     dtf_pool_free(run.pool);
     dtf_graph_free(run.graph);

@@ -1,4 +1,4 @@
-// Cases of normalization, the random ops and AUC.
+// Cases of normalization and the random ops.
 #include <math.h>
 #include <string.h>
 
@@ -74,19 +74,6 @@ static void draw(const op_reference_call *call) {
     }
 }
 
-// Exact: the share of the pairs of a positive and a negative that the scores put in order.
-static void auc(const op_reference_call *call) {
-    const double *scores = call->inputs[0].values, *labels = call->inputs[1].values;
-    double pairs = 0, ordered = 0;
-    for (int64_t a = 0; a < call->inputs[0].count; a++) {
-        for (int64_t b = 0; labels[a] != 0 && b < call->inputs[0].count; b++) {
-            pairs += labels[b] == 0;
-            ordered += labels[b] != 0 ? 0 : scores[a] == scores[b] ? 0.5 : scores[a] > scores[b];
-        }
-    }
-    call->outputs[0].values[0] = ordered / pairs;
-}
-
 #define TRAINING "'_training': true, '_key': -12345"
 #define SLICE TRAINING ", '_first': 3, '_total': 20"
 
@@ -141,16 +128,6 @@ const op_case op_layer_cases[] = {
     {"RandomFlip", "{" TRAINING "}", {"uint8 [?8, 3, 4, 2] 0 to 255"}, .reference = draw},
     {"RandomFlip", NULL, {"[?8, 2, 5, 3]"}, .reference = draw},
     {"RandomFlip", NULL, {"[8, 25]"}, .error = "images of shape [batch, height, width, channels]"},
-
-    {"AUC", NULL, {"[?1000] 0 to 1", "int64 [?1000] 0 to 1"}, .reference = auc, .tolerance = 1e-4},
-    {"AUC", NULL, {"[?20, 1] 0 to 1", "bool [?20]"}, .reference = auc},
-    {"AUC", NULL, {"[4] = 0.1, 0.4, 0.35, 0.8", "[4] = 0, 0, 1, 1"}, .outputs = {"[] = 0.75"}},
-    {"AUC", "{'thresholds': 2}", {"[4] = 0, 0.5, 0.9, 1", "uint8 [4] = 0, 1, 0, 1"},
-     .outputs = {"[] = 0.75", "int64 [2, 2] = 1, 1, 0, 2"}, .check_hidden = true},
-    {"AUC", NULL, {"[?0]", "int32 [?0]"}, .outputs = {"[] = nan"}},
-    {"AUC", NULL, {"[2] = 0.5, 3", "[2] = 0, 1"}, .error = "expected scores from 0 to 1, found 3"},
-    {"AUC", NULL, {"[2] = 0.5, nan", "[2] = 0, 1"}, .error = "a score is not finite"},
-    {"AUC", NULL, {"[?4, 2] 0 to 1", "[?4] = 1"}, .error = "a number or bool for each of the scores"},
     {0},
 };
 // clang-format on

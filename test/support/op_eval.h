@@ -2,7 +2,7 @@
 #pragma once
 
 #include "device/backend.h"
-#include "ops/builder.h"
+#include "ir/builder.h"
 
 typedef enum { OP_APART, OP_OVER_FIRST_INPUT, OP_OVER_LAST_INPUT } op_placement;
 

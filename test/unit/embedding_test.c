@@ -35,7 +35,7 @@ static dtf_output give_random(harness *h, dtf_spec spec, double high) {
 }
 
 static void check_parts(int parts, dtf_team team) {
-    harness h = {.builder.graph = dtf_graph_new()};
+    harness h = {.builder.graph = dtf_graph_new(dtf_op_find)};
     dtf_builder *b = &h.builder;
     dtf_output table = give_random(&h, (dtf_spec){.shape = {2, {ROWS, WIDTH}}}, 1);
     dtf_output ids = give_random(&h, (dtf_spec){DTF_INT64, .shape = {2, {BATCH, FEATURES}}}, ROWS - 1);

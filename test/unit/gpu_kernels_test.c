@@ -159,7 +159,7 @@ typedef struct {
     open_bench(b, op, attrs, (dtf_spec[]){__VA_ARGS__}, DTF_COUNT(((dtf_spec[]){__VA_ARGS__})))
 
 static void open_bench(bench *b, const char *op, const char *attrs, const dtf_spec *specs, int count) {
-    *b = (bench){.graph = dtf_graph_new(), .kernel = dtf_gpu_find_own_kernel(op)};
+    *b = (bench){.graph = dtf_graph_new(dtf_op_find), .kernel = dtf_gpu_find_own_kernel(op)};
     dtf_builder builder = {.graph = b->graph};
     dtf_output inputs[MOST_TENSORS];
     for (int i = 0; i < count; i++)

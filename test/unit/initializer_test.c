@@ -5,7 +5,7 @@
 #include <stdarg.h>
 #include <string.h>
 
-#include "ops/builder.h"
+#include "ir/builder.h"
 #include "ops/random.h"
 #include "support/op_array.h"
 
@@ -120,7 +120,7 @@ static void bad_variables_are_refused(void **state) {
         {"{'shape': [2, 2], 'init': {'type': 'constant', 'value': [1, 2]}}", "expected a list of 4"},
     };
     for (size_t i = 0; i < DTF_COUNT(cases); i++) {
-        dtf_builder builder = {.graph = dtf_graph_new()};
+        dtf_builder builder = {.graph = dtf_graph_new(dtf_op_find)};
         dtf_build_from(&builder, "Variable", op_parse_attrs(cases[i][0]), NULL, 0);
         if (!builder.status || !strstr(builder.status->message, cases[i][1]))
             fail_msg("expected `%s`, found `%s`", cases[i][1], builder.status ? builder.status->message : "no error");

@@ -12,7 +12,7 @@
 
 static int new_builder(void **state) {
     dtf_builder *builder = *state = DTF_NEW(dtf_builder);
-    builder->graph = dtf_graph_new();
+    builder->graph = dtf_graph_new(dtf_op_find);
     return 0;
 }
 

@@ -137,7 +137,7 @@ static void apply(const char *keys, variable_state *state, dtf_team team, int64_
         inputs[n++] = (dtf_tensor){{DTF_INT64, .shape = {1, {ROWS}}}, .data = all_ids};
         inputs[n++] = (dtf_tensor){{.shape = {2, {ROWS, WIDTH}}}, .data = gradient};
     }
-    dtf_builder builder = {.graph = dtf_graph_new()};
+    dtf_builder builder = {.graph = dtf_graph_new(dtf_op_find)};
     dtf_output sources[DTF_COUNT(inputs)];
     for (int i = 0; i < n; i++)
         sources[i] = op_build_input(&builder, "x", &inputs[i].spec);

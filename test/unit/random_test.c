@@ -27,7 +27,7 @@ static op_array draw(drawing how, int64_t first, int64_t count) {
         json_pack("{s:b, s:I, s:I, s:I}", "_training", true, "_key", (json_int_t)dtf_random_key(how.seed, how.name),
                   "_first", (json_int_t)first, "_total", (json_int_t)(count == BATCH ? 0 : BATCH));
     json_object_update_new(attrs, op_parse_attrs(how.attrs));
-    dtf_builder builder = {.graph = dtf_graph_new()};
+    dtf_builder builder = {.graph = dtf_graph_new(dtf_op_find)};
     dtf_output x = op_build_input(&builder, "x", &images.spec), y = dtf_build(&builder, how.op, attrs, x);
     assert_null(builder.status);
     op_values values = {0};

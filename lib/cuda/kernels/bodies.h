@@ -8,7 +8,6 @@
 #include "cuda/kernels/embedding.h"
 #include "cuda/kernels/layer_norm.h"
 #include "cuda/kernels/list.h"
-#include "cuda/kernels/metric.h"
 #include "cuda/kernels/moments.h"
 #include "cuda/kernels/product.h"
 #include "cuda/kernels/random.h"

@@ -41,10 +41,6 @@ DTF_GPU_INLINE bool dtf_gpu_claim(int32_t *word, int32_t value) {
     return atomicCAS(word, 0, value) == 0;
 }
 
-DTF_GPU_INLINE void dtf_gpu_increment(int64_t *counter) {
-    atomicAdd((unsigned long long *)counter, 1ULL);
-}
-
 #else
 
 #define DTF_GPU_INLINE static inline
@@ -62,10 +58,6 @@ DTF_GPU_INLINE bool dtf_gpu_claim(int32_t *word, int32_t value) {
     return true;
 }
 
-DTF_GPU_INLINE void dtf_gpu_increment(int64_t *counter) {
-    ++*counter;
-}
-
 #endif
 
 DTF_GPU_INLINE int64_t dtf_gpu_min(int64_t a, int64_t b) {
@@ -79,22 +71,20 @@ DTF_GPU_INLINE uint32_t dtf_gpu_bits_of(float x) {
 }
 
 // Among faults of one launch, any may be the one that is kept.
-DTF_GPU_INLINE void dtf_gpu_report(const dtf_gpu_fault_sink *sink, int32_t kind, int64_t value, int64_t limit,
-                                   float score) {
+DTF_GPU_INLINE void dtf_gpu_report(const dtf_gpu_fault_sink *sink, int32_t kind, int64_t value, int64_t limit) {
     dtf_gpu_fault *record = sink->record;
     if (!dtf_gpu_claim(&record->kind, kind))
         return;
     record->node = sink->node;
     record->value = value;
     record->limit = limit;
-    record->score = score;
 }
 
 // Whether 0 <= value < limit. It reports a fault if not.
 DTF_GPU_INLINE bool dtf_gpu_check(const dtf_gpu_fault_sink *sink, int32_t kind, int64_t value, int64_t limit) {
     if ((uint64_t)value < (uint64_t)limit)
         return true;
-    dtf_gpu_report(sink, kind, value, limit, 0);
+    dtf_gpu_report(sink, kind, value, limit);
     return false;
 }
 

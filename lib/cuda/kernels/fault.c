@@ -1,7 +1,6 @@
 #include "cuda/fault.h"
 
 #include <inttypes.h>
-#include <math.h>
 
 dtf_status dtf_gpu_fault_status(const dtf_gpu_fault *fault) {
     switch (fault->kind) {
@@ -16,10 +15,6 @@ dtf_status dtf_gpu_fault_status(const dtf_gpu_fault *fault) {
                         fault->value, fault->limit);
     case DTF_GPU_BAD_POWER:
         return dtf_fail(DTF_FAILED, "an integer cannot be raised to the power %" PRId64, fault->value);
-    case DTF_GPU_BAD_SCORE:
-        if (!isfinite(fault->score))
-            return dtf_fail(DTF_FAILED, "a score is not finite: %g", fault->score);
-        return dtf_fail(DTF_FAILED, "expected scores from 0 to 1, found %g; pass logits through Sigmoid", fault->score);
     default:
         return dtf_fail(DTF_FAILED, "the GPU's record of faults is damaged: found the kind %" PRId32, fault->kind);
     }

@@ -9,16 +9,15 @@ extern const dtf_kernel dtf_gpu_array_kernels[];
 extern const dtf_kernel dtf_gpu_elementwise_kernels[];
 extern const dtf_kernel dtf_gpu_embedding_kernels[];
 extern const dtf_kernel dtf_gpu_layer_norm_kernels[];
-extern const dtf_kernel dtf_gpu_metric_kernels[];
 extern const dtf_kernel dtf_gpu_moments_kernels[];
 extern const dtf_kernel dtf_gpu_random_kernels[];
 extern const dtf_kernel dtf_gpu_reduce_kernels[];
 extern const dtf_kernel dtf_gpu_softmax_kernels[];
 
 static const dtf_kernel *const families[] = {
-    dtf_gpu_apply_kernels,      dtf_gpu_array_kernels,   dtf_gpu_elementwise_kernels, dtf_gpu_embedding_kernels,
-    dtf_gpu_layer_norm_kernels, dtf_gpu_metric_kernels,  dtf_gpu_moments_kernels,     dtf_gpu_random_kernels,
-    dtf_gpu_reduce_kernels,     dtf_gpu_softmax_kernels,
+    dtf_gpu_apply_kernels,     dtf_gpu_array_kernels,      dtf_gpu_elementwise_kernels,
+    dtf_gpu_embedding_kernels, dtf_gpu_layer_norm_kernels, dtf_gpu_moments_kernels,
+    dtf_gpu_random_kernels,    dtf_gpu_reduce_kernels,     dtf_gpu_softmax_kernels,
 };
 
 const dtf_kernel *dtf_gpu_find_own_kernel(const char *op) {

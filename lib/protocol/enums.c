@@ -1,0 +1,7 @@
+#include "protocol/enums.h"
+
+#include <stddef.h>
+
+const char *const dtf_action_names[] = {"train", "eval", "predict", "fetch", NULL};
+const char *const dtf_pacing_names[] = {"lockstep", "free", "quorum", NULL};
+const char *const dtf_stored_role_names[] = {"variable", "slot", "feed", "result", NULL};

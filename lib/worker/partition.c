@@ -1,0 +1,45 @@
+#include "worker/partition.h"
+
+#include <string.h>
+
+#include "lower/expand.h"
+#include "protocol/registration.h"
+#include "transform/fuse.h"
+#include "transform/simplify.h"
+
+static int count_cpus(const json_t *devices) {
+    int count = 0;
+    while (strcmp(dtf_json_string_at(json_array_get(devices, (size_t)count), "type"), "CPU") == 0)
+        count++;
+    return count;
+}
+
+static dtf_status read_routine(json_t *json, dtf_expansion_place place, dtf_partition *partition, dtf_routine *own) {
+    DTF_CLEANUP(dtf_routine_free) dtf_routine shared = {0};
+    DTF_TRY(dtf_routine_from_json(json, place.task_count, &partition->arena, &shared));
+    return dtf_expand(&shared, place, own);
+}
+
+dtf_status dtf_partition_read(const json_t *registration, dtf_partition *partition) {
+    enum { MOST_TASKS = 1 << 20 };
+    const json_t *routines = json_object_get(registration, "routines");
+    int64_t self = dtf_json_int_at(registration, "self");
+    *partition = (dtf_partition){(int)self, json_incref(json_object_get(registration, "tasks")),
+                                 .generation = dtf_json_int_at(registration, "generation")};
+    size_t task_count = json_array_size(partition->tasks);
+    if (self < 0 || (size_t)self >= task_count || task_count > MOST_TASKS ||
+        json_array_size(routines) > DTF_ACTION_COUNT)
+        return dtf_invalid("expected \"self\" among at most %d \"tasks\", and at most %d \"routines\"", MOST_TASKS,
+                           DTF_ACTION_COUNT);
+    dtf_expansion_place place = {(int)self, (int)task_count, count_cpus(json_object_get(registration, "devices"))};
+    for (size_t i = 0; i < json_array_size(routines); i++) {
+        DTF_PUSH(&partition->routines, (dtf_routine){0});
+        dtf_routine *own = &partition->routines.items[i];
+        DTF_TRY_IN(read_routine(json_array_get(routines, i), place, partition, own), "routine %zu", i);
+        if (dtf_json_bool_at(registration, "optimize")) {
+            dtf_merge_repeats(own);
+            DTF_TRY(dtf_fuse_chains(own, place.cpu_count));
+        }
+    }
+    return DTF_OK;
+}

@@ -1,0 +1,7 @@
+// From a registration to this task's own routines.
+#pragma once
+
+#include "exec/partition.h"
+
+// Reads, expands and optimizes them. The partition must be freed even after a failure.
+DTF_MUST_USE dtf_status dtf_partition_read(const json_t *registration, dtf_partition *partition);
