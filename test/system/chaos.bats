@@ -16,6 +16,9 @@ chaos() {
 # bats test_tags=slow
 @test "a dense model in allreduce ends on a calm run's bits" { chaos dense allreduce; }
 @test "a sparse model in allreduce ends on a calm run's bits" { chaos sparse allreduce; }
+@test "a masked loss and BatchNorm in sync end on a calm run's bits" { chaos masked sync; }
+# bats test_tags=slow
+@test "a masked loss and BatchNorm in allreduce end on a calm run's bits" { chaos masked allreduce --slices 5; }
 @test "async keeps learning" { chaos dense async; }
 
 # bats test_tags=slow

@@ -225,6 +225,7 @@ def torment(options: argparse.Namespace, servers: list[Server], clients: list[Cl
     master = start_cluster(ps, hosts, servers)
     idle = [server.descriptors() for server in servers]
     run = ["dtf-run", options.graph, "--master", master, "--data-dir", ".", "--mode", options.mode, "--json"]
+    run += ["--set", f"train.replicas={options.slices}"] if options.slices else []
     saving = ["--checkpoint-dir", "ckpt", "--checkpoint-every", "60", "--keep", "3", "--set", "eval.every=45"]
     client = Client([*run, *saving, "--steps", "2000000000", "--log-every", "10", "--timeout", str(TIMEOUT)])
     clients.append(client)
@@ -259,6 +260,7 @@ def main() -> int:
     parser.add_argument("graph")
     parser.add_argument("--mode", choices=["sync", "allreduce", "async"], default="sync")
     parser.add_argument("--faults", type=int, default=12)
+    parser.add_argument("--slices", type=int, help="of a batch; by default one a worker")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--spare", nargs="*", default=[], help="processes to leave alone, so that their leaks add up")
     parser.add_argument("--links", action="store_true", help="cut and mend links, and harm no process")

@@ -89,6 +89,31 @@ lose_and_regain_worker() {
     matches_calm_run --workers 2
 }
 
+# Two of three workers die for good, so the last computes every slice, with sums over the batch between its turns.
+outlive_two_workers() {
+    model[0]=$top/test/system/recovery/masked.json
+    train --checkpoint-dir ckpt
+    for index in 0 2; do
+        end_with KILL "worker$index"
+        wait_for_recovery "/job:worker/task:$index"
+    done
+    stop_run
+}
+
+# bats test_tags=threads
+@test "a sync worker that takes over the slices of a masked loss and BatchNorm gives the same bits" {
+    start_cluster 1 3
+    outlive_two_workers
+    matches_calm_run --ps 1 --workers 3
+}
+
+# bats test_tags=threads
+@test "so does an allreduce worker" {
+    start_cluster 0 3
+    outlive_two_workers
+    matches_calm_run --workers 3
+}
+
 # bats test_tags=threads
 @test "async goes on without a dead worker, and deals its step again" {
     start_cluster 1 2
