@@ -8,6 +8,7 @@
 
 A layer's result is the node NAME, and whatever else it adds is NAME/SOMETHING, so that an optimizer's "variables"
 can pick a layer with the glob NAME/*. Shapes are left for dtf to check: `dtf-inspect placement graph.json`.
+A size is a number, or a name that the data gives its value: a placeholder of [-1, "length"] takes any length.
 """
 
 import json
@@ -20,6 +21,7 @@ from typing import Any
 LINE_WIDTH = 120
 
 Init = str | dict[str, Any]
+Size = int | str  # a Reshape's may also be a product, such as "batch*length"
 
 
 @dataclass(frozen=True)
@@ -54,13 +56,13 @@ class Graph:
         self.nodes[name] = {key: value for key, value in fields.items() if value is not None}
         return Node(name, width or next((x.width for x in inputs if isinstance(x, Node)), None))
 
-    def placeholder(self, name: str, shape: Sequence[int], dtype: str | None = None) -> Node:
+    def placeholder(self, name: str, shape: Sequence[Size], dtype: str | None = None) -> Node:
         return self.op(name, "Placeholder", width=_last(shape), dtype=dtype, shape=list(shape))
 
     def variable(self, name: str, shape: Sequence[int], init: Init | None = None, **attributes: Any) -> Node:
         return self.op(name, "Variable", width=_last(shape), shape=list(shape), init=init, **attributes)
 
-    def reshape(self, name: str, x: Node, shape: Sequence[int]) -> Node:
+    def reshape(self, name: str, x: Node, shape: Sequence[Size]) -> Node:
         self.op(name, "Reshape", x, shape=list(shape))
         return Node(name, _last(shape))
 
@@ -111,15 +113,24 @@ class Graph:
         table = self.variable(f"{name}/table", [rows, width], init, partitions=partitions)
         return self.op(name, "EmbeddingLookup", table, ids)
 
-    def causal_mask(self, name: str, length: int) -> Node:
-        """For `attention`: a position sees itself and those before it."""
-        keys = self.op(f"{name}/keys", "Const", value=list(range(length)), dtype="int32")
-        queries = self.reshape(f"{name}/queries", keys, [length, 1])
-        future = self.op(f"{name}/future", "Greater", keys, queries)
-        return self.op(name, "Select", future, -1e9, 0, width=length)
+    def causal_mask(self, name: str, x: Node, slopes: Sequence[float] = ()) -> Node:
+        """For `attention` along axis 1 of x: a position sees itself and those before it.
 
-    def attention(self, name: str, x: Node, length: int, heads: int, mask: Node | None = None) -> Node:
-        """Multi-head self-attention on [batch, length, width]. `mask`, [length, length], is added to the scores."""
+        With a slope for each head, a score also falls by that much for each position between the two (ALiBi). That
+        tells the order at any length, without a table of positions.
+        """
+        places = self.op(f"{name}/places", "Range", x, axis=1)
+        keys = self.op(f"{name}/keys", "Cast", places, dtype="float32")
+        ahead = self.op(f"{name}/ahead", "Sub", keys, self.reshape(f"{name}/queries", keys, [-1, 1]))
+        bias: Node | float = 0
+        if slopes:
+            by_head = self.op(f"{name}/slopes", "Const", value=list(slopes), shape=[len(slopes), 1, 1])
+            bias = self.op(f"{name}/bias", "Mul", ahead, by_head)
+        self.op(name, "Select", self.op(f"{name}/future", "Greater", ahead, 0), -1e9, bias)
+        return Node(name)
+
+    def attention(self, name: str, x: Node, length: Size, heads: int, mask: Node | None = None) -> Node:
+        """Multi-head self-attention on [batch, length, width]. `mask` is added to each [heads, length, length]."""
         width = _width(x)
         if width % heads:
             raise ValueError(f'"{name}": a width of {width} cannot be split among {heads} heads')
@@ -131,7 +142,7 @@ class Graph:
             return self.op(f"{name}/{role}/by_head", "Transpose", split, perm=[0, 2, 1, 3])
 
         queries = self.op(f"{name}/query/scaled", "Mul", by_head("query"), round(1 / math.sqrt(depth), 9))
-        scores = self.op(f"{name}/scores", "MatMul", queries, by_head("key"), width=length, transpose_b=True)
+        scores = self.op(f"{name}/scores", "MatMul", queries, by_head("key"), transpose_b=True)
         if mask:
             scores = self.op(f"{name}/masked", "Add", scores, mask)
         shares = self.op(f"{name}/shares", "Softmax", scores)
@@ -180,8 +191,8 @@ class Graph:
         Path(path).write_text("{\n" + ",\n".join(members) + "\n}\n", encoding="utf-8")
 
 
-def _last(shape: Sequence[int]) -> int | None:
-    return shape[-1] if shape and shape[-1] > 0 else None
+def _last(shape: Sequence[Size]) -> int | None:
+    return shape[-1] if shape and isinstance(shape[-1], int) and shape[-1] > 0 else None
 
 
 def _width(x: Node) -> int:

@@ -89,15 +89,17 @@ learns() {
     exits 1 cmp first/train.csv first/test.csv
 }
 
-@test "the transformer and the bigram model learn" {
+@test "the transformer and the bigram model learn, and are evaluated on longer windows" {
     write_texts
-    learns transformer/graph.json 11
-    learns transformer/bigram.json 11
+    learns transformer/graph.json $((2 * 8 * 45 / 128))
+    learns transformer/bigram.json $((2 * 8 * 45 / 128))
 }
 
-@test "the transformer sees the past and not the future" {
-    arrays npy text.npy int64 "$(jq -nc '[range(64)] | [., (.[40] = 200)]')"
-    exits 0 dtf-run "$examples/transformer/graph.json" --fetch logits --feed text=text.npy --json
+@test "the transformer sees the past and not the future, at any length" {
     changed='.value | transpose | map(transpose | map(.[0] - .[1] | fabs) | max > 1e-4) | indices(true)'
-    same "$(field fetch "$changed")" "$(jq -nc '[range(40; 64)]')"
+    for length in 20 100; do
+        arrays npy text.npy int64 "$(jq -nc "[range($length)] | [., (.[-8] = 200)]")"
+        exits 0 dtf-run "$examples/transformer/graph.json" --fetch logits --feed text=text.npy --json
+        same "$(field fetch "$changed")" "$(jq -nc "[range($length - 8; $length)]")"
+    done
 }

@@ -88,6 +88,12 @@ def read_safetensors(path: Path) -> dict[str, NDArray[np.float32]]:
     }
 
 
+def example_shape(declared: list[int | str], found: tuple[int, ...]) -> list[int]:
+    """A named axis has the size of the data's axis in its place, or else takes what is left."""
+    sizes = found if len(found) == len(declared) else [-1] * len(declared)
+    return [size if isinstance(axis, str) else axis for axis, size in zip(declared, sizes, strict=True)]
+
+
 def load_split(graph: Json, flags: argparse.Namespace, split: str) -> dict[str, NDArray[Any]]:
     """Each placeholder's examples, in the file's dtype and the placeholder's shape."""
     folder = flags.data_dir or flags.graph.parent
@@ -96,7 +102,7 @@ def load_split(graph: Json, flags: argparse.Namespace, split: str) -> dict[str, 
     for name, source in graph.get("data", {}).get(split, {}).items():
         source = {"path": source} if isinstance(source, str) else source
         array = read_windows(folder, source) if source.get("format") == "bytes" else read_array(folder / source["path"])
-        arrays[name] = array.reshape(len(array), *nodes[name]["shape"][1:])
+        arrays[name] = array.reshape(len(array), *example_shape(nodes[name]["shape"][1:], array.shape[1:]))
     count = min(map(len, arrays.values()), default=0)
     return {name: array[:count] for name, array in arrays.items()}
 

@@ -33,11 +33,26 @@ def slide(a: Json, x: Shape, window: Shape, strides: Shape, depth: int) -> Shape
     return (x[0], *(math.ceil((x[1 + i] - lost[i]) / strides[i]) for i in range(2)), depth)
 
 
-def infer(a: Json, xs: list[Shape], batch: int) -> Shape:
+def named_sizes(graph: Json) -> dict[str, int]:
+    """In training. The timed graphs name only an axis that is a window of bytes."""
+    sizes = {"batch": graph["train"].get("batch_size", 1)}
+    for a in graph["nodes"]:
+        if a["op"] == "Placeholder":
+            sizes |= {n: graph["data"]["train"][a["name"]]["window"] for n in a["shape"] if isinstance(n, str)}
+    return sizes
+
+
+def evaluated(size: int | str, sizes: dict[str, int]) -> int:
+    """A number, a name, or a product such as "4*length"."""
+    factors = [factor.strip() for factor in str(size).split("*")]
+    return math.prod(sizes[factor] if factor in sizes else int(factor) for factor in factors)
+
+
+def infer(a: Json, xs: list[Shape], sizes: dict[str, int]) -> Shape:
     """Knows the ops of the timed graphs. Any other is taken to work element by element."""
     match a["op"]:
         case "Placeholder" | "Variable":
-            return tuple(batch if n < 0 else n for n in a["shape"])
+            return tuple(sizes["batch"] if n == -1 else evaluated(n, sizes) for n in a["shape"])
         case "Const":
             return tuple(a.get("shape", [len(a["value"])] if isinstance(a["value"], list) else []))
         case "MatMul":
@@ -48,7 +63,10 @@ def infer(a: Json, xs: list[Shape], batch: int) -> Shape:
         case "MaxPool" | "AvgPool":
             return slide(a, xs[0], a["ksize"], a.get("strides", a["ksize"]), xs[0][3])
         case "Reshape":
-            return tuple(math.prod(xs[0]) // -math.prod(a["shape"]) if n < 0 else n for n in a["shape"])
+            shape = [evaluated(n, sizes) for n in a["shape"]]
+            return tuple(math.prod(xs[0]) // -math.prod(shape) if n < 0 else n for n in shape)
+        case "Range":
+            return (xs[0][a["axis"]],)
         case "Transpose":
             return tuple(xs[0][axis] for axis in a["perm"])
         case "Pad":
@@ -69,7 +87,7 @@ def infer(a: Json, xs: list[Shape], batch: int) -> Shape:
 def operations(graph: Json) -> float:
     """A product is done once forward, and once more for each of its inputs that takes a gradient."""
     nodes = {node["name"]: node for node in graph["nodes"]}
-    total = 0
+    sizes, total = named_sizes(graph), 0
 
     @cache
     def visit(name: str | float) -> tuple[Shape, bool]:
@@ -79,7 +97,7 @@ def operations(graph: Json) -> float:
         a = nodes[name]
         inputs = [visit(source) for source in a.get("inputs", [])]
         xs, gradients = [shape for shape, _ in inputs], sum(trained for _, trained in inputs)
-        shape = infer(a, xs, graph["train"].get("batch_size", 1))
+        shape = infer(a, xs, sizes)
         if a["op"] in ("MatMul", "Conv2D"):
             terms = math.prod(xs[1][:3]) if a["op"] == "Conv2D" else xs[0][-2 if a.get("transpose_a") else -1]
             total += 2 * math.prod(shape) * terms * (1 + gradients)
