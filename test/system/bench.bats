@@ -25,6 +25,24 @@ print(cost.operations, cost.sent, cost.updated)' "bench/graphs/$1.json" "$2" "$3
     same "$(cost cnn sync 0 | cut -d ' ' -f 1,2)" "$products 0"
 }
 
+@test "a named axis costs what its window of bytes does" {
+    cp "$top/examples/transformer/graph.json" bench/graphs/transformer.json
+    local block=$((4 * 64 * 64 + 2 * 64 * 256 + 2 * 64 * 64)) # a byte's projections, hidden layer and attention
+    same "$(cost transformer sync 0 | cut -d ' ' -f 1)" $((2 * 3 * 32 * 64 * (2 * block + 64 * 256)))
+}
+
+@test "a build is slower than before only by more than its rounds' spread" {
+    exits 0 env PYTHONPATH=bench python3 - <<'PYTHON'
+from sections.before import Figures, Table, add_case
+
+table = Table([])
+for rates in [99, 99, 99], [97, 97, 97], [85, 95, 105], [80, 90, 95], [150, 150, 150]:
+    add_case(table, "case", [Figures(100, 1, 1)] * 3, [Figures(rate, 1, 1) for rate in rates])
+print(*(goal.met for goal in table.goals))
+PYTHON
+    same "$output" "True False True False True"
+}
+
 @test "a case that is measured again replaces its row, and publishing shows a missed goal" {
     PYTHONPATH=bench python3 - <<'PYTHON'
 from pathlib import Path

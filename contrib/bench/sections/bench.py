@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 ROOT = Path(__file__).resolve().parent.parent
+TOP = ROOT.parent.parent  # of the source tree
 PATIENCE = 180  # seconds, for anything to happen
 
 Json = dict[str, Any]
@@ -26,6 +27,7 @@ class Bench:
     seconds: float
     rounds: int
     cases: list[str]
+    before: Path | None = None  # another source tree, built
 
     def training(self, graph: str | Path, *flags: Argument) -> list[Argument]:
         """The command that trains a file, or one of graphs/ by name."""

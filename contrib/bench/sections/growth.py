@@ -30,6 +30,10 @@ def side_by_side(size: int) -> list[Json]:
     ]
 
 
+LAYOUTS = {"in a chain": chain, "side by side": side_by_side}
+VERBS = {"placed": ["dtf-inspect", "placement"], "trained": ["dtf-run"]}
+
+
 def regression(bench: Bench, examples: int, train: Json) -> list[Argument]:
     """The command that fits a plane to a CSV file."""
     block = "".join(f"{i % 7},{i % 11 / 4},{i % 13 / 8},{i % 17 / 2}\n" for i in range(1000))
@@ -86,8 +90,8 @@ def growth(bench: Bench) -> Table:
     found = f"{early / 1e6:.2f} MB at step {STEPS:,}, and {late / 1e6:.2f} MB at step {10 * STEPS:,}"
     table.goal("memory stays within 1 MB", found, late - early <= FLAT)
     jobs: dict[str, tuple[int, Callable[[Bench, int], list[Argument]]]] = {"examples": (EXAMPLES, one_epoch)}
-    for layout, shape in {"in a chain": chain, "side by side": side_by_side}.items():
-        for action, verb in {"placed": ["dtf-inspect", "placement"], "trained": ["dtf-run"]}.items():
+    for layout, shape in LAYOUTS.items():
+        for action, verb in VERBS.items():
             jobs[f"nodes {layout}, {action}"] = NODES, partial(on_graph, verb, shape)
     for name, (size, prepare) in jobs.items():
         # The two sizes take turns, so that a drift in the machine's speed falls on both.

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from .bench import ROOT, Argument, Bench, Failure, Json, Table, run_to_end
+from .bench import ROOT, TOP, Argument, Bench, Failure, Json, Table, run_to_end
 from .cost import step_cost
 from .kernel import proportional_bytes
 from .limits import least_seconds
@@ -75,7 +75,7 @@ def own(name: str) -> Path:
 
 
 def example(name: str) -> Path:
-    return ROOT.parent.parent / "examples" / name / "graph.json"
+    return TOP / "examples" / name / "graph.json"
 
 
 ON_CLUSTERS = {
@@ -103,6 +103,10 @@ class Figures(NamedTuple):
     rate: float  # steps a second
     megabytes: float
     first_step: float  # seconds after the command
+
+
+def medians(rounds: list[Figures]) -> Figures:
+    return Figures(*(float(statistics.median(column)) for column in zip(*rounds, strict=True)))
 
 
 def take_turn(run: Run, seconds: float, warm_up: float) -> float:
@@ -147,7 +151,7 @@ def compare(bench: Bench, case: Case) -> tuple[Figures, Figures, Setting, float]
             ours.append(time_dtf(bench, case))
             limits.append(1 / least_seconds(bench, cost))
             rates.append(take_turn(best, bench.seconds, WARM_UP))
-        dtf = Figures(*(float(statistics.median(column)) for column in zip(*ours, strict=True)))
+        dtf = medians(ours)
         first_step = best.first("step")["at"] - best.began
         peer = Figures(statistics.median(rates), proportional_bytes(best.child.pid) / 1e6, first_step)
     return dtf, peer, setting, statistics.median(limits)
