@@ -18,7 +18,7 @@ typedef struct {
 } cutter;
 
 typedef struct {
-    dtf_rank *rows;
+    dtf_score_rank *rows;
     int64_t count, limit;
     bool compresses;
     cutter classes[2];
@@ -58,15 +58,15 @@ static int64_t cut(cutter *c, int64_t count) {
     return count;
 }
 
-static void compress_rank(writer *w, dtf_rank rank) {
+static void compress_rank(writer *w, dtf_score_rank rank) {
     for (int i = 0; i < 2; i++)
         rank.counts[i] = cut(&w->classes[i], rank.counts[i]);
     if (!rank.counts[0] && !rank.counts[1])
         return;
     // Under a limit of 1 the classes must share their row.
     if (w->count < w->limit)
-        w->rows[w->count++] = (dtf_rank){.key = rank.key};
-    dtf_rank *row = &w->rows[w->count - 1];
+        w->rows[w->count++] = (dtf_score_rank){.key = rank.key};
+    dtf_score_rank *row = &w->rows[w->count - 1];
     for (int i = 0; i < 2; i++) {
         row->counts[i] += rank.counts[i];
         if (rank.counts[i])
@@ -74,7 +74,7 @@ static void compress_rank(writer *w, dtf_rank rank) {
     }
 }
 
-static inline void write_rank(writer *w, dtf_rank rank) {
+static inline void write_rank(writer *w, dtf_score_rank rank) {
     if (w->compresses)
         compress_rank(w, rank);
     else
@@ -152,7 +152,7 @@ static dtf_status rank_scores(dtf_call *call) {
         int64_t first = i, key = key_of(sorted[i]), ones = 0;
         for (; i < count && key_of(sorted[i]) == key; i++)
             ones += (int64_t)(sorted[i] & 1);
-        write_rank(&w, (dtf_rank){key, {i - first - ones, ones}});
+        write_rank(&w, (dtf_score_rank){key, {i - first - ones, ones}});
     }
     call->outputs[0].spec.shape.dims[0] = w.count;
     return DTF_OK;
@@ -160,7 +160,7 @@ static dtf_status rank_scores(dtf_call *call) {
 
 // What is left of a summary.
 typedef struct {
-    const dtf_rank *rows;
+    const dtf_score_rank *rows;
     int64_t count;
 } reader;
 
@@ -168,7 +168,7 @@ static reader reader_of(const dtf_tensor *summary) {
     return (reader){summary->data, summary->spec.shape.dims[0]};
 }
 
-static inline void take_key(reader *r, dtf_rank *rank) {
+static inline void take_key(reader *r, dtf_score_rank *rank) {
     if (!r->count || r->rows->key != rank->key)
         return;
     rank->counts[0] += r->rows->counts[0];
@@ -178,8 +178,8 @@ static inline void take_key(reader *r, dtf_rank *rank) {
 }
 
 // Takes the lowest score that either has left.
-static inline dtf_rank take_lowest(reader *a, reader *b) {
-    dtf_rank rank = {.key = DTF_MIN(a->count ? a->rows->key : INT64_MAX, b->count ? b->rows->key : INT64_MAX)};
+static inline dtf_score_rank take_lowest(reader *a, reader *b) {
+    dtf_score_rank rank = {.key = DTF_MIN(a->count ? a->rows->key : INT64_MAX, b->count ? b->rows->key : INT64_MAX)};
     take_key(a, &rank);
     take_key(b, &rank);
     return rank;
@@ -191,7 +191,7 @@ static dtf_status merge_ranks(dtf_call *call) {
     // What is sure to fit need not be counted.
     if (a.count + b.count > ((const dtf_ranks_params *)call->params)->limit) {
         for (reader x = a, y = b; x.count || y.count; distinct++) {
-            dtf_rank rank = take_lowest(&x, &y);
+            dtf_score_rank rank = take_lowest(&x, &y);
             totals[0] += rank.counts[0];
             totals[1] += rank.counts[1];
         }

@@ -2,50 +2,7 @@
 
 #include <string.h>
 
-#include "base/json.h"
-#include "data/source.h"
-#include "front/sections.h"
-#include "ops/ops.h"
 #include "ops/variable.h"
-
-typedef struct {
-    int64_t version;
-    const char *description;
-    json_t *nodes, *data, *train, *eval, *fetch, *config;
-} written_job;
-
-static const dtf_field job_fields[] = {
-    {DTF_FIELD(written_job, version, INT), .fallback = 1},
-    {DTF_FIELD(written_job, description, STRING)},
-    {DTF_FIELD(written_job, nodes, JSON), .required = true},
-    {DTF_FIELD(written_job, data, JSON)},
-    {DTF_FIELD(written_job, train, JSON)},
-    {DTF_FIELD(written_job, eval, JSON)},
-    {DTF_FIELD(written_job, fetch, JSON)},
-    {DTF_FIELD(written_job, config, JSON)},
-    {0},
-};
-
-static const dtf_field data_fields[] = {
-    {DTF_FIELD(written_job, train, JSON)},
-    {DTF_FIELD(written_job, eval, JSON)},
-    {0},
-};
-
-static bool nests_within(json_t *value, int levels) {
-    if (levels == 0)
-        return !json_is_array(value) && !json_is_object(value);
-    size_t index;
-    const char *key;
-    json_t *member;
-    json_array_foreach (value, index, member)
-        if (!nests_within(member, levels - 1))
-            return false;
-    json_object_foreach (value, key, member)
-        if (!nests_within(member, levels - 1))
-            return false;
-    return true;
-}
 
 dtf_status dtf_job_resolve(const dtf_job *job, const char *reference, dtf_output *output) {
     return dtf_graph_resolve(job->graph, reference, output);
@@ -71,80 +28,6 @@ const char *dtf_job_container_of(const dtf_job *job, const dtf_node *variable) {
     const dtf_variable_params *params = variable->params;
     const char *container = params->container ? params->container : job->config.container;
     return container && *container ? container : NULL;
-}
-
-static dtf_status parse_source(const dtf_job *job, const char *name, json_t *source, dtf_job_split *split) {
-    dtf_output output;
-    DTF_TRY(dtf_job_resolve(job, name, &output));
-    if (!dtf_node_is(output.node, "Placeholder") || strcmp(output.node->name, name) != 0)
-        return dtf_invalid("expected the name of a Placeholder, found \"%s\" (%s)", name,
-                           dtf_node_op_name(output.node));
-    const dtf_shape *shape = &dtf_output_spec(output)->shape;
-    if (!shape->rank || shape->dims[0] != dtf_dim_named(DTF_BATCH_NAME))
-        return dtf_invalid("\"%s\": expected a shape that starts with -1, for the batch, found %s", name,
-                           dtf_shape_named_text(shape, &job->graph->dim_names).chars);
-    DTF_TRY_IN(dtf_source_check(source), "\"%s\"", name);
-    DTF_PUSH(split, (dtf_job_source){output.node, source});
-    return DTF_OK;
-}
-
-static dtf_status parse_split(const dtf_job *job, json_t *sources, dtf_job_split *split) {
-    if (sources && !json_is_object(sources))
-        return dtf_invalid("expected an object that gives each placeholder a source, found %s",
-                           dtf_json_describe(sources).chars);
-    const char *name;
-    json_t *source;
-    json_object_foreach (sources, name, source)
-        DTF_TRY(parse_source(job, name, source, split));
-    return DTF_OK;
-}
-
-static dtf_status parse_data(dtf_job *job, json_t *section) {
-    written_job splits = {0};
-    DTF_TRY_IN(dtf_fields_parse(data_fields, section, &splits), "data");
-    DTF_TRY_IN(parse_split(job, splits.train, &job->data.train), "data.train");
-    return dtf_context(parse_split(job, splits.eval, &job->data.eval), "data.eval");
-}
-
-static dtf_status parse_fetch(dtf_job *job, json_t *names) {
-    for (size_t i = 0; names && i < (json_is_array(names) ? json_array_size(names) : 1); i++) {
-        const json_t *name = json_is_array(names) ? json_array_get(names, i) : names;
-        if (!json_is_string(name))
-            return dtf_invalid("expected a node's name, found %s", dtf_json_describe(name).chars);
-        dtf_output output;
-        bool gradient;
-        DTF_TRY(dtf_job_resolve_fetch(job, json_string_value(name), &output, &gradient));
-        DTF_PUSH(&job->fetch, json_string_value(name));
-    }
-    return DTF_OK;
-}
-
-static dtf_status parse(dtf_job *job) {
-    // A later version may have keys that this one lacks, so it is named before they are.
-    const json_t *version = json_object_get(job->document, "version");
-    if (version && json_number_value(version) != 1)
-        return dtf_invalid("\"version\": this dtf reads version 1, found %s", dtf_json_describe(version).chars);
-    if (!nests_within(job->document, DTF_JOB_MAX_NESTING))
-        return dtf_invalid("lists and objects nest deeper than the limit of %d", DTF_JOB_MAX_NESTING);
-    written_job written = {0};
-    DTF_TRY(dtf_fields_parse(job_fields, job->document, &written));
-    DTF_TRY(dtf_job_parse_nodes(job, written.nodes));
-    DTF_TRY(parse_data(job, written.data));
-    DTF_TRY_IN(dtf_job_parse_train(job, written.train), "train");
-    DTF_TRY_IN(dtf_job_parse_eval(job, written.eval), "eval");
-    DTF_TRY_IN(parse_fetch(job, written.fetch), "fetch");
-    return dtf_context(dtf_job_parse_config(job, written.config), "config");
-}
-
-dtf_status dtf_job_parse(json_t *document, dtf_job **job) {
-    dtf_job *parsed = DTF_NEW(dtf_job);
-    parsed->document = json_incref(document);
-    parsed->graph = dtf_graph_new(dtf_op_find);
-    dtf_status status = parse(parsed);
-    if (status)
-        dtf_job_free(parsed);
-    *job = status ? NULL : parsed;
-    return status;
 }
 
 void dtf_job_free(dtf_job *job) {

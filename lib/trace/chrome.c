@@ -71,7 +71,7 @@ static double microseconds(const writer *out, double time) {
 }
 
 // Leaves its arguments open.
-static void open_slice(writer *out, int task, int row, dtf_span span, const char *category, const char *prefix,
+static void open_slice(writer *out, int task, int row, dtf_trace_span span, const char *category, const char *prefix,
                        const char *name) {
     double began = microseconds(out, span.began);
     open_event(out, 'X', task, row);
@@ -86,8 +86,8 @@ static void close_slice(writer *out, const dtf_event *stepped) {
     dtf_text_printf(&out->text, "}}");
 }
 
-static dtf_span span_of(const dtf_event *event) {
-    return (dtf_span){event->began, event->ended};
+static dtf_trace_span span_of(const dtf_event *event) {
+    return (dtf_trace_span){event->began, event->ended};
 }
 
 static void put_node(writer *out, const dtf_stint *stint, int row, const dtf_event *event) {
@@ -128,7 +128,7 @@ static void put_iterations(writer *out, const dtf_stint *stint) {
 // A gap in a task's work is a wait for the frame that ended it.
 static void put_waits(writer *out, const dtf_stint *stint) {
     for (size_t i = 1; i < stint->working.count; i++) {
-        dtf_span gap = {stint->working.items[i - 1].ended, stint->working.items[i].began};
+        dtf_trace_span gap = {stint->working.items[i - 1].ended, stint->working.items[i].began};
         size_t arrived = dtf_first_arrival_after(stint, gap.ended);
         const dtf_transfer_record *last = arrived ? &stint->incoming.items[arrived - 1] : NULL;
         if (gap.ended - gap.began < SHORTEST_WAIT || !last || last->arrival->ended < gap.began)
@@ -143,7 +143,8 @@ static int link_row(int peer, bool incoming) {
     return FIRST_LINK_ROW + 2 * peer + incoming;
 }
 
-static void put_frame(writer *out, const dtf_stint *stint, const dtf_event *event, dtf_span span, const char *what) {
+static void put_frame(writer *out, const dtf_stint *stint, const dtf_event *event, dtf_trace_span span,
+                      const char *what) {
     bool incoming = event->kind == DTF_EVENT_ARRIVAL;
     int row = link_row(event->task, incoming);
     name_row(out, stint->task, row, incoming ? "from " : "to ", dtf_trace_task_name(out->trace, event->task));
@@ -173,7 +174,7 @@ static void put_transfers(writer *out, const dtf_stint *stint, dtf_generation ge
         if (!transfer->from)
             continue;
         double *previous = &drawn_until[transfer->from - generation.items];
-        dtf_span span = {.began = fmax(sent->began, *previous + shortest)};
+        dtf_trace_span span = {.began = fmax(sent->began, *previous + shortest)};
         *previous = span.ended = fmax(fmin(sent->ended, arrival->ended), span.began + shortest);
         put_frame(out, transfer->from, sent, span, dtf_transfer_name(transfer));
         out->arrows++;

@@ -23,9 +23,9 @@ typedef struct {
 typedef struct {
     dtf_generation generation;
     const char *routine;
-    dtf_span window;
-    dtf_spans stepping; // when any task is in a step
-    double seconds;     // of the window, in steps
+    dtf_trace_span window;
+    dtf_trace_spans stepping; // when any task is in a step
+    double seconds;           // of the window, in steps
     double steps;
     int workers;
     task_sums *tasks, *explained;
@@ -105,7 +105,7 @@ static bool is_own_iteration(const survey *self, const task_sums *task, const dt
 // To when every task was recording. A first step is slow, and after a task's last one its record is silent.
 static void narrow_window(survey *self, const task_sums *task) {
     const dtf_stint *stint = task->stint;
-    dtf_span recorded = {stint->tape->from + stint->offset, stint->tape->until + stint->offset}, inner = {0};
+    dtf_trace_span recorded = {stint->tape->from + stint->offset, stint->tape->until + stint->offset}, inner = {0};
     int count = 0;
     DTF_EACH (iteration, &stint->events[DTF_EVENT_ITERATION]) {
         if (!is_own_iteration(self, task, iteration))
@@ -119,7 +119,8 @@ static void narrow_window(survey *self, const task_sums *task) {
 
 static void count_steps(survey *self, task_sums *task) {
     DTF_EACH (iteration, &task->stint->events[DTF_EVENT_ITERATION]) {
-        dtf_span within = {fmax(iteration->began, self->window.began), fmin(iteration->ended, self->window.ended)};
+        dtf_trace_span within = {fmax(iteration->began, self->window.began),
+                                 fmin(iteration->ended, self->window.ended)};
         if (within.ended <= within.began || !is_of_routine(self, task->stint, iteration))
             continue;
         DTF_PUSH(&self->stepping, within);
@@ -194,7 +195,7 @@ static void explain_instants(survey *self) {
     static const double golden = 0.6180339887498949; // shifts each instant, so that none keeps step with the run
     int count = DTF_MIN(DTF_MAX(INSTANTS_IN_ALL / (int)self->generation.count, LEAST_INSTANTS), MOST_INSTANTS);
     self->scale = 1.0 / count;
-    const dtf_span *span = self->stepping.items, *last = span + self->stepping.count - 1;
+    const dtf_trace_span *span = self->stepping.items, *last = span + self->stepping.count - 1;
     double passed = 0;
     for (int i = 0; i < count; i++) {
         double due = (i + fmod(i * golden, 1)) * self->seconds / count;

@@ -17,7 +17,7 @@ static int by_start(const void *a, const void *b) {
 }
 
 static int by_span_start(const void *a, const void *b) {
-    return ORDER(((const dtf_span *)a)->began, ((const dtf_span *)b)->began);
+    return ORDER(((const dtf_trace_span *)a)->began, ((const dtf_trace_span *)b)->began);
 }
 
 static int by_generation_and_task(const void *a, const void *b) {
@@ -41,8 +41,8 @@ size_t dtf_count_begun(const double *began, size_t count, size_t item_bytes, dou
     return low;
 }
 
-void dtf_spans_merge(dtf_spans *spans) {
-    sort(spans->items, spans->count, sizeof(dtf_span), by_span_start);
+void dtf_spans_merge(dtf_trace_spans *spans) {
+    sort(spans->items, spans->count, sizeof(dtf_trace_span), by_span_start);
     size_t kept = 0;
     DTF_EACH (span, spans) {
         if (kept && span->began <= spans->items[kept - 1].ended)
@@ -53,8 +53,8 @@ void dtf_spans_merge(dtf_spans *spans) {
     spans->count = kept;
 }
 
-bool dtf_spans_cover(const dtf_spans *spans, double time) {
-    size_t begun = spans->count ? dtf_count_begun(&spans->items->began, spans->count, sizeof(dtf_span), time) : 0;
+bool dtf_spans_cover(const dtf_trace_spans *spans, double time) {
+    size_t begun = spans->count ? dtf_count_begun(&spans->items->began, spans->count, sizeof(dtf_trace_span), time) : 0;
     return begun && time < spans->items[begun - 1].ended;
 }
 
@@ -70,13 +70,13 @@ size_t dtf_first_arrival_after(const dtf_stint *stint, double time) {
     return low;
 }
 
-dtf_span dtf_first_write(const dtf_stint *stint, const dtf_event *sent) {
+dtf_trace_span dtf_first_write(const dtf_stint *stint, const dtf_event *sent) {
     const dtf_events *flushes = &stint->events[DTF_EVENT_FLUSH];
     size_t next =
         flushes->count ? dtf_count_begun(&flushes->items->ended, flushes->count, sizeof *sent, sent->began) : 0;
     if (next == flushes->count)
-        return (dtf_span){sent->began, sent->began};
-    return (dtf_span){fmax(flushes->items[next].began, sent->began), flushes->items[next].ended};
+        return (dtf_trace_span){sent->began, sent->began};
+    return (dtf_trace_span){fmax(flushes->items[next].began, sent->began), flushes->items[next].ended};
 }
 
 const char *dtf_transfer_name(const dtf_transfer_record *transfer) {
@@ -180,12 +180,12 @@ static void settle(dtf_stint *stint) {
             event->ended += stint->offset;
             if (kind == DTF_EVENT_BUSY || kind == DTF_EVENT_FLUSH || kind == DTF_EVENT_ACTION ||
                 kind == DTF_EVENT_KERNEL)
-                DTF_PUSH(&stint->working, (dtf_span){event->began, event->ended});
+                DTF_PUSH(&stint->working, (dtf_trace_span){event->began, event->ended});
         }
     }
     dtf_spans_merge(&stint->working);
     DTF_EACH (wait, &stint->events[DTF_EVENT_GPU])
-        DTF_PUSH(&stint->on_gpu, (dtf_span){wait->began, wait->ended});
+        DTF_PUSH(&stint->on_gpu, (dtf_trace_span){wait->began, wait->ended});
     dtf_spans_merge(&stint->on_gpu);
     DTF_EACH (sent, &stint->events[DTF_EVENT_SENT]) // a ticket is recorded only as it is queued
         if (dtf_subject_of(stint, sent)->edge < 0)

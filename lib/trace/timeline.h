@@ -37,9 +37,9 @@ typedef struct {
 
 typedef struct {
     double began, ended;
-} dtf_span;
+} dtf_trace_span;
 
-typedef DTF_VEC(dtf_span) dtf_spans;
+typedef DTF_VEC(dtf_trace_span) dtf_trace_spans;
 
 // A task's part in one generation of the run. Its lists are in the order of their starts.
 struct dtf_stint {
@@ -50,8 +50,8 @@ struct dtf_stint {
     double clock_error; // the most by which that can be wrong; infinite if no transfer bounds it
     dtf_events events[DTF_EVENT_KINDS];
     DTF_VEC(dtf_transfer_record) incoming;
-    dtf_spans working; // on the loop or off it; they do not overlap
-    dtf_spans on_gpu;  // nor do these
+    dtf_trace_spans working; // on the loop or off it; they do not overlap
+    dtf_trace_spans on_gpu;  // nor do these
 };
 
 typedef DTF_VEC(dtf_stint) dtf_stints;
@@ -79,11 +79,11 @@ static inline const dtf_subject *dtf_subject_of(const dtf_stint *stint, const dt
 // timeline.c
 void dtf_trace_join(dtf_trace *trace);
 dtf_generation dtf_trace_generation_at(const dtf_trace *trace, size_t first_stint);
-void dtf_spans_merge(dtf_spans *spans);
-bool dtf_spans_cover(const dtf_spans *spans, double time);
+void dtf_spans_merge(dtf_trace_spans *spans);
+bool dtf_spans_cover(const dtf_trace_spans *spans, double time);
 size_t dtf_first_arrival_after(const dtf_stint *stint, double time); // a place in `incoming`, or its count
 // The write that a queued frame had to wait for. Failing one, the moment at which it was queued.
-dtf_span dtf_first_write(const dtf_stint *stint, const dtf_event *sent);
+dtf_trace_span dtf_first_write(const dtf_stint *stint, const dtf_event *sent);
 
 const char *dtf_transfer_name(const dtf_transfer_record *transfer);
 

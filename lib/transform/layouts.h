@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ir/builder.h"
-#include "transform/split.h"
+#include "transform/slice_graph.h"
 
 typedef struct {
     const dtf_spec *spec; // for the whole batch

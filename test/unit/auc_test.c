@@ -74,7 +74,7 @@ static double exact_auc(const examples *set) {
 
 // The output has just the room that inference asks for, and a row beyond it that must stay as it is.
 static dtf_tensor run(const char *op, int64_t limit, const dtf_tensor *inputs, int input_count) {
-    static const char untouched[sizeof(dtf_rank)] = "no kernel writes here";
+    static const char untouched[sizeof(dtf_score_rank)] = "no kernel writes here";
     dtf_ranks_params params = {limit};
     dtf_spec specs[] = {inputs[0].spec, inputs[input_count - 1].spec};
     dtf_tensor out = {0};
@@ -122,7 +122,7 @@ static dtf_tensor summarize(const examples *set, int64_t batch, int64_t limit) {
 // Also checks that the summary is in order and has lost no example.
 static double summarized_auc(const examples *set, int64_t batch, int64_t limit) {
     dtf_tensor summary = summarize(set, batch, limit);
-    const dtf_rank *rows = summary.data;
+    const dtf_score_rank *rows = summary.data;
     int64_t missing[2] = {0};
     for (int64_t i = 0; i < set->count; i++)
         missing[set->labels[i]]++;
