@@ -124,9 +124,11 @@ static void print_placement(const inspect_options *options, json_t *placement) {
         print_dot(placement, options->all);
         return;
     }
-    int64_t replicas = dtf_json_int_at(placement, "replicas");
-    print_line("%s, %s, %" PRId64 " replica%s", dtf_json_string_at(placement, "action"),
-               dtf_json_string_at(placement, "mode"), replicas, replicas == 1 ? "" : "s");
+    int64_t replicas = dtf_json_int_at(placement, "replicas"), slices = dtf_json_int_at(placement, "slices");
+    const char *mode = dtf_json_string_at(placement, "mode");
+    DTF_AUTO_FREE char *each = dtf_format(" of %" PRId64 " slices", slices);
+    print_line("%s, %s, %" PRId64 " replica%s%s", dtf_json_string_at(placement, "action"), mode, replicas,
+               replicas == 1 ? "" : "s", strcmp(mode, "async") == 0 && slices > 1 ? each : "");
     json_t *warning;
     EACH_AT (warning, placement, "warnings")
         if (json_is_string(warning))

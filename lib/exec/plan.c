@@ -105,6 +105,21 @@ static void lay_out(dtf_plan_node *node) {
     }
 }
 
+// Each round has params of its own, since a device may still be working on an earlier one.
+static void locate_draws(dtf_plan_node *node) {
+    const dtf_random_params *params = node->source->params;
+    if (!params->_training || !params->_total)
+        return;
+    const dtf_slicing *slicing = &node->lane->plan->routine->slicing;
+    int64_t rounds = node->loop ? node->loop->rounds : 1, first = node->replica ? node->replica->slices.first : 0;
+    node->draws = DTF_ARENA_ARRAY(&node->lane->plan->executor->arena, dtf_random_params, rounds);
+    for (int64_t round = 0; round < rounds; round++) {
+        node->draws[round] = *params;
+        node->draws[round]._first = dtf_slice_examples(slicing, first + round, node->tower, node->towers).first *
+                                    (params->_total / slicing->examples);
+    }
+}
+
 static dtf_status choose_action(dtf_plan_node *node, const dtf_node_note *note) {
     dtf_executor *executor = node->lane->plan->executor;
     const dtf_op *op = node->source->op;
@@ -121,11 +136,8 @@ static dtf_status choose_action(dtf_plan_node *node, const dtf_node_note *note) 
         return dtf_invalid("it has no %s kernel", node->device.backend->type);
     node->seconds += (float)estimate_seconds(node->source, executor->setting.team);
     node->on_loop |= (op->flags & DTF_OP_MUTATES) != 0;
-    if (op->flags & DTF_OP_RANDOM) {
-        node->draws = DTF_ARENA_ARRAY(&executor->arena, dtf_random_params, 1);
-        *node->draws = *(const dtf_random_params *)node->source->params;
-        node->call.params = node->draws;
-    }
+    if (op->flags & DTF_OP_RANDOM)
+        locate_draws(node);
     int64_t bytes = 0;
     for (int i = 0; i < node->source->output_count && !(op->flags & DTF_OP_SHRINKS) && !node->device.gpu; i++)
         bytes = DTF_MAX(bytes, dtf_spec_bytes(&node->source->outputs[i]));

@@ -138,7 +138,7 @@ struct dtf_plan_node {
         dtf_dispatch *dispatch;     // Send
         dtf_fold *fold;             // Fold
         dtf_tensor *held;           // Hold and Recall, by round
-        dtf_random_params *draws;   // a random op
+        dtf_random_params *draws;   // a random op of a slice, by round
     };
 };
 

@@ -224,8 +224,8 @@ dtf_status dtf_node_prepare_call(dtf_plan_node *node) {
     for (int i = 0; i < node->source->input_count; i++)
         arguments[i] = *dtf_node_input(node, i);
     node->call.inputs = arguments;
-    if (node->source->op->flags & DTF_OP_RANDOM && node->draws->_total)
-        node->draws->_first = dtf_node_examples(node).first * (node->draws->_total / plan->routine->slicing.examples);
+    if (node->source->op->flags & DTF_OP_RANDOM && node->draws)
+        node->call.params = &node->draws[node->loop ? node->loop->round : 0];
     node->call.step = node->lane->step;
     return DTF_OK;
 }

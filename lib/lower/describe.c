@@ -286,9 +286,9 @@ json_t *dtf_program_describe(const dtf_program *program, dtf_detail detail) {
     dtf_map_free(&self.names);
     json_decref(self.held);
     dtf_arena_free(&self.arena);
-    return json_pack("{s:s, s:s, s:I, s:i, s:b, s:i, s:I, s:o, s:o, s:o, s:o, s:o}", "mode",
+    return json_pack("{s:s, s:s, s:I, s:I, s:i, s:b, s:i, s:I, s:o, s:o, s:o, s:o, s:o}", "mode",
                      dtf_mode_names[program->mode], "action", dtf_action_names[program->action], "replicas",
-                     (json_int_t)program->replicas, "passes", program->passes, "keeps_slices", program->keeps_slices,
+                     (json_int_t)program->replicas, "slices", (json_int_t)self.routine->slicing.slices, "passes", program->passes, "keeps_slices", program->keeps_slices,
                      "workers_left_out", left_out, "added_nodes", (json_int_t)self.added_nodes, "warnings", warnings,
                      "nodes", self.nodes, "collectives", collectives, "edges", self.edges, "tasks", tasks);
 }

@@ -110,6 +110,33 @@ static dtf_spec *bind_placeholders(const dtf_emitter *emitter) {
     return specs;
 }
 
+// What is computed for each batch must also fit the last, and it is better to learn that before training than after.
+static dtf_status check_last_batch(const dtf_emitter *emitter, dtf_split_request request) {
+    const dtf_slicing *slicing = &emitter->routine->slicing;
+    request.slice_examples = dtf_slice_examples(slicing, slicing->slices - 1, 0, 1).count;
+    DTF_CLEANUP(dtf_split_roots_free) dtf_split_roots roots = {0};
+    DTF_CLEANUP(dtf_slice_graph_free) dtf_slice_graph sliced = {0};
+    list_roots(emitter, &roots);
+    return dtf_context(dtf_split_graph(&request, &roots, &sliced), "the last batch is shorter");
+}
+
+static void warn(dtf_program *program, const dtf_work *work) {
+    const dtf_node *unbound = work->sliced.unbound;
+    if (unbound)
+        DTF_PUSH(&program->warnings,
+                 dtf_arena_format(&program->arena,
+                                  "\"%s\" (%s) fits one batch but not the whole evaluation set, so the metrics that "
+                                  "follow from it are means over the batches",
+                                  dtf_node_label(unbound), dtf_node_op_name(dtf_node_origin(unbound))));
+    if (work->timetable.keeps)
+        DTF_PUSH(&program->warnings,
+                 dtf_arena_format(&program->arena,
+                                  "the slices wait for each other %d times a step, so a worker keeps the values of all "
+                                  "its slices and saves no memory; a BatchNorm does not wait with \"statistics\": "
+                                  "\"slice\"",
+                                  work->timetable.pass_count - 1));
+}
+
 static dtf_status split_work(dtf_emitter *emitter, dtf_work *work) {
     const dtf_compiler *compiler = emitter->compiler;
     const dtf_routine *routine = emitter->routine;
@@ -136,6 +163,8 @@ static dtf_status split_work(dtf_emitter *emitter, dtf_work *work) {
     };
     list_roots(emitter, &work->roots);
     DTF_TRY(dtf_split_graph(&request, &work->roots, &work->sliced));
+    if (work->sliced.averages)
+        DTF_TRY(check_last_batch(emitter, request));
     dtf_pass_request passes = {divided, routine->replicas.items[0].slices.count > 1, .may_keep = trains};
     return dtf_plan_passes(&work->sliced, &work->roots, passes, &work->timetable);
 }
@@ -203,6 +232,7 @@ dtf_status dtf_add_routine(dtf_compiler *compiler, dtf_action action, const dtf_
     emitter.builder.status = split_work(&emitter, &work);
     if (!emitter.builder.status)
         emit_scheme(&emitter, &work);
+    warn(program, &work);
     if (routine == program->routines.items) {
         program->passes = work.timetable.pass_count;
         program->keeps_slices = work.timetable.keeps;

@@ -36,4 +36,6 @@ typedef struct {
 typedef struct {
     dtf_graph *graph;
     DTF_VEC(dtf_slice_note) notes; // by node id
+    bool averages;                 // some value is the mean of an evaluation's batches
+    const dtf_node *unbound;       // the first logical node that is so only because the whole has no shape for it
 } dtf_slice_graph;

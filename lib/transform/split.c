@@ -325,6 +325,7 @@ static void visit_node(splitter *self, const dtf_node *node) {
     dtf_status unbound = self->request->divided ? bind(self, &v) : DTF_OK;
     if (unbound && may_average) {
         state->mixes = state->per_batch = true;
+        self->slicer.sliced->unbound = self->slicer.sliced->unbound ? self->slicer.sliced->unbound : node;
         dtf_status_free(unbound);
     } else if (unbound) {
         builder->status = dtf_context(unbound, "node \"%s\" (%s)", dtf_node_label(node), node->op->name);
@@ -387,6 +388,7 @@ static void copy_for_batches(splitter *self, const dtf_split_roots *roots) {
 static dtf_output mean_of_batches(splitter *self, dtf_output value) {
     dtf_builder *builder = &self->slicer.builder;
     dtf_output real = dtf_build(builder, "Cast", json_pack("{s:s}", "dtype", "float32"), batch_value(self, value));
+    self->slicer.sliced->averages = true;
     dtf_output weight = dtf_build_from(builder, "SliceWeight", NULL, NULL, 0);
     return dtf_build_slice_sum(builder, dtf_build(builder, "Mul", NULL, real, weight));
 }

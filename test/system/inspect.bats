@@ -25,7 +25,7 @@ answer() {
 @test "ops gives attributes and defaults, and no internal ones" {
     exits 0 dtf-inspect ops --json
     same "$(answer '.ops[] | select(.name == "BatchNorm") | .attributes | map([.name, .default])')" \
-        '[["momentum",0.99],["epsilon",0.001]]'
+        '[["statistics","batch"],["momentum",0.99],["epsilon",0.001]]'
     same "$(answer '.ops | map(select(.name == "Send" or .name == "MaxGrad"))')" '[]'
     exits 0 dtf-inspect ops
     contains "$output" 'MatMul(a, b): ' 'VALID, SAME; default VALID' 'integers; required'

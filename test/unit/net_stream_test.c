@@ -64,7 +64,7 @@ static void another_version_or_silence_ends_a_dial(void **state) {
     pthread_create(&peer, NULL, answer_as_version_9, &listener);
     dtf_net_stream *stream;
     assert_fails(dtf_net_stream_dial(address_of(listener).chars, &credentials, NULL, patient_deadline(), &stream),
-                 DTF_INVALID, "wire version 9, and this program version 1");
+                 DTF_INVALID, "wire version 9, and this program version 2");
     pthread_join(peer, NULL);
     assert_fails(dtf_net_stream_dial(address_of(listener).chars, &credentials, NULL, dtf_now() + 0.02, &stream),
                  DTF_UNAVAILABLE, "timed out");
