@@ -7,6 +7,8 @@
 
 enum { NOT_GIVEN = -1 };
 
+#define OUTPUT_JSON_FLAGS (JSON_COMPACT | JSON_ENSURE_ASCII | JSON_ENCODE_ANY | JSON_REAL_PRECISION(9))
+
 typedef struct {
     const char *operand; // what follows the verb, or NULL
     const char *master, *data_dir, *cache_dir;
@@ -34,6 +36,7 @@ typedef struct {
     const char *operand; // as the usage names it, or NULL
     bool operand_optional;
     unsigned takes;
+    // With --json it may write a large document itself, and give none.
     dtf_status (*gather)(const inspect_options *options, json_t **document);
     void (*print)(const inspect_options *options, json_t *document);
     dtf_status (*judge)(json_t *document); // optional: a finding that fails the program, once all is printed

@@ -110,7 +110,7 @@ dtf_status gather_document(const inspect_verb *verb, const inspect_options *opti
 }
 
 void print_json(const json_t *document) {
-    json_dumpf(document, stdout, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_ENCODE_ANY | JSON_REAL_PRECISION(9));
+    json_dumpf(document, stdout, OUTPUT_JSON_FLAGS);
     putchar('\n');
 }
 
@@ -130,9 +130,9 @@ static dtf_status inspect(const dtf_words *words, inspect_options *options) {
 
     json_auto_t *document = NULL;
     DTF_TRY(gather_document(verb, options, &document));
-    if (options->json)
+    if (options->json && document)
         print_json(document);
-    else
+    else if (!options->json)
         verb->print(options, document);
     DTF_TRY(flush_output());
     return verb->judge ? verb->judge(document) : DTF_OK;

@@ -1,5 +1,6 @@
 // The placement verb: of a graph file on a cluster that need not exist, or of a master's run.
 #include <inttypes.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -29,8 +30,12 @@ static dtf_status place_file(const inspect_options *options, json_t **document) 
     dtf_status status = dtf_compile_without_data(job->document, &topology, &request, &program);
     dtf_job_free(job);
     DTF_TRY_IN(status, "%s", options->operand);
-    *document = dtf_program_describe(program, options->json || options->dot || options->all ? DTF_DESCRIBE_ALL
-                                                                                            : DTF_DESCRIBE_COSTS);
+    if (options->json) {
+        (void)signal(SIGPIPE, SIG_DFL);
+        dtf_program_write_description(program, stdout, OUTPUT_JSON_FLAGS);
+    } else {
+        *document = dtf_program_describe(program, options->dot || options->all ? DTF_DESCRIBE_ALL : DTF_DESCRIBE_COSTS);
+    }
     dtf_program_free(program);
     return DTF_OK;
 }

@@ -1,7 +1,5 @@
 #include "lower/describe.h"
 
-#include <stdio.h>
-
 #include "lower/costs.h"
 #include "lower/expand.h"
 #include "lower/place_nodes.h"
@@ -12,6 +10,8 @@ typedef struct {
     const dtf_program *program;
     const dtf_routine *routine;
     dtf_detail detail;
+    FILE *file; // if set, the nodes go there
+    size_t json_flags, nodes_written;
     bool *listed; // by task
     json_t *nodes, *edges;
     int64_t added_nodes;
@@ -38,11 +38,16 @@ static const char *device_name(const describer *self, int device) {
 // Takes over `inputs`.
 static void add_entry(describer *self, const char *name, const char *op, const char *label, int device, const char *why,
                       const char *kind, json_t *inputs) {
-    json_array_append_new(self->nodes,
-                          json_pack("{s:O, s:O, s:O, s:O, s:O, s:O, s:o}", "name", shared_text(self, name), "op",
-                                    shared_text(self, op), "device", shared_text(self, device_name(self, device)),
-                                    "why", shared_text(self, why), "kind", shared_text(self, kind), "label",
-                                    shared_text(self, label), "inputs", inputs));
+    json_auto_t *entry =
+        json_pack("{s:O, s:O, s:O, s:O, s:O, s:O, s:o}", "name", shared_text(self, name), "op", shared_text(self, op),
+                  "device", shared_text(self, device_name(self, device)), "why", shared_text(self, why), "kind",
+                  shared_text(self, kind), "label", shared_text(self, label), "inputs", inputs);
+    if (!self->file) {
+        json_array_append(self->nodes, entry);
+        return;
+    }
+    DTF_AUTO_FREE char *text = json_dumps(entry, self->json_flags);
+    (void)fprintf(self->file, "%s%s", self->nodes_written++ ? "," : "", text ? text : "null");
 }
 
 // --- The file's nodes
@@ -268,9 +273,15 @@ static int choose_tasks(describer *self) {
     return left_out;
 }
 
-json_t *dtf_program_describe(const dtf_program *program, dtf_detail detail) {
-    describer self = {
-        program, program->routines.items, detail, .nodes = json_array(), .edges = json_array(), .held = json_array()};
+static json_t *describe(const dtf_program *program, dtf_detail detail, FILE *file, size_t json_flags) {
+    describer self = {program,
+                      program->routines.items,
+                      detail,
+                      file,
+                      json_flags,
+                      .nodes = file ? NULL : json_array(),
+                      .edges = json_array(),
+                      .held = json_array()};
     self.listed = DTF_ARENA_ARRAY(&self.arena, bool, program->task_count);
     int left_out = choose_tasks(&self);
     add_user_nodes(&self);
@@ -286,9 +297,22 @@ json_t *dtf_program_describe(const dtf_program *program, dtf_detail detail) {
     dtf_map_free(&self.names);
     json_decref(self.held);
     dtf_arena_free(&self.arena);
-    return json_pack("{s:s, s:s, s:I, s:I, s:i, s:b, s:i, s:I, s:o, s:o, s:o, s:o, s:o}", "mode",
+    return json_pack("{s:s, s:s, s:I, s:I, s:i, s:b, s:i, s:I, s:o, s:o*, s:o, s:o, s:o}", "mode",
                      dtf_mode_names[program->mode], "action", dtf_action_names[program->action], "replicas",
-                     (json_int_t)program->replicas, "slices", (json_int_t)self.routine->slicing.slices, "passes", program->passes, "keeps_slices", program->keeps_slices,
-                     "workers_left_out", left_out, "added_nodes", (json_int_t)self.added_nodes, "warnings", warnings,
-                     "nodes", self.nodes, "collectives", collectives, "edges", self.edges, "tasks", tasks);
+                     (json_int_t)program->replicas, "slices", (json_int_t)self.routine->slicing.slices, "passes",
+                     program->passes, "keeps_slices", program->keeps_slices, "workers_left_out", left_out,
+                     "added_nodes", (json_int_t)self.added_nodes, "warnings", warnings, "nodes", self.nodes,
+                     "collectives", collectives, "edges", self.edges, "tasks", tasks);
+}
+
+json_t *dtf_program_describe(const dtf_program *program, dtf_detail detail) {
+    return describe(program, detail, NULL, 0);
+}
+
+void dtf_program_write_description(const dtf_program *program, FILE *file, size_t json_flags) {
+    (void)fputs("{\"nodes\":[", file);
+    json_auto_t *rest = describe(program, DTF_DESCRIBE_ALL, file, json_flags);
+    (void)fputs("],", file);
+    json_dumpf(rest, file, json_flags | JSON_EMBED);
+    (void)fputs("}\n", file);
 }

@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "checkpoint/checkpoint.h"
+#include "protocol/ranges.h"
 
 enum { DIFFERENCES_SHOWN = 5 };
 
@@ -19,7 +20,7 @@ void dtf_calls_for_state(const dtf_driver *driver, dtf_stored_filter *filter, co
         json_auto_t *tensors = json_array();
         for (ref.index = 0; ref.index < (int)program->tasks[ref.task].stored.count; ref.index++)
             if (dtf_stored_is_state(dtf_program_stored(program, ref)) && filter(driver, ref))
-                json_array_append_new(tensors, json_integer(ref.index));
+                dtf_ranges_add(tensors, (size_t)ref.index);
         if (json_array_size(tensors) == 0)
             continue;
         json_t *own = json_copy(body);
@@ -135,11 +136,11 @@ static dtf_status check_same_model(const dtf_driver *driver, const dtf_checkpoin
     json_auto_t *named = json_object();
     differences found = {.named = named};
     DTF_EACH (call, restores) {
-        size_t i;
-        const json_t *index;
-        json_array_foreach (json_object_get(call->body, "tensors"), i, index)
-            compare_tensor(checkpoint, &driver->program->tasks[call->member].stored.items[json_integer_value(index)],
-                           &found);
+        const dtf_stored_list *stored = &driver->program->tasks[call->member].stored;
+        DTF_AUTO_FREE dtf_indexes indexes = {0};
+        DTF_TRY(dtf_ranges_read(json_object_get(call->body, "tensors"), stored->count, &indexes));
+        DTF_EACH (index, &indexes)
+            compare_tensor(checkpoint, &stored->items[*index], &found);
     }
     // Training on would drop these from the folder for good.
     for (size_t i = 0; driver->training && i < checkpoint->tensor_count; i++) {

@@ -143,7 +143,8 @@ DTF_MUST_USE dtf_status dtf_state_lost(dtf_driver *driver, const char *task);
 // Picks stored tensors by their task and index.
 typedef bool dtf_stored_filter(const dtf_driver *driver, dtf_stored_ref ref);
 
-// Adds a call for each task with variables or slots that `filter` picks: a copy of `body`, with their "tensors".
+// Adds a call for each task with variables or slots that `filter` picks: a copy of `body`, with their "tensors" as
+// ranges.
 void dtf_calls_for_state(const dtf_driver *driver, dtf_stored_filter *filter, const char *verb, json_t *body,
                          dtf_calls *calls);
 

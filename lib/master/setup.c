@@ -260,18 +260,22 @@ static dtf_status register_program(dtf_driver *driver) {
     json_auto_t *common = common_registration(program);
     json_object_set_new(common, "generation", json_integer(crew->generation));
     json_object_set_new(common, "config", task_config(&driver->job->config));
-    DTF_CLEANUP(dtf_int_map_free) dtf_int_map lists = {0}; // mirrors share theirs
+    DTF_CLEANUP(dtf_int_map_free) dtf_int_map bodies = {0}; // by the list of what a task stores, which mirrors share
     DTF_CALLS(calls);
     for (int i = 0; i < (int)driver->standings.count; i++) {
         const dtf_stored_list *stored = &program->tasks[i].stored;
         if (!program->tasks[i].takes_part)
             continue;
-        json_t *body = json_copy(common), *list = json_incref(dtf_int_map_get(&lists, (uintptr_t)stored->items));
-        list = list ? list : dtf_stored_to_json(stored);
-        dtf_int_map_put(&lists, (uintptr_t)stored->items, list);
-        json_object_set_new(body, "self", json_integer(i));
-        json_object_set_new(body, "devices", devices_of(program, i));
-        json_object_set_new(body, "stored", list);
+        json_auto_t *devices = devices_of(program, i);
+        json_t *body = dtf_int_map_get(&bodies, (uintptr_t)stored->items);
+        if (json_equal(json_object_get(body, "devices"), devices)) {
+            json_incref(body);
+        } else {
+            body = json_copy(common);
+            json_object_set(body, "devices", devices);
+            json_object_set_new(body, "stored", dtf_stored_to_json(stored));
+            dtf_int_map_put(&bodies, (uintptr_t)stored->items, body);
+        }
         dtf_calls_add(&calls, i, "register", body);
     }
     DTF_TRY(dtf_crew_call(crew, &calls));

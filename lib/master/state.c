@@ -3,6 +3,7 @@
 #include "master/driver.h"
 
 #include "base/json.h"
+#include "protocol/ranges.h"
 
 enum { NO_TASK = -1 };
 
@@ -169,15 +170,16 @@ static bool is_fresh(const dtf_driver *driver, dtf_stored_ref ref) {
     return standing_of(driver, ref.task)->fresh[ref.index];
 }
 
-static void list_fresh(dtf_driver *driver) {
+static dtf_status list_fresh(dtf_driver *driver) {
     for (int task = 0; task < task_count(driver); task++) {
-        size_t count = driver->program->tasks[task].stored.count, i;
+        size_t count = driver->program->tasks[task].stored.count;
         bool *fresh = driver->standings.items[task].fresh = DTF_NEW_ARRAY(bool, count);
-        const json_t *index;
-        json_array_foreach (fresh_tensors(driver, task), i, index)
-            if ((size_t)json_integer_value(index) < count)
-                fresh[json_integer_value(index)] = true;
+        DTF_AUTO_FREE dtf_indexes indexes = {0};
+        DTF_TRY(dtf_ranges_read(fresh_tensors(driver, task), count, &indexes));
+        DTF_EACH (index, &indexes)
+            fresh[*index] = true;
     }
+    return DTF_OK;
 }
 
 static bool lacks_live_value(const dtf_driver *driver, dtf_stored_ref ref) {
@@ -281,7 +283,7 @@ dtf_status dtf_establish_state(dtf_driver *driver) {
     if (witness != NO_TASK)
         return adopt_live_state(driver, witness);
 
-    list_fresh(driver);
+    DTF_TRY(list_fresh(driver));
     census found = take_census(driver);
     if (!driver->stepped && (found.kept || container_step(driver) > 0))
         return join_container(driver, found);

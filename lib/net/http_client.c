@@ -23,7 +23,7 @@ typedef struct {
     dtf_status failure; // to start
     dtf_address_phrase address;
     double timeout;
-    char *body;
+    json_t *body, *text; // the text is a string, which calls with the same body share
     dtf_text reply;
     char error[CURL_ERROR_SIZE];
 } open_call;
@@ -67,15 +67,27 @@ static void configure_tls(CURL *handle, const dtf_tls *tls) {
     curl_easy_setopt(handle, CURLOPT_SSL_SESSIONID_CACHE, 0L);
 }
 
+// A large request for many tasks is then held only once.
+static json_t *text_of(const dtf_http_set *set, const json_t *body) {
+    if (!body)
+        return json_string("");
+    DTF_EACH (other, &set->calls)
+        if ((*other)->body == body)
+            return json_incref((*other)->text);
+    DTF_AUTO_FREE char *text = json_dumps(body, JSON_COMPACT);
+    return json_string_nocheck(text);
+}
+
 static dtf_status start_call(dtf_http_set *set, open_call *call, const dtf_http_request *request) {
     dtf_address address;
     DTF_TRY(dtf_address_parse(request->address, &address));
     call->address = dtf_address_text(&address);
     call->timeout = request->timeout;
-    call->body = request->body ? json_dumps(request->body, JSON_COMPACT) : dtf_strdup("");
-    if (!call->body)
+    call->body = json_incref((json_t *)request->body);
+    call->text = text_of(set, request->body);
+    if (!call->text)
         return dtf_fail(DTF_FAILED, "cannot write the request for %s as JSON", request->path);
-    size_t length = strlen(call->body);
+    size_t length = json_string_length(call->text);
     if (length > DTF_MAX_BODY_BYTES)
         return dtf_invalid("the request for %s has %s, and may have at most %s", request->path,
                            dtf_bytes_text((int64_t)length).chars, dtf_bytes_text(DTF_MAX_BODY_BYTES).chars);
@@ -90,7 +102,7 @@ static dtf_status start_call(dtf_http_set *set, open_call *call, const dtf_http_
     curl_easy_setopt(handle, CURLOPT_CUSTOMREQUEST, request->method);
     if (length > 0 || strcmp(request->method, "GET") != 0) {
         curl_easy_setopt(handle, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)length);
-        curl_easy_setopt(handle, CURLOPT_POSTFIELDS, call->body);
+        curl_easy_setopt(handle, CURLOPT_POSTFIELDS, json_string_value(call->text));
     }
     curl_easy_setopt(handle, CURLOPT_HTTPHEADER, set->headers);
     curl_easy_setopt(handle, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
@@ -186,7 +198,8 @@ static void drop_call(dtf_http_set *set, size_t index) {
         curl_easy_cleanup(call->handle);
     }
     dtf_status_free(call->failure);
-    free(call->body);
+    json_decref(call->body);
+    json_decref(call->text);
     free(call->reply.chars);
     free(call);
 }

@@ -14,7 +14,7 @@ typedef struct {
     const char *address;
     const char *method;
     const char *path;   // with its query; see dtf_http_escape
-    const json_t *body; // may be NULL
+    const json_t *body; // may be NULL; it must not change while a call with it is open
     double timeout;     // seconds, for the whole call
 } dtf_http_request;
 

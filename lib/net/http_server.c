@@ -134,9 +134,11 @@ static enum MHD_Result add_query_value(void *query, enum MHD_ValueKind kind, con
 }
 
 static enum MHD_Result call_route(struct MHD_Connection *connection, const dtf_route *route, void *context,
-                                  dtf_request request, const exchange *received) {
+                                  dtf_request request, exchange *received) {
     json_error_t error = {0};
     json_auto_t *body = received->length ? json_loadb(received->body, received->length, 0, &error) : json_object();
+    free(received->body); // the handler may need the room
+    *received = (exchange){0};
     if (!body)
         return send_status(connection, dtf_invalid("the request's body is not JSON: line %d, column %d: %s", error.line,
                                                    error.column, error.text));
@@ -160,7 +162,7 @@ static enum MHD_Result call_route(struct MHD_Connection *connection, const dtf_r
 }
 
 static enum MHD_Result dispatch(const dtf_http_server *server, struct MHD_Connection *connection, const char *method,
-                                const char *path, const exchange *received) {
+                                const char *path, exchange *received) {
     DTF_CLEANUP(dtf_arena_free) dtf_arena arena = {0};
     DTF_AUTO_FREE dtf_text allowed = {0};
     DTF_EACH (table, server->tables) {

@@ -20,16 +20,17 @@ static dtf_status read_routine(json_t *json, dtf_expansion_place place, dtf_part
     return dtf_expand(&shared, place, own);
 }
 
-dtf_status dtf_partition_read(const json_t *registration, dtf_partition *partition) {
+dtf_status dtf_partition_read(const json_t *registration, const char *task_name, dtf_partition *partition) {
     enum { MOST_TASKS = 1 << 20 };
     const json_t *routines = json_object_get(registration, "routines");
-    int64_t self = dtf_json_int_at(registration, "self");
-    *partition = (dtf_partition){(int)self, json_incref(json_object_get(registration, "tasks")),
-                                 .generation = dtf_json_int_at(registration, "generation")};
-    size_t task_count = json_array_size(partition->tasks);
-    if (self < 0 || (size_t)self >= task_count || task_count > MOST_TASKS ||
-        json_array_size(routines) > DTF_ACTION_COUNT)
-        return dtf_invalid("expected \"self\" among at most %d \"tasks\", and at most %d \"routines\"", MOST_TASKS,
+    json_t *tasks = json_object_get(registration, "tasks");
+    size_t task_count = json_array_size(tasks), self = 0;
+    while (self < task_count && strcmp(dtf_json_string_at(json_array_get(tasks, self), "name"), task_name) != 0)
+        self++;
+    *partition =
+        (dtf_partition){(int)self, json_incref(tasks), .generation = dtf_json_int_at(registration, "generation")};
+    if (self == task_count || task_count > MOST_TASKS || json_array_size(routines) > DTF_ACTION_COUNT)
+        return dtf_invalid("expected %s among at most %d \"tasks\", and at most %d \"routines\"", task_name, MOST_TASKS,
                            DTF_ACTION_COUNT);
     dtf_expansion_place place = {(int)self, (int)task_count, count_cpus(json_object_get(registration, "devices"))};
     for (size_t i = 0; i < json_array_size(routines); i++) {

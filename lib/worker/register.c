@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/machine.h"
+#include "protocol/ranges.h"
 #include "protocol/registration.h"
 #include "worker/partition.h"
 
@@ -146,7 +147,7 @@ static json_t *list_fresh(const dtf_task_run *run) {
     for (size_t i = 0; i < run->stored.count; i++) {
         const dtf_stored_tensor *tensor = run->stored.items[i];
         if (!tensor->ready && dtf_stored_is_state(&tensor->declared))
-            json_array_append_new(fresh, json_integer((json_int_t)i));
+            dtf_ranges_add(fresh, i);
     }
     return fresh;
 }
@@ -197,8 +198,11 @@ dtf_status dtf_call_register(dtf_task_run *run, json_t *body, json_t **reply) {
     DTF_AUTO_FREE dtf_devices devices = {0};
     dtf_executor *executor = NULL;
     double new_bytes = 0;
-    DTF_TRY(dtf_partition_read(body, &partition));
+    DTF_TRY(dtf_partition_read(body, run->worker->name, &partition));
+    int self = partition.self;
+    json_object_del(body, "routines"); // the plan can use their room
     DTF_TRY(take_room(run, body, &partition, &devices, &new_bytes));
+    json_object_del(body, "stored");
 
     pthread_mutex_lock(&run->worker->lock);
     dtf_container *counter = find_counter(run, &partition);
@@ -217,7 +221,7 @@ dtf_status dtf_call_register(dtf_task_run *run, json_t *body, json_t **reply) {
     pthread_mutex_lock(&run->control);
     run->executor = executor;
     run->counter = counter;
-    run->self = dtf_json_int_at(body, "self");
+    run->self = self;
     json_decref(run->tasks);
     run->tasks = json_deep_copy(json_object_get(body, "tasks"));
     pthread_mutex_unlock(&run->control);

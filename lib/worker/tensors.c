@@ -4,6 +4,7 @@
 #include "checkpoint/checkpoint.h"
 #include "ops/initializer.h"
 #include "protocol/access.h"
+#include "protocol/ranges.h"
 
 enum { CHUNK_BYTES = 1 << 20 };
 
@@ -30,13 +31,10 @@ dtf_status dtf_stored_write(dtf_task_run *run, dtf_stored_tensor *tensor, int64_
 }
 
 dtf_status dtf_task_run_choose(const dtf_task_run *run, const json_t *body, dtf_chosen_tensors *chosen) {
-    json_t *number;
-    size_t at;
-    json_array_foreach (json_object_get(body, "tensors"), at, number) {
-        if (!json_is_integer(number) || (size_t)json_integer_value(number) >= run->stored.count)
-            return dtf_invalid("the run has no such stored tensor");
-        DTF_PUSH(chosen, run->stored.items[json_integer_value(number)]);
-    }
+    DTF_AUTO_FREE dtf_indexes indexes = {0};
+    DTF_TRY_IN(dtf_ranges_read(json_object_get(body, "tensors"), run->stored.count, &indexes), "stored tensors");
+    DTF_EACH (index, &indexes)
+        DTF_PUSH(chosen, run->stored.items[*index]);
     return DTF_OK;
 }
 

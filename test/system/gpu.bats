@@ -65,6 +65,7 @@ device_of() {
 @test "initial values, dropout and partitioned variables are as on the CPU" {
     like_cpu "${dense[@]}" "${one[@]}" --steps 20 --set nodes.w2.partitions=3
     like_cpu "${sparse[@]}" "${one[@]}" --steps 20 --set nodes.table.device=/cpu:0
+    like_cpu "${dense[@]}" "${one[@]}" --steps 20 --set train.replicas=3
 }
 
 # bats test_tags=threads

@@ -235,6 +235,20 @@ JSON
     done
 }
 
+@test "a metric that fits only one batch is averaged with a warning, and refused before training if the last is shorter" {
+    column x float32 '[0, 1, 10, 13, 20, 28]'
+    write_metrics <<'JSON'
+{"nodes": {"pair": ["Reshape", "x", {"shape": [2]}], "most": ["Max", "pair"]}, "eval": {"metrics": ["most"]}}
+JSON
+    train --set eval.batch_size=2
+    near "$(field eval .metrics.most)" '(1 + 13 + 28) / 3'
+    contains "$stderr" '"pair" (Reshape) fits one batch but not the whole evaluation set'
+    column x float32 '[0, 1, 10, 13, 20]'
+    exits 2 dtf-run graph.json --json --log-every 1 --set eval.batch_size=2
+    contains "$stderr" 'the last batch is shorter'
+    same "$(steps .step)" '[]'
+}
+
 # --- BatchNorm and Training
 
 # The batch has a mean of 6 and a variance of 17. Its halves have means of 2 and 10, and variances of 1.
@@ -264,7 +278,18 @@ batch_norm_gives() {
     done
 }
 
-@test "or each slice's, however the slices are shared out" {
+@test "a run says when its slices wait for each other too often to save memory" {
+    write_batch_norm
+    jq '.nodes += [range(4) as $i | .nodes[] | select(.name == "norm")
+                   | .name = "norm\($i + 1)" | .inputs[0] = "norm\(if $i > 0 then $i else "" end)"]
+        | (.nodes[] | select(.name == "loss")).inputs = ["norm4"]' graph.json >deep.json
+    exits 0 dtf-run deep.json --set train.replicas=2
+    contains "$stderr" "saves no memory"
+    exits 0 dtf-run deep.json --workers 2
+    same "$(grep -c "saves no memory" <<<"$stderr")" 0
+}
+
+@test "BatchNorm can take each slice's statistics, however the slices are shared out" {
     write_batch_norm
     for cluster in '' '--ps 1 --workers 2' '--ps 1 --workers 1 --mode async' \
         '--ps 1 --workers 2 --set nodes.norm.device=/job:worker/task:1'; do
