@@ -7,6 +7,7 @@
 #include "ops/ops.h"
 #include "ops/random.h"
 #include "support/op_eval.h"
+#include "transform/gradients.h"
 
 #define DEFAULT_TOLERANCE 1e-5
 #define DIFFERENCE_STEP 1e-6
@@ -44,8 +45,9 @@ typedef struct {
     bool wanted[OP_CASE_ARRAYS];
     arrays inputs, dy;
     outcome expected;
-    dtf_graph *graph; // with known shapes, for the reference's params
+    dtf_graph *graph; // with known shapes, for the reference
     const dtf_node *node;
+    const void *params;
 } case_run;
 
 static void free_arrays(arrays *list) {
@@ -65,11 +67,10 @@ static op_array copy_array(const op_array *array) {
     return copy;
 }
 
-static dtf_node *build_op(const case_run *run, dtf_builder *builder, bool unknown_batch) {
-    dtf_output inputs[OP_CASE_ARRAYS];
+static dtf_node *build_op(const case_run *run, dtf_builder *builder, bool unknown_batch, dtf_output *inputs) {
+    static const char *const names[OP_CASE_ARRAYS] = {"x0", "x1", "x2", "x3", "x4", "x5", "x6", "x7"};
     for (int i = 0; i < run->input_count; i++)
-        inputs[i] = op_build_input(builder, (char[]){'x', (char)('0' + i), 0},
-                                   unknown_batch ? &run->symbolic[i] : &run->inputs.items[i].spec);
+        inputs[i] = op_build_input(builder, names[i], unknown_batch ? &run->symbolic[i] : &run->inputs.items[i].spec);
     return dtf_build_node(builder, (dtf_node_def){.name = "y",
                                                   .op = run->op,
                                                   .attrs = op_parse_attrs(run->test->attrs),
@@ -81,7 +82,7 @@ static arrays call_reference(const case_run *run, arrays *inputs) {
     arrays outputs = {0};
     for (int i = 0; i < run->output_count; i++)
         outputs.items[i] = op_array_new(&run->node->outputs[i]);
-    run->test->reference(&(op_reference_call){run->op->name, run->node->params, run->input_count, run->output_count,
+    run->test->reference(&(op_reference_call){run->op->name, run->params, run->input_count, run->output_count,
                                               inputs->items, outputs.items});
     for (int i = 0; i < run->output_count; i++)
         outputs.items[i].count = dtf_shape_count(&outputs.items[i].spec.shape);
@@ -157,8 +158,23 @@ static dtf_status probe_gradients(case_run *run, const arrays *gradients) {
     return DTF_OK;
 }
 
-static void build_gradients(const case_run *run, dtf_builder *builder, dtf_node *node, op_values *values,
-                            dtf_output *dx) {
+// A composite's gradient is that of the sum of y times dy, through its parts.
+static void differentiate_parts(const case_run *run, dtf_builder *builder, dtf_output y, dtf_output dy,
+                                const dtf_output *inputs, dtf_output *dx) {
+    dtf_node *sources[OP_CASE_ARRAYS];
+    for (int i = 0; i < run->input_count; i++)
+        sources[i] = inputs[i].node;
+    dtf_output total = dtf_build(builder, "Sum", NULL, dtf_build(builder, "Mul", NULL, y, dy));
+    DTF_CLEANUP(dtf_gradients_free) dtf_gradients gradients = {0};
+    if (!builder->status)
+        builder->status =
+            dtf_differentiate(builder->graph, total, sources, run->input_count, DTF_GRADIENTS_ALL_DENSE, &gradients);
+    for (int i = 0; !builder->status && i < run->input_count; i++)
+        dx[i] = gradients.variables[i].dense;
+}
+
+static void build_gradients(const case_run *run, dtf_builder *builder, dtf_node *node, const dtf_output *inputs,
+                            op_values *values, dtf_output *dx) {
     dtf_output dy[OP_CASE_ARRAYS] = {0};
     bool arrives = false;
     for (int port = 0; port < run->output_count; port++) {
@@ -168,20 +184,23 @@ static void build_gradients(const case_run *run, dtf_builder *builder, dtf_node 
         op_values_put(values, dy[port], op_array_to_tensor(&run->dy.items[port]));
         arrives = true;
     }
-    if (arrives)
+    if (arrives && run->op->compose)
+        differentiate_parts(run, builder, (dtf_output){node, 0}, dy[0], inputs, dx);
+    else if (arrives)
         run->op->gradient(&(dtf_gradient){builder, node, dy, run->wanted, dx});
 }
 
 static dtf_status run_variant(const case_run *run, const variant *how, dtf_graph *graph, outcome *found) {
     dtf_builder builder = {.graph = graph};
-    dtf_node *node = build_op(run, &builder, how->unknown_batch);
+    dtf_output inputs[OP_CASE_ARRAYS];
+    dtf_node *node = build_op(run, &builder, how->unknown_batch, inputs);
     if (!node)
         return builder.status;
     DTF_CLEANUP(op_values_free) op_values values = {0};
     dtf_output dx[OP_CASE_ARRAYS] = {0};
     for (int i = 0; i < run->input_count; i++)
-        op_values_put(&values, node->inputs[i], op_array_to_tensor(&run->inputs.items[i]));
-    build_gradients(run, &builder, node, &values, dx);
+        op_values_put(&values, inputs[i], op_array_to_tensor(&run->inputs.items[i]));
+    build_gradients(run, &builder, node, inputs, &values, dx);
     DTF_TRY(builder.status);
     op_conditions conditions = {
         run->backend, {run->pool, how->threads ? TEAM_WIDTH : 1}, how->placement, how->misaligned, OP_CASE_STEP};
@@ -191,7 +210,7 @@ static dtf_status run_variant(const case_run *run, const variant *how, dtf_graph
         found->outputs.items[port] = op_array_from_tensor(op_values_get(&values, (dtf_output){node, port}));
     for (int i = 0; i < run->input_count; i++) {
         if (run->op->flags & DTF_OP_MUTATES)
-            found->changed_inputs.items[i] = op_array_from_tensor(op_values_get(&values, node->inputs[i]));
+            found->changed_inputs.items[i] = op_array_from_tensor(op_values_get(&values, inputs[i]));
         if (run->wanted[i])
             found->gradients.items[i] = dx[i].node ? op_array_from_tensor(op_values_get(&values, dx[i]))
                                                    : op_array_new(&run->inputs.items[i].spec);
@@ -245,7 +264,7 @@ static void choose_gradients(case_run *run) {
     bool spelled = false, any_wanted = false;
     for (int i = 0; i < run->input_count; i++)
         spelled |= test->gradients[i] != NULL;
-    for (int i = 0; run->op->gradient && i < run->input_count; i++) {
+    for (int i = 0; (run->op->gradient || run->op->compose) && i < run->input_count; i++) {
         bool varies = run->inputs.items[i].spec.dtype == DTF_FLOAT32 && !(test->constant_inputs >> i & 1);
         run->wanted[i] = spelled ? test->gradients[i] != NULL : varies && test->reference;
         any_wanted |= run->wanted[i];
@@ -261,9 +280,11 @@ static void choose_gradients(case_run *run) {
 static dtf_status work_out_expected(case_run *run) {
     const op_case *test = run->test;
     dtf_builder builder = {.graph = run->graph};
-    run->node = build_op(run, &builder, false);
+    run->node = build_op(run, &builder, false, (dtf_output[OP_CASE_ARRAYS]){0});
     if (!run->node)
         return builder.status;
+    json_auto_t *attrs = op_parse_attrs(test->attrs);
+    DTF_TRY(dtf_graph_params(run->graph, run->op, attrs, &run->params));
     run->output_count = run->node->output_count;
     run->visible_outputs = run->output_count - run->op->hidden_outputs;
     if (run->output_count > OP_CASE_ARRAYS || !(test->reference || test->outputs[0]))

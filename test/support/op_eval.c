@@ -4,6 +4,8 @@
 #include <string.h>
 #include <time.h>
 
+#include "cpu/cpu.h"
+
 enum { DEVICE_TIMEOUT_SECONDS = 120 };
 
 typedef struct {
@@ -23,7 +25,8 @@ dtf_output op_build_input(dtf_builder *builder, const char *name, const dtf_spec
         {DTF_FIELD(input_params, shape, INTS)},
         {0},
     };
-    static const dtf_op op = {"TestInput", .flags = DTF_OP_RUNTIME, .fields = fields,
+    // By this name it can be differentiated for.
+    static const dtf_op op = {"Variable", .flags = DTF_OP_RUNTIME, .fields = fields,
                               .params_size = sizeof(input_params), .infer = infer_input};
     return (dtf_output){
         dtf_build_node(builder, (dtf_node_def){.name = name, .op = &op, .attrs = dtf_spec_to_json(spec)}), 0};
@@ -197,14 +200,14 @@ static dtf_status infer_real_shapes(node_run *run, const op_values *values) {
     for (int i = 0; i < node->input_count; i++) {
         const dtf_tensor *input = op_values_get(values, node->inputs[i]);
         if (!input)
-            return dtf_fail(DTF_FAILED, "\"%s\" has no value", node->inputs[i].node->name);
+            return dtf_fail(DTF_FAILED, "\"%s\" has no value", dtf_node_label(node->inputs[i].node));
         run->specs[i] = input->spec;
         run->given[i] = input->data;
     }
     DTF_CLEANUP(dtf_inference_free) dtf_inference symbolic = dtf_node_inference(node);
     dtf_spec *outputs = run->specs + node->input_count;
     DTF_TRY(node->op->infer(&(dtf_inference){node->params, node->input_count, run->specs, symbolic.input_names,
-                                             node->output_count, outputs}));
+                                             node->output_count, outputs, NULL}));
     for (int i = 0; i < node->output_count; i++)
         if (outputs[i].dtype != node->outputs[i].dtype || dtf_shape_count(&outputs[i].shape) < 0 ||
             (!(node->op->flags & DTF_OP_SHRINKS) && !dtf_shape_compatible(&outputs[i].shape, &node->outputs[i].shape)))
@@ -252,13 +255,17 @@ static dtf_status evaluate_node(node_run *run, void *device, op_values *values) 
 dtf_status op_evaluate(const dtf_graph *graph, const op_conditions *conditions, op_values *values) {
     void *device = NULL;
     DTF_TRY(conditions->backend->open(0, &device));
+    op_conditions on_host = *conditions;
+    on_host.backend = &dtf_cpu_backend;
     dtf_status status = DTF_OK;
     for (size_t id = 0; id < graph->nodes.count && !status; id++) {
         dtf_node *node = graph->nodes.items[id];
         if (node->op->flags & DTF_OP_RUNTIME || op_values_get(values, (dtf_output){node, 0}))
             continue;
-        node_run run = {.conditions = conditions, .node = node};
-        status = dtf_context(evaluate_node(&run, device, values), "node \"%s\" (%s)", node->name, node->op->name);
+        bool moves = node->op->flags & DTF_OP_HOST && conditions->backend != &dtf_cpu_backend;
+        node_run run = {.conditions = moves ? &on_host : conditions, .node = node};
+        status = dtf_context(evaluate_node(&run, moves ? NULL : device, values), "node \"%s\" (%s)",
+                             dtf_node_label(node), node->op->name);
         dtf_arena_free(&run.arena);
     }
     conditions->backend->close(device);

@@ -3,6 +3,7 @@
 
 #include "device/backend.h"
 #include "ir/builder.h"
+#include "ops/ops.h"
 
 typedef enum { OP_APART, OP_OVER_FIRST_INPUT, OP_OVER_LAST_INPUT } op_placement;
 
@@ -34,5 +35,6 @@ const dtf_tensor *op_values_get(const op_values *values, dtf_output output);
 void op_values_free(op_values *values);
 
 // Computes each node that has no value yet. Kernels run twice, the second time with the state of the first, and must
-// leave their inputs alone; what an op with DTF_OP_MUTATES does to its inputs is kept.
+// leave their inputs alone; what an op with DTF_OP_MUTATES does to its inputs is kept. An op with DTF_OP_HOST runs on
+// the CPU.
 DTF_MUST_USE dtf_status op_evaluate(const dtf_graph *graph, const op_conditions *conditions, op_values *values);

@@ -3,126 +3,276 @@
 #include <string.h>
 
 #include "base/json.h"
-#include "lower/emit.h"
+#include "lower/describe.h"
+#include "lower/expand.h"
+#include "protocol/registration.h"
+#include "worker/partition.h"
 
-static int task_of(const dtf_program *program, const dtf_node *node) {
-    return dtf_task_of(program, node->device);
+// A node of some task's expanded routine.
+typedef struct vertex {
+    int task;
+    const dtf_node *node;
+    const dtf_node_note *note;
+    struct vertex *sender; // of a Recv
+    bool received, done, marked;
+} vertex;
+
+// One routine on all tasks.
+typedef struct {
+    int task_count;
+    const dtf_routine *own;
+    vertex **vertices;       // by task and node id
+    DTF_VEC(vertex *) order; // in which they can run
+    dtf_arena arena;
+} joined;
+
+#define EACH_VERTEX(each, all) \
+    for (int on = 0; on < (all)->task_count; on++) \
+        for (vertex * (each) = (all)->vertices[on]; (each) < (all)->vertices[on] + (all)->own[on].notes.count; (each)++)
+
+static const dtf_edge_params *edge_of(const vertex *end) {
+    return end->node->params;
 }
 
-static const dtf_edge_params *edge_of(const dtf_node *node) {
-    return node->params;
+static int lane_of(const joined *all, const vertex *at) {
+    return dtf_routine_lane_of(&all->own[at->task], at->note);
 }
 
-static void check_local(const dtf_program *program, const dtf_routine *routine, const dtf_node *node,
-                        const dtf_node *earlier) {
-    assert_true(earlier->id < node->id);
-    assert_int_equal(earlier->lane, node->lane);
-    assert_int_equal(task_of(program, earlier), task_of(program, node));
-    assert_true(!routine->notes[node->id].once || routine->notes[earlier->id].once);
+static int need_count(const vertex *at) {
+    return at->node->input_count + at->node->after_count + (at->sender != NULL);
 }
 
-// A Recv that no Offer feeds comes right after its Send, so the whole graph has an order and cannot deadlock.
-static const dtf_node *sender_of(const dtf_routine *routine, const dtf_node *node) {
-    const dtf_node *before = node->id ? routine->graph->nodes.items[node->id - 1] : node;
-    bool paired = dtf_node_is(node, "Recv") && dtf_node_is(before, "Send");
-    return paired ? before : NULL;
+// Its inputs, then its control inputs, and then its Send.
+static vertex *need(const joined *all, const vertex *at, int i) {
+    const dtf_node *node = at->node;
+    if (i == node->input_count + node->after_count)
+        return at->sender;
+    return &all->vertices[at->task]
+                         [(i < node->input_count ? node->inputs[i].node : node->after[i - node->input_count])->id];
 }
 
-static void check_edges(const dtf_program *program, const dtf_routine *routine) {
-    json_auto_t *seen = json_object();
-    DTF_EACH (each, &routine->graph->nodes) {
-        const dtf_node *node = *each, *send = sender_of(routine, node);
-        for (int i = 0; i < node->input_count; i++) {
-            check_local(program, routine, node, node->inputs[i].node);
-            assert_int_equal(node->inputs[i].node->device, node->device);
-        }
-        for (int i = 0; i < node->after_count; i++)
-            check_local(program, routine, node, node->after[i]);
-        if (!dtf_node_is(node, "Recv"))
+static uint64_t edge_key(int64_t from, int64_t to, int64_t edge) {
+    return (uint64_t)from << 48 | (uint64_t)to << 32 | (uint64_t)edge;
+}
+
+// Each Send has one Recv of the same spec. Only a quorum's update has a Recv without a Send, which an Offer feeds.
+static void pair_edges(joined *all) {
+    DTF_CLEANUP(dtf_int_map_free) dtf_int_map sends = {0};
+    EACH_VERTEX(send, all) {
+        if (!dtf_node_is(send->node, "Send"))
             continue;
-        DTF_AUTO_FREE char *number = dtf_format("%d", (int)edge_of(node)->edge);
-        assert_null(json_object_get(seen, number));
-        json_object_set(seen, number, json_true());
+        uint64_t key = edge_key(send->task, edge_of(send)->task, edge_of(send)->edge);
+        assert_null(dtf_int_map_get(&sends, key));
+        dtf_int_map_put(&sends, key, send);
+    }
+    EACH_VERTEX(recv, all) {
+        if (!dtf_node_is(recv->node, "Recv"))
+            continue;
+        vertex *send = recv->sender =
+            dtf_int_map_get(&sends, edge_key(edge_of(recv)->task, recv->task, edge_of(recv)->edge));
         if (!send) {
-            assert_true(routine->pacing == DTF_PACING_QUORUM && node->lane == 0);
+            assert_true(all->own->pacing == DTF_PACING_QUORUM && lane_of(all, recv) == 0);
             continue;
         }
-        assert_int_equal(edge_of(send)->edge, edge_of(node)->edge);
-        assert_int_equal(edge_of(send)->task, task_of(program, node));
-        assert_int_equal(edge_of(node)->task, task_of(program, send));
-        assert_int_equal(routine->notes[send->id].once, routine->notes[node->id].once);
-        dtf_output value = routine->notes[send->id].carries;
-        DTF_AUTO_FREE char *trip = dtf_format("%d:%d to %d", value.node->id, value.port, node->device);
-        assert_null(json_object_get(seen, trip));
+        assert_false(send->received);
+        send->received = true;
+        assert_int_equal(send->node->input_count, recv->node->output_count);
+        if (recv->node->output_count)
+            assert_string_equal(dtf_spec_text(dtf_input_spec(send->node, 0)).chars,
+                                dtf_spec_text(recv->node->outputs).chars);
+    }
+    EACH_VERTEX(each, all)
+    assert_int_equal(each->received, dtf_node_is(each->node, "Send"));
+}
+
+static void check_needs(const joined *all, const vertex *at) {
+    for (int i = 0; i < need_count(at); i++) {
+        const vertex *earlier = need(all, at, i);
+        assert_int_equal(lane_of(all, earlier), lane_of(all, at));
+        assert_true(!at->note->once || earlier->note->once);
+        if (earlier == at->sender) {
+            assert_int_equal(earlier->note->once, at->note->once);
+            assert_true(dtf_in_same_loop(earlier->note, at->note));
+        } else {
+            assert_true(earlier < at);
+        }
+        if (i < at->node->input_count)
+            assert_int_equal(earlier->note->site.device, at->note->site.device);
+    }
+}
+
+// Apart from a lookup's ids, which go to the table for its rows and again with their gradient.
+static void check_no_value_travels_twice(const joined *all) {
+    json_auto_t *seen = json_object();
+    EACH_VERTEX(recv, all) {
+        if (!recv->sender || !recv->node->output_count)
+            continue;
+        dtf_output value = recv->sender->node->inputs[0];
+        DTF_AUTO_FREE char *trip = dtf_format("%d:%d from %d to %d/%d", value.node->id, value.port, recv->sender->task,
+                                              recv->task, recv->note->site.device);
+        if (json_object_get(seen, trip) && !dtf_node_is(value.node, "ShardIds"))
+            fail_msg("\"%s\" (%s) travels twice: %s", dtf_node_label(value.node), value.node->op->name, trip);
         json_object_set(seen, trip, json_true());
     }
 }
 
-static void mark_ancestors(const dtf_routine *routine, bool *marks) {
-    for (size_t id = routine->graph->nodes.count; id-- > 0;) {
-        const dtf_node *node = routine->graph->nodes.items[id], *send = sender_of(routine, node);
-        for (int i = 0; marks[id] && i < node->input_count; i++)
-            marks[node->inputs[i].node->id] = true;
-        for (int i = 0; marks[id] && i < node->after_count; i++)
-            marks[node->after[i]->id] = true;
-        if (marks[id] && send)
-            marks[send->id] = true;
+// The tasks' graphs together have an order, and so cannot deadlock.
+static void find_order(joined *all) {
+    for (size_t before = SIZE_MAX; before != all->order.count;) {
+        before = all->order.count;
+        EACH_VERTEX(each, all) {
+            bool ready = !each->done;
+            for (int i = 0; ready && i < need_count(each); i++)
+                ready = need(all, each, i)->done;
+            each->done |= ready;
+            if (ready)
+                DTF_PUSH(&all->order, each);
+        }
     }
+    EACH_VERTEX(each, all)
+    if (!each->done)
+        fail_msg("\"%s\" (%s) can never run", dtf_node_label(each->node), each->node->op->name);
 }
 
-// A computed value that stops in host memory on its way to another task.
-static bool is_leaving(const dtf_program *program, const dtf_routine *routine, const dtf_node *node) {
-    const dtf_node *send = sender_of(routine, node);
-    return send && task_of(program, send) == task_of(program, node) &&
-           !dtf_node_is(send->inputs[0].node, "ReadVariable");
+static void mark_ancestors(const joined *all, const vertex *of) {
+    EACH_VERTEX(each, all)
+    each->marked = each == of;
+    for (size_t place = all->order.count; place-- > 0;)
+        for (int i = 0; all->order.items[place]->marked && i < need_count(all->order.items[place]); i++)
+            need(all, all->order.items[place], i)->marked = true;
 }
 
-// The NoOp that an Advance waits for precedes every write, and nothing but writes is left for after it.
-static void check_atomic(const dtf_program *program, const dtf_routine *routine, const dtf_node *advance) {
-    DTF_AUTO_FREE bool *before = DTF_NEW_ARRAY(bool, routine->graph->nodes.count);
-    const dtf_node *commit = advance->after[advance->after_count - 1];
-    before[commit->id] = true;
-    mark_ancestors(routine, before);
-    DTF_EACH (each, &routine->graph->nodes) {
-        const dtf_node *node = *each;
-        if (task_of(program, node) != task_of(program, advance) || node->lane != advance->lane)
+static bool comes_after(const dtf_node *node, const dtf_node *earlier) {
+    for (int i = 0; i < node->after_count; i++)
+        if (node->after[i] == earlier)
+            return true;
+    return false;
+}
+
+// A computed value is being folded, cut, rounded or brought to host memory on its way to another task.
+static bool is_leaving(const vertex *at) {
+    const dtf_node *node = at->node;
+    if (at->sender ? at->sender->task != at->task
+                   : !dtf_node_is(node, "Fold") && !dtf_node_is(node, "Window") && !dtf_node_is(node, "ToBfloat16"))
+        return false;
+    const dtf_node *owner = (at->sender ? at->sender->node : node)->inputs[0].node;
+    while (dtf_op_is_view(owner->op))
+        owner = owner->inputs[0].node;
+    return !dtf_node_is(owner, "ReadVariable");
+}
+
+// The one node but writes that an Advance waits for precedes every write, and nothing but writes is left for after it.
+static void check_atomic(const joined *all, const vertex *advance) {
+    const vertex *commit = NULL;
+    for (int i = 0; i < need_count(advance); i++) {
+        if (need(all, advance, i)->node->op->flags & DTF_OP_MUTATES)
+            continue;
+        assert_null(commit);
+        commit = need(all, advance, i);
+    }
+    assert_non_null(commit);
+    mark_ancestors(all, commit);
+    EACH_VERTEX(each, all) {
+        const dtf_node *node = each->node;
+        if (each->task != advance->task || lane_of(all, each) != lane_of(all, advance))
             continue;
         if (node->op->flags & DTF_OP_MUTATES && dtf_node_is(node->inputs[0].node, "ReadVariable")) {
             if (!((const dtf_read_variable_params *)node->inputs[0].node->params)->shared)
-                assert_ptr_equal(node->after[0], commit);
+                assert_true(comes_after(node, commit->node));
             for (int i = 0; i < node->input_count; i++)
-                assert_true(before[node->inputs[i].node->id]);
-        } else if (!before[node->id] && node->output_count && !is_leaving(program, routine, node)) {
-            fail_msg("\"%s\" may run after the commit", node->name);
+                assert_true(need(all, each, i)->marked);
+        } else if (!each->marked && node->output_count && !is_leaving(each)) {
+            fail_msg("\"%s\" (%s) may run after the commit", dtf_node_label(node), node->op->name);
         }
     }
 }
 
-static void check_partitions(const dtf_program *program) {
-    size_t expected = 0, found = 0;
-    DTF_EACH (routine, &program->routines)
-        expected += routine->graph->nodes.count;
-    for (int task = 0; task < program->task_count; task++) {
-        json_auto_t *partition = dtf_partition(program, task);
-        json_t *routines = json_object_get(partition, "routines"), *routine, *lane;
-        assert_int_equal(json_array_size(json_object_get(partition, "stored")), program->tasks[task].stored.count);
-        assert_true(program->tasks[task].takes_part || !json_array_size(routines));
-        size_t i, j;
-        json_array_foreach (routines, i, routine)
-            json_array_foreach (json_object_get(routine, "lanes"), j, lane)
-                found += json_array_size(json_object_get(lane, "nodes"));
+static void check_routine(const dtf_routine *own, int task_count) {
+    joined all = {task_count, .own = own};
+    all.vertices = DTF_ARENA_ARRAY(&all.arena, vertex *, task_count);
+    for (int task = 0; task < task_count; task++) {
+        all.vertices[task] = DTF_ARENA_ARRAY(&all.arena, vertex, own[task].notes.count + 1);
+        for (size_t id = 0; id < own[task].notes.count; id++)
+            all.vertices[task][id] =
+                (vertex){task, own[task].graph->nodes.items[id], .note = &own[task].notes.items[id]};
     }
-    if (program->job->config.opt_level == 0)
-        assert_int_equal(found, expected);
-    else
-        assert_in_range(found, 1, expected);
+    pair_edges(&all);
+    EACH_VERTEX(each, &all)
+    check_needs(&all, each);
+    check_no_value_travels_twice(&all);
+    find_order(&all);
+    EACH_VERTEX(each, &all)
+    if (dtf_node_is(each->node, "Advance"))
+        check_atomic(&all, each);
+    free(all.order.items);
+    dtf_arena_free(&all.arena);
+}
+
+json_t *programs_registration(const compilation *self, int task) {
+    const dtf_program *program = self->program;
+    json_t *tasks = json_array(), *routines = json_array(), *devices = json_array();
+    DTF_EACH (info, &self->topology.tasks)
+        json_array_append_new(tasks, json_pack("{s:s}", "name", info->name));
+    DTF_EACH (routine, &program->routines)
+        json_array_append_new(routines, dtf_routine_to_json(routine));
+    DTF_EACH (device, &self->topology.devices)
+        if (device->task == task)
+            json_array_append_new(devices, json_pack("{s:s}", "type", dtf_device_type_names[device->type]));
+    return json_pack("{s:i, s:o, s:o, s:o, s:b}", "self", task, "tasks", tasks, "routines", routines, "devices",
+                     devices, "optimize", program->job->config.opt_level > 0);
+}
+
+// A task makes of its registration what the master makes of the routine, or less if it may optimize.
+static void check_registration(const compilation *self, int task, dtf_routine *const *expanded) {
+    json_auto_t *registration = programs_registration(self, task);
+    DTF_CLEANUP(dtf_partition_free) dtf_partition partition = {0};
+    assert_succeeds(dtf_partition_read(registration, &partition));
+    assert_int_equal(partition.routines.count, self->program->routines.count);
+    for (size_t i = 0; i < partition.routines.count; i++) {
+        size_t found = partition.routines.items[i].notes.count, expected = expanded[i][task].notes.count;
+        assert_true(self->program->tasks[task].takes_part || !expected);
+        if (self->program->job->config.opt_level == 0)
+            assert_int_equal(found, expected);
+        else
+            assert_in_range(found, expected > 0, expected);
+    }
+}
+
+static dtf_routine *expand_everywhere(const dtf_program *program, const dtf_routine *routine) {
+    dtf_routine *own = DTF_NEW_ARRAY(dtf_routine, program->task_count);
+    for (int task = 0; task < program->task_count; task++)
+        assert_succeeds(dtf_expand(
+            routine, (dtf_expansion_place){task, program->task_count, dtf_cpu_count(program, task)}, &own[task]));
+    return own;
+}
+
+static void free_expanded(const dtf_program *program, dtf_routine *own) {
+    for (int task = 0; own && task < program->task_count; task++)
+        dtf_routine_free(&own[task]);
+    free(own);
+}
+
+static void check_program(compilation *self) {
+    const dtf_program *program = self->program;
+    dtf_routine *expanded[DTF_ACTION_COUNT] = {0};
+    for (size_t i = 0; i < program->routines.count; i++) {
+        expanded[i] = expand_everywhere(program, &program->routines.items[i]);
+        check_routine(expanded[i], program->task_count);
+    }
+    for (int task = 0; task < program->task_count; task++)
+        check_registration(self, task, expanded);
+    self->own = expanded[0];
+    for (size_t i = 1; i < program->routines.count; i++)
+        free_expanded(program, expanded[i]);
 }
 
 void programs_release(compilation *self) {
     json_decref(self->described);
+    free_expanded(self->program, self->own);
     dtf_program_free(self->program);
     dtf_topology_free(&self->topology);
     self->described = NULL;
+    self->own = NULL;
     self->program = NULL;
 }
 
@@ -135,24 +285,21 @@ dtf_status programs_compile_with(compilation *self, const char *const *settings)
     json_auto_t *document = jobs_json(self->text);
     for (; *settings; settings++)
         assert_succeeds(dtf_job_override(document, *settings));
-    DTF_TRY(dtf_compile(document, &self->topology, &self->request, &self->program));
-    DTF_EACH (routine, &self->program->routines) {
-        check_edges(self->program, routine);
-        DTF_EACH (node, &routine->graph->nodes)
-            if (dtf_node_is(*node, "Advance"))
-                check_atomic(self->program, routine, *node);
-    }
-    check_partitions(self->program);
-    self->described = dtf_program_describe(self->program);
+    DTF_TRY(dtf_compile_without_data(document, &self->topology, &self->request, &self->program));
+    if (self->only_compiled)
+        return DTF_OK;
+    check_program(self);
+    self->described = dtf_program_describe(self->program, DTF_DESCRIBE_ALL);
     assert_non_null(self->described);
     return DTF_OK;
 }
 
 int programs_count(const compilation *self, int task, const char *op, const char *label) {
     int count = 0;
-    DTF_EACH (node, &self->program->routines.items[0].graph->nodes)
-        count += (task == ANY_TASK || task_of(self->program, *node) == task) && dtf_node_is(*node, op) &&
-                 (!label || strcmp(dtf_node_label(*node), label) == 0);
+    for (int on = 0; on < self->program->task_count; on++)
+        DTF_EACH (node, &self->own[on].graph->nodes)
+            count += (task == ANY_TASK || on == task) && dtf_node_is(*node, op) &&
+                     (!label || strcmp(dtf_node_label(*node), label) == 0);
     return count;
 }
 

@@ -78,7 +78,7 @@ static dtf_tensor run(const char *op, int64_t limit, const dtf_tensor *inputs, i
     dtf_ranks_params params = {limit};
     dtf_spec specs[] = {inputs[0].spec, inputs[input_count - 1].spec};
     dtf_tensor out = {0};
-    assert_null(dtf_op_find(op)->infer(&(dtf_inference){&params, input_count, specs, NULL, 1, &out.spec}));
+    assert_null(dtf_op_find(op)->infer(&(dtf_inference){&params, input_count, specs, NULL, 1, &out.spec, NULL}));
     size_t bytes = (size_t)dtf_spec_bytes(&out.spec);
     out.data = dtf_calloc(bytes + sizeof untouched, 1);
     memcpy((char *)out.data + bytes, untouched, sizeof untouched);
@@ -194,7 +194,7 @@ static void any_negative_size_is_unknown(void **state) {
     };
     for (size_t i = 0; i < DTF_COUNT(cases); i++) {
         dtf_spec out = {0};
-        dtf_inference call = {&(dtf_ranks_params){10}, 2, cases[i].inputs, NULL, 1, &out};
+        dtf_inference call = {&(dtf_ranks_params){10}, 2, cases[i].inputs, NULL, 1, &out, NULL};
         assert_null(dtf_op_find(cases[i].op)->infer(&call));
         assert_int_equal(out.shape.dims[0], cases[i].rows);
     }

@@ -14,6 +14,7 @@
 #include "cpu/cpu.h"
 #include "exec/executor.h"
 #include "net/channel.h"
+#include "ops/ops.h"
 
 enum { PATIENCE = 30 };
 
@@ -74,23 +75,85 @@ static const dtf_kernel *find_kernel(const char *op) {
 
 static dtf_backend backend;
 
+static dtf_node *node_at(const dtf_routine *routine, const json_t *id) {
+    assert_in_range(json_integer_value(id), 0, routine->graph->nodes.count - 1);
+    return routine->graph->nodes.items[json_integer_value(id)];
+}
+
+// Inputs are [id, port], and ids run through all lanes. A Recv has its spec beside its attributes.
+static void add_node(dtf_partition *partition, int replica, const json_t *json) {
+    enum { MOST_INPUTS = 2 };
+    dtf_routine *routine = partition->routines.items;
+    dtf_output inputs[MOST_INPUTS];
+    dtf_node *after[MOST_INPUTS], *node;
+    dtf_node_def def = {dtf_arena_strdup(&partition->arena, dtf_json_string_at(json, "name")),
+                        dtf_op_find(dtf_json_string_at(json, "op")), json_object_get(json, "attrs"), .inputs = inputs,
+                        .after = after};
+    size_t i;
+    json_t *each;
+    json_array_foreach (json_object_get(json, "inputs"), i, each)
+        inputs[def.input_count++] =
+            (dtf_output){node_at(routine, json_array_get(each, 0)), (int)json_integer_value(json_array_get(each, 1))};
+    json_array_foreach (json_object_get(json, "after"), i, each)
+        after[def.after_count++] = node_at(routine, each);
+    dtf_spec spec;
+    dtf_edge_params edge;
+    if (json_object_get(json, "spec")) {
+        const void *params;
+        must(dtf_spec_from_json(json_object_get(json, "spec"), &spec));
+        must(dtf_graph_params(routine->graph, def.op, def.attrs, &params));
+        edge = *(const dtf_edge_params *)params;
+        edge.spec = &spec;
+        def.params = &edge;
+        def.attrs = NULL;
+    }
+    must(dtf_graph_add(routine->graph, &def, &node));
+    DTF_PUSH(&routine->notes, (dtf_node_note){.site.device = (int)dtf_json_int_at(json, "device"),
+                                              .replica = replica,
+                                              .stored = (int)dtf_json_int_at(json, "stored"),
+                                              .once = dtf_json_bool_at(json, "once")});
+}
+
+typedef struct {
+    dtf_pacing pacing;
+    int64_t max_staleness;
+} pace;
+
+// Two tasks, of which the first leads. Each lane is a replica's.
+static dtf_partition write_partition(int number, pace how, const char *lanes) {
+    dtf_partition partition = {number, .tasks = parse("[{}, {}]")};
+    DTF_PUSH(
+        &partition.routines,
+        (dtf_routine){
+            DTF_ACTION_TRAIN, how.pacing, 0, how.max_staleness, "", {1, 1, 0, 1}, .graph = dtf_graph_new(dtf_op_find)});
+    dtf_routine *routine = partition.routines.items;
+    DTF_AUTO_FREE char *text = dtf_format("[%s]", lanes);
+    json_auto_t *list = parse(text);
+    size_t index, i;
+    json_t *lane, *each;
+    json_array_foreach (list, index, lane) {
+        dtf_lane_share share = {.number = (int)dtf_json_int_at(lane, "lane")};
+        json_array_foreach (json_object_get(lane, "followers"), i, each)
+            DTF_PUSH(&share.followers, (int)json_integer_value(each));
+        DTF_PUSH(&routine->lanes, share);
+        DTF_PUSH(&routine->replicas, (dtf_replica){number, .lane = share.number, .slices = {0, 1}});
+        json_array_foreach (json_object_get(lane, "nodes"), i, each)
+            add_node(&partition, (int)index, each);
+    }
+    return partition;
+}
+
 // Each task stores "w", two zeros.
-static dtf_status start_task(task *self, int number, const char *pacing, const char *lanes) {
+static dtf_status start_task(task *self, int number, pace how, const char *lanes) {
     static const dtf_device cpu = {.backend = &backend};
     *self = (task){.pool = dtf_pool_new(2), .container = dtf_container_new("")};
     must(dtf_loop_new(&self->loop));
     dtf_outbox_init(&self->outbox);
-    json_auto_t *declaration = parse("{'key': 'w', 'spec': {'shape': [2]}}");
-    dtf_declaration declared;
+    const dtf_spec two = {.shape = {1, {2}}};
     dtf_stored_tensor *w = NULL;
-    must(dtf_declaration_parse(declaration, &declared));
-    must(dtf_container_add(self->container, &declared, cpu, &w));
+    must(dtf_container_add(self->container, &(dtf_stored){"w", "", "w", "w", "", .spec = two, .whole = two}, cpu, &w));
     memset(w->data, 0, 2 * sizeof(float));
-    DTF_AUTO_FREE char *text =
-        dtf_format("{'self': %d, 'tasks': [{}, {}], 'routines': [{'name': 'train', 'leader': 0, 'counter': '', %s, "
-                   "'lanes': [%s]}]}",
-                   number, pacing, lanes);
-    json_auto_t *partition = parse(text);
+    dtf_partition partition = write_partition(number, how, lanes);
     dtf_executor_setting setting = {.loop = self->loop,
                                     .team = {self->pool, 1},
                                     .concurrent_kernels = 1,
@@ -98,9 +161,11 @@ static dtf_status start_task(task *self, int number, const char *pacing, const c
                                     .devices = &cpu,
                                     .outbox = &self->outbox,
                                     .unfinished = &self->unfinished,
+                                    .stored = &w,
+                                    .stored_count = 1,
                                     .find_container = find_container,
                                     .context = self->container};
-    return dtf_executor_new(partition, &setting, &self->executor);
+    return dtf_executor_new(&partition, &setting, &self->executor);
 }
 
 static void end_task(task *self) {
@@ -121,7 +186,8 @@ static dtf_net_stream *plug(task *self, int peer) {
 }
 
 static void run_until(task *leader, int64_t step) {
-    must(dtf_executor_start(leader->executor, &(dtf_range){.routine = "train", .until = step, .log_every = 1}));
+    must(
+        dtf_executor_start(leader->executor, &(dtf_range){.routine = DTF_ACTION_TRAIN, .until = step, .log_every = 1}));
 }
 
 // Polls until `key` comes, and returns its value. The reports on the way are added to `reports`, if given.
@@ -137,9 +203,9 @@ static json_t *await(task *self, const char *key, json_t *reports) {
     return NULL;
 }
 
-#define LOCKSTEP "'pacing': 'lockstep'"
+#define LOCKSTEP ((pace){DTF_PACING_LOCKSTEP, -1})
 #define SEND_W \
-    "{'name': 'w', 'op': 'ReadVariable', 'attrs': {'key': 'w', 'spec': {'shape': [2]}}}," \
+    "{'name': 'w', 'op': 'ReadVariable', 'attrs': {'spec': {'shape': [2]}}}," \
     "{'name': 'a', 'op': 'Window', 'inputs': [[0, 0]], 'attrs': {'spec': {'shape': [1]}}}," \
     "{'name': 'b', 'op': 'Window', 'inputs': [[0, 0]], 'attrs': {'spec': {'shape': [1]}, 'offset': 4}}," \
     "{'name': 'send_a', 'op': 'Send', 'inputs': [[1, 0]], 'attrs': {'edge': 0, 'task': 1}}," \
@@ -148,16 +214,16 @@ static json_t *await(task *self, const char *key, json_t *reports) {
 // The leader sends w in two pieces, and adds to it what comes back: w + [1, 2].
 static const char leader_lane[] =
     "{'lane': 0, 'followers': [1], 'nodes': [" SEND_W
-    "{'name': 'g', 'op': 'Recv', 'attrs': {'edge': 2, 'task': 1, 'spec': {'shape': [2]}, 'what': 'the increment'}},"
+    "{'name': 'g', 'op': 'Recv', 'attrs': {'edge': 2, 'task': 1, 'what': 'the increment'}, 'spec': {'shape': [2]}},"
     "{'name': 'sum', 'op': 'Sum', 'inputs': [[5, 0]]},"
-    "{'name': 'report', 'op': 'Report', 'inputs': [[6, 0]], 'attrs': {'metrics': [{'name': 'l', 'weights': [1]}]}},"
+    "{'name': 'report', 'op': 'Report', 'inputs': [[6, 0]], 'attrs': {'names': ['loss']}},"
     "{'name': 'add', 'op': 'ApplyIncrement', 'inputs': [[0, 0], [5, 0]], 'after': [7]},"
     "{'name': 'done', 'op': 'Advance', 'after': [8]}]}";
 
 static const char follower_lane[] =
     "{'lane': 0, 'nodes': ["
-    "{'name': 'a', 'op': 'Recv', 'attrs': {'edge': 0, 'task': 0, 'spec': {'shape': [1]}}},"
-    "{'name': 'b', 'op': 'Recv', 'attrs': {'edge': 1, 'task': 0, 'spec': {'shape': [1]}}},"
+    "{'name': 'a', 'op': 'Recv', 'attrs': {'edge': 0, 'task': 0}, 'spec': {'shape': [1]}},"
+    "{'name': 'b', 'op': 'Recv', 'attrs': {'edge': 1, 'task': 0}, 'spec': {'shape': [1]}},"
     "{'name': 'w', 'op': 'Assemble', 'inputs': [[0, 0], [1, 0]], 'attrs': {'spec': {'shape': [2]}}},"
     "{'name': 'c', 'op': 'Const', 'attrs': {'value': [1, 2]}, 'once': true},"
     "{'name': 'g', 'op': 'Add', 'inputs': [[3, 0], [2, 0]]},"
@@ -193,7 +259,7 @@ static void an_update_waits_until_a_big_tensor_has_left(void **state) {
                     "{'lane': 0, 'nodes': ["
                     "{'name': 'big', 'op': 'Const', 'attrs': {'value': 1, 'shape': [2000000]}},"
                     "{'name': 'send', 'op': 'Send', 'inputs': [[0, 0]], 'attrs': {'edge': 0, 'task': 1}},"
-                    "{'name': 'w', 'op': 'ReadVariable', 'attrs': {'key': 'w', 'spec': {'shape': [2]}}},"
+                    "{'name': 'w', 'op': 'ReadVariable', 'attrs': {'spec': {'shape': [2]}}},"
                     "{'name': 'c', 'op': 'Const', 'attrs': {'value': [1, 2]}},"
                     "{'name': 'add', 'op': 'ApplyIncrement', 'inputs': [[2, 0], [3, 0]], 'after': [0]},"
                     "{'name': 'done', 'op': 'Advance', 'after': [4]}]}"));
@@ -318,7 +384,7 @@ static void a_stall_and_a_closed_link_are_told(void **state) {
 static void a_stuck_lane_holds_the_others_at_max_staleness(void **state) {
     (void)state;
     task leader;
-    must(start_task(&leader, 0, "'pacing': 'free', 'max_staleness': 3",
+    must(start_task(&leader, 0, (pace){DTF_PACING_FREE, 3},
                     "{'lane': 0, 'nodes': [{'name': 'never', 'op': 'Recv', 'attrs': {'edge': 0, 'task': 1}}]},"
                     "{'lane': 1, 'nodes': [{'name': 'quick', 'op': 'NoOp'}]}"));
     run_until(&leader, 1000);
@@ -334,12 +400,12 @@ static void a_stuck_lane_holds_the_others_at_max_staleness(void **state) {
 static void a_stuck_lane_holds_back_no_later_report(void **state) {
     (void)state;
     task leader;
-    must(start_task(&leader, 0, "'pacing': 'free'",
+    must(start_task(&leader, 0, (pace){DTF_PACING_FREE, -1},
                     "{'lane': 0, 'nodes': [{'name': 'never', 'op': 'Recv', 'attrs': {'edge': 0, 'task': 1}}]},"
                     "{'lane': 1, 'nodes': [{'name': 'c', 'op': 'Const', 'attrs': {'value': 1}},"
-                    "{'name': 'report', 'op': 'Report', 'inputs': [[0, 0]],"
-                    " 'attrs': {'metrics': [{'name': 'l', 'weights': [1]}]}}]}"));
-    must(dtf_executor_start(leader.executor, &(dtf_range){.routine = "train", .until = 15, .log_every = 10}));
+                    "{'name': 'report', 'op': 'Report', 'inputs': [[1, 0]],"
+                    " 'attrs': {'names': ['loss']}}]}"));
+    must(dtf_executor_start(leader.executor, &(dtf_range){.routine = DTF_ACTION_TRAIN, .until = 15, .log_every = 10}));
     json_auto_t *reports = json_array();
     for (double deadline = dtf_now() + PATIENCE; !json_array_size(reports) && dtf_now() < deadline;)
         json_decref(await(&leader, "reports", reports));
@@ -350,11 +416,13 @@ static void a_stuck_lane_holds_back_no_later_report(void **state) {
 static void a_bad_partition_is_refused(void **state) {
     (void)state;
     static const char *const cases[][2] = {
-        {"{'name': 'x', 'op': 'Neg', 'inputs': [[0, 0]]}", "not an earlier node"},
-        {"{'name': 'x', 'op': 'Teleport'}", "no op \"Teleport\""},
+        {"{'name': 'x', 'op': 'NoOp'}]}, {'lane': 1, 'nodes': [{'name': 'y', 'op': 'NoOp', 'after': [0]}",
+         "no earlier node of its lane"},
+        {"{'name': 'x', 'op': 'NoOp'}, {'name': 'y', 'op': 'NoOp', 'after': [0], 'once': true}", "it runs once"},
         {"{'name': 'x', 'op': 'NoOp', 'device': 1}", "no such device"},
         {"{'name': 'x', 'op': 'Recv', 'attrs': {'edge': 0, 'task': 2}}", "no task number 2"},
-        {"{'name': 'x', 'op': 'ReadVariable', 'attrs': {'key': 'w', 'spec': {'shape': [3]}}}", "no such tensor"},
+        {"{'name': 'x', 'op': 'ReadVariable', 'attrs': {'spec': {'shape': [3]}}}", "not stored as float32 [3]"},
+        {"{'name': 'x', 'op': 'ReadVariable', 'attrs': {'spec': {'shape': [2]}}, 'stored': 1}", "no such tensor"},
         {"{'name': 'x', 'op': 'Batch', 'attrs': {'spec': {'shape': [3]}}}", "no such column"},
     };
     for (size_t i = 0; i < DTF_COUNT(cases); i++) {

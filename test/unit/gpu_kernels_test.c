@@ -105,7 +105,7 @@ static dtf_output give_rows(dtf_builder *builder, op_values *values, const op_ar
 
 static void check_groupings(const dtf_backend *backend, const op_array *ids, const op_array *rows) {
     static const int64_t lengths[] = {MERGED_ROWS, 1499, 700, 64, 7};
-    dtf_builder builder = {.graph = dtf_graph_new()};
+    dtf_builder builder = {.graph = dtf_graph_new(dtf_op_find)};
     DTF_CLEANUP(op_values_free) op_values values = {0};
     dtf_output merged[DTF_COUNT(lengths)], pairs[MERGED_ROWS];
     for (size_t i = 0; i < DTF_COUNT(lengths); i++) {

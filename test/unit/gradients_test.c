@@ -70,8 +70,8 @@ static void sums_the_paths_through_every_output(void **state) {
     assert_ptr_equal(e.gradients.seed->origin, jobs_node(e.job, "loss"));
     for (size_t id = e.forward_count; id < e.job->graph->nodes.count; id++) {
         const dtf_node *node = e.job->graph->nodes.items[id];
-        DTF_AUTO_FREE char *scope = dtf_format("gradients/%s/", node->origin->name);
-        assert_ptr_equal(strstr(node->name, scope), node->name);
+        assert_string_equal(node->name, node->origin->name);
+        assert_ptr_equal(jobs_node(e.job, node->name), node->origin);
         assert_false(dtf_node_is(node->origin, "Variable"));
     }
 }

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "ir/builder.h"
+#include "ops/ops.h"
 #include "ops/random.h"
 #include "support/op_array.h"
 

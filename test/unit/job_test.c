@@ -134,7 +134,7 @@ static void orders_nodes_and_keeps_the_files_order_of_variables(void **state) {
     DTF_AUTO_FREE dtf_text order = {0};
     DTF_EACH (node, &job->graph->nodes)
         dtf_text_printf(&order, "%s ", (*node)->name);
-    assert_string_equal(order.chars, "x w product a.b/bias sum scaled/input_1 scaled loss n last ");
+    assert_string_equal(order.chars, "x w product a.b/bias sum scaled scaled loss n last ");
     assert_string_equal(job->variables.items[0]->name, "a.b/bias");
     assert_string_equal(job->variables.items[1]->name, "w");
     assert_int_equal(jobs_node(job, "last")->after_count, 2);

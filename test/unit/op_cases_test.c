@@ -50,13 +50,28 @@ static void every_public_op_has_a_kernel_and_a_case(void **state) {
     for (size_t i = 0; (op = dtf_op_at(i)); i++) {
         if (op->flags & (DTF_OP_INTERNAL | DTF_OP_RUNTIME))
             continue;
-        bool has_kernel = op->flags & DTF_OP_ALIAS || dtf_cpu_backend.find_kernel(op->name);
+        bool has_kernel = op->compose || op->flags & DTF_OP_ALIAS || dtf_cpu_backend.find_kernel(op->name);
         if (!has_kernel || !first_case(op->name, false)) {
             print_error("%s has no %s\n", op->name, has_kernel ? "case" : "kernel");
             missing++;
         }
     }
     assert_int_equal(missing, 0);
+}
+
+// Without a rule an op is still right, but a batch that reaches it is gathered from all slices.
+static void every_public_op_has_a_split_rule_or_is_known_to_gather(void **state) {
+    (void)state;
+    static const char *const gathering[] = {"Assign", "AssignAdd", "Range"};
+    const dtf_op *op;
+    for (size_t i = 0; (op = dtf_op_at(i)); i++) {
+        bool listed = false;
+        for (size_t j = 0; j < DTF_COUNT(gathering); j++)
+            listed |= strcmp(op->name, gathering[j]) == 0;
+        bool gathers = !(op->flags & DTF_OP_INTERNAL) && op->max_inputs && !op->compose && !op->cut;
+        if (gathers != listed)
+            fail_msg("%s %s", op->name, gathers ? "has no split rule" : "does not gather");
+    }
 }
 
 static int64_t draw(int64_t limit) {
@@ -149,6 +164,7 @@ int main(void) {
         {"cases_pass_with_avx2", cases_pass, .initial_state = &levels[1]},
         {"cases_pass_at_baseline", cases_pass, .initial_state = &levels[2]},
         cmocka_unit_test(every_public_op_has_a_kernel_and_a_case),
+        cmocka_unit_test(every_public_op_has_a_split_rule_or_is_known_to_gather),
         cmocka_unit_test(random_shapes_broadcast_reduce_and_transpose),
         cmocka_unit_test(wrong_results_fail),
     };

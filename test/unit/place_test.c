@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "lower/place_nodes.h"
 #include "support/jobs.h"
 #include "transform/gradients.h"
 
@@ -189,16 +190,15 @@ static void the_first_parts_are_longer(void **state) {
 static void settles_the_mode(void **state) {
     (void)state;
     static const char first[] = "worker0 worker0 worker0 worker0";
-    static const char copies[] = "worker0+worker1 worker0+worker1 worker0+worker1 worker0+worker1";
     static const struct {
         int ps;
         bool fetching;
         const char *overrides[3], *homes;
         dtf_mode mode;
     } cases[] = {
-        {0, false, {"nodes.w1.partitions=3"}, copies, DTF_MODE_ALLREDUCE},
-        {1, false, {"train.mode=allreduce", "nodes.w1.device=/job:ps"}, copies, DTF_MODE_ALLREDUCE},
-        {0, false, {"nodes.w1.device=/job:ps/task:0", "config.allow_soft_placement=true"}, copies, DTF_MODE_ALLREDUCE},
+        {0, false, {"nodes.w1.partitions=3"}, first, DTF_MODE_ALLREDUCE},
+        {1, false, {"train.mode=allreduce", "nodes.w1.device=/job:ps"}, first, DTF_MODE_ALLREDUCE},
+        {0, false, {"nodes.w1.device=/job:ps/task:0", "config.allow_soft_placement=true"}, first, DTF_MODE_ALLREDUCE},
         {1, false, {"train.mode=async"}, "ps0 ps0 ps0 ps0", DTF_MODE_ASYNC},
         {0, false, {"train.mode=async", "train.workers=[1]"}, first, DTF_MODE_ASYNC},
         {0, false, {"nodes.b2.container=c"}, first, DTF_MODE_SYNC},
@@ -211,6 +211,8 @@ static void settles_the_mode(void **state) {
         assert_string_equal(homes(&s), cases[i].homes);
         assert_int_equal(s.placement.mode, cases[i].mode);
         assert_int_equal(s.placement.variables[0].mirrored, cases[i].mode == DTF_MODE_ALLREDUCE);
+        if (cases[i].mode == DTF_MODE_ALLREDUCE)
+            assert_runs_on(&s, "w1", "worker0 worker1");
         assert_false(s.placement.as_written);
     }
 }

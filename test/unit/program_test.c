@@ -48,6 +48,13 @@ static const char mixed[] =
     "          'batch_size': 23, 'steps': 1},"
     "'eval': {'metrics': ['loss', 'auc']}}";
 
+static int64_t slices_of(const compilation *self, int task) {
+    int64_t count = 0;
+    DTF_EACH (replica, &self->program->routines.items[0].replicas)
+        count += replica->task == task ? replica->slices.count : 0;
+    return count;
+}
+
 static void every_scheme_gives_a_sound_program(void **state) {
     (void)state;
     static const char *const schemes[][2] = {
@@ -82,10 +89,11 @@ static void a_parameter_goes_once_to_each_worker(void **state) {
     (void)state;
     COMPILATION self = {mlp, .ps = 1, .workers = 2, .cpus = 2};
     programs_compile(&self, "train.replicas=4");
-    assert_int_equal(programs_count(&self, 1, "Mean", "loss"), 4);
+    assert_int_equal(slices_of(&self, 1), 2);
+    assert_int_equal(programs_count(&self, 1, "SparseSoftmaxCrossEntropy", "errors"), 2);
     assert_int_equal(programs_count(&self, 0, "Send", "w1"), 2);
     assert_int_equal(programs_figure(&self, 0, "bytes_per_step"), 2 * MODEL_BYTES);
-    assert_int_equal(programs_figure(&self, 1, "bytes_per_step"), 2 * (MODEL_BYTES + 4));
+    assert_int_equal(programs_figure(&self, 1, "bytes_per_step"), MODEL_BYTES + 4);
     assert_int_equal(programs_figure(&self, 0, "variable_bytes"), MODEL_BYTES);
     assert_int_equal(programs_figure(&self, 0, "slot_bytes"), 2 * MODEL_BYTES);
 }
@@ -99,6 +107,25 @@ static void allreduce_sends_the_least_it_can(void **state) {
             int64_t least = (int64_t)MODEL_BYTES / 4 * width * 2 * (workers - 1) / workers;
             for (int task = 0; task < workers; task++)
                 assert_in_range(programs_figure(&self, task, "bytes_per_step"), least * 95 / 100, least * 105 / 100);
+        }
+    }
+}
+
+static void a_routine_does_not_grow_with_its_workers(void **state) {
+    (void)state;
+    static const char *const modes[] = {"train.mode=allreduce", "train.mode=sync", "train.mode=async"};
+    for (int graph = 0; graph < 2; graph++) {
+        for (size_t mode = 0; mode < DTF_COUNT(modes); mode++) {
+            COMPILATION few = {graph ? mixed : mlp, .ps = mode > 0, .workers = 4};
+            COMPILATION many = {few.text, .ps = few.ps, .workers = 400, .only_compiled = true};
+            programs_compile(&few, modes[mode], "train.batch_size=4000");
+            programs_compile(&many, modes[mode], "train.batch_size=4000");
+            assert_int_equal(many.program->routines.count, 2);
+            for (size_t i = 0; i < 2; i++) {
+                assert_int_equal(many.program->routines.items[i].replicas.count, 400);
+                assert_int_equal(many.program->routines.items[i].notes.count,
+                                 few.program->routines.items[i].notes.count);
+            }
         }
     }
 }
@@ -134,7 +161,7 @@ static void async_gradients_travel_in_windows(void **state) {
     (void)state;
     COMPILATION self = {mlp, .ps = 1, .workers = 2};
     programs_compile(&self, "train.mode=async");
-    assert_int_equal(self.program->routines.items[0].lane_count, 2);
+    assert_int_equal(self.own[0].lanes.count, 2);
     assert_int_equal(programs_count(&self, 0, "Apply", "w1"), 2 * 4);
     assert_int_equal(programs_figure(&self, 0, "bytes_per_step"), MODEL_BYTES);
     self.ps = 0;
@@ -148,7 +175,7 @@ static void backup_workers_have_lanes(void **state) {
     COMPILATION self = {mlp, .ps = 2, .workers = 4};
     programs_compile(&self, "train.replicas_to_aggregate=3");
     assert_int_equal(self.program->routines.items[0].pacing, DTF_PACING_QUORUM);
-    assert_int_equal(self.program->routines.items[0].lane_count, 5);
+    assert_int_equal(self.own[0].lanes.count, 5);
     assert_int_equal(programs_count(&self, 0, "Admit", NULL), 4);
     self.ps = 0;
     programs_compile(&self, "train.replicas_to_aggregate=3");
@@ -163,9 +190,9 @@ static void lost_workers_leave_their_slices_to_others(void **state) {
     programs_compile(&self);
     assert_false(self.program->tasks[0].takes_part);
     assert_int_equal(self.program->routines.items[0].leader, 1);
-    assert_int_equal(programs_count(&self, 1, "Mean", "loss"), 2);
-    assert_true(self.program->tasks[1].stored.items[0].primary);
-    assert_false(self.program->tasks[2].stored.items[0].primary);
+    assert_int_equal(slices_of(&self, 1), 2);
+    assert_false(self.program->tasks[1].is_copy);
+    assert_true(self.program->tasks[2].is_copy);
     assert_fails(programs_try(&self, "train.mode=async"), DTF_UNAVAILABLE, "/job:worker/task:0", "\"w1\"");
     absent[1] = absent[2] = true;
     assert_fails(programs_try(&self), DTF_UNAVAILABLE, "/job:worker/task:0");
@@ -176,7 +203,7 @@ static void no_slice_is_empty(void **state) {
     COMPILATION self = {mlp, .ps = 1, .workers = 4, .cpus = 3};
     programs_compile(&self, "train.batch_size=3");
     assert_int_equal(self.program->replicas, 3);
-    assert_int_equal(programs_count(&self, ANY_TASK, "Mean", "loss"), 3);
+    assert_int_equal(programs_count(&self, ANY_TASK, "SparseSoftmaxCrossEntropy", "errors"), 3);
     assert_false(self.program->tasks[4].takes_part);
 }
 
@@ -186,9 +213,9 @@ static void columns_have_readers_and_limits(void **state) {
     programs_compile(&self);
     const dtf_program_split *split = &self.program->splits[DTF_TRAIN_SPLIT];
     assert_int_equal(split->readers.count, 3);
-    assert_int_equal(split->limits[0].limit, -1);
-    assert_int_equal(split->limits[1].limit, 10);
-    assert_string_equal(split->limits[1].node, "errors");
+    assert_int_equal(split->columns.items[0].limit, -1);
+    assert_int_equal(split->columns.items[1].limit, 10);
+    assert_string_equal(split->columns.items[1].limited_by, "errors");
     programs_compile(&self, "train.replication=in_graph");
     assert_int_equal(self.program->splits[DTF_TRAIN_SPLIT].readers.count, 1);
 }
@@ -198,7 +225,7 @@ static void prediction_reads_only_what_it_needs(void **state) {
     COMPILATION self = {mlp, .ps = 1, .workers = 2,
                         .request = {DTF_ACTION_PREDICT, .predict = "hidden", .input = "in"}};
     programs_compile(&self, "data.eval=null");
-    const json_t *columns = self.program->splits[DTF_EVAL_SPLIT].columns;
+    const json_t *columns = self.program->splits[DTF_EVAL_SPLIT].requests;
     const json_t *source = json_object_get(json_array_get(columns, 0), "source");
     assert_int_equal(json_array_size(columns), 1);
     assert_string_equal(dtf_json_string_at(source, "path"), "in");
@@ -219,7 +246,7 @@ static void a_fetch_stops_at_feeds(void **state) {
     assert_int_equal(programs_count(&self, ANY_TASK, "MatMul", NULL), 1);
     assert_int_equal(programs_count(&self, ANY_TASK, "Neg", NULL), 0);
     assert_int_equal(self.program->tasks[0].stored.count, 1);
-    assert_null(self.program->splits[DTF_TRAIN_SPLIT].columns);
+    assert_null(self.program->splits[DTF_TRAIN_SPLIT].requests);
     assert_string_equal(dtf_spec_text(&dtf_program_stored(self.program, self.program->results.items[0])->spec).chars,
                         "float32 [7, 10]");
     assert_fails(
@@ -235,8 +262,8 @@ static void errors_name_their_cause(void **state) {
     assert_fails(programs_try(&self, "train.collective=nccl"), DTF_INVALID, "nccl needs a GPU on every worker");
     assert_fails(programs_try(&self, "train.optimizer.variables=w*"), DTF_INVALID, "\"b1\"", "no optimizer");
     assert_fails(programs_try(&self, "nodes.labels={\"name\": \"labels\", \"op\": \"Const\", \"value\": 0,"
-                                     "\"dtype\": \"int32\", \"shape\": [20]}"),
-                 DTF_INVALID, "with 7 examples", "node \"errors\"");
+                                     "\"dtype\": \"int32\", \"shape\": [7]}"),
+                 DTF_INVALID, "with 20 examples", "node \"errors\"");
     self.request.offline = true;
     programs_compile(&self, "data=null", "train.steps=null", "train.batch_size=null");
 }
@@ -276,6 +303,7 @@ int main(void) {
         cmocka_unit_test(every_scheme_gives_a_sound_program),
         cmocka_unit_test(a_parameter_goes_once_to_each_worker),
         cmocka_unit_test(allreduce_sends_the_least_it_can),
+        cmocka_unit_test(a_routine_does_not_grow_with_its_workers),
         cmocka_unit_test(only_the_rows_of_a_table_travel),
         cmocka_unit_test(an_assignment_runs_once_a_step),
         cmocka_unit_test(async_gradients_travel_in_windows),

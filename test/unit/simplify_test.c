@@ -1,8 +1,8 @@
 // What is left of a graph in the partition that a task runs.
 #include <string.h>
 
-#include "base/json.h"
 #include "support/programs.h"
+#include "worker/partition.h"
 
 #define GRAPH(nodes) \
     "{'fetch': ['out'], 'nodes': [{'name': 'v', 'op': 'Variable', 'shape': [4, 3]}," \
@@ -12,12 +12,12 @@
 static void assert_runs(const char *text, const char *setting, int gpus, const char *expected) {
     COMPILATION c = {text, .workers = 1, .gpus = gpus, .request.action = DTF_ACTION_FETCH};
     programs_compile(&c, setting);
-    json_auto_t *partition = dtf_partition(c.program, 0);
-    json_t *lanes = json_object_get(json_array_get(json_object_get(partition, "routines"), 0), "lanes"), *node;
+    json_auto_t *registration = programs_registration(&c, 0);
+    DTF_CLEANUP(dtf_partition_free) dtf_partition partition = {0};
+    assert_succeeds(dtf_partition_read(registration, &partition));
     char *found = dtf_strdup("");
-    size_t index;
-    json_array_foreach (json_object_get(json_array_get(lanes, 0), "nodes"), index, node) {
-        const char *op = dtf_json_string_at(node, "op");
+    DTF_EACH (node, &partition.routines.items[0].graph->nodes) {
+        const char *op = (*node)->op->name;
         if (!strstr("Fused BiasAdd Relu Tanh Exp Mul Neg Sum", op))
             continue;
         DTF_AUTO_FREE char *before = found;
