@@ -83,7 +83,9 @@ $(UNIT_TESTS): $(BUILD)/test/%: $(BUILD)/obj/test/unit/%.o $(call objects,test/s
 	$(link) -lcmocka
 
 # Only the modules that read files and frames are instrumented: the kernels would double the build.
-FUZZED := $(patsubst %,lib/%/*.c,base ir cluster formats net ops data checkpoint front transform lower protocol) lib/launch/host_list.c
+# Fusion asks them what they can do, so it is left out too.
+FUZZED_MODULES := base ir cluster formats net ops data checkpoint front transform lower protocol
+FUZZED := $(filter-out lib/transform/fuse.c,$(wildcard $(FUZZED_MODULES:%=lib/%/*.c))) lib/launch/host_list.c
 $(FUZZERS): $(BUILD)/fuzzers/%: $(BUILD)/obj/test/fuzz/%.o $(call objects,$(FUZZED))
 	$(link) -fsanitize=fuzzer
 

@@ -1,11 +1,16 @@
-// A graph file through every stage that needs no data: overrides, checks, gradients, placement and compiling.
-// Lines after a line "--set" are overrides.
+// A graph file through every stage that needs no data: overrides, checks, gradients, placement, lowering, and
+// each task's expansion. Lines after a line "--set" are overrides.
 #include <stdio.h>
 #include <string.h>
 
 #include "front/job.h"
-#include "lower/program.h"
+#include "lower/compile.h"
+#include "lower/describe.h"
+#include "lower/expand.h"
+#include "lower/place.h"
+#include "lower/place_nodes.h"
 #include "ops/variable.h"
+#include "protocol/registration.h"
 #include "transform/gradients.h"
 
 static void require(bool condition, const char *what) {
@@ -60,15 +65,38 @@ static void place(const dtf_job *job, int ps_count, bool training) {
     }
 }
 
+static bool succeeded(dtf_status status) {
+    bool ok = !status;
+    if (!ok)
+        (void)fprintf(stderr, "%s\n", status->message);
+    dtf_status_free(status);
+    return ok;
+}
+
+static void register_routine(const dtf_program *program, const dtf_routine *routine) {
+    json_auto_t *json = dtf_routine_to_json(routine);
+    DTF_CLEANUP(dtf_arena_free) dtf_arena arena = {0};
+    DTF_CLEANUP(dtf_routine_free) dtf_routine shared = {0};
+    require(succeeded(dtf_routine_from_json(json, program->task_count, &arena, &shared)),
+            "a task must be able to read a routine");
+    for (int task = 0; task < program->task_count; task++) {
+        DTF_CLEANUP(dtf_routine_free) dtf_routine own = {0};
+        dtf_expansion_place where = {task, program->task_count, dtf_cpu_count(program, task)};
+        require(succeeded(dtf_expand(&shared, where, &own)), "every task must be able to expand a routine");
+    }
+}
+
 static void compile(json_t *document, int ps_count, dtf_action action, const char *node) {
     DTF_CLEANUP(dtf_topology_free) dtf_topology topology = cluster(ps_count);
     json_auto_t *fetch = json_pack("[s]", node);
     dtf_program *program;
-    if (!accepted(dtf_compile(document, &topology,
-                              &(dtf_compile_request){action, fetch, .predict = node, .offline = true}, &program)))
+    if (!accepted(dtf_compile_without_data(
+            document, &topology, &(dtf_compile_request){action, fetch, .predict = node, .offline = true}, &program)))
         return;
-    json_auto_t *described = dtf_program_describe(program), *partition = dtf_partition(program, 0);
-    require(described && partition, "a program must have a description and partitions");
+    json_auto_t *described = dtf_program_describe(program, DTF_DESCRIBE_ALL);
+    require(described, "a program must have a description");
+    DTF_EACH (routine, &program->routines)
+        register_routine(program, routine);
     dtf_program_free(program);
 }
 
