@@ -21,7 +21,7 @@ static void the_handshake_checks_token_and_hello(void **state) {
     dtf_server_on_stream(server, accept_known_runs, NULL);
     dtf_address_phrase address = serve_on_loopback(server);
     int stalled = connect_raw(address.chars);
-    send_raw(stalled, DTF_STREAM_MAGIC "\1\0\0\0", DTF_PREAMBLE_BYTES);
+    send_raw(stalled, DTF_STREAM_MAGIC "\2\0\0\0", DTF_PREAMBLE_BYTES);
 
     json_auto_t *hello = json_pack("{s:i}", "run", 7);
     dtf_net_stream *stream;
@@ -38,7 +38,7 @@ static void the_handshake_checks_token_and_hello(void **state) {
     dtf_net_stream_close(stream);
 
     int oversized = connect_raw(address.chars);
-    send_raw(oversized, DTF_STREAM_MAGIC "\1\0\0\0\xff\xff\xff\xff", DTF_PREAMBLE_BYTES + 4);
+    send_raw(oversized, DTF_STREAM_MAGIC "\2\0\0\0\xff\xff\xff\xff", DTF_PREAMBLE_BYTES + 4);
     DTF_AUTO_FREE dtf_text refusal = read_to_end(oversized);
     assert_non_null(memmem(refusal.chars, refusal.length, "at most 65536", strlen("at most 65536")));
 
