@@ -218,15 +218,15 @@ json_t *programs_registration(const compilation *self, int task) {
     DTF_EACH (device, &self->topology.devices)
         if (device->task == task)
             json_array_append_new(devices, json_pack("{s:s}", "type", dtf_device_type_names[device->type]));
-    return json_pack("{s:i, s:o, s:o, s:o, s:b}", "self", task, "tasks", tasks, "routines", routines, "devices",
-                     devices, "optimize", program->job->config.opt_level > 0);
+    return json_pack("{s:o, s:o, s:o, s:b}", "tasks", tasks, "routines", routines, "devices", devices, "optimize",
+                     program->job->config.opt_level > 0);
 }
 
 // A task makes of its registration what the master makes of the routine, or less if it may optimize.
 static void check_registration(const compilation *self, int task, dtf_routine *const *expanded) {
     json_auto_t *registration = programs_registration(self, task);
     DTF_CLEANUP(dtf_partition_free) dtf_partition partition = {0};
-    assert_succeeds(dtf_partition_read(registration, &partition));
+    assert_succeeds(dtf_partition_read(registration, self->topology.tasks.items[task].name, &partition));
     assert_int_equal(partition.routines.count, self->program->routines.count);
     for (size_t i = 0; i < partition.routines.count; i++) {
         size_t found = partition.routines.items[i].notes.count, expected = expanded[i][task].notes.count;

@@ -2,6 +2,7 @@
 #include "protocol/registration.h"
 
 #include "base/json.h"
+#include "protocol/ranges.h"
 #include "support/programs.h"
 #include "worker/partition.h"
 
@@ -156,13 +157,13 @@ static dtf_status read_changed(const char *members) {
     for (const char *c = members; *c; c++)
         dtf_text_append(&escaped, *c == '\n' ? "\\n" : c, *c == '\n' ? 2 : 1);
     json_auto_t *registration = jobs_json(
-        "{'self': 0, 'tasks': [{}, {}], 'devices': [{'type': 'CPU'}], 'routines': [{'name': 'train', 'pacing': "
+        "{'tasks': [{'name': 'a'}, {}], 'devices': [{'type': 'CPU'}], 'routines': [{'name': 'train', 'pacing': "
         "'lockstep',"
         " 'leader': 0, 'max_staleness': -1, 'examples': 8, 'slices': 2, 'size': 0, 'stride': 8,"
         " 'replicas': {'rows': '0 0 0 0 1 0\\n1 0 0 1 1 0', 'values': []}, 'nodes': {'rows': '', 'values': []}}]}");
     json_object_update_new(json_array_get(json_object_get(registration, "routines"), 0), jobs_json(escaped.chars));
     DTF_CLEANUP(dtf_partition_free) dtf_partition partition = {0};
-    return dtf_partition_read(registration, &partition);
+    return dtf_partition_read(registration, "a", &partition);
 }
 
 static void malformed_routines_are_refused(void **state) {
@@ -200,9 +201,27 @@ static void malformed_routines_are_refused(void **state) {
 
 static void a_task_must_be_among_the_tasks(void **state) {
     (void)state;
-    json_auto_t *registration = jobs_json("{'self': 2, 'tasks': [{}, {}], 'routines': []}");
+    json_auto_t *registration = jobs_json("{'tasks': [{'name': 'b'}, {}], 'routines': []}");
     DTF_CLEANUP(dtf_partition_free) dtf_partition partition = {0};
-    assert_fails(dtf_partition_read(registration, &partition), DTF_INVALID, "\"self\"");
+    assert_fails(dtf_partition_read(registration, "a", &partition), DTF_INVALID, "expected a among");
+}
+
+static void indexes_travel_as_ranges(void **state) {
+    (void)state;
+    static const size_t sent[] = {0, 1, 2, 5, 7, 8};
+    json_auto_t *ranges = json_array(), *expected = jobs_json("[0, 3, 5, 1, 7, 2]");
+    for (size_t i = 0; i < DTF_COUNT(sent); i++)
+        dtf_ranges_add(ranges, sent[i]);
+    assert_true(json_equal(ranges, expected));
+    DTF_AUTO_FREE dtf_indexes read = {0};
+    assert_succeeds(dtf_ranges_read(ranges, 9, &read));
+    assert_int_equal(read.count, DTF_COUNT(sent));
+    assert_memory_equal(read.items, sent, sizeof sent);
+    static const char *const wrong[] = {"[8, 2]", "[-1, 2]", "[1, -1]", "[1, 0]", "[1]", "['1', 1]", "[0, 3, 2, 1]"};
+    for (size_t i = 0; i < DTF_COUNT(wrong); i++) {
+        json_auto_t *json = jobs_json(wrong[i]);
+        assert_fails(dtf_ranges_read(json, 9, &read), DTF_INVALID, "rising ranges");
+    }
 }
 
 int main(void) {
@@ -212,6 +231,7 @@ int main(void) {
         cmocka_unit_test(malformed_stored_tensors_are_refused),
         cmocka_unit_test(malformed_routines_are_refused),
         cmocka_unit_test(a_task_must_be_among_the_tasks),
+        cmocka_unit_test(indexes_travel_as_ranges),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -14,7 +14,7 @@ static void assert_runs(const char *text, const char *setting, int gpus, const c
     programs_compile(&c, setting);
     json_auto_t *registration = programs_registration(&c, 0);
     DTF_CLEANUP(dtf_partition_free) dtf_partition partition = {0};
-    assert_succeeds(dtf_partition_read(registration, &partition));
+    assert_succeeds(dtf_partition_read(registration, c.topology.tasks.items[0].name, &partition));
     char *found = dtf_strdup("");
     DTF_EACH (node, &partition.routines.items[0].graph->nodes) {
         const char *op = (*node)->op->name;
