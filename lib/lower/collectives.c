@@ -299,7 +299,7 @@ void dtf_expand_collective(dtf_expander *expander, dtf_collective_state *state, 
         self.sums = strcmp(params->by, "AddN") == 0;
     }
     for (size_t i = 0; i < call->contribution_count; i++)
-        if (is_here(&self, call->contributions[i].values[0].task))
+        if (is_here(&self, call->contributions[i].values[call->node->output_count - 1].task))
             DTF_PUSH(&self.local, i);
     if (!self.by)
         gather(&self);

@@ -164,12 +164,11 @@ static void add_made_node(describer *self, const dtf_node *node, const dtf_node_
     const dtf_edge_params *edge = node->params;
     if (dtf_node_is(node, "Recv"))
         json_array_append(inputs, shared_text(self, end_of_edge(self, "Send", edge->task, task, edge->edge)));
-    const char *why =
-        note->kind == DTF_NODE_USER
-            ? dtf_placement_why(&self->program->placement, dtf_graph_find(self->program->job->graph, node->name))
-        : note->kind == DTF_NODE_GRADIENT ? "with its forward node"
-                                          : "where its work is";
-    add_entry(self, names[node->id], node->op->name, dtf_node_label(node),
+    const dtf_node *copied = note->kind == DTF_NODE_USER ? dtf_graph_find(self->program->job->graph, node->name) : NULL;
+    const char *why = copied                            ? dtf_placement_why(&self->program->placement, copied)
+                      : note->kind == DTF_NODE_GRADIENT ? "with its forward node"
+                                                        : "where its work is";
+    add_entry(self, names[node->id], copied ? dtf_node_op_name(copied) : node->op->name, dtf_node_label(node),
               dtf_host_of(self->program, task) + note->site.device, why, kinds[note->kind], inputs);
 }
 

@@ -102,6 +102,13 @@ static void add_trip(unroller *self, const dtf_node *node, int replica, trip tak
     dtf_int_map_put(&self->trips, trips_key(node, replica, taken.to), added);
 }
 
+static const trip *find_trip(const unroller *self, dtf_output value, int replica, int to) {
+    const trip *known = dtf_int_map_get(&self->trips, trips_key(value.node, replica, to));
+    while (known && (known->port != value.port || known->to != to))
+        known = known->next;
+    return known;
+}
+
 // Each value goes once to each task that needs it. Gives "none" unless that is this one.
 static dtf_output fetch_value(unroller *self, dtf_output value, int replica, int to) {
     int from = task_of(self, value.node, replica);
@@ -110,10 +117,9 @@ static dtf_output fetch_value(unroller *self, dtf_output value, int replica, int
     dtf_placed_value placed = placed_value(self, value, replica);
     if (from == to)
         return placed.local;
-    for (const trip *known = dtf_int_map_get(&self->trips, trips_key(value.node, replica, to)); known;
-         known = known->next)
-        if (known->port == value.port && known->to == to)
-            return (dtf_output){known->recv, 0};
+    const trip *known = find_trip(self, value, replica, to);
+    if (known)
+        return (dtf_output){known->recv, 0};
     take_place_of(self, value.node, replica);
     dtf_output arrived = dtf_transfer_value(&self->expander, &placed, to);
     add_trip(self, value.node, replica, (trip){value.port, to, .recv = arrived.node});
@@ -233,6 +239,13 @@ static const dtf_output *inputs_of_role(const unroller *self, const dtf_node *co
     return NULL;
 }
 
+// The ids of a sparse gradient have usually gone to the table already, for the lookup.
+static void reuse_ids(const unroller *self, dtf_output ids, dtf_contribution *from, int to) {
+    const trip *known = note_of(self, ids.node)->site.loop ? NULL : find_trip(self, ids, from->replica, to);
+    if (known)
+        from->values[0] = (dtf_placed_value){to, from->values[0].spec, {known->recv, 0}};
+}
+
 static void call_collective(unroller *self, const dtf_node *node, const int *sources, size_t source_count,
                             const int *targets, size_t target_count) {
     DTF_AUTO_FREE DTF_VEC(dtf_contribution) contributions = {0};
@@ -246,6 +259,8 @@ static void call_collective(unroller *self, const dtf_node *node, const int *sou
         }
         for (int which = 0; which < node->output_count; which++)
             from.values[which] = placed_value(self, inputs[which], from.replica);
+        if (node->output_count == 2 && target_count == 1)
+            reuse_ids(self, inputs[0], &from, task_of(self, node, targets[0]));
         DTF_PUSH(&contributions, from);
     }
     for (size_t i = 0; i < target_count; i++)

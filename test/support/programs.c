@@ -101,7 +101,6 @@ static void check_needs(const joined *all, const vertex *at) {
     }
 }
 
-// Apart from a lookup's ids, which go to the table for its rows and again with their gradient.
 static void check_no_value_travels_twice(const joined *all) {
     json_auto_t *seen = json_object();
     EACH_VERTEX(recv, all) {
@@ -110,7 +109,7 @@ static void check_no_value_travels_twice(const joined *all) {
         dtf_output value = recv->sender->node->inputs[0];
         DTF_AUTO_FREE char *trip = dtf_format("%d:%d from %d to %d/%d", value.node->id, value.port, recv->sender->task,
                                               recv->task, recv->note->site.device);
-        if (json_object_get(seen, trip) && !dtf_node_is(value.node, "ShardIds"))
+        if (json_object_get(seen, trip))
             fail_msg("\"%s\" (%s) travels twice: %s", dtf_node_label(value.node), value.node->op->name, trip);
         json_object_set(seen, trip, json_true());
     }

@@ -61,13 +61,13 @@ def many_variables() -> Json:
 def compiling(bench: Bench) -> Table:
     table = Table(["Case", "Seconds", "Largest peak, MB", "Sum of peaks, MB", "Sum after the first step, MB"])
 
-    def add(name: str, use: Use, megabytes: int, seconds: int | None = None) -> None:
+    def add(name: str, use: Use, megabytes: int, seconds: int | None = None, in_all: bool = False) -> None:
         sizes = ("" if size is None else f"{size / MB:.0f}" for size in (use.largest_peak, use.peaks, use.resident))
         table.row(name, f"{use.seconds:.2f}", *sizes)
         if seconds:
             table.goal(f"it takes under {seconds} s", f"{use.seconds:.2f} s", use.seconds < seconds, name)
-        found = f"{use.peaks / MB:.0f} MB"
-        table.goal(f"the peaks add up to under {megabytes:,} MB", found, use.peaks < megabytes * MB, name)
+        what, size = ("the peaks add up to", use.peaks) if in_all else ("each process takes", use.largest_peak)
+        table.goal(f"{what} under {megabytes:,} MB", f"{size / MB:.0f} MB", size < megabytes * MB, name)
 
     placing: list[Argument] = [bench.programs / "dtf-inspect", "placement", ROOT / "graphs/wide.json"]
     placing += ["--workers", MANY_WORKERS, "--set", "train.mode=allreduce", "--set", f"train.batch_size={BATCH}"]
@@ -77,7 +77,7 @@ def compiling(bench: Bench) -> Table:
 
     training = bench.training(bench.write_graph(many_variables()), "--workers", WORKERS)
     uses = [to_the_first_step(training) for _ in range(bench.rounds)]
-    add(f"{VARIABLES:,} variables on {WORKERS} workers, trained", typical(uses), 1000, 5)
+    add(f"{VARIABLES:,} variables on {WORKERS} workers, trained", typical(uses), 1000, 5, in_all=True)
 
     for layout, shape in LAYOUTS.items():
         for action, measure in {"placed": to_the_end, "trained": to_the_first_step}.items():
