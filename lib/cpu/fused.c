@@ -20,10 +20,7 @@ static const dtf_named_loop *find_loop(const char *op) {
 }
 
 bool dtf_cpu_fuses(const char *op, int input_count) {
-    const dtf_named_loop *each = input_count == 1 ? dtf_cpu_unary_loops : dtf_cpu_binary_loops;
-    while (each->op && strcmp(each->op, op) != 0)
-        each++;
-    return each->op && (input_count == 1 || input_count == 2);
+    return find_loop(op) && (input_count == 2 || strcmp(op, "AddN") != 0);
 }
 
 static dtf_status make_chain(const dtf_fused_params *params, void **state) {

@@ -18,7 +18,7 @@ static void assert_runs(const char *text, const char *setting, int gpus, const c
     char *found = dtf_strdup("");
     DTF_EACH (node, &partition.routines.items[0].graph->nodes) {
         const char *op = (*node)->op->name;
-        if (!strstr("Fused BiasAdd Relu Tanh Exp Mul Neg Sum", op))
+        if (!strstr("Fused BiasAdd ReluGrad TanhGrad Exp Mul Neg Sum", op))
             continue;
         DTF_AUTO_FREE char *before = found;
         found = dtf_format("%s%s%s", before, *before ? " " : "", op);
@@ -34,6 +34,16 @@ static void a_bias_and_its_activation_fuse(void **state) {
     (void)state;
     assert_runs(layer, "config.opt_level=1", 0, "Fused");
     assert_runs(layer, "config.opt_level=0", 0, "BiasAdd Relu");
+}
+
+static void gradients_fuse_too(void **state) {
+    (void)state;
+    static const char text[] =
+        "{'fetch': ['v/grad'], 'train': {'loss': 'loss'}, 'nodes': [{'name': 'v', 'op': 'Variable', 'shape': [4]},"
+        "{'name': 'a', 'op': 'Relu', 'inputs': ['v']}, {'name': 'b', 'op': 'Tanh', 'inputs': ['a']},"
+        "{'name': 'loss', 'op': 'L2Loss', 'inputs': ['b']}]}";
+    assert_runs(text, "config.opt_level=0", 0, "Relu Tanh Mul TanhGrad ReluGrad");
+    assert_runs(text, "config.opt_level=1", 0, "Fused");
 }
 
 static void nothing_fuses_on_a_gpu(void **state) {
@@ -73,6 +83,7 @@ static void a_read_stays_on_its_side_of_an_assignment(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_bias_and_its_activation_fuse),
+        cmocka_unit_test(gradients_fuse_too),
         cmocka_unit_test(nothing_fuses_on_a_gpu),
         cmocka_unit_test(a_repeat_is_computed_once),
         cmocka_unit_test(a_value_that_others_read_or_that_is_broadcast_stays),
