@@ -41,13 +41,15 @@ enum {
     DTF_PRIVATE = -3, // each slice has a value of its own, which only this op's gradient reads
 };
 
-// The question put to a split rule: the slices share `input` along `axis`, so what follows for the others? Each example
-// has the same number of consecutive indexes on such an axis.
+// The question put to a split rule: the slices share `input` along `axis`, so what follows for the others? Such an axis
+// goes through the examples in one or more runs, as time steps that were merged with the batch do. In a run, each
+// example has the same number of consecutive indexes.
 typedef struct {
     int input, axis;
-    int64_t examples;
-    int *inputs;  // DTF_WHOLE at first
-    int *outputs; // DTF_PARTIAL at first
+    int64_t runs, examples;
+    int *inputs;                       // DTF_WHOLE at first
+    int *outputs;                      // DTF_PARTIAL at first
+    int64_t *input_runs, *output_runs; // `runs` at first
 } dtf_cut;
 
 // ir/builder.h has these.

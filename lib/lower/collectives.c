@@ -116,7 +116,8 @@ static void derive(const expansion *self, dtf_placed_value *value, const char *o
 
 static void cut_window(const expansion *self, dtf_placed_value *value, const chunk *part) {
     if (self->sums && !dtf_shape_equal(&value->spec.shape, &part->spec.shape))
-        derive(self, value, "Window", &(dtf_window_of_params){.spec.parsed = part->spec, part->offset}, part->spec);
+        derive(self, value, "Window", &(dtf_window_of_params){.spec.parsed = part->spec, .offset = part->offset},
+               part->spec);
 }
 
 static void narrow(const expansion *self, dtf_placed_value *value) {

@@ -152,8 +152,8 @@ void dtf_pace_loops(dtf_expander *self) {
     self->builder.name = NULL;
     for (size_t i = 0, count = self->traffic.count; i < count; i++) {
         dtf_loop_traffic there = self->traffic.items[i], back = {there.replica, there.loop, there.to, there.from};
-        self->note =
-            (dtf_node_note){.site.loop = there.loop, there.replica, .what = "word that it has begun the slice"};
+        self->note = (dtf_node_note){
+            .site.loop = there.loop, .replica = there.replica, .what = "word that it has begun the slice"};
         if (!dtf_int_map_get(&self->known_traffic, traffic_key(back, self->self)))
             dtf_transfer_word(self, back.from, &(dtf_nodes){0}, back.to);
     }

@@ -240,9 +240,34 @@ static bool cut_transpose(const dtf_inference *call, dtf_cut *cut) {
     return true;
 }
 
-static bool cut_parts(const dtf_inference *call, dtf_cut *cut) {
+// Along the batch, equal parts share out the runs of what they are joined to.
+static bool cut_parts(const dtf_inference *call, dtf_cut *cut, bool joins) {
     const dtf_parts_params *params = call->params;
-    return cut->axis != dtf_axis_index(params->axis, call->inputs[0].shape.rank) && cut_all(call, cut);
+    if (cut->axis != dtf_axis_index(params->axis, call->inputs[0].shape.rank))
+        return cut_all(call, cut);
+    const dtf_spec *parts = joins ? call->inputs : call->outputs;
+    int count = joins ? call->input_count : call->output_count;
+    bool given_joined = !joins && cut->input == 0;
+    for (int i = 1; i < count; i++)
+        if (!dtf_shape_equal(&parts[i].shape, &parts[0].shape))
+            return false;
+    if (given_joined && cut->runs % count)
+        return false;
+    int64_t runs = given_joined ? cut->runs / count : cut->runs;
+    for (int i = 0; i < call->input_count; i++)
+        cut->input_runs[i] = runs;
+    for (int i = 0; i < call->output_count; i++)
+        cut->output_runs[i] = runs;
+    *(joins ? cut->output_runs : cut->input_runs) = runs * count;
+    return cut_all(call, cut);
+}
+
+static bool cut_concat(const dtf_inference *call, dtf_cut *cut) {
+    return cut_parts(call, cut, true);
+}
+
+static bool cut_split(const dtf_inference *call, dtf_cut *cut) {
+    return cut_parts(call, cut, false);
 }
 
 static bool cut_slice(const dtf_inference *call, dtf_cut *cut) {
@@ -287,7 +312,7 @@ static const dtf_field one_hot_fields[] = {
     {0},
 };
 
-#define CONCAT .fields = concat_fields, .params_size = sizeof(dtf_parts_params), .cut = cut_parts
+#define CONCAT .fields = concat_fields, .params_size = sizeof(dtf_parts_params)
 #define SLICE .fields = slice_fields, .params_size = sizeof(dtf_slice_params), .cut = cut_slice, .linear = 1
 #define PAD \
     .fields = pad_fields, .params_size = sizeof(dtf_pad_params), .prepare = prepare_pad, .cut = cut_pad, .linear = 1
@@ -297,16 +322,16 @@ const dtf_op dtf_array_ops[] = {
      .params_size = sizeof(dtf_transpose_params), .infer = infer_transpose, .gradient = derive_transpose,
      .cut = cut_transpose, .linear = 1},
     {"Concat", "x...", "the inputs joined along an axis", 1, DTF_ANY_COUNT, DTF_OP_ADDITIVE, CONCAT,
-     .linear = UINT32_MAX, .infer = infer_concat, .gradient = derive_concat},
+     .linear = UINT32_MAX, .infer = infer_concat, .cut = cut_concat, .gradient = derive_concat},
     {"Split", "x", "equal parts of x along an axis, one an output", 1, 1, .fields = split_fields,
      .params_size = sizeof(dtf_parts_params), .count_outputs = count_parts, .infer = infer_split,
-     .gradient = derive_split, .cut = cut_parts},
+     .gradient = derive_split, .cut = cut_split},
     {"Slice", "x", "a block of x", 1, 1, SLICE, .infer = infer_slice, .gradient = derive_slice},
     {"Pad", "x", "x with zeros around it", 1, 1, PAD, .infer = infer_pad, .gradient = derive_pad},
     {"OneHot", "ids", "for each id, a row of zeros with a 1 at that index", 1, 1, .fields = one_hot_fields,
      .params_size = sizeof(dtf_one_hot_params), .infer = infer_one_hot, .cut = cut_all},
     {"ConcatGrad", "dy, x...", "the gradients of Concat", 2, DTF_ANY_COUNT, DTF_OP_INTERNAL, CONCAT,
-     .count_outputs = count_after_dy, .infer = infer_concat_grad, .shape_only = ~1U, .linear = 1},
+     .count_outputs = count_after_dy, .infer = infer_concat_grad, .cut = cut_split, .shape_only = ~1U, .linear = 1},
     {"SliceGrad", "dy, x", "the gradient of Slice", 2, 2, DTF_OP_INTERNAL, SLICE, .infer = infer_slice_grad,
      .shape_only = 2},
     {"PadGrad", "dy, x", "the gradient of Pad", 2, 2, DTF_OP_INTERNAL, PAD, .infer = infer_pad_grad, .shape_only = 2},

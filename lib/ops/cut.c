@@ -29,10 +29,14 @@ bool dtf_cut_alike(const dtf_inference *call, dtf_cut *cut, uint32_t inputs, uin
     return dtf_input_in_mask(inputs, cut->input);
 }
 
-int dtf_cut_reshaped(const dtf_cut *cut, const dtf_shape *from, const dtf_shape *to) {
-    int64_t outer = dtf_shape_span(from, 0, cut->axis);
-    for (int axis = 0; axis < to->rank && dtf_shape_count(to) > 0; axis++)
-        if (dtf_shape_span(to, 0, axis) == outer && to->dims[axis] % cut->examples == 0)
+int dtf_cut_reshaped(const dtf_cut *cut, const dtf_shape *from, const dtf_shape *to, int64_t *runs) {
+    int64_t all_runs = dtf_shape_span(from, 0, cut->axis) * cut->runs;
+    for (int axis = to->rank; dtf_shape_count(to) > 0 && axis-- > 0;) {
+        int64_t before = dtf_shape_span(to, 0, axis);
+        if (all_runs % before == 0 && to->dims[axis] % (all_runs / before * cut->examples) == 0) {
+            *runs = all_runs / before;
             return axis;
+        }
+    }
     return -1;
 }

@@ -13,5 +13,6 @@ bool dtf_cut_elementwise(const dtf_inference *call, dtf_cut *cut);
 // them.
 bool dtf_cut_alike(const dtf_inference *call, dtf_cut *cut, uint32_t inputs, uint32_t outputs);
 
-// The axis of `to` that holds the examples when `from` is reshaped to it, or -1 if they come to be mixed.
-int dtf_cut_reshaped(const dtf_cut *cut, const dtf_shape *from, const dtf_shape *to);
+// The axis of `to` that holds the examples when `from` is reshaped to it, and in how many runs; or -1 if they come to
+// be mixed.
+int dtf_cut_reshaped(const dtf_cut *cut, const dtf_shape *from, const dtf_shape *to, int64_t *runs);

@@ -71,7 +71,8 @@ static bool cut_images(const dtf_inference *call, dtf_cut *cut) {
 static void locate_draws(dtf_splitting *s) {
     int axis = s->cut->axis;
     json_t *attrs = dtf_attrs_with(s->attrs, "_axis", json_integer(axis));
-    json_object_set_new(attrs, "_total", json_integer(s->whole->inputs[0].shape.dims[axis]));
+    json_object_set_new(attrs, "_total", json_integer(s->whole->inputs[0].shape.dims[axis] / s->cut->runs));
+    json_object_set_new(attrs, "_runs", json_integer(s->cut->runs));
     s->outputs[0] = dtf_build_from(s->builder, s->op->name, attrs, s->inputs, s->whole->input_count);
 }
 
@@ -82,6 +83,7 @@ static void locate_draws(dtf_splitting *s) {
     {ATTR(_key, INT)}, \
     {ATTR(_axis, INT), .max = DTF_MAX_RANK - 1}, \
     {ATTR(_first, INT), .max = DTF_MAX_TENSOR_BYTES}, \
+    {ATTR(_runs, INT), .max = DTF_MAX_TENSOR_BYTES}, \
     {ATTR(_total, INT), .max = DTF_MAX_TENSOR_BYTES}
 // clang-format on
 

@@ -50,7 +50,8 @@ typedef struct {
     bool _training;
     int64_t _key;
     // The tensor is the slice from `_first` on `_axis` of one with `_total` entries there. It is whole if that is 0.
-    int64_t _axis, _first, _total;
+    // With several `_runs`, the axis is so many such slices, end to end.
+    int64_t _axis, _first, _total, _runs;
 
     double rate;   // Dropout
     dtf_ints size; // RandomCrop
@@ -67,6 +68,7 @@ static inline dtf_random_layout dtf_random_layout_of(const dtf_random_params *pa
     bool sliced = params->_total > 0 && params->_axis < axes;
     int axis = sliced ? (int)params->_axis : 0;
     int64_t run = dtf_shape_span(shape, axis, axes), inner = dtf_shape_span(shape, axis + 1, axes);
+    run /= sliced && params->_runs > 1 ? params->_runs : 1;
     dtf_random_layout layout = {sliced ? params->_first * inner : 0, run, sliced ? params->_total * inner : run};
     return layout;
 }

@@ -39,7 +39,8 @@ static dtf_status infer_merge(const dtf_inference *call) {
 
 static bool cut_rank(const dtf_inference *call, dtf_cut *cut) {
     cut->inputs[cut->input] = cut->axis;
-    cut->inputs[!cut->input] = dtf_cut_reshaped(cut, &call->inputs[cut->input].shape, &call->inputs[!cut->input].shape);
+    cut->inputs[!cut->input] = dtf_cut_reshaped(cut, &call->inputs[cut->input].shape, &call->inputs[!cut->input].shape,
+                                                &cut->input_runs[!cut->input]);
     return cut->inputs[!cut->input] >= 0;
 }
 

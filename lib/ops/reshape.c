@@ -112,7 +112,8 @@ static void derive_reshape(dtf_gradient *gradient) {
 // The factors' inputs stay whole, which costs nothing, since only their shapes are read.
 static bool cut_reshape(const dtf_inference *call, dtf_cut *cut) {
     cut->inputs[0] = cut->axis;
-    cut->outputs[0] = cut->input ? -1 : dtf_cut_reshaped(cut, &call->inputs[0].shape, &call->outputs[0].shape);
+    cut->outputs[0] =
+        cut->input ? -1 : dtf_cut_reshaped(cut, &call->inputs[0].shape, &call->outputs[0].shape, cut->output_runs);
     return cut->outputs[0] >= 0;
 }
 
@@ -124,10 +125,12 @@ static void split_reshape(dtf_splitting *s) {
 }
 
 static bool cut_reshape_like(const dtf_inference *call, dtf_cut *cut) {
-    int other = dtf_cut_reshaped(cut, &call->inputs[cut->input].shape, &call->inputs[!cut->input].shape);
+    int other = dtf_cut_reshaped(cut, &call->inputs[cut->input].shape, &call->inputs[!cut->input].shape,
+                                 &cut->input_runs[!cut->input]);
     cut->inputs[cut->input] = cut->axis;
     cut->inputs[!cut->input] = other;
     cut->outputs[0] = cut->inputs[1];
+    cut->output_runs[0] = cut->input_runs[1];
     return other >= 0;
 }
 

@@ -42,12 +42,33 @@ static dtf_output swapped(dtf_slicer *slicer, dtf_output value, int axis) {
     return dtf_build(&slicer->builder, "Transpose", json_pack("{s:o}", "perm", perm), value);
 }
 
+static dtf_output reshaped(dtf_slicer *slicer, dtf_output value, const dtf_shape *shape) {
+    return dtf_build(&slicer->builder, "Reshape", json_pack("{s:o}", "shape", dtf_shape_to_json(shape)), value);
+}
+
+// The value with all of an example's elements together, on the first axis.
+static dtf_output by_example(dtf_slicer *slicer, dtf_output value, int axis, int64_t runs) {
+    value = swapped(slicer, value, axis);
+    if (runs == 1)
+        return value;
+    dtf_shape shape = dtf_spec_of(value).shape;
+    dtf_shape apart = {3, {runs, DTF_UNKNOWN, dtf_shape_span(&shape, 1, shape.rank)}};
+    return swapped(slicer, reshaped(slicer, value, &apart), 1);
+}
+
+// The way back, for any number of examples.
+static dtf_output from_examples(dtf_slicer *slicer, dtf_output rows, dtf_shape shape, int axis, int64_t runs) {
+    shape.dims[axis] = shape.dims[0];
+    shape.dims[0] = DTF_UNKNOWN;
+    return swapped(slicer, runs == 1 ? rows : reshaped(slicer, swapped(slicer, rows, 1), &shape), axis);
+}
+
 static dtf_output gather(dtf_slicer *slicer, const dtf_laid_out *value) {
-    dtf_output rows = swapped(slicer, value->made, value->layout);
+    dtf_output rows = by_example(slicer, value->made, value->layout, value->runs);
     dtf_spec spec = dtf_spec_of(rows);
-    spec.shape.dims[0] = value->spec->shape.dims[value->layout];
-    json_t *attrs = json_pack("{s:o}", "spec", dtf_spec_to_json(&spec));
-    return swapped(slicer, dtf_build(&slicer->builder, "GatherSlices", attrs, rows), value->layout);
+    spec.shape.dims[0] = value->spec->shape.dims[value->layout] / value->runs;
+    rows = dtf_build(&slicer->builder, "GatherSlices", json_pack("{s:o}", "spec", dtf_spec_to_json(&spec)), rows);
+    return from_examples(slicer, rows, value->spec->shape, value->layout, value->runs);
 }
 
 static dtf_output make_whole(dtf_slicer *slicer, dtf_laid_out *value) {
@@ -69,16 +90,17 @@ static json_t *part_attrs(const dtf_slicer *slicer, dtf_spec whole, int axis) {
     return json_pack("{s:o, s:i, s:I}", "spec", dtf_spec_to_json(&whole), "axis", axis, "rows", (json_int_t)rows);
 }
 
-dtf_output dtf_lay_out(dtf_slicer *slicer, dtf_laid_out *value, int layout) {
-    if (layout == value->layout || layout == DTF_PRIVATE || !slicer->request->divided)
+dtf_output dtf_lay_out(dtf_slicer *slicer, dtf_laid_out *value, int layout, int64_t runs) {
+    if (dtf_is_laid_out(value, layout, runs) || layout == DTF_PRIVATE || !slicer->request->divided)
         return value->made;
     dtf_output whole = make_whole(slicer, value);
     if (layout == DTF_WHOLE)
         return whole;
     if (layout == DTF_PARTIAL)
         return dtf_build(&slicer->builder, "Share", NULL, whole);
-    dtf_output rows = swapped(slicer, whole, layout);
-    return swapped(slicer, dtf_build(&slicer->builder, "Part", part_attrs(slicer, dtf_spec_of(rows), 0), rows), layout);
+    dtf_output rows = by_example(slicer, whole, layout, runs);
+    rows = dtf_build(&slicer->builder, "Part", part_attrs(slicer, dtf_spec_of(rows), 0), rows);
+    return from_examples(slicer, rows, dtf_spec_of(whole).shape, layout, runs);
 }
 
 dtf_output dtf_lay_out_shape(dtf_slicer *slicer, const dtf_laid_out *value, int layout) {

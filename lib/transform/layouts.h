@@ -7,6 +7,7 @@
 typedef struct {
     const dtf_spec *spec; // for the whole batch
     int layout;           // an axis, or DTF_WHOLE, DTF_PARTIAL or DTF_PRIVATE
+    int64_t runs;         // along that axis (dtf_cut)
     dtf_output made;
     dtf_output whole; // once something has needed that
 } dtf_laid_out;
@@ -24,8 +25,12 @@ dtf_slice_note *dtf_slicer_note(dtf_slicer *slicer, const dtf_node *node);
 // A source whose value differs from slice to slice.
 dtf_output dtf_slicer_source(dtf_slicer *slicer, const char *op, json_t *attrs);
 
+static inline bool dtf_is_laid_out(const dtf_laid_out *value, int layout, int64_t runs) {
+    return layout == value->layout && (layout < 0 || runs == value->runs);
+}
+
 // `layout` may be DTF_PRIVATE for the value as it is.
-dtf_output dtf_lay_out(dtf_slicer *slicer, dtf_laid_out *value, int layout);
+dtf_output dtf_lay_out(dtf_slicer *slicer, dtf_laid_out *value, int layout, int64_t runs);
 
 // The same for a reader of its shape alone, for which nothing travels.
 dtf_output dtf_lay_out_shape(dtf_slicer *slicer, const dtf_laid_out *value, int layout);

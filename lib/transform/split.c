@@ -130,30 +130,32 @@ static dtf_node *add_placeholder(splitter *self, const dtf_node *node, bool cut)
 
 // --- One node
 
-static void set_outputs(splitter *self, const visit *v, dtf_node *copy, const int *layouts, int layout) {
+static void set_outputs(splitter *self, const visit *v, dtf_node *copy, const dtf_cut *cut, int layout) {
     node_state *state = &self->states[v->node->id];
     state->anchor = copy;
     for (int i = 0; i < v->node->output_count; i++) {
         state->outputs[i].made = (dtf_output){copy, i};
-        state->outputs[i].layout = layouts ? layouts[i] : layout;
+        state->outputs[i].layout = cut ? cut->outputs[i] : layout;
+        state->outputs[i].runs = cut ? cut->output_runs[i] : 1;
         if (copy && !self->request->divided)
             state->outputs[i].spec = &copy->outputs[i];
     }
 }
 
-static void lay_out_inputs(splitter *self, const visit *v, const int *layouts, dtf_output *inputs) {
+static void lay_out_inputs(splitter *self, const visit *v, const int *layouts, const int64_t *runs,
+                           dtf_output *inputs) {
     for (int i = 0; i < v->node->input_count; i++) {
         int layout = layouts ? layouts[i] : DTF_WHOLE;
         inputs[i] = dtf_input_in_mask(v->node->op->shape_only, i)
                         ? dtf_lay_out_shape(&self->slicer, v->inputs[i], layout)
-                        : dtf_lay_out(&self->slicer, v->inputs[i], layout);
+                        : dtf_lay_out(&self->slicer, v->inputs[i], layout, runs ? runs[i] : 1);
     }
 }
 
 // `layouts` is NULL if all inputs are whole.
 static dtf_node *copy_with(splitter *self, const visit *v, const int *layouts) {
     DTF_AUTO_FREE dtf_output *inputs = DTF_NEW_ARRAY(dtf_output, v->node->input_count);
-    lay_out_inputs(self, v, layouts, inputs);
+    lay_out_inputs(self, v, layouts, NULL, inputs);
     return add_copy(self, v->node, v->node->op, json_incref(v->attrs), inputs, v->node->input_count, layouts != NULL);
 }
 
@@ -177,16 +179,23 @@ static bool apply_hook(splitter *self, const visit *v, const dtf_cut *cut, const
     for (int i = 0; i < node->output_count && !slicer->builder.status; i++) {
         state->outputs[i].made = outputs[i];
         state->outputs[i].layout = dtf_slicer_note(slicer, outputs[i].node)->per_slice ? cut->outputs[i] : DTF_WHOLE;
+        state->outputs[i].runs = cut->output_runs[i];
     }
     return true;
 }
 
-static bool ask_rule(const splitter *self, const visit *v, int input, dtf_cut *cut) {
-    *cut = (dtf_cut){input, v->inputs[input]->layout, self->request->examples, cut->inputs, cut->outputs};
-    for (int i = 0; i < v->node->input_count; i++)
+static bool ask_rule(const visit *v, int input, dtf_cut *cut) {
+    cut->input = input;
+    cut->axis = v->inputs[input]->layout;
+    cut->runs = v->inputs[input]->runs;
+    for (int i = 0; i < v->node->input_count; i++) {
         cut->inputs[i] = DTF_WHOLE;
-    for (int i = 0; i < v->node->output_count; i++)
+        cut->input_runs[i] = cut->runs;
+    }
+    for (int i = 0; i < v->node->output_count; i++) {
         cut->outputs[i] = DTF_PARTIAL;
+        cut->output_runs[i] = cut->runs;
+    }
     return cut->axis >= 0 && v->node->op->cut && v->node->op->cut(&v->whole, cut);
 }
 
@@ -194,7 +203,8 @@ static double bytes_to_gather(const visit *v, const dtf_cut *cut) {
     double bytes = 0;
     for (int i = 0; i < v->node->input_count; i++) {
         const dtf_laid_out *input = v->inputs[i];
-        if (input->layout >= 0 && input->layout != cut->inputs[i] && !dtf_input_in_mask(v->node->op->shape_only, i))
+        if (input->layout >= 0 && !dtf_is_laid_out(input, cut->inputs[i], cut->input_runs[i]) &&
+            !dtf_input_in_mask(v->node->op->shape_only, i))
             bytes += (double)dtf_spec_bytes(input->spec);
     }
     return bytes;
@@ -204,21 +214,26 @@ static double bytes_to_gather(const visit *v, const dtf_cut *cut) {
 static bool split_by_rule(splitter *self, const visit *v) {
     const dtf_node *node = v->node;
     DTF_AUTO_FREE int *layouts = DTF_NEW_ARRAY(int, node->input_count + node->output_count);
-    dtf_cut cut = {.inputs = layouts, .outputs = layouts + node->input_count};
+    DTF_AUTO_FREE int64_t *runs = DTF_NEW_ARRAY(int64_t, node->input_count + node->output_count);
+    dtf_cut cut = {.examples = self->request->examples,
+                   .inputs = layouts,
+                   .outputs = layouts + node->input_count,
+                   .input_runs = runs,
+                   .output_runs = runs + node->input_count};
     int best = -1;
     double least = INFINITY;
     for (int i = 0; i < node->input_count && least > 0; i++) {
-        double bytes = ask_rule(self, v, i, &cut) ? bytes_to_gather(v, &cut) : INFINITY;
+        double bytes = ask_rule(v, i, &cut) ? bytes_to_gather(v, &cut) : INFINITY;
         best = bytes < least ? i : best;
         least = fmin(bytes, least);
     }
-    if (best < 0 || !ask_rule(self, v, best, &cut))
+    if (best < 0 || !ask_rule(v, best, &cut))
         return false;
     DTF_AUTO_FREE dtf_output *inputs = DTF_NEW_ARRAY(dtf_output, node->input_count);
-    lay_out_inputs(self, v, cut.inputs, inputs);
+    lay_out_inputs(self, v, cut.inputs, cut.input_runs, inputs);
     if (!apply_hook(self, v, &cut, inputs))
         set_outputs(self, v, add_copy(self, node, node->op, json_incref(v->attrs), inputs, node->input_count, true),
-                    cut.outputs, 0);
+                    &cut, 0);
     return true;
 }
 
@@ -413,9 +428,10 @@ static void find_lasting_partials(splitter *self, const dtf_split_roots *roots) 
 static dtf_node *mark_row_gradient(splitter *self, const dtf_lookup_gradient *lookup) {
     dtf_laid_out *ids = value_of(self, source_of(self, lookup->lookup, 1)), *dy = value_of(self, lookup->gradient);
     int axis = ids->layout >= 0 ? ids->layout : dy->layout < ids->spec->shape.rank ? dy->layout : DTF_WHOLE;
+    int64_t runs = ids->layout >= 0 ? ids->runs : dy->runs;
     dtf_build_for(&self->slicer.builder, lookup->lookup);
-    dtf_output inputs[] = {dtf_lay_out(&self->slicer, ids, axis >= 0 ? axis : DTF_WHOLE), {0}};
-    inputs[1] = dtf_lay_out(&self->slicer, dy, axis >= 0 ? axis : DTF_PARTIAL);
+    dtf_output inputs[] = {dtf_lay_out(&self->slicer, ids, axis >= 0 ? axis : DTF_WHOLE, runs), {0}};
+    inputs[1] = dtf_lay_out(&self->slicer, dy, axis >= 0 ? axis : DTF_PARTIAL, runs);
     dtf_node *mark = dtf_build_from(&self->slicer.builder, "RowGradient", NULL, inputs, 2).node;
     if (mark)
         dtf_slicer_note(&self->slicer, mark)->table = dtf_variable_behind(lookup->lookup->inputs[0]);
@@ -429,12 +445,12 @@ static void replace_roots(splitter *self, dtf_split_roots *roots) {
     DTF_EACH (value, &roots->values) {
         dtf_build_for(&slicer->builder, value->node);
         *value = self->states[value->node->id].per_batch ? mean_of_batches(self, *value)
-                                                         : dtf_lay_out(slicer, value_of(self, *value), DTF_WHOLE);
+                                                         : dtf_lay_out(slicer, value_of(self, *value), DTF_WHOLE, 1);
     }
     DTF_EACH (term, &roots->terms) {
         dtf_build_for(&slicer->builder, term->node);
         bool weighed = self->request->gradient_weight == 1 || term->node->id >= self->request->forward_count;
-        *term = dtf_lay_out(slicer, value_of(self, *term), DTF_PARTIAL);
+        *term = dtf_lay_out(slicer, value_of(self, *term), DTF_PARTIAL, 1);
         if (!weighed)
             *term = dtf_build(&slicer->builder, "Mul", NULL, *term,
                               dtf_build_scalar(&slicer->builder, self->request->gradient_weight));

@@ -101,6 +101,20 @@ static void check_needs(const joined *all, const vertex *at) {
     }
 }
 
+// A loop that sends to a task also hears from it in each round, so neither can run ahead of the other.
+static void check_loops_are_paced(const joined *all) {
+    EACH_VERTEX(send, all) {
+        if (!send->received || !send->note->site.loop || edge_of(send)->task == send->task)
+            continue;
+        bool hears = false;
+        for (const vertex *other = all->vertices[send->task];
+             other < all->vertices[send->task] + all->own[send->task].notes.count; other++)
+            hears |= other->sender && other->sender->task == edge_of(send)->task &&
+                     dtf_in_same_loop(other->note, send->note);
+        assert_true(hears);
+    }
+}
+
 static void check_no_value_travels_twice(const joined *all) {
     json_auto_t *seen = json_object();
     EACH_VERTEX(recv, all) {
@@ -199,6 +213,7 @@ static void check_routine(const dtf_routine *own, int task_count) {
     EACH_VERTEX(each, &all)
     check_needs(&all, each);
     check_no_value_travels_twice(&all);
+    check_loops_are_paced(&all);
     find_order(&all);
     EACH_VERTEX(each, &all)
     if (dtf_node_is(each->node, "Advance"))

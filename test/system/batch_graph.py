@@ -196,8 +196,7 @@ class Builder:
 
     def merged(self, x: Value, axis: int) -> Value:
         outer, inner = x.shape[axis : axis + 2]
-        trait = Trait.PAIRS if inner.has_examples() and outer != ONE else Trait.NONE
-        return self.reshaped(x, *x.shape[:axis], outer.times(inner), *x.shape[axis + 2 :], trait=trait)
+        return self.reshaped(x, *x.shape[:axis], outer.times(inner), *x.shape[axis + 2 :])
 
     def counted(self, x: Value, axis: int, count: int) -> tuple[Shape, Trait]:
         """The shape and trait of x with so many elements along an axis."""
@@ -388,8 +387,7 @@ class Tangle(Builder):
     def concatenate(self, x: Value, y: Value | None = None) -> Value:
         axis = self.axis(x)
         shape = replaced(x.shape, axis, x.shape[axis].times(Dim(2)))
-        trait = crossing(x.shape[axis])
-        return self.add("Concat", x, y or self.like(x), gives=shape, trait=trait, axis=self.either_end(x, axis))
+        return self.add("Concat", x, y or self.like(x), gives=shape, axis=self.either_end(x, axis))
 
     @move
     def split(self, x: Value) -> Value:

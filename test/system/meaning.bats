@@ -421,6 +421,28 @@ collectives() {
     same "$(jq '.collectives | length' <<<"$output")" 2
 }
 
+@test "nothing is gathered for a time-major model, or for two views that are joined along the batch" {
+    column x float32 '[range(4) | [., 1, 2]]'
+    write_graph <<'JSON'
+{"nodes": {"x": ["Placeholder", {"shape": [-1, 3]}], "w": ["Variable", {"shape": [1, 2], "init": "ones"}],
+           "negated": ["Neg", "x"], "views": ["Concat", "x", "negated", {"axis": 0}],
+           "by_time": ["Transpose", "views", {"perm": [1, 0]}], "rows": ["Reshape", "by_time", {"shape": [-1, 1]}],
+           "hidden": ["MatMul", "rows", "w"], "kept": ["Dropout", "hidden", {"rate": 0.5}],
+           "steps": ["Reshape", "kept", {"shape": [3, -1, 2]}], "halves": ["Split", "steps", {"num": 2, "axis": 1}],
+           "errors": ["SquaredDifference", "halves:0", "halves:1"], "loss": ["Mean", "errors"]},
+ "train": {"optimizer": {"learning_rate": 0.01}}}
+JSON
+    exits 0 dtf-inspect placement graph.json --workers 2 --json
+    same "$(jq -c '.collectives | map(.kind) | unique' <<<"$output")" '["sum"]'
+    train
+    local alone
+    alone="[$(steps .loss), $(trained .w)]"
+    for cluster in "${clusters[@]}"; do
+        train "$cluster"
+        near "[$(steps .loss), $(trained .w)]" "$alone"
+    done
+}
+
 @test "a placement shows each collective that a graph needs, and why" {
     write_masked
     collectives 'select(.tensor == "count") | [.kind, .bytes]'

@@ -64,6 +64,7 @@ static void every_scheme_gives_a_sound_program(void **state) {
         {"train.mode=allreduce"},
         {"train.replication=in_graph"},
         {"train.replicas=11"},
+        {"train.replicas=11", "train.replication=in_graph"},
         {"train.replicas_to_aggregate=2"},
         {"config.container=shared"},
         {"nodes.loss.device=/job:worker/task:0"},
