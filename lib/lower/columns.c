@@ -175,6 +175,25 @@ dtf_status dtf_check_named_sizes(const dtf_program *program, dtf_split kind) {
     return DTF_OK;
 }
 
+dtf_status dtf_with_named_sizes(dtf_status status, const dtf_compiler *compiler, dtf_split split) {
+    const dtf_program *program = compiler->program;
+    bool listed[DTF_MAX_DIM_NAMES + 1] = {0};
+    DTF_AUTO_FREE dtf_text sizes = {0};
+    DTF_EACH (column, &program->splits[split].columns) {
+        for (int axis = 0; status && axis < column->shape.rank; axis++) {
+            int name = name_of(program, column, axis);
+            if (name && !listed[name])
+                dtf_text_printf(&sizes, "%s\"%s\" is %" PRId64, sizes.length ? " and " : "",
+                                program->job->graph->dim_names.names[name], column->shape.dims[axis]);
+            listed[name] = true;
+        }
+    }
+    if (!sizes.length)
+        return status;
+    return compiler->sizes_guessed ? dtf_context(status, "assuming, without opening the data, that %s", sizes.chars)
+                                   : dtf_context(status, "where %s", sizes.chars);
+}
+
 static void guess_split(dtf_program *program, dtf_program_split *split, int64_t sizes[DTF_MAX_DIM_NAMES + 1]) {
     enum { ASSUMED_SIZE = 64 };
     DTF_EACH (column, &split->columns) {
@@ -199,6 +218,7 @@ static void guess_split(dtf_program *program, dtf_program_split *split, int64_t 
 
 void dtf_guess_sizes(dtf_program *program) {
     int64_t sizes[DTF_MAX_DIM_NAMES + 1] = {0};
+    program->compiler->sizes_guessed = true;
     for (dtf_program_split *split = program->splits; split < program->splits + DTF_SPLIT_COUNT; split++) {
         split->examples = program->eval_batch_size * (int64_t)program->compiler->workers.count;
         guess_split(program, split, sizes);

@@ -13,5 +13,8 @@ int dtf_reader_of(const dtf_compiler *compiler, const dtf_node *placeholder, con
 // Once the data is open: equal names must have equal sizes.
 DTF_MUST_USE dtf_status dtf_check_named_sizes(const dtf_program *program, dtf_split split);
 
+// Adds the named sizes, if there are any, to an error about shapes.
+DTF_MUST_USE dtf_status dtf_with_named_sizes(dtf_status status, const dtf_compiler *compiler, dtf_split split);
+
 // In place of opening the data.
 void dtf_guess_sizes(dtf_program *program);

@@ -70,7 +70,8 @@ typedef struct dtf_compiler {
     dtf_selection selection;      // of the action's own routine
     dtf_selection eval_selection; // of a training run's evaluation
     dtf_split split;              // that the action's own routine reads
-    bool *used;                   // by either
+    bool sizes_guessed;
+    bool *used; // by either
 
     DTF_VEC(dtf_placed_worker) workers; // that get work
     int64_t quorum;                     // the gradients that make an update, when there are backup workers; else 0

@@ -229,7 +229,7 @@ dtf_status dtf_add_routine(dtf_compiler *compiler, dtf_action action, const dtf_
         return dtf_invalid("the data has more than %d batches; raise eval.batch_size", INT_MAX);
     choose_replicas(&emitter);
     dtf_work work = {0};
-    emitter.builder.status = split_work(&emitter, &work);
+    emitter.builder.status = dtf_with_named_sizes(split_work(&emitter, &work), compiler, split);
     if (!emitter.builder.status)
         emit_scheme(&emitter, &work);
     warn(program, &work);

@@ -249,6 +249,17 @@ JSON
     same "$(steps .step)" '[]'
 }
 
+@test "many slices that cross between tasks keep in step" {
+    column x float32 '[range(400)]'
+    write_metrics <<'JSON'
+{"nodes": {"twice": ["Mul", "x", 2], "most": ["Max", "twice"]}, "eval": {"metrics": ["most"], "batch_size": 1}}
+JSON
+    for setting in train.replication=in_graph nodes.most.device=/job:ps/task:0; do
+        train --ps 1 --workers 3 --set "$setting" --set train.replicas=40
+        near "$(field eval .metrics.most)" 798
+    done
+}
+
 # --- BatchNorm and Training
 
 # The batch has a mean of 6 and a variance of 17. Its halves have means of 2 and 10, and variances of 1.
@@ -389,6 +400,18 @@ JSON
     printf '\1\1\1\1\2\2\2\2' >bytes
     train --set data.eval.x=table.csv --set 'data.eval.y={"path":"bytes","format":"bytes","window":4}'
     near "$(field eval '[.examples, .metrics.loss]')" '[2, -1.5 * 30 / 8]'
+}
+
+@test "an error about shapes gives the named sizes, and says if they are assumed" {
+    column x float32 '[range(4) | [1, 2, 3]]'
+    write_graph <<'JSON'
+{"nodes": {"x": ["Placeholder", {"shape": [-1, "length"]}], "w": ["Variable", {"shape": [2, 1]}],
+           "y": ["MatMul", "x", "w"], "loss": ["Mean", "y"]}}
+JSON
+    exits 2 dtf-run graph.json
+    contains "$stderr" 'where "length" is 3'
+    exits 2 dtf-inspect placement graph.json
+    contains "$stderr" 'assuming, without opening the data, that "length" is 64'
 }
 
 @test "a name with two sizes in one split is refused" {
