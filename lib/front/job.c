@@ -12,7 +12,7 @@ dtf_status dtf_job_resolve_fetch(const dtf_job *job, const char *name, dtf_outpu
     const char *suffix = strrchr(name, '/');
     DTF_AUTO_FREE char *owner = dtf_format("%.*s", suffix ? (int)(suffix - name) : 0, name);
     dtf_node *variable = dtf_graph_find(job->graph, owner);
-    *gradient = variable && strcmp(suffix, "/grad") == 0 && !dtf_graph_find(job->graph, name);
+    *gradient = suffix && variable && strcmp(suffix, "/grad") == 0 && !dtf_graph_find(job->graph, name);
     if (!*gradient)
         return dtf_job_resolve(job, name, output);
     if (!dtf_node_is(variable, "Variable"))

@@ -142,7 +142,7 @@ void dtf_writes_emit(dtf_emitter *emitter, const dtf_writes *writes, int task, d
         if (write->site.task != task)
             continue;
         // The changes of one variable take effect in turn.
-        if (write->change != current) {
+        if (!current || write->change != current) {
             if (!current || current->variable != write->change->variable)
                 first_of_variable = made->count;
             after.count = 0;
