@@ -30,11 +30,13 @@ DTF_MUST_USE DTF_NEVER_NULL DTF_PRINTF(2) dtf_status dtf_fail(dtf_code code, con
 // Appends ": " and the text of errno.
 DTF_MUST_USE DTF_NEVER_NULL DTF_PRINTF(2) dtf_status dtf_fail_errno(dtf_code code, const char *format, ...);
 
+// What the analyzer cannot see from one file. UBSan checks it.
+#define DTF_ASSUME(fact) ((fact) ? (void)0 : __builtin_unreachable())
+
 // The analyzer of clang 14 ignores returns_nonnull, and would follow paths on which a failure is a success.
 #ifdef __clang_analyzer__
 static inline dtf_status dtf_never_ok(dtf_status status) {
-    if (!status)
-        __builtin_unreachable();
+    DTF_ASSUME(status);
     return status;
 }
 #define dtf_fail(...) dtf_never_ok(dtf_fail(__VA_ARGS__))

@@ -140,7 +140,10 @@ static size_t concerning(const expansion *self, const dtf_receiver *to) {
 }
 
 static const dtf_contribution *contribution_at(const expansion *self, const dtf_receiver *to, size_t index) {
-    return &self->call->contributions[is_here(self, to->task) ? index : self->local.items[index]];
+    if (is_here(self, to->task))
+        return &self->call->contributions[index];
+    DTF_ASSUME(index < self->local.count);
+    return &self->call->contributions[self->local.items[index]];
 }
 
 // --- The tree

@@ -38,6 +38,7 @@ static dtf_output sum_at(const courier *self, dtf_site site, const dtf_outputs *
     dtf_emitter *emitter = self->emitter;
     bool own = self->destination == DTF_TO_WORKERS || emitter->independent;
     bool narrow = kind == DTF_CHANGE_DENSE && (!own || bucketed) && dtf_travels_narrow(emitter, spec);
+    DTF_ASSUME(values->count > 0);
     dtf_output sum = values->items[0];
     if (dtf_needs_collective(emitter)) {
         json_t *attrs =
@@ -138,6 +139,7 @@ static void send_bucket(const courier *self, bucket *full) {
         pieces.count = 0;
         DTF_EACH (member, &full->members)
             DTF_PUSH(&pieces, part_of_value(self, role, *member));
+        DTF_ASSUME(pieces.count > 0);
         DTF_PUSH(&flat, dtf_emit_assemble(emitter, dtf_site_of(emitter, pieces.items[0]), &pieces, &spec));
         dtf_emit_describe(emitter, flat.items[flat.count - 1], "the %s of \"%s\" and %zu more",
                           first->change->kind == DTF_CHANGE_DENSE ? "gradients" : "increments",

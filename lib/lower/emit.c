@@ -144,7 +144,7 @@ dtf_output dtf_emit_read(dtf_emitter *emitter, dtf_site site, int first, int cou
 // The new value goes by the old one's name in messages.
 static dtf_output derive(dtf_emitter *emitter, dtf_site site, const char *op, json_t *attrs, dtf_output value) {
     dtf_output derived = dtf_emit(emitter, site, op, attrs, value);
-    if (derived.node)
+    if (derived.node && value.node)
         dtf_note_of(emitter, derived.node)->what = dtf_note_of(emitter, value.node)->what;
     return derived;
 }

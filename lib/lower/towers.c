@@ -153,6 +153,7 @@ static dtf_output join_towers(const dtf_towers *towers, int role, const dtf_node
     DTF_AUTO_FREE dtf_outputs values = {0};
     for (int i = 0; i < emitter->roles.items[role].towers; i++)
         DTF_PUSH(&values, dtf_tower_root(towers, &towers->of_role[role][i], collective->inputs[0]));
+    DTF_ASSUME(values.count > 0);
     dtf_output joined = values.items[0];
     dtf_site host = dtf_on_host(dtf_site_of(emitter, joined));
     if (values.count > 1 && !params->by)
@@ -191,6 +192,7 @@ static void emit_collective(dtf_towers *towers, const dtf_node *node) {
     DTF_AUTO_FREE dtf_outputs values = {0};
     for (int role = emitter->first_role; role < emitter->first_role + emitter->role_count; role++)
         DTF_PUSH(&values, join_towers(towers, role, node));
+    DTF_ASSUME(values.count > 0);
     // A replica's own slices are joined where they were made.
     dtf_site source = dtf_outside_loop(dtf_site_of(emitter, values.items[0]));
     if (is_alone(towers, node)) {
