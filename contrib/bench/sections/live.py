@@ -98,6 +98,10 @@ class Run(Process):
     def pids(self, job: str = "") -> list[int]:
         return [task["pid"] for task in self.first("start")["tasks"] if task["name"].startswith(f"/job:{job}")]
 
+    def require_undisturbed(self) -> None:
+        if any(event["event"] == "recovered" for event in self.events):
+            raise self.failure("a task was lost while the run was timed")
+
     def per_step(self, seconds: float, *counters: Callable[[], float]) -> list[float]:
         """The seconds that a step takes, then what it adds to each counter: slopes over a window of samples."""
         steps, samples, began = [], [], time.monotonic()
@@ -106,8 +110,7 @@ class Run(Process):
             event = self.fresh_step()
             steps.append(event["step"])
             samples.append([event["at"], *(counter() for counter in counters)])
-        if any(event["event"] == "recovered" for event in self.events):
-            raise self.failure("a task was lost while the run was timed")
+        self.require_undisturbed()
         return [statistics.linear_regression(steps, column).slope for column in zip(*samples, strict=True)]
 
 

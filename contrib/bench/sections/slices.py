@@ -1,17 +1,22 @@
 """What slices in turn save of memory, and what a loss that is no plain mean costs of speed."""
 
 import json
+import os
+import signal
 import statistics
+import time
+from contextlib import ExitStack
 from pathlib import Path
 
 from .bench import Argument, Bench, Json, Table, run_to_end
-from .kernel import memory_bytes
+from .kernel import memory_bytes, with_children
 from .live import FOREVER, Run, steady
 from .peers import example
 
 BIG_BATCH, SLICES = 256, 16
 SETTLED = 3  # steps, after which a run has all its buffers
 SPEED_MARGIN = 0.03
+TURN = 0.1  # seconds
 
 
 def with_masked_loss(graph: Json) -> Json:
@@ -43,9 +48,33 @@ def peak_bytes(bench: Bench, graph: Path, batch: int, count: int) -> int:
     return peak
 
 
-def rate(bench: Bench, graph: Path, flags: list[Argument]) -> float:
-    with steady(command(bench, graph, *flags)) as run:
-        return 1 / run.per_step(bench.seconds)[0]
+def signal_each(pids: list[int], number: int) -> None:
+    for pid in pids:
+        os.kill(pid, number)
+
+
+def rates_in_turns(bench: Bench, graphs: list[Path], flags: list[Argument]) -> dict[Path, float]:
+    """Steps a second. The machine's speed drifts by far more than the margin within seconds, so turns are short."""
+    with ExitStack() as stack:
+        runs, pids = {}, {}
+        for graph in graphs:
+            runs[graph] = stack.enter_context(steady(command(bench, graph, *flags)))
+            pids[graph] = with_children(runs[graph].child.pid)
+            stack.callback(signal_each, pids[graph], signal.SIGCONT)  # a stopped task would outlive its client
+            signal_each(pids[graph], signal.SIGSTOP)
+        spent = dict.fromkeys(graphs, 0.0)
+        samples: dict[Path, list[tuple[float, int]]] = {graph: [] for graph in graphs}
+        for graph in graphs * max(round(bench.seconds / TURN), 2):
+            began = time.monotonic()
+            signal_each(pids[graph], signal.SIGCONT)
+            time.sleep(TURN)
+            event = runs[graph].fresh_step()
+            signal_each(pids[graph], signal.SIGSTOP)
+            samples[graph].append((spent[graph] + event["at"] - began, event["step"]))
+            spent[graph] += time.monotonic() - began
+        for run in runs.values():
+            run.require_undisturbed()
+    return {graph: statistics.linear_regression(*zip(*samples[graph], strict=True)).slope for graph in graphs}
 
 
 def slices(bench: Bench) -> Table:
@@ -61,13 +90,11 @@ def slices(bench: Bench) -> Table:
 
     clusters: dict[str, list[Argument]] = {"in one process": [], "on 2 workers": ["--workers", 2, "--transport", "tcp"]}
     for place, flags in clusters.items():
-        rates: dict[Path, list[float]] = {masked: [], plain: []}
-        for number in range(bench.rounds):
-            for graph in (masked, plain) if number % 2 else (plain, masked):
-                rates[graph].append(rate(bench, graph, flags))
-        ratios = [ours / theirs for ours, theirs in zip(rates[masked], rates[plain], strict=True)]
+        orders = [plain, masked], [masked, plain]
+        rounds = [rates_in_turns(bench, orders[number % 2], flags) for number in range(bench.rounds)]
+        ratios = [rates[masked] / rates[plain] for rates in rounds]
         name, ratio = f"a masked loss {place}", statistics.median(ratios)
-        ours, theirs = (f"{statistics.median(rates[graph]):.1f} steps/s" for graph in (masked, plain))
+        ours, theirs = (f"{statistics.median(r[graph] for r in rounds):.1f} steps/s" for graph in (masked, plain))
         table.row(name, ours, "a plain mean", theirs, f"{ratio:.1%}", f"{min(ratios):.1%} to {max(ratios):.1%}")
         table.goal(f"it is within {SPEED_MARGIN:.0%} of the speed", f"{ratio:.1%}", ratio >= 1 - SPEED_MARGIN, name)
     return table
