@@ -14,7 +14,7 @@
 #define TEXT_OF(token) #token
 #define NUMBER_TEXT(macro) TEXT_OF(macro)
 
-enum { MAX_CONNECTIONS = 4096, IDLE_SECONDS = 600 };
+enum { MAX_CONNECTIONS = 4096 };
 
 static const double parting_seconds = 0.5; // for the replies under way when the server stops
 
@@ -144,8 +144,8 @@ static enum MHD_Result call_route(struct MHD_Connection *connection, const dtf_r
                                                    error.column, error.text));
     json_auto_t *query = json_object();
     MHD_get_connection_values(connection, MHD_GET_ARGUMENT_KIND, add_query_value, query);
-    dtf_address peer =
-        dtf_peer_address(MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd);
+    request.connection_fd = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+    dtf_address peer = dtf_peer_address(request.connection_fd);
     request.body = body;
     request.query = query;
     request.peer_host = peer.host;
@@ -228,7 +228,8 @@ static enum MHD_Result on_headers(dtf_http_server *server, struct MHD_Connection
                                                    version, DTF_WIRE_VERSION));
     if (strtoull(header(connection, MHD_HTTP_HEADER_CONTENT_LENGTH), NULL, 10) > DTF_MAX_BODY_BYTES)
         return send_too_big(connection);
-    MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT, (unsigned)IDLE_SECONDS);
+    MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT,
+                              0U); // from now on, it lasts as long as its peer
     *state = DTF_NEW(exchange);
     count_exchange(server, 1);
     return MHD_YES;
@@ -318,6 +319,7 @@ dtf_status dtf_http_server_start(const dtf_credentials *credentials, const dtf_r
 void dtf_http_server_adopt(dtf_http_server *server, int fd) {
     struct sockaddr_storage peer;
     socklen_t length = sizeof peer;
+    dtf_keep_alive(fd, DTF_SILENT_CALLER_SECONDS);
     if (getpeername(fd, (struct sockaddr *)&peer, &length) == 0)
         MHD_add_connection(server->daemon, fd, (struct sockaddr *)&peer, length); // which closes it on failure
     else

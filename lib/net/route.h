@@ -15,7 +15,19 @@ typedef struct {
     json_t *query;                            // an object of strings
     json_t *body;                             // an empty object if none was sent
     const char *peer_host;                    // numeric
+    int connection_fd;                        // for dtf_caller_hold
 } dtf_request;
+
+// The connection that a request came on. A paused program's kernel keeps it open; it ends when the program does, or
+// when its host has been silent for this long. The server never closes it for being idle.
+typedef struct dtf_caller dtf_caller;
+
+enum { DTF_SILENT_CALLER_SECONDS = 90 };
+
+// A caller may be asked from any thread, and outlives the handler and the server. NULL may be released.
+DTF_NEVER_NULL dtf_caller *dtf_caller_hold(const dtf_request *request);
+bool dtf_caller_is_connected(const dtf_caller *caller);
+void dtf_caller_release(dtf_caller *caller);
 
 // Runs on the connection's own thread, and may block. It gives up its reference to `*reply`; left NULL, that is {}.
 // An error is answered as {"error": {"code", "message"}} with 400 (invalid), 403 (denied), 404 (not found),

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <netdb.h>
 #include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <poll.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -153,6 +154,14 @@ dtf_status dtf_connect(const dtf_address *address, double deadline, int *fd) {
     }
     errno = first_error;
     return dtf_fail_errno(DTF_UNAVAILABLE, "cannot connect to %s", dtf_address_text(address).chars);
+}
+
+void dtf_keep_alive(int fd, int seconds) {
+    int on = 1, probes = 5, interval = DTF_MAX(seconds / (probes + 1), 1);
+    setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof on);
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &interval, sizeof interval);
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &interval, sizeof interval);
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPCNT, &probes, sizeof probes);
 }
 
 int dtf_milliseconds_until(double deadline) {

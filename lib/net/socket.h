@@ -22,6 +22,9 @@ dtf_address dtf_peer_address(int fd);
 // Tries each of the host's addresses once.
 DTF_MUST_USE dtf_status dtf_connect(const dtf_address *address, double deadline, int *fd);
 
+// Has the kernel probe an idle connection, and end it once the other host has been silent for about `seconds`.
+void dtf_keep_alive(int fd, int seconds);
+
 // Waits for poll events. False once the deadline has passed.
 bool dtf_wait_for_fd(int fd, short events, double deadline);
 

@@ -118,6 +118,10 @@ void dtf_credentials_free(dtf_credentials *credentials) {
     *credentials = (dtf_credentials){0};
 }
 
+bool dtf_credentials_have_site_tls(const dtf_credentials *credentials) {
+    return credentials->tls;
+}
+
 bool dtf_token_matches(const dtf_credentials *credentials, const char *offered) {
     size_t length = strlen(credentials->token), offered_length = strlen(offered);
     volatile unsigned difference = length != offered_length;

@@ -23,6 +23,9 @@ typedef struct {
 DTF_MUST_USE dtf_status dtf_credentials_load(const dtf_credential_options *options, dtf_credentials *credentials);
 void dtf_credentials_free(dtf_credentials *credentials);
 
+// Whether --tls was given.
+bool dtf_credentials_have_site_tls(const dtf_credentials *credentials);
+
 // The time that it takes says nothing of how much was right.
 bool dtf_token_matches(const dtf_credentials *credentials, const char *offered);
 

@@ -37,7 +37,16 @@ static dtf_status metrics(void *context, const dtf_request *request, json_t **re
     return DTF_OK;
 }
 
+static dtf_caller *_Atomic held;
+
+static dtf_status hold(void *context, const dtf_request *request, json_t **reply) {
+    (void)context, (void)reply;
+    held = dtf_caller_hold(request);
+    return DTF_OK;
+}
+
 static const dtf_route routes[] = {
+    {"GET", "/v1/hold", hold, NULL},
     {"POST", "/v1/runs/*/echo", echo, NULL},
     {"GET", "/v1/fail/*", fail_as_asked, NULL},
     {"GET", "/v1/block", block, NULL},
@@ -254,6 +263,24 @@ static void a_port_has_one_owner_and_is_free_at_once(void **state) {
     assert_succeeds(get(address.chars, "/metrics", NULL)); // though its kept connection is dead
 }
 
+static void a_held_caller_is_connected_until_either_end_closes(void **state) {
+    (void)state;
+    assert_succeeds(get(address.chars, "/v1/hold", NULL));
+    assert_true(dtf_caller_is_connected(held));
+    dtf_http_client_free(client);
+    for (double deadline = patient_deadline(); dtf_caller_is_connected(held); dtf_sleep(0.001))
+        assert_true(dtf_now() < deadline);
+    dtf_caller_release(held);
+
+    client = dtf_http_client_new(&credentials);
+    assert_succeeds(get(address.chars, "/v1/hold", NULL));
+    dtf_server_free(server);
+    server = NULL;
+    assert_false(dtf_caller_is_connected(held));
+    dtf_caller_release(held);
+    dtf_caller_release(NULL);
+}
+
 static void names_and_ipv6_work(void **state) {
     (void)state;
     static const char *const hosts[] = {"localhost", "[::1]"};
@@ -286,6 +313,7 @@ int main(void) {
         SERVER_TEST(strangers_are_bounded_and_disturb_nothing),
         SERVER_TEST(a_set_holds_many_calls_at_once),
         SERVER_TEST(a_port_has_one_owner_and_is_free_at_once),
+        SERVER_TEST(a_held_caller_is_connected_until_either_end_closes),
         SERVER_TEST(names_and_ipv6_work),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
