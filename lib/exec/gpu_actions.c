@@ -159,7 +159,7 @@ void dtf_gather_ahead(dtf_executor *executor) {
         const dtf_steps *tickets = &node->lane->tickets;
         if (node->gpu->gathered_for || !tickets->count || tickets->items[0] == DTF_STOP_TICKET)
             continue;
-        double began = executor->recording ? dtf_now() : 0;
+        double began = executor->recording ? dtf_host_time() : 0;
         dtf_status status = dtf_gather_batch(node, tickets->items[0], &node->gpu->arriving);
         if (executor->recording)
             dtf_record_action(node, began, true);

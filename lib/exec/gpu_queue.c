@@ -90,7 +90,7 @@ void dtf_gpu_send_fence(dtf_gpu_queue *queue) {
     dtf_fence *fence = queue->open;
     *(queue->oldest ? &queue->newest->next : &queue->oldest) = fence;
     queue->newest = fence;
-    fence->sent = queue->executor->recording ? dtf_now() : 0;
+    fence->sent = queue->executor->recording ? dtf_host_time() : 0;
     open_fence(queue, fence->number + 1);
     queue->unflushed = false;
     dtf_schedule_goes_away(queue->executor, true);

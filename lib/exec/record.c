@@ -85,7 +85,7 @@ void dtf_recorders_switch(dtf_recorders *all) {
 void dtf_recorder_finish(dtf_recorder *recorder) {
     if (recorder->done)
         return;
-    recorder->until = dtf_now();
+    recorder->until = dtf_host_time();
     recorder->done = true;
     dtf_recorders_switch(recorder->all);
 }
@@ -117,7 +117,7 @@ static void sample_scheduling(const dtf_executor *executor, double now) {
     if (now - all->sampled < SAMPLE_SECONDS)
         return;
     int64_t ran = dtf_thread_time(), queued = dtf_core_wait(all->core_wait_fd);
-    now = dtf_now(); // the scheduler may have taken the core on the way out of those calls
+    now = dtf_host_time(); // the scheduler may have taken the core on the way out of those calls
     add(executor, NULL,
         (dtf_event){DTF_EVENT_SCHEDULING, 0, -1, ran - all->ran, queued - all->queued, all->sampled, now});
     all->sampled = now;
@@ -135,7 +135,7 @@ static bool is_past(const dtf_plan *plan, int64_t step) {
 }
 
 void dtf_record_iteration_began(dtf_lane *lane) {
-    lane->began = dtf_now();
+    lane->began = dtf_host_time();
     if (!counts_steps(lane))
         return;
     for (dtf_recorder *recorder = lane->plan->executor->setting.recorders->first; recorder; recorder = recorder->next)
@@ -149,21 +149,21 @@ static void add_node(dtf_event_kind kind, const dtf_plan_node *node, double bega
 }
 
 void dtf_record_iteration(const dtf_lane *lane) {
-    add_node(DTF_EVENT_ITERATION, lane->idle, lane->began, dtf_now());
+    add_node(DTF_EVENT_ITERATION, lane->idle, lane->began, dtf_host_time());
 }
 
 void dtf_record_busy(dtf_executor *executor, double began) {
-    double now = dtf_now();
+    double now = dtf_host_time();
     add(executor, NULL, (dtf_event){DTF_EVENT_BUSY, 0, -1, 0, 0, began, now});
     sample_scheduling(executor, now);
 }
 
 void dtf_record_flush(dtf_executor *executor, double began) {
-    add(executor, NULL, (dtf_event){DTF_EVENT_FLUSH, 0, -1, 0, 0, began, dtf_now()});
+    add(executor, NULL, (dtf_event){DTF_EVENT_FLUSH, 0, -1, 0, 0, began, dtf_host_time()});
 }
 
 void dtf_record_action(dtf_plan_node *node, double began, bool finished) {
-    double now = dtf_now();
+    double now = dtf_host_time();
     if (node->act == dtf_act_send && !finished) // it is told once it has been sent
         return;
     if ((finished && (node->kernel || dtf_node_is(node->source, "Batch"))) || now - began > NOTICEABLE_SECONDS)
@@ -173,11 +173,11 @@ void dtf_record_action(dtf_plan_node *node, double began, bool finished) {
 void dtf_record_kernel(dtf_plan_node *node) {
     add_node(DTF_EVENT_KERNEL, node, node->errand->began, node->errand->ended);
     node->errand->began = 0;
-    sample_scheduling(node->lane->plan->executor, dtf_now());
+    sample_scheduling(node->lane->plan->executor, dtf_host_time());
 }
 
 void dtf_record_fence(dtf_executor *executor, double began) {
-    double now = dtf_now();
+    double now = dtf_host_time();
     add(executor, NULL, (dtf_event){DTF_EVENT_GPU, 0, -1, 0, 0, began, now});
     sample_scheduling(executor, now);
 }
@@ -187,23 +187,23 @@ void dtf_record_sent(dtf_plan_node *node) {
     const dtf_frame *frame = &node->dispatch->outgoing.frame;
     add(node->lane->plan->executor, node->lane,
         (dtf_event){DTF_EVENT_SENT, node->subject, (int)edge->task, frame->step, (int64_t)frame->bytes,
-                    node->dispatch->began, dtf_now()});
+                    node->dispatch->began, dtf_host_time()});
     node->dispatch->began = 0;
 }
 
 void dtf_record_starved(const dtf_plan_node *node, double began) {
-    add_node(DTF_EVENT_STARVED, node, began, dtf_now());
+    add_node(DTF_EVENT_STARVED, node, began, dtf_host_time());
 }
 
 void dtf_record_ticket(const dtf_lane *lane, int task, int64_t step) {
-    double now = dtf_now();
+    double now = dtf_host_time();
     if (step > 0)
         add(lane->plan->executor, lane, (dtf_event){DTF_EVENT_SENT, lane->idle->subject, task, step, 0, now, now});
 }
 
 void dtf_record_arrival(dtf_peer *peer, const dtf_plan_node *receiver, const dtf_lane *lane, const dtf_frame *frame) {
     const dtf_plan_node *subject = receiver ? receiver : lane->idle;
-    double now = dtf_now();
+    double now = dtf_host_time();
     if (frame->step > 0)
         add(peer->executor, subject->lane,
             (dtf_event){DTF_EVENT_ARRIVAL, subject->subject, peer->task, frame->step, (int64_t)frame->bytes,

@@ -91,9 +91,9 @@ static void *watch_for_pauses(void *context) {
         dtf_sleep(LONG_NAP_SECONDS);
     while (!recorder->done && fd >= 0) {
         int64_t queued = dtf_core_wait(fd);
-        double due = dtf_now() + NAP_SECONDS;
+        double due = dtf_host_time() + NAP_SECONDS;
         dtf_sleep(NAP_SECONDS);
-        double woke = dtf_now();
+        double woke = dtf_host_time();
         woke -= (double)(dtf_core_wait(fd) - queued) * 1e-9;
         pause_seen seen = {recorder, {DTF_EVENT_PAUSE, 0, -1, 0, 0, due - NAP_SECONDS / 2, woke}};
         if (woke - due > SHORTEST_PAUSE_SECONDS)
@@ -109,7 +109,7 @@ static void enlist(void *context) {
     recorder->next = recorder->all->first;
     recorder->all->first = recorder;
     dtf_recorders_switch(recorder->all);
-    recorder->from = dtf_now();
+    recorder->from = dtf_host_time();
 }
 
 dtf_status dtf_recorder_start(dtf_recorders *all, dtf_recording what, dtf_recorder **out) {
@@ -164,7 +164,7 @@ static json_t *copy_subjects(dtf_recorders *all, size_t from) {
 
 json_t *dtf_recorder_read(dtf_recorder *recorder, dtf_tape_position *position) {
     bool done = recorder->done;
-    double until = done ? recorder->until : dtf_now();
+    double until = done ? recorder->until : dtf_host_time();
     size_t count = atomic_load_explicit(&recorder->count, memory_order_acquire);
     size_t from = DTF_MIN(position->events, count), to = DTF_MIN(count, from + EVENTS_A_PIECE);
     DTF_AUTO_FREE dtf_text lines = {0};

@@ -1,4 +1,4 @@
-// Records what a run's executors do on this task, for traces and profiles. Times are dtf_now's.
+// Records what a run's executors do on this task, for traces and profiles. Times are dtf_host_time's.
 #pragma once
 
 #include <pthread.h>

@@ -289,10 +289,10 @@ static void come_back_from_pool(dtf_loop_job *job) {
 static void run_on_pool(dtf_pool_job *job) {
     dtf_plan_node *node = DTF_OWNER(job, dtf_errand, on_pool)->node;
     if (node->errand->made == 0)
-        node->errand->began = node->errand->timed ? dtf_now() : 0;
+        node->errand->began = node->errand->timed ? dtf_host_time() : 0;
     node->errand->outcome = node->errand->in_parts ? node->kernel->run_part(&node->call, &node->errand->made)
                                                    : node->kernel->run(&node->call);
-    node->errand->ended = node->errand->timed ? dtf_now() : 0;
+    node->errand->ended = node->errand->timed ? dtf_host_time() : 0;
     node->errand->back_on_loop.run = come_back_from_pool;
     dtf_loop_post(node->lane->plan->executor->setting.loop, &node->errand->back_on_loop);
 }
@@ -321,7 +321,7 @@ dtf_status dtf_act_kernel(dtf_plan_node *node, bool *finished) {
 }
 
 static dtf_status act_recorded(dtf_plan_node *node, bool *finished) {
-    double began = dtf_now();
+    double began = dtf_host_time();
     dtf_status status = node->act(node, finished);
     dtf_record_action(node, began, *finished);
     return status;
@@ -380,7 +380,7 @@ static void run_ready(dtf_executor *executor) {
 }
 
 void dtf_schedule_run(dtf_executor *executor) {
-    double began = executor->recording && (executor->ready.count || executor->unflushed.count) ? dtf_now() : 0;
+    double began = executor->recording && (executor->ready.count || executor->unflushed.count) ? dtf_host_time() : 0;
     run_ready(executor);
     if (executor->gpus.count)
         dtf_gpus_end_turn(executor);

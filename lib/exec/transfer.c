@@ -46,7 +46,7 @@ void dtf_flush_links(dtf_executor *executor) {
     atomic_fetch_add_explicit(&executor->setting.outbox->bytes_sent, executor->unflushed_bytes, memory_order_relaxed);
     executor->unflushed_bytes = 0;
     executor->flushing = true;
-    double began = executor->recording ? dtf_now() : 0;
+    double began = executor->recording ? dtf_host_time() : 0;
     // Finishing a Send can queue more frames, and so lengthen the list.
     for (size_t i = 0; i < executor->unflushed.count; i++) {
         dtf_peer *peer = executor->unflushed.items[i];
@@ -192,7 +192,7 @@ static void send_all_but(dtf_plan_node *node, const dtf_spec *spec, const void *
         outgoing->frame.bytes = (uint64_t)dtf_spec_bytes(spec);
         outgoing->payload = payload;
     }
-    node->dispatch->began = executor->recording ? dtf_now() : 0;
+    node->dispatch->began = executor->recording ? dtf_host_time() : 0;
     node->lane->big_sends += outgoing->frame.bytes >= DTF_BIG_SEND_BYTES;
     queue_frame(executor, edge_of(node)->task, outgoing);
 }
@@ -255,7 +255,7 @@ static dtf_status admit_frame(const dtf_peer *peer, const dtf_frame *frame, void
 static dtf_status on_header(void *context, const dtf_frame *frame, void **destination) {
     dtf_peer *peer = context;
     if (peer->executor->recording)
-        peer->header_time = dtf_now();
+        peer->header_time = dtf_host_time();
     dtf_status status = peer->executor->halted ? DTF_OK : admit_frame(peer, frame, destination);
     if (status)
         dtf_schedule_fail(peer->executor, status);

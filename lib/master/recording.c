@@ -17,7 +17,7 @@ static json_int_t capacity_among(size_t tasks) {
 }
 
 static void stamp(json_t *piece) {
-    json_object_set_new(piece, "received", json_real(dtf_now()));
+    json_object_set_new(piece, "received", json_real(dtf_host_time()));
     json_object_del(piece, "next");
 }
 

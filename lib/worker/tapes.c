@@ -81,7 +81,7 @@ static json_t *read_piece(const dtf_task_run *run, dtf_task_tape *tape, const js
     json_t *next = json_pack("{s:s, s:s, s:I, s:I}", "name", tape->name, "tape", tape->id, "events",
                              (json_int_t)at.events, "subjects", (json_int_t)at.subjects);
     json_object_update_new(piece, json_pack("{s:s, s:s, s:s, s:o, s:f}", "tape", tape->id, "task", run->worker->name,
-                                            "clock", dtf_clock_identity().chars, "next", next, "now", dtf_now()));
+                                            "clock", dtf_clock_identity().chars, "next", next, "now", dtf_host_time()));
     if (!dtf_json_bool_at(piece, "more"))
         tape->handed_over = dtf_now();
     return piece;
