@@ -211,7 +211,11 @@ static dtf_status read_flag(const dtf_command *command, const flag_list *flags, 
         value = argv[++*at];
     else
         return dtf_invalid("%s needs a value", typed);
-    return dtf_context(set_value(found, value, (char *)options + found->offset), "%s", typed);
+    void *member = (char *)options + found->offset;
+    const char *earlier = found->single ? *(const char **)member : NULL;
+    if (earlier && strcmp(earlier, value) != 0)
+        return dtf_invalid("%s is given twice, as \"%s\" and as \"%s\", and takes only one", typed, earlier, value);
+    return dtf_context(set_value(found, value, member), "%s", typed);
 }
 
 // They are answered whatever else is wrong with the command line.

@@ -20,7 +20,8 @@ typedef enum {
 } dtf_flag_kind;
 
 // A table ends with a row that has no name. In a name, '-' and '_' are the same. A flag that is not given leaves its
-// member alone, so defaults are whatever the struct holds; given twice, the last wins.
+// member alone, so defaults are whatever the struct holds; given twice, the last wins, so that a wrapper script's
+// setting can be overridden.
 typedef struct dtf_flag {
     const char *name; // without the dashes, as --help shows it
     size_t offset;
@@ -29,6 +30,7 @@ typedef struct dtf_flag {
     const char *value;          // its placeholder in --help: "N", "DIR"
     const char *help;           // one line; without it, --help only names the flag, in a list at the end
     bool hidden;                // neither shown nor suggested
+    bool single;                // a STRING with no default, for which a second, other value is an error
     int64_t min, max;           // inclusive, for INT; a `max` of 0 is no upper limit
     const char *const *choices; // ends with NULL
     const struct dtf_flag *group;

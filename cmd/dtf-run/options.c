@@ -25,25 +25,29 @@ static const dtf_flag flags[] = {
     {FLAG("log-every", log_every, INT), .min = 1, .value = "N", .help = "report every Nth step (100)"},
     {FLAG("json", json, BOOL), .help = "print one JSON event a line"},
     {FLAG("logdir", logdir, STRING), .value = "DIR", .help = "write curves and the graph for TensorBoard"},
-    {FLAG("trace", trace, STRING), .value = "FILE", .help = "write a Chrome trace of all tasks"},
+    {FLAG("trace", trace, STRING), .single = true, .value = "FILE", .help = "write a Chrome trace of all tasks"},
     {FLAG("trace-steps", trace_steps, STRING), .value = "N|A-B", .help = "of the first N steps (100), or of A to B"},
-    {FLAG("init", init, STRING), .value = "FILE", .help = "start from a safetensors file or a checkpoint"},
-    {FLAG("export", export, STRING), .value = "FILE", .help = "write the variables as safetensors at the end"},
-    {FLAG("checkpoint-dir", checkpoint_dir, STRING), .value = "DIR", .help = "save there, and resume from there"},
+    {FLAG("init", init, STRING), .single = true, .value = "FILE",
+     .help = "start from a safetensors file or a checkpoint"},
+    {FLAG("export", export, STRING), .single = true, .value = "FILE",
+     .help = "write the variables as safetensors at the end"},
+    {FLAG("checkpoint-dir", checkpoint_dir, STRING), .single = true, .value = "DIR",
+     .help = "save there, and resume from there"},
     {FLAG("checkpoint-every", checkpoint_every, STRING), .value = "WHEN", .help = "a number of steps, or a time: 30s"},
     {FLAG("keep", keep, INT), .min = 1, .value = "N", .help = "how many checkpoints to keep"},
+    {FLAG("continue", continues, BOOL), .help = "go on from the checkpoint, on other data"},
     {FLAG("fetch", fetches, REPEATED), .value = "NODE", .help = "print a node's value, in place of training"},
     {FLAG("target", targets, REPEATED), .value = "NODE", .help = "run a node without printing it"},
     {FLAG("feed", feeds, REPEATED), .value = "NODE=FILE.npy", .help = "give a node its value"},
     {FLAG("repeat", repeat, INT), .min = 1, .value = "N", .help = "run the fetches and targets N times"},
     {FLAG("eval", eval, BOOL), .help = "evaluate a checkpoint or --init"},
-    {FLAG("predict", predict, STRING), .value = "NODE", .help = "write a node's value for each example"},
-    {FLAG("input", input, STRING), .value = "FILE", .help = "the examples, in place of data.eval"},
-    {FLAG("output", output, STRING), .value = "FILE", .help = "the predictions: .npy or .csv"},
+    {FLAG("predict", predictions, REPEATED), .value = "NODE", .help = "write a node's value for each example"},
+    {FLAG("input", input, STRING), .single = true, .value = "FILE", .help = "the examples, in place of data.eval"},
+    {FLAG("output", output, STRING), .single = true, .value = "FILE", .help = "the predictions: .npy or .csv"},
     {FLAG("detach", detach, BOOL), .help = "print the run's id, and leave it running"},
-    {FLAG("attach", attach, STRING), .value = "RUN", .help = "watch a run"},
-    {FLAG("cancel", cancel, STRING), .value = "RUN", .help = "end a run"},
-    {FLAG("reset", reset, STRING), .value = "CONTAINER", .help = "drop a container's variables"},
+    {FLAG("attach", attach, STRING), .single = true, .value = "RUN", .help = "watch a run"},
+    {FLAG("cancel", cancel, STRING), .single = true, .value = "RUN", .help = "end a run"},
+    {FLAG("reset", reset, STRING), .single = true, .value = "CONTAINER", .help = "drop a container's variables"},
     {FLAG("shutdown", shutdown, BOOL), .help = "end the cluster's tasks, after the run"},
     {FLAG("timeout", timeout, SECONDS), .value = "SECONDS", .help = "how long a missing task is waited for (60)"},
     {FLAG("grace", grace, SECONDS)},
@@ -85,15 +89,16 @@ static bool is_empty(const char *value) {
 
 static dtf_status check_combinations(const run_options *o) {
     bool local = o->ps != NOT_GIVEN || o->workers != NOT_GIVEN, launched = o->launcher != NOT_GIVEN;
+    bool predicts = o->predictions.count > 0;
     bool manages = o->reset || o->attach || o->cancel || o->shutdown;
-    bool shapes_run = run_options_fetch(o) || o->eval || o->predict || o->init || o->export || o->checkpoint_dir ||
+    bool shapes_run = run_options_fetch(o) || o->eval || predicts || o->init || o->export || o->checkpoint_dir ||
                       o->sets.count || o->mode != NOT_GIVEN || o->steps != NOT_GIVEN || o->detach;
     const rule rules[] = {
         {!o->graph && (!manages || shapes_run), "no graph file was given; usage: " PROGRAM " GRAPH [FLAG...]"},
         {is_empty(o->init) || is_empty(o->export) || is_empty(o->checkpoint_dir) || is_empty(o->input),
          "--init, --export, --checkpoint-dir and --input each need a path, and found an empty one"},
         {is_empty(o->logdir), "--logdir needs a path, and found an empty one"},
-        {o->logdir && (o->predict || !(o->graph || o->attach)),
+        {o->logdir && (predicts || !(o->graph || o->attach)),
          "--logdir goes with training, --eval, a fetch or --attach"},
         {is_empty(o->reset) || is_empty(o->attach) || is_empty(o->cancel),
          "--reset, --attach and --cancel each need a name, and found an empty one"},
@@ -107,12 +112,13 @@ static dtf_status check_combinations(const run_options *o) {
         {o->detach && (o->export || o->output),
          "--export and --output are written by this program, which --detach ends: use --checkpoint-dir"},
         {o->detach && o->shutdown, "--shutdown would end the run that --detach leaves running"},
-        {run_options_fetch(o) + o->eval + (o->predict != NULL) > 1,
+        {run_options_fetch(o) + o->eval + predicts > 1,
          "give only one of --eval, --predict, and --fetch, --target, --feed or --repeat"},
-        {o->predict && !o->output, "--predict needs --output FILE, ending in .npy or .csv"},
-        {o->output && !o->predict, "--output needs --predict NODE"},
-        {o->input && !o->predict && !o->eval, "--input needs --predict NODE or --eval"},
+        {predicts && !o->output, "--predict needs --output FILE, ending in .npy or .csv"},
+        {o->output && !predicts, "--output needs --predict NODE"},
+        {o->input && !predicts && !o->eval, "--input needs --predict NODE or --eval"},
         {(o->checkpoint_every || o->keep) && !o->checkpoint_dir, "--checkpoint-every and --keep need --checkpoint-dir"},
+        {o->continues && !o->checkpoint_dir, "--continue goes on from a checkpoint, and needs --checkpoint-dir"},
         {is_empty(o->trace), "--trace needs a path, and found an empty one"},
         {o->trace_steps && !o->trace, "--trace-steps needs --trace FILE"},
         {o->trace && (o->detach || !o->graph),
@@ -173,4 +179,5 @@ void run_options_free(run_options *options) {
     free(options->fetches.items);
     free(options->targets.items);
     free(options->feeds.items);
+    free(options->predictions.items);
 }

@@ -29,11 +29,13 @@ typedef struct {
     const char *init, *export, *checkpoint_dir, *checkpoint_every;
     int64_t checkpoint_steps, keep; // 0 if not given
     double checkpoint_seconds;      // likewise
+    bool continues;
 
     dtf_words fetches, targets, feeds;
     int64_t repeat; // 0 if not given
     bool eval;
-    const char *predict, *input, *output;
+    dtf_words predictions;
+    const char *input, *output;
 
     const char *reset, *attach, *cancel;
     bool detach, shutdown;

@@ -29,7 +29,7 @@ static dtf_status read_job(const run_options *options, dtf_job **job) {
 }
 
 static dtf_action choose_action(const run_options *options, const dtf_job *job) {
-    if (options->eval || options->predict)
+    if (options->eval || options->predictions.count)
         return options->eval ? DTF_ACTION_EVAL : DTF_ACTION_PREDICT;
     return job->train.present && !run_options_fetch(options) ? DTF_ACTION_TRAIN : DTF_ACTION_FETCH;
 }
@@ -72,10 +72,22 @@ static dtf_status add_fetches(const run_options *options, run_plan *plan) {
                                                     "file, or --fetch, --target, --eval or --predict");
 }
 
+static dtf_status add_predictions(const run_options *options, run_plan *plan) {
+    json_t *names = json_array();
+    json_object_set_new(plan->submission, "predict", names);
+    DTF_EACH (name, &options->predictions) {
+        dtf_output output;
+        DTF_TRY_IN(dtf_job_resolve(plan->job, *name, &output), "--predict");
+        json_array_append_new(names, dtf_json_text(*name));
+    }
+    return DTF_OK;
+}
+
 static dtf_status add_action(const run_options *options, run_plan *plan) {
     plan->action = choose_action(options, plan->job);
     json_object_set_new(plan->submission, "action", json_string(dtf_action_names[plan->action]));
-    dtf_output output;
+    if (options->continues && plan->action != DTF_ACTION_TRAIN)
+        return dtf_invalid("--continue goes with training, but this run is to %s", dtf_action_names[plan->action]);
     switch (plan->action) {
     case DTF_ACTION_TRAIN:
         return dtf_job_check_training(plan->job);
@@ -84,8 +96,7 @@ static dtf_status add_action(const run_options *options, run_plan *plan) {
             return dtf_invalid("--eval needs eval.metrics in the file");
         break;
     case DTF_ACTION_PREDICT:
-        DTF_TRY_IN(dtf_job_resolve(plan->job, options->predict, &output), "--predict");
-        json_object_set_new(plan->submission, "predict", dtf_json_text(options->predict));
+        DTF_TRY(add_predictions(options, plan));
         break;
     case DTF_ACTION_FETCH:
         return add_fetches(options, plan);
@@ -149,7 +160,8 @@ static dtf_status open_files(const run_options *options, run_plan *plan) {
     if (!options->output)
         return DTF_OK;
     DTF_TRY(check_writable("--output", options->output));
-    return dtf_predictions_new(options->output, plan->job, options->predict, &plan->predictions);
+    return dtf_predictions_new(options->output, plan->job, options->predictions.items, options->predictions.count,
+                               &plan->predictions);
 }
 
 // The tasks have other working folders, so paths travel whole.
@@ -183,6 +195,8 @@ static dtf_status add_settings(const run_options *options, json_t *submission) {
         json_object_set_new(submission, "checkpoint_seconds", json_real(options->checkpoint_seconds));
     if (options->keep)
         json_object_set_new(submission, "keep", json_integer(options->keep));
+    if (options->continues)
+        json_object_set_new(submission, "continue", json_true());
     return DTF_OK;
 }
 

@@ -13,9 +13,10 @@ DTF_MUST_USE dtf_status dtf_fetch(dtf_transfer *transfer, const dtf_remote_tenso
 // A file of predictions, which appears when its last row has been written.
 typedef struct dtf_predictions dtf_predictions;
 
-// Refuses a path that ends in neither .npy nor .csv, and a node that the job lacks. The arguments are borrowed.
-DTF_MUST_USE dtf_status dtf_predictions_new(const char *path, const dtf_job *job, const char *node,
-                                            dtf_predictions **predictions);
+// The nodes' columns go side by side. Refuses a path that ends in neither .npy nor .csv, several nodes for a .npy, and
+// a node that the job lacks or that is given twice. The arguments are borrowed.
+DTF_MUST_USE dtf_status dtf_predictions_new(const char *path, const dtf_job *job, const char *const *nodes,
+                                            size_t count, dtf_predictions **predictions);
 
 // Takes the rows of a transfer that it does not have yet.
 DTF_MUST_USE dtf_status dtf_predictions_add(dtf_predictions *predictions, dtf_transfer *transfer);

@@ -13,9 +13,9 @@
 
 struct dtf_csv_writer {
     dtf_new_file *output;
-    dtf_spec spec;
-    json_t *classes;
-    int64_t width, rows_written;
+    const dtf_csv_tensor *tensors;
+    size_t count;
+    int64_t rows_written;
     dtf_text line;
 };
 
@@ -61,10 +61,10 @@ static void put_real(dtf_text *line, float value) {
     dtf_text_append(line, text, strlen(text));
 }
 
-static void put_element(dtf_csv_writer *writer, const char *element) {
-    dtf_dtype dtype = writer->spec.dtype;
+static void put_element(dtf_csv_writer *writer, const dtf_csv_tensor *tensor, const char *element) {
+    dtf_dtype dtype = tensor->spec.dtype;
     if (dtype == DTF_STRING) {
-        put_text(&writer->line, element, strnlen(element, (size_t)writer->spec.text_width));
+        put_text(&writer->line, element, strnlen(element, (size_t)tensor->spec.text_width));
     } else if (dtype == DTF_FLOAT32) {
         float real;
         memcpy(&real, element, sizeof real);
@@ -73,7 +73,7 @@ static void put_element(dtf_csv_writer *writer, const char *element) {
         int64_t integer;
         dtf_numbers_convert(dtf_number_type_of(dtype), element, 1, DTF_INT64, &integer);
         json_t *name =
-            dtype == DTF_INT32 || dtype == DTF_INT64 ? json_array_get(writer->classes, (size_t)integer) : NULL;
+            dtype == DTF_INT32 || dtype == DTF_INT64 ? json_array_get(tensor->classes, (size_t)integer) : NULL;
         if (name)
             put_class(&writer->line, name);
         else
@@ -94,32 +94,55 @@ static bool is_ascii(const char *text) {
     return !text || !*text;
 }
 
-static dtf_status write_header(dtf_csv_writer *writer, const char *name) {
+static int64_t width_of(const dtf_csv_tensor *tensor) {
+    return dtf_shape_span(&tensor->spec.shape, 1, tensor->spec.shape.rank);
+}
+
+static bool has_column_per_class(const dtf_csv_tensor *tensor) {
+    return tensor->spec.dtype == DTF_FLOAT32 && width_of(tensor) == (int64_t)json_array_size(tensor->classes);
+}
+
+static bool has_ascii_names(const dtf_csv_tensor *tensor) {
+    bool ascii = is_ascii(tensor->name);
+    for (size_t i = 0; i < json_array_size(tensor->classes); i++)
+        ascii = ascii && is_ascii(json_string_value(json_array_get(tensor->classes, i)));
+    return ascii;
+}
+
+static char *title_of(const dtf_csv_tensor *tensor, int64_t column, bool bare_classes) {
+    if (!has_column_per_class(tensor))
+        return width_of(tensor) == 1 ? dtf_strdup(tensor->name) : dtf_format("%s_%" PRId64, tensor->name, column);
+    const json_t *class = json_array_get(tensor->classes, (size_t)column);
+    DTF_AUTO_FREE char *name = json_is_string(class) ? dtf_strdup(json_string_value(class))
+                                                     : dtf_format("%" JSON_INTEGER_FORMAT, json_integer_value(class));
+    return bare_classes ? dtf_strdup(name) : dtf_format("%s_%s", tensor->name, name);
+}
+
+static dtf_status write_header(dtf_csv_writer *writer) {
+    bool ascii = true;
+    int by_class = 0;
+    for (size_t i = 0; i < writer->count; i++) {
+        ascii = ascii && has_ascii_names(&writer->tensors[i]);
+        by_class += has_column_per_class(&writer->tensors[i]);
+    }
     // Without a byte-order mark, Excel takes UTF-8 for the system's own encoding.
-    bool ascii = is_ascii(name);
-    for (size_t i = 0; i < json_array_size(writer->classes); i++)
-        ascii = ascii && is_ascii(json_string_value(json_array_get(writer->classes, i)));
     dtf_text_append(&writer->line, "\xef\xbb\xbf", ascii ? 0 : 3);
-    bool by_class = writer->spec.dtype == DTF_FLOAT32 && writer->width == (int64_t)json_array_size(writer->classes);
-    for (int64_t i = 0; i < writer->width; i++) {
-        DTF_AUTO_FREE char *title = writer->width == 1 ? dtf_strdup(name) : dtf_format("%s_%" PRId64, name, i);
-        dtf_text_append(&writer->line, ",", i > 0);
-        if (by_class)
-            put_class(&writer->line, json_array_get(writer->classes, (size_t)i));
-        else
+    for (size_t i = 0; i < writer->count; i++) {
+        for (int64_t column = 0; column < width_of(&writer->tensors[i]); column++) {
+            DTF_AUTO_FREE char *title = title_of(&writer->tensors[i], column, by_class == 1);
+            dtf_text_append(&writer->line, ",", i > 0 || column > 0);
             put_text(&writer->line, title, strlen(title));
+        }
     }
     return end_line(writer);
 }
 
-dtf_status dtf_csv_create(const char *path, const char *name, const dtf_spec *spec, json_t *classes,
-                          dtf_csv_writer **out) {
+dtf_status dtf_csv_create(const char *path, const dtf_csv_tensor *tensors, size_t count, dtf_csv_writer **out) {
     dtf_csv_writer *writer = DTF_NEW(dtf_csv_writer);
-    *writer = (dtf_csv_writer){
-        .spec = *spec, .classes = json_incref(classes), .width = dtf_shape_span(&spec->shape, 1, spec->shape.rank)};
+    *writer = (dtf_csv_writer){.tensors = tensors, .count = count};
     dtf_status status = dtf_new_file_open(path, &writer->output);
     if (!status)
-        status = write_header(writer, name);
+        status = write_header(writer);
     if (status)
         dtf_csv_abandon(writer);
     else
@@ -127,15 +150,23 @@ dtf_status dtf_csv_create(const char *path, const char *name, const dtf_spec *sp
     return status;
 }
 
-dtf_status dtf_csv_append(dtf_csv_writer *writer, const void *rows, int64_t row_count) {
+static void put_row(dtf_csv_writer *writer, const void *const *rows, int64_t row) {
+    for (size_t i = 0; i < writer->count; i++) {
+        const dtf_csv_tensor *tensor = &writer->tensors[i];
+        size_t size = dtf_spec_item_size(&tensor->spec);
+        int64_t width = width_of(tensor);
+        for (int64_t column = 0; column < width; column++) {
+            dtf_text_append(&writer->line, ",", i > 0 || column > 0);
+            put_element(writer, tensor, (const char *)rows[i] + (size_t)(row * width + column) * size);
+        }
+    }
+}
+
+dtf_status dtf_csv_append(dtf_csv_writer *writer, const void *const *rows, int64_t row_count) {
     locale_t previous = uselocale(dtf_number_locale());
-    size_t size = dtf_spec_item_size(&writer->spec);
     dtf_status status = DTF_OK;
     for (int64_t row = 0; !status && row < row_count; row++) {
-        for (int64_t i = 0; i < writer->width; i++) {
-            dtf_text_append(&writer->line, ",", i > 0);
-            put_element(writer, (const char *)rows + (size_t)(row * writer->width + i) * size);
-        }
+        put_row(writer, rows, row);
         status = end_line(writer);
     }
     uselocale(previous);
@@ -144,8 +175,8 @@ dtf_status dtf_csv_append(dtf_csv_writer *writer, const void *rows, int64_t row_
 }
 
 dtf_status dtf_csv_finish(dtf_csv_writer *writer) {
-    dtf_status status =
-        dtf_new_file_finish_counted(writer->output, "rows", writer->rows_written, dtf_spec_rows(&writer->spec));
+    dtf_status status = dtf_new_file_finish_counted(writer->output, "rows", writer->rows_written,
+                                                    dtf_spec_rows(&writer->tensors->spec));
     writer->output = NULL;
     dtf_csv_abandon(writer);
     return status;
@@ -155,7 +186,6 @@ void dtf_csv_abandon(dtf_csv_writer *writer) {
     if (!writer)
         return;
     dtf_new_file_abandon(writer->output);
-    json_decref(writer->classes);
     free(writer->line.chars);
     free(writer);
 }

@@ -10,7 +10,7 @@ typedef struct {
     dtf_action action;
     json_t *fetch, *targets; // lists of names; the file's `fetch` if both are empty
     json_t *feeds;           // {NAME: spec}, for a fetch
-    const char *predict;     // the node
+    json_t *predict;         // a list of names
     const char *input;       // a path that replaces those of the eval sources
     bool export;             // store every variable, needed or not
     bool offline;            // only to look at: neither data nor a number of steps is required
@@ -65,7 +65,7 @@ typedef struct dtf_compiler {
     dtf_gradients gradients;
     dtf_variable_use *uses; // by the node id of a variable
     DTF_VEC(dtf_feed) feeds;
-    DTF_VEC(dtf_fetch) fetches; // also the node to predict
+    DTF_VEC(dtf_fetch) fetches; // also the nodes to predict
 
     dtf_selection selection;      // of the action's own routine
     dtf_selection eval_selection; // of a training run's evaluation

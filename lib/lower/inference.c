@@ -33,29 +33,55 @@ static void keep(dtf_emitter *emitter, dtf_stored_ref result, dtf_output value, 
     dtf_emit(emitter, site, "Keep", json_pack("{s:b}", "append", append), stored, value);
 }
 
-static dtf_status store_prediction(dtf_emitter *emitter, const dtf_fetch *fetch, dtf_spec spec) {
+static dtf_status count_predicted_rows(dtf_emitter *emitter, const dtf_outputs *values) {
     dtf_program *program = emitter->program;
-    int64_t rows = spec.shape.dims[0];
-    if (!rows || rows % program->eval_batch_size)
-        return dtf_invalid("--predict: expected the same number of rows for each example, but \"%s\" has %" PRId64
-                           " for %" PRId64 " examples",
-                           fetch->name, rows, program->eval_batch_size);
-    int64_t batches = PREDICTION_BYTES / DTF_MAX(dtf_spec_bytes(&spec), 1);
-    program->predict.rows_per_example = rows / program->eval_batch_size;
-    program->predict.batches = DTF_MAX(1, DTF_MIN(batches, MAX_PREDICTED_BATCHES));
-    spec.shape.dims[0] *= program->predict.batches;
-    DTF_PUSH(&program->results,
-             dtf_store_tensor(program, DTF_STORED_RESULT, fetch->name, &spec, emitter->routine->leader));
+    const dtf_fetch *nodes = emitter->compiler->fetches.items;
+    for (size_t i = 0; i < values->count; i++) {
+        int64_t rows = dtf_spec_of(values->items[i]).shape.dims[0], each = rows / program->eval_batch_size;
+        if (!rows || rows % program->eval_batch_size)
+            return dtf_invalid("--predict: expected the same number of rows for each example, but \"%s\" has %" PRId64
+                               " for %" PRId64 " examples",
+                               nodes[i].name, rows, program->eval_batch_size);
+        if (i > 0 && each != program->predict.rows_per_example)
+            return dtf_invalid("--predict: \"%s\" and \"%s\" cannot go side by side, with %" PRId64 " and %" PRId64
+                               " rows for each example; predict each in a run of its own",
+                               nodes[0].name, nodes[i].name, program->predict.rows_per_example, each);
+        program->predict.rows_per_example = each;
+    }
     return DTF_OK;
 }
 
-static void keep_prediction(const dtf_towers *towers, dtf_output root) {
+static dtf_status store_predictions(dtf_emitter *emitter, const dtf_outputs *values) {
+    dtf_program *program = emitter->program;
+    DTF_TRY(count_predicted_rows(emitter, values));
+    int64_t batch_bytes = 0;
+    DTF_EACH (value, values) {
+        dtf_spec spec = dtf_spec_of(*value);
+        batch_bytes += DTF_MIN(dtf_spec_bytes(&spec), PREDICTION_BYTES);
+    }
+    int64_t batches = PREDICTION_BYTES / DTF_MAX(batch_bytes, 1);
+    program->predict.batches = DTF_MAX(1, DTF_MIN(batches, MAX_PREDICTED_BATCHES));
+    for (size_t i = 0; i < values->count; i++) {
+        dtf_spec spec = dtf_spec_of(values->items[i]);
+        spec.shape.dims[0] *= program->predict.batches;
+        DTF_PUSH(&program->results,
+                 dtf_store_tensor(program, DTF_STORED_RESULT, emitter->compiler->fetches.items[i].name, &spec,
+                                  emitter->routine->leader));
+    }
+    return DTF_OK;
+}
+
+static void keep_predictions(const dtf_towers *towers, const dtf_outputs *roots) {
     dtf_emitter *emitter = towers->emitter;
-    dtf_output value = root_value(towers, root);
+    DTF_AUTO_FREE dtf_outputs values = {0};
+    DTF_EACH (root, roots)
+        DTF_PUSH(&values, root_value(towers, *root));
     if (!emitter->builder.status && !emitter->program->results.count)
-        emitter->builder.status = store_prediction(emitter, emitter->compiler->fetches.items, dtf_spec_of(value));
-    if (!emitter->builder.status)
-        keep(emitter, emitter->program->results.items[0], value, true);
+        emitter->builder.status = store_predictions(emitter, &values);
+    for (size_t i = 0; i < values.count && !emitter->builder.status; i++) {
+        dtf_emit_for(emitter, roots->items[i].node);
+        keep(emitter, emitter->program->results.items[i], values.items[i], true);
+    }
 }
 
 // A result stays on the task that made it.
@@ -101,7 +127,7 @@ static void emit_lanes(dtf_emitter *emitter, const dtf_work *work) {
     if (emitter->routine->action == DTF_ACTION_EVAL)
         report(&towers, &work->roots.values);
     else if (emitter->routine->action == DTF_ACTION_PREDICT)
-        keep_prediction(&towers, work->roots.values.items[0]);
+        keep_predictions(&towers, &work->roots.values);
     else
         keep_fetches(&towers, &work->roots.values);
     join_on_leader(emitter, first);

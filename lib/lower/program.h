@@ -55,9 +55,9 @@ typedef struct dtf_program {
     struct dtf_compiler *compiler; // until it is lowered, which fills in what follows
 
     DTF_VEC(dtf_routine) routines;   // the action's own, then eval if a training run has that
-    DTF_VEC(dtf_stored_ref) results; // one for each fetch that has a value, in order; or the one of a prediction
+    DTF_VEC(dtf_stored_ref) results; // one for each fetch that has a value, or each predicted node, in order
 
-    // A prediction's result holds `batches` whole batches, which one start of the routine must not exceed.
+    // Each result of a prediction holds `batches` whole batches, which one start of the routine must not exceed.
     struct {
         int64_t rows_per_example, batches;
     } predict;

@@ -85,8 +85,12 @@ static dtf_status choose_for_evaluation(dtf_compiler *compiler) {
     return DTF_OK;
 }
 
-static dtf_status choose_for_prediction(dtf_compiler *compiler) {
-    const char *name = compiler->request.predict ? compiler->request.predict : "";
+static const char *name_at(const json_t *names, size_t index) {
+    const char *name = json_string_value(json_array_get(names, index));
+    return name ? name : "";
+}
+
+static dtf_status add_prediction(dtf_compiler *compiler, const char *name) {
     dtf_output output;
     DTF_TRY_IN(dtf_job_resolve(compiler->job, name, &output), "--predict");
     const dtf_shape *shape = output.node->output_count ? &dtf_output_spec(output)->shape : &(dtf_shape){0};
@@ -95,8 +99,17 @@ static dtf_status choose_for_prediction(dtf_compiler *compiler) {
                            "shape %s",
                            name, dtf_shape_named_text(shape, &compiler->job->graph->dim_names).chars);
     DTF_PUSH(&compiler->fetches, (dtf_fetch){dtf_arena_strdup(&compiler->program->arena, name), output});
-    dtf_selection_start(&compiler->selection, compiler->job->graph);
     DTF_PUSH(&compiler->selection.values, output);
+    return DTF_OK;
+}
+
+static dtf_status choose_for_prediction(dtf_compiler *compiler) {
+    const json_t *names = compiler->request.predict;
+    if (!json_array_size(names))
+        return dtf_invalid("there is nothing to predict: name a node with --predict");
+    dtf_selection_start(&compiler->selection, compiler->job->graph);
+    for (size_t i = 0; i < json_array_size(names); i++)
+        DTF_TRY(add_prediction(compiler, name_at(names, i)));
     dtf_select(&compiler->selection);
     return DTF_OK;
 }
@@ -125,11 +138,6 @@ static json_t *names_to_fetch(const dtf_compiler *compiler) {
     DTF_EACH (name, &compiler->job->fetch)
         json_array_append_new(names, json_string(*name));
     return names;
-}
-
-static const char *name_at(const json_t *names, size_t index) {
-    const char *name = json_string_value(json_array_get(names, index));
-    return name ? name : "";
 }
 
 static dtf_status differentiate_for_fetch(dtf_compiler *compiler, const json_t *names) {

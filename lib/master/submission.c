@@ -22,7 +22,7 @@ static const dtf_field fields[] = {
     {FIELD(targets, JSON)},
     {FIELD(feeds, JSON)},
     {FIELD(repeat, INT), .fallback = 1, .min = 1, .max = MAX_COUNT},
-    {FIELD(predict, STRING)},
+    {FIELD(predict, JSON)},
     {FIELD(input, STRING)},
     {FIELD(data_dir, STRING)},
     {FIELD(cache_dir, STRING)},
@@ -31,6 +31,7 @@ static const dtf_field fields[] = {
     {FIELD(checkpoint_steps, INT), .max = MAX_COUNT},
     {FIELD(checkpoint_seconds, REAL), .max = MAX_SECONDS},
     {FIELD(keep, INT), .max = MAX_COUNT},
+    {.name = "continue", .offset = offsetof(dtf_submission, continues), .kind = DTF_FIELD_BOOL},
     {FIELD(init, STRING)},
     {FIELD(export, BOOL)},
     {FIELD(log_every, INT), .fallback = 100, .max = MAX_COUNT},
@@ -66,10 +67,11 @@ dtf_status dtf_submission_parse(json_t *body, dtf_submission *submission) {
     DTF_TRY(check_id(submission->run));
     DTF_TRY(check_names("fetch", submission->fetch));
     DTF_TRY(check_names("targets", submission->targets));
+    DTF_TRY(check_names("predict", submission->predict));
     if (submission->feeds && !json_is_object(submission->feeds))
         return dtf_invalid("\"feeds\" must be an object of names and specs");
-    if (submission->action == DTF_ACTION_PREDICT && !submission->predict)
-        return dtf_invalid("a prediction needs \"predict\", the node's name");
+    if (submission->action == DTF_ACTION_PREDICT && !json_array_size(submission->predict))
+        return dtf_invalid("a prediction needs \"predict\", a list of node names");
     if (!submission->graph_name)
         submission->graph_name = "the graph";
     if (!submission->checkpoint_label)

@@ -13,14 +13,15 @@ typedef struct {
     bool resume;  // an earlier master had the run
     int64_t step; // the last that the client heard of from that one
 
-    json_t *fetch, *targets, *feeds;
+    json_t *fetch, *targets, *feeds, *predict;
     int64_t repeat;
-    const char *predict, *input;
+    const char *input;
 
     const char *data_dir, *cache_dir;
     const char *checkpoint_dir, *checkpoint_label; // absolute, and as the user typed it
     int64_t checkpoint_steps, keep;
     double checkpoint_seconds;
+    bool continues; // from the checkpoint, even on other data
     const char *init;
     bool export;
 

@@ -115,12 +115,13 @@ dtf_status dtf_transfer_fetches(dtf_driver *driver) {
 }
 
 dtf_status dtf_transfer_prediction(dtf_driver *driver, int64_t first_example, int64_t examples) {
-    const dtf_stored *stored = dtf_program_stored(driver->program, driver->program->results.items[0]);
     int64_t rows = driver->program->predict.rows_per_example;
-    dtf_spec whole = stored->spec;
-    whole.shape.dims[0] = driver->splits[DTF_EVAL_SPLIT].examples * rows;
     listing list = new_listing();
-    add_piece(driver, add_tensor(&list, stored, &whole), driver->program->results.items[0], first_example * rows,
-              examples * rows);
+    DTF_EACH (ref, &driver->program->results) {
+        const dtf_stored *stored = dtf_program_stored(driver->program, *ref);
+        dtf_spec whole = stored->spec;
+        whole.shape.dims[0] = driver->splits[DTF_EVAL_SPLIT].examples * rows;
+        add_piece(driver, add_tensor(&list, stored, &whole), *ref, first_example * rows, examples * rows);
+    }
     return transfer(driver, "predict", &list);
 }

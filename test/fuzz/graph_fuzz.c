@@ -91,7 +91,7 @@ static void compile(json_t *document, int ps_count, dtf_action action, const cha
     json_auto_t *fetch = json_pack("[s]", node);
     dtf_program *program;
     if (!accepted(dtf_compile_without_data(
-            document, &topology, &(dtf_compile_request){action, fetch, .predict = node, .offline = true}, &program)))
+            document, &topology, &(dtf_compile_request){action, fetch, .predict = fetch, .offline = true}, &program)))
         return;
     json_auto_t *described = dtf_program_describe(program, DTF_DESCRIBE_ALL);
     require(described, "a program must have a description");

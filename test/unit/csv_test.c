@@ -432,10 +432,12 @@ static void rows_longer_than_a_block(void **state) {
 
 static void assert_writes(dtf_spec spec, const char *classes, const void *rows, const char *expected) {
     json_auto_t *names = classes ? datasets_json(classes) : NULL;
+    dtf_csv_tensor tensor = {"y", spec, names};
     dtf_csv_writer *writer;
-    assert_succeeds(dtf_csv_create("out.csv", "y", &spec, names, &writer));
+    assert_succeeds(dtf_csv_create("out.csv", &tensor, 1, &writer));
     for (int64_t row = 0; row < dtf_spec_rows(&spec); row++)
-        assert_succeeds(dtf_csv_append(writer, (const char *)rows + row * dtf_spec_row_bytes(&spec), 1));
+        assert_succeeds(
+            dtf_csv_append(writer, (const void *[]){(const char *)rows + row * dtf_spec_row_bytes(&spec)}, 1));
     assert_succeeds(dtf_csv_finish(writer));
     DTF_AUTO_FREE dtf_text text = {0};
     assert_succeeds(dtf_read_file("out.csv", 1000, &text));

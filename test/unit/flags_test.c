@@ -17,7 +17,8 @@ typedef struct {
 } test_options;
 
 static const char *const transports[] = {"auto", "tcp", NULL};
-static const dtf_flag shared_flags[] = {{DTF_FLAG("token-file", shared_options, token_file, STRING)}, {0}};
+static const dtf_flag shared_flags[] = {{DTF_FLAG("token-file", shared_options, token_file, STRING), .single = true},
+                                        {0}};
 static const dtf_flag flags[] = {
     {DTF_FLAG("json", test_options, json, BOOL), .help = "print JSON"},
     {DTF_FLAG("task_index", test_options, task_index, INT), .alias = "task_id", .max = 1000, .value = "N",
@@ -58,6 +59,15 @@ static void every_spelling_is_read(void **state) {
     assert_string_equal(positionals.items[1], "--help");
 }
 
+static void a_setting_may_be_overridden_and_any_flag_repeated(void **state) {
+    (void)state;
+    test_options options = {0};
+    assert_succeeds(parse((char *[]){"prog", "--timeout=1", "--token-file=a", "--timeout=2", "--token-file=a", NULL},
+                          &options, &(dtf_arguments){0}));
+    assert_true(options.timeout == 2);
+    assert_string_equal(options.shared.token_file, "a");
+}
+
 static void mistakes_are_explained(void **state) {
     (void)state;
     static const struct {
@@ -77,6 +87,7 @@ static void mistakes_are_explained(void **state) {
         {{"prog", "--parent-fd=99999999999999999999"}, "a whole number"},
         {{"prog", "--transport=udp"}, "tcp"},
         {{"prog", "--json=maybe"}, "true or false"},
+        {{"prog", "--token-file=a", "--token_file=b"}, "--token_file is given twice, as \"a\" and as \"b\""},
         {{"prog", "a", "b", "c"}, "unexpected argument \"c\""},
     };
     for (size_t i = 0; i < DTF_COUNT(cases); i++)
@@ -114,6 +125,7 @@ static void statuses_become_exit_codes(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_spelling_is_read),
+        cmocka_unit_test(a_setting_may_be_overridden_and_any_flag_repeated),
         cmocka_unit_test(mistakes_are_explained),
         cmocka_unit_test(help_comes_from_the_table),
         cmocka_unit_test(statuses_become_exit_codes),

@@ -223,8 +223,8 @@ static void columns_have_readers_and_limits(void **state) {
 
 static void prediction_reads_only_what_it_needs(void **state) {
     (void)state;
-    COMPILATION self = {mlp, .ps = 1, .workers = 2,
-                        .request = {DTF_ACTION_PREDICT, .predict = "hidden", .input = "in"}};
+    json_auto_t *nodes = jobs_json("['hidden']");
+    COMPILATION self = {mlp, .ps = 1, .workers = 2, .request = {DTF_ACTION_PREDICT, .predict = nodes, .input = "in"}};
     programs_compile(&self, "data.eval=null");
     const json_t *columns = self.program->splits[DTF_EVAL_SPLIT].requests;
     const json_t *source = json_object_get(json_array_get(columns, 0), "source");
@@ -234,7 +234,7 @@ static void prediction_reads_only_what_it_needs(void **state) {
     assert_int_equal(self.program->predict.rows_per_example, 1);
     assert_int_equal(programs_figure(&self, 0, "variable_bytes"), 4 * (784 * 300 + 300));
     assert_int_equal(programs_figure(&self, 0, "bytes_per_step"), 0);
-    self.request.predict = "loss";
+    json_array_append_new(nodes, json_string("loss"));
     assert_fails(programs_try(&self), DTF_INVALID, "\"loss\"", "batch");
 }
 
