@@ -35,7 +35,8 @@ static dtf_status add_split(const dtf_job *job, const char *name, const dtf_job_
     DTF_EACH (each, split) {
         json_t *source = dtf_source_like(each->source, training_source(job, each->placeholder));
         json_array_append_new(sources, source);
-        DTF_PUSH(&columns, (dtf_column_request){each->placeholder->name, source, one_example(each->placeholder)});
+        DTF_PUSH(&columns,
+                 (dtf_column_request){each->placeholder->name, source, .spec = one_example(each->placeholder)});
     }
     dtf_dataset *dataset;
     DTF_TRY_IN(dtf_dataset_open(columns.items, (int)columns.count, options, &dataset), "data.%s", name);

@@ -1,5 +1,7 @@
 // Both ways to a summary go over their scores in order twice: to count them, and then to write the rows.
 #include "ops/ranks.h"
+#include "cpu/labels.h"
+#include "ops/labels.h"
 
 #include <math.h>
 
@@ -123,7 +125,7 @@ static const uint64_t *sort_examples(uint64_t *from, uint64_t *to, int64_t count
 }
 
 static bool is_positive(const dtf_tensor *labels, int64_t index) {
-    return labels->spec.dtype == DTF_FLOAT32 ? ((const float *)labels->data)[index] != 0
+    return labels->spec.dtype == DTF_FLOAT32 ? ((const float *)labels->data)[index] > DTF_LABEL_SLACK
                                              : dtf_cpu_integer_at(labels, index) != 0;
 }
 
@@ -134,6 +136,7 @@ static dtf_status rank_scores(dtf_call *call) {
         call->outputs[0].spec.shape.dims[0] = 0;
         return DTF_OK;
     }
+    DTF_TRY(dtf_cpu_check_labels(&call->inputs[1]));
     void *scratch;
     DTF_TRY(dtf_cpu_scratch(call, 2 * (size_t)count * sizeof(uint64_t), &scratch));
     uint64_t *examples = scratch;

@@ -5,6 +5,7 @@
 #include "cpu/copy.h"
 #include "cpu/fold.h"
 #include "cpu/functions.h"
+#include "cpu/labels.h"
 #include "cpu/map.h"
 
 enum { BLOCK_ELEMENTS = 2048, BLOCK_ROWS = 256, ELEMENT_COST = 2 * DTF_MAP_COSTLY };
@@ -23,8 +24,8 @@ DTF_LONG_SUM(dot_product, a[i] * b[i])
 DTF_MAP2(multiply, float, float, x * y)
 DTF_MAP2(sigmoid_entropy, float, float, sigmoid_loss(x, y))
 DTF_MAP3(sigmoid_entropy_grad, float, float, float, x * (dtf_sigmoid(y) - z))
-DTF_MAP_KERNEL(run_sigmoid_entropy, ELEMENT_COST, sigmoid_entropy)
-DTF_MAP_KERNEL(run_sigmoid_entropy_grad, DTF_MAP_COSTLY, sigmoid_entropy_grad)
+DTF_MAP_KERNEL(map_sigmoid_entropy, ELEMENT_COST, sigmoid_entropy)
+DTF_MAP_KERNEL(map_sigmoid_entropy_grad, DTF_MAP_COSTLY, sigmoid_entropy_grad)
 // clang-format on
 
 // Some adjacent rows.
@@ -233,6 +234,17 @@ static dtf_status run_sparse_entropy(dtf_call *call) {
 
 static dtf_status run_dense_entropy(dtf_call *call) {
     return for_blocks(call, dense_entropy, WITH_SPARE);
+}
+
+static dtf_status run_sigmoid_entropy(dtf_call *call) {
+    DTF_TRY(dtf_cpu_check_labels(&call->inputs[1]));
+    return map_sigmoid_entropy(call);
+}
+
+// A fetch of a gradient runs this without the loss.
+static dtf_status run_sigmoid_entropy_grad(dtf_call *call) {
+    DTF_TRY(dtf_cpu_check_labels(&call->inputs[2]));
+    return map_sigmoid_entropy_grad(call);
 }
 
 static dtf_status run_softmax_grad(dtf_call *call) {

@@ -1,10 +1,10 @@
 #include "data/column.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <xxhash.h>
 
 #include "base/file.h"
 #include "base/json.h"
@@ -125,30 +125,44 @@ static void unload(dtf_column *column) {
 void dtf_column_close(dtf_column *column) {
     unload(column);
     dtf_cache_discard(&column->draft);
-    XXH3_freeState(column->hasher);
+    dtf_block_hasher_free(&column->hasher);
     dtf_data_files_free(&column->files);
     json_decref(column->options);
     json_decref(column->trained_names);
     free(column->placeholder);
 }
 
-#define RECORD_FORMAT "{s:i, s:I, s:I, s:I, s:[I, I, I, I], s:O}"
+#define RECORD_FORMAT "{s:i, s:I, s:I, s:[I, I], s:O}"
 
-static bool parse_record(dtf_column *column, const char *text, size_t length, size_t number_bytes) {
+static bool ends_are_in_order(const dtf_column *column) {
+    int64_t last = 0;
+    for (size_t i = 0; i < column->files.count; i++) {
+        int64_t end = dtf_json_int_at(json_array_get(column->file_facts, i), "end");
+        if (end < last)
+            return false;
+        last = end;
+    }
+    return json_array_size(column->file_facts) == column->files.count && last == column->count;
+}
+
+// `bytes` is how many come before the record.
+static bool parse_record(dtf_column *column, const char *text, size_t length, size_t bytes) {
     json_auto_t *record = json_loadb(text, length, 0, NULL);
     int stored;
-    json_int_t count, missing, hash, min, max, min_at, max_at;
-    if (json_unpack(record, RECORD_FORMAT, "stored", &stored, "count", &count, "missing", &missing, "hash", &hash,
-                    "extremes", &min, &max, &min_at, &max_at, "files", &column->file_facts) != 0 ||
-        stored < 0 || stored > DTF_NUMBER_F64)
+    json_int_t count, missing, least, most;
+    if (json_unpack(record, RECORD_FORMAT, "stored", &stored, "count", &count, "missing", &missing, "span", &least,
+                    &most, "files", &column->file_facts) != 0 ||
+        stored < 0 || stored > DTF_NUMBER_F64 || count < 0 || (uint64_t)count > bytes)
         return false;
     column->stored = (dtf_number_type)stored;
     column->count = count;
     column->missing = missing;
-    column->hash = (uint64_t)hash;
-    column->extremes = (dtf_extremes){min, max, min_at, max_at};
-    return (json_int_t)(number_bytes / dtf_number_size(column->stored)) == count &&
-           json_array_size(column->file_facts) == column->files.count;
+    column->span = (dtf_value_span){least, most};
+    size_t number_bytes = (size_t)count * dtf_number_size(column->stored);
+    if (number_bytes + (size_t)count / DTF_HASHED_BLOCK * sizeof(uint64_t) != bytes)
+        return false;
+    column->block_hashes = column->numbers + number_bytes;
+    return ends_are_in_order(column);
 }
 
 static bool map_entry(dtf_column *column) {
@@ -178,42 +192,53 @@ dtf_status dtf_column_begin(dtf_column *column, const dtf_cache *cache) {
     column->stored = dtf_number_type_of(column->spec.dtype);
     column->count = column->missing = 0;
     column->file_facts = json_array();
-    column->hasher = XXH3_createState();
-    if (!column->hasher)
-        return dtf_fail(DTF_FAILED, "out of memory");
-    XXH3_64bits_reset(column->hasher);
+    column->span = (dtf_value_span){INT64_MAX, INT64_MIN};
+    dtf_block_hasher_free(&column->hasher);
     return dtf_cache_begin(cache, column->key, &column->draft);
 }
 
-static int64_t index_of(dtf_number_type type, const char *numbers, int64_t wanted) {
-    size_t size = dtf_number_size(type);
-    for (int64_t index = 0, value;; index++) {
-        dtf_numbers_convert(type, numbers + (size_t)index * size, 1, DTF_INT64, &value);
-        if (value == wanted)
-            return index;
-    }
+static int64_t to_span_end(float value) {
+    return value < -0x1p63F ? INT64_MIN : value < 0x1p63F ? (int64_t)value : INT64_MAX;
 }
 
-// Takes in stored numbers that follow the `first` already seen.
-static void note_extremes(dtf_column *column, const void *numbers, int64_t first, int64_t count) {
-    if (column->spec.dtype == DTF_FLOAT32 || count == 0)
-        return;
-    dtf_extremes *seen = &column->extremes;
+// Floats are compared as integers of the same order, which vectorizes, and puts a NaN beyond an infinity.
+static dtf_value_span span_of_reals(dtf_number_type type, const char *numbers, int64_t count) {
+    union {
+        float reals[1024];
+        int32_t bits[1024];
+    } block;
+    int32_t least = INT32_MAX, most = INT32_MIN;
+    for (int64_t done = 0; done < count; done += (int64_t)DTF_COUNT(block.reals)) {
+        int64_t some = DTF_MIN(count - done, (int64_t)DTF_COUNT(block.reals));
+        dtf_numbers_convert(type, numbers + (size_t)done * dtf_number_size(type), some, DTF_FLOAT32, block.reals);
+        for (int64_t i = 0; i < some; i++) {
+            int32_t key = block.bits[i] < 0 ? block.bits[i] ^ INT32_MAX : block.bits[i];
+            least = DTF_MIN(least, key);
+            most = DTF_MAX(most, key);
+        }
+    }
+    block.bits[0] = least < 0 ? least ^ INT32_MAX : least;
+    block.bits[1] = most < 0 ? most ^ INT32_MAX : most;
+    return (dtf_value_span){isnan(block.reals[0]) ? INT64_MIN : to_span_end(floorf(block.reals[0])),
+                            to_span_end(ceilf(block.reals[1]))};
+}
+
+static void widen_span(dtf_column *column, const void *numbers, int64_t count) {
+    dtf_value_span *span = &column->span, found;
     // Pixels soon reach both ends, and then nothing can pass them.
-    if (first > 0 && column->stored == DTF_NUMBER_U8 && seen->min == 0 && seen->max == UINT8_MAX)
+    if (count == 0 || (column->stored == DTF_NUMBER_U8 && span->least == 0 && span->most == UINT8_MAX))
         return;
-    int64_t min, max;
-    dtf_numbers_range(column->stored, numbers, count, &min, &max);
-    if (first == 0 || min < seen->min)
-        seen->min = min, seen->min_at = first + index_of(column->stored, numbers, min);
-    if (first == 0 || max > seen->max)
-        seen->max = max, seen->max_at = first + index_of(column->stored, numbers, max);
+    if (column->spec.dtype == DTF_FLOAT32 && column->stored != DTF_NUMBER_U8)
+        found = span_of_reals(column->stored, numbers, count);
+    else
+        dtf_numbers_range(column->stored, numbers, count, &found.least, &found.most);
+    *span = (dtf_value_span){DTF_MIN(span->least, found.least), DTF_MAX(span->most, found.most)};
 }
 
 static dtf_status store(dtf_column *column, const void *numbers, int64_t count) {
     size_t bytes = (size_t)count * dtf_number_size(column->stored);
-    note_extremes(column, numbers, column->count, count);
-    XXH3_64bits_update(column->hasher, numbers, bytes);
+    widen_span(column, numbers, count);
+    dtf_block_hasher_add(&column->hasher, column->stored, numbers, count, column->spec.dtype);
     column->count += count;
     return dtf_cache_write(&column->draft, numbers, bytes);
 }
@@ -241,20 +266,38 @@ void dtf_column_end_file(dtf_column *column, json_t *facts) {
 }
 
 dtf_status dtf_column_finish(dtf_column *column, const dtf_cache *cache) {
-    const dtf_extremes *seen = &column->extremes;
-    json_auto_t *record =
-        json_pack(RECORD_FORMAT, "stored", (int)column->stored, "count", (json_int_t)column->count, "missing",
-                  (json_int_t)column->missing, "hash", (json_int_t)XXH3_64bits_digest(column->hasher), "extremes",
-                  (json_int_t)seen->min, (json_int_t)seen->max, (json_int_t)seen->min_at, (json_int_t)seen->max_at,
-                  "files", column->file_facts);
+    json_auto_t *record = json_pack(RECORD_FORMAT, "stored", (int)column->stored, "count", (json_int_t)column->count,
+                                    "missing", (json_int_t)column->missing, "span", (json_int_t)column->span.least,
+                                    (json_int_t)column->span.most, "files", column->file_facts);
     DTF_AUTO_FREE char *text = json_dumps(record, JSON_COMPACT);
     uint64_t length = text ? strlen(text) : 0;
+    DTF_TRY(
+        dtf_cache_write(&column->draft, column->hasher.hashes.items, column->hasher.hashes.count * sizeof(uint64_t)));
+    dtf_block_hasher_free(&column->hasher);
     DTF_TRY(dtf_cache_write(&column->draft, text, length));
     DTF_TRY(dtf_cache_write(&column->draft, &length, sizeof length));
     unload(column);
     DTF_TRY(dtf_cache_commit(cache, column->key, &column->draft, &column->fd));
     return map_entry(column) ? DTF_OK
                              : dtf_fail_errno(DTF_FAILED, "cannot map the data of \"%s\"", column->placeholder);
+}
+
+static const char *number_at(const dtf_column *column, int64_t index) {
+    return column->numbers + (size_t)index * dtf_number_size(column->stored);
+}
+
+void dtf_column_read(const dtf_column *column, int64_t first, int64_t count, dtf_dtype dtype, void *out) {
+    dtf_numbers_convert(column->stored, number_at(column, first), count, dtype, out);
+}
+
+uint64_t dtf_column_hash(const dtf_column *column) {
+    int64_t blocks = column->count / DTF_HASHED_BLOCK, rest = column->count % DTF_HASHED_BLOCK;
+    uint64_t hash = 0;
+    if (blocks)
+        memcpy(&hash, column->block_hashes + (size_t)(blocks - 1) * sizeof hash, sizeof hash);
+    return rest
+               ? dtf_hash_block(column->stored, number_at(column, column->count - rest), rest, column->spec.dtype, hash)
+               : hash;
 }
 
 int64_t dtf_column_examples(const dtf_column *column) {
@@ -268,6 +311,4 @@ int64_t dtf_column_examples_before(const dtf_column *column, size_t file) {
 
 void dtf_column_truncate(dtf_column *column, int64_t size) {
     column->count = (size - 1) * column->stride + column->width;
-    if (DTF_MAX(column->extremes.min_at, column->extremes.max_at) >= column->count)
-        note_extremes(column, column->numbers, 0, column->count);
 }

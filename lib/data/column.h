@@ -1,17 +1,19 @@
 // One placeholder's data: a flat run of numbers in a cache entry. Internal to this module.
 //
-// An entry is the numbers, then a JSON record of what they are, then that record's length in 8 bytes.
+// An entry is the numbers, the hash of each whole block of them, a JSON record of what they are, and that record's
+// length in 8 bytes.
 #pragma once
 
 #include "data/cache.h"
 #include "data/files.h"
+#include "data/fingerprint.h"
 #include "data/source.h"
 #include "formats/number.h"
 
-// The least and greatest of some integers, and the index of each one's first occurrence.
+// Integers that no value lies outside. A real beyond int64 takes an end to that type's, and so does a NaN.
 typedef struct {
-    int64_t min, max, min_at, max_at;
-} dtf_extremes;
+    int64_t least, most;
+} dtf_value_span;
 
 typedef struct {
     char *placeholder;
@@ -30,14 +32,13 @@ typedef struct {
     dtf_number_type stored; // a decoder may change it before it appends
     int64_t count;          // of numbers
     int64_t missing;        // how many of them stand for a missing value
-    dtf_extremes extremes;  // unless the dtype is float32
-    uint64_t hash;
-    json_t *file_facts; // for each file, "end" (the count of numbers after it) and what its decoder understood
+    dtf_value_span span;    // of all that were decoded
+    json_t *file_facts;     // for each file, "end" (the count of numbers after it) and what its decoder understood
 
     dtf_cache_draft draft;
-    struct XXH3_state_s *hasher;
+    dtf_block_hasher hasher;
     int fd;
-    const char *numbers;
+    const char *numbers, *block_hashes;
     size_t mapped_bytes;
 } dtf_column;
 
@@ -72,6 +73,12 @@ void dtf_column_end_file(dtf_column *column, json_t *facts);
 
 // Commits the entry and maps it.
 DTF_MUST_USE dtf_status dtf_column_finish(dtf_column *column, const dtf_cache *cache);
+
+// `count` numbers from number `first`, as float32 for a float32 column and as int64 for any other.
+void dtf_column_read(const dtf_column *column, int64_t first, int64_t count, dtf_dtype dtype, void *out);
+
+// Of the numbers that are left after any truncation.
+uint64_t dtf_column_hash(const dtf_column *column);
 
 int64_t dtf_column_examples(const dtf_column *column);
 

@@ -1,10 +1,12 @@
 #include "data/dataset.h"
 
 #include <inttypes.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 #include <xxhash.h>
 
+#include "data/bad_values.h"
 #include "data/decode.h"
 
 enum {
@@ -45,7 +47,8 @@ static dtf_status settle_size(dtf_dataset *dataset) {
 }
 
 static dtf_status read_trained_names(dtf_column *column, const char *data_dir) {
-    dtf_column_request request = {column->placeholder, column->source.trained_on, column->spec};
+    dtf_column_request request = {
+        .placeholder = column->placeholder, .source = column->source.trained_on, .spec = column->spec};
     DTF_CLEANUP(dtf_column_close) dtf_column trained = {.fd = -1};
     DTF_TRY(dtf_column_init(&request, data_dir, &trained));
     return trained.format == DTF_DATA_CSV ? dtf_read_column_names(&trained, &column->trained_names) : DTF_OK;
@@ -69,13 +72,21 @@ static dtf_status load(dtf_dataset *dataset, const dtf_column_request *requests,
         follow_training(&dataset->columns[dataset->count - 1], options->data_dir);
     }
     DTF_TRY(dtf_decode_columns(dataset->columns, count, options));
-    return settle_size(dataset);
+    DTF_TRY(settle_size(dataset));
+    for (int i = 0; i < count; i++)
+        DTF_TRY(dtf_column_check_bound(&dataset->columns[i], &requests[i].bound));
+    return DTF_OK;
+}
+
+static dtf_status check_column_count(size_t count) {
+    if (count > DTF_MAX_COLUMNS)
+        return dtf_invalid("%zu placeholders are read from the data, and the limit is %d", count, DTF_MAX_COLUMNS);
+    return count ? DTF_OK : dtf_invalid("no placeholder is read from the data");
 }
 
 dtf_status dtf_dataset_open(const dtf_column_request *columns, int count, const dtf_data_options *options,
                             dtf_dataset **out) {
-    if (count < 1)
-        return dtf_invalid("no placeholder is read from the data");
+    DTF_TRY(check_column_count((size_t)count));
     dtf_dataset *dataset = DTF_NEW(dtf_dataset);
     dataset->columns = DTF_NEW_ARRAY(dtf_column, count);
     dtf_status status = load(dataset, columns, count, options);
@@ -84,6 +95,15 @@ dtf_status dtf_dataset_open(const dtf_column_request *columns, int count, const 
     else
         *out = dataset;
     return status;
+}
+
+dtf_status dtf_dataset_open_json(json_t *columns, const dtf_data_options *options, dtf_dataset **out) {
+    size_t count = json_array_size(columns);
+    DTF_TRY(check_column_count(count));
+    DTF_AUTO_FREE dtf_column_request *requests = DTF_NEW_ARRAY(dtf_column_request, count);
+    for (size_t i = 0; i < count; i++)
+        DTF_TRY_IN(dtf_column_request_from_json(json_array_get(columns, i), &requests[i]), "column %zu", i);
+    return dtf_dataset_open(requests, (int)count, options, out);
 }
 
 void dtf_dataset_close(dtf_dataset *dataset) {
@@ -95,6 +115,10 @@ void dtf_dataset_close(dtf_dataset *dataset) {
     free(dataset);
 }
 
+int dtf_dataset_column_count(const dtf_dataset *dataset) {
+    return dataset->count;
+}
+
 int64_t dtf_dataset_size(const dtf_dataset *dataset) {
     return dataset->size;
 }
@@ -103,30 +127,19 @@ const dtf_spec *dtf_dataset_spec(const dtf_dataset *dataset, int column) {
     return &dataset->columns[column].spec;
 }
 
+uint64_t dtf_dataset_column_fingerprint(const dtf_dataset *dataset, int column) {
+    const dtf_column *from = &dataset->columns[column];
+    int64_t layout[] = {dataset->size, from->width, from->stride};
+    return XXH3_64bits_withSeed(layout, sizeof layout, dtf_column_hash(from));
+}
+
 uint64_t dtf_dataset_fingerprint(const dtf_dataset *dataset) {
     uint64_t sum = 0; // so that the order of the requests does not matter
-    for (const dtf_column *column = dataset->columns; column < dataset->columns + dataset->count; column++) {
-        int64_t facts[] = {dataset->size, column->width, column->stride, column->stored};
-        sum += XXH3_64bits_withSeed(facts, sizeof facts, column->hash);
+    for (int i = 0; i < dataset->count; i++) {
+        const char *name = dataset->columns[i].placeholder;
+        sum += XXH3_64bits_withSeed(name, strlen(name), dtf_dataset_column_fingerprint(dataset, i));
     }
     return sum;
-}
-
-static dtf_extreme locate(const dtf_column *column, int64_t value, int64_t index) {
-    int64_t example = index < column->width ? 0 : (index - column->width) / column->stride + 1;
-    size_t file = 0;
-    while (file + 1 < column->files.count && dtf_column_examples_before(column, file + 1) <= example)
-        file++;
-    return (dtf_extreme){value, column->files.items[file].path, example - dtf_column_examples_before(column, file)};
-}
-
-bool dtf_dataset_range(const dtf_dataset *dataset, int column, dtf_column_range *range) {
-    const dtf_column *from = &dataset->columns[column];
-    if (from->spec.dtype == DTF_FLOAT32)
-        return false;
-    range->min = locate(from, from->extremes.min, from->extremes.min_at);
-    range->max = locate(from, from->extremes.max, from->extremes.max_at);
-    return true;
 }
 
 static void read_ahead(const dtf_column *column, dtf_order order, int64_t size, int64_t first_position, int64_t count) {

@@ -24,8 +24,7 @@ static void describe_reals(const dtf_column *column, json_t *out) {
     int64_t not_finite = 0;
     for (int64_t done = 0; done < column->count; done += (int64_t)DTF_COUNT(block)) {
         int64_t count = DTF_MIN(column->count - done, (int64_t)DTF_COUNT(block));
-        dtf_numbers_convert(column->stored, column->numbers + (size_t)done * dtf_number_size(column->stored), count,
-                            DTF_FLOAT32, block);
+        dtf_column_read(column, done, count, DTF_FLOAT32, block);
         for (int64_t i = 0; i < count; i++) {
             min = DTF_MIN(block[i], min);
             max = DTF_MAX(block[i], max);
@@ -40,13 +39,12 @@ static void describe_reals(const dtf_column *column, json_t *out) {
 static json_t *describe_example(const dtf_column *column, int64_t example) {
     json_t *values = json_array();
     for (int64_t i = 0; i < column->width; i++) {
-        const char *number = column->numbers + (size_t)(example * column->stride + i) * dtf_number_size(column->stored);
         bool real = column->spec.dtype == DTF_FLOAT32;
         union {
             float real;
             int64_t integer;
         } value;
-        dtf_numbers_convert(column->stored, number, 1, real ? DTF_FLOAT32 : DTF_INT64, &value);
+        dtf_column_read(column, example * column->stride + i, 1, real ? DTF_FLOAT32 : DTF_INT64, &value);
         json_array_append_new(values, real ? dtf_json_real(value.real) : json_integer(value.integer));
     }
     return values;
@@ -60,8 +58,10 @@ static json_t *describe_column(const dtf_column *column, int64_t first_examples)
     if (column->spec.dtype == DTF_FLOAT32) {
         describe_reals(column, out);
     } else {
-        json_object_set_new(out, "min", json_integer(column->extremes.min));
-        json_object_set_new(out, "max", json_integer(column->extremes.max));
+        int64_t min, max;
+        dtf_numbers_range(column->stored, column->numbers, column->count, &min, &max);
+        json_object_set_new(out, "min", json_integer(min));
+        json_object_set_new(out, "max", json_integer(max));
     }
     json_t *first = json_array();
     for (int64_t example = 0; example < first_examples; example++)

@@ -30,6 +30,7 @@ enum {
     DTF_OP_HOST = 1 << 8,        // only a CPU has its kernel, so it runs on one wherever its inputs are
     DTF_OP_ADDITIVE = 1 << 9,    // it is linear in its `linear` inputs together, as a sum is; not in each, as a product
     DTF_OP_COLLECTIVE = 1 << 10, // it joins the slices' values, and each task expands it (ops/collective.h)
+    DTF_OP_REARRANGES = 1 << 11, // every element of every input is in its one output, unchanged
 };
 
 enum { DTF_ANY_COUNT = -1 };
@@ -86,8 +87,8 @@ typedef struct dtf_op {
     uint32_t in_place;   // output 0 may be written over it, when both have the same size in bytes
     uint32_t linear;     // the outputs are linear in it, so a partial sum there may be summed later
 
-    // Optional. The number of classes or rows that an input's integers index, or -1 if it is no index.
-    int64_t (*index_limit)(const dtf_inference *call, int input);
+    // Optional. An input of ids, classes or probabilities must lie from 0 to `*most`. False for any other input.
+    bool (*bound)(const dtf_inference *call, int input, int64_t *most);
 
     // Optional. In training, the output that is added to this input, a variable; or -1.
     int (*increment_for)(const void *params, int input);

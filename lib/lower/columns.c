@@ -5,6 +5,7 @@
 
 #include "base/json.h"
 #include "data/source.h"
+#include "lower/bounds.h"
 #include "lower/place_nodes.h"
 
 static json_t **sources_by_id(const dtf_job *job, const dtf_job_split *split) {
@@ -21,48 +22,17 @@ static bool covers(json_t *const *sources, const dtf_nodes *placeholders) {
     return true;
 }
 
-static bool keeps_values(const dtf_node *node) {
-    return node->op->flags & DTF_OP_ALIAS ||
-           (dtf_node_is(node, "Cast") && (node->outputs[0].dtype == DTF_INT32 || node->outputs[0].dtype == DTF_INT64));
-}
-
-static void find_limits(const dtf_selection *selection, dtf_program_split *split) {
-    DTF_AUTO_FREE dtf_program_column **limit_of = DTF_NEW_ARRAY(dtf_program_column *, selection->graph->nodes.count);
-    DTF_EACH (column, &split->columns)
-        if (column->placeholder->outputs[0].dtype != DTF_FLOAT32)
-            limit_of[column->placeholder->id] = column;
-    DTF_EACH (each, &selection->graph->nodes) {
-        const dtf_node *node = *each;
-        if (!selection->used[node->id])
-            continue;
-        if (keeps_values(node))
-            limit_of[node->id] = limit_of[node->inputs[0].node->id];
-        if (!node->op->index_limit)
-            continue;
-        DTF_CLEANUP(dtf_inference_free) dtf_inference inference = dtf_node_inference(node);
-        for (int i = 0; i < node->input_count; i++) {
-            dtf_program_column *tightest = limit_of[node->inputs[i].node->id];
-            int64_t limit = tightest ? node->op->index_limit(&inference, i) : -1;
-            if (limit >= 0 && (tightest->limit < 0 || limit < tightest->limit)) {
-                tightest->limit = limit;
-                tightest->limited_by = dtf_node_label(node);
-            }
-        }
-    }
-}
-
 static bool has_batch(const dtf_node *placeholder) {
     return placeholder->outputs[0].shape.rank && placeholder->outputs[0].shape.dims[0] == dtf_dim_named(DTF_BATCH_NAME);
 }
 
-// Takes over the reference to `source`.
-static void add_column(dtf_program_split *split, const dtf_node *placeholder, json_t *source) {
+static void add_column(dtf_program_split *split, const dtf_node *placeholder, json_t *source, dtf_value_bound bound) {
     dtf_spec spec = placeholder->outputs[0];
     if (has_batch(placeholder))
         memmove(spec.shape.dims, spec.shape.dims + 1, (size_t)--spec.shape.rank * sizeof(int64_t));
-    DTF_PUSH(&split->columns, (dtf_program_column){placeholder, .limit = -1, .shape = spec.shape});
-    json_array_append_new(split->requests, json_pack("{s:s, s:o?, s:o}", "placeholder", placeholder->name, "source",
-                                                     source, "spec", dtf_spec_to_json(&spec)));
+    DTF_PUSH(&split->columns, (dtf_program_column){placeholder, .shape = spec.shape});
+    dtf_column_request request = {placeholder->name, source, spec, bound};
+    json_array_append_new(split->requests, dtf_column_request_to_json(&request));
 }
 
 // With in-graph replication, data is read by the first worker.
@@ -127,6 +97,7 @@ dtf_status dtf_plan_columns(dtf_compiler *compiler, const dtf_selection *selecti
     dtf_program_split *split = &program->splits[*kind];
     const char *input = from_train ? NULL : compiler->request.input;
     json_auto_t *redirected = input ? sources_at(job, input) : NULL;
+    DTF_AUTO_FREE dtf_value_bound *bounds = dtf_find_bounds(selection);
     split->requests = json_array();
     DTF_EACH (each, &placeholders) {
         const dtf_node *node = *each;
@@ -139,9 +110,9 @@ dtf_status dtf_plan_columns(dtf_compiler *compiler, const dtf_selection *selecti
         if (input)
             source = json_object_get(redirected, node->name);
         json_auto_t *given = source || !input ? json_incref(source) : json_string(input);
-        add_column(split, node, dtf_source_like(given, train[node->id]));
+        json_auto_t *compared = dtf_source_like(given, train[node->id]);
+        add_column(split, node, compared, bounds[node->id]);
     }
-    find_limits(selection, split);
     list_readers(compiler, split, only_counted || action == DTF_ACTION_FETCH ? 1 : compiler->workers.count);
     return DTF_OK;
 }

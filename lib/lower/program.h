@@ -20,13 +20,11 @@ typedef struct {
 
 typedef struct {
     const dtf_node *placeholder;
-    int64_t limit;          // its values must lie in [0, limit); -1 for no limit
-    const char *limited_by; // the node that needs that
-    dtf_shape shape;        // of an example; its named axes are negative until the data has been opened
+    dtf_shape shape; // of an example; its named axes are negative until the data has been opened
 } dtf_program_column;
 
 typedef struct {
-    json_t *requests; // [{"placeholder", "source", "spec" of one example}]; NULL if the split is not read
+    json_t *requests; // one for each column (data/request.h); NULL if the split is not read
     DTF_VEC(dtf_program_column) columns;
     DTF_VEC(int) readers; // tasks, ascending
     int64_t examples;     // once the data has been opened

@@ -1,4 +1,4 @@
-// Has the tasks open the data, and checks that all see the same, and that its ids and classes fit the graph.
+// Has the tasks open the data, and checks that all see the same.
 #include "master/driver.h"
 
 #include <inttypes.h>
@@ -7,31 +7,11 @@
 
 #include "base/json.h"
 
-static dtf_status check_extreme(const json_t *extreme, const dtf_program_column *column) {
-    int64_t value = dtf_json_int_at(extreme, "value");
-    if (!extreme || column->limit < 0 || (value >= 0 && value < column->limit))
-        return DTF_OK;
-    return dtf_invalid("%s: example %" PRId64 " has the value %" PRId64 " for \"%s\", but node \"%s\" needs one in "
-                       "[0, %" PRId64 ")",
-                       dtf_json_string_at(extreme, "file"), dtf_json_int_at(extreme, "example"), value,
-                       column->placeholder->name, column->limited_by, column->limit);
-}
-
-static dtf_status check_ranges(const dtf_program_split *split, const json_t *ranges) {
-    DTF_EACH (column, &split->columns) {
-        const json_t *range = json_array_get(ranges, (size_t)(column - split->columns.items));
-        DTF_TRY(check_extreme(json_object_get(range, "min"), column));
-        DTF_TRY(check_extreme(json_object_get(range, "max"), column));
-    }
-    return DTF_OK;
-}
-
 static dtf_status check_reader(dtf_driver *driver, dtf_split kind, const dtf_task_call *call) {
     dtf_split_facts *facts = &driver->splits[kind];
     int64_t examples = dtf_json_int_at(call->reply, "examples");
     const char *fingerprint = dtf_json_string_at(call->reply, "fingerprint");
     if (!facts->fingerprint) {
-        DTF_TRY(check_ranges(&driver->program->splits[kind], json_object_get(call->reply, "ranges")));
         *facts = (dtf_split_facts){examples, dtf_strdup(fingerprint),
                                    json_incref(json_object_get(call->reply, "shapes")), call->member};
         const json_t *notes = json_object_get(call->reply, "notes");

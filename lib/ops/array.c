@@ -318,16 +318,16 @@ static const dtf_field one_hot_fields[] = {
     .fields = pad_fields, .params_size = sizeof(dtf_pad_params), .prepare = prepare_pad, .cut = cut_pad, .linear = 1
 
 const dtf_op dtf_array_ops[] = {
-    {"Transpose", "x", "x with its axes in another order", 1, 1, .fields = transpose_fields,
+    {"Transpose", "x", "x with its axes in another order", 1, 1, DTF_OP_REARRANGES, .fields = transpose_fields,
      .params_size = sizeof(dtf_transpose_params), .infer = infer_transpose, .gradient = derive_transpose,
      .cut = cut_transpose, .linear = 1},
-    {"Concat", "x...", "the inputs joined along an axis", 1, DTF_ANY_COUNT, DTF_OP_ADDITIVE, CONCAT,
+    {"Concat", "x...", "the inputs joined along an axis", 1, DTF_ANY_COUNT, DTF_OP_ADDITIVE | DTF_OP_REARRANGES, CONCAT,
      .linear = UINT32_MAX, .infer = infer_concat, .cut = cut_concat, .gradient = derive_concat},
     {"Split", "x", "equal parts of x along an axis, one an output", 1, 1, .fields = split_fields,
      .params_size = sizeof(dtf_parts_params), .count_outputs = count_parts, .infer = infer_split,
      .gradient = derive_split, .cut = cut_split},
     {"Slice", "x", "a block of x", 1, 1, SLICE, .infer = infer_slice, .gradient = derive_slice},
-    {"Pad", "x", "x with zeros around it", 1, 1, PAD, .infer = infer_pad, .gradient = derive_pad},
+    {"Pad", "x", "x with zeros around it", 1, 1, DTF_OP_REARRANGES, PAD, .infer = infer_pad, .gradient = derive_pad},
     {"OneHot", "ids", "for each id, a row of zeros with a 1 at that index", 1, 1, .fields = one_hot_fields,
      .params_size = sizeof(dtf_one_hot_params), .infer = infer_one_hot, .cut = cut_all},
     {"ConcatGrad", "dy, x...", "the gradients of Concat", 2, DTF_ANY_COUNT, DTF_OP_INTERNAL, CONCAT,

@@ -34,8 +34,10 @@ static dtf_status infer_lookup(const dtf_inference *call) {
     return infer_gathered(call, 0, 1, call->outputs);
 }
 
-static int64_t lookup_limit(const dtf_inference *call, int input) {
-    return input == 1 ? call->inputs[0].shape.dims[0] : -1;
+static bool lookup_bound(const dtf_inference *call, int input, int64_t *most) {
+    int64_t rows = call->inputs[0].shape.dims[0];
+    *most = DTF_MAX(rows, 0) - 1;
+    return input == 1 && rows >= 0;
 }
 
 static void lookup_gradient(dtf_gradient *g) {
@@ -93,12 +95,6 @@ static dtf_status infer_shard(const dtf_inference *call) {
     for (int part = 0; part < p->part_count; part++)
         call->outputs[1 + part] = id_list(count, p->starts[part + 1] - p->starts[part]);
     return check_id_count(count);
-}
-
-static int64_t shard_limit(const dtf_inference *call, int input) {
-    (void)input;
-    const dtf_shard_ids_params *p = call->params;
-    return p->starts[p->part_count];
 }
 
 static dtf_status infer_stitch(const dtf_inference *call) {
@@ -164,7 +160,7 @@ const dtf_op dtf_embedding_ops[] = {
         .infer = infer_lookup,
         .gradient = lookup_gradient,
         .cut = cut_lookup,
-        .index_limit = lookup_limit,
+        .bound = lookup_bound,
     },
     {
         .name = "EmbeddingLookupGrad",
@@ -190,7 +186,6 @@ const dtf_op dtf_embedding_ops[] = {
         .prepare = prepare_shard,
         .count_outputs = count_shard_outputs,
         .infer = infer_shard,
-        .index_limit = shard_limit,
     },
     {
         .name = "StitchRows",

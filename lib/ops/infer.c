@@ -139,3 +139,8 @@ int dtf_two_outputs(const void *params, int input_count) {
     (void)input_count;
     return 2;
 }
+
+bool dtf_bound_binary_labels(const dtf_inference *call, int input, int64_t *most) {
+    *most = 1;
+    return input == call->input_count - 1;
+}

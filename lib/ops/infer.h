@@ -64,3 +64,6 @@ double dtf_flops_transcendental(const dtf_inference *call);
 // For `count_outputs`:
 int dtf_no_outputs(const void *params, int input_count);
 int dtf_two_outputs(const void *params, int input_count);
+
+// The `bound` of an op whose last input is labels from 0 to 1.
+bool dtf_bound_binary_labels(const dtf_inference *call, int input, int64_t *most);

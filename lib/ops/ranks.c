@@ -69,6 +69,7 @@ const dtf_op dtf_ranks_ops[] = {
         SUMMARIZES,
         .infer = infer_rank,
         .cut = cut_rank,
+        .bound = dtf_bound_binary_labels,
         .split = split_rank,
     },
     {

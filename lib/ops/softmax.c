@@ -47,9 +47,11 @@ static dtf_status infer_sparse_entropy(const dtf_inference *call) {
     return DTF_OK;
 }
 
-static int64_t class_limit(const dtf_inference *call, int input) {
+static bool class_bound(const dtf_inference *call, int input, int64_t *most) {
     const dtf_shape *logits = &call->inputs[0].shape;
-    return input == 1 ? logits->dims[logits->rank - 1] : -1;
+    int64_t classes = logits->dims[logits->rank - 1];
+    *most = DTF_MAX(classes, 0) - 1;
+    return input == 1 && classes >= 0;
 }
 
 static dtf_status infer_scale_rows(const dtf_inference *call) {
@@ -96,11 +98,12 @@ const dtf_op dtf_softmax_ops[] = {
     {"LogSoftmax", "x", "the logarithm of Softmax", 1, 1, .infer = infer_softmax, .gradient = derive_log_softmax, ROWS,
      COSTLY, .in_place = 1},
     {"SparseSoftmaxCrossEntropy", "logits, labels", "the loss of each row of logits, given its class", 2, 2,
-     OVER_CLASSES, .infer = infer_sparse_entropy, .index_limit = class_limit},
+     OVER_CLASSES, .infer = infer_sparse_entropy, .bound = class_bound},
     {"SoftmaxCrossEntropy", "logits, labels", "the loss of each row of logits, given each class's probability", 2, 2,
      OVER_CLASSES, .infer = infer_dense_entropy},
     {"SigmoidCrossEntropy", "logits, labels", "the loss of each logit, given a label from 0 to 1", 2, 2,
-     .infer = infer_sigmoid_entropy, .gradient = derive_sigmoid_entropy, EACH, COSTLY, .in_place = 3},
+     .infer = infer_sigmoid_entropy, .gradient = derive_sigmoid_entropy, EACH, COSTLY, .in_place = 3,
+     .bound = dtf_bound_binary_labels},
     {"SoftmaxGrad", "dy, y", "the gradient of Softmax", 2, 2, DTF_OP_INTERNAL, .infer = infer_softmax, ROWS,
      .in_place = 3, .linear = 1},
     {"LogSoftmaxGrad", "dy, y", "the gradient of LogSoftmax", 2, 2, DTF_OP_INTERNAL, .infer = infer_softmax, ROWS,
@@ -108,6 +111,6 @@ const dtf_op dtf_softmax_ops[] = {
     {"ScaleRows", "factors, x", "each row of x times its own factor", 2, 2, DTF_OP_INTERNAL, .infer = infer_scale_rows,
      ROWS, .in_place = 2},
     {"SigmoidCrossEntropyGrad", "dy, logits, labels", "the gradient of SigmoidCrossEntropy", 3, 3, DTF_OP_INTERNAL,
-     .infer = dtf_infer_same_reals, EACH, COSTLY, .in_place = 7},
+     .infer = dtf_infer_same_reals, EACH, COSTLY, .in_place = 7, .bound = dtf_bound_binary_labels},
     {0},
 };

@@ -30,34 +30,7 @@ static void tell_progress(void *context, const char *file, int64_t done, int64_t
     dtf_outbox_tell(context, "progress", progress, false);
 }
 
-// Unlike a tensor's, a column's spec may leave sizes to the data.
-static dtf_status read_example_spec(json_t *json, dtf_spec *spec) {
-    typedef struct {
-        dtf_dtype dtype;
-        dtf_ints shape;
-        int64_t text_width;
-    } spec_fields;
-    static const dtf_field fields[] = {
-        {DTF_FIELD(spec_fields, dtype, CHOICE), .choices = dtf_dtype_names},
-        {DTF_FIELD(spec_fields, shape, INTS), .required = true},
-        {DTF_FIELD(spec_fields, text_width, INT), .max = INT32_MAX},
-        {0},
-    };
-    spec_fields read;
-    DTF_TRY(dtf_fields_parse(fields, json, &read));
-    *spec = (dtf_spec){.dtype = read.dtype, .text_width = (int)read.text_width};
-    return dtf_shape_from_ints(&read.shape, &spec->shape);
-}
-
 static dtf_status open_split(dtf_task_run *run, dtf_open_split *split) {
-    json_t *columns = json_object_get(split->request, "columns"), *column;
-    size_t index;
-    DTF_AUTO_FREE dtf_column_request *requests = DTF_NEW_ARRAY(dtf_column_request, json_array_size(columns));
-    json_array_foreach (columns, index, column) {
-        requests[index].placeholder = dtf_json_string_at(column, "placeholder");
-        requests[index].source = json_object_get(column, "source");
-        DTF_TRY(read_example_spec(json_object_get(column, "spec"), &requests[index].spec));
-    }
     dtf_data_options options = {
         .data_dir = json_string_value(json_object_get(split->request, "data_dir")),
         .cache_dir = json_string_value(json_object_get(split->request, "cache_dir")),
@@ -67,32 +40,19 @@ static dtf_status open_split(dtf_task_run *run, dtf_open_split *split) {
         .progress_context = &run->outbox,
         .cancel = &run->dropped,
     };
-    int count = (int)json_array_size(columns);
-    DTF_TRY(dtf_dataset_open(requests, count, &options, &split->data.dataset));
-    for (int i = 0; i < count; i++)
+    DTF_TRY(dtf_dataset_open_json(json_object_get(split->request, "columns"), &options, &split->data.dataset));
+    for (int i = 0; i < dtf_dataset_column_count(split->data.dataset); i++)
         DTF_PUSH(&split->data.columns, *dtf_dataset_spec(split->data.dataset, i));
     return DTF_OK;
 }
 
-static json_t *extreme_to_json(const dtf_extreme *extreme) {
-    return json_pack("{s:I, s:o, s:I}", "value", (json_int_t)extreme->value, "file", dtf_json_text(extreme->file),
-                     "example", (json_int_t)extreme->example);
-}
-
 static json_t *summarize(const dtf_split_data *data) {
-    json_t *ranges = json_array(), *shapes = json_array();
-    for (size_t i = 0; i < data->columns.count; i++) {
-        json_array_append_new(shapes, dtf_shape_to_json(&data->columns.items[i].shape));
-        dtf_column_range range;
-        if (dtf_dataset_range(data->dataset, (int)i, &range))
-            json_array_append_new(ranges, json_pack("{s:o, s:o}", "min", extreme_to_json(&range.min), "max",
-                                                    extreme_to_json(&range.max)));
-        else
-            json_array_append_new(ranges, json_null());
-    }
-    return json_pack("{s:I, s:o, s:o, s:o, s:o}", "examples", (json_int_t)dtf_dataset_size(data->dataset),
-                     "fingerprint", json_sprintf("%016" PRIx64, dtf_dataset_fingerprint(data->dataset)), "shapes",
-                     shapes, "ranges", ranges, "notes", dtf_dataset_notes(data->dataset));
+    json_t *shapes = json_array();
+    DTF_EACH (column, &data->columns)
+        json_array_append_new(shapes, dtf_shape_to_json(&column->shape));
+    return json_pack("{s:I, s:o, s:o, s:o}", "examples", (json_int_t)dtf_dataset_size(data->dataset), "fingerprint",
+                     json_sprintf("%016" PRIx64, dtf_dataset_fingerprint(data->dataset)), "shapes", shapes, "notes",
+                     dtf_dataset_notes(data->dataset));
 }
 
 dtf_status dtf_call_data(dtf_task_run *run, json_t *body, json_t **reply) {

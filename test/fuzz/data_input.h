@@ -33,7 +33,7 @@ typedef struct {
 static inline void fuzz_decode(const char *path, fuzz_request request, dtf_status (*decode)(dtf_decoding *)) {
     json_auto_t *options = json_loads(request.options, 0, NULL);
     json_auto_t *source = dtf_source_with_path(options, path);
-    dtf_column_request wanted = {"a", source, {.dtype = request.dtype, .shape = {1, {request.width}}}};
+    dtf_column_request wanted = {"a", source, .spec = {.dtype = request.dtype, .shape = {1, {request.width}}}};
     DTF_CLEANUP(dtf_column_close) dtf_column column;
     dtf_column *columns = &column;
     dtf_cache nameless = {0};

@@ -18,9 +18,9 @@ dtf_status datasets_open(const column_case *cases, int count, const dtf_data_opt
     dtf_column_request requests[DTF_COUNT(names)] = {0};
     assert_in_range(count, 0, DTF_COUNT(names));
     for (int i = 0; i < count; i++)
-        requests[i] = (dtf_column_request){names[i],
-                                           datasets_json(cases[i].source),
-                                           {.dtype = cases[i].dtype, .shape = {cases[i].width != 0, {cases[i].width}}}};
+        requests[i] =
+            (dtf_column_request){names[i], datasets_json(cases[i].source),
+                                 .spec = {.dtype = cases[i].dtype, .shape = {cases[i].width != 0, {cases[i].width}}}};
     dtf_status status =
         dtf_dataset_open(requests, count, options ? options : &(dtf_data_options){.cache_dir = "cache"}, out);
     for (int i = 0; i < count; i++)
@@ -37,7 +37,7 @@ dtf_status datasets_try(const char *source, dtf_dtype dtype, int64_t width) {
 
 static dtf_status settle(const char *source, dtf_shape *shape) {
     json_auto_t *json = datasets_json(source);
-    dtf_column_request request = {"a", json, {.dtype = DTF_FLOAT32, .shape = *shape}};
+    dtf_column_request request = {"a", json, .spec = {.dtype = DTF_FLOAT32, .shape = *shape}};
     dtf_dataset *dataset;
     DTF_TRY(dtf_dataset_open(&request, 1, &(dtf_data_options){.cache_dir = "cache"}, &dataset));
     *shape = dtf_dataset_spec(dataset, 0)->shape;

@@ -79,7 +79,7 @@ static void paths_that_name_no_data(void **state) {
     assert_fails(datasets_try("'noise'", DTF_UINT8, 0), DTF_INVALID, "cannot tell the format");
 }
 
-static void a_split_has_one_length_and_known_extremes(void **state) {
+static void a_split_has_one_length(void **state) {
     (void)state;
     assert_succeeds(dtf_make_folders("set [1]"));
     WRITE("set [1]/y-2", "\0\0\x08\1\0\0\0\3\4\x09\x09");
@@ -89,13 +89,6 @@ static void a_split_has_one_length_and_known_extremes(void **state) {
     dtf_dataset *dataset;
     assert_fails(datasets_open(columns, 3, &options, &dataset), DTF_INVALID, "\"a\" has 5", "\"c\" has 3", "y-2");
     assert_succeeds(datasets_open(columns, 2, &options, &dataset));
-    dtf_column_range range;
-    assert_false(dtf_dataset_range(dataset, 1, &range));
-    assert_true(dtf_dataset_range(dataset, 0, &range));
-    DTF_AUTO_FREE char *text =
-        dtf_format("%d %s %d, %d %s %d", (int)range.min.value, range.min.file, (int)range.min.example,
-                   (int)range.max.value, range.max.file, (int)range.max.example);
-    assert_string_equal(text, "1 set [1]/y-10 1, 9 set [1]/y-2 1");
 
     const int32_t labels[] = {5, 1, 4, 9, 9};
     int32_t got[300];
@@ -128,10 +121,8 @@ static void bytes_are_cut_into_windows(void **state) {
     dtf_dataset *dataset;
     assert_succeeds(datasets_open(columns, 2, NULL, &dataset));
     assert_int_equal(dtf_dataset_size(dataset), 3);
-    dtf_column_range range;
-    assert_true(dtf_dataset_range(dataset, 0, &range));
-    assert_int_equal(range.max.value, 3);
-    assert_string_equal(range.max.file, "2.bin");
+    json_auto_t *description = dtf_dataset_describe(dataset, 0);
+    assert_int_equal(dtf_json_int_at(json_array_get(json_object_get(description, "placeholders"), 0), "max"), 3);
     dtf_dataset_close(dataset);
     assert_fails(datasets_try("{'path': ['2.bin', '1.bin'], 'stride': 3}", DTF_UINT8, 0), DTF_INVALID,
                  "2.bin is cut off");
@@ -325,7 +316,7 @@ int main(void) {
         cmocka_unit_test(sources_are_checked_without_files),
         SCRATCH_TEST(idx_in_every_type),
         SCRATCH_TEST(paths_that_name_no_data),
-        SCRATCH_TEST(a_split_has_one_length_and_known_extremes),
+        SCRATCH_TEST(a_split_has_one_length),
         SCRATCH_TEST(bytes_are_cut_into_windows),
         SCRATCH_TEST(big_arrays_cross_blocks),
         SCRATCH_TEST(the_cache_follows_files_and_options),

@@ -136,8 +136,10 @@ static void relus_gradient_frees_its_input(void **state) {
 static void sparse_labels_are_limited_by_the_classes(void **state) {
     const dtf_node *node = binary(*state, "SparseSoftmaxCrossEntropy", "[?2, 10]", "int64 [?2]").node;
     DTF_CLEANUP(dtf_inference_free) dtf_inference inference = dtf_node_inference(node);
-    assert_int_equal(node->op->index_limit(&inference, 0), -1);
-    assert_int_equal(node->op->index_limit(&inference, 1), 10);
+    int64_t most;
+    assert_false(node->op->bound(&inference, 0, &most));
+    assert_true(node->op->bound(&inference, 1, &most));
+    assert_int_equal(most, 9);
 }
 
 #define WITH_BUILDER(test) cmocka_unit_test_setup_teardown(test, new_builder, free_builder)

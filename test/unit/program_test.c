@@ -1,3 +1,4 @@
+#include "data/request.h"
 #include "support/programs.h"
 
 #include <string.h>
@@ -214,9 +215,12 @@ static void columns_have_readers_and_limits(void **state) {
     programs_compile(&self);
     const dtf_program_split *split = &self.program->splits[DTF_TRAIN_SPLIT];
     assert_int_equal(split->readers.count, 3);
-    assert_int_equal(split->columns.items[0].limit, -1);
-    assert_int_equal(split->columns.items[1].limit, 10);
-    assert_string_equal(split->columns.items[1].limited_by, "errors");
+    dtf_column_request images, labels;
+    assert_null(dtf_column_request_from_json(json_array_get(split->requests, 0), &images));
+    assert_null(dtf_column_request_from_json(json_array_get(split->requests, 1), &labels));
+    assert_null(images.bound.node);
+    assert_int_equal(labels.bound.most, 9);
+    assert_string_equal(labels.bound.node, "errors");
     programs_compile(&self, "train.replication=in_graph");
     assert_int_equal(self.program->splits[DTF_TRAIN_SPLIT].readers.count, 1);
 }

@@ -1,0 +1,58 @@
+#include "data/request.h"
+
+json_t *dtf_column_request_to_json(const dtf_column_request *request) {
+    const dtf_value_bound *bound = &request->bound;
+    json_t *json = json_pack("{s:s, s:O?, s:o}", "placeholder", request->placeholder, "source", request->source, "spec",
+                             dtf_spec_to_json(&request->spec));
+    if (bound->node)
+        json_object_set_new(json, "bound",
+                            json_pack("{s:s, s:I, s:b}", "node", bound->node, "most", (json_int_t)bound->most,
+                                      "truncated", bound->truncated));
+    return json;
+}
+
+// Unlike a tensor's, a column's spec may leave sizes to the data.
+static dtf_status read_example_spec(json_t *json, dtf_spec *spec) {
+    typedef struct {
+        dtf_dtype dtype;
+        dtf_ints shape;
+        int64_t text_width;
+    } spec_fields;
+    static const dtf_field fields[] = {
+        {DTF_FIELD(spec_fields, dtype, CHOICE), .required = true, .choices = dtf_dtype_names},
+        {DTF_FIELD(spec_fields, shape, INTS), .required = true},
+        {DTF_FIELD(spec_fields, text_width, INT), .max = INT32_MAX},
+        {0},
+    };
+    spec_fields read;
+    DTF_TRY(dtf_fields_parse(fields, json, &read));
+    *spec = (dtf_spec){.dtype = read.dtype, .text_width = (int)read.text_width};
+    return dtf_shape_from_ints(&read.shape, &spec->shape);
+}
+
+dtf_status dtf_column_request_from_json(json_t *json, dtf_column_request *request) {
+    typedef struct {
+        const char *placeholder;
+        json_t *source, *spec, *bound;
+    } request_fields;
+    static const dtf_field fields[] = {
+        {DTF_FIELD(request_fields, placeholder, STRING), .required = true},
+        {DTF_FIELD(request_fields, source, JSON), .required = true},
+        {DTF_FIELD(request_fields, spec, JSON), .required = true},
+        {DTF_FIELD(request_fields, bound, JSON)},
+        {0},
+    };
+    static const dtf_field bound_fields[] = {
+        {DTF_FIELD(dtf_value_bound, node, STRING), .required = true},
+        {DTF_FIELD(dtf_value_bound, most, INT), .required = true, .min = -1, .max = 0x1p53},
+        {DTF_FIELD(dtf_value_bound, truncated, BOOL), .required = true},
+        {0},
+    };
+    request_fields read;
+    DTF_TRY(dtf_fields_parse(fields, json, &read));
+    *request = (dtf_column_request){.placeholder = read.placeholder, .source = read.source};
+    DTF_TRY_IN(read_example_spec(read.spec, &request->spec), "\"spec\"");
+    if (read.bound)
+        DTF_TRY_IN(dtf_fields_parse(bound_fields, read.bound, &request->bound), "\"bound\"");
+    return DTF_OK;
+}
