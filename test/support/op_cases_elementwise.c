@@ -180,6 +180,9 @@ const op_case op_elementwise_cases[] = {
      .gradients = {"[3] = -1, 0, -0.5", "[3] = 0"}},
     {"SigmoidCrossEntropy", NULL, {"[35] = -inf, inf, -inf, inf, nan", "[35] = 0, 1, 1, 0, 1"},
      .outputs = {"[35] = 0, 0, inf, inf, nan"}, .gradients = {"[35] = 0, 0, -1, 1, nan"}},
+    {"SigmoidCrossEntropy", NULL, {"[3]", "[3] = 0, -1, 1"}, .error = "label -1 is out of range"},
+    {"SigmoidCrossEntropy", NULL, {"[3]", "[3] = 0, 1, nan"}, .error = "nan is out of range"},
+    {"SigmoidCrossEntropyGrad", NULL, {"[3]", "[3]", "[3] = 1.001, 0, 1"}, .error = "label 1.001 is out of range"},
     {"SigmoidCrossEntropy", NULL, {"[?4, 1]", "[?4]"}, .error = "need labels of shape [?, 1], found [?] from \"x1\""},
     {0},
 };

@@ -65,7 +65,6 @@ static void map_call(dtf_gpu_plan *plan, dtf_gpu_function function) {
     OP(Log, LOG) OP(Tanh, TANH) OP(Sigmoid, SIGMOID) OP(Gelu, GELU) OP(Cast, CAST) \
     OP(Add, ADD) OP(BiasAdd, ADD) OP(Sub, SUB) OP(Mul, MUL) OP(Div, DIV) OP(Maximum, MAXIMUM) OP(Minimum, MINIMUM) \
     OP(SquaredDifference, SQUARED_DIFFERENCE) OP(Equal, EQUAL) OP(Greater, GREATER) OP(Less, LESS) OP(Select, SELECT) \
-    OP(SigmoidCrossEntropy, SIGMOID_ENTROPY) OP(SigmoidCrossEntropyGrad, SIGMOID_ENTROPY_GRAD) \
     OP(AbsGrad, ABS_GRAD) OP(SquareGrad, SQUARE_GRAD) OP(SqrtGrad, SQRT_GRAD) OP(RsqrtGrad, RSQRT_GRAD) \
     OP(TanhGrad, TANH_GRAD) OP(SigmoidGrad, SIGMOID_GRAD) OP(ReluGrad, RELU_GRAD) OP(GeluGrad, GELU_GRAD)
 
@@ -80,6 +79,21 @@ DTF_GPU_PLANNER(pow) {
     if (exponents->spec.dtype != DTF_FLOAT32)
         dtf_gpu_check_all(plan, exponents, DTF_GPU_BAD_POWER, no_limit, NULL);
     map_call(plan, DTF_GPU_POW);
+}
+
+static void map_with_labels(dtf_gpu_plan *plan, dtf_gpu_function function) {
+    const dtf_tensor *labels = &plan->call->inputs[plan->call->input_count - 1];
+    DTF_GPU_LAUNCH(plan, check_labels, .count = dtf_gpu_count(labels), .labels = dtf_gpu_array_of(labels),
+                   .faults = dtf_gpu_plan_faults(plan));
+    map_call(plan, function);
+}
+
+DTF_GPU_PLANNER(sigmoid_entropy) {
+    map_with_labels(plan, DTF_GPU_SIGMOID_ENTROPY);
+}
+
+DTF_GPU_PLANNER(sigmoid_entropy_grad) {
+    map_with_labels(plan, DTF_GPU_SIGMOID_ENTROPY_GRAD);
 }
 
 DTF_GPU_PLANNER(add_n) {
@@ -123,6 +137,8 @@ DTF_GPU_PLANNER(from_bfloat16) {
 
 const dtf_kernel dtf_gpu_elementwise_kernels[] = {
     {DTF_GPU_OP("Pow", pow)},
+    {DTF_GPU_OP("SigmoidCrossEntropy", sigmoid_entropy)},
+    {DTF_GPU_OP("SigmoidCrossEntropyGrad", sigmoid_entropy_grad)},
     {DTF_GPU_OP("AddN", add_n)},
     {DTF_GPU_OP("ScaleRows", scale_rows)},
     {DTF_GPU_OP("Assign", assign)},

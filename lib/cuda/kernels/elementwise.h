@@ -4,6 +4,7 @@
 
 #include "cuda/kernels/body.h"
 #include "ops/bfloat16.h"
+#include "ops/labels.h"
 
 // Functions of x, y and z. For a gradient, x is dy and y is the forward op's input or output.
 typedef enum {
@@ -249,6 +250,18 @@ DTF_GPU_INLINE void dtf_gpu_check_range(const dtf_gpu_check_range_args *a, int64
     const int64_t value = dtf_gpu_whole_at(&a->integers, item);
     if (dtf_gpu_check(&a->faults, (int32_t)a->kind, value, a->limit) && a->marks)
         a->marks[value] = 1;
+}
+
+typedef struct {
+    int64_t count;
+    dtf_gpu_array labels;
+    dtf_gpu_fault_sink faults;
+} dtf_gpu_check_labels_args;
+
+DTF_GPU_INLINE void dtf_gpu_check_labels(const dtf_gpu_check_labels_args *a, int64_t item) {
+    const float label = dtf_gpu_real_at(&a->labels, item);
+    if (!(label >= -DTF_LABEL_SLACK && label <= 1 + DTF_LABEL_SLACK))
+        dtf_gpu_report(&a->faults, DTF_GPU_BAD_LABEL, dtf_gpu_bits_of(label), 0);
 }
 
 // The halves are aligned only as bytes.

@@ -1,6 +1,15 @@
 #include "cuda/fault.h"
 
 #include <inttypes.h>
+#include <string.h>
+
+#include "ops/labels.h"
+
+static dtf_status bad_label(uint32_t bits) {
+    float label;
+    memcpy(&label, &bits, sizeof label);
+    return dtf_fail(DTF_FAILED, DTF_BAD_LABEL_FORMAT, (double)label);
+}
 
 dtf_status dtf_gpu_fault_status(const dtf_gpu_fault *fault) {
     switch (fault->kind) {
@@ -15,6 +24,8 @@ dtf_status dtf_gpu_fault_status(const dtf_gpu_fault *fault) {
                         fault->value, fault->limit);
     case DTF_GPU_BAD_POWER:
         return dtf_fail(DTF_FAILED, "an integer cannot be raised to the power %" PRId64, fault->value);
+    case DTF_GPU_BAD_LABEL:
+        return bad_label((uint32_t)fault->value);
     default:
         return dtf_fail(DTF_FAILED, "the GPU's record of faults is damaged: found the kind %" PRId32, fault->kind);
     }

@@ -5,7 +5,7 @@
 #define DTF_GPU_KERNELS(ITEMS, BLOCKS) \
     ITEMS(fill_words) ITEMS(copy_words) ITEMS(store_parts) ITEMS(one_hot) BLOCKS(transpose, dtf_gpu_tile) \
     ITEMS(map_reals) ITEMS(map_quads) ITEMS(map_others) ITEMS(add_all) ITEMS(check_range) \
-    ITEMS(to_bfloat16) ITEMS(from_bfloat16) \
+    ITEMS(check_labels) ITEMS(to_bfloat16) ITEMS(from_bfloat16) \
     BLOCKS(fold, dtf_gpu_totals) \
     BLOCKS(softmax, dtf_gpu_row_sums) BLOCKS(softmax_grad, dtf_gpu_row_sums) \
     BLOCKS(layer_norm, dtf_gpu_row_sums) BLOCKS(layer_norm_grad, dtf_gpu_row_sums) \
