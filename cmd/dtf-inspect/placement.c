@@ -19,7 +19,7 @@ static dtf_status place_file(const inspect_options *options, json_t **document) 
     dtf_job *job;
     DTF_TRY(read_job(options, &job));
     DTF_CLEANUP(dtf_topology_free) dtf_topology topology = {0};
-    dtf_gpu_sharing alone = {(int)DTF_MAX(options->gpus, 0), 0, 1};
+    dtf_gpu_sharing alone = {.visible = (int)DTF_MAX(options->gpus, 0), .sharers = 1};
     int gpus = dtf_job_gpu_count(&job->config, alone);
     for (int i = 0; i < options->ps; i++)
         dtf_topology_add_task(&topology, "ps", i, NULL, (int)job->config.cpu_count, gpus);

@@ -104,6 +104,8 @@ int main(int argc, char **argv) {
     dtf_status status = run_options_parse(argc, argv, &options);
     if (status || options.answered)
         return dtf_finish(PROGRAM, status);
+    if (options.task.cache_dir) // its own tasks look there before any run, for what is known of the GPUs
+        setenv("DTF_CACHE_DIR", options.task.cache_dir, 1);
 
     run_session session = {
         .options = &options,

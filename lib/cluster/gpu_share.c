@@ -6,7 +6,8 @@
 enum { MOST_GPUS = 256, MOST_SHARERS = 1 << 20 };
 
 json_t *dtf_gpu_sharing_to_json(dtf_gpu_sharing sharing) {
-    return json_pack("{s:i, s:i, s:i}", "visible", sharing.visible, "place", sharing.place, "sharers", sharing.sharers);
+    return json_pack("{s:i, s:i, s:i, s:i}", "visible", sharing.visible, "place", sharing.place, "sharers",
+                     sharing.sharers, "passed_over", sharing.passed_over);
 }
 
 static int read_within(const json_t *json, const char *key, int least, int most) {
@@ -17,7 +18,7 @@ static int read_within(const json_t *json, const char *key, int least, int most)
 dtf_gpu_sharing dtf_gpu_sharing_from_json(const json_t *json) {
     int sharers = read_within(json, "sharers", 1, MOST_SHARERS);
     return (dtf_gpu_sharing){read_within(json, "visible", 0, MOST_GPUS), read_within(json, "place", 0, sharers - 1),
-                             sharers};
+                             sharers, read_within(json, "passed_over", 0, MOST_GPUS)};
 }
 
 static int pool_size(dtf_gpu_sharing sharing, const dtf_ints *listed) {

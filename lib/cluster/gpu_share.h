@@ -4,11 +4,12 @@
 #include "base/fields.h"
 
 typedef struct {
-    int visible;        // the GPUs that the process sees
+    int visible;        // the GPUs that the process sees, and can use
     int place, sharers; // it is number `place`, from 0, of this many tasks that share them out
+    int passed_over;    // those that it sees besides, which are too old, lack a library or have failed their check
 } dtf_gpu_sharing;
 
-// {"visible", "place", "sharers"}. Reading takes anything, and makes sense of it.
+// {"visible", "place", "sharers", "passed_over"}. Reading takes anything, and makes sense of it.
 json_t *dtf_gpu_sharing_to_json(dtf_gpu_sharing sharing);
 dtf_gpu_sharing dtf_gpu_sharing_from_json(const json_t *json);
 

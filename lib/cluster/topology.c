@@ -43,6 +43,7 @@ void dtf_topology_free(dtf_topology *topology) {
         free(task->job);
         free(task->name);
         free(task->address);
+        free(task->gpu_trouble);
     }
     DTF_EACH (device, &topology->devices)
         free(device->name);

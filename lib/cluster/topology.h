@@ -10,6 +10,8 @@ typedef struct {
     char *name; // "/job:ps/task:0"
     char *address;
     int first_device, device_count; // in `devices`: the CPUs, from CPU:0, then the GPUs
+    char *gpu_trouble;              // why it lacks GPUs that its host seems to have; or NULL
+    int gpus_lacking;               // how many more it would have in this run, but for those that were passed over
 } dtf_task_info;
 
 typedef struct {

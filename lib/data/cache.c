@@ -13,6 +13,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/cache_folder.h"
 #include "base/file.h"
 #include "base/memory.h"
 
@@ -29,14 +30,6 @@ static const char *environment(const char *name) {
     return value && value[0] ? value : NULL;
 }
 
-static char *choose_dir(const char *given) {
-    if (given || (given = environment("DTF_CACHE_DIR")))
-        return dtf_strdup(given);
-    if (environment("XDG_CACHE_HOME"))
-        return dtf_path_join(environment("XDG_CACHE_HOME"), "dtf");
-    return environment("HOME") ? dtf_path_join(environment("HOME"), ".cache/dtf") : NULL;
-}
-
 static dtf_status read_limit(int64_t *limit) {
     const char *text = environment("DTF_CACHE_MB");
     *limit = DEFAULT_LIMIT;
@@ -51,7 +44,7 @@ static dtf_status read_limit(int64_t *limit) {
 dtf_status dtf_cache_open(const dtf_data_options *options, dtf_cache *cache) {
     *cache = (dtf_cache){0};
     DTF_TRY(read_limit(&cache->limit));
-    DTF_AUTO_FREE char *dir = choose_dir(options->cache_dir);
+    DTF_AUTO_FREE char *dir = dtf_cache_folder(options->cache_dir);
     if (dir)
         dtf_status_free(dtf_make_folders(dir));
     struct stat info;

@@ -26,7 +26,7 @@ typedef struct {
     double started;
     pthread_mutex_t lock;
     pthread_cond_t changed;
-    char **addresses; // by rank; NULL until it has come
+    json_t **entries; // by rank; NULL until it has come
     int present;
     dtf_status failure; // the first, which ends the meeting for all
 } roll_call;
@@ -35,10 +35,10 @@ static dtf_status name_the_missing(const roll_call *roll) {
     int size = roll->meeting->size, ranges = 0;
     DTF_AUTO_FREE dtf_text list = {0};
     for (int rank = 0; rank < size; rank++) {
-        if (roll->addresses[rank])
+        if (roll->entries[rank])
             continue;
         int first = rank;
-        while (rank + 1 < size && !roll->addresses[rank + 1])
+        while (rank + 1 < size && !roll->entries[rank + 1])
             rank++;
         if (ranges++ < RANGES_NAMED)
             dtf_text_printf(&list, rank > first ? "%s%d-%d" : "%s%d", list.length ? ", " : "", first, rank);
@@ -49,7 +49,7 @@ static dtf_status name_the_missing(const roll_call *roll) {
 }
 
 // With the lock held.
-static dtf_status await_everyone(roll_call *roll, double deadline, json_t **addresses) {
+static dtf_status await_everyone(roll_call *roll, double deadline, json_t **ranks) {
     int size = roll->meeting->size;
     while (!roll->failure && roll->present < size && dtf_cond_wait_until(&roll->changed, &roll->lock, deadline))
         continue;
@@ -58,10 +58,14 @@ static dtf_status await_everyone(roll_call *roll, double deadline, json_t **addr
     pthread_cond_broadcast(&roll->changed);
     if (roll->failure)
         return dtf_status_copy(roll->failure);
-    *addresses = json_array();
+    *ranks = json_array();
     for (int rank = 0; rank < size; rank++)
-        json_array_append_new(*addresses, json_string(roll->addresses[rank]));
+        json_array_append_new(*ranks, json_deep_copy(roll->entries[rank]));
     return DTF_OK;
+}
+
+static json_t *new_entry(const char *address, const char *cores, const char *gpus) {
+    return json_pack("{s:s, s:s, s:s}", "address", address, "cores", cores, "gpus", gpus);
 }
 
 static dtf_status enrol(roll_call *roll, const json_t *body) {
@@ -73,11 +77,12 @@ static dtf_status enrol(roll_call *roll, const json_t *body) {
         return dtf_invalid("rank %" PRId64 " expects %" PRId64 " ranks with --ps %" PRId64
                            ", but rank 0 expects %d with --ps %d",
                            rank, size, ps, meeting->size, meeting->ps);
-    char **known = &roll->addresses[rank];
-    if (*known && strcmp(*known, address) != 0)
-        return dtf_invalid("two processes claim rank %" PRId64 ", at %s and at %s", rank, *known, address);
+    json_t **known = &roll->entries[rank];
+    const char *known_address = dtf_json_string_at(*known, "address");
+    if (*known && strcmp(known_address, address) != 0)
+        return dtf_invalid("two processes claim rank %" PRId64 ", at %s and at %s", rank, known_address, address);
     if (!*known) {
-        *known = dtf_strdup(address);
+        *known = new_entry(address, dtf_json_string_at(body, "cores"), dtf_json_string_at(body, "gpus"));
         roll->present++;
     }
     return DTF_OK;
@@ -100,12 +105,12 @@ static dtf_status announce(const dtf_meeting *meeting, const char *path) {
     return dtf_write_file(path, meeting->listen_address, strlen(meeting->listen_address));
 }
 
-static dtf_status host(const dtf_meeting *meeting, const char *path, json_t **addresses) {
+static dtf_status host(const dtf_meeting *meeting, const char *path, json_t **ranks) {
     static const dtf_route routes[] = {{"POST", route_path, on_rank, NULL}, {0}};
     roll_call roll = {.meeting = meeting, .started = dtf_now(), .lock = PTHREAD_MUTEX_INITIALIZER, .present = 1};
     dtf_cond_init(&roll.changed);
-    roll.addresses = DTF_NEW_ARRAY(char *, meeting->size);
-    roll.addresses[0] = dtf_strdup(meeting->address);
+    roll.entries = DTF_NEW_ARRAY(json_t *, meeting->size);
+    roll.entries[0] = new_entry(meeting->address, meeting->cores, meeting->gpus);
     dtf_server *server = dtf_server_new(meeting->credentials);
     dtf_server_add_routes(server, routes, &roll);
     dtf_status status = dtf_server_start(server, meeting->listen_fd);
@@ -114,14 +119,14 @@ static dtf_status host(const dtf_meeting *meeting, const char *path, json_t **ad
 
     pthread_mutex_lock(&roll.lock);
     roll.failure = dtf_status_first(roll.failure, status);
-    status = await_everyone(&roll, roll.started + meeting->timeout, addresses);
+    status = await_everyone(&roll, roll.started + meeting->timeout, ranks);
     pthread_mutex_unlock(&roll.lock);
 
     unlink(path);
     dtf_server_free(server);
     for (int rank = 0; rank < meeting->size; rank++)
-        free(roll.addresses[rank]);
-    free(roll.addresses);
+        json_decref(roll.entries[rank]);
+    free(roll.entries);
     dtf_status_free(roll.failure);
     pthread_cond_destroy(&roll.changed);
     return status;
@@ -131,7 +136,7 @@ static dtf_status host(const dtf_meeting *meeting, const char *path, json_t **ad
 
 // `*final` says whether trying again is pointless.
 static dtf_status try_to_join(const dtf_meeting *meeting, const char *path, dtf_http_client *client, double deadline,
-                              json_t **addresses, bool *final) {
+                              json_t **ranks, bool *final) {
     *final = false;
     DIR *folder = opendir(meeting->folder); // which makes NFS forget that the file was absent
     if (folder)
@@ -144,23 +149,23 @@ static dtf_status try_to_join(const dtf_meeting *meeting, const char *path, dtf_
                         path);
     DTF_TRY(dtf_read_file(path, MAX_FILE_BYTES, &address));
     double wait = fmax(deadline - dtf_now(), 0);
-    json_auto_t *body = json_pack("{s:s, s:i, s:i, s:i, s:s, s:f}", "launch", meeting->launch, "rank", meeting->rank,
-                                  "size", meeting->size, "ps", meeting->ps, "address", meeting->address, "wait", wait);
+    json_auto_t *body = json_pack("{s:s, s:i, s:i, s:i, s:s, s:s, s:s, s:f}", "launch", meeting->launch, "rank",
+                                  meeting->rank, "size", meeting->size, "ps", meeting->ps, "address", meeting->address,
+                                  "cores", meeting->cores, "gpus", meeting->gpus, "wait", wait);
     dtf_http_request request = {dtf_text_get(&address), "POST", route_path, body, wait + answer_seconds};
     bool reached;
-    dtf_status status = dtf_http_call(client, &request, addresses, &reached);
+    dtf_status status = dtf_http_call(client, &request, ranks, &reached);
     // A file left by a rank 0 that was killed leads nowhere, or to another launch, until it is replaced.
     *final = !status || (status->code != DTF_NOT_FOUND && (reached || status->code != DTF_UNAVAILABLE));
     return status;
 }
 
-static dtf_status visit(const dtf_meeting *meeting, const char *path, json_t **addresses) {
+static dtf_status visit(const dtf_meeting *meeting, const char *path, json_t **ranks) {
     dtf_http_client *client = dtf_http_client_new(meeting->credentials);
     double deadline = dtf_now() + meeting->timeout, pause = first_pause;
     dtf_status status;
     bool final;
-    while ((status = try_to_join(meeting, path, client, deadline, addresses, &final)) && !final &&
-           dtf_now() < deadline) {
+    while ((status = try_to_join(meeting, path, client, deadline, ranks, &final)) && !final && dtf_now() < deadline) {
         dtf_status_free(status);
         dtf_sleep(fmin(pause, deadline - dtf_now()));
         pause = fmin(pause * 1.5, longest_pause);
@@ -172,8 +177,8 @@ static dtf_status visit(const dtf_meeting *meeting, const char *path, json_t **a
     return dtf_context(status, "rank 0 was not found within %s", dtf_duration_text(meeting->timeout).chars);
 }
 
-dtf_status dtf_meet(const dtf_meeting *meeting, json_t **addresses) {
-    *addresses = NULL;
+dtf_status dtf_meet(const dtf_meeting *meeting, json_t **ranks) {
+    *ranks = NULL;
     DTF_AUTO_FREE char *path = dtf_path_join(meeting->folder, meeting->launch);
-    return meeting->rank == 0 ? host(meeting, path, addresses) : visit(meeting, path, addresses);
+    return meeting->rank == 0 ? host(meeting, path, ranks) : visit(meeting, path, ranks);
 }

@@ -16,6 +16,7 @@ typedef struct {
     const char *launch; // the file's name: the same for all ranks, and for no other launch
     int rank, size, ps; // all must agree on the last two
     const char *address;
+    const char *cores, *gpus; // short words, which are equal for ranks that were given the same ones
     double timeout;
 
     // Rank 0's: a listening socket, which is taken, and how the others reach it.
@@ -23,5 +24,5 @@ typedef struct {
     const char *listen_address;
 } dtf_meeting;
 
-// `*addresses` becomes a list of `size` strings, by rank.
-DTF_MUST_USE dtf_status dtf_meet(const dtf_meeting *meeting, json_t **addresses);
+// `*ranks` becomes a list of `size` objects, by rank: {"address", "cores", "gpus"}.
+DTF_MUST_USE dtf_status dtf_meet(const dtf_meeting *meeting, json_t **ranks);

@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/json.h"
 #include "base/number.h"
 #include "launch/host_list.h"
 #include "launch/listen.h"
@@ -125,7 +126,7 @@ static dtf_status listen_for_ranks(const launch_facts *facts, int *fd, dtf_addre
 static dtf_status gather_addresses(const dtf_rank_options *options, const launch_facts *facts, const char *own_address,
                                    json_t **addresses) {
     if (facts->size == 1) {
-        *addresses = json_pack("[s]", own_address);
+        *addresses = json_pack("[{s:s}]", "address", own_address);
         return DTF_OK;
     }
     const char *given = options->meeting_dir ? options->meeting_dir : getenv("DTF_MEETING_DIR");
@@ -142,6 +143,8 @@ static dtf_status gather_addresses(const dtf_rank_options *options, const launch
         .size = facts->size,
         .ps = options->ps,
         .address = own_address,
+        .cores = "",
+        .gpus = "",
         .timeout = options->timeout,
         .listen_address = meeting_address.chars,
     };
@@ -175,9 +178,9 @@ static dtf_status join_ranks(const dtf_rank_options *options, dtf_rank *rank) {
     DTF_TRY(gather_addresses(options, &facts, own_address.chars, &addresses));
     for (int i = 0; i < facts.size; i++) {
         const char *job = i < workers ? "worker" : "ps",
-                   *address = json_string_value(json_array_get(addresses, (size_t)i));
+                   *address = dtf_json_string_at(json_array_get(addresses, (size_t)i), "address");
         int index = i < workers ? i : i - workers;
-        DTF_TRY(dtf_cluster_add(&rank->cluster, job, index, address ? address : ""));
+        DTF_TRY(dtf_cluster_add(&rank->cluster, job, index, address));
         if (i == facts.rank)
             take_role(rank, job, index);
     }

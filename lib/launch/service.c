@@ -33,6 +33,8 @@ static dtf_status add_task(dtf_service *service, const dtf_service_options *opti
         .cluster = options->cluster,
         .threads = options->threads ? options->threads : dtf_core_count(),
         .shares_gpus = options->shares_gpus,
+        .gpu_place = options->gpu_place,
+        .gpu_sharers = options->gpu_sharers,
         .credentials = options->credentials,
         .on_shutdown = options->on_shutdown,
         .shutdown_context = options->context,

@@ -12,8 +12,9 @@ typedef struct {
     const dtf_credentials *credentials; // borrowed
     const char *job;                    // NULL for a master alone
     int index;
-    int threads;      // 0 for all cores
-    bool shares_gpus; // with the tasks of its job that the cluster has at the same host
+    int threads;                // 0 for all cores
+    bool shares_gpus;           // with the tasks of its job that the cluster has at the same host
+    int gpu_place, gpu_sharers; // in place of that, where the caller knows who has the same GPUs (cluster/gpu_share.h)
 
     void (*on_shutdown)(void *context); // a client has asked the cluster to end; may be NULL
     const dtf_route *routes;            // more of them, or NULL

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "lower/asked_gpus.h"
 #include "lower/columns.h"
 #include "lower/place.h"
 #include "lower/roots.h"
@@ -61,16 +62,6 @@ static dtf_status choose_workers(dtf_compiler *compiler) {
     return DTF_OK;
 }
 
-static dtf_status check_gpus_for_nccl(const dtf_compiler *compiler) {
-    const dtf_topology *topology = compiler->program->topology;
-    DTF_EACH (worker, &compiler->workers)
-        if (topology->devices.items[worker->first_device].type != DTF_GPU)
-            return dtf_invalid("train: \"collective\": nccl needs a GPU on every worker, and %s has none; use "
-                               "\"builtin\" or \"mpi\"",
-                               topology->tasks.items[worker->task].name);
-    return DTF_OK;
-}
-
 static dtf_status check_holders_and_readers(const dtf_compiler *compiler) {
     const dtf_program *program = compiler->program;
     for (int task = 0; task < program->task_count; task++)
@@ -112,8 +103,7 @@ static dtf_status compile(dtf_compiler *compiler) {
     program->mode = program->placement.mode;
     program->eval_batch_size = job->eval.batch_size ? job->eval.batch_size : DTF_DEFAULT_BATCH;
     DTF_TRY(choose_workers(compiler));
-    if (trains && job->train.collective == DTF_COLLECTIVE_NCCL)
-        DTF_TRY(check_gpus_for_nccl(compiler));
+    DTF_TRY(dtf_check_asked_gpus(compiler));
     DTF_TRY(dtf_plan_storage(compiler));
     DTF_TRY(dtf_plan_columns(compiler, &compiler->selection, program->action, &compiler->split));
     if (compiler->eval_selection.graph)

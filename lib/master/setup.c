@@ -98,8 +98,13 @@ static const json_t *info_for(const dtf_driver *driver, const dtf_member *member
 static void add_to_topology(const dtf_driver *driver, const dtf_member *member, dtf_topology *topology) {
     const dtf_job_config *config = &driver->job->config;
     dtf_gpu_sharing sharing = dtf_gpu_sharing_from_json(json_object_get(info_for(driver, member), "gpu_sharing"));
-    dtf_topology_add_task(topology, member->job, member->index, member->address, (int)config->cpu_count,
-                          dtf_job_gpu_count(config, sharing));
+    int gpus = dtf_job_gpu_count(config, sharing);
+    int task =
+        dtf_topology_add_task(topology, member->job, member->index, member->address, (int)config->cpu_count, gpus);
+    const char *trouble = dtf_json_string_at(info_for(driver, member), "gpu_trouble");
+    sharing.visible += sharing.passed_over;
+    topology->tasks.items[task].gpus_lacking = dtf_job_gpu_count(config, sharing) - gpus;
+    topology->tasks.items[task].gpu_trouble = *trouble ? dtf_strdup(trouble) : NULL;
 }
 
 static dtf_status compile_for_crew(dtf_driver *driver, json_t *existing, dtf_compiled *compiled) {
@@ -142,7 +147,8 @@ static void note_missing_gpus(dtf_driver *driver) {
     DTF_EACH (member, &driver->crew.members) {
         const char *trouble = dtf_json_string_at(member->info, "gpu_trouble");
         if (*trouble && member->is_worker && driver->job->config.gpu_count != 0) {
-            dtf_run_note(driver->run, "%s has no GPU: %s", member->name, trouble);
+            bool has_some = dtf_json_int_at(member->info, "gpus") > 0;
+            dtf_run_note(driver->run, "%s %s %s", member->name, has_some ? "passes over" : "has no GPU:", trouble);
             return;
         }
     }

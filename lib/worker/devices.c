@@ -11,12 +11,16 @@ static bool on_one_host(const char *first, const char *second) {
     return port && strncmp(first, second, (size_t)(port - first) + 1) == 0;
 }
 
-void dtf_worker_find_gpus(dtf_worker *worker, bool shares) {
+void dtf_worker_find_gpus(dtf_worker *worker, const dtf_worker_options *options) {
     worker->found = dtf_find_gpus(&dtf_cpu_backend);
     worker->gpus = DTF_NEW_ARRAY(dtf_gpu *, worker->found->count);
-    worker->sharing = (dtf_gpu_sharing){worker->found->count, 0, 1};
+    worker->sharing = (dtf_gpu_sharing){
+        .visible = worker->found->count,
+        .place = options->gpu_place,
+        .sharers = DTF_MAX(options->gpu_sharers, 1),
+    };
     DTF_EACH (task, &worker->cluster.tasks) {
-        if (shares && task->index != worker->index && strcmp(task->job, worker->job) == 0 &&
+        if (options->shares_gpus && task->index != worker->index && strcmp(task->job, worker->job) == 0 &&
             on_one_host(task->address, worker->address)) {
             worker->sharing.sharers++;
             worker->sharing.place += task->index < worker->index;

@@ -103,7 +103,7 @@ dtf_run_call dtf_call_claim;
 
 // devices.c
 typedef DTF_VEC(dtf_device) dtf_devices;
-void dtf_worker_find_gpus(dtf_worker *worker, bool shares);
+void dtf_worker_find_gpus(dtf_worker *worker, const dtf_worker_options *options);
 void dtf_worker_close_gpus(dtf_worker *worker);
 DTF_MUST_USE dtf_status dtf_worker_open_devices(dtf_worker *worker, const json_t *body, const bool *used,
                                                 dtf_devices *devices);

@@ -63,7 +63,7 @@ dtf_status dtf_worker_new(const dtf_worker_options *options, dtf_worker **out) {
     pthread_mutex_init(&worker->lock, NULL);
     pthread_mutex_init(&worker->gpus_lock, NULL);
     dtf_cond_init(&worker->changed);
-    dtf_worker_find_gpus(worker, options->shares_gpus);
+    dtf_worker_find_gpus(worker, options);
     dtf_status status = start_threads(worker);
     if (status)
         dtf_worker_free(worker);

@@ -13,8 +13,9 @@ typedef struct {
     int index;
     const char *address; // as peers reach it
     const dtf_cluster *cluster;
-    int threads;      // 0: one a core
-    bool shares_gpus; // with the tasks of its job that the cluster has at the same host
+    int threads;                // 0: one a core
+    bool shares_gpus;           // with the tasks of its job that the cluster has at the same host
+    int gpu_place, gpu_sharers; // in place of that, where the caller knows who has the same GPUs (cluster/gpu_share.h)
     const dtf_credentials *credentials;
 
     // Called, on a connection's thread, when a master asks the task to exit. May be NULL.

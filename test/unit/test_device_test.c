@@ -73,12 +73,12 @@ static void assert_share(dtf_gpu_sharing sharing, dtf_ints listed, const char *e
 static void tasks_share_out_gpus(void **state) {
     (void)state;
     dtf_ints all = {0}, some = {.count = 3, .values = {5, 2, 7}};
-    assert_share((dtf_gpu_sharing){4, 0, 1}, all, "0123");
-    assert_share((dtf_gpu_sharing){8, 2, 3}, all, "45");
-    assert_share((dtf_gpu_sharing){2, 3, 5}, all, "1");
-    assert_share((dtf_gpu_sharing){8, 0, 1}, some, "527");
-    assert_share((dtf_gpu_sharing){8, 1, 2}, some, "2");
-    assert_share((dtf_gpu_sharing){0, 0, 1}, some, "");
+    assert_share((dtf_gpu_sharing){4, 0, 1, 0}, all, "0123");
+    assert_share((dtf_gpu_sharing){8, 2, 3, 0}, all, "45");
+    assert_share((dtf_gpu_sharing){2, 3, 5, 0}, all, "1");
+    assert_share((dtf_gpu_sharing){8, 0, 1, 0}, some, "527");
+    assert_share((dtf_gpu_sharing){8, 1, 2, 0}, some, "2");
+    assert_share((dtf_gpu_sharing){0, 0, 1, 0}, some, "");
     json_auto_t *nonsense = json_pack("{s:i, s:i, s:i}", "visible", 2, "place", -4, "sharers", 0);
     assert_share(dtf_gpu_sharing_from_json(nonsense), all, "01");
 }
