@@ -1,7 +1,9 @@
 #include "base/file.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <ftw.h>
 #include <inttypes.h>
 #include <libgen.h>
@@ -9,12 +11,16 @@
 #include <string.h>
 #include <sys/random.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "base/path.h"
 
-enum { BUFFER_BYTES = 1 << 16 };
+#define ACL_NAME "system.posix_acl_access"
+
+enum { BUFFER_BYTES = 1 << 16, MOST_ACL_BYTES = 1 << 16, NAMING_TRIES = 8 };
 
 char *dtf_path_join(const char *folder, const char *name) {
     if (name[0] == '/' || !folder || !folder[0])
@@ -137,32 +143,108 @@ dtf_phrase dtf_random_name(void) {
     return name;
 }
 
+// --- New files
+//
+// A partial file is locked for as long as its writer lives, so one that can be locked is a dead writer's.
+
 struct dtf_new_file {
     int fd;
-    char *path;                        // as the user gave it
-    char *target, *folder, *temporary; // NULL when writing directly
+    char *path;            // as the user gave it
+    char *target, *folder; // NULL when writing directly
+    char *partial;         // its name before it is renamed; NULL while it has none
     size_t buffered;
     char buffer[BUFFER_BYTES];
 };
 
-static void open_temporary(dtf_new_file *output, const struct stat *old) {
-    char *resolved = old ? realpath(output->path, NULL) : NULL;
-    output->target = resolved ? resolved : dtf_strdup(output->path);
+static char *partial_path(const char *folder) {
+    return dtf_format("%s/.dtf-%s.partial", folder, dtf_random_name().chars);
+}
+
+static void clear_dead_partials(const char *folder) {
+    DIR *listing = opendir(folder);
+    if (!listing)
+        return;
+    for (const struct dirent *entry; (entry = readdir(listing));) {
+        if (fnmatch(".dtf-????????????????.partial", entry->d_name, 0) != 0)
+            continue;
+        DTF_CLEANUP(dtf_close_at)
+        int fd = openat(dirfd(listing), entry->d_name, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+        if (fd >= 0 && dtf_try_lock(fd, false))
+            unlinkat(dirfd(listing), entry->d_name, 0);
+    }
+    closedir(listing);
+}
+
+static dtf_phrase descriptor_path(int fd) {
+    dtf_phrase path;
+    (void)snprintf(path.chars, sizeof path.chars, "/proc/self/fd/%d", fd);
+    return path;
+}
+
+// Not every file system has such files, and only through /proc can one be given a name.
+static bool open_nameless(dtf_new_file *output, mode_t mode) {
+    int fd = open(output->folder, O_TMPFILE | O_WRONLY | O_CLOEXEC, mode);
+    if (fd < 0 || access(descriptor_path(fd).chars, F_OK) != 0) {
+        dtf_close_at(&fd);
+        return false;
+    }
+    dtf_try_lock(fd, true);
+    output->fd = fd;
+    return true;
+}
+
+// Another writer may clear the file between its making and its locking.
+static void open_named(dtf_new_file *output, mode_t mode) {
+    for (int tries = 0; tries < NAMING_TRIES; tries++) {
+        DTF_AUTO_FREE char *path = partial_path(output->folder);
+        int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+        if (fd < 0)
+            return;
+        if ((dtf_try_lock(fd, true) || errno != EAGAIN) && access(path, F_OK) == 0) {
+            output->fd = fd;
+            output->partial = dtf_strdup(path);
+            return;
+        }
+        close(fd);
+    }
+    errno = EAGAIN;
+}
+
+// As far as the file system and the user's rights go. A group that cannot be kept passes its rights to no other.
+static void keep_permissions(int fd, const char *old_path, const struct stat *old) {
+    bool same_group = fchown(fd, old->st_uid, old->st_gid) == 0 || fchown(fd, (uid_t)-1, old->st_gid) == 0;
+    DTF_AUTO_FREE char *acl = DTF_NEW_ARRAY(char, MOST_ACL_BYTES);
+    ssize_t acl_bytes = getxattr(old_path, ACL_NAME, acl, MOST_ACL_BYTES);
+    if (acl_bytes > 0)
+        fsetxattr(fd, ACL_NAME, acl, (size_t)acl_bytes, 0);
+    else
+        fremovexattr(fd, ACL_NAME); // the folder's default
+    mode_t mode = old->st_mode & 0777;
+    fchmod(fd, same_group ? mode : mode & (0707 | (mode & 07) << 3));
+}
+
+static void open_partial(dtf_new_file *output, const struct stat *old) {
+    output->target = dtf_path_resolve(output->path);
     DTF_AUTO_FREE char *copy = dtf_strdup(output->target);
     output->folder = dtf_strdup(dirname(copy));
-    output->temporary = dtf_format("%s/.dtf-%s.partial", output->folder, dtf_random_name().chars);
-    output->fd = open(output->temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, old ? old->st_mode & 0777 : 0666);
+    clear_dead_partials(output->folder);
+    mode_t mode = old ? 0600 : 0666;
+    if (!open_nameless(output, mode))
+        open_named(output, mode);
+    if (old && output->fd >= 0)
+        keep_permissions(output->fd, output->target, old);
 }
 
 dtf_status dtf_new_file_open(const char *path, dtf_new_file **out) {
     dtf_new_file *output = DTF_NEW(dtf_new_file);
+    output->fd = -1;
     output->path = dtf_strdup(path);
     struct stat old;
     bool exists = stat(path, &old) == 0;
-    if (!path[0] || (exists && !S_ISREG(old.st_mode)))
-        output->fd = open(path, O_WRONLY | O_CLOEXEC);
+    if (exists ? S_ISREG(old.st_mode) : errno == ENOENT && path[0] && path[strlen(path) - 1] != '/')
+        open_partial(output, exists ? &old : NULL);
     else
-        open_temporary(output, exists ? &old : NULL);
+        output->fd = open(path, O_WRONLY | O_CLOEXEC);
     if (output->fd < 0) {
         dtf_status status = dtf_fail_errno(DTF_FAILED, "cannot write %s", path);
         dtf_new_file_abandon(output);
@@ -189,14 +271,22 @@ dtf_status dtf_new_file_write(dtf_new_file *output, const void *bytes, size_t le
     return DTF_OK;
 }
 
+// A link cannot replace a file, so a nameless one is partial for a moment too.
+static bool give_name(dtf_new_file *output) {
+    if (output->partial)
+        return true;
+    output->partial = partial_path(output->folder);
+    return linkat(AT_FDCWD, descriptor_path(output->fd).chars, AT_FDCWD, output->partial, AT_SYMLINK_FOLLOW) == 0;
+}
+
 static dtf_status publish(dtf_new_file *output) {
     DTF_TRY(flush(output));
-    if (!output->temporary)
+    if (!output->target)
         return DTF_OK;
-    if (fsync(output->fd) != 0 || rename(output->temporary, output->target) != 0)
+    if (fsync(output->fd) != 0 || !give_name(output) || rename(output->partial, output->target) != 0)
         return dtf_fail_errno(DTF_FAILED, "cannot write %s", output->path);
-    free(output->temporary);
-    output->temporary = NULL;
+    free(output->partial);
+    output->partial = NULL;
     return dtf_sync_folder(output->folder);
 }
 
@@ -218,12 +308,12 @@ dtf_status dtf_new_file_finish_counted(dtf_new_file *output, const char *things,
 void dtf_new_file_abandon(dtf_new_file *output) {
     if (!output)
         return;
-    if (output->temporary && output->fd >= 0)
-        unlink(output->temporary);
+    if (output->partial)
+        unlink(output->partial);
     dtf_close_at(&output->fd);
     free(output->path);
     free(output->target);
     free(output->folder);
-    free(output->temporary);
+    free(output->partial);
     free(output);
 }

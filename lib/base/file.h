@@ -39,8 +39,9 @@ dtf_phrase dtf_random_name(void);
 // For DTF_CLEANUP. A negative descriptor is left alone.
 void dtf_close_at(const int *fd);
 
-// A buffered file that appears under its name whole or not at all: it is written under a temporary name, synced and
-// renamed. A link is followed, and a target that is no regular file (/dev/null, a pipe) is written directly.
+// A buffered file that appears under its name whole or not at all, with the permissions of the one that it replaces.
+// Until then it has no name; or, where the file system needs one, a hidden one that the folder's next writer clears if
+// this one is killed. A link is followed, and a target that is no regular file (/dev/null, a pipe) is written directly.
 typedef struct dtf_new_file dtf_new_file;
 
 DTF_MUST_USE dtf_status dtf_new_file_open(const char *path, dtf_new_file **out);
