@@ -104,6 +104,12 @@ static dtf_status print_fetches(const run_report *report, dtf_transfer *transfer
     return status;
 }
 
+static dtf_status write_export(run_session *session, dtf_transfer *transfer) {
+    DTF_TRY_IN(dtf_export(transfer, session->plan.job, session->options->export), "--export");
+    session->exported = true;
+    return DTF_OK;
+}
+
 static void stop_if_unheard(run_session *session) {
     if (console_error())
         session_on_signal(session, SIGPIPE);
@@ -119,7 +125,7 @@ static dtf_status on_transfer(void *context, json_t *request) {
     if (strcmp(transfer.purpose, "feed") == 0)
         return send_feeds(plan, &transfer);
     if (strcmp(transfer.purpose, "export") == 0 && session->options->export)
-        return dtf_context(dtf_export(&transfer, session->options->export), "--export");
+        return write_export(session, &transfer);
     if (strcmp(transfer.purpose, "predict") == 0 && plan->predictions)
         return dtf_context(dtf_predictions_add(plan->predictions, &transfer), "--output");
     if (strcmp(transfer.purpose, "fetch") != 0)
@@ -198,7 +204,7 @@ static int conclude_outcome(run_session *session, const dtf_run_result *end) {
     return signal ? DTF_EXIT_SIGNAL + signal : DTF_EXIT_FAILED;
 }
 
-int session_conclude(run_session *session, dtf_status status, const dtf_run_result *end) {
+static int conclude(run_session *session, dtf_status status, const dtf_run_result *end) {
     console_settle();
     int signal = session_signal(session), code;
     if (status) {
@@ -211,6 +217,13 @@ int session_conclude(run_session *session, dtf_status status, const dtf_run_resu
     if (errno == EPIPE)
         return code ? code : DTF_EXIT_SIGNAL + SIGPIPE;
     return errno ? dtf_finish(PROGRAM, dtf_fail_errno(DTF_FAILED, "cannot write to standard output")) : code;
+}
+
+int session_conclude(run_session *session, dtf_status status, const dtf_run_result *end) {
+    int code = conclude(session, status, end);
+    if (code && session->exported)
+        console_note("the export was written all the same, and is whole: %s", session->options->export);
+    return code;
 }
 
 void session_close(run_session *session) {

@@ -17,6 +17,7 @@ typedef struct {
     run_tracing tracing;
     dtf_board *board; // or NULL
     dtf_credentials credentials;
+    bool exported;
 
     dtf_cluster cluster;  // of `service`
     dtf_service *service; // a task in this process, or NULL

@@ -1,11 +1,16 @@
 #include "client/results.h"
 
+#include <inttypes.h>
+#include <math.h>
 #include <string.h>
 #include <strings.h>
 
 #include "formats/csv_writer.h"
 #include "formats/npy.h"
 #include "formats/safetensors.h"
+#include "ops/variable.h"
+#include "transform/gradients.h"
+#include "transform/select.h"
 
 static dtf_status allocate(const dtf_remote_tensor *tensor, int64_t bytes, void **block) {
     *block = malloc((size_t)DTF_MAX(bytes, 1));
@@ -25,13 +30,55 @@ dtf_status dtf_fetch(dtf_transfer *transfer, const dtf_remote_tensor *tensor, dt
 
 // --- Exports
 
-static dtf_status append_tensors(dtf_transfer *transfer, dtf_safetensors_writer *writer) {
-    DTF_AUTO_FREE char *chunk = DTF_NEW_ARRAY(char, DTF_TRANSFER_CHUNK_BYTES);
+static void mark_written(const dtf_node *node, bool *may_change) {
+    if (dtf_is_assignment(node))
+        may_change[node->inputs[0].node->id] = true;
+    for (int i = 0; node->op->increment_for && i < node->input_count; i++) {
+        const dtf_node *variable = dtf_variable_behind(node->inputs[i]);
+        if (variable && node->op->increment_for(node->params, i) >= 0)
+            may_change[variable->id] = true;
+    }
+}
+
+// By node id. Any other variable is as it began, so an infinity in it is meant, as in a mask.
+static bool *find_changing_variables(const dtf_job *job) {
+    bool *may_change = DTF_NEW_ARRAY(bool, job->graph->nodes.count);
+    DTF_AUTO_FREE bool *in_loss = DTF_NEW_ARRAY(bool, job->graph->nodes.count);
+    if (job->train.present)
+        in_loss[job->train.loss.output.node->id] = true;
+    dtf_graph_mark_needed(job->graph, in_loss);
+    DTF_EACH (variable, &job->variables) {
+        const dtf_variable_params *params = (*variable)->params;
+        bool trained = params->trainable && in_loss[(*variable)->id] && dtf_job_optimizer_for(job, *variable);
+        may_change[(*variable)->id] = trained || dtf_job_container_of(job, *variable); // other graphs write there
+    }
+    DTF_EACH (node, &job->graph->nodes)
+        mark_written(*node, may_change);
+    return may_change;
+}
+
+static dtf_status check_finite(const dtf_remote_tensor *tensor, int64_t offset, const float *values, int64_t bytes) {
+    for (int64_t i = 0; i < bytes / (int64_t)sizeof *values; i++)
+        if (!isfinite(values[i]))
+            return dtf_fail(DTF_FAILED, "variable \"%s\" is not finite (%s in row %" PRId64 "), so nothing is exported",
+                            tensor->name, isnan(values[i]) ? "NaN" : "an infinity",
+                            (offset + i * (int64_t)sizeof *values) / dtf_spec_row_bytes(&tensor->spec));
+    return DTF_OK;
+}
+
+// Each chunk is checked before it is written, so that not even a pipe gets a whole file.
+static dtf_status append_tensors(dtf_transfer *transfer, const dtf_job *job, dtf_safetensors_writer *writer) {
+    DTF_AUTO_FREE bool *may_change = find_changing_variables(job);
+    DTF_AUTO_FREE void *chunk = DTF_NEW_ARRAY(char, DTF_TRANSFER_CHUNK_BYTES);
     DTF_EACH (tensor, &transfer->tensors) {
+        const dtf_node *variable = dtf_graph_find(job->graph, tensor->variable);
+        bool must_be_finite = tensor->spec.dtype == DTF_FLOAT32 && (!variable || may_change[variable->id]);
         int64_t bytes = dtf_spec_bytes(&tensor->spec);
         for (int64_t offset = 0; offset < bytes; offset += DTF_TRANSFER_CHUNK_BYTES) {
             int64_t length = DTF_MIN(bytes - offset, DTF_TRANSFER_CHUNK_BYTES);
             DTF_TRY(dtf_transfer_read(transfer, tensor, offset, length, chunk));
+            if (must_be_finite)
+                DTF_TRY(check_finite(tensor, offset, chunk, length));
             DTF_TRY(dtf_safetensors_append(writer, chunk, (size_t)length));
         }
     }
@@ -45,7 +92,7 @@ static int compare_tensors(const void *left, const void *right) {
     return wider ? wider : strcmp(a->name, b->name);
 }
 
-dtf_status dtf_export(dtf_transfer *transfer, const char *path) {
+dtf_status dtf_export(dtf_transfer *transfer, const dtf_job *job, const char *path) {
     if (transfer->tensors.count > 1)
         qsort(transfer->tensors.items, transfer->tensors.count, sizeof(dtf_remote_tensor), compare_tensors);
     DTF_AUTO_FREE DTF_VEC(dtf_safetensors_entry) entries = {0};
@@ -53,7 +100,7 @@ dtf_status dtf_export(dtf_transfer *transfer, const char *path) {
         DTF_PUSH(&entries, (dtf_safetensors_entry){.name = tensor->name, .spec = tensor->spec});
     dtf_safetensors_writer *writer;
     DTF_TRY(dtf_safetensors_create(path, entries.items, entries.count, NULL, &writer));
-    dtf_status status = append_tensors(transfer, writer);
+    dtf_status status = append_tensors(transfer, job, writer);
     if (!status)
         return dtf_safetensors_finish(writer);
     dtf_safetensors_abandon(writer);

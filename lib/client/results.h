@@ -4,8 +4,9 @@
 #include "client/transfer.h"
 #include "front/job.h"
 
-// Writes all of the transfer's tensors as one safetensors file.
-DTF_MUST_USE dtf_status dtf_export(dtf_transfer *transfer, const char *path);
+// Writes all of the transfer's tensors as one safetensors file. A value that is not finite is DTF_FAILED and leaves
+// the older file, unless it is in a variable that nothing in the job can have changed.
+DTF_MUST_USE dtf_status dtf_export(dtf_transfer *transfer, const dtf_job *job, const char *path);
 
 // Reads one tensor whole. `value->data` is freed with free().
 DTF_MUST_USE dtf_status dtf_fetch(dtf_transfer *transfer, const dtf_remote_tensor *tensor, dtf_tensor *value);
