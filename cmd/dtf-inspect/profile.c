@@ -1,7 +1,9 @@
 // The verb profile: where the time of a run's steps goes, from a live sample or a trace file.
 #include <inttypes.h>
 #include <string.h>
+#include <sys/stat.h>
 
+#include "common/overwrite.h"
 #include "inspect.h"
 #include "table.h"
 #include "trace/trace.h"
@@ -35,6 +37,22 @@ static dtf_status sample_run(const inspect_options *options, json_t **profile) {
     return options->trace ? dtf_context(dtf_trace_write(trace, *profile, options->trace), "--trace") : DTF_OK;
 }
 
+// The sampled run's files are not known here, so nothing is replaced that could be one of them.
+static dtf_status check_trace_file(const inspect_options *options) {
+    DTF_TRY(dtf_output_check((dtf_output_file){"--trace", options->trace}, &options->access));
+    struct stat facts;
+    if (stat(options->trace, &facts) != 0 || !S_ISREG(facts.st_mode) || facts.st_size == 0)
+        return DTF_OK;
+    json_auto_t *earlier = NULL;
+    dtf_status status = dtf_trace_read_profile(options->trace, &earlier);
+    if (!status)
+        return DTF_OK;
+    dtf_status_free(status);
+    return dtf_invalid(
+        "--trace %s would replace a file that is no trace, and that the run may read; give it another name",
+        options->trace);
+}
+
 static dtf_status gather_profile(const inspect_options *options, json_t **profile) {
     const char *master = getenv("DTF_MASTER");
     bool from_file = options->operand && !options->master && (!master || !*master || strpbrk(options->operand, "./"));
@@ -44,6 +62,8 @@ static dtf_status gather_profile(const inspect_options *options, json_t **profil
     if (options->seconds == 0 || (options->trace && !*options->trace))
         return dtf_invalid(options->seconds == 0 ? "--seconds: found 0, expected a time above it"
                                                  : "--trace needs a path, and found an empty one");
+    if (options->trace)
+        DTF_TRY(check_trace_file(options));
     DTF_TRY(from_file ? dtf_trace_read_profile(options->operand, profile) : sample_run(options, profile));
     json_t *verdict = dtf_profile_verdict(*profile);
     if (!verdict && from_file)

@@ -95,8 +95,9 @@ static dtf_status check_combinations(const run_options *o) {
                       o->sets.count || o->mode != NOT_GIVEN || o->steps != NOT_GIVEN || o->detach;
     const rule rules[] = {
         {!o->graph && (!manages || shapes_run), "no graph file was given; usage: " PROGRAM " GRAPH [FLAG...]"},
-        {is_empty(o->init) || is_empty(o->export) || is_empty(o->checkpoint_dir) || is_empty(o->input),
-         "--init, --export, --checkpoint-dir and --input each need a path, and found an empty one"},
+        {is_empty(o->init) || is_empty(o->export) || is_empty(o->checkpoint_dir) || is_empty(o->input) ||
+             is_empty(o->output),
+         "--init, --export, --checkpoint-dir, --input and --output each need a path, and found an empty one"},
         {is_empty(o->logdir), "--logdir needs a path, and found an empty one"},
         {o->logdir && (predicts || !(o->graph || o->attach)),
          "--logdir goes with training, --eval, a fetch or --attach"},

@@ -1,14 +1,14 @@
 #include "plan.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "base/json.h"
+#include "checkpoint/place.h"
 #include "formats/npy.h"
+#include "outputs.h"
 
 // --- The graph
 
@@ -133,17 +133,8 @@ static char *folder_of(const char *path) {
     return slash ? dtf_format("%.*s", (int)DTF_MAX(slash - path, 1), path) : dtf_strdup(".");
 }
 
-// Without opening it, which would wake the reader of a named pipe.
-static dtf_status check_writable(const char *flag, const char *path) {
-    DTF_AUTO_FREE char *folder = folder_of(path);
-    struct stat facts;
-    bool exists = stat(path, &facts) == 0;
-    if (exists && S_ISDIR(facts.st_mode))
-        errno = EISDIR;
-    else if (exists ? access(path, W_OK) == 0 && (!S_ISREG(facts.st_mode) || access(folder, W_OK) == 0)
-                    : errno == ENOENT && access(folder, W_OK | X_OK) == 0)
-        return DTF_OK;
-    return dtf_fail_errno(DTF_INVALID, "%s: cannot write %s", flag, path);
+static char *data_folder(const run_options *options) {
+    return options->data_dir ? dtf_strdup(options->data_dir) : folder_of(options->graph);
 }
 
 static dtf_status open_files(const run_options *options, run_plan *plan) {
@@ -155,11 +146,12 @@ static dtf_status open_files(const run_options *options, run_plan *plan) {
         DTF_TRY_IN(dtf_init_open(options->init, plan->job, &plan->init), "--init");
         json_object_set_new(plan->submission, "init", dtf_json_text(options->init));
     }
-    if (options->export)
-        DTF_TRY(check_writable("--export", options->export));
+    if (options->checkpoint_dir)
+        DTF_TRY(dtf_checkpoint_check_folder(options->checkpoint_dir, options->checkpoint_dir));
+    DTF_AUTO_FREE char *data_dir = data_folder(options);
+    DTF_TRY(check_outputs(options, plan->job, data_dir));
     if (!options->output)
         return DTF_OK;
-    DTF_TRY(check_writable("--output", options->output));
     return dtf_predictions_new(options->output, plan->job, options->predictions.items, options->predictions.count,
                                &plan->predictions);
 }
@@ -178,8 +170,8 @@ static dtf_status add_path(json_t *submission, const char *key, const char *path
 }
 
 static dtf_status add_settings(const run_options *options, json_t *submission) {
-    DTF_AUTO_FREE char *graph_folder = folder_of(options->graph);
-    DTF_TRY(add_path(submission, "data_dir", options->data_dir ? options->data_dir : graph_folder));
+    DTF_AUTO_FREE char *data_dir = data_folder(options);
+    DTF_TRY(add_path(submission, "data_dir", data_dir));
     DTF_TRY(add_path(submission, "cache_dir", options->task.cache_dir));
     DTF_TRY(add_path(submission, "input", options->input));
     DTF_TRY(add_path(submission, "checkpoint_dir", options->checkpoint_dir));

@@ -63,3 +63,144 @@ END
     refuses "needs --checkpoint-dir" dtf-run graph.json --continue
     refuses "--continue goes with training" dtf-run graph.json --continue --checkpoint-dir ckpt --eval
 }
+
+# --- What is never replaced
+
+contents() {
+    find . -path ./home/cache -prune -o -type f ! -name '*.err' ! -name '*.out' ! -name 'separate-stderr*' -print0 |
+        sort -z | xargs -0 cksum
+}
+
+# spares MESSAGE_PART FLAG...: the run is refused, and changes no file.
+spares() {
+    local before
+    before=$(contents)
+    refuses "$1" dtf-run graph.json "${@:2}"
+    same "$(contents)" "$before"
+}
+
+@test "no output replaces a file that the run reads" {
+    arrays npy x.npy float32 '[[1, 2]]'
+    cp test.csv new.csv
+    echo secret >token
+    mkdir -p tls "$XDG_CONFIG_HOME/dtf"
+    touch tls/tls.key
+    for flag in --export --trace; do
+        spares "the graph file" "$flag" graph.json
+        spares "data.train" "$flag" train.csv
+        spares "data.eval" "$flag" test.csv
+        spares "--init" --init model.safetensors "$flag" model.safetensors
+        spares "--feed" --fetch logits --feed x=x.npy "$flag" x.npy
+        spares "token" --token-file token "$flag" token
+        spares "token" "$flag" "$XDG_CONFIG_HOME/dtf/token"
+        spares "--tls" --tls tls "$flag" tls/tls.key
+    done
+    predict=(--init model.safetensors --predict guess)
+    spares "data.train" "${predict[@]}" --output train.csv
+    spares "data.eval" "${predict[@]}" --input new.csv --output test.csv
+    spares "--input" "${predict[@]}" --input new.csv --output new.csv
+    spares "--input" "${predict[@]}" --input 'ne*.csv' --output new.csv
+}
+
+@test "a file is known under any name, and through globs" {
+    mkdir -p 'days[1]/sub' 'days[1]/a-folder'
+    cp train.csv 'days[1]/sub/monday.csv'
+    cp train.csv 'days[1]/tuesday.csv'
+    ln -s train.csv soft
+    ln train.csv hard
+    ln -s . here
+    for name in soft hard here/train.csv "$PWD//tmp/../train.csv"; do spares "data.train" --export "$name"; done
+    days=(--data-dir 'days[1]' --set 'data.train.x.path=["absent.csv", "*"]')
+    spares "data.train.x" "${days[@]}" --export 'days[1]/tuesday.csv'
+    spares "data.train.x" "${days[@]}" --export 'days[1]/sub/monday.csv'
+}
+
+@test "no output replaces another, or takes the place of a folder" {
+    ln -s out.csv ahead
+    spares "the file of --export" --export out --trace ./out
+    spares "the file of --output" --init model.safetensors --predict guess --output out.csv --trace ahead
+    spares "needs a folder" --export run --checkpoint-dir run/
+    spares "needs a folder" --trace run --logdir run/logs
+    exits 0 dtf-run graph.json --export /dev/null --trace /dev/null
+}
+
+@test "no output goes into a checkpoint, but one may go beside it" {
+    exits 0 dtf-run graph.json --checkpoint-dir ckpt
+    cp -r ckpt/ckpt-4 best
+    ln ckpt/ckpt-4/manifest.json hard
+    ln -s ckpt/ckpt-4/new ahead
+    for name in ckpt/ckpt-4/shard-0.safetensors best/manifest.json best/new ahead ckpt/ckpt-8 ckpt/.lock; do
+        spares "checkpoint" --export "$name"
+        spares "checkpoint" --trace "$name"
+    done
+    spares "checkpoint" --checkpoint-dir ckpt --predict guess --output ckpt/ckpt-4/out.csv
+    spares "hard link" --checkpoint-dir ckpt --export hard
+    spares "hard link" --init ckpt/ckpt-4 --export hard
+    exits 0 dtf-run graph.json --checkpoint-dir ckpt --export ckpt/model.safetensors
+    exits 0 dtf-run graph.json --init ckpt --export ckpt/model.safetensors
+}
+
+@test "a sampled trace replaces only a trace" {
+    start_cluster 0 1
+    start client dtf-run graph.json "${forever[@]}" --master "$master" --json
+    wait_for_event client '.event == "step"'
+    sample=(dtf-inspect profile --master "$master" --seconds 0.5 --trace)
+    refuses "no trace" "${sample[@]}" train.csv
+    cmp train.csv test.csv
+    exits 0 dtf-run graph.json --checkpoint-dir ckpt --trace trace.json
+    refuses "checkpoint" "${sample[@]}" ckpt/ckpt-4/new
+    exits 0 "${sample[@]}" trace.json
+}
+
+@test "a checkpoint's own path is refused as --checkpoint-dir" {
+    exits 0 dtf-run graph.json --checkpoint-dir ckpt
+    cp -r ckpt/ckpt-4 best
+    for path in ckpt/ckpt-4 ckpt/ckpt-4/ best ckpt/ckpt-2; do
+        spares "--init" --checkpoint-dir "$path"
+        spares "--init" --checkpoint-dir "$path" --eval
+        spares "--init" --checkpoint-dir "$path" --predict guess --output out.csv
+    done
+}
+
+# --- Exports
+
+# One step, whose loss is still finite.
+diverge=(--steps 1 --set train.optimizer.learning_rate=3e38 --set eval=null --set nodes.loss.op=Sum)
+
+@test "a trained value that is not finite is not exported" {
+    echo older >out.safetensors
+    for where in --threads=1 --ps=1; do
+        exits 1 "${trained[@]}" "${diverge[@]}" "$where" --export out.safetensors
+        contains "$stderr" '"body/w" is not finite' "nothing is exported"
+        same "$(cat out.safetensors)" older
+    done
+    mkfifo pipe
+    start reader cat pipe
+    exits 1 "${trained[@]}" "${diverge[@]}" --export pipe
+    finish_with 0 reader
+    refuses reader.out dtf-run graph.json --init reader.out
+}
+
+@test "an infinity is exported from a variable that nothing changes, and from no other" {
+    arrays safetensors masked.safetensors 'body/w=[[1, 0], [0, 1]]' 'head/b=[0, 0]' 'mask=[0, -Infinity]'
+    masked=(dtf-run graph.json --init masked.safetensors --export out.safetensors
+        --set 'nodes.11={"name": "mask", "op": "Variable", "shape": [2], "trainable": false}')
+    exits 0 "${masked[@]}"
+    contains "$(arrays show out.safetensors)" -Infinity
+    exits 1 "${masked[@]}" --set 'nodes.12={"name": "add", "op": "AssignAdd", "inputs": ["mask", "head/b"]}' --target add
+    contains "$stderr" '"mask" is not finite'
+}
+
+@test "an error after the export says that the export is there" {
+    exits 1 dtf-run graph.json --export out.safetensors --trace /dev/full
+    contains "$(tail -n 1 <<<"$stderr")" "export was written" out.safetensors
+    exits 0 dtf-run graph.json --init out.safetensors --eval
+}
+
+@test "a killed run's partial file is cleared by the next, and a replaced file keeps its permissions" {
+    touch .dtf-0123456789abcdef.partial
+    install -m 664 /dev/null out.csv
+    umask 077
+    exits 0 "${trained[@]}" --predict guess --output out.csv
+    same "$(find . -name '*.partial') $(stat -c %a out.csv)" " 664"
+}

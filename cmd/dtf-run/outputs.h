@@ -1,0 +1,8 @@
+// Whether the files of --output, --export and --trace can be written, and without harm.
+#pragma once
+
+#include "front/job.h"
+#include "options.h"
+
+// Refuses one that would replace a file that the run reads, a part of a checkpoint, or another of the three.
+DTF_MUST_USE dtf_status check_outputs(const run_options *options, const dtf_job *job, const char *data_dir);
