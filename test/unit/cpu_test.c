@@ -11,6 +11,7 @@
 #include "cpu/cpu.h"
 #include "cpu/gemm/stream.h"
 #include "cpu/simd.h"
+#include "device/installed.h"
 #include "ops/random.h"
 
 #include <cmocka.h>
@@ -127,6 +128,40 @@ static bool loaded_by_the_first_product(void) {
            product_is_right((dtf_team){0}, (dtf_gemm_args){.m = 1, .n = 1, .k = 1}) && is_loaded("libopenblas.so.0");
 }
 
+static bool load_stand_in(const char *build) {
+    DTF_AUTO_FREE char *path = NULL;
+    setenv("DTF_TEST_BLAS", build, 1);
+    return dtf_installed_path("openblas.so", &path) == DTF_OK && dlopen(path, RTLD_NOW);
+}
+
+// Each thread's share is of a size that goes to OpenBLAS.
+static bool right_on_threads(int threads) {
+    dtf_team team = {dtf_pool_new(threads), threads};
+    bool right = product_is_right(team, (dtf_gemm_args){.m = 128 * (int64_t)threads, .n = 128, .k = 128});
+    dtf_pool_free(team.pool);
+    return right;
+}
+
+static bool right_with_serial_openblas(void) {
+    return load_stand_in("serial") && right_on_threads(3);
+}
+
+static bool right_with_serial_openblas_alone(void) {
+    dtf_simd = DTF_SIMD_BASELINE;
+    return right_with_serial_openblas();
+}
+
+static bool right_with_more_threads_than_buffers(void) {
+    return load_stand_in("pthread") && right_on_threads(52);
+}
+
+static void openblas_has_no_more_callers_than_its_build_is_safe_for(void **state) {
+    (void)state;
+    assert_holds_in_new_process(right_with_serial_openblas);
+    assert_holds_in_new_process(right_with_serial_openblas_alone);
+    assert_holds_in_new_process(right_with_more_threads_than_buffers);
+}
+
 static void products_are_right(void **state) {
     (void)state;
     assert_holds_in_new_process(all_products_are_right);
@@ -176,6 +211,7 @@ int main(void) {
         cmocka_unit_test(products_are_right),
         cmocka_unit_test(streamed_products_are_right_at_each_width),
         cmocka_unit_test(products_are_right_with_openblas_alone),
+        cmocka_unit_test(openblas_has_no_more_callers_than_its_build_is_safe_for),
         cmocka_unit_test(no_library_loads_before_the_first_product),
         cmocka_unit_test(a_failed_allocation_gives_its_size),
         cmocka_unit_test(large_tensors_start_at_different_offsets_in_a_page),

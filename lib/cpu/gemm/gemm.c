@@ -1,19 +1,13 @@
 #include "cpu/gemm/gemm.h"
 
-#include <dlfcn.h>
 #include <inttypes.h>
-#include <pthread.h>
 #include <stdatomic.h>
-#include <stdio.h>
-#include <strings.h>
 
 #include "base/memory.h"
+#include "cpu/gemm/openblas.h"
 #include "cpu/gemm/sparse.h"
 #include "cpu/gemm/stream.h"
 #include "cpu/simd.h"
-#include "device/installed.h"
-
-enum { CBLAS_ROW_MAJOR = 101, CBLAS_AS_STORED = 111, CBLAS_TRANSPOSED = 112 };
 
 // A team cuts the result into strips of this many rows or columns, and gives a thread at least this many multiply-adds.
 enum { STRIP = 16, THREAD_WORK = 1 << 21 };
@@ -28,70 +22,17 @@ enum { MOST_PARTS = 8, PART_ROWS = 256, PART_WORK = 1 << 25 };
 #define LARGE_WORK 0x1p23
 enum { LONG_SIDE = 256 };
 
-static pthread_once_t loaded = PTHREAD_ONCE_INIT;
-static bool openblas_is_wide;
-static char load_error[256];
-static void (*openblas_sgemm)(int order, int transpose_a, int transpose_b, int m, int n, int k, float alpha,
-                              const float *a, int lda, const float *b, int ldb, float beta, float *c, int ldc);
-
-static dtf_simd_level width_of_core(const char *name) {
-    static const struct {
-        const char *name;
-        dtf_simd_level level;
-    } cores[] = {
-        {"Haswell", DTF_SIMD_AVX2},    {"Zen", DTF_SIMD_AVX2},          {"Excavator", DTF_SIMD_AVX2},
-        {"SkylakeX", DTF_SIMD_AVX512}, {"Cooperlake", DTF_SIMD_AVX512}, {"SapphireRapids", DTF_SIMD_AVX512},
-    };
-    for (size_t i = 0; i < DTF_COUNT(cores); i++)
-        if (strcasecmp(name, cores[i].name) == 0)
-            return cores[i].level;
-    return DTF_SIMD_BASELINE;
-}
-
-// Returns whether its kernels are as wide as the CPU's vectors.
-static bool load_openblas(void) {
-    void *library = dtf_open_library("libopenblas.so.0", RTLD_LAZY | RTLD_LOCAL);
-    openblas_sgemm = library ? dlsym(library, "cblas_sgemm") : NULL;
-    if (!openblas_sgemm) {
-        (void)snprintf(load_error, sizeof load_error, "%s", dlerror());
-        return false;
-    }
-    void (*set_threads)(int) = dlsym(library, "openblas_set_num_threads");
-    if (set_threads)
-        set_threads(1);
-    const char *(*core_name)(void) = dlsym(library, "openblas_get_corename");
-    return core_name && width_of_core(core_name()) >= dtf_simd;
-}
-
-static void load(void) {
-    openblas_is_wide = load_openblas();
-}
-
 // The choice is by rule and never by timing, so that one machine always gives the same bits.
 static bool is_streamed(const dtf_gemm_args *g) {
     double work = (double)g->m * (double)g->n * (double)g->k;
     if (dtf_simd == DTF_SIMD_BASELINE)
         return false;
-    return !openblas_is_wide || work <= SMALL_WORK ||
+    return !dtf_openblas_is_fast() || work <= SMALL_WORK ||
            (work >= LARGE_WORK && DTF_MIN(g->m, DTF_MIN(g->n, g->k)) < LONG_SIDE);
-}
-
-static dtf_status require_a_kernel(void) {
-    pthread_once(&loaded, load);
-    if (openblas_sgemm || dtf_simd != DTF_SIMD_BASELINE)
-        return DTF_OK;
-    return dtf_fail(DTF_FAILED, "multiplying matrices needs OpenBLAS (Debian's libopenblas0): %s", load_error);
 }
 
 // False if it lacks memory.
 typedef bool product_kernel(const dtf_gemm_args *g);
-
-static bool multiply_by_openblas(const dtf_gemm_args *g) {
-    openblas_sgemm(CBLAS_ROW_MAJOR, g->transpose_a ? CBLAS_TRANSPOSED : CBLAS_AS_STORED,
-                   g->transpose_b ? CBLAS_TRANSPOSED : CBLAS_AS_STORED, (int)g->m, (int)g->n, (int)g->k, 1, g->a,
-                   (int)g->lda, g->b, (int)g->ldb, g->beta, g->c, (int)g->ldc);
-    return true;
-}
 
 static dtf_gemm_args rows_of(dtf_gemm_args g, int64_t first, int64_t end) {
     g.m = DTF_MIN(end, g.m) - first;
@@ -124,7 +65,7 @@ static product_kernel *choose_kernel(dtf_team team, const dtf_gemm_args *g) {
         return dtf_gemm_sparse;
     int threads = dtf_parallel_parts(team, strip_count(g), fewest_strips(g));
     dtf_gemm_args share = strips_of(*g, 0, dtf_ceil_div(strip_count(g), threads));
-    return is_streamed(&share) ? dtf_gemm_stream : multiply_by_openblas;
+    return is_streamed(&share) ? dtf_gemm_stream : dtf_openblas_multiply;
 }
 
 typedef struct {
@@ -161,7 +102,8 @@ static void scale_result(const dtf_gemm_args *g) {
 }
 
 static dtf_status check_product(const dtf_gemm_args *g) {
-    DTF_TRY(require_a_kernel());
+    if (dtf_simd == DTF_SIMD_BASELINE)
+        DTF_TRY(dtf_openblas_require());
     if ((g->m | g->n | g->k | g->lda | g->ldb | g->ldc) > INT32_MAX)
         return dtf_fail(DTF_FAILED, "cannot multiply matrices of 2^31 rows or columns, or more");
     return DTF_OK;
@@ -189,7 +131,7 @@ dtf_status dtf_gemm_part(dtf_team team, const dtf_gemm_args *args, int64_t *rows
     DTF_TRY(check_product(args));
     product_kernel *kernel = choose_kernel(team, args);
     int64_t rows = rows_a_part(team, args);
-    if (kernel != multiply_by_openblas && first + rows + rows / 2 <= args->m) // its bits may depend on the cuts
+    if (kernel != dtf_openblas_multiply && first + rows + rows / 2 <= args->m) // its bits may depend on the cuts
         *rows_made = first + rows;
     dtf_gemm_args part = rows_of(*args, first, *rows_made);
     return multiply(team, kernel, &part);
