@@ -3,12 +3,12 @@
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #if defined(__x86_64__)
 #include <xmmintrin.h>
 #endif
 
 #include "base/clock.h"
+#include "base/machine.h"
 #include "base/memory.h"
 
 // An idle thread watches this long for the next loop before it sleeps. Waking costs as much as a small kernel.
@@ -176,22 +176,9 @@ void dtf_parallel_for(dtf_team team, int64_t count, int64_t grain, dtf_range_fn 
         sched_yield();
 }
 
-static int cgroup_core_quota(void) {
-    FILE *file = fopen("/sys/fs/cgroup/cpu.max", "re");
-    if (!file)
-        return 0;
-    char line[64], *rest = line;
-    long quota = fgets(line, sizeof line, file) ? strtol(line, &rest, 10) : 0;
-    long period = quota > 0 ? strtol(rest, NULL, 10) : 0;
-    (void)fclose(file);
-    return period > 0 ? (int)dtf_ceil_div(quota, period) : 0;
-}
-
 int dtf_core_count(void) {
-    cpu_set_t allowed;
-    int cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
-    int quota = cgroup_core_quota();
-    return quota > 0 ? DTF_MIN(cores, quota) : cores;
+    dtf_cores cores = dtf_machine_cores();
+    return DTF_MIN(cores.bound, cores.quota);
 }
 
 void dtf_flush_denormals(void) {

@@ -35,7 +35,7 @@ int dtf_parallel_parts(dtf_team team, int64_t count, int64_t grain);
 // Covers [0, count) and returns when all is done. The cuts depend only on the arguments, never on timing.
 void dtf_parallel_for(dtf_team team, int64_t count, int64_t grain, dtf_range_fn *body, void *context);
 
-// The cores that this process may use, by its affinity and its cgroup's quota.
+// The cores that this process may use, by its affinity and its cgroups' quotas.
 int dtf_core_count(void);
 
 // Makes the calling thread treat denormal floats as zero: they are slow, and results must not depend on the thread.
