@@ -90,6 +90,7 @@ static int run(run_session *session) {
         status = load_credentials(options, &session->credentials);
     if (status)
         return dtf_finish(PROGRAM, status);
+    session->report.init = session->plan.init ? dtf_init_path(session->plan.init) : NULL;
     return options->launcher == NOT_GIVEN ? run_as_client(session) : run_launched(session);
 }
 
@@ -109,7 +110,7 @@ int main(int argc, char **argv) {
 
     run_session session = {
         .options = &options,
-        .report = {.json = options.json, .detached = options.detach, .init = options.init},
+        .report = {.json = options.json, .detached = options.detach},
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .watching_only = !options.graph,
     };

@@ -29,6 +29,8 @@ static const dtf_flag flags[] = {
     {FLAG("trace-steps", trace_steps, STRING), .value = "N|A-B", .help = "of the first N steps (100), or of A to B"},
     {FLAG("init", init, STRING), .single = true, .value = "FILE",
      .help = "start from a safetensors file or a checkpoint"},
+    {FLAG("init-rename", init_renames, REPEATED), .value = "FROM=TO", .help = "replace a prefix of that file's names"},
+    {FLAG("init-partly", init_partly, BOOL), .help = "train though it has under half of the model"},
     {FLAG("export", export, STRING), .single = true, .value = "FILE",
      .help = "write the variables as safetensors at the end"},
     {FLAG("checkpoint-dir", checkpoint_dir, STRING), .single = true, .value = "DIR",
@@ -119,6 +121,7 @@ static dtf_status check_combinations(const run_options *o) {
         {o->output && !predicts, "--output needs --predict NODE"},
         {o->input && !predicts && !o->eval, "--input needs --predict NODE or --eval"},
         {(o->checkpoint_every || o->keep) && !o->checkpoint_dir, "--checkpoint-every and --keep need --checkpoint-dir"},
+        {(o->init_renames.count || o->init_partly) && !o->init, "--init-rename and --init-partly need --init FILE"},
         {o->continues && !o->checkpoint_dir, "--continue goes on from a checkpoint, and needs --checkpoint-dir"},
         {is_empty(o->trace), "--trace needs a path, and found an empty one"},
         {o->trace_steps && !o->trace, "--trace-steps needs --trace FILE"},
@@ -177,6 +180,7 @@ dtf_status run_options_parse(int argc, char **argv, run_options *options) {
 
 void run_options_free(run_options *options) {
     free(options->sets.items);
+    free(options->init_renames.items);
     free(options->fetches.items);
     free(options->targets.items);
     free(options->feeds.items);

@@ -27,6 +27,8 @@ typedef struct {
     const char *logdir;
 
     const char *init, *export, *checkpoint_dir, *checkpoint_every;
+    dtf_words init_renames;
+    bool init_partly;
     int64_t checkpoint_steps, keep; // 0 if not given
     double checkpoint_seconds;      // likewise
     bool continues;

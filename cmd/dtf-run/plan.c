@@ -6,6 +6,8 @@
 
 #include "base/file.h"
 #include "base/json.h"
+#include "base/path.h"
+#include "checkpoint/folder.h"
 #include "checkpoint/place.h"
 #include "formats/npy.h"
 #include "outputs.h"
@@ -137,17 +139,34 @@ static char *data_folder(const run_options *options) {
     return options->data_dir ? dtf_strdup(options->data_dir) : folder_of(options->graph);
 }
 
+// A run prefers its folder's newest checkpoint to --init, so an older one from there would be passed over.
+static dtf_status check_init_would_count(const char *init, const char *checkpoint_dir) {
+    DTF_CLEANUP(dtf_checkpoint_entries_free) dtf_checkpoint_entries entries = {0};
+    dtf_status_free(dtf_checkpoint_list(checkpoint_dir, &entries)); // the master reports a folder that it cannot read
+    for (size_t i = 1; i < entries.count; i++)
+        if (dtf_same_file(entries.items[i].path, init))
+            return dtf_invalid(
+                "%s would be passed over for %s, the newest in --checkpoint-dir; give another folder, or none", init,
+                entries.items[0].path);
+    return DTF_OK;
+}
+
+static dtf_status open_init(const run_options *options, run_plan *plan) {
+    DTF_TRY(
+        dtf_init_open(options->init, plan->job, options->init_renames.items, options->init_renames.count, &plan->init));
+    json_object_set_new(plan->submission, "init", dtf_json_text(options->init));
+    return options->checkpoint_dir ? check_init_would_count(options->init, options->checkpoint_dir) : DTF_OK;
+}
+
 static dtf_status open_files(const run_options *options, run_plan *plan) {
     json_t *specs = json_object();
     json_object_set_new(plan->submission, "feeds", specs);
     DTF_EACH (argument, &options->feeds)
         DTF_TRY_IN(add_feed(*argument, plan, specs), "--feed");
-    if (options->init) {
-        DTF_TRY_IN(dtf_init_open(options->init, plan->job, &plan->init), "--init");
-        json_object_set_new(plan->submission, "init", dtf_json_text(options->init));
-    }
     if (options->checkpoint_dir)
         DTF_TRY(dtf_checkpoint_check_folder(options->checkpoint_dir, options->checkpoint_dir));
+    if (options->init)
+        DTF_TRY_IN(open_init(options, plan), "--init");
     DTF_AUTO_FREE char *data_dir = data_folder(options);
     DTF_TRY(check_outputs(options, plan->job, data_dir));
     if (!options->output)

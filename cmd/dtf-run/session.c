@@ -66,7 +66,16 @@ void session_abort(run_session *session, dtf_status reason) {
 
 // --- Transfers
 
+static dtf_status check_init_suffices(const run_session *session, const dtf_transfer *transfer) {
+    const run_plan *plan = &session->plan;
+    if (plan->action == DTF_ACTION_EVAL || plan->action == DTF_ACTION_PREDICT)
+        return dtf_init_check_whole(plan->init, transfer);
+    bool needs_half = plan->action == DTF_ACTION_TRAIN && !session->options->init_partly;
+    return needs_half ? dtf_init_check_half(plan->init, transfer) : DTF_OK;
+}
+
 static dtf_status send_init(run_session *session, dtf_transfer *transfer) {
+    DTF_TRY_IN(check_init_suffices(session, transfer), "--init");
     DTF_TRY_IN(dtf_init_send(session->plan.init, transfer), "--init");
     json_auto_t *notes = dtf_init_notes(session->plan.init, transfer, session->plan.action == DTF_ACTION_TRAIN);
     size_t index;

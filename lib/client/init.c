@@ -5,16 +5,20 @@
 
 #include "base/json.h"
 #include "checkpoint/checkpoint.h"
+#include "client/renames.h"
 #include "formats/safetensors.h"
 
 enum { MOST_NAMES_LISTED = 40 };
 
 // Exactly one of `file` and `checkpoint` is set.
 struct dtf_init {
-    char *path;
+    const char *path;
     const dtf_job *job;
     dtf_safetensors *file;
     dtf_checkpoint *checkpoint;
+    const char **names; // of its tensors, as the graph knows them
+    dtf_map own_names;  // from those to the file's
+    dtf_arena arena;
 };
 
 typedef DTF_VEC(const char *) name_list;
@@ -23,18 +27,26 @@ static size_t name_count(const dtf_init *init) {
     return init->file ? init->file->count : init->checkpoint->tensor_count;
 }
 
-static const char *name_at(const dtf_init *init, size_t index) {
-    return init->file ? init->file->entries[index].name : init->checkpoint->tensors[index].key;
+static dtf_status name_tensors(dtf_init *init, const char *const *renames, size_t rename_count) {
+    size_t count = name_count(init);
+    DTF_AUTO_FREE const char **own = DTF_NEW_ARRAY(const char *, count);
+    for (size_t i = 0; i < count; i++)
+        own[i] = init->file ? init->file->entries[i].name : init->checkpoint->tensors[i].key;
+    init->names = DTF_NEW_ARRAY(const char *, count);
+    DTF_TRY_IN(dtf_rename_all(renames, rename_count, own, count, &init->arena, init->names), "%s: --init-rename",
+               init->path);
+    for (size_t i = 0; i < count; i++)
+        dtf_map_put(&init->own_names, init->names[i], (void *)own[i]);
+    return DTF_OK;
 }
 
 // NULL if the file has no such tensor.
 static const dtf_spec *find_spec(const dtf_init *init, const char *name) {
-    if (init->file) {
-        const dtf_safetensors_entry *entry = dtf_safetensors_find(init->file, name);
-        return entry ? &entry->spec : NULL;
-    }
-    const dtf_checkpoint_tensor *tensor = dtf_checkpoint_find(init->checkpoint, name);
-    return tensor ? &tensor->spec : NULL;
+    const char *own = dtf_map_get(&init->own_names, name);
+    if (!own)
+        return NULL;
+    return init->file ? &dtf_safetensors_find(init->file, own)->spec
+                      : &dtf_checkpoint_find(init->checkpoint, own)->spec;
 }
 
 static dtf_status check_spec(const dtf_init *init, const char *name, const dtf_spec *found, const dtf_spec *expected) {
@@ -68,25 +80,39 @@ static dtf_status check_variables(const dtf_init *init) {
     if (matched)
         return DTF_OK;
     for (size_t i = 0; i < name_count(init); i++)
-        DTF_PUSH(&offered, name_at(init, i));
+        DTF_PUSH(&offered, init->names[i]);
     DTF_AUTO_FREE char *in_file = list_names(&offered);
     DTF_AUTO_FREE char *in_graph = list_names(&wanted);
-    return dtf_invalid("%s: no name matches a variable: it has %s, and the graph has %s", init->path, in_file,
-                       in_graph);
+    return dtf_invalid(
+        "%s: no name matches a variable: it has %s, and the graph has %s; --init-rename FROM=TO replaces a prefix",
+        init->path, in_file, in_graph);
 }
 
-dtf_status dtf_init_open(const char *path, const dtf_job *job, dtf_init **out) {
-    dtf_init *init = DTF_NEW(dtf_init);
-    *init = (dtf_init){.path = dtf_strdup(path), .job = job};
+static dtf_status open_values(dtf_init *init, const char *path) {
     struct stat facts;
-    dtf_status status = stat(path, &facts) == 0 && S_ISDIR(facts.st_mode) ? dtf_checkpoint_open(path, &init->checkpoint)
-                                                                          : dtf_safetensors_open(path, &init->file);
+    bool is_folder = stat(path, &facts) == 0 && S_ISDIR(facts.st_mode);
+    DTF_TRY(is_folder ? dtf_checkpoint_open(path, &init->checkpoint) : dtf_safetensors_open(path, &init->file));
+    init->path = is_folder ? init->checkpoint->path : init->file->path;
+    return DTF_OK;
+}
+
+dtf_status dtf_init_open(const char *path, const dtf_job *job, const char *const *renames, size_t rename_count,
+                         dtf_init **out) {
+    dtf_init *init = DTF_NEW(dtf_init);
+    init->job = job;
+    dtf_status status = open_values(init, path);
+    if (!status)
+        status = name_tensors(init, renames, rename_count);
     if (!status)
         status = check_variables(init);
     if (status)
         dtf_init_close(init);
     *out = status ? NULL : init;
     return status;
+}
+
+const char *dtf_init_path(const dtf_init *init) {
+    return init->path;
 }
 
 void dtf_init_close(dtf_init *init) {
@@ -96,15 +122,54 @@ void dtf_init_close(dtf_init *init) {
         dtf_safetensors_close(init->file);
     if (init->checkpoint)
         dtf_checkpoint_close(init->checkpoint);
-    free(init->path);
+    free(init->names);
+    dtf_map_free(&init->own_names);
+    dtf_arena_free(&init->arena);
     free(init);
 }
 
-// The name under which the file has the tensor's values, or NULL. An average that it lacks starts at its variable.
+// The name that has the tensor's values in the file, or NULL. An average that it lacks starts at its variable.
 static const char *source_of(const dtf_init *init, const dtf_remote_tensor *tensor) {
     if (find_spec(init, tensor->name))
         return tensor->name;
     return strcmp(tensor->slot, "ema") == 0 && find_spec(init, tensor->variable) ? tensor->variable : NULL;
+}
+
+// The transfer has only what the run stores and no container holds.
+static int64_t list_missing(const dtf_init *init, const dtf_transfer *transfer, name_list *missing) {
+    int64_t bytes = 0;
+    DTF_EACH (tensor, &transfer->tensors) {
+        if (*tensor->slot || find_spec(init, tensor->name))
+            continue;
+        DTF_PUSH(missing, tensor->name);
+        bytes += dtf_spec_bytes(&tensor->spec);
+    }
+    return bytes;
+}
+
+dtf_status dtf_init_check_whole(const dtf_init *init, const dtf_transfer *transfer) {
+    DTF_AUTO_FREE name_list missing = {0};
+    list_missing(init, transfer, &missing);
+    if (!missing.count)
+        return DTF_OK;
+    DTF_AUTO_FREE char *list = list_names(&missing);
+    return dtf_invalid("%s lacks variables that the run reads, and their initial values would give wrong results: %s; "
+                       "if it has them under other names, --init-rename FROM=TO replaces a prefix",
+                       init->path, list);
+}
+
+dtf_status dtf_init_check_half(const dtf_init *init, const dtf_transfer *transfer) {
+    DTF_AUTO_FREE name_list missing = {0};
+    int64_t lacking = list_missing(init, transfer, &missing), all = 0;
+    DTF_EACH (variable, &init->job->variables)
+        all += dtf_spec_bytes((*variable)->outputs);
+    if (lacking <= all - lacking)
+        return DTF_OK;
+    DTF_AUTO_FREE char *list = list_names(&missing);
+    return dtf_invalid(
+        "%s gives under half of the model, %s of %s: it lacks %s; give --init-partly if that is meant, or "
+        "--init-rename FROM=TO if it has them under other names",
+        init->path, dtf_bytes_text(all - lacking).chars, dtf_bytes_text(all).chars, list);
 }
 
 typedef struct {
@@ -136,7 +201,7 @@ dtf_status dtf_init_send(const dtf_init *init, dtf_transfer *transfer) {
             DTF_TRY(check_spec(init, name, find_spec(init, name), &tensor->spec));
     }
     DTF_EACH (tensor, &transfer->tensors) {
-        const char *name = source_of(init, tensor);
+        const char *source = source_of(init, tensor), *name = source ? dtf_map_get(&init->own_names, source) : NULL;
         destination to = {transfer, tensor};
         if (name && init->file)
             DTF_TRY(send_entry(init->file, name, &to));
@@ -173,17 +238,15 @@ json_t *dtf_init_notes(const dtf_init *init, const dtf_transfer *transfer, bool 
     DTF_AUTO_FREE name_list unused = {0};
     DTF_AUTO_FREE name_list forgetful = {0};
     DTF_CLEANUP(dtf_map_free) dtf_map wanted = {0};
+    list_missing(init, transfer, &missing);
     DTF_EACH (tensor, &transfer->tensors) {
         dtf_map_put(&wanted, tensor->name, tensor);
-        if (find_spec(init, tensor->name))
-            continue;
-        if (!*tensor->slot)
-            DTF_PUSH(&missing, tensor->name);
-        else if (training && strcmp(tensor->slot, "ftrl_z") == 0 && find_spec(init, tensor->variable))
+        if (training && strcmp(tensor->slot, "ftrl_z") == 0 && !find_spec(init, tensor->name) &&
+            find_spec(init, tensor->variable))
             DTF_PUSH(&forgetful, tensor->variable);
     }
     for (size_t i = 0; i < name_count(init); i++) {
-        const char *name = name_at(init, i);
+        const char *name = init->names[i];
         if (!dtf_map_get(&wanted, name) && !is_variable(init->job, name) && (training || !is_slot(init->job, name)))
             DTF_PUSH(&unused, name);
     }

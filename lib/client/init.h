@@ -7,10 +7,19 @@
 typedef struct dtf_init dtf_init;
 
 // Refuses a file that has none of the job's variables, or one of them with another shape or dtype. The job is borrowed.
-DTF_MUST_USE dtf_status dtf_init_open(const char *path, const dtf_job *job, dtf_init **init);
+// `renames` are the rules of client/renames.h.
+DTF_MUST_USE dtf_status dtf_init_open(const char *path, const dtf_job *job, const char *const *renames,
+                                      size_t rename_count, dtf_init **init);
+
+// Of what was opened: for a folder of checkpoints, its newest.
+const char *dtf_init_path(const dtf_init *init);
 
 // NULL is allowed.
 void dtf_init_close(dtf_init *init);
+
+// Refuse a file that lacks any of the transfer's variables; or so many that they are over half of the job's bytes.
+DTF_MUST_USE dtf_status dtf_init_check_whole(const dtf_init *init, const dtf_transfer *transfer);
+DTF_MUST_USE dtf_status dtf_init_check_half(const dtf_init *init, const dtf_transfer *transfer);
 
 // Writes every tensor of the transfer that the file has.
 DTF_MUST_USE dtf_status dtf_init_send(const dtf_init *init, dtf_transfer *transfer);

@@ -204,3 +204,69 @@ diverge=(--steps 1 --set train.optimizer.learning_rate=3e38 --set eval=null --se
     exits 0 "${trained[@]}" --predict guess --output out.csv
     same "$(find . -name '*.partial') $(stat -c %a out.csv)" " 664"
 }
+
+# --- Starting from a file
+
+@test "--eval and --predict refuse a file that lacks a variable which they read" {
+    arrays safetensors body.safetensors 'body/w=[[1, 0], [0, 1]]'
+    body=(dtf-run graph.json --init body.safetensors)
+    for more in --threads=1 --ps=1 --workers=2 --init-partly --set=train.ema_decay=0.9; do
+        refuses '"head/b"' "${body[@]}" "$more" --eval
+        refuses '"head/b"' "${body[@]}" "$more" --predict guess --output out.csv
+        [[ ! -e out.csv ]]
+        exits 0 "${body[@]}" "$more" --predict product --output product.csv
+        same "$(sed -n 2p product.csv)" 1,2
+    done
+    refuses '"head/b"' "${body[@]}" --predict product --output out.csv --export out.safetensors
+}
+
+@test "a container's values make up for those that --init lacks, and a refusal leaves none there" {
+    arrays safetensors body.safetensors 'body/w=[[1, 0], [0, 1]]'
+    start_cluster 1 1
+    shared=(dtf-run graph.json --master "$master" --set nodes.head/b.container=heads)
+    refuses '"head/b"' "${shared[@]}" --init body.safetensors --eval
+    refuses '"head/b"' "${shared[@]}" --init body.safetensors --eval
+    exits 0 "${shared[@]}"
+    exits 0 "${shared[@]}" --init body.safetensors --eval
+}
+
+@test "training needs half of the model from --init, or --init-partly" {
+    arrays safetensors head.safetensors 'head/b=[5, 6]'
+    refuses "--init-partly" dtf-run graph.json --init head.safetensors
+    contains "$stderr" '"body/w"' "8 B of 24 B"
+    exits 0 dtf-run graph.json --init head.safetensors --init-partly --steps 0 --export out.safetensors
+    same "$(arrays show out.safetensors | jq -c '.["head/b"] | map(floor)')" '[5,6]'
+    half=(--set 'nodes.11={"name": "spare", "op": "Variable", "shape": [2]}')
+    arrays safetensors half.safetensors 'body/w=[[1, 0], [0, 1]]'
+    exits 0 dtf-run graph.json "${half[@]}" --init half.safetensors
+    refuses "under half" dtf-run graph.json "${half[@]}" --set 'nodes.spare.shape=[3]' --init half.safetensors
+    refuses "need --init" dtf-run graph.json --init-partly
+}
+
+@test "--init-rename replaces the longest prefix of each name" {
+    arrays safetensors other.safetensors 'net.w=[[1, 0], [0, 1]]' 'net.top.b=[0, 0.5]'
+    other=(dtf-run graph.json --init other.safetensors --predict logits --output out.csv)
+    refuses "--init-rename" "${other[@]}"
+    exits 0 "${other[@]}" --init-rename net.=body/ --init-rename net.top.=head/
+    same "$(sed -n 2p out.csv)" 1,2.5
+    refuses '"nett=x" matches none' "${other[@]}" --init-rename net.=body/ --init-rename nett=x
+    refuses 'both be named "body/w"' "${other[@]}" --init-rename net.=body/ --init-rename net.top.b=body/w
+    refuses "the same prefix" "${other[@]}" --init-rename net.=body/ --init-rename net.=head/
+    refuses "expected FROM=TO" "${other[@]}" --init-rename net
+}
+
+@test "--init-rename takes a checkpoint's slots along" {
+    adam=(--set train.optimizer.type=adam)
+    exits 0 dtf-run graph.json "${adam[@]}" --checkpoint-dir ckpt
+    exits 0 dtf-run graph.json "${adam[@]}" --init ckpt --export same.safetensors
+    sed -E 's,"(body|head)/,"new/\1/,g' graph.json >new.json
+    exits 0 dtf-run new.json "${adam[@]}" --init ckpt --init-rename =new/ --export new.safetensors
+    same "$(arrays show new.safetensors | sed 's,new/,,g')" "$(arrays show same.safetensors)"
+}
+
+@test "--init takes a folder's newest checkpoint, and is not passed over for a neighbour" {
+    exits 0 dtf-run graph.json --checkpoint-dir ckpt --checkpoint-every 2
+    exits 0 dtf-run graph.json --init ckpt --eval
+    contains "$stderr" "starting from ckpt/ckpt-4"
+    refuses "passed over for ckpt/ckpt-4" dtf-run graph.json --init ckpt/ckpt-2 --checkpoint-dir ckpt --eval
+}
