@@ -1,11 +1,14 @@
 #include "process.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <malloc.h>
+#include <math.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/eventfd.h>
 #include <sys/signalfd.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -16,6 +19,9 @@
 
 // timeout(1) and some launchers signal a process and then its group, and mean it once.
 static const double echo_seconds = 0.1;
+
+// Word that the end is near: from a terminal that closes, a limit on CPU time, a scheduler, a timer, a power supply.
+static const int notices[] = {SIGHUP, SIGXCPU, SIGUSR2, SIGALRM, SIGPWR};
 
 struct dtf_signal_watch {
     dtf_signal_handler *handler;
@@ -30,7 +36,24 @@ static sigset_t watched_signals(void) {
     sigaddset(&set, SIGINT);
     sigaddset(&set, SIGTERM);
     sigaddset(&set, SIGUSR1);
+    for (size_t i = 0; i < DTF_COUNT(notices); i++) {
+        struct sigaction action; // a blocked signal arrives even if it is ignored, as under nohup
+        if (sigaction(notices[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN)
+            sigaddset(&set, notices[i]);
+    }
     return set;
+}
+
+bool dtf_signal_can_insist(int number) {
+    return number == SIGINT || number == SIGTERM;
+}
+
+void dtf_end_process_within(double seconds) {
+    timer_t timer;
+    struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL};
+    struct itimerspec when = {.it_value.tv_sec = (time_t)fmin(ceil(seconds), INT_MAX), .it_value.tv_nsec = 1};
+    if (timer_create(CLOCK_MONOTONIC, &event, &timer) != 0 || timer_settime(timer, 0, &when, NULL) != 0)
+        (void)raise(SIGKILL);
 }
 
 void dtf_prepare_heap(void) {

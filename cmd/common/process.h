@@ -5,8 +5,8 @@
 
 #include "base/status.h"
 
-// First in main. From here on SIGINT, SIGTERM and SIGUSR1 reach only a watch, and a broken pipe or a file size limit
-// is an error from write.
+// First in main. From here on SIGINT, SIGTERM and SIGUSR1 reach only a watch, as do SIGHUP, SIGXCPU, SIGUSR2, SIGALRM
+// and SIGPWR unless they are ignored. A broken pipe or a file size limit is an error from write.
 void dtf_prepare_process(void);
 
 // The part of that which a program needs even if it runs no task and watches no signal.
@@ -14,6 +14,12 @@ void dtf_prepare_heap(void);
 
 // Called on the watch's own thread: with SIGPIPE, once, when the other end of the watched pipe has closed.
 typedef void dtf_signal_handler(void *context, int number);
+
+// Whether a second one means "do not wait for the checkpoint". The others come again by themselves.
+bool dtf_signal_can_insist(int number);
+
+// The kernel kills the process then, whatever it is doing.
+void dtf_end_process_within(double seconds);
 
 typedef struct dtf_signal_watch dtf_signal_watch;
 

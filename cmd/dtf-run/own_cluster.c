@@ -66,6 +66,7 @@ dtf_status start_local_tasks(run_session *session) {
         .worker_arguments = arguments,
         .master_arguments = arguments,
         .restart = true,
+        .outlive_caller = session->plan.action == DTF_ACTION_TRAIN && options->checkpoint_dir,
         .on_death = on_death,
         .context = session,
     };

@@ -8,19 +8,22 @@
 
 #include "base/json.h"
 #include "common/exit.h"
+#include "common/process.h"
 #include "console.h"
 
 // --- Signals
 
-// The first stops the run with a checkpoint, the second cancels it, and the third waits for nothing.
+// Any stops the run with a checkpoint. Of those that can insist, the second cancels it, and the third waits for
+// nothing.
 static void interrupt(run_session *session, int number) {
-    bool counts = number != SIGPIPE; // closed output often follows a Ctrl-C to the whole pipeline
-    session->interruptions += counts;
-    if (!session->signal)
+    session->interruptions += dtf_signal_can_insist(number);
+    if (!session->signal || session->signal == SIGPIPE) // closed output is often only a signal's effect
         session->signal = number;
     if (!session->client || session->interruptions > 2) {
         console_abandon();
-        _exit(DTF_EXIT_SIGNAL + session->signal); // the local tasks end with their parent
+        if (session->local)
+            dtf_local_dismiss(session->local);
+        _exit(DTF_EXIT_SIGNAL + session->signal);
     }
     if (session->local && number == SIGTERM)
         dtf_local_stop_restarting(session->local); // it may have gone to the whole group
@@ -225,7 +228,9 @@ static int conclude(run_session *session, dtf_status status, const dtf_run_resul
     errno = console_error();
     if (errno == EPIPE)
         return code ? code : DTF_EXIT_SIGNAL + SIGPIPE;
-    return errno ? dtf_finish(PROGRAM, dtf_fail_errno(DTF_FAILED, "cannot write to standard output")) : code;
+    if (!errno || (signal == SIGHUP && errno == EIO && code)) // the terminal has closed
+        return code;
+    return dtf_finish(PROGRAM, dtf_fail_errno(DTF_FAILED, "cannot write to standard output"));
 }
 
 int session_conclude(run_session *session, dtf_status status, const dtf_run_result *end) {

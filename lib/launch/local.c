@@ -46,7 +46,7 @@ struct dtf_local {
     const char *master_address;
     DTF_VEC(child) children; // as the cluster's tasks, then the master
     string_list environment;
-    int null_fd, pipe_fds[2]; // closing the pipe tells the children, and the supervisor, to stop
+    int null_fd, pipe_fds[2]; // a byte in the pipe, which nobody reads, tells the children, and the supervisor, to stop
     atomic_bool restart;
 
     pthread_t supervisor;
@@ -64,7 +64,8 @@ static void close_and_forget(int *fd) {
 
 // Between fork and exec, so only async-signal-safe calls.
 static _Noreturn void become(const dtf_local *local, const child *self, pid_t parent) {
-    if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent)
+    // One that outlives the caller learns of its death from the pipe, and only needs waking if it is stopped.
+    if (prctl(PR_SET_PDEATHSIG, local->options.outlive_caller ? SIGCONT : SIGKILL) != 0 || getppid() != parent)
         _exit(EXIT_CANNOT_RUN);
     // Each is first moved out of the way, as it may sit where another belongs.
     const int targets[] = {STDIN_FILENO, STDOUT_FILENO, CHILD_LISTEN_FD, CHILD_PARENT_FD};
@@ -80,6 +81,9 @@ static _Noreturn void become(const dtf_local *local, const child *self, pid_t pa
         if (sigaction(number, NULL, &action) == 0 && action.sa_handler != SIG_IGN && action.sa_handler != SIG_DFL)
             (void)signal(number, SIG_DFL);
     }
+    // These go to a whole group, and the caller then needs its children for a checkpoint.
+    (void)signal(SIGHUP, SIG_IGN);
+    (void)signal(SIGUSR2, SIG_IGN);
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
@@ -134,7 +138,7 @@ static void handle_death(dtf_local *local, child *self, const char *how) {
         local->options.on_death(local->options.context, &death);
 }
 
-// Waits until a child may have ended. True if `stop_fd` has closed.
+// Waits until a child may have ended. True if `stop_fd` says to stop.
 static bool await_children(const dtf_local *local, int stop_fd, double deadline) {
     DTF_AUTO_FREE DTF_VEC(struct pollfd) wanted = {0};
     DTF_PUSH(&wanted, (struct pollfd){.fd = stop_fd, .events = POLLIN});
@@ -176,7 +180,7 @@ static void *supervise(void *context) {
     while (!await_children(local, local->pipe_fds[0], INFINITY)) {
         DTF_EACH (each, &local->children) {
             dtf_phrase how;
-            // A death that follows the closing of the pipe is no news.
+            // A death that follows the dismissal is no news.
             if (reap(each, WNOHANG, &how) && !dtf_wait_for_fd(local->pipe_fds[0], POLLIN, 0))
                 handle_death(local, each, how.chars);
         }
@@ -308,10 +312,21 @@ void dtf_local_stop_restarting(dtf_local *local) {
     atomic_store(&local->restart, false);
 }
 
+void dtf_local_dismiss(dtf_local *local) {
+    dtf_local_stop_restarting(local);
+    if (local->pipe_fds[1] >= 0)
+        dtf_status_free(dtf_write_all(local->pipe_fds[1], "the children's pipe", "", 1));
+}
+
+bool dtf_local_is_dismissed(int parent_fd) {
+    struct pollfd pipe_end = {.fd = parent_fd, .events = POLLIN};
+    return poll(&pipe_end, 1, 0) > 0 && (pipe_end.revents & POLLIN);
+}
+
 void dtf_local_stop(dtf_local *local) {
     if (!local)
         return;
-    dtf_local_stop_restarting(local);
+    dtf_local_dismiss(local);
     dtf_close_at(&local->pipe_fds[1]);
     if (local->supervised)
         pthread_join(local->supervisor, NULL);

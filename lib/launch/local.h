@@ -1,8 +1,8 @@
 // A cluster of real processes on this host, started, supervised and ended by the caller's process.
 //
 // Each child gets `--cluster_spec JSON [--task_index I] --listen-fd FD --parent-fd FD`, then the caller's arguments,
-// and the token as DTF_TOKEN. It should exit when the parent descriptor reads end-of-file; it is killed if it does not,
-// and whenever the caller's process dies.
+// and the token as DTF_TOKEN. The parent descriptor is a pipe, to be polled and not read. When it hangs up, a child
+// that has been dismissed should exit, and is killed if it does not. Otherwise the caller's process has died.
 #pragma once
 
 #include <sys/types.h>
@@ -31,6 +31,9 @@ typedef struct {
     bool restart;
     int max_early_deaths;
 
+    // If the caller's process dies, the children are not killed, and must end by themselves: they have a run to save.
+    bool outlive_caller;
+
     // Optional. Called on the supervisor's thread, and not for the deaths that dtf_local_stop causes.
     void (*on_death)(void *context, const dtf_local_death *death);
     void *context;
@@ -44,6 +47,12 @@ const char *dtf_local_master_address(const dtf_local *local);
 
 // From any thread. For when a signal to the whole process group is about to end the children.
 void dtf_local_stop_restarting(dtf_local *local);
+
+// From any thread, before an exit that cannot wait for dtf_local_stop: the children are not to outlive it.
+void dtf_local_dismiss(dtf_local *local);
+
+// For a child, once its parent descriptor has hung up.
+bool dtf_local_is_dismissed(int parent_fd);
 
 // Ends and reaps every child, and frees the cluster. NULL is allowed.
 void dtf_local_stop(dtf_local *local);

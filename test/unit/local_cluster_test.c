@@ -2,12 +2,15 @@
 #include "support/net.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include "launch/local.h"
 #include "net/http_client.h"
+
+enum { DISMISSED = 10, ORPHANED = 11 };
 
 static dtf_status describe_self(void *argv, const dtf_request *request, json_t **reply) {
     (void)request;
@@ -32,8 +35,8 @@ static int act_as_a_task(int argc, char **argv) {
     dtf_server *server = dtf_server_new(&credentials);
     dtf_server_add_routes(server, routes, argv);
     assert_succeeds(dtf_server_start(server, listen_fd));
-    char byte;
-    _exit((int)read(parent_fd, &byte, 1));
+    poll(&(struct pollfd){.fd = parent_fd}, 1, -1);
+    _exit(dtf_local_is_dismissed(parent_fd) ? DISMISSED : ORPHANED);
 }
 
 static dtf_credentials credentials = {.token = "secret"};
@@ -141,21 +144,35 @@ static void one_that_keeps_dying_is_given_up(void **state) {
     dtf_local_stop(local);
 }
 
-static void even_a_stopped_child_dies_with_its_parent(void **state) {
-    (void)state;
+// Of a caller that is killed, with its children stopped. -1 stands for a death by a signal.
+static void expect_both_children_to_exit_with(int code, bool outlive_caller, bool dismiss) {
     assert_int_equal(prctl(PR_SET_CHILD_SUBREAPER, 1), 0); // the orphans become this process's, to wait for
     pid_t parent = fork();
     if (parent == 0) {
-        dtf_local *local = start((dtf_local_options){.workers = 1});
+        dtf_local *local = start((dtf_local_options){.workers = 1, .outlive_caller = outlive_caller});
+        kill(pid_at(dtf_local_master_address(local)), SIGSTOP);
         kill(pid_at(task_address(local, 0)), SIGSTOP);
+        if (dismiss)
+            dtf_local_dismiss(local);
         (void)raise(SIGKILL);
     }
     alarm(4 * PATIENCE);
-    int ended = 0;
-    while (wait(NULL) > 0)
-        ended++;
+    int ended = 0, ending;
+    for (pid_t pid; (pid = wait(&ending)) > 0;)
+        ended += pid != parent && (WIFEXITED(ending) ? WEXITSTATUS(ending) : -1) == code;
     alarm(0);
-    assert_int_equal(ended, 3);
+    assert_int_equal(ended, 2);
+}
+
+static void even_a_stopped_child_dies_with_its_parent(void **state) {
+    (void)state;
+    expect_both_children_to_exit_with(-1, false, false);
+}
+
+static void one_that_outlives_its_parent_is_woken_and_knows_why(void **state) {
+    (void)state;
+    expect_both_children_to_exit_with(ORPHANED, true, false);
+    expect_both_children_to_exit_with(DISMISSED, true, true);
 }
 
 static void a_missing_program_is_named(void **state) {
@@ -179,6 +196,7 @@ int main(int argc, char **argv) {
     client = dtf_http_client_new(&credentials);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(even_a_stopped_child_dies_with_its_parent),
+        cmocka_unit_test(one_that_outlives_its_parent_is_woken_and_knows_why),
         cmocka_unit_test(a_big_cluster_starts_and_ends),
         cmocka_unit_test(a_dead_child_returns_at_its_address_until_told_not_to),
         cmocka_unit_test(one_that_keeps_dying_is_given_up),
