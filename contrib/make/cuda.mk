@@ -1,4 +1,4 @@
-# The CUDA plug-in, which is built where nvcc and the headers of cuBLAS, cuDNN 9 and NCCL are; NVCC= leaves it out.
+# The CUDA plug-in, which is built unless contrib/cuda-lacks finds something missing or too old; NVCC= leaves it out.
 #
 # check-gpu  checks it on this host's GPUs, and times it beside PyTorch
 
@@ -11,9 +11,8 @@ CUDA_CPPFLAGS ?=
 CUDA_ROOT := $(if $(NVCC),$(abspath $(dir $(realpath $(shell command -v $(NVCC))))..))
 CUDA_INCLUDES := $(addprefix -isystem ,$(filter-out /usr/include,$(CUDA_ROOT)/include)) $(CUDA_CPPFLAGS)
 CUDA_LIBRARY_FOLDER := $(firstword $(wildcard $(CUDA_ROOT)/lib64 $(CUDA_ROOT)/lib))
-CUDA_HEADERS_FOUND = $(shell $(CC) $(CUDA_INCLUDES) -M -include cublas_v2.h -include cudnn.h -include nccl.h \
-    -x c /dev/null >/dev/null 2>&1 && echo yes)
-HAVE_CUDA := $(if $(CUDA_ROOT),$(CUDA_HEADERS_FOUND))
+CUDA_LACKS := $(if $(CUDA_ROOT),$(shell contrib/cuda-lacks $(NVCC) '$(strip $(CUDA_ARCHITECTURES))' $(CC) $(CUDA_INCLUDES)))
+HAVE_CUDA := $(if $(CUDA_ROOT),$(if $(CUDA_LACKS),,yes))
 
 GPU_CHECK = test/cuda/check-gpu
 GPU_CHECK_PROGRAMS = $(if $(HAVE_CUDA),$(BUILD)/test/cuda_test)
@@ -28,7 +27,7 @@ check-gpu:
 	$(GPU_CHECK) $(BUILD)
 
 say-what-cuda-lacks:
-	echo "$(NVCC) is here, but not the headers of cuBLAS, cuDNN and NCCL, so dtf is built without GPUs." >&2
+	printf '%s\n' $(call quote,dtf is built without GPUs: $(CUDA_LACKS)) >&2
 
 CUDA_SOURCES := $(wildcard lib/cuda/*.c)
 CUDA_DOUBLE_SOURCES := $(wildcard test/cuda/double/*.c)
