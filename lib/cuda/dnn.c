@@ -127,11 +127,12 @@ static dtf_status describe_convolution(dtf_cuda_dnn *dnn, const dtf_dnn_window *
     return DNN(api.cudnnSetConvolutionMathType(dnn->convolution, tf32 ? CUDNN_DEFAULT_MATH : CUDNN_FMA_MATH));
 }
 
-// Those that cuDNN documents for NHWC filters, the usually better one first. None rounds as FFT and Winograd do.
+// Those that cuDNN documents as deterministic and as taking NHWC filters, the usually better one first. None rounds as
+// FFT and Winograd do. The gradients' algorithms 0 add with atomics, in any order.
 static const int usable_algorithms[][2] = {
     [DTF_DNN_FORWARD] = {CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM, CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM},
-    [DTF_DNN_INPUT_GRAD] = {CUDNN_CONVOLUTION_BWD_DATA_ALGO_1, CUDNN_CONVOLUTION_BWD_DATA_ALGO_0},
-    [DTF_DNN_FILTER_GRAD] = {CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1, CUDNN_CONVOLUTION_BWD_FILTER_ALGO_0},
+    [DTF_DNN_INPUT_GRAD] = {CUDNN_CONVOLUTION_BWD_DATA_ALGO_1, DTF_DNN_NO_ALGORITHM},
+    [DTF_DNN_FILTER_GRAD] = {CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1, DTF_DNN_NO_ALGORITHM},
 };
 
 static bool is_unsupported(cudnnStatus_t status) {
@@ -181,7 +182,14 @@ static dtf_status submit_unless_refused(dtf_call *call, const dtf_dnn_images *im
 enum { MOST_RANKED = 2 * CUDNN_CONVOLUTION_FWD_ALGO_COUNT };
 typedef struct {
     int algorithms[MOST_RANKED], count;
+    unsigned unrepeatable; // a bit for each that is not deterministic for these shapes
 } ranking;
+
+static void add_ranked(ranking *ranked, int algorithm, cudnnDeterminism_t determinism) {
+    ranked->algorithms[ranked->count++] = algorithm;
+    if (determinism != CUDNN_DETERMINISTIC)
+        ranked->unrepeatable |= 1U << algorithm;
+}
 
 #define RANK(function, Result, ...) \
     do { \
@@ -191,7 +199,7 @@ typedef struct {
         for (int i = 0; status == CUDNN_STATUS_SUCCESS && i < found; i++) \
             if (results[i].status == CUDNN_STATUS_SUCCESS && \
                 (tf32 || results[i].mathType == CUDNN_FMA_MATH || results[i].mathType == CUDNN_DEFAULT_MATH)) \
-                ranked->algorithms[ranked->count++] = (int)results[i].algo; \
+                add_ranked(ranked, (int)results[i].algo, results[i].determinism); \
         return is_unsupported(status) ? DTF_OK : dnn_status(status, "api." #function); \
     } while (0)
 
@@ -235,20 +243,22 @@ dtf_status dtf_dnn_choose(dtf_call *call, dtf_dnn_convolution *c, unsigned refus
     const int *usable = usable_algorithms[c->pass];
     int first = ranks_before(&ranked, usable[1], usable[0]);
 
-    // Room for a copy of the tensors in another layout, and then some. Beyond it, the smaller workspace wins.
+    // Room for a copy of the tensors in another layout, and then some. Beyond it, the smaller workspace wins, and far
+    // beyond it dtf's own kernel. What is free now has no say, so that runs are alike.
     size_t modest = (1 << 28) + 2 * sizeof(float) * (size_t)(dtf_dnn_count(&c->window.x) + dtf_dnn_count(&c->window.y));
     c->algorithm = DTF_DNN_NO_ALGORITHM;
-    c->workspace_bytes = SIZE_MAX;
+    c->workspace_bytes = 8 * modest;
     for (int turn = 0; turn < 2 && c->workspace_bytes > modest; turn++) {
-        if (refused >> usable[first ^ turn] & 1)
+        int algorithm = usable[first ^ turn];
+        if (algorithm == DTF_DNN_NO_ALGORITHM || (refused | ranked.unrepeatable) >> algorithm & 1)
             continue;
         size_t bytes = 0;
-        cudnnStatus_t status = workspace_size(device->dnn, c->pass, usable[first ^ turn], &bytes);
+        cudnnStatus_t status = workspace_size(device->dnn, c->pass, algorithm, &bytes);
         if (is_unsupported(status))
             continue;
         DTF_TRY(dnn_status(status, "api.cudnnGetConvolution*WorkspaceSize"));
         if (bytes < c->workspace_bytes) {
-            c->algorithm = usable[first ^ turn];
+            c->algorithm = algorithm;
             c->workspace_bytes = bytes;
         }
     }

@@ -19,8 +19,8 @@ typedef struct {
     size_t workspace_bytes;
 } dtf_dnn_convolution;
 
-// Sets the algorithm and its workspace, by cuDNN's heuristics and never by timing, so that runs are alike. `refused`
-// has a bit for each algorithm that is to be passed over.
+// Sets a deterministic algorithm and its workspace, by cuDNN's heuristics and never by timing, so that runs are alike.
+// `refused` has a bit for each algorithm that is to be passed over.
 DTF_MUST_USE dtf_status dtf_dnn_choose(dtf_call *call, dtf_dnn_convolution *convolution, unsigned refused);
 
 // In a gradient's pass, the tensor written and `y` hold gradients. The caller keeps `taken`, which is false for a new

@@ -89,28 +89,42 @@ static void graphs_can_be_turned_off(void **state) {
     assert_int_equal(double_calls("cudaStreamBeginCapture"), 0);
 }
 
-static int algorithm_chosen(void) {
+// Going forward, and for the two gradients; -1 stands for dtf's own kernel.
+static void assert_algorithms(int forward, int input_grad, int filter_grad) {
+    memset(double_algorithms, -1, sizeof double_algorithms);
     stepper s = {.backend = gpu};
     assert_ok(stepper_open(&s, layers_graph()));
     assert_ok(stepper_run(&s, 1));
+    assert_true(distance_from_cpu(&s) < 2e-5);
     stepper_close(&s);
-    return double_algorithm;
+    assert_int_equal(double_algorithms[0], forward);
+    assert_int_equal(double_algorithms[1], input_grad);
+    assert_int_equal(double_algorithms[2], filter_grad);
 }
 
 static void heuristics_choose_among_the_algorithms_that_fit(void **state) {
     (void)state;
-    assert_int_equal(algorithm_chosen(), 1);
-    double_settings.prefers_algorithm_0 = true;
-    assert_int_equal(algorithm_chosen(), 0);
-    double_settings.prefers_algorithm_0 = false;
+    double_settings.prefers_algorithm_1 = true;
+    assert_algorithms(1, 1, 1);
     double_settings.huge_workspaces = true;
-    assert_int_equal(algorithm_chosen(), 0);
+    assert_algorithms(0, -1, -1);
+}
+
+static void only_deterministic_algorithms_are_chosen(void **state) {
+    (void)state;
+    assert_algorithms(0, 1, 1);
+    double_settings.refused_late = 1U << 1;
+    assert_algorithms(0, -1, -1);
+    double_reset();
+    double_settings.prefers_algorithm_1 = double_settings.unrepeatable_algorithm_1 = true;
+    assert_algorithms(0, -1, -1);
 }
 
 static void what_cudnn_refuses_only_when_called_is_done_otherwise(void **state) {
     (void)state;
     for (unsigned refused = 2; refused <= 3; refused++) {
         double_reset();
+        double_settings.prefers_algorithm_1 = true;
         double_settings.refused_late = refused;
         stepper s = {.backend = gpu};
         assert_ok(stepper_open(&s, layers_graph()));
@@ -350,6 +364,7 @@ int run_failure_tests(void) {
         TEST(a_steady_step_is_one_launch),
         TEST(graphs_can_be_turned_off),
         TEST(heuristics_choose_among_the_algorithms_that_fit),
+        TEST(only_deterministic_algorithms_are_chosen),
         TEST(what_cudnn_refuses_only_when_called_is_done_otherwise),
         TEST(steps_are_replayed_though_copies_take_no_new_addresses),
         TEST(every_status_is_checked),

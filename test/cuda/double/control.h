@@ -36,10 +36,11 @@ void double_break(void);
 void double_skip_seconds(double seconds);
 
 typedef struct {
-    int driver_version;       // 0 for no driver; -1 for the runtime's own
-    bool no_convolutions;     // cuDNN supports no algorithm
-    bool prefers_algorithm_0; // what cuDNN's heuristics rank first
-    bool huge_workspaces;     // for algorithm 1
+    int driver_version;            // 0 for no driver; -1 for the runtime's own
+    bool no_convolutions;          // cuDNN supports no algorithm
+    bool prefers_algorithm_1;      // cuDNN's heuristics otherwise rank 0 before it
+    bool unrepeatable_algorithm_1; // they mark it as not deterministic
+    bool huge_workspaces;          // for algorithm 1
 
     // cuDNN's calls that compute refuse these algorithms, by bits, though its queries allow them. Pooling and batch
     // normalization count as algorithm 0.
@@ -49,5 +50,5 @@ typedef struct {
 
 extern double_world double_settings;
 
-// Of the latest convolution.
-extern int double_algorithm;
+// Of the latest convolution, and of its gradients for the input and for the filter.
+extern int double_algorithms[3];

@@ -36,7 +36,7 @@ struct cudnnPoolingStruct {
     cudnnPoolingMode_t mode;
 };
 
-int double_algorithm;
+int double_algorithms[3];
 static _Thread_local const char *last_error = "";
 
 #define ENTER() DOUBLE_ENTER(CUDNN_STATUS_INTERNAL_ERROR)
@@ -296,18 +296,21 @@ static cudnnStatus_t convolve(cudnnHandle_t handle, const void *alpha, const voi
     REQUIRE(holds(handle, s.filter, filter_count(&s)) && workspace_bytes >= s.workspace_bytes, BAD_PARAM);
     REQUIRE(!workspace_bytes || holds(handle, workspace, (int64_t)(workspace_bytes / sizeof(float))), BAD_PARAM);
     REQUIRE(!(double_settings.refused_late >> algorithm & 1), NOT_SUPPORTED);
-    double_algorithm = algorithm;
+    double_algorithms[s.way] = algorithm;
     return enqueue_slide(handle, alpha, beta, &s);
 }
 
-// The heuristics list every algorithm, those that do not apply too, with an unusable one in front.
+// The heuristics list every algorithm, those that do not apply too, with an unusable one in front. Next comes
+// algorithm 0, which for the gradients is not deterministic.
 #define RANK(s, filter, algorithm_count) \
     ENTER(); \
     const slide asked = (s); \
     *returnedAlgoCount = DTF_MIN(requestedAlgoCount, algorithm_count); \
     for (int i = 0; i < *returnedAlgoCount; i++) { \
-        int algorithm = i == 0 ? 2 : i > 2 ? i : double_settings.prefers_algorithm_0 ? i - 1 : 2 - i; \
+        int algorithm = i == 0 ? 2 : i > 2 ? i : double_settings.prefers_algorithm_1 ? 2 - i : i - 1; \
         perfResults[i] = (__typeof__(*perfResults)){.algo = algorithm, .time = -1, .mathType = convDesc->math}; \
+        bool varies = algorithm == 0 ? asked.way != FORWARD : double_settings.unrepeatable_algorithm_1; \
+        perfResults[i].determinism = varies ? CUDNN_NON_DETERMINISTIC : CUDNN_DETERMINISTIC; \
         perfResults[i].status = plan(handle, &asked, filter, algorithm, &perfResults[i].memory); \
     } \
     return CUDNN_STATUS_SUCCESS
