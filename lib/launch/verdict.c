@@ -1,6 +1,9 @@
 #include "launch/verdict.h"
 
+#include <stdio.h>
+
 #include "base/clock.h"
+#include "base/fields.h"
 #include "base/json.h"
 #include "base/memory.h"
 #include "cluster/spec.h"
@@ -13,7 +16,7 @@ struct dtf_verdict {
     size_t others;
     json_t *asked, *told; // sets of names
     bool posted;
-    int code;
+    dtf_ending ending;
 };
 
 static dtf_status answer(void *context, const dtf_request *request, json_t **reply) {
@@ -26,7 +29,9 @@ static dtf_status answer(void *context, const dtf_request *request, json_t **rep
     while (!verdict->posted && dtf_cond_wait_until(&verdict->changed, &verdict->lock, deadline))
         continue;
     if (verdict->posted) {
-        *reply = json_pack("{s:i}", "code", verdict->code);
+        const dtf_ending *ending = &verdict->ending;
+        *reply = json_pack("{s:i, s:I, s:s}", "code", ending->code, "step", (json_int_t)ending->step, "checkpoint",
+                           ending->checkpoint.chars);
         json_object_set_new(verdict->told, name, json_true());
         pthread_cond_broadcast(&verdict->changed);
     }
@@ -56,11 +61,11 @@ void dtf_verdict_free(dtf_verdict *verdict) {
     free(verdict);
 }
 
-void dtf_verdict_post(dtf_verdict *verdict, int code, double linger, double patience) {
+void dtf_verdict_post(dtf_verdict *verdict, const dtf_ending *ending, double linger, double patience) {
     double posted_at = dtf_now();
     pthread_mutex_lock(&verdict->lock);
     verdict->posted = true;
-    verdict->code = code;
+    verdict->ending = *ending;
     pthread_cond_broadcast(&verdict->changed);
     for (;;) {
         size_t asked = json_object_size(verdict->asked), told = json_object_size(verdict->told);
@@ -72,14 +77,30 @@ void dtf_verdict_post(dtf_verdict *verdict, int code, double linger, double pati
     pthread_mutex_unlock(&verdict->lock);
 }
 
-dtf_status dtf_verdict_await(dtf_client *chief, const char *name, int *code) {
+static dtf_status read_ending(json_t *reply, dtf_ending *ending) {
+    typedef struct {
+        int64_t code, step;
+        const char *checkpoint;
+    } written_ending;
+    static const dtf_field fields[] = {
+        {DTF_FIELD(written_ending, code, INT), .required = true, .max = UINT8_MAX},
+        {DTF_FIELD(written_ending, step, INT), .required = true},
+        {DTF_FIELD(written_ending, checkpoint, STRING), .required = true},
+        {0},
+    };
+    written_ending written = {0};
+    DTF_TRY_IN(dtf_fields_parse(fields, reply, &written), "the chief's verdict");
+    *ending = (dtf_ending){.code = (int)written.code, .step = written.step};
+    (void)snprintf(ending->checkpoint.chars, sizeof ending->checkpoint.chars, "%s", written.checkpoint);
+    return DTF_OK;
+}
+
+dtf_status dtf_verdict_await(dtf_client *chief, const char *name, dtf_ending *ending) {
     json_auto_t *body = json_pack("{s:s}", "name", name);
     for (;;) {
         json_auto_t *reply = NULL;
         DTF_TRY(dtf_client_poll(chief, "/v1/verdict", body, poll_seconds, &reply));
-        if (json_object_get(reply, "code")) {
-            *code = (int)dtf_json_int_at(reply, "code");
-            return DTF_OK;
-        }
+        if (json_object_size(reply))
+            return read_ending(reply, ending);
     }
 }

@@ -30,6 +30,45 @@ plan_replicas() {
     done
 }
 
+# evaluator_beside_chief CHIEF_FLAG...: the evaluator watches the folder "watched", and the chief ends well.
+evaluator_beside_chief() {
+    cluster=$(printf '{"chief": ["127.0.0.1:%s"], "evaluator": ["127.0.0.1:0"]}' "$(free_ports 1)")
+    start_replica chief 0 "${seeded[@]}" "$@"
+    wait_for_event chief0 '.event == "start"'
+    start_replica evaluator 0 "${seeded[@]}" --checkpoint-dir watched --timeout "${evaluator_timeout:-2}"
+    finish_with 0 chief0
+}
+
+@test "an evaluator that never saw a checkpoint fails, naming its folder" {
+    evaluator_beside_chief --checkpoint-dir ckpt
+    finish_with 1 evaluator0
+    contains "$(<evaluator0.err)" "last checkpoint is of step 8, but watched has shown none"
+    evaluator_beside_chief
+    finish_with 1 evaluator0
+    contains "$(<evaluator0.err)" "without a checkpoint, and watched has shown none"
+}
+
+@test "so does one that saw only an earlier run's, of any step" {
+    for steps in 3 8 20; do
+        rm -rf ckpt watched
+        exits 0 dtf-run "$small" --steps "$steps" --checkpoint-dir watched
+        evaluator_beside_chief --checkpoint-dir ckpt
+        finish_with 1 evaluator0
+        contains "$(<evaluator0.err)" "watched shows a different one, of step $steps"
+    done
+}
+
+@test "an evaluator waits for a last checkpoint that its folder shows late" {
+    exits 0 dtf-run "$small" --checkpoint-dir watched
+    evaluator_timeout=$patience evaluator_beside_chief --checkpoint-dir ckpt
+    wait_for_event evaluator0 '.event == "eval"'
+    mv watched stale
+    mv ckpt watched
+    finish_with 0 evaluator0
+    loss=$(events chief0 '.event == "eval"' | jq .metrics.loss)
+    has_event evaluator0 ".event == \"eval\" and (.metrics.loss - $loss | fabs) < 1e-5"
+}
+
 @test "every copy exits with the code of a run that fails" {
     plan_replicas
     for type in chief worker ps; do start_replica "$type" 0 "$small" --set data.train.x=absent.npy; done
