@@ -16,6 +16,6 @@ const dtf_flag dtf_credential_flag_group[] = {
     {DTF_FLAG("token-file", dtf_credential_options, token_file, STRING), .value = "FILE",
      .help = "the cluster's token (DTF_TOKEN, ~/.config/dtf/token)"},
     {DTF_FLAG("tls", dtf_credential_options, tls_dir, STRING), .value = "DIR",
-     .help = "encrypt, with DIR's ca.crt, tls.crt and tls.key"},
+     .help = "use a site's own ca.crt, tls.crt and tls.key"},
     {0},
 };

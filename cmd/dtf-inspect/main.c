@@ -13,7 +13,7 @@ enum { MOST_TASKS = 1024, DEFAULT_TIMEOUT = 10 };
 
 static const inspect_verb *const verbs[] = {
     &cluster_verb,    &runs_verb, &variables_verb, &placement_verb, &profile_verb,
-    &checkpoint_verb, &data_verb, &devices_verb,   &ops_verb,
+    &checkpoint_verb, &data_verb, &devices_verb,   &ops_verb,       &certificate_verb,
 };
 
 static const dtf_flag flags[] = {
@@ -163,7 +163,8 @@ static dtf_command describe_verb(const inspect_verb *verb, dtf_arena *arena) {
     dtf_flag *own = DTF_ARENA_ARRAY(arena, dtf_flag, DTF_COUNT(flags)), *next = own;
     bool given;
     for (const dtf_flag *flag = flags; flag->name; flag++) {
-        bool for_master = strcmp(flag->name, "timeout") == 0 || strcmp(flag->name, "access") == 0;
+        bool is_access = strcmp(flag->name, "access") == 0;
+        bool for_master = strcmp(flag->name, "timeout") == 0 || (is_access && !(verb->takes & TAKES_TOKEN));
         if (!is_foreign(verb, for_master ? "master" : flag->name, &(inspect_options){0}, &given))
             *next++ = *flag;
     }

@@ -10,9 +10,11 @@
 #include "base/memory.h"
 #include "net/socket.h"
 
-enum { TLS_RECORD_BYTES = 16384 };
+enum { TLS_RECORD_BYTES = 16384, SILENT_PEER_SECONDS = 18 };
 
-static bool is_within_host(int fd) {
+static const char tls_priorities[] = "NORMAL:-VERS-ALL:+VERS-TLS1.3:-CIPHER-ALL:+AES-128-GCM:-GROUP-ALL:+GROUP-X25519";
+
+bool dtf_channel_is_within_host(int fd) {
     dtf_address own = {0}, peer = dtf_peer_address(fd);
     dtf_status_free(dtf_bound_address(fd, &own));
     return strcmp(own.host, peer.host) == 0 || dtf_is_loopback(peer.host);
@@ -30,14 +32,10 @@ static void tune_for_one_host(int fd) {
 dtf_net_stream *dtf_channel_new(int fd, const char *peer) {
     int on = 1;
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-    if (is_within_host(fd))
+    if (dtf_channel_is_within_host(fd))
         tune_for_one_host(fd);
-    // A path can be cut while the master still hears both ends. Then only the stream itself can notice.
-    int probe_seconds = 2, silence_milliseconds = 15000;
-    setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof on);
-    setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &probe_seconds, sizeof probe_seconds);
-    setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &probe_seconds, sizeof probe_seconds);
-    setsockopt(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &silence_milliseconds, sizeof silence_milliseconds);
+    // Not TCP_USER_TIMEOUT, which would also end a stream whose reader is only paused.
+    dtf_keep_alive(fd, SILENT_PEER_SECONDS);
     dtf_net_stream *stream = DTF_NEW(dtf_net_stream);
     stream->fd = fd;
     stream->peer = dtf_strdup(peer);
@@ -82,21 +80,23 @@ static dtf_status tls_outcome(const dtf_net_stream *stream, ssize_t result) {
     return dtf_fail(DTF_UNAVAILABLE, "the tensor stream with %s broke: %s", stream->peer, gnutls_strerror((int)result));
 }
 
-dtf_status dtf_channel_start_tls(dtf_net_stream *stream, const dtf_tls *tls, const char *host, double deadline) {
-    // The dialer shows its certificate whoever signed it, so that a refusal can say what is wrong with it.
-    unsigned side = host ? GNUTLS_CLIENT | GNUTLS_FORCE_CLIENT_CERT : GNUTLS_SERVER;
+dtf_status dtf_channel_start_tls(dtf_net_stream *stream, gnutls_certificate_credentials_t certificates,
+                                 dtf_tls_side side, double deadline) {
+    // The dialer shows its certificate whoever signed it, so that it is refused for that and not for having none.
+    unsigned flags = side == DTF_TLS_DIALER ? GNUTLS_CLIENT | GNUTLS_FORCE_CLIENT_CERT : GNUTLS_SERVER;
     gnutls_session_t session;
-    int result = gnutls_init(&session, side | GNUTLS_NONBLOCK | GNUTLS_NO_SIGNAL | GNUTLS_NO_TICKETS);
+    int result = gnutls_init(&session, flags | GNUTLS_NONBLOCK | GNUTLS_NO_SIGNAL | GNUTLS_NO_TICKETS);
     if (result == 0) {
         stream->session = session;
-        result = gnutls_priority_set_direct(session, DTF_TLS_PRIORITIES, NULL);
+        result = gnutls_priority_set_direct(session, tls_priorities, NULL);
     }
     if (result == 0)
-        result = gnutls_credentials_set(session, GNUTLS_CRD_CERTIFICATE, tls->loaded);
+        result = gnutls_credentials_set(session, GNUTLS_CRD_CERTIFICATE, certificates);
     if (result != 0)
         return dtf_fail(DTF_FAILED, "cannot start TLS: %s", gnutls_strerror(result));
-    if (!host)
+    if (side == DTF_TLS_ACCEPTOR_WITH_REQUEST)
         gnutls_certificate_server_set_request(session, GNUTLS_CERT_REQUEST);
+    gnutls_handshake_set_timeout(session, 0); // its clock would count a pause
     gnutls_transport_set_int(session, stream->fd);
     while ((result = gnutls_handshake(session)) < 0) {
         DTF_TRY(tls_outcome(stream, result));
@@ -104,6 +104,12 @@ dtf_status dtf_channel_start_tls(dtf_net_stream *stream, const dtf_tls *tls, con
             return late(stream);
     }
     return DTF_OK;
+}
+
+// GnuTLS reads no further than the record that it needs, so what follows is still in the socket.
+void dtf_channel_stop_tls(dtf_net_stream *stream) {
+    gnutls_deinit(stream->session);
+    stream->session = NULL;
 }
 
 // Copies as much as a record holds of the parts, from `offset` in the first.

@@ -1,10 +1,10 @@
 // The bytes under a tensor stream: a TCP socket, with or without TLS. Only for lib/net and its tests.
 #pragma once
 
+#include <gnutls/gnutls.h>
 #include <sys/uio.h>
 
 #include "net/stream.h"
-#include "net/tls.h"
 
 struct dtf_net_stream {
     int fd;
@@ -15,9 +15,18 @@ struct dtf_net_stream {
 // Takes a connected, non-blocking socket.
 DTF_NEVER_NULL dtf_net_stream *dtf_channel_new(int fd, const char *peer);
 
-// `host` is the one that was dialled, or NULL on the side that accepted. The peer must be verified afterwards.
-DTF_MUST_USE dtf_status dtf_channel_start_tls(dtf_net_stream *stream, const dtf_tls *tls, const char *host,
-                                              double deadline);
+// By the socket's addresses alone: its other end may be a relay.
+bool dtf_channel_is_within_host(int fd);
+
+// An acceptor may request the dialer's certificate.
+typedef enum { DTF_TLS_DIALER, DTF_TLS_ACCEPTOR, DTF_TLS_ACCEPTOR_WITH_REQUEST } dtf_tls_side;
+
+// The peer must be verified afterwards.
+DTF_MUST_USE dtf_status dtf_channel_start_tls(dtf_net_stream *stream, gnutls_certificate_credentials_t certificates,
+                                              dtf_tls_side side, double deadline);
+
+// Both ends do this at the same point, with every record before it read or written.
+void dtf_channel_stop_tls(dtf_net_stream *stream);
 
 // Neither blocks. Moving less than was asked means that the socket is full, or drained, and is no error; bytes that a
 // send did not take must be the first that the next one offers. At least one byte must be asked for, and some may have

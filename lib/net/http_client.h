@@ -1,4 +1,4 @@
-// Calls to a dtf program's routes, over kept-alive connections and never through a proxy.
+// Calls to a dtf program's routes, over kept-alive TLS connections (net/http_access.h) and never through a proxy.
 //
 // A remote error keeps its code and message. No connection, or no answer in time, is DTF_UNAVAILABLE with `reached`
 // false. A refused token or certificate is DTF_DENIED.
@@ -15,7 +15,7 @@ typedef struct {
     const char *method;
     const char *path;   // with its query; see dtf_http_escape
     const json_t *body; // may be NULL; it must not change while a call with it is open
-    double timeout;     // seconds, for the whole call
+    double timeout;     // seconds on dtf_now's clock, for the whole call
 } dtf_http_request;
 
 // Text made safe as one segment of a path, or as a query's value. Freed with free().

@@ -1,27 +1,33 @@
 #include "net/http_server.h"
 
 #include <microhttpd.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/thread.h"
 #include "base/version.h"
-#include "net/server.h"
-#include "net/tls.h"
+#include "net/http_access.h"
+#include "net/socket.h"
 
 #define TEXT_OF(token) #token
 #define NUMBER_TEXT(macro) TEXT_OF(macro)
 
-enum { MAX_CONNECTIONS = 4096 };
+enum { MAX_CONNECTIONS = 4096 + DTF_MAX_STRANGERS };
+
+static const char tls_priorities[] = "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2";
 
 static const double parting_seconds = 0.5; // for the replies under way when the server stops
 
 struct dtf_http_server {
     const dtf_credentials *credentials;
     const dtf_route_tables *tables;
-    struct MHD_Daemon *daemon;
+    const dtf_keys *keys;
+    dtf_strangers *strangers;
+    gnutls_certificate_credentials_t certificates;
+    struct MHD_Daemon *plain, *encrypted;
     pthread_mutex_t lock;
     pthread_cond_t exchange_ended;
     int open_exchanges;
@@ -33,6 +39,16 @@ typedef struct {
     size_t length, capacity;
     bool too_big;
 } exchange;
+
+static int socket_of(struct MHD_Connection *connection) {
+    return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+}
+
+// NULL in the clear.
+static gnutls_session_t session_of(struct MHD_Connection *connection) {
+    const union MHD_ConnectionInfo *info = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_GNUTLS_SESSION);
+    return info ? info->tls_session : NULL;
+}
 
 // --- Replies
 
@@ -84,16 +100,9 @@ static enum MHD_Result send_too_big(struct MHD_Connection *connection) {
                       dtf_invalid("a request's body may have at most %s", dtf_bytes_text(DTF_MAX_BODY_BYTES).chars));
 }
 
-void dtf_http_refuse_plain(int fd) {
-    DTF_AUTO_FREE char *body = error_body(
-        dtf_fail(DTF_DENIED, "this task runs with --tls, and the request came without: give it to every program"));
-    DTF_AUTO_FREE char *reply =
-        dtf_format("HTTP/1.1 403 Forbidden\r\nConnection: close\r\nContent-Type: application/json\r\n"
-                   "%s: %d\r\nContent-Length: %zu\r\n\r\n%s",
-                   DTF_VERSION_HEADER, DTF_WIRE_VERSION, strlen(body), body);
-    (void)recv(fd, NULL, DTF_MAX_BODY_BYTES, MSG_TRUNC); // closing over unread bytes would reset the connection
-    (void)send(fd, reply, strlen(reply), MSG_NOSIGNAL);
-    close(fd);
+static enum MHD_Result send_process_key(struct MHD_Connection *connection, const dtf_keys *keys) {
+    json_auto_t *reply = dtf_process_key_to_json(keys);
+    return send_text(connection, MHD_HTTP_OK, "application/json", json_dumps(reply, JSON_COMPACT), NULL);
 }
 
 // --- Routing
@@ -144,7 +153,7 @@ static enum MHD_Result call_route(struct MHD_Connection *connection, const dtf_r
                                                    error.column, error.text));
     json_auto_t *query = json_object();
     MHD_get_connection_values(connection, MHD_GET_ARGUMENT_KIND, add_query_value, query);
-    request.connection_fd = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+    request.connection_fd = socket_of(connection);
     dtf_address peer = dtf_peer_address(request.connection_fd);
     request.body = body;
     request.query = query;
@@ -188,24 +197,6 @@ static const char *header(struct MHD_Connection *connection, const char *name) {
     return value ? value : "";
 }
 
-static dtf_status authenticate(const dtf_http_server *server, struct MHD_Connection *connection) {
-    if (server->credentials->tls)
-        DTF_TRY(dtf_tls_verify_peer(
-            MHD_get_connection_info(connection, MHD_CONNECTION_INFO_GNUTLS_SESSION)->tls_session, NULL));
-    static const char scheme[] = "Bearer ";
-    const char *offered = MHD_lookup_connection_value(connection, MHD_HEADER_KIND, MHD_HTTP_HEADER_AUTHORIZATION);
-    if (!offered || strncasecmp(offered, scheme, strlen(scheme)) != 0)
-        return dtf_fail(DTF_DENIED, "the cluster's token is needed, as the header \"Authorization: Bearer TOKEN\"");
-    offered += strlen(scheme);
-    if (!dtf_token_matches(server->credentials, offered + strspn(offered, " "))) {
-        int fd = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
-        dtf_address own;
-        DTF_TRY(dtf_bound_address(fd, &own));
-        return dtf_token_refused(dtf_address_text(&own).chars);
-    }
-    return DTF_OK;
-}
-
 static void count_exchange(dtf_http_server *server, int change) {
     pthread_mutex_lock(&server->lock);
     server->open_exchanges += change;
@@ -218,9 +209,16 @@ static enum MHD_Result on_headers(dtf_http_server *server, struct MHD_Connection
                                   const char *path, void **state) {
     if (strcmp(path, "/healthz") == 0 && (strcmp(method, "GET") == 0 || strcmp(method, "HEAD") == 0))
         return send_text(connection, MHD_HTTP_OK, "text/plain", dtf_strdup("ok\n"), NULL);
-    dtf_status refusal = authenticate(server, connection);
+    dtf_http_visitor visitor = {socket_of(connection), session_of(connection),
+                                header(connection, MHD_HTTP_HEADER_AUTHORIZATION)};
+    dtf_status refusal = dtf_http_check_certificate(server->credentials, &visitor);
+    if (!refusal && server->credentials->tls && strcmp(path, DTF_PROCESS_KEY_PATH) == 0)
+        return send_process_key(connection, server->keys);
+    if (!refusal)
+        refusal = dtf_http_check_token(server->credentials, server->keys, &visitor);
     if (refusal)
         return send_error(connection, MHD_HTTP_UNAUTHORIZED, refusal);
+    dtf_strangers_remove(server->strangers, visitor.fd);
     const char *version = header(connection, DTF_VERSION_HEADER);
     if (*version && strcmp(version, NUMBER_TEXT(DTF_WIRE_VERSION)) != 0)
         return send_status(connection, dtf_invalid("the request is in wire version %.20s, and this task speaks version "
@@ -228,8 +226,6 @@ static enum MHD_Result on_headers(dtf_http_server *server, struct MHD_Connection
                                                    version, DTF_WIRE_VERSION));
     if (strtoull(header(connection, MHD_HTTP_HEADER_CONTENT_LENGTH), NULL, 10) > DTF_MAX_BODY_BYTES)
         return send_too_big(connection);
-    MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT,
-                              0U); // from now on, it lasts as long as its peer
     *state = DTF_NEW(exchange);
     count_exchange(server, 1);
     return MHD_YES;
@@ -275,55 +271,83 @@ static void on_completed(void *server, struct MHD_Connection *connection, void *
 
 // --- Life
 
-static struct MHD_Daemon *start_daemon(dtf_http_server *server) {
-    const dtf_tls *tls = server->credentials->tls;
+// Called before a connection's first byte is read, and before its socket is closed.
+static void on_connection(void *context, struct MHD_Connection *connection, void **state,
+                          enum MHD_ConnectionNotificationCode event) {
+    (void)state;
+    dtf_http_server *server = context;
+    if (event == MHD_CONNECTION_NOTIFY_CLOSED) {
+        dtf_strangers_remove(server->strangers, socket_of(connection));
+        return;
+    }
+    gnutls_session_t session = session_of(connection);
+    if (!session)
+        return;
+    gnutls_credentials_set(session, GNUTLS_CRD_CERTIFICATE, server->certificates);
+    gnutls_handshake_set_timeout(session, 0); // its clock would count a pause
+    if (server->credentials->tls)
+        gnutls_certificate_server_set_request(session, GNUTLS_CERT_REQUEST);
+}
+
+// No connection has a time-out here. A stranger's is kept elsewhere, and any other lasts as long as its peer.
+static struct MHD_Daemon *start_daemon(dtf_http_server *server, bool encrypted) {
+    const dtf_identity *placeholder = &server->keys->process; // it wants one, which on_connection replaces
     struct MHD_OptionItem tls_options[] = {
-        {tls ? MHD_OPTION_HTTPS_MEM_KEY : MHD_OPTION_END, 0, tls ? tls->key.text.chars : NULL},
-        {MHD_OPTION_HTTPS_MEM_CERT, 0, tls ? tls->certificate.text.chars : NULL},
-        {MHD_OPTION_HTTPS_MEM_TRUST, 0, tls ? tls->authority.text.chars : NULL},
-        {MHD_OPTION_HTTPS_PRIORITIES, 0, DTF_TLS_PRIORITIES},
+        {encrypted ? MHD_OPTION_HTTPS_MEM_KEY : MHD_OPTION_END, 0, placeholder->key.data},
+        {MHD_OPTION_HTTPS_MEM_CERT, 0, placeholder->certificate.data},
+        {MHD_OPTION_HTTPS_PRIORITIES, 0, (void *)tls_priorities},
         {MHD_OPTION_END, 0, NULL},
     };
     unsigned flags = MHD_USE_INTERNAL_POLLING_THREAD | MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL |
-                     MHD_USE_NO_LISTEN_SOCKET | MHD_USE_ITC | (tls ? MHD_USE_TLS : 0);
+                     MHD_USE_NO_LISTEN_SOCKET | MHD_USE_ITC | (encrypted ? MHD_USE_TLS : 0);
+    sigset_t mask = dtf_block_signals();
     // clang-format off
-    return MHD_start_daemon(flags, 0, NULL, NULL, on_request, server,
-                            MHD_OPTION_NOTIFY_COMPLETED, on_completed, server,
-                            MHD_OPTION_UNESCAPE_CALLBACK, keep_escapes, NULL,
-                            MHD_OPTION_CONNECTION_LIMIT, (unsigned)MAX_CONNECTIONS,
-                            MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)DTF_STRANGER_SECONDS,
-                            MHD_OPTION_ARRAY, tls_options,
-                            MHD_OPTION_END);
+    struct MHD_Daemon *daemon = MHD_start_daemon(flags, 0, NULL, NULL, on_request, server,
+                                                 MHD_OPTION_NOTIFY_COMPLETED, on_completed, server,
+                                                 MHD_OPTION_NOTIFY_CONNECTION, on_connection, server,
+                                                 MHD_OPTION_UNESCAPE_CALLBACK, keep_escapes, NULL,
+                                                 MHD_OPTION_CONNECTION_LIMIT, (unsigned)MAX_CONNECTIONS,
+                                                 MHD_OPTION_ARRAY, tls_options,
+                                                 MHD_OPTION_END);
     // clang-format on
+    dtf_restore_signals(&mask);
+    return daemon;
+}
+
+static dtf_status start_daemons(dtf_http_server *server) {
+    DTF_TRY(dtf_keys_of(server->credentials, &server->keys));
+    DTF_TRY(dtf_http_certificates(server->credentials, server->keys, &server->certificates));
+    server->plain = start_daemon(server, false);
+    server->encrypted = server->plain ? start_daemon(server, true) : NULL;
+    return server->encrypted ? DTF_OK : dtf_fail_errno(DTF_FAILED, "cannot start the HTTP server");
 }
 
 dtf_status dtf_http_server_start(const dtf_credentials *credentials, const dtf_route_tables *tables,
-                                 dtf_http_server **out) {
+                                 dtf_strangers *strangers, dtf_http_server **out) {
     json_object_seed(0); // before threads race to do it
     dtf_http_server *server = DTF_NEW(dtf_http_server);
     server->credentials = credentials;
     server->tables = tables;
+    server->strangers = strangers;
     pthread_mutex_init(&server->lock, NULL);
     dtf_cond_init(&server->exchange_ended);
-    sigset_t mask = dtf_block_signals();
-    server->daemon = start_daemon(server);
-    dtf_restore_signals(&mask);
-    *out = server->daemon ? server : NULL;
-    if (*out)
-        return DTF_OK;
-    dtf_status status = dtf_fail_errno(DTF_FAILED, "cannot start the HTTP server");
-    dtf_http_server_free(server);
+    dtf_status status = start_daemons(server);
+    if (status)
+        dtf_http_server_free(server);
+    *out = status ? NULL : server;
     return status;
 }
 
-void dtf_http_server_adopt(dtf_http_server *server, int fd) {
+bool dtf_http_server_adopt(dtf_http_server *server, int fd, bool encrypted) {
     struct sockaddr_storage peer;
     socklen_t length = sizeof peer;
+    if (getpeername(fd, (struct sockaddr *)&peer, &length) != 0)
+        return false;
+    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)); // a TLS handshake is many small writes
     dtf_keep_alive(fd, DTF_SILENT_CALLER_SECONDS);
-    if (getpeername(fd, (struct sockaddr *)&peer, &length) == 0)
-        MHD_add_connection(server->daemon, fd, (struct sockaddr *)&peer, length); // which closes it on failure
-    else
-        close(fd);
+    // This closes it on failure.
+    MHD_add_connection(encrypted ? server->encrypted : server->plain, fd, (struct sockaddr *)&peer, length);
+    return true;
 }
 
 void dtf_http_server_free(dtf_http_server *server) {
@@ -334,8 +358,12 @@ void dtf_http_server_free(dtf_http_server *server) {
     while (server->open_exchanges > 0 && dtf_cond_wait_until(&server->exchange_ended, &server->lock, deadline))
         continue;
     pthread_mutex_unlock(&server->lock);
-    if (server->daemon)
-        MHD_stop_daemon(server->daemon);
+    if (server->plain)
+        MHD_stop_daemon(server->plain);
+    if (server->encrypted)
+        MHD_stop_daemon(server->encrypted);
+    if (server->certificates)
+        gnutls_certificate_free_credentials(server->certificates);
     pthread_cond_destroy(&server->exchange_ended);
     pthread_mutex_destroy(&server->lock);
     free(server);

@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 #include "net/route.h"
+#include "net/strangers.h"
 #include "net/token.h"
 
 typedef struct {
@@ -14,14 +15,11 @@ typedef DTF_VEC(dtf_route_table) dtf_route_tables;
 
 typedef struct dtf_http_server dtf_http_server;
 
-// Both arguments are borrowed.
+// The arguments are borrowed. A connection is removed from `strangers` when it proves itself, or ends.
 DTF_MUST_USE dtf_status dtf_http_server_start(const dtf_credentials *credentials, const dtf_route_tables *tables,
-                                              dtf_http_server **server);
+                                              dtf_strangers *strangers, dtf_http_server **server);
 
-// Takes a connection from which nothing has been read.
-void dtf_http_server_adopt(dtf_http_server *server, int fd);
-
-// The same for one that speaks plain HTTP to a server with TLS: it is told so, and closed.
-void dtf_http_refuse_plain(int fd);
+// Takes a connection from which nothing has been read, unless it returns false.
+bool dtf_http_server_adopt(dtf_http_server *server, int fd, bool encrypted);
 
 void dtf_http_server_free(dtf_http_server *server);

@@ -1,6 +1,7 @@
 // The acceptor thread holds each new connection, unread, until its first bytes say what it is. HTTP goes on to
 // libmicrohttpd only once its headers are whole, so that one which stalls costs no thread. A tensor stream gets a
-// thread, the greeter, for its handshake and its handler.
+// thread, the greeter, for its handshake and its handler. Wherever it is, a connection stays under the limits of
+// net/strangers.h until it has proved that it has the token.
 #include "net/server.h"
 
 #include <errno.h>
@@ -25,16 +26,9 @@ enum { PEEK_BYTES = 8192, BATCH = 64, TLS_HANDSHAKE_RECORD = 0x16, TLS_RECORD_HE
 static const double pause_without_descriptors = 0.02;
 
 typedef struct {
-    int fd;
-    double deadline;
-} arrival;
-
-typedef struct {
     dtf_server *server;
     pthread_t thread;
     dtf_net_stream *stream;
-    double deadline;
-    int stranger_fd; // under the server's lock: the socket until it is admitted or turned away, then -1
     atomic_bool done;
 } greeter;
 
@@ -45,15 +39,16 @@ struct dtf_server {
     void *stream_context;
 
     int listen_fd, epoll_fd, wake_fd;
+    dtf_strangers *strangers;
     dtf_http_server *http;
     pthread_t acceptor;
     bool started;
     atomic_bool stopping;
 
-    // The acceptor's, oldest first.
-    DTF_VEC(arrival) arrivals;
+    // The acceptor's.
+    DTF_VEC(int) arrivals;
     DTF_VEC(greeter *) greeters;
-    pthread_mutex_t lock;
+    double resting_until; // for want of descriptors
 };
 
 // --- Greeters
@@ -61,45 +56,29 @@ struct dtf_server {
 static void *greet(void *context) {
     greeter *self = context;
     dtf_server *server = self->server;
-    json_auto_t *hello = NULL;
-    dtf_status refusal = dtf_handshake_admit(self->stream, server->credentials, self->deadline, &hello);
-    pthread_mutex_lock(&server->lock);
-    self->stranger_fd = -1;
-    pthread_mutex_unlock(&server->lock);
+    json_auto_t *greeting = NULL;
+    dtf_status refusal =
+        dtf_handshake_admit(self->stream, server->credentials, dtf_now() + DTF_STRANGER_SECONDS, &greeting);
+    dtf_strangers_remove(server->strangers, self->stream->fd);
     if (refusal)
         dtf_net_stream_close(self->stream);
     else
-        dtf_handshake_offer(self->stream, hello, server->stream_handler, server->stream_context);
+        dtf_handshake_offer(self->stream, greeting, server->stream_handler, server->stream_context);
     dtf_status_free(refusal);
     atomic_store(&self->done, true);
     eventfd_write(server->wake_fd, 1);
     return NULL;
 }
 
-// Cuts off the oldest handshakes until at most `allowed` are left.
-static void limit_handshakes(dtf_server *server, int allowed) {
-    pthread_mutex_lock(&server->lock);
-    for (size_t i = server->greeters.count; i-- > 0;) {
-        greeter *other = server->greeters.items[i];
-        if (other->stranger_fd >= 0 && --allowed < 0) {
-            shutdown(other->stranger_fd, SHUT_RDWR);
-            other->stranger_fd = -1;
-        }
-    }
-    pthread_mutex_unlock(&server->lock);
-}
-
-static void start_greeter(dtf_server *server, arrival connection) {
-    limit_handshakes(server, DTF_MAX_STRANGERS - 1);
-    dtf_address peer = dtf_peer_address(connection.fd);
+static void start_greeter(dtf_server *server, int fd) {
+    dtf_address peer = dtf_peer_address(fd);
     greeter *added = DTF_NEW(greeter);
     added->server = server;
-    added->stream = dtf_channel_new(connection.fd, dtf_address_text(&peer).chars);
-    added->deadline = connection.deadline;
-    added->stranger_fd = connection.fd;
+    added->stream = dtf_channel_new(fd, dtf_address_text(&peer).chars);
     dtf_status status = dtf_thread_start(&added->thread, "dtf-greeter", greet, added);
     if (status) { // the dialer sees its stream close
         dtf_status_free(status);
+        dtf_strangers_remove(server->strangers, fd);
         dtf_net_stream_close(added->stream);
         free(added);
         return;
@@ -140,82 +119,71 @@ static protocol recognize(const uint8_t *bytes, size_t length) {
                                                                                                           : UNDECIDED;
 }
 
-static arrival take_arrival(dtf_server *server, size_t index) {
-    arrival *place = &server->arrivals.items[index], taken = *place;
-    memmove(place, place + 1, (--server->arrivals.count - index) * sizeof *place);
-    epoll_ctl(server->epoll_fd, EPOLL_CTL_DEL, taken.fd, NULL);
-    return taken;
+static void turn_away(dtf_server *server, int fd) {
+    dtf_strangers_remove(server->strangers, fd);
+    close(fd);
 }
 
 static void inspect(dtf_server *server, int fd, bool hung_up) {
-    size_t index = 0;
-    while (index < server->arrivals.count && server->arrivals.items[index].fd != fd)
-        index++;
-    if (index == server->arrivals.count)
-        return;
     uint8_t bytes[PEEK_BYTES];
     ssize_t length = recv(fd, bytes, sizeof bytes, MSG_PEEK);
     protocol found = length > 0 ? recognize(bytes, (size_t)length) : UNDECIDED;
     if (found == UNDECIDED && !hung_up)
         return;
-    arrival connection = take_arrival(server, index);
+    epoll_ctl(server->epoll_fd, EPOLL_CTL_DEL, fd, NULL);
+    for (size_t i = server->arrivals.count; i-- > 0;)
+        if (server->arrivals.items[i] == fd)
+            server->arrivals.items[i] = server->arrivals.items[--server->arrivals.count];
     if (found == TENSOR_STREAM)
-        start_greeter(server, connection);
-    else if (found == (server->credentials->tls ? HTTPS : HTTP))
-        dtf_http_server_adopt(server->http, fd);
-    else if (found == HTTP)
-        dtf_http_refuse_plain(fd);
-    else
-        close(fd);
+        start_greeter(server, fd);
+    else if ((found != HTTP && found != HTTPS) || !dtf_http_server_adopt(server->http, fd, found == HTTPS))
+        turn_away(server, fd);
 }
 
-static bool watch(const dtf_server *server, int fd, uint32_t events) {
+static bool watch(const dtf_server *server, int operation, int fd, uint32_t events) {
     struct epoll_event wanted = {.events = events, .data.fd = fd};
-    return epoll_ctl(server->epoll_fd, EPOLL_CTL_ADD, fd, &wanted) == 0;
+    return epoll_ctl(server->epoll_fd, operation, fd, &wanted) == 0;
 }
 
 static void accept_one(dtf_server *server) {
     int fd = accept4(server->listen_fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-    bool exhausted = fd < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM);
-    if (server->arrivals.count > 0 && (exhausted || (fd >= 0 && server->arrivals.count == DTF_MAX_STRANGERS)))
-        close(take_arrival(server, 0).fd);
-    else if (exhausted)
-        dtf_sleep(pause_without_descriptors);
-    if (fd < 0)
+    if (fd < 0 && errno != EMFILE && errno != ENFILE && errno != ENOBUFS && errno != ENOMEM)
         return;
     // Edge-triggered, since peeking leaves the bytes where they are.
-    if (watch(server, fd, EPOLLIN | EPOLLRDHUP | EPOLLET))
-        DTF_PUSH(&server->arrivals, (arrival){fd, dtf_now() + DTF_STRANGER_SECONDS});
-    else
-        close(fd);
-}
-
-static void drop_arrivals(dtf_server *server, double due_by) {
-    while (server->arrivals.count > 0 && server->arrivals.items[0].deadline <= due_by)
-        close(take_arrival(server, 0).fd);
+    if (fd >= 0 && dtf_strangers_add(server->strangers, fd, dtf_now()) &&
+        watch(server, EPOLL_CTL_ADD, fd, EPOLLIN | EPOLLRDHUP | EPOLLET)) {
+        DTF_PUSH(&server->arrivals, fd);
+        return;
+    }
+    if (fd >= 0)
+        turn_away(server, fd);
+    dtf_strangers_cut_oldest(server->strangers);
+    server->resting_until = dtf_now() + pause_without_descriptors;
 }
 
 static void *run_acceptor(void *context) {
     dtf_server *server = context;
-    while (!atomic_load(&server->stopping)) {
+    for (bool listening = true; !atomic_load(&server->stopping);) {
+        double now = dtf_now(), due = dtf_strangers_cut_overdue(server->strangers, now);
+        double room_at = fmax(dtf_strangers_room_at(server->strangers), server->resting_until);
+        if (listening != (now >= room_at)) {
+            listening = !listening;
+            watch(server, EPOLL_CTL_MOD, server->listen_fd, listening ? EPOLLIN : 0);
+        }
         struct epoll_event events[BATCH];
-        int timeout = server->arrivals.count ? dtf_milliseconds_until(server->arrivals.items[0].deadline) : -1;
-        int count = epoll_wait(server->epoll_fd, events, BATCH, timeout);
-        bool knocked = false;
+        int count =
+            epoll_wait(server->epoll_fd, events, BATCH, dtf_milliseconds_until(listening ? due : fmin(due, room_at)));
         for (int i = 0; i < count; i++) {
             if (events[i].data.fd == server->listen_fd)
-                knocked = true;
+                accept_one(server);
             else if (events[i].data.fd == server->wake_fd)
                 join_greeters(server, false);
             else
                 inspect(server, events[i].data.fd, events[i].events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR));
         }
-        if (knocked) // only now, so that no event of this batch is taken for a descriptor that reuses its number
-            accept_one(server);
-        if (count >= 0 && count < BATCH) // not before all that came in time has been seen, as after SIGSTOP
-            drop_arrivals(server, dtf_now());
     }
-    drop_arrivals(server, INFINITY);
+    DTF_EACH (fd, &server->arrivals)
+        turn_away(server, *fd);
     return NULL;
 }
 
@@ -225,7 +193,7 @@ dtf_server *dtf_server_new(const dtf_credentials *credentials) {
     dtf_server *server = DTF_NEW(dtf_server);
     server->credentials = credentials;
     server->listen_fd = server->epoll_fd = server->wake_fd = -1;
-    pthread_mutex_init(&server->lock, NULL);
+    server->strangers = dtf_strangers_new();
     return server;
 }
 
@@ -247,10 +215,10 @@ dtf_status dtf_server_start(dtf_server *server, int listen_fd) {
     server->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
     server->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (server->epoll_fd < 0 || server->wake_fd < 0 || fcntl(listen_fd, F_SETFD, FD_CLOEXEC) != 0 ||
-        fcntl(listen_fd, F_SETFL, O_NONBLOCK) != 0 || !watch(server, listen_fd, EPOLLIN) ||
-        !watch(server, server->wake_fd, EPOLLIN | EPOLLET))
+        fcntl(listen_fd, F_SETFL, O_NONBLOCK) != 0 || !watch(server, EPOLL_CTL_ADD, listen_fd, EPOLLIN) ||
+        !watch(server, EPOLL_CTL_ADD, server->wake_fd, EPOLLIN | EPOLLET))
         return dtf_fail_errno(DTF_FAILED, "cannot start the server");
-    DTF_TRY(dtf_http_server_start(server->credentials, &server->tables, &server->http));
+    DTF_TRY(dtf_http_server_start(server->credentials, &server->tables, server->strangers, &server->http));
     DTF_TRY(dtf_thread_start(&server->acceptor, "dtf-acceptor", run_acceptor, server));
     server->started = true;
     return DTF_OK;
@@ -265,12 +233,12 @@ void dtf_server_free(dtf_server *server) {
         pthread_join(server->acceptor, NULL);
     }
     dtf_close_at(&server->listen_fd);
-    limit_handshakes(server, 0);
+    dtf_strangers_cut_overdue(server->strangers, INFINITY);
     dtf_http_server_free(server->http);
     join_greeters(server, true);
     dtf_close_at(&server->epoll_fd);
     dtf_close_at(&server->wake_fd);
-    pthread_mutex_destroy(&server->lock);
+    dtf_strangers_free(server->strangers);
     free(server->tables.items);
     free(server->arrivals.items);
     free(server->greeters.items);

@@ -3,13 +3,10 @@
 
 #include "net/route.h"
 #include "net/socket.h"
+#include "net/strangers.h"
 #include "net/stream.h"
 
 typedef struct dtf_server dtf_server;
-
-// A connection that has not yet shown the token is a stranger. It is closed after this long, or sooner if it is the
-// oldest of too many.
-enum { DTF_STRANGER_SECONDS = 10, DTF_MAX_STRANGERS = 512 };
 
 dtf_server *dtf_server_new(const dtf_credentials *credentials);
 

@@ -102,13 +102,27 @@ dtf_status dtf_listen(const char *address, int *fd) {
                     parsed.host);
 }
 
+// A socket that listens on :: spells an IPv4 address as one of IPv6.
+static void unmap(endpoint *end) {
+    struct sockaddr_in6 six;
+    memcpy(&six, &end->address, sizeof six);
+    if (six.sin6_family != AF_INET6 || !IN6_IS_ADDR_V4MAPPED(&six.sin6_addr))
+        return;
+    struct sockaddr_in four = {.sin_family = AF_INET, .sin_port = six.sin6_port};
+    four.sin_addr.s_addr = six.sin6_addr.s6_addr32[3];
+    memcpy(&end->address, &four, sizeof four);
+    end->length = sizeof four;
+}
+
 static bool name_end(int fd, bool own, dtf_address *address) {
     *address = (dtf_address){0};
     endpoint end = {.length = sizeof end.address};
     struct sockaddr *raw = (struct sockaddr *)&end.address;
+    if ((own ? getsockname(fd, raw, &end.length) : getpeername(fd, raw, &end.length)) != 0)
+        return false;
+    unmap(&end);
     char port[8];
-    return (own ? getsockname(fd, raw, &end.length) : getpeername(fd, raw, &end.length)) == 0 &&
-           getnameinfo(raw, end.length, address->host, sizeof address->host, port, sizeof port,
+    return getnameinfo(raw, end.length, address->host, sizeof address->host, port, sizeof port,
                        NI_NUMERICHOST | NI_NUMERICSERV) == 0 &&
            dtf_parse_digits(port, 65535, &address->port);
 }

@@ -12,12 +12,13 @@ typedef struct dtf_net_stream dtf_net_stream;
 
 enum { DTF_MAX_HELLO_BYTES = 64 * 1024 };
 
-// Connects once, without retrying, and shows the token and `hello`, an object that is borrowed and may be NULL.
+// Connects once, without retrying. When both ends have proved that they have the token it sends `hello`, an object that
+// is borrowed and may be NULL.
 // If the server's handler refuses, its status is returned, with its code.
 DTF_MUST_USE dtf_status dtf_net_stream_dial(const char *address, const dtf_credentials *credentials,
                                             const json_t *hello, double deadline, dtf_net_stream **stream);
 
-// A dialer that has shown the right version and token, and waits for the verdict.
+// A dialer that has the right version and token, and waits for the verdict.
 typedef struct dtf_net_stream_offer dtf_net_stream_offer;
 
 // A server's handler either returns an error, which the dialer gets, or calls dtf_net_stream_accept and returns DTF_OK.

@@ -27,22 +27,24 @@ static gnutls_datum_t datum_of(const dtf_pem *pem) {
     return (gnutls_datum_t){(unsigned char *)pem->text.chars, (unsigned)pem->text.length};
 }
 
+dtf_status dtf_tls_add_to(const dtf_tls *tls, gnutls_certificate_credentials_t certificates) {
+    gnutls_datum_t authority = datum_of(&tls->authority), certificate = datum_of(&tls->certificate);
+    gnutls_datum_t key = datum_of(&tls->key);
+    int result = gnutls_certificate_set_x509_trust_mem(certificates, &authority, GNUTLS_X509_FMT_PEM);
+    if (result <= 0)
+        return dtf_invalid("ca.crt: %s", result ? gnutls_strerror(result) : "it holds no certificate");
+    result = gnutls_certificate_set_x509_key_mem(certificates, &certificate, &key, GNUTLS_X509_FMT_PEM);
+    if (result < 0)
+        return dtf_invalid("tls.crt and tls.key: %s", gnutls_strerror(result));
+    return DTF_OK;
+}
+
 static dtf_status load(const char *folder, dtf_tls *tls) {
     DTF_TRY(read_pem(folder, "ca.crt", &tls->authority));
     DTF_TRY(read_pem(folder, "tls.crt", &tls->certificate));
     DTF_TRY(read_pem(folder, "tls.key", &tls->key));
-    gnutls_datum_t authority = datum_of(&tls->authority), certificate = datum_of(&tls->certificate);
-    gnutls_datum_t key = datum_of(&tls->key);
     int result = gnutls_certificate_allocate_credentials(&tls->loaded);
-    if (result < 0)
-        return dtf_fail(DTF_FAILED, "%s", gnutls_strerror(result));
-    result = gnutls_certificate_set_x509_trust_mem(tls->loaded, &authority, GNUTLS_X509_FMT_PEM);
-    if (result <= 0)
-        return dtf_invalid("ca.crt: %s", result ? gnutls_strerror(result) : "it holds no certificate");
-    result = gnutls_certificate_set_x509_key_mem(tls->loaded, &certificate, &key, GNUTLS_X509_FMT_PEM);
-    if (result < 0)
-        return dtf_invalid("tls.crt and tls.key: %s", gnutls_strerror(result));
-    return DTF_OK;
+    return result < 0 ? dtf_fail(DTF_FAILED, "%s", gnutls_strerror(result)) : dtf_tls_add_to(tls, tls->loaded);
 }
 
 dtf_status dtf_tls_load(const char *folder, dtf_tls **tls) {

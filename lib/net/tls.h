@@ -6,9 +6,7 @@
 
 #include "base/text.h"
 
-#define DTF_TLS_PRIORITIES "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2"
-
-// libmicrohttpd wants the text, and libcurl the path.
+// GnuTLS wants the text, and libcurl the path.
 typedef struct {
     char *path; // absolute
     dtf_text text;
@@ -21,6 +19,9 @@ typedef struct dtf_tls {
 
 DTF_MUST_USE dtf_status dtf_tls_load(const char *folder, dtf_tls **tls);
 void dtf_tls_free(dtf_tls *tls);
+
+// Adds the authority, the certificate and its key.
+DTF_MUST_USE dtf_status dtf_tls_add_to(const dtf_tls *tls, gnutls_certificate_credentials_t certificates);
 
 // After a handshake. `host` is NULL on the side that was connected to. A failure is DTF_DENIED.
 DTF_MUST_USE dtf_status dtf_tls_verify_peer(gnutls_session_t session, const char *host);

@@ -122,17 +122,10 @@ bool dtf_credentials_have_site_tls(const dtf_credentials *credentials) {
     return credentials->tls;
 }
 
-bool dtf_token_matches(const dtf_credentials *credentials, const char *offered) {
-    size_t length = strlen(credentials->token), offered_length = strlen(offered);
-    volatile unsigned difference = length != offered_length;
-    for (size_t i = 0; i < offered_length; i++)
-        difference |= (unsigned)(offered[i] ^ credentials->token[i % (length + 1)]);
-    return difference == 0;
-}
-
 dtf_status dtf_token_refused(const char *peer) {
-    return dtf_fail(DTF_DENIED,
-                    "%s refused the token: every program of a cluster needs the same one, from --token-file, "
-                    "DTF_TOKEN, or else the file ~/.config/dtf/token (under $XDG_CONFIG_HOME if that is set)",
-                    peer);
+    return dtf_fail(
+        DTF_DENIED,
+        "%s refused the token, or has another: every program of a cluster needs the same one, from --token-file, "
+        "DTF_TOKEN, or else the file ~/.config/dtf/token (under $XDG_CONFIG_HOME if that is set)",
+        peer);
 }

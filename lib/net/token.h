@@ -1,4 +1,5 @@
-// What a program shows to be let into a cluster, and checks in others: the token, and with --tls a certificate.
+// What a program needs to be let into a cluster, and checks in others: the token, and with --tls a certificate.
+// The token itself is never sent; see net/keys.h.
 #pragma once
 
 #include <stddef.h>
@@ -26,10 +27,7 @@ void dtf_credentials_free(dtf_credentials *credentials);
 // Whether --tls was given.
 bool dtf_credentials_have_site_tls(const dtf_credentials *credentials);
 
-// The time that it takes says nothing of how much was right.
-bool dtf_token_matches(const dtf_credentials *credentials, const char *offered);
-
-// The DTF_DENIED for a token that `peer` refused, which says how tokens are set.
+// The DTF_DENIED for a `peer` with another token, which says how tokens are set.
 DTF_MUST_USE DTF_NEVER_NULL dtf_status dtf_token_refused(const char *peer);
 
 // $XDG_CONFIG_HOME/dtf/NAME, or ~/.config/dtf/NAME, to free(). NULL if the user has no home.

@@ -1,5 +1,6 @@
 #include "support/net.h"
 
+#include "net/channel.h"
 #include "net/handshake.h"
 
 static dtf_credentials credentials = {.token = "secret"};
@@ -21,7 +22,7 @@ static void the_handshake_checks_token_and_hello(void **state) {
     dtf_server_on_stream(server, accept_known_runs, NULL);
     dtf_address_phrase address = serve_on_loopback(server);
     int stalled = connect_raw(address.chars);
-    send_raw(stalled, DTF_STREAM_MAGIC "\2\0\0\0", DTF_PREAMBLE_BYTES);
+    send_raw(stalled, DTF_STREAM_MAGIC "\3\0\0\0", DTF_PREAMBLE_BYTES);
 
     json_auto_t *hello = json_pack("{s:i}", "run", 7);
     dtf_net_stream *stream;
@@ -37,10 +38,14 @@ static void the_handshake_checks_token_and_hello(void **state) {
     assert_fails(dtf_net_stream_receive_header(stream, &frame, patient_deadline()), DTF_UNAVAILABLE, "closed");
     dtf_net_stream_close(stream);
 
-    int oversized = connect_raw(address.chars);
-    send_raw(oversized, DTF_STREAM_MAGIC "\2\0\0\0\xff\xff\xff\xff", DTF_PREAMBLE_BYTES + 4);
-    DTF_AUTO_FREE dtf_text refusal = read_to_end(oversized);
-    assert_non_null(memmem(refusal.chars, refusal.length, "at most 65536", strlen("at most 65536")));
+    stream = dtf_channel_new(connect_raw(address.chars), "the task");
+    assert_succeeds(dtf_handshake_prove(stream, "127.0.0.1", &credentials, patient_deadline()));
+    assert_succeeds(dtf_channel_send_all(stream, &(struct iovec){"\xff\xff\xff\xff", 4}, 1, patient_deadline()));
+    char refusal[256] = {0};
+    assert_fails(dtf_channel_receive_all(stream, refusal, sizeof refusal, patient_deadline()), DTF_UNAVAILABLE,
+                 "closed");
+    assert_non_null(memmem(refusal, sizeof refusal, "at most 65536", strlen("at most 65536")));
+    dtf_net_stream_close(stream);
 
     dtf_server_free(server);
     DTF_AUTO_FREE dtf_text preamble = read_to_end(stalled);
@@ -52,7 +57,7 @@ static void *answer_as_version_9(void *listener) {
     int fd = accept4(*(int *)listener, NULL, NULL, SOCK_CLOEXEC);
     send_raw(fd, DTF_STREAM_MAGIC "\x09\0\0\0", DTF_PREAMBLE_BYTES);
     DTF_AUTO_FREE dtf_text heard = read_to_end(fd);
-    assert_int_equal(heard.length, DTF_PREAMBLE_BYTES); // and no token
+    assert_int_equal(heard.length, DTF_PREAMBLE_BYTES);
     return NULL;
 }
 
@@ -64,7 +69,7 @@ static void another_version_or_silence_ends_a_dial(void **state) {
     pthread_create(&peer, NULL, answer_as_version_9, &listener);
     dtf_net_stream *stream;
     assert_fails(dtf_net_stream_dial(address_of(listener).chars, &credentials, NULL, patient_deadline(), &stream),
-                 DTF_INVALID, "wire version 9, and this program version 2");
+                 DTF_INVALID, "wire version 9, and this program version 3");
     pthread_join(peer, NULL);
     assert_fails(dtf_net_stream_dial(address_of(listener).chars, &credentials, NULL, dtf_now() + 0.02, &stream),
                  DTF_UNAVAILABLE, "timed out");

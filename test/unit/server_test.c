@@ -149,14 +149,14 @@ static void plain_http_gets_the_usual_codes(void **state) {
         {"GET /healthz HTTP/1.1\r\nHost: h\r\n\r\n", " 200 ", "ok\n"},
         {"GET /metrics HTTP/1.1\r\nHost: h\r\n\r\n", " 401 ", "WWW-Authenticate: Bearer"},
         {"GET /unknown HTTP/1.0\n\n", " 401 ", "\"denied\""},
-        {"GET /metrics" WITH_TOKEN "\r\n", " 200 ", DTF_VERSION_HEADER ": 2"},
+        {"GET /metrics" WITH_TOKEN "\r\n", " 200 ", DTF_VERSION_HEADER ": 3"},
         {"GET /unknown" WITH_TOKEN "\r\n", " 404 ", "no route /unknown"},
         {"POST /v1/runs//echo" WITH_TOKEN "\r\n", " 404 ", "no route"},
         {"GET /v1/runs/1/echo" WITH_TOKEN "\r\n", " 405 ", "Allow: POST"},
         {"POST /v1/runs/1/echo" WITH_TOKEN "Content-Length: 2\r\n\r\n{x", " 400 ", "not JSON"},
         {"POST /v1/runs/1/echo" WITH_TOKEN "Content-Length: 256000001\r\n\r\n", " 413 ", "256 MB"},
         {"GET /metrics" WITH_TOKEN DTF_VERSION_HEADER ": 99\r\n\r\n", " 400 ",
-         "version 99, and this task speaks version 2"},
+         "version 99, and this task speaks version 3"},
     };
     for (size_t i = 0; i < DTF_COUNT(cases); i++) {
         int fd = connect_raw(address.chars);
@@ -173,7 +173,7 @@ static void other_servers_and_versions_are_named(void **state) {
     static const char *const cases[][2] = {
         {"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n", "is not a dtf task"},
         {"HTTP/1.1 200 OK\r\n" DTF_VERSION_HEADER ": 7\r\nContent-Length: 0\r\n\r\n",
-         "version 7, and this program version 2"},
+         "version 7, and this program version 3"},
     };
     for (size_t i = 0; i < DTF_COUNT(cases); i++) {
         DTF_CLEANUP(dtf_close_at) int listener = -1;
@@ -182,11 +182,16 @@ static void other_servers_and_versions_are_named(void **state) {
         dtf_http_set *set = dtf_http_set_new(&credentials);
         dtf_http_start(set, 0, &(dtf_http_request){other.chars, "GET", "/", NULL, PATIENCE});
         dtf_http_completion completion;
-        while (!dtf_wait_for_fd(listener, POLLIN, 0))
-            assert_false(dtf_http_next(set, 0, &completion));
-        DTF_CLEANUP(dtf_close_at) int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
-        send_raw(fd, cases[i][0], strlen(cases[i][0]));
+        int fds[2]; // one for the TLS handshake, and one to learn why it failed
+        for (size_t turn = 0; turn < DTF_COUNT(fds); turn++) {
+            while (!dtf_wait_for_fd(listener, POLLIN, 0))
+                assert_false(dtf_http_next(set, 0, &completion));
+            fds[turn] = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+            send_raw(fds[turn], cases[i][0], strlen(cases[i][0]));
+        }
         assert_true(dtf_http_next(set, patient_deadline(), &completion));
+        close(fds[0]);
+        close(fds[1]);
         assert_fails(completion.status, DTF_INVALID, cases[i][1]);
         dtf_http_set_free(set);
     }

@@ -69,9 +69,7 @@ static void tls_on_one_side_only_is_explained(void **state) {
     CREDENTIALS(encrypted, &ours, &ours, "127.0.0.1", 3600);
     dtf_credentials plain = {.token = encrypted.token};
     expect_denied(&plain, &encrypted, "with --tls");
-    outcome result = try_both_planes(&encrypted, &plain);
-    assert_fails(result.http, DTF_UNAVAILABLE, "does it run with --tls?"); // it looks just like a peer that died
-    assert_fails(result.stream, DTF_DENIED, "without --tls");
+    expect_denied(&encrypted, &plain, "--tls");
 }
 
 static void a_bad_folder_is_named(void **state) {

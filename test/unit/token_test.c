@@ -53,10 +53,7 @@ static void the_file_wins_over_the_variable(void **state) {
     assert_fails(dtf_credentials_load(&options, &file), DTF_INVALID, "one line");
     assert_succeeds(dtf_write_file(path, "abc\r\n", 5));
     assert_succeeds(dtf_credentials_load(&options, &file));
-    assert_true(dtf_token_matches(&file, "abc"));
-    static const char *const wrong[] = {"", "ab", "abd", "abcabc", "abc "};
-    for (size_t i = 0; i < DTF_COUNT(wrong); i++)
-        assert_false(dtf_token_matches(&file, wrong[i]));
+    assert_string_equal(file.token, "abc");
 }
 
 int main(void) {
