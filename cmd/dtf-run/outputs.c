@@ -16,14 +16,14 @@
 // Without opening it, which would wake the reader of a named pipe.
 static dtf_status check_writable(dtf_output_file output) {
     const char *path = output.path;
-    DTF_AUTO_FREE char *target = dtf_path_resolve(path);
+    DTF_AUTO_FREE char *target = dtf_path_resolve(path), *typed = dtf_strdup(path);
     const char *folder = dirname(target);
     struct stat facts;
     bool exists = stat(path, &facts) == 0;
     if (exists ? S_ISDIR(facts.st_mode) : path[strlen(path) - 1] == '/')
         errno = EISDIR;
     else if (exists ? access(path, W_OK) == 0 && (!S_ISREG(facts.st_mode) || access(folder, W_OK) == 0)
-                    : errno == ENOENT && access(folder, W_OK | X_OK) == 0)
+                    : errno == ENOENT && access(dirname(typed), F_OK) == 0 && access(folder, W_OK | X_OK) == 0)
         return DTF_OK;
     return dtf_fail_errno(DTF_INVALID, "%s: cannot write %s", output.flag, path);
 }

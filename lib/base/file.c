@@ -225,6 +225,10 @@ static void keep_permissions(int fd, const char *old_path, const struct stat *ol
 
 static void open_partial(dtf_new_file *output, const struct stat *old) {
     output->target = dtf_path_resolve(output->path);
+    if (!old && access(output->target, F_OK) == 0) { // absent/../name: a file that the path does not lead to
+        errno = ENOENT;
+        return;
+    }
     DTF_AUTO_FREE char *copy = dtf_strdup(output->target);
     output->folder = dtf_strdup(dirname(copy));
     clear_dead_partials(output->folder);
@@ -241,7 +245,8 @@ dtf_status dtf_new_file_open(const char *path, dtf_new_file **out) {
     output->path = dtf_strdup(path);
     struct stat old;
     bool exists = stat(path, &old) == 0;
-    if (exists ? S_ISREG(old.st_mode) : errno == ENOENT && path[0] && path[strlen(path) - 1] != '/')
+    // A file without a name, as standard output may be, cannot be replaced.
+    if (exists ? S_ISREG(old.st_mode) && old.st_nlink > 0 : errno == ENOENT && path[0] && path[strlen(path) - 1] != '/')
         open_partial(output, exists ? &old : NULL);
     else
         output->fd = open(path, O_WRONLY | O_CLOEXEC);

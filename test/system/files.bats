@@ -113,6 +113,7 @@ spares() {
     days=(--data-dir 'days[1]' --set 'data.train.x.path=["absent.csv", "*"]')
     spares "data.train.x" "${days[@]}" --export 'days[1]/tuesday.csv'
     spares "data.train.x" "${days[@]}" --export 'days[1]/sub/monday.csv'
+    spares "cannot write" "${days[@]}" --export 'absent/../days[1]/tuesday.csv'
 }
 
 @test "no output replaces another, or takes the place of a folder" {

@@ -63,6 +63,17 @@ static void a_link_to_a_missing_file_is_followed(void **state) {
     assert_succeeds(dtf_write_file("folder/link", "new", 3));
     assert_holds("a", "new");
     assert_fails(dtf_write_file("b/", "", 0), DTF_FAILED, "cannot write b/");
+    assert_fails(dtf_write_file("absent/../a", "", 0), DTF_FAILED, "No such file");
+    assert_holds("a", "new");
+}
+
+static void a_file_without_a_name_is_written_directly(void **state) {
+    (void)state;
+    DTF_CLEANUP(dtf_close_at) int fd = open("gone", O_RDWR | O_CREAT, 0600);
+    assert_int_equal(unlink("gone"), 0);
+    DTF_AUTO_FREE char *path = dtf_format("/proc/self/fd/%d", fd);
+    assert_succeeds(dtf_write_file(path, "abc", 3));
+    assert_holds(path, "abc");
 }
 
 // As on NFS, for this process from now on.
@@ -210,6 +221,7 @@ int main(void) {
         SCRATCH_TEST(a_link_to_a_missing_file_is_followed),
         SCRATCH_TEST(a_killed_writer_leaves_nothing_where_files_can_be_nameless),
         SCRATCH_TEST(the_next_writer_clears_a_dead_ones_file_and_not_a_live_ones),
+        SCRATCH_TEST(a_file_without_a_name_is_written_directly),
         SCRATCH_TEST(paths_are_compared_by_identity),
         SCRATCH_TEST(streams_inflate),
     };
