@@ -213,7 +213,7 @@ static dtf_status append_rows(dtf_predictions *file, dtf_transfer *transfer) {
 
 // Every transfer must describe the tensors as the first did, since the file's columns follow from that.
 static dtf_status take_specs(dtf_predictions *file, const dtf_transfer *transfer) {
-    if (transfer->tensors.count != file->nodes.count)
+    if (!transfer->tensors.items || transfer->tensors.count != file->nodes.count)
         return dtf_fail(DTF_FAILED, "the master offered %zu tensors for %zu predicted nodes", transfer->tensors.count,
                         file->nodes.count);
     for (size_t i = 0; i < file->nodes.count; i++) {
