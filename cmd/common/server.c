@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "exit.h"
 #include "launch/listen.h"
+#include "launch/local.h"
 #include "launch/membership.h"
 #include "launch/service.h"
 #include "net/socket.h"
@@ -15,6 +16,7 @@
 #include "task_flags.h"
 
 static const double resolve_pause = 0.2;
+static const double orphan_seconds = 2; // after the grace, for closing down
 
 typedef struct {
     const char *cluster_spec, *ps_hosts, *worker_hosts, *job, *listen, *join;
@@ -48,7 +50,7 @@ static const dtf_flag serving_flags[] = {
     {DTF_FLAG("listen", server_flags, listen, STRING), .value = "HOST:PORT", .help = "the address to bind"},
     {DTF_FLAG("task", server_flags, task, GROUP), .group = dtf_task_flag_group},
     {DTF_FLAG("grace", server_flags, grace, SECONDS), .value = "SECONDS",
-     .help = "the wait for a checkpoint on SIGINT or SIGTERM (25)"},
+     .help = "the wait for a checkpoint after a signal (25)"},
     {DTF_FLAG("timeout", server_flags, timeout, SECONDS), .value = "SECONDS",
      .help = "the wait for a host's name, or a master to join (60)"},
     {DTF_FLAG("access", server_flags, access, GROUP), .group = dtf_credential_flag_group},
@@ -69,7 +71,7 @@ typedef struct {
     pthread_mutex_t lock; // for all below
     pthread_cond_t changed;
     bool serving, shut_down;
-    int signal;
+    int signal, interruptions;
 } server;
 
 // --- Which task this is
@@ -153,15 +155,19 @@ static dtf_status take_place(server *self, int *fd) {
 
 static void on_signal(void *context, int number) {
     server *self = context;
-    if (number == SIGPIPE) // the parent has ended the cluster, or has died
+    if (number == SIGPIPE && dtf_local_is_dismissed((int)self->flags.parent_fd))
         _exit(0);
+    if (number == SIGPIPE) // the parent has died, and nobody is left to end this process if it hangs
+        dtf_end_process_within(self->flags.grace + orphan_seconds);
     // A terminal sends SIGINT to the parent too, which then stops the run in good order.
     if (number == SIGUSR1 || (number == SIGINT && self->flags.parent_fd >= 0))
         return;
     pthread_mutex_lock(&self->lock);
-    if (self->signal || !self->serving)
+    self->interruptions += dtf_signal_can_insist(number);
+    if (self->interruptions > 1 || !self->serving)
         _exit(DTF_EXIT_SIGNAL + number);
-    self->signal = number;
+    if (!self->signal)
+        self->signal = number;
     pthread_cond_signal(&self->changed);
     pthread_mutex_unlock(&self->lock);
 }

@@ -50,7 +50,7 @@ steps='.tags | map_values(map(.step))'
  "train": {"loss": "loss", "steps": 1, "optimizer": {"type": "sgd", "learning_rate": 1}}}
 END
     arrays safetensors odd.safetensors 'broken=[NaN, 2, -Infinity]'
-    exits 0 dtf-run graph.json --logdir whole --init odd.safetensors --export /dev/null
+    exits 0 dtf-run graph.json --logdir whole --init odd.safetensors --init-partly --export /dev/null
     exits 0 dtf-run graph.json --logdir cut --ps 2 --set nodes.table.partitions=5
     table='.tags["variables/table"] | map(.value | del(.sum, .squares))'
     same "$(board cut "$table")" "$(board whole "$table")"
