@@ -9,9 +9,9 @@ CUDA_ARCHITECTURES ?= 75 80 90
 CUDA_CPPFLAGS ?=
 
 CUDA_ROOT := $(if $(NVCC),$(abspath $(dir $(realpath $(shell command -v $(NVCC))))..))
-CUDA_INCLUDES := $(addprefix -isystem ,$(filter-out /usr/include,$(CUDA_ROOT)/include)) $(CUDA_CPPFLAGS)
+CUDA_SOURCE_FLAGS := $(addprefix -isystem ,$(filter-out /usr/include,$(CUDA_ROOT)/include)) $(CUDA_CPPFLAGS)
 CUDA_LIBRARY_FOLDER := $(firstword $(wildcard $(CUDA_ROOT)/lib64 $(CUDA_ROOT)/lib))
-CUDA_LACKS := $(if $(CUDA_ROOT),$(shell contrib/cuda-lacks $(NVCC) '$(strip $(CUDA_ARCHITECTURES))' $(CC) $(CUDA_INCLUDES)))
+CUDA_LACKS := $(if $(CUDA_ROOT),$(shell contrib/cuda-lacks $(NVCC) '$(strip $(CUDA_ARCHITECTURES))' $(CC) $(CUDA_SOURCE_FLAGS)))
 HAVE_CUDA := $(if $(CUDA_ROOT),$(if $(CUDA_LACKS),,yes))
 
 GPU_CHECK = test/cuda/check-gpu
@@ -43,11 +43,12 @@ all: $(if $(CUDA_ROOT),say-what-cuda-lacks)
 else
 SOURCES += $(CUDA_SOURCES) $(CUDA_DOUBLE_SOURCES) $(wildcard test/cuda/real/*.c)
 
+CUDA_SOURCE_FLAGS += -DDTF_CUDA_OLDEST_ARCHITECTURE=$(shell printf '%s\n' $(CUDA_ARCHITECTURES) | tr -d a-z | sort -n | head -n 1)
 PLUGIN_CFLAGS := -fPIC -fvisibility=hidden -ffunction-sections -fdata-sections
-$(BUILD)/obj/lib/cuda/%.o: FOLDER_CFLAGS := $(PLUGIN_CFLAGS) $(CUDA_INCLUDES)
-$(BUILD)/obj/test/cuda/%.o: FOLDER_CFLAGS := $(PLUGIN_CFLAGS) $(CUDA_INCLUDES) -Itest
+$(BUILD)/obj/lib/cuda/%.o: FOLDER_CFLAGS := $(PLUGIN_CFLAGS) $(CUDA_SOURCE_FLAGS)
+$(BUILD)/obj/test/cuda/%.o: FOLDER_CFLAGS := $(PLUGIN_CFLAGS) $(CUDA_SOURCE_FLAGS) -Itest
 $(BUILD)/obj/test/gpu/grid.o: ALL_CFLAGS += -fPIC -fvisibility=hidden
-$(BUILD)/tidy/lib/cuda/%.ok $(BUILD)/tidy/test/cuda/%.ok: private SOURCE_FLAGS += $(CUDA_INCLUDES)
+$(BUILD)/tidy/lib/cuda/%.ok $(BUILD)/tidy/test/cuda/%.ok: private SOURCE_FLAGS += $(CUDA_SOURCE_FLAGS)
 
 CUDA_OBJECTS = $(call objects,$(CUDA_SOURCES) lib/cuda/kernels/*.c)
 CUDA_DOUBLE_OBJECTS = $(call objects,$(CUDA_DOUBLE_SOURCES) test/gpu/grid.c)
@@ -66,7 +67,7 @@ NVCC_FLAGS := -std=c++17 -O3 -Ilib $(shell pkg-config --cflags jansson 2>/dev/nu
     -gencode arch=compute_$(lastword $(CUDA_ARCHITECTURES)),code=compute_$(lastword $(CUDA_ARCHITECTURES)) \
     -Xcompiler -fPIC,-fvisibility=hidden,-fno-exceptions,-fno-threadsafe-statics
 $(BUILD)/cuda/settings: always
-	$(call record,$(NVCC) $(NVCC_FLAGS) $(CUDA_INCLUDES) $(PLUGIN_CFLAGS))
+	$(call record,$(NVCC) $(NVCC_FLAGS) $(CUDA_SOURCE_FLAGS) $(PLUGIN_CFLAGS))
 $(CUDA_OBJECTS) $(CUDA_DOUBLE_OBJECTS): $(BUILD)/cuda/settings
 $(BUILD)/cuda/kernels.o: lib/cuda/kernels/kernels.cu $(BUILD)/cuda/settings
 	$(NVCC) $(NVCC_FLAGS) $(if $(WERROR),-Werror all-warnings) -MMD -MP -c $< -o $@

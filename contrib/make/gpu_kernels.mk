@@ -10,3 +10,5 @@ $(BUILD)/obj/test/gpu/grid.o: ALL_CFLAGS += -fno-strict-aliasing -ffp-contract=o
 
 $(BUILD)/test/gpu_kernels_test: $(call objects,$(GPU_KERNEL_SOURCES) test/gpu/*.c)
 $(BUILD)/test/gpu_kernels_test: private LIBS := $(BUILD)/libdtf.a $(LIBS)
+
+$(BUILD)/fuzzers/gpu_record_fuzz: $(BUILD)/obj/lib/device/gpu_record.o

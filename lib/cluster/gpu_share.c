@@ -1,5 +1,7 @@
 #include "cluster/gpu_share.h"
 
+#include <string.h>
+
 #include "base/json.h"
 #include "base/memory.h"
 
@@ -19,6 +21,11 @@ dtf_gpu_sharing dtf_gpu_sharing_from_json(const json_t *json) {
     int sharers = read_within(json, "sharers", 1, MOST_SHARERS);
     return (dtf_gpu_sharing){read_within(json, "visible", 0, MOST_GPUS), read_within(json, "place", 0, sharers - 1),
                              sharers, read_within(json, "passed_over", 0, MOST_GPUS)};
+}
+
+bool dtf_on_one_host(const char *first, const char *second) {
+    const char *port = strrchr(first, ':');
+    return port && strncmp(first, second, (size_t)(port - first) + 1) == 0;
 }
 
 static int pool_size(dtf_gpu_sharing sharing, const dtf_ints *listed) {

@@ -36,6 +36,12 @@ static dtf_status blas_status(cublasStatus_t status, const char *call) {
 
 #define BLAS(call) blas_status(call, #call)
 
+dtf_status dtf_cuda_blas_load(const void **within) {
+    DTF_TRY(dtf_cuda_load(&library));
+    *within = (const void *)api.cublasCreate;
+    return DTF_OK;
+}
+
 void dtf_cuda_blas_free(dtf_cuda_device *device) {
     if (!device->blas)
         return;

@@ -8,4 +8,7 @@
 DTF_MUST_USE dtf_status dtf_cuda_multiply(dtf_call *call, const dtf_blas_product *product, const float *first,
                                           const float *second, float *result);
 
+// Loads the library without calling it, and gives an address within it.
+DTF_MUST_USE dtf_status dtf_cuda_blas_load(const void **within);
+
 void dtf_cuda_blas_free(dtf_cuda_device *device);

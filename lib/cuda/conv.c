@@ -109,7 +109,7 @@ static dtf_status convolve(dtf_call *call, dtf_dnn_pass pass, void *x, void *fil
         return dtf_gpu_fill(call, call->outputs[0].data, 0, dtf_spec_bytes(&call->outputs[0].spec));
     convolution c = {pass, dtf_window_of(call->params, &in[0].spec.shape, &in[1].spec.shape), x, filter, y};
     dtf_dnn_convolution wanted = {.pass = pass};
-    if (!dtf_dnn_convolution_of(&c.window, &wanted.window))
+    if (call->own_convolutions || !dtf_dnn_convolution_of(&c.window, &wanted.window))
         return convolve_plainly(call, &c);
     dtf_cuda_node *node = dtf_cuda_node_of(call);
     choice *kept = node->plan = node->plan ? node->plan : DTF_NEW(choice);

@@ -1,5 +1,6 @@
 #include "cuda/device.h"
 
+#include <dlfcn.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -40,7 +41,7 @@ static dtf_status why_none(cudaError_t error) {
     if (driver == 0 || error == cudaErrorStubLibrary)
         return dtf_fail(DTF_NOT_FOUND, "no NVIDIA driver is installed");
     if (error == cudaErrorInsufficientDriver)
-        return dtf_fail(DTF_NOT_FOUND, "the NVIDIA driver runs CUDA up to %d.%d, and dtf was built with CUDA %d.%d",
+        return dtf_fail(DTF_FAILED, "the NVIDIA driver runs CUDA up to %d.%d, and dtf was built with CUDA %d.%d",
                         driver / MAJOR, driver % MAJOR / MINOR, CUDART_VERSION / MAJOR, CUDART_VERSION % MAJOR / MINOR);
     if (error != cudaErrorNoDevice)
         return dtf_cuda_status(error, "cudaGetDeviceCount");
@@ -73,7 +74,24 @@ dtf_status dtf_cuda_describe(int index, dtf_device_facts *facts) {
     DTF_TRY_IN(DTF_CUDA(cudaGetDeviceProperties(&properties, index)), "GPU %d", index);
     snprintf(facts->name, sizeof facts->name, "%.*s", (int)sizeof facts->name - 1, properties.name);
     facts->memory_bytes = (int64_t)properties.totalGlobalMem;
+    for (size_t i = 0; i < sizeof properties.uuid.bytes; i++)
+        snprintf(facts->uuid + 2 * i, sizeof facts->uuid - 2 * i, "%02x", (unsigned char)properties.uuid.bytes[i]);
     return DTF_OK;
+}
+
+dtf_status dtf_cuda_find_software(int index, dtf_device_software *software) {
+    struct cudaDeviceProp properties;
+    DTF_TRY(DTF_CUDA(cudaGetDeviceProperties(&properties, index)));
+    if (10 * properties.major + properties.minor < DTF_CUDA_OLDEST_ARCHITECTURE)
+        return dtf_fail(DTF_FAILED, "it is too old: its compute capability is %d.%d, and this build needs %d.%d",
+                        properties.major, properties.minor, DTF_CUDA_OLDEST_ARCHITECTURE / 10,
+                        DTF_CUDA_OLDEST_ARCHITECTURE % 10);
+    DTF_TRY(dtf_cuda_blas_load(&software->libraries[0]));
+    DTF_TRY(dtf_cuda_dnn_load(&software->libraries[1]));
+    // The version is only that of CUDA, which many releases of the driver share.
+    void *driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+    software->libraries[2] = driver ? dlsym(driver, "cuInit") : NULL;
+    return DTF_CUDA(cudaDriverGetVersion(&software->driver_version));
 }
 
 dtf_status dtf_cuda_select(const dtf_cuda_device *device) {

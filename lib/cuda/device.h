@@ -54,6 +54,7 @@ DTF_PRINTF(2) void dtf_cuda_note(const dtf_cuda_device *device, const char *form
 
 DTF_MUST_USE dtf_status dtf_cuda_count(int *count);
 DTF_MUST_USE dtf_status dtf_cuda_describe(int index, dtf_device_facts *facts);
+DTF_MUST_USE dtf_status dtf_cuda_find_software(int index, dtf_device_software *software);
 DTF_MUST_USE dtf_status dtf_cuda_open(int index, void **opened);
 void dtf_cuda_close(void *opened);
 

@@ -68,6 +68,12 @@ static dtf_status dnn_status(cudnnStatus_t status, const char *call) {
 #define DNN(call) dnn_status(call, #call)
 #define COMPUTE(call) dnn_status(dnn->latest = (call), #call)
 
+dtf_status dtf_cuda_dnn_load(const void **within) {
+    DTF_TRY(dtf_cuda_load(&library));
+    *within = (const void *)api.cudnnCreate;
+    return DTF_OK;
+}
+
 void dtf_cuda_dnn_free(dtf_cuda_device *device) {
     dtf_cuda_dnn *dnn = device->dnn;
     if (!dnn)

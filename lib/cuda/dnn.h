@@ -50,4 +50,7 @@ typedef struct {
 // As in training.
 DTF_MUST_USE dtf_status dtf_dnn_normalize(dtf_call *call, const dtf_dnn_normalization *normalization, bool *taken);
 
+// Loads the library without calling it, and gives an address within it.
+DTF_MUST_USE dtf_status dtf_cuda_dnn_load(const void **within);
+
 void dtf_cuda_dnn_free(dtf_cuda_device *device);

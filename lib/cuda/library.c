@@ -6,9 +6,8 @@
 static dtf_status load(dtf_cuda_library *library) {
     void *handle = dlopen(library->file, RTLD_NOW | RTLD_LOCAL);
     if (!handle)
-        return dtf_invalid("%s is needed; install it, add its folder to LD_LIBRARY_PATH, or keep to the CPU with "
-                           "config.device_count.GPU=0: %s",
-                           library->title, dlerror());
+        return dtf_invalid("%s is missing; install it, or add its folder to LD_LIBRARY_PATH: %s", library->title,
+                           dlerror());
     for (const dtf_cuda_symbol *symbol = library->symbols; symbol->name; symbol++) {
         void *function = dlsym(handle, symbol->name);
         if (!function)

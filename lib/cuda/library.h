@@ -1,4 +1,4 @@
-// cuBLAS, cuDNN and NCCL are loaded when a node first needs them, so a host needs only those that its graphs use.
+// cuBLAS, cuDNN and NCCL are loaded at run time, so that one that is missing can be named, and NCCL only by its users.
 #pragma once
 
 #include <string.h>

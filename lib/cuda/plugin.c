@@ -29,6 +29,7 @@ __attribute__((visibility("default"))) const dtf_backend dtf_backend_table = {
     .when_done = dtf_cuda_when_done,
     .count = dtf_cuda_count,
     .describe = dtf_cuda_describe,
+    .find_software = dtf_cuda_find_software,
     .free_bytes = dtf_cuda_free_bytes,
     .alloc_pinned = dtf_cuda_alloc_pinned,
     .free_pinned = dtf_cuda_free_pinned,

@@ -6,7 +6,7 @@
 #include "base/pool.h"
 #include "ir/tensor.h"
 
-enum { DTF_BACKEND_VERSION = 3 };
+enum { DTF_BACKEND_VERSION = 4 };
 
 // A plug-in exports one `const dtf_backend`, under this name. Its statuses are freed with the program's free().
 #define DTF_BACKEND_SYMBOL "dtf_backend_table"
@@ -26,7 +26,8 @@ typedef struct {
     // An error that is found after `run` has returned starts with "LABEL: ", unless this is NULL. It lasts as long as
     // `state`.
     const char *label;
-    bool tf32; // products may round their factors to TF32; the same in all of a node's calls
+    bool tf32;             // products may round their factors to TF32; the same in all of a node's calls
+    bool own_convolutions; // the device's own kernels, which otherwise take only what its library refuses
 } dtf_call;
 
 // Calls for one node never overlap, but may come from different threads.
@@ -46,8 +47,15 @@ typedef struct {
 
 typedef struct {
     char name[128]; // "NVIDIA H100 80GB HBM3"
+    char uuid[33];  // of the card, or of the part of one, in hex
     int64_t memory_bytes;
 } dtf_device_facts;
+
+// What a device's results depend on, besides itself and the plug-in.
+typedef struct {
+    int driver_version;
+    const void *libraries[4]; // an address in each one's file, or NULL
+} dtf_device_software;
 
 // Called once, on any thread, perhaps before the call that asked for it has returned. It owns the status, is brief, and
 // never calls the back end.
@@ -111,9 +119,11 @@ typedef struct dtf_backend {
 
     // The rest is only for devices without `host_memory`.
 
-    // An error says why there are none. Neither call opens a device, or takes any of its memory.
+    // None of these three opens a device, or takes any of its memory. An error of the first says why there are none,
+    // and is DTF_NOT_FOUND unless there may be some. One of the last says that the device is too old, or what it lacks.
     dtf_status (*count)(int *count);
     dtf_status (*describe)(int index, dtf_device_facts *facts);
+    dtf_status (*find_software)(int index, dtf_device_software *software);
 
     dtf_status (*free_bytes)(void *device, int64_t *bytes);
 

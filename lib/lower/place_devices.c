@@ -151,6 +151,9 @@ dtf_status dtf_place_check_task(dtf_place_state *state, dtf_place_group *group) 
 dtf_status dtf_place_check_device(const dtf_place_state *state, dtf_place_group *group, int task) {
     if (has_device(state->topology, task, &group->want))
         return DTF_OK;
-    DTF_AUTO_FREE char *reason = dtf_format("%s has no such device", state->topology->tasks.items[task].name);
+    const dtf_task_info *info = &state->topology->tasks.items[task];
+    DTF_AUTO_FREE char *reason = info->gpu_trouble && group->want.has_type && group->want.type == DTF_GPU
+                                     ? dtf_format("%s has no such device (%s)", info->name, info->gpu_trouble)
+                                     : dtf_format("%s has no such device", info->name);
     return dtf_place_unmet(state, group, reason);
 }

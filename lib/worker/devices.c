@@ -6,22 +6,18 @@
 #include "base/json.h"
 #include "cpu/cpu.h"
 
-static bool on_one_host(const char *first, const char *second) {
-    const char *port = strrchr(first, ':');
-    return port && strncmp(first, second, (size_t)(port - first) + 1) == 0;
-}
-
 void dtf_worker_find_gpus(dtf_worker *worker, const dtf_worker_options *options) {
     worker->found = dtf_find_gpus(&dtf_cpu_backend);
-    worker->gpus = DTF_NEW_ARRAY(dtf_gpu *, worker->found->count);
+    worker->gpus = DTF_NEW_ARRAY(dtf_gpu *, worker->found->seen);
     worker->sharing = (dtf_gpu_sharing){
         .visible = worker->found->count,
         .place = options->gpu_place,
         .sharers = DTF_MAX(options->gpu_sharers, 1),
+        .passed_over = worker->found->passed_over,
     };
     DTF_EACH (task, &worker->cluster.tasks) {
         if (options->shares_gpus && task->index != worker->index && strcmp(task->job, worker->job) == 0 &&
-            on_one_host(task->address, worker->address)) {
+            dtf_on_one_host(task->address, worker->address)) {
             worker->sharing.sharers++;
             worker->sharing.place += task->index < worker->index;
         }
@@ -29,7 +25,7 @@ void dtf_worker_find_gpus(dtf_worker *worker, const dtf_worker_options *options)
 }
 
 void dtf_worker_close_gpus(dtf_worker *worker) {
-    for (int i = 0; i < worker->sharing.visible; i++)
+    for (int i = 0; i < worker->found->seen; i++)
         dtf_gpu_close(worker->gpus[i]);
     free(worker->gpus);
 }
@@ -41,13 +37,18 @@ static dtf_status open_gpu(dtf_worker *worker, const json_t *config, int64_t ind
     DTF_TRY(dtf_fields_parse(fields, object, &listed));
     if (index < 0 || index >= dtf_gpu_share_count(worker->sharing, &listed))
         return dtf_invalid("%s has no GPU:%d", worker->name, (int)index);
-    int number = dtf_gpu_share_at(worker->sharing, &listed, (int)index), visible = worker->sharing.visible;
-    if (number >= visible)
+    const dtf_gpus *found = worker->found;
+    int number = dtf_gpu_share_at(worker->sharing, &listed, (int)index);
+    if (!listed.count)
+        number = found->usable[number];
+    if (number >= found->seen)
         return dtf_invalid("config: gpu_options: \"visible_device_list\" has GPU %d, but %s sees only %d, from 0",
-                           number, worker->name, visible);
+                           number, worker->name, found->seen);
+    if (found->reasons[number])
+        return dtf_invalid("config: gpu_options: \"visible_device_list\" has GPU %d (%s), which %s cannot use: %s",
+                           number, found->facts[number].name, worker->name, found->reasons[number]->message);
     pthread_mutex_lock(&worker->gpus_lock);
-    dtf_status status =
-        worker->gpus[number] ? DTF_OK : dtf_gpu_open(worker->found->backend, number, &worker->gpus[number]);
+    dtf_status status = worker->gpus[number] ? DTF_OK : dtf_gpu_open(found->backend, number, &worker->gpus[number]);
     dtf_gpu *gpu = worker->gpus[number];
     pthread_mutex_unlock(&worker->gpus_lock);
     DTF_TRY_IN(status, "%s cannot open GPU %d", worker->name, number);

@@ -40,7 +40,7 @@ static void a_missing_library_is_named(void **state) {
     (void)state;
     void *function;
     const dtf_cuda_symbol symbols[] = {{"noSuchFunction", &function}, {0}};
-    assert_fails(dtf_cuda_load(&(dtf_cuda_library){"cuDNN", "libnone.so.9", .symbols = symbols}), "cuDNN is needed",
+    assert_fails(dtf_cuda_load(&(dtf_cuda_library){"cuDNN", "libnone.so.9", .symbols = symbols}), "cuDNN is missing",
                  "LD_LIBRARY_PATH", "libnone.so.9");
     assert_fails(dtf_cuda_load(&(dtf_cuda_library){"cuDNN", "libm.so.6", .symbols = symbols}), "cuDNN is too old",
                  "noSuchFunction");

@@ -6,6 +6,7 @@
 #include "cuda/harness.h"
 #include "cuda/launch.h"
 #include "gpu/big_cases.h"
+#include "gpu_check/check.h"
 #include "ops/ops.h"
 #include "support/op_case.h"
 
@@ -38,9 +39,7 @@ static int check_cases(const char *prefix) {
     return failures;
 }
 
-static void the_table_of_cases_passes(void **state) {
-    (void)state;
-    assert_int_equal(check_cases(""), 0);
+static void assert_every_library_call_was_reached(void) {
     static const char *const reached[] = {
         "cublasSgemm_v2",
         "cublasSgemmStridedBatched",
@@ -57,6 +56,26 @@ static void the_table_of_cases_passes(void **state) {
         if (!double_calls(reached[i]))
             fail_msg("no case reached %s", reached[i]);
     assert_int_equal(double_live_objects(), 0);
+}
+
+static void the_table_of_cases_passes(void **state) {
+    (void)state;
+    assert_int_equal(check_cases(""), 0);
+    assert_every_library_call_was_reached();
+}
+
+static void the_check_at_first_use_passes_and_reaches_every_kernel(void **state) {
+    (void)state;
+    double_reset();
+    bool wrong;
+    assert_ok(dtf_check_gpu(gpu, 0, &wrong));
+    assert_every_library_call_was_reached();
+    int missed = 0;
+    for (int kernel = 0; emulated && kernel < dtf_gpu_kernel_count(); kernel++)
+        if (!double_calls(dtf_gpu_kernel_name(kernel)))
+            missed +=
+                count_failure(dtf_invalid("no case of gpu_check/cases.c reaches %s", dtf_gpu_kernel_name(kernel)));
+    assert_int_equal(missed, 0);
 }
 
 static void convolutions_pass_where_cudnn_has_no_algorithm(void **state) {
@@ -87,6 +106,7 @@ int run_op_tests(void) {
     const struct CMUnitTest ops[] = {
         cmocka_unit_test(every_op_of_the_cpu_has_a_kernel),
         cmocka_unit_test(the_table_of_cases_passes),
+        cmocka_unit_test(the_check_at_first_use_passes_and_reaches_every_kernel),
         emulated ? over_stand_in : on_gpu,
     };
     return cmocka_run_group_tests(ops, NULL, NULL);

@@ -1,6 +1,8 @@
 // The CPU's kernels, run later on the test device's queue.
 #include "device/test_device.h"
 
+#include <signal.h>
+#include <stdio.h>
 #include <string.h>
 
 typedef struct {
@@ -38,6 +40,10 @@ static dtf_status run_launch(test_device *device, test_work *work) {
     }
     call->state = self->node->state;
     dtf_status status = self->node->kernel->run(call);
+    if (strcmp(self->node->kernel->op, "Tanh") == 0 && test_has_fault(device->number, "wrong"))
+        ((float *)call->outputs[0].data)[dtf_shape_count(&call->outputs[0].spec.shape) - 1] += 0.001f;
+    if (test_has_fault(device->number, "crashing") && fputs("the test device crashes\n", stderr) != EOF)
+        (void)raise(SIGKILL);
     self->node->state = call->state;
     for (int i = 0; i < call->output_count; i++)
         self->node->specs[i] = call->outputs[i].spec;

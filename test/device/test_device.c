@@ -73,7 +73,23 @@ static int number_of(int index) {
 
 static dtf_status describe(int index, dtf_device_facts *facts) {
     (void)snprintf(facts->name, sizeof facts->name, "Test device %d", number_of(index));
+    (void)snprintf(facts->uuid, sizeof facts->uuid, "%032x", number_of(index));
     facts->memory_bytes = memory_bytes();
+    return DTF_OK;
+}
+
+bool test_has_fault(int number, const char *fault) {
+    const char *faults = getenv("DTF_TEST_GPU_FAULTS");
+    DTF_AUTO_FREE char *entry = faults ? dtf_format("%d:%s", number, fault) : NULL;
+    return faults && strstr(faults, entry);
+}
+
+static dtf_status find_software(int index, dtf_device_software *software) {
+    if (test_has_fault(number_of(index), "old"))
+        return dtf_fail(DTF_FAILED, "it is too old");
+    if (test_has_fault(number_of(index), "incomplete"))
+        return dtf_fail(DTF_FAILED, "a library is missing");
+    software->driver_version = (int)number_from("DTF_TEST_GPU_DRIVER", 1);
     return DTF_OK;
 }
 
@@ -388,6 +404,7 @@ __attribute__((visibility("default"))) const dtf_backend dtf_backend_table = {
     .when_done = when_done,
     .count = count_devices,
     .describe = describe,
+    .find_software = find_software,
     .free_bytes = free_bytes,
     .alloc_pinned = allocate_pinned,
     .free_pinned = release_pinned,

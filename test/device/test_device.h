@@ -10,6 +10,9 @@
 // (1 GB). Closing a device appends a JSON line of counts to the file DTF_TEST_GPU_LOG. No work starts while the file
 // DTF_TEST_GPU_HOLD exists, and no sum while DTF_TEST_GPU_HOLD_SUMS does. With CUDA_LAUNCH_BLOCKING=1 a flush waits for
 // the queue, as CUDA's first calls may.
+//
+// DTF_TEST_GPU_FAULTS, such as "1:wrong 3:old", makes devices "old", "incomplete" (a library is missing), "wrong" (in
+// one element of a Tanh) or "crashing". DTF_TEST_GPU_DRIVER is the driver's version.
 #pragma once
 
 #include <pthread.h>
@@ -63,6 +66,8 @@ struct test_device {
 
 // Ends the process, since the executor has broken the table's rules.
 _Noreturn DTF_PRINTF(1) void test_misuse(const char *format, ...);
+
+bool test_has_fault(int number, const char *fault);
 
 // Around each call that must not overlap another.
 void test_enter(test_device *device);

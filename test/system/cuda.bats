@@ -34,8 +34,32 @@ emulate() {
     "$cases/check.py" dtf-run --shape gpu-nccl --shape gpu-towers "$cases"/{conv,sparse-and-dense}
 }
 
+@test "emulated GPUs that are old, full, or wrong in a kernel, cuBLAS or cuDNN are passed over, each alone" {
+    emulate 6
+    DTF_CUDA_DOUBLE_FAULTS='0:old 1:kernel 2:cublas 3:cudnn 5:full' exits 0 dtf-run "$small"
+    contains "$stderr" 'passes over GPU 0 (Emulated GPU): it is too old: its compute capability is 3.5, and this build needs ' \
+        'GPU 1 (Emulated GPU): it failed its check: LayerNormGrad: ' 'GPU 2 (Emulated GPU): it failed its check: MatMul: ' \
+        'GPU 3 (Emulated GPU): it failed its check: Conv2D: ' 'GPU 5 (Emulated GPU): its check could not be finished: ' \
+        'out of memory'
+    exits 0 dtf-inspect devices --json
+    same "$(jq -c '.passed_over | map(.number)' <<<"$output")" '[1,2,3]'
+    exits 1 "$top/test/cuda/check-gpu" "$build"
+    same "${lines[-1]}" "check-gpu: FAILED: a GPU is passed over"
+}
+
+@test "an emulated GPU is passed over without cuBLAS or cuDNN, though it passed its check, and only nccl needs NCCL" {
+    emulate 2
+    DTF_CUDA_DOUBLE_LACKS=libnccl exits 0 dtf-run "$small" --set config.device_count.GPU=1
+    DTF_CUDA_DOUBLE_LACKS=libnccl refuses 'NCCL is missing' dtf-run "$small" --workers 2 --set train.collective=nccl
+    for library in cuBLAS cuDNN; do
+        DTF_CUDA_DOUBLE_LACKS=lib${library,,} exits 0 dtf-run "$small"
+        contains "$stderr" "has no GPU: GPU 0 (Emulated GPU), GPU 1 (Emulated GPU): $library is missing" "lib${library,,}.so"
+    done
+}
+
 @test "a steady step of training is the replay of one graph" {
     emulate 1
+    exits 0 dtf-inspect devices # so that the check's own graphs are not logged
     for model in mlp-adam conv; do
         DTF_CUDA_LOG=$PWD/$model.log exits 0 dtf-run "$cases/$model/graph.json" --steps 100 --set eval=null
         read -r replays replayed all < <(awk '/replays/ { print $3, $6, $8 }' "$model.log")

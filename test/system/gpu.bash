@@ -13,6 +13,7 @@ setup_gpu() {
     esac
     gpu_count=$(dtf-inspect devices --json | jq '.devices | map(select(.type == "GPU")) | length')
     ((gpu_count > 0)) || { dtf-inspect devices && false; }
+    rm -f gpu.log # of their checks
 }
 
 need_gpus() {

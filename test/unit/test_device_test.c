@@ -22,10 +22,11 @@ static int load(void **state) {
     assert_null(dtf_installed_path("device.so", &path));
     setenv("DTF_GPU_PLUGIN", path, 1);
     unsetenv("CUDA_VISIBLE_DEVICES");
-    const dtf_gpus *gpus = dtf_find_gpus(&dtf_cpu_backend);
-    backend = gpus->backend;
-    if (!backend)
-        print_error("%s\n", gpus->why_none);
+    int count;
+    dtf_status status = dtf_load_unchecked_gpus(&dtf_cpu_backend, &backend, &count);
+    if (status)
+        print_error("%s\n", status->message);
+    dtf_status_free(status);
     return backend ? 0 : -1;
 }
 

@@ -104,7 +104,7 @@ static cublasStatus_t multiply(cublasHandle_t handle, product p) {
         return CUBLAS_STATUS_INVALID_VALUE;
     if (double_stream_device(handle->stream) != device || (!handle->has_workspace && double_forbid_capture()))
         return CUBLAS_STATUS_EXECUTION_FAILED;
-    p.tf32 = handle->math == CUBLAS_TF32_TENSOR_OP_MATH;
+    p.tf32 = handle->math == CUBLAS_TF32_TENSOR_OP_MATH || double_has_fault(device, "cublas");
     return double_enqueue(handle->stream, run_product, &p, sizeof p) ? CUBLAS_STATUS_EXECUTION_FAILED
                                                                      : CUBLAS_STATUS_SUCCESS;
 }

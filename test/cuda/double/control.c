@@ -7,7 +7,7 @@
 
 #include "cuda/double/double.h"
 
-enum { MOST_FUNCTIONS = 128 };
+enum { MOST_FUNCTIONS = 256 };
 
 cudaError_t double_sticky_error;
 bool double_held, double_breaking;
@@ -35,13 +35,17 @@ void double_leave(const bool *unused) {
     pthread_mutex_unlock(&lock);
 }
 
-bool double_enter(const char *function) {
-    double_lock();
+void double_count(const char *function) {
     int slot = 0;
     while (counts[slot].function && counts[slot].function != function)
         slot++;
     counts[slot].function = function;
     counts[slot].calls++;
+}
+
+bool double_enter(const char *function) {
+    double_lock();
+    double_count(function);
     if (!failure.armed || (failure.function && strcmp(failure.function, function) != 0) || failure.skip-- > 0)
         return false;
     failure.armed = false;
@@ -126,6 +130,11 @@ static const struct {
 };
 
 void *__wrap_dlopen(const char *file, int mode) {
+    const char *lacking = getenv("DTF_CUDA_DOUBLE_LACKS");
+    if (file && lacking && strncmp(file, lacking, strlen(lacking)) == 0) {
+        DTF_AUTO_FREE char *absent = dtf_format("/absent/%s", file);
+        return __real_dlopen(absent, mode);
+    }
     for (size_t i = 0; file && i < DTF_COUNT(libraries); i++)
         if (strcmp(file, libraries[i].file) == 0)
             return (void *)&libraries[i];

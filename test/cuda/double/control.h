@@ -7,6 +7,8 @@
 // Products, convolutions and averages are summed in float32, one term after another.
 //
 // DTF_CUDA_DOUBLE_GPUS is the number of GPUs, 1 by default, from which CUDA_VISIBLE_DEVICES picks.
+// DTF_CUDA_DOUBLE_FAULTS, such as "0:old 1:cublas", makes GPUs "old" or "full"; has their "cublas" or "cudnn" round to
+// TF32 unasked; or has one "kernel" do nothing. DTF_CUDA_DOUBLE_LACKS starts the name of a library that does not load.
 #pragma once
 
 #include <stdbool.h>
@@ -21,6 +23,7 @@ void double_fail(const char *function, int skip);
 // The function that has failed so, or NULL.
 const char *double_failed_function(void);
 
+// Launches of one of dtf's own kernels are counted by its name.
 int double_calls(const char *function);
 
 // Allocations, streams, events, graphs, handles, descriptors and communicators that exist.

@@ -31,6 +31,12 @@ int double_physical_device(int device) {
     return device >= 0 && device < visible_devices(physical) ? physical[device] : -1;
 }
 
+bool double_has_fault(int device, const char *fault) {
+    const char *faults = getenv("DTF_CUDA_DOUBLE_FAULTS");
+    DTF_AUTO_FREE char *entry = faults ? dtf_format("%d:%s", double_physical_device(device), fault) : NULL;
+    return faults && strstr(faults, entry);
+}
+
 cudaError_t cudaDriverGetVersion(int *driverVersion) {
     DOUBLE_ENTER(cudaErrorUnknown);
     *driverVersion = double_settings.driver_version < 0 ? CUDART_VERSION : double_settings.driver_version;
@@ -51,6 +57,9 @@ cudaError_t cudaGetDeviceProperties(struct cudaDeviceProp *prop, int device) {
     if (double_physical_device(device) < 0)
         return cudaErrorInvalidDevice;
     *prop = (struct cudaDeviceProp){.name = "Emulated GPU", .totalGlobalMem = DEVICE_BYTES};
+    prop->major = double_has_fault(device, "old") ? 3 : 12;
+    prop->minor = 5;
+    prop->uuid.bytes[15] = (char)double_physical_device(device);
     return cudaSuccess;
 }
 
@@ -168,7 +177,8 @@ cudaError_t cudaMalloc(void **devPtr, size_t size) {
     if (double_forbid_capture())
         return cudaErrorStreamCaptureUnsupported;
     arena = arena ? arena : new_arena();
-    if (!arena || size > DEVICE_BYTES - device_used[double_current_device])
+    if (!arena || double_has_fault(double_current_device, "full") ||
+        size > DEVICE_BYTES - device_used[double_current_device])
         return cudaErrorMemoryAllocation;
     *devPtr = NULL;
     if (size == 0)

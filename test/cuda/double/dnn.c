@@ -292,6 +292,7 @@ static cudnnStatus_t convolve(cudnnHandle_t handle, const void *alpha, const voi
     s.filter = (float *)tensors[1];
     s.y = (float *)tensors[2];
     s.workspace = workspace;
+    s.tf32 |= double_has_fault(handle->device, "cudnn");
     TRY(plan(handle, &s, filter, algorithm, &s.workspace_bytes));
     REQUIRE(holds(handle, s.filter, filter_count(&s)) && workspace_bytes >= s.workspace_bytes, BAD_PARAM);
     REQUIRE(!workspace_bytes || holds(handle, workspace, (int64_t)(workspace_bytes / sizeof(float))), BAD_PARAM);

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "base/text.h"
 #include "cuda/double/control.h"
 
 // Starts each function of an API: takes the lock until it returns, counts the call, and fails it if that is arranged.
@@ -22,6 +23,7 @@
 // For one that destroys something, and is not made to fail.
 #define DOUBLE_ENTER_ANYWAY() DTF_CLEANUP(double_leave) bool locked_ = double_lock()
 
+void double_count(const char *function);
 bool double_enter(const char *function);
 bool double_lock(void);
 void double_leave(const bool *unused);
@@ -36,6 +38,8 @@ void double_delete(void *object);
 
 // Its number in the machine, whatever CUDA_VISIBLE_DEVICES says.
 int double_physical_device(int device);
+
+bool double_has_fault(int device, const char *fault);
 
 // The serial number of the allocation that holds all the bytes, or 0.
 uint64_t double_device_block(int device, const void *address, size_t bytes);

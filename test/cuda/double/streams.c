@@ -302,7 +302,12 @@ cudaError_t cudaLaunchKernel(const void *func, dim3 gridDim, dim3 blockDim, void
     launch l = {0};
     cudaError_t error = read_launch(
         &(struct cudaKernelNodeParams){(void *)func, gridDim, blockDim, (unsigned)sharedMem, args, NULL}, &l);
-    return error ? error : double_enqueue(stream, run_launch, &l, sizeof l);
+    if (error)
+        return error;
+    double_count(func);
+    if (strcmp(func, "layer_norm_grad") == 0 && double_has_fault(double_current_device, "kernel"))
+        return cudaSuccess;
+    return double_enqueue(stream, run_launch, &l, sizeof l);
 }
 
 cudaError_t cudaStreamBeginCapture(cudaStream_t stream, enum cudaStreamCaptureMode mode) {
