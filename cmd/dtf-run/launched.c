@@ -3,27 +3,29 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/pool.h"
 #include "common/exit.h"
+#include "cpu/cpu.h"
+#include "device/gpus.h"
 #include "device/mpi.h"
 #include "evaluator.h"
 #include "launch/ranks.h"
 #include "launch/verdict.h"
-#include "own_cluster.h"
 
 static const double linger_seconds = 5;   // the chief's wait for copies that have not heard the code
 static const double patience_seconds = 8; // longer than a copy takes to give up on a vanished chief
 static const double signalled_linger_seconds = 0.2;
 
-static int threads_for_rank(const run_options *options, const dtf_rank *rank) {
-    return rank->own_cores && !options->task.threads ? DTF_MIN(rank->own_cores, dtf_core_count())
-                                                     : threads_for_one_of(options, rank->local_count);
+static bool variable_has(const char *name, const char *word) {
+    const char *value = getenv(name);
+    return value && strstr(value, word);
 }
 
-// With srun's --gpus-per-task, each rank already sees only its own.
-static bool has_gpus_of_its_own(void) {
-    const char *resources = getenv("SLURM_TRES_PER_TASK");
-    return getenv("SLURM_GPUS_PER_TASK") || (resources && strstr(resources, "gpu"));
+// Under TF_CONFIG no copy knows what the others see. With srun's --gpus-per-task, each sees only its own, unless
+// --gpu-bind=none shows it all.
+static bool seems_to_share_gpus(const dtf_rank *rank) {
+    bool allotted = getenv("SLURM_GPUS_PER_TASK") || variable_has("SLURM_TRES_PER_TASK", "gpu");
+    bool unbound = variable_has("SLURM_GPU_BIND", "none") || variable_has("SLURM_TRES_BIND", "none");
+    return strcmp(rank->job, "ps") != 0 && (!allotted || unbound);
 }
 
 static dtf_status start_task(run_session *session, dtf_rank *rank, dtf_verdict *verdict) {
@@ -33,8 +35,10 @@ static dtf_status start_task(run_session *session, dtf_rank *rank, dtf_verdict *
         .credentials = &session->credentials,
         .job = rank->job,
         .index = rank->index,
-        .threads = threads_for_rank(session->options, rank),
-        .shares_gpus = strcmp(rank->job, "ps") != 0 && !has_gpus_of_its_own(),
+        .threads = session->options->task.threads ? (int)session->options->task.threads : rank->cores,
+        .shares_gpus = !rank->gpu_sharers && seems_to_share_gpus(rank),
+        .gpu_place = rank->gpu_place,
+        .gpu_sharers = rank->gpu_sharers,
         .routes = verdict ? dtf_verdict_routes : NULL,
         .context = verdict,
     };
@@ -90,6 +94,8 @@ int run_launched(run_session *session) {
         .ps = (int)DTF_MAX(options->ps, 0),
         .credentials = &session->credentials,
         .timeout = options->timeout,
+        .cores = dtf_machine_cores(),
+        .gpus = options->launcher == DTF_LAUNCHER_TF_CONFIG ? 0 : dtf_find_gpus(&dtf_cpu_backend)->identity,
     };
     dtf_rank rank;
     bool sums_by_mpi = options->launcher == DTF_LAUNCHER_MPI && session->plan.action == DTF_ACTION_TRAIN &&

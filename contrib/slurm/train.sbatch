@@ -19,7 +19,7 @@ trap 'out_of_time=true; scancel --signal=TERM "$SLURM_JOB_ID"' USR1
 
 # In the background, since a trap does not run while a command is in the foreground.
 srun --cpus-per-task="$SLURM_CPUS_PER_TASK" dtf-run --cluster slurm \
-    --checkpoint-dir "${CHECKPOINT_DIR:-ckpt-$SLURM_JOB_ID}" --checkpoint-every 5m --keep 3 "$@" &
+    --checkpoint-dir "${CHECKPOINT_DIR:-ckpt-$SLURM_JOB_ID}" --keep 3 "$@" &
 wait $!
 code=$?
 if $out_of_time; then # the trap cut the wait short

@@ -10,6 +10,7 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "base/number.h"
+#include "cluster/gpu_share.h"
 #include "launch/host_list.h"
 #include "launch/listen.h"
 #include "launch/meeting.h"
@@ -91,11 +92,7 @@ static dtf_status read_mpi(launch_facts *facts) {
     // In Open MPI 4 the namespace has only 16 bits that vary; the second is a random key, the third mpirun's address.
     facts->identity = hash_variables(
         (const char *[]){"PMIX_NAMESPACE", "OMPI_MCA_orte_precondition_transports", "OMPI_MCA_orte_hnp_uri", NULL});
-    DTF_TRY(read_number("OMPI_COMM_WORLD_LOCAL_SIZE", command, &facts->local_count));
-    // The cores that a bound rank may use are already a share, though it may have them in common with a few others.
-    if (getenv("OMPI_MCA_orte_bound_at_launch"))
-        facts->own_cores = DTF_MAX((int)sysconf(_SC_NPROCESSORS_ONLN) / DTF_MAX(facts->local_count, 1), 1);
-    return DTF_OK;
+    return read_number("OMPI_COMM_WORLD_LOCAL_SIZE", command, &facts->local_count);
 }
 
 // Binds a free port at which peers reach this process as `host`.
@@ -123,10 +120,17 @@ static dtf_status listen_for_ranks(const launch_facts *facts, int *fd, dtf_addre
     return listen_as(host, fd, address);
 }
 
-static dtf_status gather_addresses(const dtf_rank_options *options, const launch_facts *facts, const char *own_address,
-                                   json_t **addresses) {
+static dtf_phrase word_for(uint64_t identity) {
+    dtf_phrase word;
+    (void)snprintf(word.chars, sizeof word.chars, "%016" PRIx64, identity);
+    return word;
+}
+
+static dtf_status gather_ranks(const dtf_rank_options *options, const launch_facts *facts, const char *own_address,
+                               json_t **ranks) {
+    dtf_phrase cores = word_for(options->cores.identity), gpus = word_for(options->gpus);
     if (facts->size == 1) {
-        *addresses = json_pack("[{s:s}]", "address", own_address);
+        *ranks = json_pack("[{s:s, s:s, s:s}]", "address", own_address, "cores", cores.chars, "gpus", gpus.chars);
         return DTF_OK;
     }
     const char *given = options->meeting_dir ? options->meeting_dir : getenv("DTF_MEETING_DIR");
@@ -143,14 +147,34 @@ static dtf_status gather_addresses(const dtf_rank_options *options, const launch
         .size = facts->size,
         .ps = options->ps,
         .address = own_address,
-        .cores = "",
-        .gpus = "",
+        .cores = cores.chars,
+        .gpus = gpus.chars,
         .timeout = options->timeout,
         .listen_address = meeting_address.chars,
     };
     if (facts->rank == 0)
         DTF_TRY(listen_for_ranks(facts, &meeting.listen_fd, &meeting_address));
-    return dtf_meet(&meeting, addresses);
+    return dtf_meet(&meeting, ranks);
+}
+
+// Of the ranks below `end`, those on this one's host that were given the same "cores" or "gpus".
+static int count_alike(const json_t *ranks, int own_rank, int end, const char *given) {
+    const json_t *own = json_array_get(ranks, (size_t)own_rank);
+    int count = 0;
+    for (size_t i = 0; i < (size_t)end; i++) {
+        const json_t *other = json_array_get(ranks, i);
+        count += dtf_on_one_host(dtf_json_string_at(own, "address"), dtf_json_string_at(other, "address")) &&
+                 json_equal(json_object_get(own, given), json_object_get(other, given));
+    }
+    return count;
+}
+
+// Cores that a launcher has divided are not divided again, but a quota is over all the ranks of a host.
+static int share_of_cores(dtf_cores given, const launch_facts *facts, const json_t *ranks) {
+    int sharers = count_alike(ranks, facts->rank, facts->size, "cores");
+    int share = facts->own_cores ? DTF_MIN(facts->own_cores, given.bound) : given.bound / DTF_MAX(sharers, 1);
+    int quota = given.quota / DTF_MAX(facts->local_count, 1);
+    return DTF_MAX(DTF_MIN(share, quota), 1);
 }
 
 static void take_role(dtf_rank *rank, const char *job, int index) {
@@ -169,16 +193,19 @@ static dtf_status join_ranks(const dtf_rank_options *options, dtf_rank *rank) {
     int workers = facts.size - options->ps;
     if (options->ps < 0 || workers < 1)
         return dtf_invalid("--ps %d leaves no worker among %d ranks", options->ps, facts.size);
-    rank->local_count = DTF_MAX(facts.local_count, 1);
-    rank->own_cores = facts.own_cores;
 
     dtf_address_phrase own_address;
-    json_auto_t *addresses = NULL;
+    json_auto_t *ranks = NULL;
     DTF_TRY(listen_for_ranks(&facts, &rank->listen_fd, &own_address));
-    DTF_TRY(gather_addresses(options, &facts, own_address.chars, &addresses));
+    DTF_TRY(gather_ranks(options, &facts, own_address.chars, &ranks));
+    rank->cores = share_of_cores(options->cores, &facts, ranks);
+    if (facts.rank < workers) {
+        rank->gpu_place = count_alike(ranks, facts.rank, facts.rank, "gpus");
+        rank->gpu_sharers = count_alike(ranks, facts.rank, workers, "gpus");
+    }
     for (int i = 0; i < facts.size; i++) {
         const char *job = i < workers ? "worker" : "ps",
-                   *address = dtf_json_string_at(json_array_get(addresses, (size_t)i), "address");
+                   *address = dtf_json_string_at(json_array_get(ranks, (size_t)i), "address");
         int index = i < workers ? i : i - workers;
         DTF_TRY(dtf_cluster_add(&rank->cluster, job, index, address));
         if (i == facts.rank)
@@ -250,7 +277,7 @@ static dtf_status join_tf_config(const dtf_rank_options *options, dtf_rank *rank
 }
 
 dtf_status dtf_rank_join(const dtf_rank_options *options, dtf_rank *rank) {
-    *rank = (dtf_rank){.listen_fd = -1, .local_count = 1};
+    *rank = (dtf_rank){.listen_fd = -1, .cores = DTF_MIN(options->cores.bound, options->cores.quota)};
     dtf_status status =
         options->launcher == DTF_LAUNCHER_TF_CONFIG ? join_tf_config(options, rank) : join_ranks(options, rank);
     if (status) {

@@ -4,6 +4,7 @@
 // address it leaves in a file named for the launcher's job, in a folder that the hosts share.
 #pragma once
 
+#include "base/machine.h"
 #include "cluster/spec.h"
 #include "net/token.h"
 
@@ -18,6 +19,8 @@ typedef struct {
     const dtf_credentials *credentials;
     double timeout;          // seconds to wait for the other ranks, or for this task's name to resolve
     const char *meeting_dir; // NULL for $DTF_MEETING_DIR, else $XDG_CONFIG_HOME/dtf/jobs
+    dtf_cores cores;         // what this copy was given, to be compared with the others of its host
+    uint64_t gpus;           // as dtf_gpus.identity
 } dtf_rank_options;
 
 typedef struct {
@@ -28,8 +31,11 @@ typedef struct {
     bool is_evaluator; // no task of the cluster, so it has no listener
     int evaluators;    // as many as TF_CONFIG lists
     int listen_fd;     // the caller's, for dtf_server_start; -1 for an evaluator
-    int local_count;   // the copies on this host, as far as the launcher says: for sharing its cores
-    int own_cores;     // how many the launcher has set aside for this copy; 0 if it does not say
+    int cores;         // its share of those that it was given
+
+    // It is number `gpu_place` of so many workers that see the same GPUs. Both are 0 for a ps, and under TF_CONFIG,
+    // whose copies do not meet.
+    int gpu_place, gpu_sharers;
 } dtf_rank;
 
 // Blocks until the whole cluster is known. The caller frees `rank->cluster`.

@@ -1,6 +1,6 @@
 // Sums across the test devices of one host's processes, through shared memory. As with NCCL, a sum holds up the queue
 // until every member has reached it, and one that is killed leaves the others waiting. A member that aborts leaves
-// those of odd rank with NaN and no error, and makes the rest fail.
+// those of odd rank with NaN and no error, and makes the rest fail. Two members on one device are refused.
 #include "device/test_device.h"
 
 #include <fcntl.h>
@@ -16,6 +16,7 @@ enum { MOST_RANKS = 8, CHUNK = 1 << 14, LOOK_NANOSECONDS = 5000000 };
 typedef struct {
     atomic_uint arrivals;
     atomic_bool broken;
+    int devices[MOST_RANKS];
     size_t counts[MOST_RANKS];
     float terms[MOST_RANKS][CHUNK];
 } shared_room;
@@ -56,6 +57,15 @@ static void free_group(group *self) {
     free(self);
 }
 
+static dtf_status check_devices_differ(const group *self) {
+    const int *devices = self->room->devices;
+    for (int rank = 0; rank < self->rank_count; rank++)
+        for (int other = 0; other < rank; other++)
+            if (devices[other] == devices[rank])
+                return dtf_fail(DTF_FAILED, "ranks %d and %d are both on test device %d", other, rank, devices[rank]);
+    return DTF_OK;
+}
+
 static dtf_status join(void *device, const unsigned char id[DTF_GROUP_ID_BYTES], int rank, int rank_count,
                        const atomic_bool *give_up, void **out) {
     if (rank_count > MOST_RANKS)
@@ -69,12 +79,14 @@ static dtf_status join(void *device, const unsigned char id[DTF_GROUP_ID_BYTES],
         return dtf_fail_errno(DTF_FAILED, "cannot map the group's memory");
     group *self = DTF_NEW(group);
     *self = (group){device, room, rank, .rank_count = rank_count};
-    if (!meet(self, give_up)) {
+    room->devices[rank] = self->device->number;
+    dtf_status status =
+        meet(self, give_up) ? check_devices_differ(self) : dtf_fail(DTF_UNAVAILABLE, "not every member has joined");
+    if (status)
         free_group(self);
-        return dtf_fail(DTF_UNAVAILABLE, "not every member has joined");
-    }
-    *out = self;
-    return DTF_OK;
+    else
+        *out = self;
+    return status;
 }
 
 typedef struct {

@@ -61,8 +61,8 @@ start_training() {
     export CUDA_LAUNCH_BLOCKING=1
     plan_cluster 0 2
     start_master
-    start_task worker 0
-    DTF_TEST_GPU_HOLD_SUMS=$PWD/hold start_task worker 1
+    CUDA_VISIBLE_DEVICES=0 start_task worker 0
+    CUDA_VISIBLE_DEVICES=1 DTF_TEST_GPU_HOLD_SUMS=$PWD/hold start_task worker 1
     start_training --set train.collective=nccl
     touch hold
     wait_until test -s hold

@@ -150,7 +150,8 @@ END
     arrays npy x.npy float32 '[0, 1, 0, 1, 0, 1, 0, 9]'
     cat >graph.json <<'END'
 {"nodes": [{"name": "x", "op": "Placeholder", "shape": [-1]},
-           {"name": "id", "op": "Cast", "inputs": ["x"], "dtype": "int64"},
+           {"name": "computed", "op": "Abs", "inputs": ["x"]},
+           {"name": "id", "op": "Cast", "inputs": ["computed"], "dtype": "int64"},
            {"name": "table", "op": "Const", "value": [[1], [2]]},
            {"name": "row", "op": "EmbeddingLookup", "inputs": ["table", "id"]},
            {"name": "w", "op": "Variable", "shape": [1]},
@@ -223,7 +224,7 @@ stops_like_calm_run() {
 # start_worker_on_own_gpu INDEX
 start_worker_on_own_gpu() {
     local visible
-    IFS=, read -ra visible <<<"${CUDA_VISIBLE_DEVICES:-0,1}"
+    IFS=, read -ra visible <<<"${CUDA_VISIBLE_DEVICES:-0,1,2}"
     CUDA_VISIBLE_DEVICES=${visible[$1]} start_task worker "$1"
 }
 
@@ -247,7 +248,9 @@ start_worker_on_own_gpu() {
 # Applying them would make the loss NaN, and that would end the run.
 @test "sums that a halt cuts short are not applied" {
     need_test_device
-    start_cluster 0 3
+    plan_cluster 0 3
+    start_master
+    for index in 0 1 2; do start_worker_on_own_gpu "$index"; done
     train "${dense[@]}" --set train.collective=nccl
     kill_task worker2
     wait_for_recovery /job:worker/task:2
@@ -297,6 +300,46 @@ gpus_in_use() {
     need_test_device
     exits 0 mpirun --oversubscribe --allow-run-as-root -n 3 dtf-run "$small" --cluster mpi --ps 1 "${one[@]}"
     same "$(counts 'map(.gpu) | sort')" '[0,2]'
+}
+
+# nccl_under_slurm VISIBLE...: a rank for each, with what --gpus-per-task sets whether it binds them or not.
+nccl_under_slurm() {
+    local rank
+    for ((rank = 0; rank < $#; rank++)); do
+        start "rank$rank" env SLURM_STEP_NUM_TASKS=$# SLURM_PROCID=$rank SLURM_STEP_NODELIST=localhost \
+            SLURM_STEP_TASKS_PER_NODE=$# SLURM_GPUS_PER_TASK=1 SLURM_TRES_PER_TASK=gres/gpu=1 \
+            CUDA_VISIBLE_DEVICES="${*:rank+1:1}" dtf-run "$small" --cluster slurm --set train.collective=nccl
+    done
+    for ((rank = 0; rank < $#; rank++)); do finish_with 0 "rank$rank"; done
+}
+
+@test "Slurm's ranks have GPUs of their own, whether it has bound them or not" {
+    need_test_device
+    nccl_under_slurm 0,1 0,1
+    same "$(counts 'map(.gpu) | sort')" '[0,1]'
+    nccl_under_slurm 0,1 2,3
+    same "$(counts 'map(.gpu) | sort')" '[0,1,2,3]'
+    nccl_under_slurm 0,1 2,3 0,1 2,3
+    same "$(counts 'map(.gpu) | sort')" '[0,1,2,3]'
+}
+
+@test "so have TF_CONFIG's workers under --gpu-bind=none" {
+    need_test_device
+    plan_cluster 0 2
+    local index cluster
+    cluster=$(printf '{"worker": ["%s", "%s"]}' "${worker_addresses[@]}")
+    for index in 0 1; do
+        start "worker$index" env TF_CONFIG="{\"cluster\": $cluster, \"task\": {\"type\": \"worker\", \"index\": $index}}" \
+            SLURM_GPUS_PER_TASK=2 SLURM_GPU_BIND=none dtf-run "$small" --cluster tf_config --set train.collective=nccl
+    done
+    for index in 0 1; do finish_with 0 "worker$index"; done
+    same "$(counts 'map(.gpu) | sort')" '[0,1,2,3]'
+}
+
+@test "two of NCCL's ranks on one device are refused" {
+    need_test_device
+    CUDA_VISIBLE_DEVICES=2 exits 1 dtf-run "$small" --workers 2 --set train.collective=nccl
+    contains "$stderr" 'ranks 0 and 1 are both on test device 2'
 }
 
 @test "a missing GPU is refused with the devices that exist, unless placement is soft" {

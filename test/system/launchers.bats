@@ -99,6 +99,39 @@ evaluator_beside_chief() {
     same "$(grep -c '"done"' <<<"$output")" 1
 }
 
+@test "SIGUSR2 to mpirun ends the job with a checkpoint" {
+    start run mpirun --allow-run-as-root --oversubscribe -n 2 dtf-run "$small" "${forever[@]}" --cluster mpi --ps 1 \
+        --checkpoint-dir ckpt --json
+    wait_for_event run '.event == "step"'
+    kill -USR2 "${pids[run]}"
+    finish_with 140 run
+    [ -f "$(events run '.event == "checkpoint"' | tail -n 1 | jq -r .path)/manifest.json" ]
+}
+
+# threads_of_two_ranks CORES CORES: those that each is bound to.
+threads_of_two_ranks() {
+    local rank
+    for rank in 0 1; do
+        start "rank$rank" env SLURM_STEP_NUM_TASKS=2 SLURM_PROCID=$rank SLURM_STEP_NODELIST=localhost \
+            SLURM_STEP_TASKS_PER_NODE=2 taskset -c "${*:rank+1:1}" dtf-run "$small" "${forever[@]}" --cluster slurm --json
+    done
+    wait_for_event rank0 '.event == "start"'
+    exits 0 dtf-inspect cluster --json --master "$(head -n 1 rank0.out | jq -r .master)"
+    threads=$(jq -c '[.tasks[].threads]' <<<"$output")
+    kill -INT "${pids[rank0]}"
+    for rank in 0 1; do finish_with 130 "rank$rank"; done
+}
+
+@test "ranks divide their cores only if they are bound to the same ones" {
+    (($(dtf-inspect devices --json | jq '.devices[0].cores') >= 2)) || skip "this needs two cores"
+    read -r first second _ < <(python3 -c 'import os; print(*sorted(os.sched_getaffinity(0)))')
+    threads_of_two_ranks "$first,$second" "$first,$second"
+    same "$threads" '[1,1]'
+    (($(nproc) == $(dtf-inspect devices --json | jq '.devices[0].cores'))) || skip "a quota would be divided"
+    threads_of_two_ranks "$first,$second" "$second"
+    same "$threads" '[2,1]'
+}
+
 @test "with Slurm's variables, ranks find each other" {
     for rank in 1 0; do
         start "rank$rank" env SLURM_JOB_ID=7 SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=2 SLURM_PROCID=$rank \

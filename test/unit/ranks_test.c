@@ -2,16 +2,26 @@
 #include "support/net.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <spawn.h>
 #include <sys/wait.h>
 
 #include "launch/host_list.h"
 #include "launch/ranks.h"
 
+// What a launcher is supposed to have given this rank.
+static long given(const char *what, long fallback) {
+    DTF_AUTO_FREE char *name = dtf_format("GIVEN_%s", what);
+    const char *text = getenv(name);
+    return text ? strtol(text, NULL, 10) : fallback;
+}
+
 static dtf_status join(dtf_launcher launcher, int ps, double timeout, dtf_text *report) {
     dtf_credentials credentials = {.token = getenv("DTF_TOKEN")};
     dtf_rank rank;
-    DTF_TRY(dtf_rank_join(&(dtf_rank_options){launcher, ps, &credentials, timeout, "meetings"}, &rank));
+    dtf_cores cores = {(int)given("BOUND", 12), (uint64_t)given("CORES", 0), (int)given("QUOTA", INT_MAX)};
+    dtf_rank_options options = {launcher, ps, &credentials, timeout, "meetings", cores, (uint64_t)given("GPUS", 0)};
+    DTF_TRY(dtf_rank_join(&options, &rank));
     const dtf_cluster_task *task = dtf_cluster_find(&rank.cluster, rank.job, rank.index);
     if (task)
         assert_string_equal(address_of(rank.listen_fd).chars, task->address);
@@ -19,8 +29,8 @@ static dtf_status join(dtf_launcher launcher, int ps, double timeout, dtf_text *
         assert_true(rank.is_evaluator && rank.listen_fd == -1);
     json_auto_t *json = dtf_cluster_to_json(&rank.cluster);
     DTF_AUTO_FREE char *cluster = json_dumps(json, JSON_COMPACT);
-    dtf_text_printf(report, "%s:%d%s of %d here %s\n", rank.job, rank.index, rank.is_chief ? " chief" : "",
-                    rank.local_count, cluster);
+    dtf_text_printf(report, "%s:%d%s has %d cores and share %d/%d %s\n", rank.job, rank.index,
+                    rank.is_chief ? " chief" : "", rank.cores, rank.gpu_place, rank.gpu_sharers, cluster);
     dtf_close_at(&rank.listen_fd);
     dtf_cluster_free(&rank.cluster);
     return DTF_OK;
@@ -87,8 +97,9 @@ static process start_slurm_rank(const char *job, int rank, char *ps, char *timeo
 
 static void two_slurm_jobs_share_hosts(void **state) {
     (void)state;
-    static const char *const roles[] = {"worker:0 chief of 2 here ", "worker:1 of 2 here ", "worker:2 of 1 here ",
-                                        "ps:0 of 1 here "};
+    static const char *const roles[] = {"worker:0 chief has 6 cores and share 0/2 ",
+                                        "worker:1 has 6 cores and share 1/2 ", "worker:2 has 12 cores and share 0/1 ",
+                                        "ps:0 has 12 cores and share 0/0 "};
     process ranks[2][4];
     for (int rank = 3; rank >= 0; rank--)
         for (int job = 0; job < 2; job++)
@@ -104,6 +115,39 @@ static void two_slurm_jobs_share_hosts(void **state) {
         }
     }
     assert_int_equal(scratch_count("meetings/*"), 0);
+}
+
+// Four ranks on one host, with just the variables that Open MPI 5 sets. Each digit tells a rank's set of cores or GPUs.
+static void expect_shares(const char *cores, const char *gpus, const char *const expected[4]) {
+    setenv("OMPI_COMM_WORLD_SIZE", "4", 1);
+    setenv("OMPI_COMM_WORLD_LOCAL_SIZE", "4", 1);
+    process ranks[4];
+    for (int rank = 0; rank < 4; rank++) {
+        setenv("OMPI_COMM_WORLD_RANK", (char[]){(char)('0' + rank), 0}, 1);
+        setenv("GIVEN_CORES", (char[]){cores[rank], 0}, 1);
+        setenv("GIVEN_GPUS", (char[]){gpus[rank], 0}, 1);
+        ranks[rank] = start((char *[]){self, "mpi", "0", "30", NULL});
+    }
+    unsetenv("OMPI_COMM_WORLD_SIZE");
+    unsetenv("GIVEN_CORES");
+    unsetenv("GIVEN_GPUS");
+    for (int rank = 0; rank < 4; rank++)
+        expect_output(ranks[rank], expected[rank]);
+}
+
+static void only_ranks_that_were_given_the_same_cores_or_gpus_divide_them(void **state) {
+    (void)state;
+    expect_shares("0123", "0000",
+                  (const char *[]){"12 cores and share 0/4", "12 cores and share 1/4", "12 cores and share 2/4",
+                                   "12 cores and share 3/4"});
+    expect_shares("0001", "0101",
+                  (const char *[]){" 4 cores and share 0/2", " 4 cores and share 0/2", " 4 cores and share 1/2",
+                                   "12 cores and share 1/2"});
+    setenv("GIVEN_QUOTA", "20", 1);
+    expect_shares("0123", "0123",
+                  (const char *[]){"5 cores and share 0/1", "5 cores and share 0/1", "5 cores and share 0/1",
+                                   "5 cores and share 0/1"});
+    unsetenv("GIVEN_QUOTA");
 }
 
 static void missing_ranks_are_named(void **state) {
@@ -135,9 +179,10 @@ static void ranks_meet_under_mpirun(void **state) {
     DTF_AUTO_FREE char *output = finish(launch);
     const char *cluster = strchr(output, '{');
     assert_non_null(cluster);
-    static const char *const roles[] = {"worker:0 chief", "worker:1", "ps:0"};
+    static const char *const roles[] = {"worker:0 chief has 4 cores and share 0/2",
+                                        "worker:1 has 4 cores and share 1/2", "ps:0 has 4 cores and share 0/0"};
     for (size_t i = 0; i < DTF_COUNT(roles); i++) {
-        DTF_AUTO_FREE char *line = dtf_format("%s of 3 here %.*s", roles[i], (int)strcspn(cluster, "\n"), cluster);
+        DTF_AUTO_FREE char *line = dtf_format("%s %.*s", roles[i], (int)strcspn(cluster, "\n"), cluster);
         assert_non_null(strstr(output, line));
     }
     expect_output(start((char *[]){self, "mpi", "0", "30", NULL}), "OMPI_COMM_WORLD_SIZE is not set");
@@ -164,13 +209,14 @@ static void expect_tf_config_role(const char *job, const char *role, const char 
 static void a_chief_becomes_worker_0(void **state) {
     (void)state;
     expect_tf_config_role("chief", "worker:0 chief", "\"worker\":[\"127.0.0.1:");
-    expect_tf_config_role("worker", "worker:1 of", "\"worker\":[\"c:1\",\"127.0.0.1:");
-    expect_tf_config_role("ps", "ps:0 of", "\"worker\":[\"c:1\",\"w:1\"]");
-    expect_tf_config_role("evaluator", "evaluator:0 of", "\"worker\":[\"c:1\",\"w:1\"]");
+    expect_tf_config_role("worker", "worker:1 has", "\"worker\":[\"c:1\",\"127.0.0.1:");
+    expect_tf_config_role("ps", "ps:0 has", "\"worker\":[\"c:1\",\"w:1\"]");
+    expect_tf_config_role("evaluator", "evaluator:0 has", "\"worker\":[\"c:1\",\"w:1\"]");
     unsetenv("TF_CONFIG");
     DTF_AUTO_FREE dtf_text report = {0};
     assert_succeeds(join(DTF_LAUNCHER_TF_CONFIG, 0, 0, &report));
-    assert_non_null(strstr(dtf_text_get(&report), "worker:0 chief of 1 here {\"worker\":[\"127.0.0.1:"));
+    assert_non_null(
+        strstr(dtf_text_get(&report), "worker:0 chief has 12 cores and share 0/0 {\"worker\":[\"127.0.0.1:"));
 }
 
 static dtf_status expand(const char *text, dtf_text *names) {
@@ -203,9 +249,13 @@ int main(int argc, char **argv) {
     self = realpath("/proc/self/exe", NULL);
     setenv("DTF_TOKEN", "secret", 1);
     const struct CMUnitTest tests[] = {
-        SCRATCH_TEST(ranks_meet_under_mpirun),      SCRATCH_TEST(two_slurm_jobs_share_hosts),
-        SCRATCH_TEST(missing_ranks_are_named),      SCRATCH_TEST(a_wrong_token_is_kept_out_and_a_wrong_flag_stops_all),
-        cmocka_unit_test(a_chief_becomes_worker_0), cmocka_unit_test(slurm_lists_expand),
+        SCRATCH_TEST(ranks_meet_under_mpirun),
+        SCRATCH_TEST(two_slurm_jobs_share_hosts),
+        SCRATCH_TEST(missing_ranks_are_named),
+        SCRATCH_TEST(a_wrong_token_is_kept_out_and_a_wrong_flag_stops_all),
+        SCRATCH_TEST(only_ranks_that_were_given_the_same_cores_or_gpus_divide_them),
+        cmocka_unit_test(a_chief_becomes_worker_0),
+        cmocka_unit_test(slurm_lists_expand),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
