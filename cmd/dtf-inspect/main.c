@@ -27,7 +27,7 @@ static const dtf_flag flags[] = {
     {FLAG("all", all, BOOL), .help = "also show the nodes that dtf adds"},
     {FLAG("dot", dot, BOOL), .help = "draw the placement, for Graphviz"},
     {FLAG("seconds", seconds, SECONDS), .value = "SECONDS", .help = "how long to sample a run (2)"},
-    {FLAG("trace", trace, STRING), .value = "FILE", .help = "also write the sample as a Chrome trace"},
+    {FLAG("trace", trace, STRING), .single = true, .value = "FILE", .help = "also write the sample as a Chrome trace"},
     {FLAG("data-dir", data_dir, STRING), .value = "DIR", .help = "where the data is (the graph's folder)"},
     {FLAG("cache-dir", cache_dir, STRING), .value = "DIR", .help = "where decoded data is kept (~/.cache/dtf)"},
     {FLAG("timeout", timeout, SECONDS), .value = "SECONDS", .help = "the wait for the master's answer (10)"},
