@@ -47,3 +47,19 @@ teardown() { end_network; }
     finish_with 200 worker
     contains "$(<worker.err)" '/job:worker/task:0 (as no --task_index was given): cannot listen on a:2223'
 }
+
+# The graph's weights stay at a number whose four bytes spell WGHT.
+@test "a capture between the hosts holds neither the token nor a weight" {
+    start capture on b "$top/test/system/strangers.py" capture wire packets
+    wait_until test -f packets
+    serve ps on a dtf-ps --cluster_spec 'ps|a:2222,worker|b:2223'
+    serve worker on b dtf-worker --cluster_spec 'ps|a:2222,worker|b:2223'
+    start run on a dtf-run "$top/test/system/known_weights.json" --master b:2223 --export weights.safetensors
+    finish_with 0 run
+    (on a curl -s --noproxy '*' 'http://b:2223/healthz?the-end')
+    wait_until grep -qa the-end packets
+    LC_ALL=C grep -qaP '\x89DTF' packets
+    (($(stat -c %s packets) > 6 * 4 * 4096))
+    grep -qa WGHTWGHT weights.safetensors
+    exits 1 grep -ca -e "$DTF_TOKEN" -e WGHTWGHT packets
+}
