@@ -213,13 +213,15 @@ static dtf_status receive_greeting(dtf_net_stream *stream, double deadline, json
     return DTF_OK;
 }
 
-dtf_status dtf_handshake_admit(dtf_net_stream *stream, const dtf_credentials *credentials, double deadline,
-                               json_t **greeting) {
+dtf_status dtf_handshake_admit(dtf_net_stream *stream, const dtf_credentials *credentials, double deadline) {
     uint8_t preamble[DTF_PREAMBLE_BYTES];
     DTF_TRY(dtf_channel_receive_all(stream, preamble, sizeof preamble, deadline));
     DTF_TRY(send_preamble(stream, credentials->tls, deadline));
     DTF_TRY(check_preamble(preamble, credentials->tls, stream->peer));
-    DTF_TRY(check_proof(stream, credentials, deadline));
+    return check_proof(stream, credentials, deadline);
+}
+
+dtf_status dtf_handshake_hear(dtf_net_stream *stream, double deadline, json_t **greeting) {
     dtf_status refusal = receive_greeting(stream, deadline, greeting);
     if (refusal)
         send_refusal(stream, refusal);

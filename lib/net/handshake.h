@@ -12,10 +12,11 @@
 
 enum { DTF_PREAMBLE_BYTES = 8 };
 
-// The accepting side, up to the dialer's greeting, which is a new reference. A dialer that is refused has been told
-// why.
-DTF_MUST_USE dtf_status dtf_handshake_admit(dtf_net_stream *stream, const dtf_credentials *credentials, double deadline,
-                                            json_t **greeting);
+// The accepting side: up to the proofs, and then the dialer's greeting, which is a new reference. A dialer that is
+// refused has been told why.
+DTF_MUST_USE dtf_status dtf_handshake_admit(dtf_net_stream *stream, const dtf_credentials *credentials,
+                                            double deadline);
+DTF_MUST_USE dtf_status dtf_handshake_hear(dtf_net_stream *stream, double deadline, json_t **greeting);
 
 // Takes an admitted stream: the handler, which may be NULL, accepts it, or else it is refused and closed.
 void dtf_handshake_offer(dtf_net_stream *stream, json_t *greeting, dtf_net_stream_handler *handler, void *context);

@@ -57,8 +57,10 @@ static void *greet(void *context) {
     greeter *self = context;
     dtf_server *server = self->server;
     json_auto_t *greeting = NULL;
-    dtf_status refusal =
-        dtf_handshake_admit(self->stream, server->credentials, dtf_now() + DTF_STRANGER_SECONDS, &greeting);
+    double deadline = dtf_now() + DTF_STRANGER_SECONDS;
+    dtf_status refusal = dtf_handshake_admit(self->stream, server->credentials, deadline);
+    if (!refusal)
+        refusal = dtf_handshake_hear(self->stream, deadline, &greeting);
     dtf_strangers_remove(server->strangers, self->stream->fd);
     if (refusal)
         dtf_net_stream_close(self->stream);
