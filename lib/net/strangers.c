@@ -9,7 +9,7 @@
 
 #include "base/memory.h"
 
-static const double least_stay = 0.5;
+static const double least_stay = 1;
 
 typedef struct {
     int fd;        // its owner's, which only names it here
