@@ -19,7 +19,7 @@ setup_scratch() {
     cd "$BATS_TEST_TMPDIR" || return
     export PATH=${DTF_BIN:-$top/build/bin}:$PATH
     export HOME=$PWD/home XDG_CONFIG_HOME=$PWD/home/config XDG_CACHE_HOME=$PWD/home/cache
-    export DTF_TOKEN=token-$RANDOM$RANDOM$RANDOM
+    export DTF_TOKEN=a-token-for-one-test-$RANDOM$RANDOM$RANDOM
     unset DTF_MASTER DTF_CACHE_DIR TF_CONFIG
     [[ -n ${DTF_GPU_PLUGIN:-} ]] || export CUDA_VISIBLE_DEVICES='' # a host's GPUs would change placements and bits
     mkdir -p "$HOME"
