@@ -7,6 +7,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/eventfd.h>
+#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <time.h>
 #include <unistd.h>
@@ -60,6 +61,10 @@ void dtf_prepare_heap(void) {
 #ifdef M_MXFAST
     // glibc puts off merging small blocks, and by then a large graph's millions of them have left the cache.
     mallopt(M_MXFAST, 0);
+    // A heap for each thread would take 64 MB of a limited address space, and keep its free room from the others.
+    struct rlimit space;
+    if (getrlimit(RLIMIT_AS, &space) == 0 && space.rlim_cur != RLIM_INFINITY)
+        mallopt(M_ARENA_MAX, 1);
 #endif
 }
 
