@@ -47,7 +47,7 @@ typedef struct {
 
 typedef struct {
     char name[128]; // "NVIDIA H100 80GB HBM3"
-    char uuid[33];  // of the card, or of the part of one, in hex
+    char uuid[33];  // of the card, in hex
     int64_t memory_bytes;
 } dtf_device_facts;
 

@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # --cluster: each copy of dtf-run takes its role, and all exit with the run's code.
-# shellcheck disable=SC2154 # run and the helpers set variables
+# shellcheck disable=SC2154,SC2030,SC2031 # run and the helpers set variables, and each test has its own
 
 load helpers
 
