@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "base/headroom.h"
 #include "base/text.h"
 
 enum { ARENA_PAGE_BYTES = 32 << 10, CACHE_LINE = 64, PAGE = 4096, HUGE_PAGE = 2 << 20 };
@@ -59,6 +60,7 @@ void *dtf_arena_alloc(dtf_arena *arena, size_t count, size_t size) {
         arena->page = page;
     }
     page->used += bytes;
+    arena->bytes += bytes;
     return page->bytes + page->used - bytes;
 }
 
@@ -81,6 +83,7 @@ void dtf_arena_free(dtf_arena *arena) {
         free(arena->page);
         arena->page = previous;
     }
+    arena->bytes = 0;
 }
 
 static size_t mapped_size(size_t bytes) {
@@ -95,9 +98,23 @@ static size_t next_stagger(void) {
     return (size_t)atomic_fetch_add_explicit(&blocks, 1, memory_order_relaxed) * APART % PAGE;
 }
 
+// Tensors that took the last of the memory would leave none for small blocks, or bring the kernel to kill the process.
+// The system is asked again once a part of the room that it last had is given out.
+static bool has_room_for(size_t bytes) {
+    enum { PARTS = 8, MOST_ON_CREDIT = 256 << 20 };
+    static _Atomic int64_t credit = (int64_t)DTF_TRIFLING_BYTES;
+    if (bytes <= MOST_ON_CREDIT && atomic_fetch_sub(&credit, (int64_t)bytes) >= (int64_t)bytes)
+        return true;
+    double left = dtf_headroom() - (double)bytes;
+    atomic_store(&credit, (int64_t)DTF_MIN(DTF_MAX(left, 0) / PARTS, MOST_ON_CREDIT));
+    return left >= 0;
+}
+
 // Big blocks are mapped directly, so that freeing one always gives its pages back.
 void *dtf_host_alloc(size_t bytes) {
     void *block = NULL;
+    if (!has_room_for(bytes))
+        return NULL;
     if (bytes < STAGGERED_BYTES)
         return posix_memalign(&block, CACHE_LINE, bytes ? bytes : 1) ? NULL : block;
     size_t stagger = next_stagger();

@@ -1,7 +1,7 @@
 // Small allocations, growable arrays and arenas.
 //
 // These end the process when the heap is exhausted, so a size that comes from a file or a socket must be checked
-// against a limit first, or go through malloc or dtf_host_alloc, which can fail.
+// against a limit and base/headroom.h first, or go through malloc or dtf_host_alloc, which can fail.
 #pragma once
 
 #include <stdbool.h>
@@ -55,6 +55,7 @@ DTF_NEVER_NULL void *dtf_vec_make_room(void *items, size_t count, size_t *capaci
 // Zeroed blocks that are all freed at once. An arena is empty when zeroed.
 typedef struct dtf_arena {
     struct dtf_arena_page *page;
+    size_t bytes; // given out
 } dtf_arena;
 
 DTF_NEVER_NULL void *dtf_arena_alloc(dtf_arena *arena, size_t count, size_t size);
@@ -64,7 +65,8 @@ void dtf_arena_free(dtf_arena *arena);
 
 #define DTF_ARENA_ARRAY(arena, type, count) ((type *)dtf_arena_alloc(arena, (size_t)(count), sizeof(type)))
 
-// Storage for tensors: not zeroed, aligned to a cache line, and on huge pages when big. NULL if there is no room.
+// Storage for tensors: not zeroed, aligned to a cache line, and on huge pages when big. NULL if there is no
+// room, by base/headroom.h.
 void *dtf_host_alloc(size_t bytes);
 void dtf_host_free(void *block, size_t bytes);
 

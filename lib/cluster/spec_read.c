@@ -11,7 +11,7 @@
 #include "base/number.h"
 #include "base/text_file.h"
 
-enum { MAX_FILE_BYTES = 16 * 1000 * 1000 };
+enum { MAX_FILE_BYTES = 16 * 1000 * 1000, MAX_JSON_MEMORY = 64 * 1000 * 1000 };
 
 #define BLANKS " \t\r\n"
 #define EXAMPLE "'ps|host:2222,worker|host:2223;host:2224'"
@@ -89,9 +89,7 @@ static dtf_status add_jobs_from_json(dtf_cluster *cluster, json_t *jobs) {
 }
 
 static dtf_status parse_json(const char *text, json_t **json) {
-    json_error_t error;
-    *json = json_loads(text, JSON_REJECT_DUPLICATES, &error);
-    return *json ? DTF_OK : dtf_json_syntax_error(text, &error);
+    return dtf_json_parse(text, strlen(text), MAX_JSON_MEMORY, json);
 }
 
 static bool is_json(const char *text) {

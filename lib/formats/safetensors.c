@@ -7,12 +7,13 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
+#include "base/headroom.h"
 #include "base/json.h"
 #include "base/memory.h"
 
 #define METADATA_KEY "__metadata__"
 
-enum { LONGEST_HEADER = 100000000, CONVERSION_BYTES = 1 << 14 };
+enum { LONGEST_HEADER = 100000000, MOST_HEADER_MEMORY = 2000000000, CONVERSION_BYTES = 1 << 14 };
 
 // Indexed by dtf_number_type.
 static const char *const type_names[] = {"BOOL", "I8",  "U8",  "I16",  "U16", "I32", "U32",
@@ -106,13 +107,13 @@ static dtf_status load(dtf_safetensors *file) {
     int64_t data_start = (int64_t)(sizeof length + length);
     if (data_start > info.st_size)
         return dtf_invalid("%s is cut off in its header, or is not a safetensors file", file->path);
+    DTF_TRY(dtf_check_headroom((double)length, "%s: the safetensors header", file->path));
     DTF_AUTO_FREE char *text = dtf_calloc(length, 1);
     DTF_TRY(dtf_read_at(file->fd, file->path, sizeof length, text, length));
-    json_error_t error;
-    file->header = json_loadb(text, length, JSON_REJECT_DUPLICATES, &error);
+    DTF_TRY_IN(dtf_json_parse(text, length, MOST_HEADER_MEMORY, &file->header), "%s: the safetensors header",
+               file->path);
     if (!json_is_object(file->header))
-        return dtf_invalid("%s: the safetensors header is not a JSON object%s%s", file->path, file->header ? "" : ": ",
-                           file->header ? "" : error.text);
+        return dtf_invalid("%s: the safetensors header is not a JSON object", file->path);
     return dtf_context(parse_entries(file, data_start, info.st_size), "%s", file->path);
 }
 

@@ -1,7 +1,11 @@
 // The section "config".
 #include "front/sections.h"
 
-enum { MAX_THREADS = 4096, MAX_DEVICES = 256 };
+#include <string.h>
+
+#include "base/json.h"
+
+enum { MAX_THREADS = 4096, MAX_DEVICES = 256, MAX_LIST_MEMORY = 1 << 20 };
 
 typedef struct {
     dtf_job_config config;
@@ -22,7 +26,7 @@ static const dtf_field config_fields[] = {
     {FIELD(intra_op_parallelism_threads, INT), .max = MAX_THREADS},
     {FIELD(inter_op_parallelism_threads, INT), .max = MAX_THREADS},
     {FIELD(container, STRING)},
-    {FIELD(opt_level, INT), .fallback = 1, .max = 3},
+    {FIELD(opt_level, INT), .fallback = 1, .max = 1},
     {DTF_FIELD(written_config, device_count, JSON)},
     {DTF_FIELD(written_config, gpu_options, JSON)},
     {0},
@@ -49,7 +53,8 @@ static dtf_status parse_visible_devices(json_t *written, dtf_ints *devices) {
     if (!written || (text && !*text))
         return DTF_OK;
     DTF_AUTO_FREE char *bracketed = dtf_format("[%s]", text ? text : "?");
-    json_auto_t *list = json_loads(bracketed, 0, NULL);
+    json_auto_t *list = NULL;
+    dtf_status_free(dtf_json_parse(bracketed, strlen(bracketed), MAX_LIST_MEMORY, &list));
     json_auto_t *object = json_pack("{s:O}", fields->name, list ? list : written);
     DTF_TRY(dtf_fields_parse(fields, object, devices));
     for (int i = 0; i < devices->count; i++)

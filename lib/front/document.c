@@ -2,30 +2,30 @@
 #include "front/job.h"
 
 #include <ctype.h>
+#include <math.h>
 #include <string.h>
 
+#include "base/headroom.h"
 #include "base/json.h"
 #include "base/text_file.h"
 
 dtf_status dtf_job_read_file(const char *path, json_t **document) {
     DTF_AUTO_FREE char *text = NULL;
-    dtf_status status = dtf_read_text_file(path, DTF_JOB_MAX_BYTES, &text);
+    enum { COPIES_WHILE_READING = 8 };
+    double most = fmax(dtf_headroom(), DTF_TRIFLING_BYTES) / COPIES_WHILE_READING;
+    dtf_status status = dtf_read_text_file(path, (size_t)DTF_MIN(most, DTF_JOB_MAX_BYTES), &text);
     if (status) {
         // The caller names the file in every error, so "PATH: " goes from this one.
         const char *reason = status->message + strlen(path) + strlen(": ");
         memmove(status->message, reason, strlen(reason) + 1);
         return status;
     }
-    json_error_t error;
-    *document = json_loads(text, JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &error);
-    if (*document)
-        return DTF_OK;
     if (!text[strspn(text, " \t\n")])
         return dtf_invalid("expected a JSON object, found an empty file");
-    dtf_status syntax = dtf_json_syntax_error(text, &error);
+    status = dtf_json_parse(text, strlen(text), DTF_JSON_MAX_MEMORY, document);
     return strchr(text, '{')
-               ? syntax
-               : dtf_context(syntax, "expected a graph in JSON, which names its data files (see man 5 dtf-data)");
+               ? status
+               : dtf_context(status, "expected a graph in JSON, which names its data files (see man 5 dtf-data)");
 }
 
 // The length of `name` if the path starts with it as whole steps, else 0.
@@ -67,10 +67,12 @@ static dtf_status find_item(json_t *list, const char *step, bool may_append, siz
 }
 
 static dtf_status assign(json_t *container, const char *step, const char *text) {
-    json_error_t error;
-    json_auto_t *value = json_loads(text, JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &error);
-    if (!value && json_error_code(&error) == json_error_duplicate_key)
-        return dtf_invalid("%s", error.text);
+    json_auto_t *value = NULL;
+    dtf_status status = dtf_json_parse(text, strlen(text), DTF_JSON_MAX_MEMORY, &value);
+    // What is no JSON is a text, unless it is plainly meant to be an object, or a list of them.
+    if (status && text[strspn(text, "[ ")] == '{')
+        return status;
+    dtf_status_free(status);
     if (!value)
         value = json_string(text);
     if (json_is_object(container) && json_is_null(value)) {

@@ -10,6 +10,7 @@ enum {
     DTF_JOB_MAX_BYTES = 256 * 1000 * 1000,
     DTF_JOB_MAX_NODES = 1000 * 1000,
     DTF_JOB_MAX_NESTING = 64,
+    DTF_JOB_MAX_NAME = 1024, // bytes
     DTF_NOT_GIVEN = -1,
 };
 

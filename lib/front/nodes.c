@@ -8,6 +8,7 @@
 #include "front/sizes.h"
 #include "ir/builder.h"
 #include "ops/ops.h"
+#include "ops/source.h"
 
 // A node as the file declares it.
 typedef struct {
@@ -63,6 +64,8 @@ static dtf_status read_name(declaration *declared) {
     const char *name = declared->name;
     if (!name)
         return missing_key(declared->json, "name");
+    if (strlen(name) > DTF_JOB_MAX_NAME)
+        return dtf_invalid("its name has %zu bytes, over the limit of %d", strlen(name), DTF_JOB_MAX_NAME);
     DTF_AUTO_FREE char *printable = dtf_strdup(name);
     dtf_make_printable(printable);
     if (!*name || *name == '^' || strpbrk(name, ":\n\t") || strcmp(name, printable) != 0)
@@ -173,14 +176,16 @@ static dtf_status find_source(const reader *self, const json_t *input, declarati
 }
 
 static dtf_status add_number(reader *self, const char *user, json_t *number, dtf_dtype dtype, dtf_node **added) {
+    union {
+        float real;
+        int32_t narrow;
+        int64_t wide;
+    } element;
+    if (!dtf_store_element(number, dtype, &element))
+        return dtf_invalid("%s, the dtype of its other input, cannot hold the number %s", dtf_dtype_names[dtype],
+                           dtf_json_describe(number).chars);
     json_auto_t *attrs = json_pack("{s:O, s:s}", "value", number, "dtype", dtf_dtype_names[dtype]);
-    dtf_status status =
-        dtf_graph_add(self->graph, &(dtf_node_def){.name = user, .op = dtf_op_find("Const"), .attrs = attrs}, added);
-    if (!status)
-        return DTF_OK;
-    dtf_status_free(status);
-    return dtf_invalid("%s, the dtype of its other input, cannot hold the number %s", dtf_dtype_names[dtype],
-                       dtf_json_describe(number).chars);
+    return dtf_graph_add(self->graph, &(dtf_node_def){.name = user, .op = dtf_op_find("Const"), .attrs = attrs}, added);
 }
 
 typedef struct {
@@ -316,6 +321,13 @@ dtf_status dtf_job_parse_nodes(dtf_job *job, json_t *nodes) {
     if (!json_array_size(nodes) || json_array_size(nodes) > DTF_JOB_MAX_NODES)
         return dtf_invalid("\"nodes\": expected a list of 1 to %d nodes, found %s", DTF_JOB_MAX_NODES,
                            dtf_json_describe(nodes).chars);
+    // What is held for the nodes, and for the inputs of one, before the graph can count them.
+    enum { DECLARED_BYTES = 400, INPUT_BYTES = 200 };
+    size_t most_inputs = 0;
+    for (size_t i = 0; i < json_array_size(nodes); i++)
+        most_inputs = DTF_MAX(most_inputs, json_array_size(json_object_get(json_array_get(nodes, i), "inputs")));
+    DTF_TRY(dtf_check_headroom((double)(DECLARED_BYTES * json_array_size(nodes) + INPUT_BYTES * most_inputs),
+                               "the graph is too big: reading its nodes"));
     DTF_CLEANUP(free_reader) reader self = {.graph = job->graph};
     DTF_TRY(declare_all(&self, nodes));
     DTF_EACH (declared, &self.all) {

@@ -98,8 +98,13 @@ static dtf_status read_attrs(dtf_graph *graph, const dtf_node_def *def, dtf_node
         node->params = arena_copy(&graph->arena, def->params, 1, op->params_size);
         return DTF_OK;
     }
-    uint64_t hash = mix(hash_json(def->attrs), (uintptr_t)op);
-    known_attrs *known = dtf_int_map_get(&graph->known_attrs, hash);
+    // The copies of a node share its attributes, which may be long, so those that are held are known by their address.
+    uint64_t address = mix((uintptr_t)def->attrs, (uintptr_t)op), hash = 0;
+    known_attrs *known = dtf_int_map_get(&graph->known_attrs, address);
+    if (!known || known->op != op || known->attrs != def->attrs) {
+        hash = mix(hash_json(def->attrs), (uintptr_t)op);
+        known = dtf_int_map_get(&graph->known_attrs, hash);
+    }
     if (!known || known->op != op || (known->attrs != def->attrs && !json_equal(known->attrs, def->attrs))) {
         known = DTF_ARENA_ARRAY(&graph->arena, known_attrs, 1);
         *known = (known_attrs){op, def->attrs, dtf_arena_alloc(&graph->arena, 1, op->params_size)};
@@ -108,6 +113,7 @@ static dtf_status read_attrs(dtf_graph *graph, const dtf_node_def *def, dtf_node
             DTF_TRY(op->prepare(known->params, &graph->arena));
         DTF_PUSH(&graph->held, json_incref(def->attrs));
         dtf_int_map_put(&graph->known_attrs, hash, known);
+        dtf_int_map_put(&graph->known_attrs, address, known);
     }
     node->attrs = known->attrs;
     node->params = known->params;
@@ -175,9 +181,42 @@ dtf_status dtf_graph_check(dtf_graph *graph, const dtf_node_def *def, dtf_node *
     return DTF_OK;
 }
 
+// Every graph, of every stage, grows here. So each asks for the room that the stages after it take until the next
+// graph does the same: their arrays, the registration's text, or a task's plan. These sizes cover the greediest.
+enum { NODE_BYTES = 400, PORT_BYTES = 300, NEW_ATTRS_BYTES = 600 };
+
+#define GOING_ON "the graph is too big: going on with it"
+
+static dtf_status check_ports(double ports) {
+    if (ports <= DTF_MAX_PORTS)
+        return DTF_OK;
+    return dtf_invalid("the graph is too big: with all their copies, its nodes have more inputs and outputs than the "
+                       "limit of %d",
+                       DTF_MAX_PORTS);
+}
+
+static dtf_status make_room(dtf_graph *graph, int64_t ports, size_t other_bytes) {
+    graph->ports += ports;
+    DTF_TRY(check_ports((double)graph->ports));
+    return dtf_grow(&graph->growth, (double)ports * PORT_BYTES + (double)other_bytes, GOING_ON);
+}
+
+dtf_status dtf_graph_check_ahead(const dtf_graph *graph, double nodes, double ports) {
+    DTF_TRY(check_ports((double)graph->ports + ports));
+    return dtf_check_headroom(graph->growth.bytes + nodes * NODE_BYTES + ports * PORT_BYTES, GOING_ON);
+}
+
+dtf_status dtf_graph_count_inputs(dtf_graph *graph, int64_t count) {
+    return make_room(graph, count, 0);
+}
+
 dtf_status dtf_graph_add(dtf_graph *graph, const dtf_node_def *def, dtf_node **added) {
     dtf_node *node = DTF_ARENA_ARRAY(&graph->arena, dtf_node, 1);
+    size_t arena_before = graph->arena.bytes, attrs_before = graph->held.count;
     DTF_TRY(dtf_graph_check(graph, def, node));
+    size_t taken = graph->arena.bytes - arena_before; // a constant's values are among them
+    DTF_TRY(make_room(graph, (int64_t)node->input_count + node->after_count + node->output_count,
+                      DTF_MAX(taken, NODE_BYTES) + (graph->held.count - attrs_before) * NEW_ATTRS_BYTES));
     node->id = (int)graph->nodes.count;
     DTF_PUSH(&graph->nodes, node);
     *added = node;

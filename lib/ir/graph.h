@@ -3,6 +3,7 @@
 
 #include <jansson.h>
 
+#include "base/headroom.h"
 #include "base/int_map.h"
 #include "base/map.h"
 #include "base/memory.h"
@@ -45,6 +46,9 @@ typedef struct dtf_written {
 
 typedef const dtf_op *dtf_op_finder(const char *name);
 
+// Inputs, control inputs and outputs, of all the nodes of any graph.
+enum { DTF_MAX_PORTS = 32 * 1000 * 1000 };
+
 typedef struct dtf_graph {
     dtf_nodes nodes;
     dtf_op_finder *find_op;
@@ -52,6 +56,8 @@ typedef struct dtf_graph {
     dtf_map by_name;
     dtf_int_map known_attrs, known_specs;
     DTF_VEC(json_t *) held;
+    int64_t ports;
+    dtf_growth growth;
     dtf_arena arena;
 } dtf_graph;
 
@@ -72,10 +78,17 @@ void dtf_graph_free(dtf_graph *graph);
 // Frees what only adding nodes needs.
 void dtf_graph_finish(dtf_graph *graph);
 
-// Checks the attributes and the shapes. An error starts with `node "NAME" (OP): `.
+// Checks the attributes and the shapes, and then an error starts with `node "NAME" (OP): `. It also refuses to grow
+// past what the process has memory for.
 DTF_MUST_USE dtf_status dtf_graph_add(dtf_graph *graph, const dtf_node_def *def, dtf_node **added);
 
-// The same checks, for a node that is not added: a composite.
+// To refuse at once what would otherwise be refused halfway: so many more nodes, with so many inputs and outputs.
+DTF_MUST_USE dtf_status dtf_graph_check_ahead(const dtf_graph *graph, double nodes, double ports);
+
+// For control inputs that a node is given after it was added: the same refusal.
+DTF_MUST_USE dtf_status dtf_graph_count_inputs(dtf_graph *graph, int64_t count);
+
+// The checks of attributes and shapes, for a node that is not added: a composite.
 DTF_MUST_USE dtf_status dtf_graph_check(dtf_graph *graph, const dtf_node_def *def, dtf_node *node);
 
 // The op's struct for these attributes, which the graph owns.

@@ -315,7 +315,7 @@ static int by_id(const void *a, const void *b) {
 // Once all values have found their ways.
 static void copy_controls(unroller *self, const dtf_node *node, int replica) {
     DTF_AUTO_FREE dtf_nodes after = {0};
-    for (int i = 0; i < node->after_count; i++)
+    for (int i = 0; i < node->after_count && !self->expander.builder.status; i++)
         add_control(self, node->after[i], node, replica, &after);
     dtf_node *copy = task_of(self, node, replica) == self->self ? instance_of(self, node, replica)->node : NULL;
     if (!copy || !after.count)
@@ -405,6 +405,22 @@ static void list_members(unroller *self) {
     }
 }
 
+static dtf_status check_copies(const unroller *self) {
+    double nodes = 0, ports = 0;
+    DTF_EACH (node, &self->shared->graph->nodes) {
+        dtf_site site = note_of(self, *node)->site;
+        if (site.role == DTF_NO_ROLE || (site.task != DTF_OWN_TASK && site.task != self->self))
+            continue;
+        const role_members *role = &self->roles.items[site.role];
+        double copies = (double)(site.task == DTF_OWN_TASK ? role->here.count : role->all.count);
+        nodes += copies;
+        ports += copies * ((*node)->input_count + (*node)->output_count);
+    }
+    size_t replicas = self->shared->replicas.count;
+    return dtf_context(dtf_graph_check_ahead(self->expander.builder.graph, nodes, ports), "with %zu replica%s",
+                       replicas, replicas == 1 ? "" : "s");
+}
+
 static void copy_all(unroller *self) {
     const dtf_nodes *nodes = &self->shared->graph->nodes;
     const dtf_status *status = &self->expander.builder.status;
@@ -418,12 +434,14 @@ static void copy_all(unroller *self) {
             continue;
         }
         DTF_EACH (replica, replicas_to_visit(self, nodes->items[id]))
-            copy_node(self, nodes->items[id], *replica);
+            if (!*status)
+                copy_node(self, nodes->items[id], *replica);
     }
     for (size_t id = 0; id < nodes->count && !*status; id++)
         if (nodes->items[id]->after_count)
             DTF_EACH (replica, replicas_to_visit(self, nodes->items[id]))
-                copy_controls(self, nodes->items[id], *replica);
+                if (!*status)
+                    copy_controls(self, nodes->items[id], *replica);
     dtf_pace_loops(&self->expander);
 }
 
@@ -461,6 +479,7 @@ dtf_status dtf_expand(const dtf_routine *shared, dtf_expansion_place place, dtf_
     self.expander.edges_from = DTF_ARENA_ARRAY(arena, int, place.task_count);
     self.instances = DTF_ARENA_ARRAY(arena, instance *, shared->graph->nodes.count);
     list_members(&self);
+    DTF_TRY(check_copies(&self));
     copy_all(&self);
     DTF_TRY(self.expander.builder.status);
     sort_nodes(&self.expander);

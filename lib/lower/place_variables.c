@@ -8,7 +8,7 @@
 #include "lower/place_nodes.h"
 #include "ops/variable.h"
 
-enum { SMALLEST_SPLIT_BYTES = 1000 * 1000, MAX_PARTS = 4 * 1000 * 1000 };
+enum { SMALLEST_SPLIT_BYTES = 1000 * 1000, MAX_PARTS = 1000 * 1000 };
 
 // A part that the strategy has yet to give to a task.
 typedef struct {
@@ -27,6 +27,7 @@ typedef struct {
     double *load;                  // the bytes on each task
     int *turns;                    // of round_robin, kept at the first of the tasks that it deals to
     int64_t part_count;
+    dtf_growth growth;
     DTF_VEC(undealt_part) undealt;
 } dealer;
 
@@ -43,10 +44,14 @@ static int64_t bytes_of_part(const dtf_placed_variable *variable, const dtf_vari
 }
 
 static dtf_status make_parts(dealer *self, dtf_placed_variable *variable, int64_t count) {
-    self->part_count += count;
-    if (self->part_count > MAX_PARTS)
+    enum { PART_BYTES = 4000, NAME_COPIES = 12 }; // with its slots, until the routines count them
+    if (count > MAX_PARTS - self->part_count)
         return dtf_invalid("with \"%s\", the variables have more parts than the limit of %d", variable->node->name,
                            MAX_PARTS);
+    self->part_count += count;
+    size_t each = PART_BYTES + NAME_COPIES * strlen(variable->node->name);
+    DTF_TRY_IN(dtf_grow(&self->growth, (double)count * (double)each, "the variables' partitions"), "with \"%.100s\"",
+               variable->node->name);
     dtf_arena *arena = &self->state->arena;
     variable->part_count = (int)count;
     variable->parts = DTF_ARENA_ARRAY(arena, dtf_variable_part, count);

@@ -1,5 +1,7 @@
 // Synchronous training with backup workers. Each replica has a lane, which asks the leader for a place in the update
 // once all its results have arrived. Lane 0 is the update, over whatever was offered for its places.
+#include <inttypes.h>
+
 #include "lower/schemes.h"
 #include "lower/variables.h"
 #include "lower/writes.h"
@@ -50,6 +52,12 @@ static void emit_lanes(dtf_emitter *emitter, const dtf_work *work, channel_list 
     DTF_AUTO_FREE dtf_outputs values = {0};
     list_values(emitter, &step, channels, &values);
 
+    // Each value has a node of the update for each place.
+    double offered = (double)values.count * (double)places;
+    if (!emitter->builder.status)
+        emitter->builder.status = dtf_context(dtf_graph_check_ahead(emitter->builder.graph, offered, 2 * offered),
+                                              "with %" PRId64 " replicas to aggregate", places);
+
     DTF_AUTO_FREE dtf_nodes votes = {0};
     for (int task = 0; task < emitter->program->task_count; task++) {
         DTF_AUTO_FREE dtf_nodes arrived = {0};
@@ -92,12 +100,14 @@ static dtf_output mean_of_measure(dtf_emitter *emitter, const channel_list *chan
 static void emit_update(dtf_emitter *emitter, const channel_list *channels, size_t measure_count) {
     DTF_AUTO_FREE dtf_outputs measures = {0};
     dtf_emit_for(emitter, NULL);
-    while (measures.count < measure_count)
+    while (measures.count < measure_count && !emitter->builder.status)
         DTF_PUSH(&measures, mean_of_measure(emitter, channels, measures.count));
     DTF_CLEANUP(dtf_writes_free) dtf_writes writes = {0};
     size_t next = measure_count;
     DTF_EACH (change, &emitter->compiler->changes) {
         for (int part = 0; part < change->variable->part_count; part++, next += (size_t)width_of(change)) {
+            if (emitter->builder.status)
+                return;
             DTF_AUTO_FREE dtf_outputs values = {0};
             dtf_emit_for(emitter, change->variable->node);
             for (int64_t place = 0; place < emitter->compiler->quorum; place++)

@@ -169,6 +169,23 @@ static dtf_status split_work(dtf_emitter *emitter, dtf_work *work) {
     return dtf_plan_passes(&work->sliced, &work->roots, passes, &work->timetable);
 }
 
+static dtf_status check_towers(const dtf_emitter *emitter, const dtf_work *work) {
+    int towers = 0;
+    double nodes = 0, ports = 0;
+    DTF_EACH (role, &emitter->roles)
+        towers += role->towers;
+    DTF_EACH (turn, &work->timetable.turns) {
+        if (!work->sliced.notes.items[turn->node->id].per_slice)
+            continue;
+        nodes += towers;
+        ports += (double)towers * (turn->node->input_count + turn->node->output_count);
+    }
+    if (towers == 1)
+        return DTF_OK;
+    return dtf_context(dtf_graph_check_ahead(emitter->builder.graph, nodes, ports),
+                       "with %d towers (config.device_count)", towers);
+}
+
 static void emit_scheme(dtf_emitter *emitter, const dtf_work *work) {
     if (emitter->routine->action != DTF_ACTION_TRAIN)
         dtf_emit_inference(emitter, work);
@@ -230,6 +247,8 @@ dtf_status dtf_add_routine(dtf_compiler *compiler, dtf_action action, const dtf_
     choose_replicas(&emitter);
     dtf_work work = {0};
     emitter.builder.status = dtf_with_named_sizes(split_work(&emitter, &work), compiler, split);
+    if (!emitter.builder.status)
+        emitter.builder.status = check_towers(&emitter, &work);
     if (!emitter.builder.status)
         emit_scheme(&emitter, &work);
     warn(program, &work);

@@ -318,7 +318,7 @@ static void take_turn(dtf_towers *towers, const dtf_turn *turn) {
         emit_copy(towers, &towers->solo, node, 0);
     } else {
         for (int role = emitter->first_role; role < emitter->first_role + emitter->role_count; role++)
-            for (int i = 0; i < emitter->roles.items[role].towers; i++)
+            for (int i = 0; i < emitter->roles.items[role].towers && !emitter->builder.status; i++)
                 (dtf_node_is(node, "RowGradient") ? emit_row_gradient : emit_copy)(towers, &towers->of_role[role][i],
                                                                                    node, turn->pass);
     }

@@ -163,6 +163,8 @@ void dtf_pace_loops(dtf_expander *expander) {
 }
 
 void dtf_set_after(dtf_expander *expander, dtf_node *node, const dtf_nodes *after) {
+    if (!expander->builder.status)
+        expander->builder.status = dtf_graph_count_inputs(expander->builder.graph, (int64_t)after->count);
     node->after_count = (int)after->count;
     node->after = DTF_ARENA_ARRAY(&expander->builder.graph->arena, dtf_node *, after->count);
     if (after->count)

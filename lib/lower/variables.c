@@ -112,8 +112,8 @@ dtf_output dtf_read_whole(dtf_emitter *emitter, const dtf_placed_variable *varia
 
 // Tables that are cut alike share it.
 dtf_output dtf_shard_ids(dtf_emitter *emitter, const dtf_placed_variable *table, dtf_output ids, dtf_site site) {
-    if (!ids.node)
-        return ids;
+    if (!ids.node || emitter->builder.status)
+        return (dtf_output){0};
     json_auto_t *attrs = json_pack("{s:[]}", "row_counts");
     for (int part = 0; part < table->part_count; part++)
         json_array_append_new(json_object_get(attrs, "row_counts"), json_integer(table->parts[part].rows));

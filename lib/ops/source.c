@@ -4,6 +4,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/headroom.h"
 #include "base/json.h"
 #include "ops/cut.h"
 #include "ops/infer.h"
@@ -93,6 +94,7 @@ static dtf_status read_value(dtf_const_params *params, dtf_arena *arena) {
     int64_t bytes = dtf_spec_bytes(&found.spec);
     if (params->dtype == DTF_STRING && bytes > MAX_STRING_BYTES)
         return dtf_invalid("padded to the longest, the strings take over %s", dtf_bytes_text(MAX_STRING_BYTES).chars);
+    DTF_TRY(dtf_check_headroom((double)bytes, "the constant"));
     params->spec = found.spec;
     params->data = found.next = dtf_arena_alloc(arena, (size_t)bytes, 1);
     return walk(&found, params->value, 0);

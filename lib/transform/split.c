@@ -222,7 +222,11 @@ static bool split_by_rule(splitter *self, const visit *v) {
                    .output_runs = runs + node->input_count};
     int best = -1;
     double least = INFINITY;
-    for (int i = 0; i < node->input_count && least > 0; i++) {
+    enum { MOST_ASKED = 64 }; // each answer takes a pass over the inputs, of which AddN may have a million
+    for (int i = 0, asked = 0; i < node->input_count && least > 0 && asked < MOST_ASKED; i++) {
+        if (v->inputs[i]->layout < 0)
+            continue;
+        asked++;
         double bytes = ask_rule(v, i, &cut) ? bytes_to_gather(v, &cut) : INFINITY;
         best = bytes < least ? i : best;
         least = fmin(bytes, least);

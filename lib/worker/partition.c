@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "lower/expand.h"
+#include "ops/random.h"
 #include "protocol/registration.h"
 #include "transform/fuse.h"
 #include "transform/simplify.h"
@@ -14,10 +15,26 @@ static int count_cpus(const json_t *devices) {
     return count;
 }
 
+// The plan has the attributes of a random op once for each slice.
+static dtf_status check_draws(const dtf_routine *own) {
+    double draws = 0;
+    DTF_EACH (node, &own->graph->nodes) {
+        const dtf_node_note *note = &own->notes.items[(*node)->id];
+        if ((*node)->op->flags & DTF_OP_RANDOM && ((const dtf_random_params *)(*node)->params)->_training &&
+            note->site.loop && note->replica != DTF_NO_REPLICA)
+            draws += (double)own->replicas.items[note->replica].slices.count;
+    }
+    double bytes = draws * sizeof(dtf_random_params);
+    return draws ? dtf_check_headroom(bytes + own->graph->growth.bytes,
+                                      "the graph is too big: its random ops, for each slice,")
+                 : DTF_OK;
+}
+
 static dtf_status read_routine(json_t *json, dtf_expansion_place place, dtf_partition *partition, dtf_routine *own) {
     DTF_CLEANUP(dtf_routine_free) dtf_routine shared = {0};
     DTF_TRY(dtf_routine_from_json(json, place.task_count, &partition->arena, &shared));
-    return dtf_expand(&shared, place, own);
+    DTF_TRY(dtf_expand(&shared, place, own));
+    return check_draws(own);
 }
 
 dtf_status dtf_partition_read(const json_t *registration, const char *task_name, dtf_partition *partition) {
