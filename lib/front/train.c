@@ -105,16 +105,6 @@ static dtf_status parse_optimizers(dtf_job_train *train, json_t *rules) {
     return DTF_OK;
 }
 
-json_t *dtf_job_optimizer_for(const dtf_job *job, const dtf_node *variable) {
-    DTF_EACH (rule, &job->train.optimizers) {
-        dtf_optimizer parsed;
-        dtf_status_free(dtf_optimizer_parse(*rule, &parsed)); // it passed when the job was parsed
-        if (dtf_optimizer_matches(&parsed, variable->name))
-            return *rule;
-    }
-    return NULL;
-}
-
 static int compare_ints(const void *a, const void *b) {
     return *(const int *)a - *(const int *)b;
 }
@@ -173,6 +163,8 @@ static dtf_status check_sizes(const dtf_job *job, json_t *section) {
         if (value && json_number_value(value) == 0)
             return dtf_invalid("\"%s\": expected more than 0, found 0", positive[i]);
     }
+    if (train->ema_decay == 1)
+        return dtf_invalid("\"ema_decay\": expected less than 1, with which the averages would never move");
     if (train->epochs > 0 && train->steps != DTF_NOT_GIVEN)
         return dtf_invalid("expected \"steps\" or \"epochs\", found both");
     if (train->epochs > 0 && !job->data.train.count)
@@ -210,6 +202,7 @@ dtf_status dtf_job_parse_train(dtf_job *job, json_t *section) {
     DTF_TRY_IN(parse_loss(job, written.loss, &train->loss), "\"loss\"");
     DTF_TRY_IN(parse_metrics(job, written.metrics, &train->metrics), "\"metrics\"");
     DTF_TRY(parse_optimizers(train, written.optimizer));
+    DTF_TRY(dtf_job_check_globs(job));
     DTF_TRY(check_mode(train));
     return check_sizes(job, section);
 }

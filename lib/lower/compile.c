@@ -8,6 +8,7 @@
 #include "lower/roots.h"
 #include "lower/routines.h"
 #include "lower/storage.h"
+#include "ops/variable.h"
 
 static bool is_absent(const dtf_compiler *compiler, int task) {
     return compiler->request.absent && compiler->request.absent[task];
@@ -75,6 +76,19 @@ static dtf_status check_holders_and_readers(const dtf_compiler *compiler) {
     return DTF_OK;
 }
 
+static dtf_status check_learning(const dtf_compiler *compiler) {
+    const dtf_job *job = compiler->job;
+    DTF_EACH (variable, &job->variables) {
+        const dtf_variable_params *params = (*variable)->params;
+        if (!compiler->changes.count && params->trainable && params->spec.dtype == DTF_FLOAT32)
+            return dtf_invalid(
+                "train: no step would change anything, since no gradient flows from \"%s\" to a trainable "
+                "variable, such as \"%s\"; if that is meant, give each \"trainable\": false",
+                job->train.loss.name, (*variable)->name);
+    }
+    return DTF_OK;
+}
+
 static void warn(const dtf_compiler *compiler) {
     dtf_program *program = compiler->program;
     if (program->action != DTF_ACTION_TRAIN)
@@ -105,6 +119,8 @@ static dtf_status compile(dtf_compiler *compiler) {
     DTF_TRY(choose_workers(compiler));
     DTF_TRY(dtf_check_asked_gpus(compiler));
     DTF_TRY(dtf_plan_storage(compiler));
+    if (trains)
+        DTF_TRY(check_learning(compiler));
     DTF_TRY(dtf_plan_columns(compiler, &compiler->selection, program->action, &compiler->split));
     if (compiler->eval_selection.graph)
         DTF_TRY_IN(dtf_plan_columns(compiler, &compiler->eval_selection, DTF_ACTION_EVAL, &(dtf_split){0}), "eval");

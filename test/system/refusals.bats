@@ -86,6 +86,30 @@ refuses_nodes() {
     refuses 'did you mean "batch_size"?' dtf-run "$small" --set train.batchsize=3
 }
 
+@test "a glob or a setting that would do nothing" {
+    cat >graph.json <<'JSON'
+{"nodes": [{"name": "deep/w", "op": "Variable", "shape": []}, {"name": "wide/w", "op": "Variable", "shape": []},
+           {"name": "loss", "op": "Add", "inputs": ["deep/w", "wide/w"]},
+           {"name": "cut", "op": "StopGradient", "inputs": ["loss"]}],
+ "train": {"loss": "loss", "steps": 1, "optimizer": [{"variables": "wide/*", "type": "ftrl", "learning_rate": 1},
+                                                     {"type": "sgd", "learning_rate": 1}]}}
+JSON
+    set=(dtf-run graph.json --set)
+    exits 0 "${set[@]}" nodes.wide/w.trainable=false
+    exits 0 "${set[@]}" 'train.optimizer.0.variables=*'
+    refuses 'optimizer[0]: "variables": "Wide*" matches no variable' "${set[@]}" 'train.optimizer.0.variables=Wide*'
+    refuses '"loss" matches no variable; the variables are "deep/w", "wide/w"' \
+        "${set[@]}" 'train.optimizer.0.variables=["wide/*", "loss"]'
+    refuses 'an empty list matches no variable' "${set[@]}" 'train.optimizer.0.variables=[]'
+    refuses 'optimizer[1]: the optimizer before it' "${set[@]}" train.optimizer.0.variables=null
+    refuses 'an earlier optimizer takes all that "wide/w" matches' \
+        "${set[@]}" 'train.optimizer.1.variables=["deep/*", "wide/w"]'
+    refuses 'no gradient flows from "cut"' "${set[@]}" train.loss=cut
+    refuses '"ema_decay": expected less than 1' "${set[@]}" train.ema_decay=1
+    refuses '"opt_level": expected a value from 0 to 1, found 2' "${set[@]}" config.opt_level=2
+    refuses 'no comma after the last item' "${set[@]}" 'train.optimizer={"type": "sgd", "learning_rate": 1,}'
+}
+
 @test "a byte-order mark and CRLF are fine" {
     { printf '\xef\xbb\xbf' && sed 's/$/\r/' "$small"; } >graph.json
     exits 0 dtf-run graph.json --data-dir "${small%/*}" --json

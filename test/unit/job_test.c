@@ -193,8 +193,11 @@ static void reads_the_keys(void **state) {
 static void takes_the_first_optimizer_that_matches(void **state) {
     (void)state;
     dtf_job *job = jobs_parse(model, "train.optimizer=[{'variables': ['*/bias'], 'type': 'adam', 'learning_rate': 1},"
-                                     "{'variables': ['a*'], 'type': 'sgd', 'learning_rate': 1}]");
+                                     "{'variables': ['*'], 'type': 'sgd', 'learning_rate': 1}]");
     assert_string_equal(dtf_json_string_at(dtf_job_optimizer_for(job, jobs_node(job, "a.b/bias")), "type"), "adam");
+    assert_string_equal(dtf_json_string_at(dtf_job_optimizer_for(job, jobs_node(job, "w")), "type"), "sgd");
+    dtf_job_free(job);
+    job = jobs_parse(model, "train.optimizer.variables=a*");
     assert_null(dtf_job_optimizer_for(job, jobs_node(job, "w")));
     dtf_job_free(job);
 }
