@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <linux/magic.h>
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -15,15 +16,17 @@
 
 #include "base/cache_folder.h"
 #include "base/file.h"
+#include "base/headroom.h"
 #include "base/memory.h"
 
 #define DEFAULT_LIMIT ((int64_t)50e9)
+#define MOST_KEPT_FREE ((int64_t)2e9)
 #define ENTRY_SUFFIX ".column"
 #define DRAFT_SUFFIX ".draft"
 #define TURN_SUFFIX ".turn"
 #define MOVE_HINT "the data cache (DTF_CACHE_DIR moves it)"
 
-enum { KEY_DIGITS = 32, WRITTEN_BACK_SECONDS = 60, PIECE_BYTES = 1 << 18 };
+enum { KEY_DIGITS = 32, WRITTEN_BACK_SECONDS = 60, PIECE_BYTES = 1 << 18, MOST_GRANTED = 1 << 24 };
 
 static const char *environment(const char *name) {
     const char *value = getenv(name);
@@ -41,6 +44,59 @@ static dtf_status read_limit(int64_t *limit) {
     return DTF_OK;
 }
 
+static bool is_ours(const char *name, const char *suffix) {
+    const char *dot = strrchr(name, '.');
+    return strspn(name, "0123456789abcdef") == KEY_DIGITS && dot && strcmp(dot, suffix) == 0;
+}
+
+static bool remove_if_idle(int dir, const char *name) {
+    DTF_CLEANUP(dtf_close_at) int fd = openat(dir, name, O_RDWR | O_CLOEXEC | O_NOFOLLOW);
+    return fd >= 0 && (dtf_try_lock(fd, true) || errno != EAGAIN) && unlinkat(dir, name, 0) == 0;
+}
+
+typedef struct {
+    const char *name;
+    int64_t bytes;
+    struct timespec used;
+} entry_use;
+
+static int oldest_first(const void *left, const void *right) {
+    const struct timespec *a = &((const entry_use *)left)->used, *b = &((const entry_use *)right)->used;
+    if (a->tv_sec != b->tv_sec)
+        return a->tv_sec < b->tv_sec ? -1 : 1;
+    return (a->tv_nsec > b->tv_nsec) - (a->tv_nsec < b->tv_nsec);
+}
+
+// Entries go until the rest fit `limit`, and at least `wanted` bytes are freed.
+static void remove_idle(const dtf_cache *cache, int64_t limit, int64_t wanted) {
+    DIR *dir = cache->dir ? opendir(cache->dir) : NULL;
+    if (!dir)
+        return;
+    DTF_CLEANUP(dtf_arena_free) dtf_arena names = {0};
+    DTF_AUTO_FREE DTF_VEC(entry_use) entries = {0};
+    int64_t total = 0;
+    for (const struct dirent *entry; (entry = readdir(dir));) {
+        struct stat info;
+        if (is_ours(entry->d_name, DRAFT_SUFFIX) || is_ours(entry->d_name, TURN_SUFFIX)) {
+            remove_if_idle(dirfd(dir), entry->d_name);
+        } else if (is_ours(entry->d_name, ENTRY_SUFFIX) && fstatat(dirfd(dir), entry->d_name, &info, 0) == 0) {
+            DTF_PUSH(&entries, (entry_use){dtf_arena_strdup(&names, entry->d_name), info.st_size, info.st_mtim});
+            total += info.st_size;
+        }
+    }
+    if (entries.count)
+        qsort(entries.items, entries.count, sizeof *entries.items, oldest_first);
+    int64_t most = DTF_MIN(limit, total - wanted);
+    DTF_EACH (entry, &entries)
+        if (total > most && remove_if_idle(dirfd(dir), entry->name))
+            total -= entry->bytes;
+    closedir(dir);
+}
+
+void dtf_cache_trim(const dtf_cache *cache) {
+    remove_idle(cache, cache->limit, 0);
+}
+
 dtf_status dtf_cache_open(const dtf_data_options *options, dtf_cache *cache) {
     *cache = (dtf_cache){0};
     DTF_TRY(read_limit(&cache->limit));
@@ -50,6 +106,7 @@ dtf_status dtf_cache_open(const dtf_data_options *options, dtf_cache *cache) {
     struct stat info;
     if (dir && stat(dir, &info) == 0 && S_ISDIR(info.st_mode) && access(dir, W_OK | X_OK) == 0)
         cache->dir = dtf_strdup(dir);
+    remove_idle(cache, INT64_MAX, 0);
     return DTF_OK;
 }
 
@@ -124,8 +181,33 @@ static void begin_nameless(dtf_cache_draft *draft) {
         draft->fd = memfd_create("dtf-data", MFD_CLOEXEC);
 }
 
+typedef struct {
+    int64_t size, room;
+} disk_space;
+
+// Of the file's disk. One that does not tell has no end, and one in memory ends with that.
+static disk_space measure_disk(int fd) {
+    disk_space space = {INT64_MAX, INT64_MAX};
+    struct statfs disk;
+    if (fstatfs(fd, &disk) != 0)
+        return space;
+    double block = (double)(disk.f_frsize ? disk.f_frsize : disk.f_bsize);
+    if (disk.f_blocks)
+        space = (disk_space){(int64_t)fmin((double)disk.f_blocks * block, 0x1p62),
+                             (int64_t)fmin((double)disk.f_bavail * block, 0x1p62)};
+    if (disk.f_type == TMPFS_MAGIC)
+        space.room = (int64_t)fmin((double)space.room, fmin(dtf_headroom(), 0x1p62));
+    return space;
+}
+
+// A disk that is nearly full already still has room for small data.
+static int64_t share_of_others(int fd) {
+    disk_space space = measure_disk(fd);
+    return DTF_MIN(MOST_KEPT_FREE, DTF_MIN(space.size / 10, space.room / 2));
+}
+
 dtf_status dtf_cache_begin(const dtf_cache *cache, dtf_cache_key key, dtf_cache_draft *draft) {
-    *draft = (dtf_cache_draft){.fd = -1};
+    *draft = (dtf_cache_draft){.cache = cache, .fd = -1};
     if (cache->dir) {
         DTF_AUTO_FREE char *suffix = dtf_format("-%s" DRAFT_SUFFIX, dtf_random_name().chars);
         draft->path = key_path(cache, key, suffix);
@@ -136,10 +218,34 @@ dtf_status dtf_cache_begin(const dtf_cache *cache, dtf_cache_key key, dtf_cache_
         dtf_try_lock(draft->fd, false);
     else
         begin_nameless(draft);
-    return draft->fd >= 0 ? DTF_OK : dtf_fail_errno(DTF_FAILED, MOVE_HINT ": cannot write %s", draft->path);
+    if (draft->fd < 0)
+        return dtf_fail_errno(DTF_FAILED, MOVE_HINT ": cannot write %s", draft->path);
+    draft->kept_free = share_of_others(draft->fd);
+    return DTF_OK;
+}
+
+// Other drafts and programs take room too, so a draft is granted only a small part of it at a time.
+static dtf_status make_room(dtf_cache_draft *draft, int64_t length) {
+    enum { PARTS = 256 };
+    if (draft->written + length <= draft->granted)
+        return DTF_OK;
+    int64_t wanted = draft->kept_free + length, room = measure_disk(draft->fd).room;
+    if (room < wanted) {
+        remove_idle(draft->cache, INT64_MAX, wanted - room + MOST_GRANTED);
+        room = measure_disk(draft->fd).room;
+    }
+    if (room < wanted)
+        return dtf_invalid(
+            "no room to decode the data in %.*s: after %s of one placeholder's, the disk has %s free, "
+            "and %s must stay so for others; give --cache-dir or DTF_CACHE_DIR a folder on a larger disk",
+            (int)(strrchr(draft->path, '/') - draft->path), draft->path, dtf_bytes_text(draft->written).chars,
+            dtf_bytes_text(room).chars, dtf_bytes_text(draft->kept_free).chars);
+    draft->granted = draft->written + length + DTF_MIN((room - wanted) / PARTS, MOST_GRANTED);
+    return DTF_OK;
 }
 
 static dtf_status write_through(dtf_cache_draft *draft, const char *bytes, size_t length) {
+    DTF_TRY(make_room(draft, (int64_t)length));
     // This spares ext4 finding room a block at a time. If it fails for a reason that matters, the write says so.
     (void)fallocate(draft->fd, FALLOC_FL_KEEP_SIZE, draft->written, (off_t)length);
     draft->written += (int64_t)length;
@@ -201,53 +307,6 @@ void dtf_cache_discard(dtf_cache_draft *draft) {
         unlink(draft->path);
     dtf_close_at(&draft->fd);
     forget_draft(draft);
-}
-
-static bool is_ours(const char *name, const char *suffix) {
-    const char *dot = strrchr(name, '.');
-    return strspn(name, "0123456789abcdef") == KEY_DIGITS && dot && strcmp(dot, suffix) == 0;
-}
-
-static bool remove_if_idle(int dir, const char *name) {
-    DTF_CLEANUP(dtf_close_at) int fd = openat(dir, name, O_RDWR | O_CLOEXEC | O_NOFOLLOW);
-    return fd >= 0 && (dtf_try_lock(fd, true) || errno != EAGAIN) && unlinkat(dir, name, 0) == 0;
-}
-
-typedef struct {
-    const char *name;
-    int64_t bytes;
-    struct timespec used;
-} entry_use;
-
-static int oldest_first(const void *left, const void *right) {
-    const struct timespec *a = &((const entry_use *)left)->used, *b = &((const entry_use *)right)->used;
-    if (a->tv_sec != b->tv_sec)
-        return a->tv_sec < b->tv_sec ? -1 : 1;
-    return (a->tv_nsec > b->tv_nsec) - (a->tv_nsec < b->tv_nsec);
-}
-
-void dtf_cache_trim(const dtf_cache *cache) {
-    DIR *dir = cache->dir ? opendir(cache->dir) : NULL;
-    if (!dir)
-        return;
-    DTF_CLEANUP(dtf_arena_free) dtf_arena names = {0};
-    DTF_AUTO_FREE DTF_VEC(entry_use) entries = {0};
-    int64_t total = 0;
-    for (const struct dirent *entry; (entry = readdir(dir));) {
-        struct stat info;
-        if (is_ours(entry->d_name, DRAFT_SUFFIX) || is_ours(entry->d_name, TURN_SUFFIX)) {
-            remove_if_idle(dirfd(dir), entry->d_name);
-        } else if (is_ours(entry->d_name, ENTRY_SUFFIX) && fstatat(dirfd(dir), entry->d_name, &info, 0) == 0) {
-            DTF_PUSH(&entries, (entry_use){dtf_arena_strdup(&names, entry->d_name), info.st_size, info.st_mtim});
-            total += info.st_size;
-        }
-    }
-    if (entries.count)
-        qsort(entries.items, entries.count, sizeof *entries.items, oldest_first);
-    DTF_EACH (entry, &entries)
-        if (total > cache->limit && remove_if_idle(dirfd(dir), entry->name))
-            total -= entry->bytes;
-    closedir(dir);
 }
 
 bool dtf_cache_take_turn(const dtf_cache *cache, uint64_t group, dtf_cache_turn *turn, int64_t *their_progress) {

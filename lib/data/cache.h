@@ -11,6 +11,7 @@ typedef struct {
     int64_t limit;
 } dtf_cache;
 
+// It removes what killed processes left behind.
 DTF_MUST_USE dtf_status dtf_cache_open(const dtf_data_options *options, dtf_cache *cache);
 void dtf_cache_close(dtf_cache *cache);
 
@@ -23,14 +24,19 @@ typedef struct {
 int dtf_cache_find(const dtf_cache *cache, dtf_cache_key key);
 
 typedef struct {
+    const dtf_cache *cache; // which must last until it is committed
     int fd;
     char *path;
-    int64_t written; // to the file
-    char *piece;     // what follows that
+    int64_t kept_free; // of its disk, for others
+    int64_t granted;   // how much it may hold before the disk is looked at again
+    int64_t written;   // to the file
+    char *piece;       // what follows that
     size_t piece_length;
 } dtf_cache_draft;
 
 DTF_MUST_USE dtf_status dtf_cache_begin(const dtf_cache *cache, dtf_cache_key key, dtf_cache_draft *draft);
+
+// DTF_INVALID once the disk has little more room than others need, even with the idle entries removed.
 DTF_MUST_USE dtf_status dtf_cache_write(dtf_cache_draft *draft, const void *bytes, size_t length);
 
 // Makes the file hold all that was written. Committing does so too.

@@ -147,7 +147,8 @@ static bool ends_are_in_order(const dtf_column *column) {
 
 // `bytes` is how many come before the record.
 static bool parse_record(dtf_column *column, const char *text, size_t length, size_t bytes) {
-    json_auto_t *record = json_loadb(text, length, 0, NULL);
+    json_auto_t *record = NULL;
+    dtf_status_free(dtf_json_parse(text, length, DTF_JSON_MAX_MEMORY, &record));
     int stored;
     json_int_t count, missing, least, most;
     if (json_unpack(record, RECORD_FORMAT, "stored", &stored, "count", &count, "missing", &missing, "span", &least,
@@ -181,10 +182,10 @@ static bool map_entry(dtf_column *column) {
            parse_record(column, column->numbers + end - length, length, end - length);
 }
 
-bool dtf_column_load(dtf_column *column, const dtf_cache *cache) {
+bool dtf_column_map(dtf_column *column, int fd) {
     unload(column);
-    column->fd = dtf_cache_find(cache, column->key);
-    return column->fd >= 0 && map_entry(column);
+    column->fd = fd;
+    return fd >= 0 && map_entry(column);
 }
 
 dtf_status dtf_column_begin(dtf_column *column, const dtf_cache *cache) {

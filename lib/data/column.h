@@ -58,8 +58,8 @@ DTF_MUST_USE dtf_status dtf_column_settle(dtf_column *column, const char *path, 
 // For an error about an example's size: adds where that size came from, if it came from the data.
 DTF_MUST_USE dtf_status dtf_column_explain_size(const dtf_column *column, dtf_status status);
 
-// Maps the cache's entry. False if there is none, or it is not whole.
-bool dtf_column_load(dtf_column *column, const dtf_cache *cache);
+// Takes the descriptor of a cache's entry, or -1, and maps it. False if there is none, or it is not whole.
+bool dtf_column_map(dtf_column *column, int fd);
 
 DTF_MUST_USE dtf_status dtf_column_begin(dtf_column *column, const dtf_cache *cache);
 

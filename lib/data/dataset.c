@@ -8,6 +8,7 @@
 
 #include "data/bad_values.h"
 #include "data/decode.h"
+#include "data/stand_in.h"
 
 enum {
     GATHER_GROUP = 128,    // examples whose places are worked out at once
@@ -71,22 +72,18 @@ static dtf_status load(dtf_dataset *dataset, const dtf_column_request *requests,
                    request->placeholder);
         follow_training(&dataset->columns[dataset->count - 1], options->data_dir);
     }
+    DTF_TRY(dtf_check_stand_in_format(dataset));
     DTF_TRY(dtf_decode_columns(dataset->columns, count, options));
+    DTF_TRY(dtf_check_stand_in_parts(dataset));
     DTF_TRY(settle_size(dataset));
     for (int i = 0; i < count; i++)
         DTF_TRY(dtf_column_check_bound(&dataset->columns[i], &requests[i].bound));
     return DTF_OK;
 }
 
-static dtf_status check_column_count(size_t count) {
-    if (count > DTF_MAX_COLUMNS)
-        return dtf_invalid("%zu placeholders are read from the data, and the limit is %d", count, DTF_MAX_COLUMNS);
-    return count ? DTF_OK : dtf_invalid("no placeholder is read from the data");
-}
-
 dtf_status dtf_dataset_open(const dtf_column_request *columns, int count, const dtf_data_options *options,
                             dtf_dataset **out) {
-    DTF_TRY(check_column_count((size_t)count));
+    DTF_TRY(dtf_check_column_count((size_t)count));
     dtf_dataset *dataset = DTF_NEW(dtf_dataset);
     dataset->columns = DTF_NEW_ARRAY(dtf_column, count);
     dtf_status status = load(dataset, columns, count, options);
@@ -99,7 +96,7 @@ dtf_status dtf_dataset_open(const dtf_column_request *columns, int count, const 
 
 dtf_status dtf_dataset_open_json(json_t *columns, const dtf_data_options *options, dtf_dataset **out) {
     size_t count = json_array_size(columns);
-    DTF_TRY(check_column_count(count));
+    DTF_TRY(dtf_check_column_count(count));
     DTF_AUTO_FREE dtf_column_request *requests = DTF_NEW_ARRAY(dtf_column_request, count);
     for (size_t i = 0; i < count; i++)
         DTF_TRY_IN(dtf_column_request_from_json(json_array_get(columns, i), &requests[i]), "column %zu", i);

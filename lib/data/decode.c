@@ -4,6 +4,7 @@
 #include <xxhash.h>
 
 #include "base/clock.h"
+#include "base/headroom.h"
 
 // Raised whenever the same files and options would decode differently, so that old entries are not used.
 enum { DECODER_VERSION = 3 };
@@ -42,7 +43,7 @@ void dtf_decoding_end_file(dtf_decoding *decoding, const dtf_stream *stream, jso
 static bool load_all(dtf_decoding *decoding) {
     bool loaded = true;
     for (size_t i = 0; loaded && i < decoding->count; i++)
-        loaded = dtf_column_load(decoding->columns[i], decoding->cache);
+        loaded = dtf_column_map(decoding->columns[i], dtf_cache_find(decoding->cache, decoding->columns[i]->key));
     return loaded;
 }
 
@@ -91,6 +92,9 @@ static dtf_status settle_open_axes(dtf_decoding *decoding) {
 }
 
 static dtf_status decode(dtf_decoding *decoding) {
+    enum { COLUMN_BYTES = 1 << 19 }; // a piece of the cache's file, and a block to hash
+    DTF_TRY(dtf_check_headroom((double)decoding->count * COLUMN_BYTES, "decoding %s for %zu placeholders",
+                               decoding->files->items[0].path, decoding->count));
     dtf_data_files_settle(decoding->files);
     for (size_t i = 0; i < decoding->count; i++)
         DTF_TRY(dtf_column_begin(decoding->columns[i], decoding->cache));
@@ -133,6 +137,7 @@ static uint64_t member_key(const dtf_column *column) {
     json_t *options = json_copy(column->options);
     json_object_del(options, "path");
     json_object_del(options, "format");
+    json_object_del(options, DTF_REPLACED_KEY);
     json_object_del(options, DTF_TRAINED_ON_KEY);
     if (column->trained_names)
         json_object_set(options, DTF_TRAINED_ON_KEY, column->trained_names);

@@ -1,5 +1,11 @@
 #include "data/request.h"
 
+dtf_status dtf_check_column_count(size_t count) {
+    if (count > DTF_MAX_COLUMNS)
+        return dtf_invalid("%zu placeholders are read from the data, over the limit of %d", count, DTF_MAX_COLUMNS);
+    return count ? DTF_OK : dtf_invalid("no placeholder is read from the data");
+}
+
 json_t *dtf_column_request_to_json(const dtf_column_request *request) {
     const dtf_value_bound *bound = &request->bound;
     json_t *json = json_pack("{s:s, s:O?, s:o}", "placeholder", request->placeholder, "source", request->source, "spec",

@@ -5,6 +5,8 @@
 
 enum { DTF_MAX_COLUMNS = 4096 }; // of one split
 
+DTF_MUST_USE dtf_status dtf_check_column_count(size_t count);
+
 // A node needs every value of a column to be from 0 to `most`: an id, a class or a probability. Zeroed, none does.
 typedef struct {
     const char *node;

@@ -63,6 +63,7 @@ static const dtf_field fields[] = {
     OPTIONAL_INT(offset, 0),
     OPTIONAL_INT(stride, 1),
     {.name = SPLIT_COLUMNS, .offset = offsetof(dtf_source, split_columns), .kind = DTF_FIELD_JSON},
+    {.name = DTF_REPLACED_KEY, .offset = offsetof(dtf_source, replaced), .kind = DTF_FIELD_JSON},
     {.name = DTF_TRAINED_ON_KEY, .offset = offsetof(dtf_source, trained_on), .kind = DTF_FIELD_JSON},
     {0},
 };
@@ -220,9 +221,11 @@ json_t *dtf_split_with_path(json_t *split, const char *path) {
         json_t *own = json_object_get(source, "columns");
         for (size_t i = 0; i < dtf_item_count(own); i++)
             json_array_append(columns, dtf_item_at(own, i));
-        json_object_set_new(changed, placeholder, dtf_source_with_path(source, path));
+        json_t *moved = dtf_source_with_path(source, path);
+        json_object_set(moved, DTF_REPLACED_KEY, json_is_object(source) ? json_object_get(source, "path") : source);
+        if (!json_is_null(source))
+            json_object_set(moved, SPLIT_COLUMNS, columns);
+        json_object_set_new(changed, placeholder, moved);
     }
-    json_object_foreach (changed, placeholder, source)
-        json_object_set_new(source, SPLIT_COLUMNS, json_deep_copy(columns));
     return changed;
 }

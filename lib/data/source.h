@@ -14,7 +14,7 @@ json_t *dtf_source_with_path(json_t *source, const char *path);
 
 // A new split, {PLACEHOLDER: SOURCE}, in which every source has the path. Unlike sources that are changed one by one,
 // these also read a table that lacks the numbered columns of the placeholders that are not requested, as labels are
-// not.
+// not. A source may be JSON's null, for a placeholder that has none.
 json_t *dtf_split_with_path(json_t *split, const char *path);
 
 // A new source for evaluation or prediction. If it is a table and names no columns, its header is compared with that
@@ -22,6 +22,7 @@ json_t *dtf_split_with_path(json_t *split, const char *path);
 json_t *dtf_source_like(json_t *source, json_t *trained_on);
 
 #define DTF_TRAINED_ON_KEY "_trained_on"
+#define DTF_REPLACED_KEY "_replaced"
 
 typedef enum { DTF_DATA_IDX, DTF_DATA_NPY, DTF_DATA_CSV, DTF_DATA_TFRECORD, DTF_DATA_BYTES } dtf_data_format;
 
@@ -39,6 +40,7 @@ typedef struct {
     const char *delimiter, *decimal, *encoding;
     int64_t skip_lines;
     json_t *split_columns; // what all the sources of its split list in `columns`; set by dtf_split_with_path
+    json_t *replaced;      // the path that it had before that, or JSON's null if it had no source
     json_t *trained_on;    // set by dtf_source_like
     json_t *classes, *missing;
     bool round;

@@ -65,8 +65,10 @@ static dtf_status no_source(const dtf_node *placeholder, dtf_action action) {
 }
 
 // For --input: every placeholder's source, evaluation's before training's, with that path.
-static json_t *sources_at(const dtf_job *job, const char *path) {
+static json_t *sources_at(const dtf_job *job, const dtf_nodes *placeholders, const char *path) {
     json_auto_t *sources = json_object();
+    DTF_EACH (placeholder, placeholders)
+        json_object_set_new(sources, (*placeholder)->name, json_null());
     DTF_EACH (each, &job->data.train)
         json_object_set(sources, each->placeholder->name, each->source);
     DTF_EACH (each, &job->data.eval)
@@ -93,10 +95,11 @@ dtf_status dtf_plan_columns(dtf_compiler *compiler, const dtf_selection *selecti
     *kind = from_train ? DTF_TRAIN_SPLIT : DTF_EVAL_SPLIT;
     if (!placeholders.count)
         return DTF_OK;
+    DTF_TRY(dtf_check_column_count(placeholders.count));
 
     dtf_program_split *split = &program->splits[*kind];
     const char *input = from_train ? NULL : compiler->request.input;
-    json_auto_t *redirected = input ? sources_at(job, input) : NULL;
+    json_auto_t *redirected = input ? sources_at(job, &placeholders, input) : NULL;
     DTF_AUTO_FREE dtf_value_bound *bounds = dtf_find_bounds(selection);
     split->requests = json_array();
     DTF_EACH (each, &placeholders) {
@@ -109,8 +112,7 @@ dtf_status dtf_plan_columns(dtf_compiler *compiler, const dtf_selection *selecti
                                node->name, dtf_shape_text(&node->outputs[0].shape).chars);
         if (input)
             source = json_object_get(redirected, node->name);
-        json_auto_t *given = source || !input ? json_incref(source) : json_string(input);
-        json_auto_t *compared = dtf_source_like(given, train[node->id]);
+        json_auto_t *compared = dtf_source_like(source, train[node->id]);
         add_column(split, node, compared, bounds[node->id]);
     }
     list_readers(compiler, split, only_counted || action == DTF_ACTION_FETCH ? 1 : compiler->workers.count);

@@ -163,6 +163,51 @@ refuses_row() {
     refuses 'CSV' dtf-run graph.json --set data.train.x.path=t.xlsx --set data.train.y.path=t.xlsx
 }
 
+@test "one --input file stands for several sources only where each takes its own part" {
+    arrays npy u.npy float32 '[4, 8]'
+    printf '%s\n' u,i 5,1 7,2 >both.csv
+    cat >pair.json <<'JSON'
+{"nodes": [{"name": "u", "op": "Placeholder", "shape": [-1]}, {"name": "i", "op": "Placeholder", "shape": [-1]},
+           {"name": "gap", "op": "Sub", "inputs": ["u", "i"]}],
+ "data": {"eval": {"u": "users.npy", "i": "items.npy"}}}
+JSON
+    predict=(dtf-run pair.json --output out.csv --predict)
+    refuses 'u.npy cannot stand for the sources of both "u" ("users.npy") and "i" ("items.npy")' \
+        "${predict[@]}" gap --input u.npy
+    contains "$stderr" --input:
+    refuses '"u" (no source) and "i" (no source)' "${predict[@]}" gap --input u.npy --set data=null
+    exits 0 "${predict[@]}" u --input u.npy
+    exits 0 "${predict[@]}" gap --input u.npy --set data.eval.i=users.npy
+
+    predict+=(gap --input both.csv --set 'data.eval.u={"path": "users.csv", "columns": "u"}')
+    exits 0 "${predict[@]}" --set 'data.eval.i={"path": "items.csv", "columns": "i"}'
+    same "$(tail -n +2 out.csv | xargs)" '4 5'
+    refuses 'would read the same column 0' "${predict[@]}" --set 'data.eval.i={"path": "items.csv", "columns": 0}'
+}
+
+# on_small_disk SCRIPT: runs it where ./disk holds 20 MB.
+on_small_disk() {
+    mkdir -p disk
+    unshare --user --map-root-user --mount mount -t tmpfs none disk 2>/dev/null || skip "cannot mount a file system"
+    exits 0 unshare --user --map-root-user --mount bash -ec "mount -t tmpfs -o size=20m none disk; $1"
+}
+
+@test "decoding makes room in the cache, and stops before the disk is full" {
+    head -c 200000000 /dev/zero | gzip -1 >bomb.bin.gz
+    head -c 12000000 /dev/zero | tee a.bin >b.bin
+    cat >bytes.json <<'JSON'
+{"nodes": [{"name": "x", "op": "Placeholder", "shape": [-1, 100]}, {"name": "sum", "op": "Sum", "inputs": ["x"]}],
+ "data": {"train": {"x": "a.bin"}}, "fetch": ["sum"]}
+JSON
+    # shellcheck disable=SC2016 # the inner shell expands it
+    on_small_disk 'run() { dtf-run bytes.json --cache-dir disk/cache --set "data.train.x=$1" >/dev/null; }
+        run a.bin; run b.bin; ls disk/cache | wc -l
+        run bomb.bin.gz || echo "exit $?"; ls disk/cache | wc -l'
+    same "$(xargs <<<"$output")" '1 exit 2 0'
+    contains "$stderr" 'no room to decode the data in' 'disk/cache: ' 'must stay so for others'
+    [[ $stderr =~ the\ disk\ has\ 2(\.[0-9]+)?\ MB\ free ]]
+}
+
 entries() {
     find "$1" -name '*.column' -printf '%i %f\n' | sort
 }

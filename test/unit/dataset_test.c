@@ -244,6 +244,11 @@ static void die(void *context, const char *file, int64_t done, int64_t total) {
     (void)raise(SIGKILL);
 }
 
+static void expect_one_draft(void *context, const char *file, int64_t done, int64_t total) {
+    (void)context, (void)file, (void)done, (void)total;
+    assert_in_range(scratch_count("cache/*.draft"), 0, 1);
+}
+
 static void interrupted_decoding_leaves_nothing(void **state) {
     (void)state;
     write_megabytes("x.bin", 3, 1);
@@ -262,7 +267,10 @@ static void interrupted_decoding_leaves_nothing(void **state) {
         _exit(!datasets_open(&column, 1, &(dtf_data_options){.cache_dir = "cache", .progress = die}, &dataset));
     assert_int_equal(waitpid(child, NULL, 0), child);
     assert_int_equal(scratch_count("cache/*.draft"), 1);
-    assert_true(is_decoded("'x.bin'"));
+    // Its room is free again before the next one needs any.
+    dtf_data_options options = {.cache_dir = "cache", .progress = expect_one_draft};
+    assert_succeeds(datasets_open(&column, 1, &options, &dataset));
+    dtf_dataset_close(dataset);
     assert_int_equal(scratch_count("cache/*"), 1);
 }
 
