@@ -101,6 +101,17 @@ void dtf_numbers_swap_bytes(dtf_number_type type, void *numbers, int64_t count) 
     }
 }
 
+// Numbers that were checked may come back from a damaged cache, and C leaves the cast of such a real undefined.
+static inline int64_t whole_of_real(double value) {
+    return fabs(value) < 0x1p63 ? (int64_t)value : INT64_MIN;
+}
+
+#define WHOLE(value) \
+    _Generic((value), float \
+             : whole_of_real((double)(value)), double \
+             : whole_of_real((double)(value)), default \
+             : (value))
+
 #define CONVERT_TO(target, name, stored, value) \
     for (int64_t i = 0; i < count; i++) { \
         stored x = raw_##name(numbers, i); \
@@ -112,11 +123,11 @@ void dtf_numbers_swap_bytes(dtf_number_type type, void *numbers, int64_t count) 
         if (dtype == DTF_FLOAT32) { \
             CONVERT_TO(float, name, stored, value) \
         } else if (dtype == DTF_INT32) { \
-            CONVERT_TO(int32_t, name, stored, value) \
+            CONVERT_TO(int32_t, name, stored, WHOLE(value)) \
         } else if (dtype == DTF_INT64) { \
-            CONVERT_TO(int64_t, name, stored, value) \
+            CONVERT_TO(int64_t, name, stored, WHOLE(value)) \
         } else { \
-            CONVERT_TO(uint8_t, name, stored, value) \
+            CONVERT_TO(uint8_t, name, stored, WHOLE(value)) \
         } \
     }
 EACH_TYPE(DEFINE_CONVERT)
@@ -160,7 +171,7 @@ void dtf_numbers_range(dtf_number_type type, const void *numbers, int64_t count,
             least = DTF_MIN(least, number); \
             greatest = DTF_MAX(greatest, number); \
         } \
-        *min = (int64_t)least, *max = (int64_t)greatest; \
+        *min = (int64_t)WHOLE(least), *max = (int64_t)WHOLE(greatest); \
         break; \
     }
     switch (type) { EACH_TYPE(RANGE) }

@@ -29,21 +29,28 @@ typedef struct {
     int64_t width;
 } fuzz_request;
 
-// Decodes the file as dtf_dataset_open does, but without its waiting for the file's times to settle.
+// Decodes the file as dtf_dataset_open does, but without its waiting for the file's times to settle. False if it is
+// refused. The column is to be closed either way.
+static inline bool fuzz_decode_column(const dtf_column_request *request, dtf_status (*decode)(dtf_decoding *),
+                                      dtf_column *column) {
+    static const dtf_cache nameless = {0};
+    dtf_decoding decoding = {
+        .columns = &column, .count = 1, .files = &column->files, .options = &(dtf_data_options){0}, .cache = &nameless};
+    if (dtf_column_init(request, NULL, column) || dtf_column_begin(column, &nameless))
+        abort();
+    dtf_status status = decode(&decoding);
+    if (status ? status->code != DTF_INVALID : dtf_column_finish(column, &nameless) != DTF_OK)
+        abort();
+    bool decoded = !status;
+    dtf_status_free(status);
+    return decoded;
+}
+
 static inline void fuzz_decode(const char *path, fuzz_request request, dtf_status (*decode)(dtf_decoding *)) {
     json_auto_t *options = json_loads(request.options, 0, NULL);
     json_auto_t *source = dtf_source_with_path(options, path);
     dtf_column_request wanted = {"a", source, .spec = {.dtype = request.dtype, .shape = {1, {request.width}}}};
     DTF_CLEANUP(dtf_column_close) dtf_column column;
-    dtf_column *columns = &column;
-    dtf_cache nameless = {0};
-    dtf_decoding decoding = {
-        .columns = &columns, .count = 1, .files = &column.files, .options = &(dtf_data_options){0}, .cache = &nameless};
-    dtf_status status = dtf_column_init(&wanted, NULL, &column);
-    if (status || dtf_column_begin(&column, &nameless))
+    if (fuzz_decode_column(&wanted, decode, &column) && column.count % request.width)
         abort();
-    status = decode(&decoding);
-    if (status ? status->code != DTF_INVALID : column.count % request.width || dtf_column_finish(&column, &nameless))
-        abort();
-    dtf_status_free(status);
 }
