@@ -63,8 +63,10 @@ static json_int_t find_input(const json_t *places, const char *input) {
     input += *input == '^';
     const json_t *place = json_object_get(places, input);
     const char *colon = strrchr(input, ':');
-    if (!place && colon)
-        place = json_object_getn(places, input, (size_t)(colon - input));
+    if (!place && colon) {
+        DTF_AUTO_FREE char *name = dtf_format("%.*s", (int)(colon - input), input);
+        place = json_object_get(places, name);
+    }
     return place ? json_integer_value(place) : -1;
 }
 
