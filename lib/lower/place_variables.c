@@ -68,6 +68,7 @@ static dtf_status make_parts(dealer *self, dtf_placed_variable *variable, int64_
 
 static dtf_status put_on(dealer *self, dtf_placed_variable *variable, int device, const char *why) {
     DTF_TRY(make_parts(self, variable, params_of(variable)->partitions));
+    DTF_ASSUME(variable->parts);
     for (int i = 0; i < variable->part_count; i++) {
         variable->parts[i].device = device;
         variable->parts[i].why = why;
