@@ -97,6 +97,18 @@ static void features_of_every_kind(void **state) {
     assert_reads(WITH("'feature': 'rare', 'missing': -3"), DTF_INT64, 0, 5, -3);
 }
 
+static void one_file_stands_for_two_if_their_features_differ(void **state) {
+    (void)state;
+    write_shard("s");
+    column_case columns[] = {{WITH("'_replaced': 'first'"), DTF_FLOAT32, 2},
+                             {WITH("'_replaced': 'second', 'feature': 'x'"), DTF_FLOAT32, 2},
+                             {WITH("'_replaced': 'third', 'feature': ['x', 'a']"), DTF_FLOAT32, 4}};
+    dtf_dataset *dataset;
+    assert_fails(datasets_open(columns, 3, NULL, &dataset), DTF_INVALID, "--input", "the same feature \"x\"");
+    assert_succeeds(datasets_open(columns, 2, NULL, &dataset));
+    dtf_dataset_close(dataset);
+}
+
 static void shards_in_every_wrapping(void **state) {
     (void)state;
     static const char *const names[] = {"s0", "s1", "s2", "s3", "s4", "s5"};
@@ -239,6 +251,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(checksums_match_the_known_values),
         SCRATCH_TEST(features_of_every_kind),
+        SCRATCH_TEST(one_file_stands_for_two_if_their_features_differ),
         SCRATCH_TEST(the_first_record_settles_an_open_axis),
         SCRATCH_TEST(shards_in_every_wrapping),
         SCRATCH_TEST(plain_records_that_look_compressed),
