@@ -34,6 +34,7 @@ int dtf_exit_code(dtf_status status) {
         return DTF_EXIT_UNAVAILABLE;
     case DTF_FAILED:
     case DTF_CANCELLED:
+    case DTF_NOT_FINITE:
         break;
     }
     return DTF_EXIT_FAILED;

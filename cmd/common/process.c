@@ -79,6 +79,7 @@ void dtf_prepare_process(void) {
     (void)signal(SIGXFSZ, SIG_IGN);
     sigset_t set = watched_signals();
     pthread_sigmask(SIG_BLOCK, &set, NULL);
+    dtf_status_free(dtf_clock_leave_out_pauses()); // without threads, the next one says so
 }
 
 static void *keep_watch(void *context) {

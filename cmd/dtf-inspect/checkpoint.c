@@ -1,4 +1,5 @@
 // The checkpoint verb: lists a folder of checkpoints, or one, and verifies every byte.
+#include <math.h>
 #include <stdio.h>
 
 #include "checkpoint/checkpoint.h"
@@ -22,6 +23,11 @@ static void add_contents(const dtf_checkpoint *checkpoint, json_t *entry) {
     json_object_update_new(entry, json_pack("{s:I, s:i, s:I, s:O*, s:o}", "step", (json_int_t)checkpoint->step,
                                             "shards", checkpoint->shard_count, "bytes", (json_int_t)bytes, "facts",
                                             checkpoint->facts, "tensors", tensors));
+    json_object_set_new(entry, "rolling", json_boolean(dtf_checkpoint_is_rolling(checkpoint->path)));
+    if (checkpoint->order.data)
+        json_object_set_new(entry, "order", dtf_checkpoint_order_to_json(&checkpoint->order));
+    if (!isnan(checkpoint->loss))
+        json_object_set_new(entry, "loss", json_real(checkpoint->loss));
 }
 
 // Damage is a finding, and goes into the list. Only a path that holds no checkpoint is an error.
@@ -77,15 +83,18 @@ static void print_tensors(json_t *checkpoint) {
 
 static void print_checkpoints(const inspect_options *options, json_t *document) {
     (void)options;
-    table checkpoints = table_new("CHECKPOINT|>STEP|STATE|>SHARDS|>BYTES|RUN|GRAPH");
+    table checkpoints = table_new("CHECKPOINT|>STEP|STATE|>SHARDS|>BYTES|>LOSS|RUN|GRAPH");
     json_t *checkpoint, *newest_whole = NULL;
     EACH_AT (checkpoint, document, "checkpoints") {
         table_member(&checkpoints, checkpoint, "path");
         table_member(&checkpoints, checkpoint, "step");
-        table_member(&checkpoints, checkpoint, "state");
+        table_cell(&checkpoints, "%s%s", dtf_json_string_at(checkpoint, "state"),
+                   dtf_json_bool_at(checkpoint, "rolling") ? ", rolling" : "");
         table_style(&checkpoints, is_whole(checkpoint) ? DTF_GREEN : DTF_RED);
         table_member(&checkpoints, checkpoint, "shards");
         table_bytes(&checkpoints, checkpoint, "bytes");
+        const json_t *loss = json_object_get(checkpoint, "loss");
+        table_cell(&checkpoints, loss ? "%.4g" : "-", json_number_value(loss));
         table_member(&checkpoints, json_object_get(checkpoint, "facts"), "run");
         table_member(&checkpoints, json_object_get(checkpoint, "facts"), "graph");
     }

@@ -8,6 +8,7 @@
 #include "console.h"
 #include "launched.h"
 #include "own_cluster.h"
+#include "protocol/description.h"
 
 enum { PRIVATE_TOKEN_LENGTH = 52 };
 
@@ -25,11 +26,11 @@ static dtf_status load_credentials(const run_options *options, dtf_credentials *
 }
 
 static dtf_status reset_container(run_session *session, const char *container) {
-    json_auto_t *body = json_pack("{s:o}", "container", dtf_json_text(container));
-    json_auto_t *reply = NULL;
-    DTF_TRY(dtf_client_call(session->client, "POST", "/v1/reset", body, &reply));
-    bool absent = json_is_false(json_object_get(reply, "found"));
-    console_note(absent ? "the cluster has no container \"%s\"" : "dropped the container \"%s\"", container);
+    json_auto_t *body = dtf_reset_request_write(&(dtf_reset_request){.container = container}), *json = NULL;
+    DTF_AUTO_MESSAGE dtf_found_reply *reply = NULL;
+    DTF_TRY(dtf_client_call(session->client, "POST", "/v1/reset", body, &json));
+    DTF_TRY(dtf_found_reply_read(json, &reply));
+    console_note(reply->found ? "dropped the container \"%s\"" : "the cluster has no container \"%s\"", container);
     return DTF_OK;
 }
 
@@ -47,8 +48,9 @@ static dtf_status at_its_master(run_session *session, const char *run, dtf_run_r
 
 static dtf_status cancel_run(run_session *session, const char *run, dtf_run_result *end) {
     DTF_TRY(dtf_client_cancel(session->client, run, end));
-    console_note(end->outcome == DTF_RUN_CANCELLED ? "cancelled run %s at step %" PRId64
-                                                   : "run %s had already ended, at step %" PRId64,
+    console_note(end->step < 0                       ? "cancelled run %s, which had lost its master"
+                 : end->outcome == DTF_RUN_CANCELLED ? "cancelled run %s at step %" PRId64
+                                                     : "run %s had already ended, at step %" PRId64,
                  run, end->step);
     return DTF_OK;
 }

@@ -127,21 +127,22 @@ static void stop_if_unheard(run_session *session) {
         session_on_signal(session, SIGPIPE);
 }
 
-static dtf_status on_transfer(void *context, json_t *request) {
+static dtf_status on_transfer(void *context, const dtf_transfer_event *request) {
     run_session *session = context;
     const run_plan *plan = &session->plan;
     DTF_CLEANUP(dtf_transfer_close) dtf_transfer transfer;
     DTF_TRY(dtf_transfer_open(session->client, dtf_json_string_at(plan->submission, "run"), request, &transfer));
-    if (strcmp(transfer.purpose, "init") == 0 && plan->init)
+    if (transfer.purpose == DTF_TRANSFER_INIT && plan->init)
         return send_init(session, &transfer);
-    if (strcmp(transfer.purpose, "feed") == 0)
+    if (transfer.purpose == DTF_TRANSFER_FEED)
         return send_feeds(plan, &transfer);
-    if (strcmp(transfer.purpose, "export") == 0 && session->options->export)
+    if (transfer.purpose == DTF_TRANSFER_EXPORT && session->options->export)
         return write_export(session, &transfer);
-    if (strcmp(transfer.purpose, "predict") == 0 && plan->predictions)
+    if (transfer.purpose == DTF_TRANSFER_PREDICT && plan->predictions)
         return dtf_context(dtf_predictions_add(plan->predictions, &transfer), "--output");
-    if (strcmp(transfer.purpose, "fetch") != 0)
-        return dtf_fail(DTF_FAILED, "the master asked for a transfer (\"%s\") that this run lacks", transfer.purpose);
+    if (transfer.purpose != DTF_TRANSFER_FETCH)
+        return dtf_fail(DTF_FAILED, "the master asked for a transfer (\"%s\") that this run lacks",
+                        dtf_transfer_names[transfer.purpose]);
     DTF_TRY(print_fetches(&session->report, &transfer));
     stop_if_unheard(session);
     return DTF_OK;

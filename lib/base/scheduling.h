@@ -14,5 +14,5 @@ int64_t dtf_core_wait(int fd);
 // Nanoseconds for which the calling thread has run.
 int64_t dtf_thread_time(void);
 
-// Equal for processes whose dtf_now is the same clock. Empty if that cannot be told.
+// Equal for processes whose dtf_host_time is the same clock. Empty if that cannot be told.
 dtf_phrase dtf_clock_identity(void);

@@ -12,8 +12,9 @@
 #undef dtf_fail_errno
 
 static const char *const code_names[] = {
-    [DTF_FAILED] = "failed", [DTF_INVALID] = "invalid",         [DTF_NOT_FOUND] = "not_found",
-    [DTF_DENIED] = "denied", [DTF_UNAVAILABLE] = "unavailable", [DTF_CANCELLED] = "cancelled",
+    [DTF_FAILED] = "failed",         [DTF_INVALID] = "invalid",         [DTF_NOT_FOUND] = "not_found",
+    [DTF_DENIED] = "denied",         [DTF_UNAVAILABLE] = "unavailable", [DTF_CANCELLED] = "cancelled",
+    [DTF_NOT_FINITE] = "not_finite",
 };
 
 static dtf_status new_error(dtf_code code, char *message) {

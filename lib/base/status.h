@@ -4,12 +4,13 @@
 #include <stdbool.h>
 
 typedef enum {
-    DTF_FAILED = 1,  // the work itself failed: a loss that is not finite, a full disk
+    DTF_FAILED = 1,  // the work itself failed: an id out of range, a full disk
     DTF_INVALID,     // bad flags, graph or data
     DTF_NOT_FOUND,   // a named thing does not exist
     DTF_DENIED,      // no token, or a wrong one
     DTF_UNAVAILABLE, // a peer is missing, and a retry may work
     DTF_CANCELLED,
+    DTF_NOT_FINITE, // a loss or a variable is NaN or infinite
 } dtf_code;
 
 typedef struct dtf_error {

@@ -11,7 +11,7 @@
 #include "checkpoint/folder.h"
 #include "checkpoint/manifest.h"
 
-enum { LARGEST_MANIFEST = 1 << 30 };
+enum { LARGEST_MANIFEST = 1 << 30, MOST_LOOKS = 1000 };
 
 static dtf_status as_damage(dtf_status status) {
     if (status)
@@ -31,8 +31,7 @@ static dtf_status open_shard(const dtf_checkpoint_shard *shard, int *fd) {
     return DTF_OK;
 }
 
-static dtf_status open_one(const char *folder, dtf_checkpoint **out) {
-    DTF_AUTO_FREE char *path = dtf_path_join(folder, DTF_MANIFEST_NAME);
+static dtf_status read_manifest(const char *folder, const char *path, dtf_checkpoint **out) {
     DTF_AUTO_FREE dtf_text bytes = {0};
     DTF_TRY(as_damage(dtf_read_file(path, LARGEST_MANIFEST, &bytes)));
     dtf_checkpoint *checkpoint;
@@ -49,24 +48,55 @@ static dtf_status open_one(const char *folder, dtf_checkpoint **out) {
     return status;
 }
 
+// Pruning passes over a manifest that is locked, and locks it itself. A file system without locks only lacks that.
+static dtf_status open_one(const char *folder, dtf_checkpoint **out) {
+    DTF_AUTO_FREE char *path = dtf_path_join(folder, DTF_MANIFEST_NAME);
+    DTF_CLEANUP(dtf_close_at) int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    bool doomed = fd >= 0 && !dtf_try_lock(fd, false) && errno == EAGAIN;
+    dtf_status status = doomed ? DTF_OK : read_manifest(folder, path, out);
+    if (doomed || (status && access(folder, F_OK) != 0 && errno == ENOENT)) {
+        dtf_status_free(status);
+        return dtf_fail(DTF_NOT_FOUND, "%s has just been removed", folder);
+    }
+    DTF_TRY(status);
+    (*out)->manifest_fd = fd;
+    fd = -1;
+    return DTF_OK;
+}
+
+// The newest is pruned only once there is a newer one.
+static dtf_status open_newest(const char *dir, dtf_checkpoint **out) {
+    for (int looks = 1;; looks++) {
+        DTF_CLEANUP(dtf_checkpoint_entries_free) dtf_checkpoint_entries entries = {0};
+        DTF_TRY(dtf_checkpoint_list(dir, &entries));
+        if (entries.count == 0)
+            return dtf_fail(DTF_NOT_FOUND, "%s holds no checkpoint", dir);
+        dtf_status status = open_one(entries.items[0].path, out);
+        if (!status || status->code != DTF_NOT_FOUND || looks == MOST_LOOKS)
+            return status;
+        dtf_status_free(status);
+    }
+}
+
 dtf_status dtf_checkpoint_open(const char *path, dtf_checkpoint **out) {
     DTF_AUTO_FREE char *manifest = dtf_path_join(path, DTF_MANIFEST_NAME);
     if (access(manifest, F_OK) == 0 || errno != ENOENT)
         return open_one(path, out);
-    if (access(path, F_OK) != 0)
-        return dtf_fail_errno(DTF_NOT_FOUND, "cannot open %s", path);
-    DTF_CLEANUP(dtf_checkpoint_entries_free) dtf_checkpoint_entries entries = {0};
-    DTF_TRY(dtf_checkpoint_list(path, &entries));
-    if (entries.count > 0)
-        return open_one(entries.items[0].path, out);
-    if (dtf_checkpoint_named_step(path) >= 0)
-        return dtf_fail(DTF_FAILED, "%s is damaged: it has no " DTF_MANIFEST_NAME, path);
-    return dtf_fail(DTF_NOT_FOUND, "%s holds no checkpoint", path);
+    dtf_status status = open_newest(path, out);
+    if (!status || status->code != DTF_NOT_FOUND)
+        return status;
+    bool exists = access(path, F_OK) == 0;
+    if (exists && dtf_checkpoint_named_step(path) < 0)
+        return status;
+    dtf_status other = exists ? dtf_fail(DTF_FAILED, "%s is damaged: it has no " DTF_MANIFEST_NAME, path)
+                              : dtf_fail_errno(DTF_NOT_FOUND, "cannot open %s", path);
+    return dtf_status_first(other, status);
 }
 
 void dtf_checkpoint_close(dtf_checkpoint *checkpoint) {
     if (!checkpoint)
         return;
+    dtf_close_at(&checkpoint->manifest_fd);
     dtf_map_free(&checkpoint->by_key);
     json_decref(checkpoint->manifest);
     dtf_arena_free(&checkpoint->arena);

@@ -3,9 +3,10 @@
 
 #include "base/map.h"
 #include "base/memory.h"
+#include "checkpoint/order.h"
 #include "checkpoint/shard.h"
 
-enum { DTF_CHECKPOINT_VERSION = 1, DTF_ALL_SHARDS = -1 };
+enum { DTF_CHECKPOINT_VERSION = 2, DTF_ALL_SHARDS = -1 };
 
 typedef struct {
     const char *path;
@@ -30,8 +31,11 @@ typedef struct {
 // Never changes once open, so threads may share it.
 typedef struct {
     const char *path;
+    const char *checksum; // of the manifest, and so of all
     int64_t step;
     json_t *facts;
+    dtf_checkpoint_order order;
+    double loss; // over the last steps; NaN if it is not known
     dtf_checkpoint_shard *shards;
     int shard_count;
     dtf_checkpoint_tensor *tensors;
@@ -39,10 +43,11 @@ typedef struct {
     dtf_map by_key;
     json_t *manifest;
     dtf_arena arena;
+    int manifest_fd; // locked, or -1
 } dtf_checkpoint;
 
 // Checks the manifest and the shards' sizes, but not their bytes. Given a folder of checkpoints, it opens the newest,
-// without falling back. DTF_NOT_FOUND if there is none.
+// without falling back. DTF_NOT_FOUND if there is none, or if it has just been pruned. Once open, it is not pruned.
 DTF_MUST_USE dtf_status dtf_checkpoint_open(const char *path, dtf_checkpoint **out);
 void dtf_checkpoint_close(dtf_checkpoint *checkpoint);
 

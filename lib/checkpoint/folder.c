@@ -15,6 +15,7 @@
 
 #define CHECKPOINT_PREFIX "ckpt-"
 #define STAGING_PREFIX "partial-"
+#define ROLLING_NAME "rolling"
 
 // The step in a name that is the prefix, a number as printf writes it, and more; else -1. `*rest` is that more.
 static int64_t step_in_name(const char *name, const char *prefix, const char **rest) {
@@ -67,7 +68,7 @@ static int by_number(const void *left, const void *right) {
 }
 
 // Reading the manifest back proves that the pieces cover every tensor, and that the shards are really there.
-static dtf_status write_manifest(const char *staging, int64_t step, json_t *summaries, json_t *facts) {
+static dtf_status write_manifest(const char *staging, const dtf_checkpoint_heading *heading, json_t *summaries) {
     size_t count = json_array_size(summaries);
     DTF_AUTO_FREE json_t **sorted = DTF_NEW_ARRAY(json_t *, count);
     for (size_t i = 0; i < count; i++)
@@ -77,7 +78,7 @@ static dtf_status write_manifest(const char *staging, int64_t step, json_t *summ
     for (size_t i = 0; i < count; i++)
         json_array_append(shards, sorted[i]);
     DTF_AUTO_FREE dtf_text bytes = {0};
-    DTF_TRY(dtf_manifest_format(step, facts, shards, &bytes));
+    DTF_TRY(dtf_manifest_format(heading, shards, &bytes));
     DTF_AUTO_FREE char *path = dtf_path_join(staging, DTF_MANIFEST_NAME);
     DTF_TRY(dtf_write_file(path, bytes.chars, bytes.length));
     dtf_checkpoint *checkpoint;
@@ -114,11 +115,31 @@ static dtf_status replace(const char *staging, const char *path, const char *asi
     return rename(aside, path) == 0 ? status : dtf_context(status, "the earlier checkpoint is now %s", aside);
 }
 
-dtf_status dtf_checkpoint_commit(const char *dir, const char *staging, int64_t step, json_t *summaries, json_t *facts,
-                                 dtf_checkpoint_committed *out) {
-    DTF_TRY(write_manifest(staging, step, summaries, facts));
+char *dtf_checkpoint_path(const char *dir, int64_t step) {
     DTF_AUTO_FREE char *name = dtf_format(CHECKPOINT_PREFIX "%" PRId64, step);
-    DTF_AUTO_FREE char *path = dtf_path_join(dir, name);
+    return dtf_path_join(dir, name);
+}
+
+bool dtf_checkpoint_is_rolling(const char *path) {
+    DTF_AUTO_FREE char *mark = dtf_path_join(path, ROLLING_NAME);
+    return exists(mark);
+}
+
+dtf_status dtf_checkpoint_stop_rolling(const char *dir, int64_t step) {
+    DTF_AUTO_FREE char *path = dtf_checkpoint_path(dir, step);
+    DTF_AUTO_FREE char *mark = dtf_path_join(path, ROLLING_NAME);
+    if (unlink(mark) == 0)
+        return dtf_sync_folder(path);
+    return errno == ENOENT ? DTF_OK : dtf_fail_errno(DTF_FAILED, "cannot remove %s", mark);
+}
+
+dtf_status dtf_checkpoint_commit(const char *dir, const char *staging, const dtf_checkpoint_heading *heading,
+                                 json_t *summaries, dtf_checkpoint_committed *out) {
+    DTF_AUTO_FREE char *mark = dtf_path_join(staging, ROLLING_NAME);
+    if (heading->rolling)
+        DTF_TRY(dtf_write_file(mark, "", 0));
+    DTF_TRY(write_manifest(staging, heading, summaries));
+    DTF_AUTO_FREE char *path = dtf_checkpoint_path(dir, heading->step);
     DTF_AUTO_FREE char *moved = exists(path) ? name_aside(path) : NULL;
     if (moved)
         DTF_TRY(replace(staging, path, moved));
@@ -167,9 +188,10 @@ void dtf_checkpoint_entries_free(dtf_checkpoint_entries *entries) {
     *entries = (dtf_checkpoint_entries){0};
 }
 
-static bool seems_whole(const dtf_checkpoint_entry *entry, const int64_t *damaged, size_t damaged_count) {
-    for (size_t i = 0; i < damaged_count; i++)
-        if (damaged[i] == entry->step)
+// A step that once was damaged is whole again if it is the one just committed.
+static bool seems_whole(const dtf_checkpoint_entry *entry, const dtf_checkpoint_retention *retention) {
+    for (size_t i = 0; i < retention->damaged_count; i++)
+        if (retention->damaged[i] == entry->step && entry->step != retention->step)
             return false;
     dtf_checkpoint *checkpoint = NULL;
     dtf_status_free(dtf_checkpoint_open(entry->path, &checkpoint));
@@ -178,23 +200,34 @@ static bool seems_whole(const dtf_checkpoint_entry *entry, const int64_t *damage
     return whole;
 }
 
-dtf_status dtf_checkpoint_prune(const char *dir, int64_t step, int64_t keep, const int64_t *damaged,
-                                size_t damaged_count) {
-    if (keep <= 0)
-        return DTF_OK;
-    DTF_CLEANUP(dtf_checkpoint_entries_free) dtf_checkpoint_entries entries = {0};
-    DTF_TRY(dtf_checkpoint_list(dir, &entries));
-    int64_t kept = 0;
-    DTF_EACH (entry, &entries) {
-        // A step that once was damaged is whole again if it is the one just committed.
-        if (entry->step > step || !seems_whole(entry, damaged, entry->step == step ? 0 : damaged_count) ||
-            ++kept <= keep)
-            continue;
-        // Renamed first, so that a kill leaves a stale staging folder and not a damaged checkpoint.
-        DTF_AUTO_FREE char *doomed = staging_path(dir, entry->step, dtf_random_name().chars);
+// It is renamed first, so that a kill leaves a stale staging folder and not a damaged checkpoint.
+static dtf_status remove_unless_open(const char *dir, const dtf_checkpoint_entry *entry) {
+    DTF_AUTO_FREE char *doomed = staging_path(dir, entry->step, dtf_random_name().chars);
+    {
+        DTF_AUTO_FREE char *manifest = dtf_path_join(entry->path, DTF_MANIFEST_NAME);
+        DTF_CLEANUP(dtf_close_at) int fd = open(manifest, O_WRONLY | O_CLOEXEC | O_NONBLOCK);
+        if (fd >= 0 && !dtf_try_lock(fd, true) && errno == EAGAIN)
+            return DTF_OK;
         if (rename(entry->path, doomed) != 0)
             return dtf_fail_errno(DTF_FAILED, "cannot remove %s", entry->path);
-        DTF_TRY(dtf_remove_tree(doomed));
+    }
+    return dtf_remove_tree(doomed);
+}
+
+dtf_status dtf_checkpoint_prune(const char *dir, const dtf_checkpoint_retention *retention) {
+    DTF_CLEANUP(dtf_checkpoint_entries_free) dtf_checkpoint_entries entries = {0};
+    DTF_TRY(dtf_checkpoint_list(dir, &entries));
+    int64_t keep = retention->keep ? retention->keep : INT64_MAX, newer = 0, newer_asked = 0;
+    int64_t keep_rolling = DTF_MIN(keep, DTF_ROLLING_CHECKPOINTS);
+    DTF_EACH (entry, &entries) {
+        bool rolling = dtf_checkpoint_is_rolling(entry->path);
+        bool decides_nothing = !retention->keep && !rolling && newer >= keep_rolling;
+        if (entry->step > retention->step || decides_nothing || !seems_whole(entry, retention))
+            continue;
+        bool stays = rolling ? newer < keep_rolling : newer_asked++ < keep;
+        newer++;
+        if (!stays && entry->step != retention->spared)
+            DTF_TRY(remove_unless_open(dir, entry));
     }
     return DTF_OK;
 }

@@ -9,12 +9,16 @@
 #include <stdint.h>
 
 #include "base/memory.h"
+#include "checkpoint/order.h"
 
 typedef struct dtf_checkpoint_lock dtf_checkpoint_lock;
 
 // Makes the folder and takes it until unlocking or the process's death. It does not wait: if another holds it, in this
-// process or any other, the error is DTF_INVALID and quotes that one's `holder`, such as "run k3f9".
-DTF_MUST_USE dtf_status dtf_checkpoint_lock_folder(const char *dir, const char *holder, dtf_checkpoint_lock **out);
+// process or any other, the error is DTF_UNAVAILABLE and quotes that one's `holder`, such as "run k3f9". Then
+// `*last_beat` changes with each of that one's beats, which a lock that a crashed host has left behind never has.
+DTF_MUST_USE dtf_status dtf_checkpoint_lock_folder(const char *dir, const char *holder, dtf_checkpoint_lock **out,
+                                                   int64_t *last_beat);
+void dtf_checkpoint_beat(const dtf_checkpoint_lock *lock);
 void dtf_checkpoint_unlock(dtf_checkpoint_lock *lock);
 
 // A random word that the lock's holder leaves in the folder until it unlocks.
@@ -32,10 +36,28 @@ typedef struct {
     char *moved_aside; // where an earlier ckpt-STEP went, to be reported; or NULL
 } dtf_checkpoint_committed;
 
+// What a checkpoint says besides its tensors.
+typedef struct {
+    int64_t step;
+    json_t *facts; // any object
+    dtf_checkpoint_order order;
+    double loss;  // or NaN
+    bool rolling; // nobody asked for it, so it goes once there are newer ones
+} dtf_checkpoint_heading;
+
 // `summaries` lists what the shards' writers returned, in any order; their pieces must cover each tensor exactly once.
-// `facts` is any object, or NULL. After a failure the caller abandons the staging folder.
-DTF_MUST_USE dtf_status dtf_checkpoint_commit(const char *dir, const char *staging, int64_t step, json_t *summaries,
-                                              json_t *facts, dtf_checkpoint_committed *out);
+// After a failure the caller abandons the staging folder.
+DTF_MUST_USE dtf_status dtf_checkpoint_commit(const char *dir, const char *staging,
+                                              const dtf_checkpoint_heading *heading, json_t *summaries,
+                                              dtf_checkpoint_committed *out);
+
+bool dtf_checkpoint_is_rolling(const char *path);
+
+// For a rolling checkpoint that is now asked for.
+DTF_MUST_USE dtf_status dtf_checkpoint_stop_rolling(const char *dir, int64_t step);
+
+// To free().
+DTF_NEVER_NULL char *dtf_checkpoint_path(const char *dir, int64_t step);
 
 // Removes a staging folder, as far as it can.
 void dtf_checkpoint_abandon(const char *staging);
@@ -58,7 +80,17 @@ DTF_MUST_USE dtf_status dtf_checkpoint_list_staging(const char *dir, dtf_checkpo
 
 void dtf_checkpoint_entries_free(dtf_checkpoint_entries *entries);
 
-// Keeps the `keep` newest checkpoints up to `step`, the one just committed; 0 keeps all. These are neither counted nor
-// deleted: later ones, those that do not open, and `damaged` steps, which the caller has seen fail verification.
-DTF_MUST_USE dtf_status dtf_checkpoint_prune(const char *dir, int64_t step, int64_t keep, const int64_t *damaged,
-                                             size_t damaged_count);
+enum { DTF_ROLLING_CHECKPOINTS = 2 };
+
+typedef struct {
+    int64_t step;   // the one just committed
+    int64_t keep;   // of those that were asked for; 0 keeps all
+    int64_t spared; // a step that stays in any case, or -1
+    const int64_t *damaged;
+    size_t damaged_count;
+} dtf_checkpoint_retention;
+
+// Keeps the `keep` newest checkpoints that were asked for, and a rolling one while it is among the two newest of all,
+// or the `keep` newest if that is fewer. One that is open stays for now. These are neither counted nor deleted: those
+// after `step`, those that do not open, and `damaged` steps, which the caller has seen fail verification.
+DTF_MUST_USE dtf_status dtf_checkpoint_prune(const char *dir, const dtf_checkpoint_retention *retention);

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -37,7 +38,7 @@ static dtf_phrase host_name(void) {
     return host;
 }
 
-static dtf_status take(dtf_checkpoint_lock *lock, const char *dir, const char *holder) {
+static dtf_status take(dtf_checkpoint_lock *lock, const char *dir, const char *holder, int64_t *last_beat) {
     DTF_TRY(dtf_make_folders(dir));
     DTF_AUTO_FREE char *path = dtf_path_join(dir, LOCK_NAME);
     lock->fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666);
@@ -49,9 +50,12 @@ static dtf_status take(dtf_checkpoint_lock *lock, const char *dir, const char *h
     char note[512] = "";
     bool noted = pread(lock->fd, note, sizeof note - 1, 0) > MARKER_DIGITS && starts_with_marker(note);
     if (!locked) {
+        struct stat info = {0};
+        (void)fstat(lock->fd, &info);
+        *last_beat = (int64_t)((uint64_t)info.st_mtim.tv_sec * 1000000000 + (uint64_t)info.st_mtim.tv_nsec);
         dtf_make_printable(note);
-        return dtf_invalid("the checkpoint folder %s is in use by %s; two runs cannot write one folder", dir,
-                           noted ? note + MARKER_DIGITS + 1 : "another run");
+        return dtf_fail(DTF_UNAVAILABLE, "the checkpoint folder %s is in use by %s", dir,
+                        noted ? note + MARKER_DIGITS + 1 : "another run");
     }
     if (noted) {
         DTF_AUTO_FREE char *stale = marker_path(dir, note);
@@ -68,15 +72,20 @@ static dtf_status take(dtf_checkpoint_lock *lock, const char *dir, const char *h
     return fd >= 0 ? DTF_OK : dtf_fail_errno(DTF_FAILED, "cannot write in the checkpoint folder %s", dir);
 }
 
-dtf_status dtf_checkpoint_lock_folder(const char *dir, const char *holder, dtf_checkpoint_lock **out) {
+dtf_status dtf_checkpoint_lock_folder(const char *dir, const char *holder, dtf_checkpoint_lock **out,
+                                      int64_t *last_beat) {
     dtf_checkpoint_lock *lock = DTF_NEW(dtf_checkpoint_lock);
     lock->fd = -1;
-    dtf_status status = take(lock, dir, holder);
+    dtf_status status = take(lock, dir, holder, last_beat);
     if (status)
         dtf_checkpoint_unlock(lock);
     else
         *out = lock;
     return status;
+}
+
+void dtf_checkpoint_beat(const dtf_checkpoint_lock *lock) {
+    (void)futimens(lock->fd, NULL);
 }
 
 void dtf_checkpoint_unlock(dtf_checkpoint_lock *lock) {

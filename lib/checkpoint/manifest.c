@@ -1,6 +1,7 @@
 #include "checkpoint/manifest.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 #include <xxhash.h>
@@ -46,10 +47,11 @@ static dtf_phrase seal(const char *rest, size_t length) {
     return start;
 }
 
-dtf_status dtf_manifest_format(int64_t step, json_t *facts, json_t *shards, dtf_text *out) {
-    json_auto_t *none = json_object();
-    json_auto_t *manifest = json_pack("{s:i, s:I, s:O, s:O}", "version", DTF_CHECKPOINT_VERSION, "step",
-                                      (json_int_t)step, "facts", facts ? facts : none, "shards", shards);
+dtf_status dtf_manifest_format(const dtf_checkpoint_heading *heading, json_t *shards, dtf_text *out) {
+    json_auto_t *manifest =
+        json_pack("{s:i, s:I, s:O, s:o, s:o*, s:O}", "version", DTF_CHECKPOINT_VERSION, "step",
+                  (json_int_t)heading->step, "facts", heading->facts, "order",
+                  dtf_checkpoint_order_to_json(&heading->order), "loss", json_real(heading->loss), "shards", shards);
     DTF_AUTO_FREE char *members = json_dumps(manifest, JSON_COMPACT | JSON_EMBED);
     if (!members)
         return dtf_fail(DTF_FAILED, "cannot put the checkpoint's manifest into JSON");
@@ -185,13 +187,16 @@ static dtf_status parse_contents(dtf_checkpoint *checkpoint) {
     typedef struct {
         const char *checksum;
         int64_t version, step;
-        json_t *facts, *shards;
+        json_t *facts, *order, *shards;
+        double loss;
     } manifest_fields;
     static const dtf_field fields[] = {
-        {DTF_FIELD(manifest_fields, checksum, STRING)},
+        {DTF_FIELD(manifest_fields, checksum, STRING), .required = true},
         {DTF_FIELD(manifest_fields, version, INT), .required = true, .min = 1, .max = DTF_CHECKPOINT_VERSION},
         {DTF_FIELD(manifest_fields, step, INT), .required = true, .max = 0x1p63},
         {DTF_FIELD(manifest_fields, facts, JSON), .required = true},
+        {DTF_FIELD(manifest_fields, order, JSON)},
+        {DTF_FIELD(manifest_fields, loss, REAL), .fallback = NAN},
         {DTF_FIELD(manifest_fields, shards, JSON), .required = true},
         {0},
     };
@@ -199,6 +204,12 @@ static dtf_status parse_contents(dtf_checkpoint *checkpoint) {
     DTF_TRY(dtf_fields_parse(fields, checkpoint->manifest, &manifest));
     if (!json_is_object(manifest.facts) || !json_is_array(manifest.shards))
         return dtf_invalid("expected an object of \"facts\" and a list of \"shards\"");
+    if (manifest.version > 1)
+        DTF_TRY_IN(dtf_checkpoint_order_from_json(manifest.order, &checkpoint->order), "\"order\"");
+    if (checkpoint->order.first_step > manifest.step)
+        return dtf_invalid("its data began after its step");
+    checkpoint->checksum = manifest.checksum;
+    checkpoint->loss = manifest.loss;
     checkpoint->step = manifest.step;
     checkpoint->facts = manifest.facts;
     checkpoint->shard_count = (int)json_array_size(manifest.shards);
@@ -218,10 +229,8 @@ static dtf_status parse(dtf_checkpoint *checkpoint, const char *bytes, size_t le
     DTF_AUTO_FREE char *path = dtf_path_join(checkpoint->path, DTF_MANIFEST_NAME);
     if (length < SEAL_BYTES || memcmp(bytes, seal(bytes + SEAL_BYTES, length - SEAL_BYTES).chars, SEAL_BYTES) != 0)
         return dtf_fail(DTF_FAILED, "%s is damaged: it does not match its checksum", path);
-    json_error_t error;
-    checkpoint->manifest = json_loadb(bytes, length, JSON_REJECT_DUPLICATES, &error);
-    if (!checkpoint->manifest)
-        return dtf_fail(DTF_FAILED, "%s is damaged: %s", path, error.text);
+    // Its checksum is right, so what cannot be read is too large, and not damaged.
+    DTF_TRY_IN(dtf_json_parse(bytes, length, DTF_JSON_MAX_MEMORY, &checkpoint->manifest), "%s", path);
     int64_t version = dtf_json_int_at(checkpoint->manifest, "version");
     if (version > DTF_CHECKPOINT_VERSION)
         return dtf_invalid("%s has format version %" PRId64 ", and this dtf reads up to %d; use a newer dtf",
@@ -234,6 +243,7 @@ static dtf_status parse(dtf_checkpoint *checkpoint, const char *bytes, size_t le
 
 dtf_status dtf_manifest_parse(const char *folder, const char *bytes, size_t length, dtf_checkpoint **out) {
     dtf_checkpoint *checkpoint = DTF_NEW(dtf_checkpoint);
+    checkpoint->manifest_fd = -1;
     checkpoint->path = dtf_arena_strdup(&checkpoint->arena, folder);
     dtf_status status = parse(checkpoint, bytes, length);
     if (status)

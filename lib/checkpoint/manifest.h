@@ -2,6 +2,7 @@
 #pragma once
 
 #include "checkpoint/checkpoint.h"
+#include "checkpoint/folder.h"
 
 #define DTF_MANIFEST_NAME "manifest.json"
 
@@ -17,7 +18,7 @@ json_t *dtf_manifest_shard(int number, int64_t bytes, const dtf_text *header);
 json_t *dtf_manifest_piece(const dtf_checkpoint_piece *piece, int64_t offset, const char *checksums);
 
 // The manifest's bytes, with their checksum.
-DTF_MUST_USE dtf_status dtf_manifest_format(int64_t step, json_t *facts, json_t *shards, dtf_text *out);
+DTF_MUST_USE dtf_status dtf_manifest_format(const dtf_checkpoint_heading *heading, json_t *shards, dtf_text *out);
 
 // Checks all that the bytes say, and opens no file. `folder` is where the shards are.
 DTF_MUST_USE dtf_status dtf_manifest_parse(const char *folder, const char *bytes, size_t length, dtf_checkpoint **out);

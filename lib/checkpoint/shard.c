@@ -49,7 +49,7 @@ static dtf_status check_finite(const dtf_checkpoint_piece *piece, int64_t offset
     while (isfinite(values[i]))
         i++;
     int64_t row = piece->first_row + (offset + (int64_t)(i * sizeof *values)) / dtf_spec_row_bytes(&piece->spec);
-    return dtf_fail(DTF_FAILED, "variable \"%s\" is not finite (%s in row %" PRId64 "%s%s), so it is not saved",
+    return dtf_fail(DTF_NOT_FINITE, "variable \"%s\" is not finite (%s in row %" PRId64 "%s%s), so it is not saved",
                     piece->variable, isnan(values[i]) ? "NaN" : "infinity", row, piece->slot[0] ? " of its slot " : "",
                     piece->slot);
 }

@@ -141,24 +141,28 @@ void dtf_client_set_master(dtf_client *client, const char *master) {
     client->master = dtf_strdup(master);
 }
 
-static const json_t *listed_run(const json_t *list, const char *id) {
-    size_t i;
-    const json_t *run;
-    json_array_foreach (json_object_get(list, "runs"), i, run)
-        if (strcmp(dtf_json_string_at(run, "run"), id) == 0)
-            return run;
-    return NULL;
+static dtf_status find_listed(dtf_client *client, const char *path, double wait, const char *id,
+                              dtf_run_summary **found) {
+    json_auto_t *json = NULL;
+    DTF_AUTO_MESSAGE dtf_run_list *list = NULL;
+    DTF_TRY(dtf_client_request(client, "GET", path, NULL, wait, &json));
+    DTF_TRY_IN(dtf_run_list_read(json, &list), "the master at %s", client->master);
+    DTF_EACH (run, &list->runs)
+        if (!*found && strcmp(run->run, id) == 0)
+            *found = dtf_message_copy(&dtf_run_summary_type, run);
+    return DTF_OK;
 }
 
 // Its own master is asked first, since asking the whole cluster waits for tasks that are down.
+dtf_status dtf_client_find_run(dtf_client *client, const char *run, dtf_run_summary **found) {
+    *found = NULL;
+    DTF_TRY(find_listed(client, "/v1/runs", 0, run, found));
+    return *found ? DTF_OK : find_listed(client, "/v1/cluster/runs", answer_seconds, run, found);
+}
+
 dtf_status dtf_client_find_master(dtf_client *client, const char *run, char **master) {
-    *master = NULL;
-    json_auto_t *own = NULL, *all = NULL;
-    DTF_TRY(dtf_client_call(client, "GET", "/v1/runs", NULL, &own));
-    if (listed_run(own, run))
-        return DTF_OK;
-    DTF_TRY(dtf_client_request(client, "GET", "/v1/cluster/runs", NULL, answer_seconds, &all));
-    const char *address = dtf_json_string_at(listed_run(all, run), "master");
-    *master = *address ? dtf_strdup(address) : NULL;
+    DTF_AUTO_MESSAGE dtf_run_summary *found = NULL;
+    DTF_TRY(dtf_client_find_run(client, run, &found));
+    *master = found && found->master && found->state != DTF_RUN_IS_ORPHANED ? dtf_strdup(found->master) : NULL;
     return DTF_OK;
 }

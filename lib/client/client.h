@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include "net/token.h"
+#include "protocol/events.h"
 
 typedef struct dtf_client dtf_client;
 
@@ -40,7 +41,7 @@ void dtf_client_abort(dtf_client *client, dtf_status reason);
 // The callbacks may be NULL. They run on the following thread, and may take long: the lease is kept meanwhile.
 typedef struct {
     void (*on_event)(void *context, json_t *event); // all but transfers and the end; `start` comes once
-    dtf_status (*on_transfer)(void *context, json_t *request);
+    dtf_status (*on_transfer)(void *context, const dtf_transfer_event *request);
     void *context;
 } dtf_run_observer;
 
@@ -67,11 +68,11 @@ DTF_MUST_USE dtf_status dtf_client_find_master(dtf_client *client, const char *r
 // Between calls, and on their thread.
 void dtf_client_set_master(dtf_client *client, const char *master);
 
-// Follows a run from its first event. Transfers are left to the client that submitted it.
+// Follows a run from its first event, and from master to master. Transfers are left to the client that submitted it.
 DTF_MUST_USE dtf_status dtf_client_attach(dtf_client *client, const char *run, const dtf_run_observer *observer,
                                           dtf_run_result *end);
 
-// Cancels any client's run, and waits for its end.
+// Cancels any client's run, and waits for its end. Of a run that has no master, the step is -1.
 DTF_MUST_USE dtf_status dtf_client_cancel(dtf_client *client, const char *run, dtf_run_result *end);
 
 // Has any client's run add histograms to its events. Gives its entry in the list of runs, and its placement, or NULL.

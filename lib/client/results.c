@@ -60,7 +60,8 @@ static bool *find_changing_variables(const dtf_job *job) {
 static dtf_status check_finite(const dtf_remote_tensor *tensor, int64_t offset, const float *values, int64_t bytes) {
     for (int64_t i = 0; i < bytes / (int64_t)sizeof *values; i++)
         if (!isfinite(values[i]))
-            return dtf_fail(DTF_FAILED, "variable \"%s\" is not finite (%s in row %" PRId64 "), so nothing is exported",
+            return dtf_fail(DTF_NOT_FINITE,
+                            "variable \"%s\" is not finite (%s in row %" PRId64 "), so nothing is exported",
                             tensor->name, isnan(values[i]) ? "NaN" : "an infinity",
                             (offset + i * (int64_t)sizeof *values) / dtf_spec_row_bytes(&tensor->spec));
     return DTF_OK;

@@ -15,39 +15,27 @@ struct dtf_transfer_link {
     dtf_access *access;
 };
 
-static dtf_status parse_tensor(json_t *json, dtf_remote_tensor *tensor) {
-    tensor->name = dtf_json_string_at(json, "name");
-    tensor->variable = dtf_json_string_at(json, "variable");
-    tensor->slot = dtf_json_string_at(json, "slot");
-    DTF_TRY(dtf_spec_from_json(json_object_get(json, "whole"), &tensor->spec));
+static dtf_status take_tensor(const dtf_listed_tensor *listed, dtf_remote_tensor *tensor) {
+    *tensor = (dtf_remote_tensor){.name = listed->name, .variable = listed->variable, .slot = listed->slot};
+    DTF_TRY(dtf_spec_from_json(listed->whole, &tensor->spec));
     int64_t all_rows = dtf_spec_rows(&tensor->spec), row_bytes = dtf_spec_row_bytes(&tensor->spec);
-    size_t index;
-    json_t *piece;
-    json_array_foreach (json_object_get(json, "pieces"), index, piece) {
-        int64_t first = dtf_json_int_at(piece, "first_row"), rows = dtf_json_int_at(piece, "rows");
-        if (first < 0 || rows < 0 || first > all_rows || rows > all_rows - first)
-            return dtf_fail(DTF_FAILED, "found %" PRId64 " rows from row %" PRId64 " of %" PRId64, rows, first,
-                            all_rows);
-        DTF_PUSH(&tensor->pieces, (dtf_remote_piece){
-                                      .task = dtf_json_string_at(piece, "task"),
-                                      .address = dtf_json_string_at(piece, "address"),
-                                      .container = dtf_json_string_at(piece, "container"),
-                                      .key = dtf_json_string_at(piece, "key"),
-                                      .offset = first * row_bytes,
-                                      .bytes = rows * row_bytes,
-                                  });
+    DTF_EACH (piece, &listed->pieces) {
+        if (piece->first_row > all_rows || piece->rows > all_rows - piece->first_row)
+            return dtf_fail(DTF_FAILED, "found %" PRId64 " rows from row %" PRId64 " of %" PRId64, piece->rows,
+                            piece->first_row, all_rows);
+        DTF_PUSH(&tensor->pieces, (dtf_remote_piece){piece->task, piece->address, piece->container, piece->key,
+                                                     piece->first_row * row_bytes, piece->rows * row_bytes});
     }
     return DTF_OK;
 }
 
-dtf_status dtf_transfer_open(dtf_client *client, const char *run, json_t *event, dtf_transfer *transfer) {
-    *transfer = (dtf_transfer){.purpose = dtf_json_string_at(event, "purpose"), .client = client, .run = run};
-    size_t index;
-    json_t *tensor;
-    json_array_foreach (json_object_get(event, "tensors"), index, tensor) {
+dtf_status dtf_transfer_open(dtf_client *client, const char *run, const dtf_transfer_event *event,
+                             dtf_transfer *transfer) {
+    *transfer = (dtf_transfer){.purpose = event->purpose, .client = client, .run = run};
+    DTF_EACH (listed, &event->tensors) {
         DTF_PUSH(&transfer->tensors, (dtf_remote_tensor){0});
-        DTF_TRY_IN(parse_tensor(tensor, &transfer->tensors.items[index]), "the master's description of \"%s\"",
-                   dtf_json_string_at(tensor, "name"));
+        DTF_TRY_IN(take_tensor(listed, &transfer->tensors.items[transfer->tensors.count - 1]),
+                   "the master's description of \"%s\"", listed->name);
     }
     return DTF_OK;
 }

@@ -20,7 +20,7 @@ typedef struct {
 
 // Its strings are borrowed from the event.
 typedef struct {
-    const char *purpose;
+    dtf_transfer_purpose purpose;
     DTF_VEC(dtf_remote_tensor) tensors;
 
     dtf_client *client;
@@ -29,7 +29,8 @@ typedef struct {
 } dtf_transfer;
 
 // The transfer must be closed even after a failure.
-DTF_MUST_USE dtf_status dtf_transfer_open(dtf_client *client, const char *run, json_t *event, dtf_transfer *transfer);
+DTF_MUST_USE dtf_status dtf_transfer_open(dtf_client *client, const char *run, const dtf_transfer_event *event,
+                                          dtf_transfer *transfer);
 void dtf_transfer_close(dtf_transfer *transfer);
 
 // `offset` counts bytes of the whole tensor. A write reaches every copy. A task that is lost is DTF_UNAVAILABLE.

@@ -208,7 +208,7 @@ static job job_of(const dtf_call *call) {
         .variable = call->inputs[0].data,
         .ema = params->ema_input ? call->inputs[params->ema_input].data : NULL,
         .slot_count = params->slot_count,
-        .update = dtf_update_at(params, call->step),
+        .update = dtf_update_at(params, call->step, call->earlier_steps),
         .terms = call->inputs + params->gradient_input,
         .term_count = call->input_count - params->gradient_input,
         .rule = dtf_gradient_rule_of(params, scale.value),

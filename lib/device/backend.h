@@ -18,7 +18,8 @@ typedef struct {
     int input_count, output_count;
     const dtf_tensor *inputs;
     dtf_tensor *outputs;
-    int64_t step; // the number of the update being made, from 1
+    int64_t step;          // the number of the update being made, from 1
+    int64_t earlier_steps; // those made on other data, after which a warm-up begins again
     dtf_team team;
     void *device; // what the back end's `open` gave
     void *state;  // NULL at first, and kept between steps: scratch and library handles, so that steps allocate nothing

@@ -139,6 +139,8 @@ dtf_status dtf_gather_batch(dtf_plan_node *node, int64_t step, dtf_tensor *outpu
     if (!dtf_checked_mul(step - 1, node->lane->plan->routine->slicing.stride, &work.position) ||
         work.position > INT64_MAX / 2)
         return dtf_fail(DTF_FAILED, "the step's number is too large for its batch size");
+    if (node->lane->plan->id == DTF_ACTION_TRAIN)
+        work.position = DTF_MAX(work.position + node->lane->plan->executor->setting.offsets->examples, 0);
     dtf_span examples = dtf_node_examples(node);
     work.position += (node->replica ? node->replica->first_example : 0) + examples.first;
     output->spec = params->spec.parsed;
@@ -163,7 +165,7 @@ static dtf_status act_check_loss(dtf_plan_node *node, bool *finished) {
     float loss = *(const float *)dtf_node_input(node, 0)->data;
     if (isfinite(loss))
         return DTF_OK;
-    return dtf_fail(DTF_FAILED, "the loss is %s, which is not finite; a lower learning rate may help",
+    return dtf_fail(DTF_NOT_FINITE, "the loss is %s, which is not finite",
                     isnan(loss) ? "nan"
                     : loss > 0  ? "inf"
                                 : "-inf");

@@ -2,6 +2,8 @@
 // work by withholding them.
 #include "exec/plan.h"
 
+#include <math.h>
+
 static void give(dtf_lane *lane, int64_t step) {
     if (step == DTF_STOP_TICKET) {
         lane->stopped = true;
@@ -151,7 +153,7 @@ void dtf_dealer_deal(dtf_plan *plan) {
         deal_freely(plan);
 }
 
-dtf_status dtf_dealer_start(dtf_plan *plan, const dtf_range *range) {
+dtf_status dtf_dealer_start(dtf_plan *plan, const dtf_start_request *range) {
     if (plan->running)
         return dtf_invalid("the routine is already running");
     if (plan->pacing == DTF_PACING_LOCKSTEP && plan->lane_count != 1)
@@ -159,6 +161,7 @@ dtf_status dtf_dealer_start(dtf_plan *plan, const dtf_range *range) {
     plan->range = *range;
     plan->running = true;
     plan->paused = false;
+    plan->first_loss = NAN;
     plan->dealt = plan->container ? plan->container->step : range->from;
     plan->stops_awaited = 0;
     for (dtf_lane *lane = plan->lanes; lane < plan->lanes + plan->lane_count; lane++) {
@@ -199,10 +202,13 @@ void dtf_dealer_lane_stopped(dtf_plan *plan) {
     if (--plan->stops_awaited)
         return;
     plan->running = false;
-    json_t *done =
-        json_pack("{s:I, s:I}", "sequence", (json_int_t)plan->range.sequence, "step", (json_int_t)last_dealt(plan));
-    dtf_report_evaluation(plan, done);
-    dtf_outbox_tell(plan->executor->setting.outbox, "done", done, true);
+    json_auto_t *metrics = dtf_report_evaluation(plan);
+    dtf_outbox_post(plan->executor->setting.outbox, DTF_NEWS_DONE,
+                    &(dtf_range_end){.sequence = plan->range.sequence,
+                                     .step = last_dealt(plan),
+                                     .metrics = metrics,
+                                     .first_loss = plan->first_loss,
+                                     .recent_loss = plan->loss_count ? plan->recent_loss : NAN});
 }
 
 // Its steps in flight hold nobody back any longer.

@@ -5,7 +5,7 @@
 #include "exec/gpu.h"
 #include "exec/record.h"
 
-#define STALL_SECONDS 1.0
+static const double STALL_SECONDS = 1, LINK_LOOK_SECONDS = 0.5, LONGEST_LOOK_AWAY_SECONDS = 3;
 
 static void tend(dtf_loop_job *job);
 
@@ -131,7 +131,7 @@ typedef struct {
     dtf_executor *executor;
     dtf_link *link;
     dtf_net_stream *stream;
-    const dtf_range *range;
+    const dtf_start_request *range;
     dtf_status status;
     bool leading, running;
 } errand;
@@ -159,7 +159,7 @@ static void start(void *context) {
     dtf_schedule_soon(work->executor);
 }
 
-dtf_status dtf_executor_start(dtf_executor *executor, const dtf_range *range) {
+dtf_status dtf_executor_start(dtf_executor *executor, const dtf_start_request *range) {
     errand work = {.executor = executor, .range = range};
     dtf_loop_call(executor->setting.loop, start, &work);
     return work.status;
@@ -222,11 +222,34 @@ static const dtf_plan_node *find_awaited(const dtf_executor *executor) {
     return awaited;
 }
 
+// A loop that has been busy for long may just not have read a link, so its quiet counts from now.
+static void tell_quiet_links(dtf_executor *executor, double now) {
+    if (now < executor->links_seen_at + LINK_LOOK_SECONDS || executor->halted)
+        return;
+    bool was_busy = now > executor->links_seen_at + LONGEST_LOOK_AWAY_SECONDS;
+    executor->links_seen_at = now;
+    DTF_AUTO_FREE dtf_quiet_links quiet = {0};
+    for (dtf_peer *peer = executor->peers; peer < executor->peers + executor->task_count; peer++) {
+        if (!peer->link)
+            continue;
+        uint64_t sent = dtf_link_sent_bytes(peer->link), received = dtf_link_received_bytes(peer->link);
+        if (was_busy || sent + received != peer->bytes_seen)
+            peer->quiet_since = now;
+        peer->bytes_seen = sent + received;
+        if (now - peer->quiet_since >= STALL_SECONDS)
+            DTF_PUSH(&quiet.links,
+                     (dtf_quiet_link){peer->task, (int64_t)sent, (int64_t)received, now - peer->quiet_since});
+    }
+    if (quiet.links.count)
+        dtf_outbox_post(executor->setting.outbox, DTF_NEWS_QUIET, &quiet);
+}
+
 static void tend(dtf_loop_job *job) {
     dtf_executor *executor = DTF_OWNER(job, dtf_executor, tend);
     executor->tend_posted = false;
     deal_everywhere(executor, false);
     double now = dtf_now();
+    tell_quiet_links(executor, now);
     if (executor->progress != executor->progress_seen || executor->on_pool || executor->progress_time == 0) {
         executor->progress_seen = executor->progress;
         executor->progress_time = now;
@@ -236,10 +259,8 @@ static void tend(dtf_loop_job *job) {
         return;
     const dtf_edge_params *edge = awaited->source->params;
     DTF_AUTO_FREE char *what = dtf_edge_phrase(awaited);
-    dtf_outbox_tell(executor->setting.outbox, "waiting",
-                    json_pack("{s:I, s:f, s:s, s:I}", "step", (json_int_t)awaited->lane->step, "seconds",
-                              now - executor->progress_time, "what", what, "task", (json_int_t)edge->task),
-                    false);
+    dtf_outbox_post(executor->setting.outbox, DTF_NEWS_WAITING,
+                    &(dtf_step_wait){awaited->lane->step, edge->task, now - executor->progress_time, what});
 }
 
 void dtf_executor_tend(dtf_executor *executor) {

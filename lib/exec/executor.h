@@ -9,7 +9,7 @@
 #include "exec/store.h"
 #include "net/loop.h"
 #include "net/stream.h"
-#include "ops/runtime.h"
+#include "protocol/requests.h"
 
 typedef struct dtf_executor dtf_executor;
 
@@ -30,8 +30,9 @@ typedef struct {
     const dtf_device *devices;                   // read only while the executor is made; an unused one may be zeroed
     const dtf_split_data *data[DTF_SPLIT_COUNT]; // NULL where the task reads none
     dtf_outbox *outbox;
-    dtf_recorders *recorders; // may be NULL
-    dtf_steps *unfinished;    // steps of training that were dealt and never done; for the loop's thread
+    dtf_recorders *recorders;   // may be NULL
+    dtf_steps *unfinished;      // steps of training that were dealt and never done; for the loop's thread
+    const dtf_offsets *offsets; // of training; likewise
 
     dtf_stored_tensor *const *stored; // as they were registered; read only while the executor is made
     size_t stored_count;
@@ -59,15 +60,8 @@ int64_t dtf_executor_least_bytes(const dtf_executor *executor);
 bool dtf_executor_talks_to(const dtf_executor *executor, int64_t task);
 DTF_MUST_USE dtf_status dtf_executor_attach(dtf_executor *executor, int64_t task, dtf_net_stream *stream);
 
-typedef struct {
-    dtf_action routine;
-    int64_t sequence;
-    int64_t from; // steps already done; training goes on from its counter instead
-    int64_t until, log_every, last;
-} dtf_range;
-
 // On a routine's leader. The outbox gets "done" when every task has finished.
-DTF_MUST_USE dtf_status dtf_executor_start(dtf_executor *executor, const dtf_range *range);
+DTF_MUST_USE dtf_status dtf_executor_start(dtf_executor *executor, const dtf_start_request *range);
 void dtf_executor_pause(dtf_executor *executor);
 
 // Whether a routine that this task leads, or any at all, is in progress.
@@ -80,5 +74,6 @@ bool dtf_executor_records_steps(const dtf_executor *executor);
 // Stops for good, between two steps' updates. The links stay open, so what was sent still arrives.
 void dtf_executor_halt(dtf_executor *executor);
 
-// After each poll, without waiting: resumes dealing, and tells the outbox what a stalled step waits for.
+// After each poll, without waiting: resumes dealing, and tells the outbox what a stalled step waits for, and
+// which links are quiet.
 void dtf_executor_tend(dtf_executor *executor);

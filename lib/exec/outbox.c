@@ -9,18 +9,29 @@
 
 enum { MOST_QUEUED_NUMBERS = 1 << 16 };
 
+static const struct {
+    const dtf_message_type *type;
+    bool urgent, stands;
+} kinds[DTF_NEWS_KINDS] = {
+    [DTF_NEWS_DECODING] = {&dtf_decoding_type},
+    [DTF_NEWS_SAVED] = {&dtf_shard_result_type, .urgent = true},
+    [DTF_NEWS_DONE] = {&dtf_range_end_type, .urgent = true},
+    [DTF_NEWS_WAITING] = {&dtf_step_wait_type},
+    [DTF_NEWS_QUIET] = {&dtf_quiet_links_type},
+    [DTF_NEWS_FAILED] = {&dtf_step_failure_type, .urgent = true, .stands = true},
+    [DTF_NEWS_BROKEN] = {&dtf_step_failure_type, .urgent = true, .stands = true},
+};
+
 void dtf_outbox_init(dtf_outbox *outbox) {
-    *outbox =
-        (dtf_outbox){.once = json_object(), .kept = json_object(), .standing = json_pack("{s:i}", "generation", 0)};
+    *outbox = (dtf_outbox){0};
     pthread_mutex_init(&outbox->lock, NULL);
     dtf_cond_init(&outbox->changed);
 }
 
 void dtf_outbox_destroy(dtf_outbox *outbox) {
     json_decref(outbox->metric_names);
-    json_decref(outbox->once);
-    json_decref(outbox->kept);
-    json_decref(outbox->standing);
+    for (int kind = 0; kind < DTF_NEWS_KINDS; kind++)
+        dtf_message_free(outbox->posted[kind]);
     free(outbox->reports.items);
     pthread_cond_destroy(&outbox->changed);
     pthread_mutex_destroy(&outbox->lock);
@@ -52,37 +63,30 @@ void dtf_outbox_name_metrics(dtf_outbox *outbox, json_t *names) {
     pthread_mutex_unlock(&outbox->lock);
 }
 
-void dtf_outbox_tell(dtf_outbox *outbox, const char *key, json_t *value, bool urgent) {
+void dtf_outbox_post(dtf_outbox *outbox, dtf_news_kind kind, const void *message) {
+    DTF_AUTO_MESSAGE void *unused = dtf_message_copy(kinds[kind].type, message);
     pthread_mutex_lock(&outbox->lock);
-    json_object_set_new(outbox->once, key, value);
-    if (urgent)
+    void *earlier = outbox->posted[kind];
+    bool is_news = !(earlier && kinds[kind].stands);
+    if (is_news) {
+        outbox->posted[kind] = unused;
+        unused = earlier;
+    }
+    if (is_news && kinds[kind].urgent)
         unlock_and_wake(outbox);
     else
         pthread_mutex_unlock(&outbox->lock);
 }
 
-void dtf_outbox_keep(dtf_outbox *outbox, const char *key, json_t *value) {
-    pthread_mutex_lock(&outbox->lock);
-    json_object_set_new(outbox->kept, key, value);
-    unlock_and_wake(outbox);
-}
-
-void dtf_outbox_raise(dtf_outbox *outbox, const char *key, json_t *value) {
-    pthread_mutex_lock(&outbox->lock);
-    if (json_object_get(outbox->standing, key)) {
-        json_decref(value);
-        pthread_mutex_unlock(&outbox->lock);
-        return;
-    }
-    json_object_set_new(outbox->standing, key, value);
-    unlock_and_wake(outbox);
-}
-
 void dtf_outbox_clear(dtf_outbox *outbox, int64_t generation) {
     pthread_mutex_lock(&outbox->lock);
-    json_object_clear(outbox->once);
-    json_object_clear(outbox->standing);
-    json_object_set_new(outbox->standing, "generation", json_integer(generation));
+    for (int kind = 0; kind < DTF_NEWS_KINDS; kind++) {
+        if (kind == DTF_NEWS_SAVED)
+            continue;
+        dtf_message_free(outbox->posted[kind]);
+        outbox->posted[kind] = NULL;
+    }
+    outbox->generation = generation;
     pthread_mutex_unlock(&outbox->lock);
 }
 
@@ -96,24 +100,43 @@ void dtf_outbox_add_reports(dtf_outbox *outbox, const double *numbers, size_t co
     pthread_mutex_unlock(&outbox->lock);
 }
 
-static json_t *report_to_json(const double *numbers, const json_t *names) {
-    json_t *metrics = json_object();
+static dtf_step_report read_report(const double *numbers, const json_t *names, dtf_staleness *staleness) {
+    dtf_step_report report = {
+        .step = (int64_t)numbers[DTF_REPORT_STEP],
+        .time = numbers[DTF_REPORT_TIME],
+        .loss = numbers[DTF_REPORT_METRICS],
+        .metrics = json_object(),
+        .dropped = isnan(numbers[DTF_REPORT_DROPPED]) ? -1 : (int64_t)numbers[DTF_REPORT_DROPPED],
+        .staleness = isnan(numbers[DTF_REPORT_MEAN_STALENESS]) ? NULL : staleness,
+    };
+    *staleness = (dtf_staleness){numbers[DTF_REPORT_MEAN_STALENESS], (int64_t)numbers[DTF_REPORT_MAX_STALENESS]};
     for (size_t i = 1; i < json_array_size(names); i++)
-        json_object_set_new(metrics, json_string_value(json_array_get(names, i)),
+        json_object_set_new(report.metrics, json_string_value(json_array_get(names, i)),
                             dtf_json_real(numbers[DTF_REPORT_METRICS + i]));
-    json_t *report =
-        json_pack("{s:I, s:f, s:o, s:o}", "step", (json_int_t)numbers[DTF_REPORT_STEP], "time",
-                  numbers[DTF_REPORT_TIME], "loss", dtf_json_real(numbers[DTF_REPORT_METRICS]), "metrics", metrics);
-    if (!isnan(numbers[DTF_REPORT_DROPPED]))
-        json_object_set_new(report, "dropped", json_integer((json_int_t)numbers[DTF_REPORT_DROPPED]));
-    if (!isnan(numbers[DTF_REPORT_MEAN_STALENESS]))
-        json_object_set_new(report, "staleness",
-                            json_pack("{s:f, s:I}", "mean", numbers[DTF_REPORT_MEAN_STALENESS], "max",
-                                      (json_int_t)numbers[DTF_REPORT_MAX_STALENESS]));
     return report;
 }
 
-json_t *dtf_outbox_poll(dtf_outbox *outbox, double deadline, bool take_reports) {
+// With the lock held.
+static void take_posted(dtf_outbox *outbox, dtf_mail *mail) {
+    for (int kind = 0; kind < DTF_NEWS_KINDS; kind++) {
+        void *posted = outbox->posted[kind];
+        mail->messages[kind] = kinds[kind].stands ? dtf_message_copy(kinds[kind].type, posted) : posted;
+        outbox->posted[kind] = kinds[kind].stands ? posted : NULL;
+    }
+    mail->news = (dtf_news){
+        .generation = outbox->generation,
+        .decoding = mail->messages[DTF_NEWS_DECODING],
+        .saved = mail->messages[DTF_NEWS_SAVED],
+        .done = mail->messages[DTF_NEWS_DONE],
+        .waiting = mail->messages[DTF_NEWS_WAITING],
+        .quiet = mail->messages[DTF_NEWS_QUIET],
+        .failed = mail->messages[DTF_NEWS_FAILED],
+        .broken = mail->messages[DTF_NEWS_BROKEN],
+    };
+}
+
+dtf_mail dtf_outbox_poll(dtf_outbox *outbox, double deadline, bool take_reports) {
+    dtf_mail mail = {0};
     double gathered = fmin(dtf_now() + GATHER_SECONDS, deadline);
     pthread_mutex_lock(&outbox->lock);
     // An earlier poll is a dead master's, or one that was given up. It must not swallow any news.
@@ -125,18 +148,14 @@ json_t *dtf_outbox_poll(dtf_outbox *outbox, double deadline, bool take_reports) 
         continue;
     if (poll != outbox->polls) {
         pthread_mutex_unlock(&outbox->lock);
-        return json_object();
+        return mail;
     }
     outbox->urgent = false;
-    json_t *news = json_deep_copy(outbox->standing);
-    json_object_update(news, outbox->kept);
-    json_object_clear(outbox->kept);
-    json_object_update(news, outbox->once);
-    json_object_clear(outbox->once);
+    take_posted(outbox, &mail);
 
-    // The JSON is made after unlocking, since the event loop must not wait for it. `done` never overtakes a report.
+    // The reports are read after unlocking, since the event loop must not wait for that. `done` never overtakes one.
     DTF_AUTO_FREE dtf_numbers taken = {0};
-    if (take_reports || json_object_get(news, "done")) {
+    if (take_reports || mail.news.done) {
         DTF_EACH (number, &outbox->reports)
             DTF_PUSH(&taken, *number);
         outbox->reports.count = 0;
@@ -145,10 +164,18 @@ json_t *dtf_outbox_poll(dtf_outbox *outbox, double deadline, bool take_reports) 
     json_auto_t *names = json_deep_copy(outbox->metric_names);
     pthread_mutex_unlock(&outbox->lock);
 
-    json_t *reports = json_array();
-    for (size_t at = 0; at < taken.count; at += DTF_REPORT_METRICS + json_array_size(names))
-        json_array_append_new(reports, report_to_json(taken.items + at, names));
-    json_object_set_new(news, "reports", reports);
-    json_object_set_new(news, "bytes_sent", json_integer((json_int_t)outbox->bytes_sent));
-    return news;
+    size_t length = DTF_REPORT_METRICS + json_array_size(names);
+    mail.stalenesses = DTF_NEW_ARRAY(dtf_staleness, taken.count / length);
+    for (size_t at = 0; at < taken.count; at += length)
+        DTF_PUSH(&mail.news.reports, read_report(taken.items + at, names, &mail.stalenesses[at / length]));
+    return mail;
+}
+
+void dtf_mail_free(dtf_mail *mail) {
+    DTF_EACH (report, &mail->news.reports)
+        json_decref(report->metrics);
+    free(mail->news.reports.items);
+    free(mail->stalenesses);
+    for (int kind = 0; kind < DTF_NEWS_KINDS; kind++)
+        dtf_message_free(mail->messages[kind]);
 }

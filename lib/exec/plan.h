@@ -185,12 +185,14 @@ struct dtf_plan {
 
     // On the leader, while a range of steps is in progress.
     bool running, paused;
-    dtf_range range;
+    dtf_start_request range;
     int64_t dealt;
     int stops_awaited, next_lane;
     int64_t admitted, quorum, dropped;
     bool held_back; // by a bound on staleness
     int64_t staleness_sum, staleness_count, staleness_max;
+    double first_loss, recent_loss; // of the range; and a mean that fades, from range to range
+    int loss_count;
 
     const json_t *metric_names;
     double *metrics;          // of an evaluation
@@ -209,6 +211,8 @@ typedef struct {
     dtf_link *link; // NULL if nothing is exchanged
     bool unflushed;
     double header_time; // of the frame that is arriving, if it is recorded
+    uint64_t bytes_seen;
+    double quiet_since; // when its link was first seen to have moved that many
 } dtf_peer;
 
 // With its lane's turn, so that ordering a large graph's nodes reads none of them.
@@ -255,7 +259,7 @@ struct dtf_executor {
 
     dtf_queue ready, waiting_for_pool, waiting_for_sends;
     uint64_t turns, progress, progress_seen;
-    double progress_time, longest_inline;
+    double progress_time, links_seen_at, longest_inline;
     atomic_bool halted;
     bool flushing, resume_posted;
     dtf_loop_job resume, tend;
@@ -356,7 +360,7 @@ bool dtf_sends_early(const dtf_plan_node *node); // in this iteration
 void dtf_send_early(const dtf_plan_node *node, int64_t made);
 
 // dealer.c
-DTF_MUST_USE dtf_status dtf_dealer_start(dtf_plan *plan, const dtf_range *range);
+DTF_MUST_USE dtf_status dtf_dealer_start(dtf_plan *plan, const dtf_start_request *range);
 void dtf_dealer_deal(dtf_plan *plan);
 void dtf_dealer_step_done(dtf_lane *lane);
 void dtf_dealer_lane_stopped(dtf_plan *plan);
@@ -372,4 +376,4 @@ dtf_node_action dtf_act_report;
 void dtf_reports_release(dtf_plan *plan, int64_t through_step);
 void dtf_reports_forget(dtf_plan *plan, int64_t step);
 bool dtf_report_is_due(const dtf_lane *lane, int64_t step);
-void dtf_report_evaluation(const dtf_plan *plan, json_t *done); // adds its metrics, if it is one
+json_t *dtf_report_evaluation(const dtf_plan *plan); // its metrics; NULL if it is none

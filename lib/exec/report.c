@@ -37,14 +37,14 @@ static void read_inputs(const dtf_plan_node *node, double *values) {
         values[i] = scalar_value(dtf_node_input(node, i));
 }
 
-void dtf_report_evaluation(const dtf_plan *plan, json_t *done) {
+json_t *dtf_report_evaluation(const dtf_plan *plan) {
     if (!plan->metrics)
-        return;
+        return NULL;
     json_t *metrics = json_object();
     for (size_t i = 0; i < json_array_size(plan->metric_names); i++)
         json_object_set_new(metrics, json_string_value(json_array_get(plan->metric_names, i)),
                             dtf_json_real(plan->metrics[i]));
-    json_object_set_new(done, "metrics", metrics);
+    return metrics;
 }
 
 static size_t report_length(const dtf_plan *plan) {
@@ -96,8 +96,16 @@ void dtf_reports_forget(dtf_plan *plan, int64_t step) {
 }
 
 bool dtf_report_is_due(const dtf_lane *lane, int64_t step) {
-    const dtf_range *range = &lane->plan->range;
+    const dtf_start_request *range = &lane->plan->range;
     return step == range->last || lane->passed_multiple || (range->log_every > 0 && step % range->log_every == 0);
+}
+
+// Every step's counts, and not only those that are logged.
+static void follow_loss(dtf_plan *plan, double loss) {
+    if (isnan(plan->first_loss))
+        plan->first_loss = loss;
+    plan->loss_count = DTF_MIN(plan->loss_count + 1, DTF_RECENT_STEPS);
+    plan->recent_loss += (loss - plan->recent_loss) / plan->loss_count;
 }
 
 dtf_status dtf_act_report(dtf_plan_node *node, bool *finished) {
@@ -108,6 +116,7 @@ dtf_status dtf_act_report(dtf_plan_node *node, bool *finished) {
         read_inputs(node, plan->metrics);
         return DTF_OK;
     }
+    follow_loss(plan, scalar_value(dtf_node_input(node, 0)));
     if (plan->pacing == DTF_PACING_FREE && plan->container) {
         int64_t staleness = plan->container->updates - node->lane->updates_at_deal;
         plan->staleness_sum += staleness;

@@ -44,11 +44,15 @@ static void make_ready(dtf_executor *executor, dtf_queue *waiting) {
         enqueue(&executor->ready, dequeue(waiting));
 }
 
-void dtf_schedule_fail(dtf_executor *executor, dtf_status status) {
+static void fail_in_step(dtf_executor *executor, dtf_status status, int64_t step) {
     if (!executor->halted)
-        dtf_outbox_raise(executor->setting.outbox, "error", dtf_status_to_json(status));
+        dtf_outbox_post(executor->setting.outbox, DTF_NEWS_FAILED, &(dtf_step_failure){status, DTF_MAX(step, 0)});
     executor->halted = true;
     dtf_status_free(status);
+}
+
+void dtf_schedule_fail(dtf_executor *executor, dtf_status status) {
+    fail_in_step(executor, status, 0);
 }
 
 char *dtf_node_phrase(const dtf_plan_node *node) {
@@ -63,7 +67,7 @@ void dtf_node_fail(dtf_plan_node *node, dtf_status status) {
     status = dtf_context(status, "%s", phrase);
     if (lane->plan->container)
         status = dtf_context(status, "step %" PRId64, lane->step);
-    dtf_schedule_fail(lane->plan->executor, status);
+    fail_in_step(lane->plan->executor, status, lane->plan->container ? lane->step : 0);
 }
 
 static void stop_lane(dtf_lane *lane) {
@@ -227,6 +231,7 @@ dtf_status dtf_node_prepare_call(dtf_plan_node *node) {
     if (node->source->op->flags & DTF_OP_RANDOM && node->draws)
         node->call.params = &node->draws[node->loop ? node->loop->round : 0];
     node->call.step = node->lane->step;
+    node->call.earlier_steps = node->lane->plan->executor->setting.offsets->steps;
     return DTF_OK;
 }
 

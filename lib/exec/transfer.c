@@ -291,8 +291,7 @@ static void on_idle(void *context) {
 static void on_closed(void *context, dtf_status status) {
     const dtf_peer *peer = context;
     if (!peer->executor->halted)
-        dtf_outbox_raise(peer->executor->setting.outbox, "broken",
-                         json_pack("{s:i, s:o}", "task", peer->task, "message", dtf_json_text(status->message)));
+        dtf_outbox_post(peer->executor->setting.outbox, DTF_NEWS_BROKEN, &(dtf_step_failure){.error = status});
     dtf_status_free(status);
     dtf_schedule_run(peer->executor);
 }

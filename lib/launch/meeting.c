@@ -26,7 +26,7 @@ typedef struct {
     double started;
     pthread_mutex_t lock;
     pthread_cond_t changed;
-    json_t **entries; // by rank; NULL until it has come
+    dtf_rank_entry **entries; // by rank; NULL until it has come
     int present;
     dtf_status failure; // the first, which ends the meeting for all
 } roll_call;
@@ -58,31 +58,25 @@ static dtf_status await_everyone(roll_call *roll, double deadline, json_t **rank
     pthread_cond_broadcast(&roll->changed);
     if (roll->failure)
         return dtf_status_copy(roll->failure);
-    *ranks = json_array();
+    DTF_AUTO_FREE dtf_rank_list list = {0};
     for (int rank = 0; rank < size; rank++)
-        json_array_append_new(*ranks, json_deep_copy(roll->entries[rank]));
+        DTF_PUSH(&list.ranks, *roll->entries[rank]);
+    *ranks = dtf_rank_list_write(&list);
     return DTF_OK;
 }
 
-static json_t *new_entry(const char *address, const char *cores, const char *gpus) {
-    return json_pack("{s:s, s:s, s:s}", "address", address, "cores", cores, "gpus", gpus);
-}
-
-static dtf_status enrol(roll_call *roll, const json_t *body) {
+static dtf_status enrol(roll_call *roll, const dtf_rank_request *request) {
     const dtf_meeting *meeting = roll->meeting;
-    int64_t rank = dtf_json_int_at(body, "rank"), size = dtf_json_int_at(body, "size"),
-            ps = dtf_json_int_at(body, "ps");
-    const char *address = dtf_json_string_at(body, "address");
-    if (rank < 0 || rank >= meeting->size || size != meeting->size || ps != meeting->ps)
+    if (request->rank >= meeting->size || request->size != meeting->size || request->ps != meeting->ps)
         return dtf_invalid("rank %" PRId64 " expects %" PRId64 " ranks with --ps %" PRId64
                            ", but rank 0 expects %d with --ps %d",
-                           rank, size, ps, meeting->size, meeting->ps);
-    json_t **known = &roll->entries[rank];
-    const char *known_address = dtf_json_string_at(*known, "address");
-    if (*known && strcmp(known_address, address) != 0)
-        return dtf_invalid("two processes claim rank %" PRId64 ", at %s and at %s", rank, known_address, address);
+                           request->rank, request->size, request->ps, meeting->size, meeting->ps);
+    dtf_rank_entry **known = &roll->entries[request->rank];
+    if (*known && strcmp((*known)->address, request->entry->address) != 0)
+        return dtf_invalid("two processes claim rank %" PRId64 ", at %s and at %s", request->rank, (*known)->address,
+                           request->entry->address);
     if (!*known) {
-        *known = new_entry(address, dtf_json_string_at(body, "cores"), dtf_json_string_at(body, "gpus"));
+        *known = dtf_message_copy(&dtf_rank_entry_type, request->entry);
         roll->present++;
     }
     return DTF_OK;
@@ -90,11 +84,13 @@ static dtf_status enrol(roll_call *roll, const json_t *body) {
 
 static dtf_status on_rank(void *context, const dtf_request *request, json_t **reply) {
     roll_call *roll = context;
-    if (strcmp(dtf_json_string_at(request->body, "launch"), roll->meeting->launch) != 0)
+    DTF_AUTO_MESSAGE dtf_rank_request *rank = NULL;
+    DTF_TRY(dtf_rank_request_read(request->body, &rank));
+    if (strcmp(rank->launch, roll->meeting->launch) != 0)
         return dtf_fail(DTF_NOT_FOUND, "another launch meets at its address");
-    double deadline = dtf_now() + json_number_value(json_object_get(request->body, "wait"));
+    double deadline = dtf_now() + rank->wait;
     pthread_mutex_lock(&roll->lock);
-    roll->failure = dtf_status_first(roll->failure, enrol(roll, request->body));
+    roll->failure = dtf_status_first(roll->failure, enrol(roll, rank));
     dtf_status status = await_everyone(roll, deadline, reply);
     pthread_mutex_unlock(&roll->lock);
     return status;
@@ -109,8 +105,8 @@ static dtf_status host(const dtf_meeting *meeting, const char *path, json_t **ra
     static const dtf_route routes[] = {{"POST", route_path, on_rank, NULL}, {0}};
     roll_call roll = {.meeting = meeting, .started = dtf_now(), .lock = PTHREAD_MUTEX_INITIALIZER, .present = 1};
     dtf_cond_init(&roll.changed);
-    roll.entries = DTF_NEW_ARRAY(json_t *, meeting->size);
-    roll.entries[0] = new_entry(meeting->address, meeting->cores, meeting->gpus);
+    roll.entries = DTF_NEW_ARRAY(dtf_rank_entry *, meeting->size);
+    roll.entries[0] = dtf_message_copy(&dtf_rank_entry_type, &meeting->own);
     dtf_server *server = dtf_server_new(meeting->credentials);
     dtf_server_add_routes(server, routes, &roll);
     dtf_status status = dtf_server_start(server, meeting->listen_fd);
@@ -125,7 +121,7 @@ static dtf_status host(const dtf_meeting *meeting, const char *path, json_t **ra
     unlink(path);
     dtf_server_free(server);
     for (int rank = 0; rank < meeting->size; rank++)
-        json_decref(roll.entries[rank]);
+        dtf_message_free(roll.entries[rank]);
     free(roll.entries);
     dtf_status_free(roll.failure);
     pthread_cond_destroy(&roll.changed);
@@ -149,9 +145,8 @@ static dtf_status try_to_join(const dtf_meeting *meeting, const char *path, dtf_
                         path);
     DTF_TRY(dtf_read_file(path, MAX_FILE_BYTES, &address));
     double wait = fmax(deadline - dtf_now(), 0);
-    json_auto_t *body = json_pack("{s:s, s:i, s:i, s:i, s:s, s:s, s:s, s:f}", "launch", meeting->launch, "rank",
-                                  meeting->rank, "size", meeting->size, "ps", meeting->ps, "address", meeting->address,
-                                  "cores", meeting->cores, "gpus", meeting->gpus, "wait", wait);
+    json_auto_t *body = dtf_rank_request_write(
+        &(dtf_rank_request){meeting->launch, meeting->rank, meeting->size, meeting->ps, &meeting->own, wait});
     dtf_http_request request = {dtf_text_get(&address), "POST", route_path, body, wait + answer_seconds};
     bool reached;
     dtf_status status = dtf_http_call(client, &request, ranks, &reached);
@@ -177,8 +172,11 @@ static dtf_status visit(const dtf_meeting *meeting, const char *path, json_t **r
     return dtf_context(status, "rank 0 was not found within %s", dtf_duration_text(meeting->timeout).chars);
 }
 
-dtf_status dtf_meet(const dtf_meeting *meeting, json_t **ranks) {
-    *ranks = NULL;
+dtf_status dtf_meet(const dtf_meeting *meeting, dtf_rank_list **ranks) {
     DTF_AUTO_FREE char *path = dtf_path_join(meeting->folder, meeting->launch);
-    return meeting->rank == 0 ? host(meeting, path, ranks) : visit(meeting, path, ranks);
+    json_auto_t *json = NULL;
+    DTF_TRY(meeting->rank == 0 ? host(meeting, path, &json) : visit(meeting, path, &json));
+    DTF_TRY_IN(dtf_rank_list_read(json, ranks), "rank 0's answer");
+    size_t count = (*ranks)->ranks.count;
+    return count == (size_t)meeting->size ? DTF_OK : dtf_invalid("rank 0 lists %zu ranks of %d", count, meeting->size);
 }

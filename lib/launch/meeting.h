@@ -4,9 +4,8 @@
 // other rank reads the file, posts its own address, and is answered when all have.
 #pragma once
 
-#include <jansson.h>
-
 #include "net/token.h"
+#include "protocol/launch.h"
 
 enum { DTF_MAX_RANKS = 4000 }; // each holds a connection to rank 0
 
@@ -15,8 +14,7 @@ typedef struct {
     const char *folder; // which every rank can see
     const char *launch; // the file's name: the same for all ranks, and for no other launch
     int rank, size, ps; // all must agree on the last two
-    const char *address;
-    const char *cores, *gpus; // short words, which are equal for ranks that were given the same ones
+    dtf_rank_entry own;
     double timeout;
 
     // Rank 0's: a listening socket, which is taken, and how the others reach it.
@@ -24,5 +22,5 @@ typedef struct {
     const char *listen_address;
 } dtf_meeting;
 
-// `*ranks` becomes a list of `size` objects, by rank: {"address", "cores", "gpus"}.
-DTF_MUST_USE dtf_status dtf_meet(const dtf_meeting *meeting, json_t **ranks);
+// `*ranks` becomes a message with `size` entries, by rank.
+DTF_MUST_USE dtf_status dtf_meet(const dtf_meeting *meeting, dtf_rank_list **ranks);

@@ -3,9 +3,9 @@
 #include <math.h>
 
 #include "base/clock.h"
-#include "base/json.h"
 #include "base/thread.h"
 #include "net/http_client.h"
+#include "protocol/runs.h"
 
 static const double reminder_interval = 1, answer_seconds = 5;
 
@@ -27,7 +27,7 @@ static bool is_stopping(dtf_membership *membership) {
 static void *remind(void *context) {
     dtf_membership *membership = context;
     const dtf_membership_options *options = &membership->options;
-    json_auto_t *body = json_pack("{s:s, s:i}", "address", options->self->address, "index", options->self->index);
+    json_auto_t *body = dtf_join_request_write(&(dtf_join_request){options->self->address, options->self->index});
     for (bool was_refused = false;;) {
         dtf_http_completion answer;
         dtf_http_next(membership->calls, dtf_now() + reminder_interval, &answer);

@@ -127,10 +127,11 @@ static dtf_phrase word_for(uint64_t identity) {
 }
 
 static dtf_status gather_ranks(const dtf_rank_options *options, const launch_facts *facts, const char *own_address,
-                               json_t **ranks) {
+                               dtf_rank_list **ranks) {
     dtf_phrase cores = word_for(options->cores.identity), gpus = word_for(options->gpus);
+    dtf_rank_entry own = {own_address, cores.chars, gpus.chars};
     if (facts->size == 1) {
-        *ranks = json_pack("[{s:s, s:s, s:s}]", "address", own_address, "cores", cores.chars, "gpus", gpus.chars);
+        *ranks = dtf_message_copy(&dtf_rank_list_type, &(dtf_rank_list){.ranks = {&own, 1}});
         return DTF_OK;
     }
     const char *given = options->meeting_dir ? options->meeting_dir : getenv("DTF_MEETING_DIR");
@@ -146,9 +147,7 @@ static dtf_status gather_ranks(const dtf_rank_options *options, const launch_fac
         .rank = facts->rank,
         .size = facts->size,
         .ps = options->ps,
-        .address = own_address,
-        .cores = cores.chars,
-        .gpus = gpus.chars,
+        .own = own,
         .timeout = options->timeout,
         .listen_address = meeting_address.chars,
     };
@@ -157,21 +156,21 @@ static dtf_status gather_ranks(const dtf_rank_options *options, const launch_fac
     return dtf_meet(&meeting, ranks);
 }
 
-// Of the ranks below `end`, those on this one's host that were given the same "cores" or "gpus".
-static int count_alike(const json_t *ranks, int own_rank, int end, const char *given) {
-    const json_t *own = json_array_get(ranks, (size_t)own_rank);
+typedef enum { CORES, GPUS } resource;
+
+// Of the ranks below `end`, those on this one's host that were given the same.
+static int count_alike(const dtf_rank_list *list, int own_rank, int end, resource given) {
+    const dtf_rank_entry *own = &list->ranks.items[own_rank];
     int count = 0;
-    for (size_t i = 0; i < (size_t)end; i++) {
-        const json_t *other = json_array_get(ranks, i);
-        count += dtf_on_one_host(dtf_json_string_at(own, "address"), dtf_json_string_at(other, "address")) &&
-                 json_equal(json_object_get(own, given), json_object_get(other, given));
-    }
+    for (const dtf_rank_entry *other = list->ranks.items; other < list->ranks.items + end; other++)
+        count += dtf_on_one_host(own->address, other->address) &&
+                 (given == CORES ? strcmp(own->cores, other->cores) : strcmp(own->gpus, other->gpus)) == 0;
     return count;
 }
 
 // Cores that a launcher has divided are not divided again, but a quota is over all the ranks of a host.
-static int share_of_cores(dtf_cores given, const launch_facts *facts, const json_t *ranks) {
-    int sharers = count_alike(ranks, facts->rank, facts->size, "cores");
+static int share_of_cores(dtf_cores given, const launch_facts *facts, const dtf_rank_list *ranks) {
+    int sharers = count_alike(ranks, facts->rank, facts->size, CORES);
     int share = facts->own_cores ? DTF_MIN(facts->own_cores, given.bound) : given.bound / DTF_MAX(sharers, 1);
     int quota = given.quota / DTF_MAX(facts->local_count, 1);
     return DTF_MAX(DTF_MIN(share, quota), 1);
@@ -195,17 +194,16 @@ static dtf_status join_ranks(const dtf_rank_options *options, dtf_rank *rank) {
         return dtf_invalid("--ps %d leaves no worker among %d ranks", options->ps, facts.size);
 
     dtf_address_phrase own_address;
-    json_auto_t *ranks = NULL;
+    DTF_AUTO_MESSAGE dtf_rank_list *ranks = NULL;
     DTF_TRY(listen_for_ranks(&facts, &rank->listen_fd, &own_address));
     DTF_TRY(gather_ranks(options, &facts, own_address.chars, &ranks));
     rank->cores = share_of_cores(options->cores, &facts, ranks);
     if (facts.rank < workers) {
-        rank->gpu_place = count_alike(ranks, facts.rank, facts.rank, "gpus");
-        rank->gpu_sharers = count_alike(ranks, facts.rank, workers, "gpus");
+        rank->gpu_place = count_alike(ranks, facts.rank, facts.rank, GPUS);
+        rank->gpu_sharers = count_alike(ranks, facts.rank, workers, GPUS);
     }
     for (int i = 0; i < facts.size; i++) {
-        const char *job = i < workers ? "worker" : "ps",
-                   *address = dtf_json_string_at(json_array_get(ranks, (size_t)i), "address");
+        const char *job = i < workers ? "worker" : "ps", *address = ranks->ranks.items[i].address;
         int index = i < workers ? i : i - workers;
         DTF_TRY(dtf_cluster_add(&rank->cluster, job, index, address));
         if (i == facts.rank)

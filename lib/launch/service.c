@@ -13,6 +13,7 @@
 #include "client/client.h"
 #include "master/master.h"
 #include "net/server.h"
+#include "protocol/runs.h"
 #include "worker/worker.h"
 
 struct dtf_service {
@@ -155,11 +156,12 @@ dtf_status dtf_service_join(const char *master, const char *listen, const dtf_cr
     DTF_CLEANUP(dtf_close_at) int fd = -1;
     dtf_address own;
     DTF_TRY(bind_for_peers(master, listen, timeout, &fd, &own));
-    json_auto_t *request = json_pack("{s:s}", "address", dtf_address_text(&own).chars);
-    json_auto_t *reply = NULL;
-    DTF_TRY(dtf_client_call(client, "POST", "/v1/join", request, &reply));
-    DTF_TRY(dtf_cluster_from_json(json_object_get(reply, "cluster"), cluster));
-    DTF_TRY(dtf_cluster_require(cluster, dtf_json_string_at(reply, "job"), (int)dtf_json_int_at(reply, "index"), self));
+    json_auto_t *request = dtf_join_request_write(&(dtf_join_request){dtf_address_text(&own).chars, -1}), *json = NULL;
+    DTF_AUTO_MESSAGE dtf_join_reply *reply = NULL;
+    DTF_TRY(dtf_client_call(client, "POST", "/v1/join", request, &json));
+    DTF_TRY_IN(dtf_join_reply_read(json, &reply), "the master at %s", master);
+    DTF_TRY(dtf_cluster_from_json(reply->cluster, cluster));
+    DTF_TRY(dtf_cluster_require(cluster, reply->job, (int)reply->index, self));
     *listen_fd = fd;
     fd = -1;
     return DTF_OK;

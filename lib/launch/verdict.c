@@ -3,10 +3,9 @@
 #include <stdio.h>
 
 #include "base/clock.h"
-#include "base/fields.h"
-#include "base/json.h"
 #include "base/memory.h"
 #include "cluster/spec.h"
+#include "protocol/launch.h"
 
 static const double poll_seconds = 0.5;
 
@@ -21,7 +20,9 @@ struct dtf_verdict {
 
 static dtf_status answer(void *context, const dtf_request *request, json_t **reply) {
     dtf_verdict *verdict = context;
-    const char *name = dtf_json_string_at(request->body, "name");
+    DTF_AUTO_MESSAGE dtf_verdict_request *asked = NULL;
+    DTF_TRY(dtf_verdict_request_read(request->body, &asked));
+    const char *name = asked->name;
     double deadline = dtf_now() + poll_seconds;
     pthread_mutex_lock(&verdict->lock);
     if (json_object_size(verdict->asked) < (size_t)2 * DTF_MAX_TASKS)
@@ -30,8 +31,8 @@ static dtf_status answer(void *context, const dtf_request *request, json_t **rep
         continue;
     if (verdict->posted) {
         const dtf_ending *ending = &verdict->ending;
-        *reply = json_pack("{s:i, s:I, s:s}", "code", ending->code, "step", (json_int_t)ending->step, "checkpoint",
-                           ending->checkpoint.chars);
+        *reply = dtf_verdict_reply_write(
+            &(dtf_verdict_reply){&(dtf_chief_ending){ending->code, ending->step, ending->checkpoint.chars}});
         json_object_set_new(verdict->told, name, json_true());
         pthread_cond_broadcast(&verdict->changed);
     }
@@ -77,30 +78,17 @@ void dtf_verdict_post(dtf_verdict *verdict, const dtf_ending *ending, double lin
     pthread_mutex_unlock(&verdict->lock);
 }
 
-static dtf_status read_ending(json_t *reply, dtf_ending *ending) {
-    typedef struct {
-        int64_t code, step;
-        const char *checkpoint;
-    } written_ending;
-    static const dtf_field fields[] = {
-        {DTF_FIELD(written_ending, code, INT), .required = true, .max = UINT8_MAX},
-        {DTF_FIELD(written_ending, step, INT), .required = true},
-        {DTF_FIELD(written_ending, checkpoint, STRING), .required = true},
-        {0},
-    };
-    written_ending written = {0};
-    DTF_TRY_IN(dtf_fields_parse(fields, reply, &written), "the chief's verdict");
-    *ending = (dtf_ending){.code = (int)written.code, .step = written.step};
-    (void)snprintf(ending->checkpoint.chars, sizeof ending->checkpoint.chars, "%s", written.checkpoint);
-    return DTF_OK;
-}
-
 dtf_status dtf_verdict_await(dtf_client *chief, const char *name, dtf_ending *ending) {
-    json_auto_t *body = json_pack("{s:s}", "name", name);
+    json_auto_t *body = dtf_verdict_request_write(&(dtf_verdict_request){name});
     for (;;) {
-        json_auto_t *reply = NULL;
-        DTF_TRY(dtf_client_poll(chief, "/v1/verdict", body, poll_seconds, &reply));
-        if (json_object_size(reply))
-            return read_ending(reply, ending);
+        json_auto_t *json = NULL;
+        DTF_AUTO_MESSAGE dtf_verdict_reply *reply = NULL;
+        DTF_TRY(dtf_client_poll(chief, "/v1/verdict", body, poll_seconds, &json));
+        DTF_TRY_IN(dtf_verdict_reply_read(json, &reply), "the chief's verdict");
+        if (!reply->ending)
+            continue;
+        *ending = (dtf_ending){.code = (int)reply->ending->code, .step = reply->ending->step};
+        (void)snprintf(ending->checkpoint.chars, sizeof ending->checkpoint.chars, "%s", reply->ending->checkpoint);
+        return DTF_OK;
     }
 }

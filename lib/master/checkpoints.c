@@ -1,4 +1,4 @@
-// The master's side of checkpoints: owning the folder, and choosing what to restore.
+// The master's side of a checkpoint folder: owning it, when to save next, and which checkpoints stay.
 #include "master/driver.h"
 
 #include <inttypes.h>
@@ -7,27 +7,9 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "base/json.h"
-#include "checkpoint/checkpoint.h"
-#include "protocol/ranges.h"
+#include "checkpoint/place.h"
 
-enum { DIFFERENCES_SHOWN = 5 };
-
-void dtf_calls_for_state(const dtf_driver *driver, dtf_stored_filter *filter, const char *verb, json_t *body,
-                         dtf_calls *calls) {
-    const dtf_program *program = driver->program;
-    for (dtf_stored_ref ref = {0}; ref.task < (int)program->topology->tasks.count; ref.task++) {
-        json_auto_t *tensors = json_array();
-        for (ref.index = 0; ref.index < (int)program->tasks[ref.task].stored.count; ref.index++)
-            if (dtf_stored_is_state(dtf_program_stored(program, ref)) && filter(driver, ref))
-                dtf_ranges_add(tensors, (size_t)ref.index);
-        if (json_array_size(tensors) == 0)
-            continue;
-        json_t *own = json_copy(body);
-        json_object_set(own, "tensors", tensors);
-        dtf_calls_add(calls, ref.task, verb, own);
-    }
-}
+static const double BEAT_SECONDS = 0.25, LOCK_RETRY_SECONDS = 0.1, LOCK_NOTE_SECONDS = 2;
 
 char *dtf_checkpoints_label(const dtf_driver *driver, const char *path) {
     const char *slash = strrchr(path, '/');
@@ -35,15 +17,28 @@ char *dtf_checkpoints_label(const dtf_driver *driver, const char *path) {
 }
 
 void dtf_checkpoints_schedule_next(dtf_driver *driver) {
-    double seconds = driver->submission->checkpoint_seconds;
-    driver->folder.due = seconds > 0 ? dtf_now() + seconds : INFINITY;
+    const dtf_submission *submission = driver->submission;
+    driver->folder.due = dtf_now() + (submission->checkpoint_seconds > 0
+                                          ? submission->checkpoint_seconds
+                                          : dtf_rolling_interval(submission->rolling_seconds, driver->folder.cost));
 }
 
 double dtf_checkpoints_time_left(const dtf_driver *driver) {
     return driver->folder.lock ? driver->folder.due - dtf_now() : INFINITY;
 }
 
-// --- The folder
+static int64_t newest_step(const dtf_driver *driver) {
+    DTF_CLEANUP(dtf_checkpoint_entries_free) dtf_checkpoint_entries entries = {0};
+    if (driver->submission->checkpoint_dir)
+        dtf_status_free(dtf_checkpoint_list(driver->submission->checkpoint_dir, &entries));
+    return entries.count ? entries.items[0].step : -1;
+}
+
+bool dtf_checkpoints_exist(const dtf_driver *driver) {
+    return newest_step(driver) >= 0;
+}
+
+// --- Owning the folder
 
 static dtf_status remove_unfinished(dtf_driver *driver) {
     DTF_CLEANUP(dtf_checkpoint_entries_free) dtf_checkpoint_entries entries = {0};
@@ -56,147 +51,120 @@ static dtf_status remove_unfinished(dtf_driver *driver) {
     return DTF_OK;
 }
 
-// The master before this one may be on its way out still.
+// A run that is ending, or whose client has died, shows no sign of life, so that the one which replaces it waits.
+void dtf_checkpoints_beat(dtf_driver *driver) {
+    if (!driver->folder.lock || dtf_now() < driver->folder.next_beat ||
+        dtf_run_signals(driver->run) & DTF_ENDING_SIGNALS ||
+        !(driver->submission->detach || dtf_run_client_is_connected(driver->run)))
+        return;
+    dtf_checkpoint_beat(driver->folder.lock);
+    driver->folder.next_beat = dtf_now() + BEAT_SECONDS;
+}
+
+// A holder that beats is a run at work, and waiting will not help. Any other may be on its way out, or on a host that
+// has crashed, whose lock the file server keeps for a while.
 static dtf_status lock_folder(dtf_driver *driver) {
     const dtf_submission *submission = driver->submission;
     DTF_AUTO_FREE char *holder = dtf_format("run %s", submission->run);
-    for (double deadline = dtf_now() + (submission->resume ? dtf_crew_patience(&driver->crew) : 0);;) {
-        dtf_status status = dtf_checkpoint_lock_folder(submission->checkpoint_dir, holder, &driver->folder.lock);
-        if (!status || status->code != DTF_INVALID || dtf_now() >= deadline)
+    double began = dtf_now(), note_at = began + LOCK_NOTE_SECONDS;
+    for (int64_t tries = 0, first_beat = 0, beat = 0;; tries++) {
+        dtf_status status = dtf_checkpoint_lock_folder(submission->checkpoint_dir, holder, &driver->folder.lock, &beat);
+        if (!status || status->code != DTF_UNAVAILABLE)
             return status;
+        first_beat = tries ? first_beat : beat;
+        if (beat != first_beat && !submission->resume)
+            return dtf_status_first(dtf_invalid("%s; two runs cannot write one folder", status->message), status);
+        if (dtf_now() >= began + submission->timeout)
+            return dtf_driver_give_up(
+                driver, dtf_context(status, "waited %s for the lock", dtf_duration_text(submission->timeout).chars));
+        if (dtf_now() >= note_at) {
+            dtf_run_note(driver->run, "%s, which shows no sign of life; waiting up to %s for its lock", status->message,
+                         dtf_duration_text(submission->timeout).chars);
+            note_at = INFINITY;
+        }
         dtf_status_free(status);
-        dtf_crew_pump(&driver->crew, deadline);
-        DTF_TRY(dtf_crew_check(&driver->crew));
+        for (double again = dtf_now() + LOCK_RETRY_SECONDS; dtf_now() < again;) {
+            dtf_crew_pump(&driver->crew, again);
+            DTF_TRY(dtf_crew_check(&driver->crew));
+        }
     }
-}
-
-static int64_t newest_step(const dtf_driver *driver) {
-    DTF_CLEANUP(dtf_checkpoint_entries_free) dtf_checkpoint_entries entries = {0};
-    if (driver->submission->checkpoint_dir)
-        dtf_status_free(dtf_checkpoint_list(driver->submission->checkpoint_dir, &entries));
-    return entries.count ? entries.items[0].step : -1;
-}
-
-bool dtf_checkpoints_exist(const dtf_driver *driver) {
-    return driver->training && newest_step(driver) >= 0;
 }
 
 dtf_status dtf_checkpoints_take_folder(dtf_driver *driver) {
     const char *dir = driver->submission->checkpoint_dir;
-    if (!dir || !driver->training)
+    if (!dir)
         return DTF_OK;
     if (!driver->folder.lock) {
+        DTF_TRY(dtf_checkpoint_check_folder(dir, driver->submission->checkpoint_label));
+        DTF_CLEANUP(dtf_checkpoint_entries_free) dtf_checkpoint_entries entries = {0};
+        if (!driver->training) // a folder that cannot be read must not pass for an empty one
+            return dtf_checkpoint_list(dir, &entries);
         DTF_TRY(lock_folder(driver));
         DTF_TRY(remove_unfinished(driver));
         dtf_checkpoints_schedule_next(driver);
         if (driver->submission->resume)
             driver->folder.saved_step = newest_step(driver);
     }
-    json_auto_t *body = json_pack("{s:s, s:s}", "dir", dir, "marker", dtf_checkpoint_marker(driver->folder.lock));
+    json_auto_t *body = dtf_probe_request_write(&(dtf_probe_request){dir, dtf_checkpoint_marker(driver->folder.lock)});
     DTF_CALLS(calls);
     for (int task = 0; task < (int)driver->standings.count; task++)
         if (driver->program->tasks[task].stored.count)
-            dtf_calls_add(&calls, task, "probe", json_incref(body));
+            dtf_calls_add(&calls, task, DTF_CALL_PROBE, json_incref(body));
     return dtf_crew_call(&driver->crew, &calls);
 }
 
-// --- Restoring
+// --- Which stay
 
-typedef struct {
-    dtf_text text;
-    json_t *named;
-} differences;
-
-static DTF_PRINTF(3) void add_difference(differences *found, const char *name, const char *format, ...) {
-    if (json_object_get(found->named, name))
-        return;
-    json_object_set_new(found->named, name, json_true());
-    if (json_object_size(found->named) > DIFFERENCES_SHOWN)
-        return;
-    va_list args;
-    va_start(args, format);
-    DTF_AUTO_FREE char *what = dtf_vformat(format, args);
-    va_end(args);
-    dtf_text_printf(&found->text, "%s\"%s\" %s", found->text.length ? "; " : "", name, what);
-}
-
-static void compare_tensor(const dtf_checkpoint *checkpoint, const dtf_stored *stored, differences *found) {
-    const dtf_checkpoint_tensor *saved = dtf_checkpoint_find(checkpoint, stored->name);
-    if (json_object_get(found->named, stored->variable))
-        return; // its slots differ as it does
-    if (!saved)
-        add_difference(found, stored->name, "is not in the checkpoint");
-    else if (saved->spec.dtype != stored->whole.dtype || !dtf_shape_equal(&saved->spec.shape, &stored->whole.shape))
-        add_difference(found, stored->name, "is %s in the checkpoint but %s in the graph",
-                       dtf_spec_text(&saved->spec).chars, dtf_spec_text(&stored->whole).chars);
-}
-
-static dtf_status check_same_model(const dtf_driver *driver, const dtf_checkpoint *checkpoint, const char *label,
-                                   const dtf_calls *restores) {
-    json_auto_t *named = json_object();
-    differences found = {.named = named};
-    DTF_EACH (call, restores) {
-        const dtf_stored_list *stored = &driver->program->tasks[call->member].stored;
-        DTF_AUTO_FREE dtf_indexes indexes = {0};
-        DTF_TRY(dtf_ranges_read(json_object_get(call->body, "tensors"), stored->count, &indexes));
-        DTF_EACH (index, &indexes)
-            compare_tensor(checkpoint, &stored->items[*index], &found);
-    }
-    // Training on would drop these from the folder for good.
-    for (size_t i = 0; driver->training && i < checkpoint->tensor_count; i++) {
-        const char *variable = checkpoint->tensors[i].variable;
-        const dtf_node *node = dtf_graph_find(driver->job->graph, variable);
-        if (!node || !dtf_node_is(node, "Variable"))
-            add_difference(&found, variable, "is in the checkpoint but not in the graph");
-    }
-    if (json_object_size(named) > DIFFERENCES_SHOWN)
-        dtf_text_printf(&found.text, "; and %zu more", json_object_size(named) - DIFFERENCES_SHOWN);
-    DTF_AUTO_FREE char *text = found.text.chars;
-    return text ? dtf_invalid("%s is a checkpoint of another model: %s", label, text) : DTF_OK;
-}
-
-static dtf_status restore_from(dtf_driver *driver, dtf_stored_filter *filter, const char *path, const char *label) {
-    dtf_checkpoint *checkpoint;
-    DTF_TRY(dtf_checkpoint_open(path, &checkpoint));
-    json_auto_t *body = json_pack("{s:s}", "path", path);
-    DTF_CALLS(calls);
-    dtf_calls_for_state(driver, filter, "restore", body, &calls);
-    dtf_status status = check_same_model(driver, checkpoint, label, &calls);
-    int64_t step = checkpoint->step;
+// A loss on other data says nothing here.
+static dtf_rated_checkpoint rate(const dtf_driver *driver, const char *path) {
+    dtf_checkpoint *checkpoint = NULL;
+    dtf_status_free(dtf_checkpoint_open(path, &checkpoint));
+    dtf_rated_checkpoint rated = {-1, NAN};
+    if (checkpoint)
+        rated =
+            (dtf_rated_checkpoint){checkpoint->step, dtf_order_is_shared(driver, checkpoint) ? checkpoint->loss : NAN};
     dtf_checkpoint_close(checkpoint);
-    DTF_TRY(status);
-    DTF_TRY(dtf_crew_call(&driver->crew, &calls));
-    driver->step = driver->folder.saved_step = step;
-    if (!driver->submission->resume && !driver->announced)
-        driver->evaluated_step = step < driver->target ? step : -1;
-    return DTF_OK;
+    return rated;
 }
 
-dtf_status dtf_checkpoints_restore(dtf_driver *driver, dtf_stored_filter *filter, bool *found) {
-    *found = false;
-    DTF_TRY(dtf_saving_settle(driver));
-    if (!driver->submission->checkpoint_dir)
-        return DTF_OK;
+// The last good state may be older than the checkpoint that a run resumes from, which was then saved as it diverged.
+void dtf_checkpoints_rate(dtf_driver *driver) {
+    driver->folder.best = driver->folder.latest = (dtf_rated_checkpoint){-1, NAN};
+    driver->losses.since_save = driver->losses.recent = NAN;
     DTF_CLEANUP(dtf_checkpoint_entries_free) dtf_checkpoint_entries entries = {0};
-    DTF_TRY(dtf_checkpoint_list(driver->submission->checkpoint_dir, &entries));
+    if (driver->folder.lock)
+        dtf_status_free(dtf_checkpoint_list(driver->submission->checkpoint_dir, &entries));
     DTF_EACH (entry, &entries) {
-        DTF_AUTO_FREE char *label = dtf_checkpoints_label(driver, entry->path);
-        dtf_status status = restore_from(driver, filter, entry->path, label);
-        if (!status) {
-            if (driver->announced || driver->submission->resume)
-                dtf_run_note(driver->run, "going back to the checkpoint %s", label);
-            json_object_set_new(driver->origin, "checkpoint", dtf_json_text(label));
-            *found = true;
-            return DTF_OK;
+        if (entry->step > driver->step)
+            continue;
+        if (driver->folder.latest.step < 0) {
+            driver->folder.latest = rate(driver, entry->path);
+        } else if (driver->submission->keep || dtf_checkpoint_is_rolling(entry->path)) {
+            dtf_rated_checkpoint older = rate(driver, entry->path);
+            if (!isnan(older.loss))
+                driver->folder.best = dtf_better_checkpoint(driver->folder.best, older, NAN);
         }
-        if (driver->crew.failure || (status->code != DTF_FAILED && status->code != DTF_NOT_FOUND))
-            return status;
-        dtf_run_note(driver->run, "passing over the damaged checkpoint %s: %s", label, status->message);
-        dtf_status_free(status);
-        DTF_PUSH(&driver->folder.damaged, entry->step);
     }
-    if (entries.count)
-        return dtf_fail(DTF_FAILED, "every checkpoint in %s is damaged; move them away to start afresh",
-                        driver->submission->checkpoint_label);
-    return DTF_OK;
+}
+
+void dtf_checkpoints_prune(dtf_driver *driver, dtf_rated_checkpoint saved) {
+    size_t damaged = 0;
+    DTF_EACH (step, &driver->folder.damaged)
+        if (*step != saved.step)
+            driver->folder.damaged.items[damaged++] = *step;
+    driver->folder.damaged.count = damaged;
+    driver->folder.latest = saved;
+    dtf_rated_checkpoint best = driver->folder.best;
+    bool finished = saved.step >= driver->target, diverged = finished && dtf_has_diverged(best, saved.loss);
+    if (diverged) {
+        DTF_AUTO_FREE char *label = dtf_checkpoint_path(driver->submission->checkpoint_label, best.step);
+        dtf_run_note(driver->run, "the loss has ended at %.3g, and was %.3g at %s, which stays", saved.loss, best.loss,
+                     label);
+    }
+    dtf_checkpoint_retention retention = {saved.step, driver->submission->keep, finished && !diverged ? -1 : best.step,
+                                          driver->folder.damaged.items, damaged};
+    dtf_status status = dtf_checkpoint_prune(driver->submission->checkpoint_dir, &retention);
+    if (status)
+        dtf_run_note(driver->run, "old checkpoints stay: %s", status->message);
+    dtf_status_free(status);
 }

@@ -34,20 +34,19 @@ static names containers_of(const dtf_job *job) {
     return all;
 }
 
-static dtf_status claim(dtf_driver *driver, const char *container, const char *kind, bool release, json_t **reply) {
-    return dtf_crew_call_one(&driver->crew, KEEPER, "claim",
-                             json_pack("{s:s, s:s, s:b}", "container", container, "kind", kind, "release", release),
-                             reply);
+// `reply` may be NULL.
+static dtf_status claim(dtf_driver *driver, dtf_claim_request request, dtf_claim_reply **reply) {
+    return dtf_crew_call_one(&driver->crew, KEEPER, DTF_CALL_CLAIM, dtf_claim_request_write(&request), reply);
 }
 
 static dtf_status await_setup_claim(dtf_driver *driver, const char *container) {
     double began = dtf_now();
     for (bool noted = false;;) {
-        json_auto_t *reply = NULL;
-        DTF_TRY(claim(driver, container, "setup", false, &reply));
-        if (dtf_json_bool_at(reply, "granted"))
+        DTF_AUTO_MESSAGE dtf_claim_reply *reply = NULL;
+        DTF_TRY(claim(driver, (dtf_claim_request){container, DTF_CLAIM_SETUP, false}, &reply));
+        if (!reply->rival)
             return DTF_OK;
-        const char *holder = dtf_json_string_at(reply, "holder");
+        const char *holder = reply->rival;
         double waited = dtf_now() - began;
         if (waited > fmax(driver->submission->timeout, NOTE_SECONDS))
             return dtf_driver_give_up(driver,
@@ -67,23 +66,20 @@ static json_t *member_or_new(json_t *object, const char *key, json_t *(*make)(vo
     return json_object_get(object, key);
 }
 
-static dtf_status add_parts(json_t *variables, const json_t *container) {
-    size_t i;
-    json_t *tensor;
-    json_array_foreach (json_object_get(container, "tensors"), i, tensor) {
-        if (*dtf_json_string_at(tensor, "slot") || !*dtf_json_string_at(tensor, "variable"))
+static dtf_status add_parts(json_t *variables, const dtf_container_description *container) {
+    DTF_EACH (tensor, &container->tensors) {
+        if (*tensor->slot || !*tensor->variable)
             continue;
         dtf_spec spec;
-        DTF_TRY(dtf_spec_from_json(json_object_get(tensor, "spec"), &spec));
-        json_t *parts = member_or_new(variables, dtf_json_string_at(tensor, "variable"), json_array);
-        int64_t first_row = dtf_json_int_at(tensor, "first_row");
+        DTF_TRY(dtf_spec_from_json(tensor->spec, &spec));
+        json_t *parts = member_or_new(variables, tensor->variable, json_array);
+        int64_t first_row = tensor->first_row;
         size_t place = 0;
         while (place < json_array_size(parts) && dtf_json_int_at(json_array_get(parts, place), "first_row") < first_row)
             place++;
         json_array_insert_new(parts, place,
                               json_pack("{s:I, s:I, s:s}", "first_row", (json_int_t)first_row, "rows",
-                                        (json_int_t)dtf_spec_rows(&spec), "device",
-                                        dtf_json_string_at(tensor, "device")));
+                                        (json_int_t)dtf_spec_rows(&spec), "device", tensor->device));
     }
     return DTF_OK;
 }
@@ -92,13 +88,15 @@ static dtf_status add_parts(json_t *variables, const json_t *container) {
 static dtf_status read_existing(dtf_driver *driver, const names *containers, json_t *existing) {
     DTF_CALLS(calls);
     for (int i = 0; i < (int)driver->crew.members.count; i++)
-        if (dtf_crew_member(&driver->crew, i)->present)
-            dtf_calls_add(&calls, i, DTF_DESCRIBE_TASK, NULL);
+        if (dtf_member_is_present(dtf_crew_member(&driver->crew, i)))
+            dtf_calls_add(&calls, i, DTF_CALL_DESCRIBE, NULL);
     DTF_TRY(dtf_crew_call(&driver->crew, &calls));
+    DTF_EACH (name, containers)
+        json_object_set_new(existing, *name, json_object());
     DTF_EACH (call, &calls)
-        DTF_EACH (name, containers)
-            DTF_TRY(add_parts(member_or_new(existing, *name, json_object),
-                              json_object_get(json_object_get(call->reply, "containers"), *name)));
+        DTF_EACH (container, &((const dtf_task_description *)call->reply)->containers)
+            if (json_object_get(existing, container->name))
+                DTF_TRY(add_parts(json_object_get(existing, container->name), container));
     return DTF_OK;
 }
 
@@ -124,7 +122,7 @@ dtf_status dtf_containers_claim_setup(dtf_driver *driver, json_t **existing) {
     DTF_EACH (container, &containers)
         DTF_TRY(await_setup_claim(driver, *container));
     *existing = json_object();
-    if (!driver->announced)
+    if (!dtf_driver_has_started(driver))
         return read_existing(driver, &containers, *existing);
     recall_existing(driver->program, *existing);
     return DTF_OK;
@@ -133,7 +131,7 @@ dtf_status dtf_containers_claim_setup(dtf_driver *driver, json_t **existing) {
 dtf_status dtf_containers_release_setup(dtf_driver *driver) {
     DTF_AUTO_FREE names containers = containers_of(driver->job);
     DTF_EACH (container, &containers)
-        DTF_TRY(claim(driver, *container, "setup", true, NULL));
+        DTF_TRY(claim(driver, (dtf_claim_request){*container, DTF_CLAIM_SETUP, true}, NULL));
     return DTF_OK;
 }
 
@@ -142,11 +140,12 @@ dtf_status dtf_containers_claim_training(dtf_driver *driver) {
         return DTF_OK;
     DTF_AUTO_FREE names containers = containers_of(driver->job);
     DTF_EACH (container, &containers) {
-        json_auto_t *reply = NULL;
-        DTF_TRY(claim(driver, *container, driver->program->mode == DTF_MODE_ASYNC ? "async" : "sync", false, &reply));
-        if (!dtf_json_bool_at(reply, "granted"))
+        DTF_AUTO_MESSAGE dtf_claim_reply *reply = NULL;
+        dtf_claim_kind kind = driver->program->mode == DTF_MODE_ASYNC ? DTF_CLAIM_ASYNC : DTF_CLAIM_SYNC;
+        DTF_TRY(claim(driver, (dtf_claim_request){*container, kind, false}, &reply));
+        if (reply->rival)
             return dtf_invalid("run %s is training container \"%s\"; runs can train one together only in async",
-                               dtf_json_string_at(reply, "holder"), *container);
+                               reply->rival, *container);
     }
     return DTF_OK;
 }

@@ -1,48 +1,58 @@
-// Has the tasks open the data, and checks that all see the same.
+// Has the tasks open the data, and checks that all see the same; and looks there for the cause of a NaN.
 #include "master/driver.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <string.h>
 
 #include "base/json.h"
 
+// A variable may have been spoilt long before the loss shows it, but not all of a large data set is read for that.
+enum { MOST_EXAMPLES_EXAMINED = 1 << 22 };
+
+static bool are_alike(const dtf_data_reply *one, const dtf_data_reply *other) {
+    for (size_t i = 0; i < one->columns.count; i++)
+        if (strcmp(one->columns.items[i].fingerprint, other->columns.items[i].fingerprint) != 0 ||
+            !json_equal(one->columns.items[i].shape, other->columns.items[i].shape))
+            return false;
+    return true;
+}
+
 static dtf_status check_reader(dtf_driver *driver, dtf_split kind, const dtf_task_call *call) {
     dtf_split_facts *facts = &driver->splits[kind];
-    int64_t examples = dtf_json_int_at(call->reply, "examples");
-    const char *fingerprint = dtf_json_string_at(call->reply, "fingerprint");
-    if (!facts->fingerprint) {
-        *facts = (dtf_split_facts){examples, dtf_strdup(fingerprint),
-                                   json_incref(json_object_get(call->reply, "shapes")), call->member};
-        const json_t *notes = json_object_get(call->reply, "notes");
-        for (size_t i = 0; i < json_array_size(notes); i++)
-            if (json_is_string(json_array_get(notes, i)))
-                dtf_run_note(driver->crew.run, "%s", json_string_value(json_array_get(notes, i)));
+    const dtf_data_reply *data = call->reply;
+    const char *reader = dtf_crew_member(&driver->crew, call->member)->name;
+    size_t columns = driver->program->splits[kind].columns.count;
+    if (data->columns.count != columns || (facts->data && facts->data->columns.count != columns))
+        return dtf_fail(DTF_FAILED, "%s has opened %zu columns of %zu", reader, data->columns.count, columns);
+    if (!facts->data) {
+        *facts = (dtf_split_facts){dtf_message_copy(&dtf_data_reply_type, data), call->member};
+        DTF_EACH (note, &data->notes)
+            dtf_run_note(driver->run, "%s", *note);
     }
     const char *first = dtf_crew_member(&driver->crew, facts->first_reader)->name;
-    const char *reader = dtf_crew_member(&driver->crew, call->member)->name;
-    if (examples != facts->examples)
+    if (data->examples != facts->data->examples)
         return dtf_invalid("data.%s had %" PRId64 " examples on %s, but has %" PRId64
                            " on %s; every task must see the same files",
-                           dtf_split_names[kind], facts->examples, first, examples, reader);
-    if (strcmp(fingerprint, facts->fingerprint) != 0 ||
-        !json_equal(json_object_get(call->reply, "shapes"), facts->shapes))
+                           dtf_split_names[kind], facts->data->examples, first, data->examples, reader);
+    if (!are_alike(data, facts->data))
         return dtf_invalid("data.%s has other examples on %s than it had on %s; every task must see the same files",
                            dtf_split_names[kind], reader, first);
     return DTF_OK;
 }
 
-static dtf_status settle_sizes(dtf_program_split *split, const dtf_split_facts *facts) {
-    split->examples = facts->examples;
+static dtf_status settle_sizes(dtf_program_split *split, const dtf_data_reply *data, json_t *fingerprints) {
+    split->examples = data->examples;
     DTF_EACH (column, &split->columns) {
-        json_auto_t *json =
-            json_pack("{s:O?}", "shape", json_array_get(facts->shapes, (size_t)(column - split->columns.items)));
+        const dtf_column_summary *summary = &data->columns.items[column - split->columns.items];
+        json_auto_t *json = json_pack("{s:O}", "shape", summary->shape);
         dtf_spec found;
         DTF_TRY(dtf_spec_from_json(json, &found));
-        if (!dtf_shape_compatible(&found.shape, &column->shape) || facts->examples < 1)
+        if (!dtf_shape_compatible(&found.shape, &column->shape))
             return dtf_invalid("a task has read examples of %s for \"%s\"", dtf_shape_text(&found.shape).chars,
                                column->placeholder->name);
         column->shape = found.shape;
+        if (fingerprints)
+            json_object_set_new(fingerprints, column->placeholder->name, json_string(summary->fingerprint));
     }
     return DTF_OK;
 }
@@ -51,42 +61,67 @@ static dtf_status open_split(dtf_driver *driver, dtf_split kind) {
     dtf_program_split *split = &driver->program->splits[kind];
     if (!split->requests)
         return DTF_OK;
+    json_auto_t *body = dtf_data_request_write(
+        &(dtf_data_request){kind, driver->submission->data_dir, driver->submission->cache_dir, split->requests});
     DTF_CALLS(calls);
     DTF_EACH (reader, &split->readers)
-        if (!dtf_crew_member(&driver->crew, *reader)->has_data[kind])
-            dtf_calls_add(&calls, *reader, "data",
-                          json_pack("{s:s, s:s*, s:s*, s:O}", "split", dtf_split_names[kind], "data_dir",
-                                    driver->submission->data_dir, "cache_dir", driver->submission->cache_dir, "columns",
-                                    split->requests));
+        if (!(dtf_crew_member(&driver->crew, *reader)->open_splits & 1U << kind))
+            dtf_calls_add(&calls, *reader, DTF_CALL_DATA, json_incref(body));
     DTF_TRY(dtf_crew_call(&driver->crew, &calls));
     DTF_EACH (call, &calls) {
         DTF_TRY(check_reader(driver, kind, call));
-        dtf_crew_member(&driver->crew, call->member)->has_data[kind] = true;
+        dtf_crew_member(&driver->crew, call->member)->open_splits |= 1U << kind;
     }
-    return settle_sizes(split, &driver->splits[kind]);
-}
-
-static dtf_status settle_target(dtf_driver *driver) {
-    const dtf_job_train *train = &driver->job->train;
-    if (train->steps != DTF_NOT_GIVEN) {
-        driver->target = train->steps;
-        return DTF_OK;
-    }
-    int64_t examples = driver->splits[DTF_TRAIN_SPLIT].examples;
-    if (examples == 0)
-        return dtf_invalid("%s: train.epochs needs a loss that reads data; give train.steps",
-                           driver->submission->graph_name);
-    // A product such as 0.07 x 100 comes out a hair above the whole number that was meant.
-    double steps = ceil(train->epochs * (double)examples / (double)train->batch_size * (1 - 1e-15));
-    if (steps > 1e15)
-        return dtf_invalid("%s: train.epochs comes to %g steps, which is too many", driver->submission->graph_name,
-                           steps);
-    driver->target = (int64_t)steps;
-    return DTF_OK;
+    if (!driver->splits[kind].data)
+        return dtf_fail(DTF_FAILED, "no task reads data.%s", dtf_split_names[kind]);
+    return settle_sizes(split, driver->splits[kind].data, kind == DTF_TRAIN_SPLIT ? driver->fingerprints : NULL);
 }
 
 dtf_status dtf_open_data(dtf_driver *driver) {
     DTF_TRY(open_split(driver, DTF_TRAIN_SPLIT));
     DTF_TRY(open_split(driver, DTF_EVAL_SPLIT));
-    return driver->training ? settle_target(driver) : DTF_OK;
+    return driver->training ? dtf_order_settle_target(driver) : DTF_OK;
+}
+
+int64_t dtf_example_count(const dtf_driver *driver, dtf_split split) {
+    return driver->splits[split].data ? driver->splits[split].data->examples : 0;
+}
+
+// Where the batch of a step ends.
+static int64_t position_after(const dtf_driver *driver, int64_t step) {
+    int64_t position;
+    if (!dtf_checked_mul(step, driver->program->routines.items[0].slicing.stride, &position) ||
+        (double)position > DTF_MAX_COUNT / 2)
+        return 0;
+    return DTF_MAX(position + driver->offsets.examples, 0);
+}
+
+// To free(), or NULL.
+static char *examine(dtf_driver *driver, int64_t first, int64_t end) {
+    const dtf_job_train *train = &driver->job->train;
+    DTF_EACH (member, &driver->crew.members) {
+        if (!(member->open_splits & 1U << DTF_TRAIN_SPLIT) || first >= end)
+            continue;
+        DTF_AUTO_MESSAGE dtf_examine_reply *reply = NULL;
+        dtf_status_free(dtf_crew_call_one(
+            &driver->crew, (int)(member - driver->crew.members.items), DTF_CALL_EXAMINE,
+            dtf_examine_request_write(&(dtf_examine_request){train->shuffle, train->seed, first, end - first}),
+            &reply));
+        return reply && reply->finding ? dtf_strdup(reply->finding) : NULL;
+    }
+    return NULL;
+}
+
+dtf_status dtf_explain_not_finite(dtf_driver *driver, dtf_status status) {
+    if (!driver->training || !driver->program)
+        return status;
+    int64_t step = driver->crew.failed_step ? driver->crew.failed_step : driver->step;
+    int64_t first = position_after(driver, DTF_MAX(step - 1, 0)), end = position_after(driver, step);
+    int64_t earlier = DTF_MIN(dtf_example_count(driver, DTF_TRAIN_SPLIT), MOST_EXAMPLES_EXAMINED);
+    DTF_AUTO_FREE char *in_step = examine(driver, first, end);
+    DTF_AUTO_FREE char *before = in_step ? NULL : examine(driver, DTF_MAX(first - earlier, 0), first);
+    dtf_status explained = in_step  ? dtf_fail(status->code, "%s; in that step, %s", status->message, in_step)
+                           : before ? dtf_fail(status->code, "%s; in an earlier step, %s", status->message, before)
+                                    : dtf_fail(status->code, "%s; a lower learning rate may help", status->message);
+    return dtf_status_first(explained, status);
 }

@@ -5,35 +5,46 @@
 // DTF_UNAVAILABLE ends the attempt and starts the next, unless it came through dtf_driver_give_up.
 #pragma once
 
+#include "checkpoint/checkpoint.h"
 #include "checkpoint/folder.h"
 #include "master/crew.h"
+#include "master/recovery.h"
+#include "master/retention.h"
 #include "ops/optimizer.h"
+#include "protocol/events.h"
 
 // A task's part in one attempt.
 typedef struct {
-    json_t *halted;     // its answer to halt, or NULL if it is not present
-    json_t *registered; // its answer to register, or NULL if it takes no part
-    bool *fresh;        // one a stored tensor: it has no value yet
-    bool behind;        // its mirrors are not the most advanced
+    dtf_halt_reply *halted;         // NULL if it is not present
+    dtf_register_reply *registered; // NULL if it takes no part
+    bool *fresh;                    // one a stored tensor: it has no value yet
+    bool behind;                    // its mirrors are not the most advanced
 } dtf_standing;
 
 typedef struct {
-    int64_t examples; // 0 until a task has opened it
-    char *fingerprint;
-    json_t *shapes; // of an example, in each column
+    dtf_data_reply *data; // NULL until a task has opened it
     int first_reader;
 } dtf_split_facts;
 
 // The save under way.
 typedef struct {
     char *staging; // NULL when there is none
-    int64_t step;
-    double began;
-    DTF_VEC(int) writers; // the members whose shards are not durable yet
-    json_t *summaries, *facts;
+    dtf_checkpoint_heading heading;
+    int mirror;            // the task that writes it all, or DTF_NO_TASK for those that the program names
+    double began, resumed; // the second is 0 until it goes on in the background
+    int64_t threads;       // the fewest that a writer has
+    DTF_VEC(int) writers;  // the members whose shards are not durable yet
+    json_t *summaries;
     dtf_status error;
-    bool calling;
 } dtf_saving;
+
+// What follows an attempt that ends in DTF_UNAVAILABLE.
+typedef enum {
+    DTF_SEQUEL_RETRY,         // another, unless there have been too many without progress
+    DTF_SEQUEL_RETRY_QUIETLY, // the same, for trouble that is no news to the user
+    DTF_SEQUEL_REGROUP,       // another at once: it ended in good order, to take in a task
+    DTF_SEQUEL_NONE,
+} dtf_sequel;
 
 typedef struct {
     dtf_run *run;
@@ -45,28 +56,37 @@ typedef struct {
     // Of this attempt.
     dtf_program *program;
     DTF_VEC(dtf_standing) standings; // one a member
-    bool regrouping;                 // it ends in good order, to take in a worker
+    dtf_sequel sequel;
 
     // Of all attempts.
-    bool final;       // the error at hand ends the run
-    bool announced;   // the start event is out
-    bool stepped;     // the variables may have changed since their first values
-    bool progressed;  // since the last trouble
-    int64_t replicas; // the most so far
-    json_t *holders;  // the names of the tasks with the only copy of a variable, or NULL
+    bool stepped;                  // the variables may have changed since their first values
+    bool progressed;               // since the last trouble
+    int64_t replicas;              // the most so far
+    int64_t registered_generation; // in which `program` was registered, or 0
+    dtf_notes *notes;              // the last that were left on the tasks, by this master or an earlier; or NULL
+    dtf_origin *origin;            // NULL until it is known
     dtf_split_facts splits[DTF_SPLIT_COUNT];
+    json_t *fingerprints; // of the training data, by placeholder
 
     int64_t step, target;
+    dtf_offsets offsets;
     bool unfinished_steps; // in async, some up to `step` must be dealt again
-    json_t *origin;        // the start event's "from" and "checkpoint"
     int64_t evaluated_step;
     int64_t parts_done; // a fetch's repeats, or a prediction's batches
 
     struct {
-        dtf_checkpoint_lock *lock;
-        int64_t saved_step; // or -1
-        double due;
+        double recent, since_save; // the second is that of the first step after; either may be NaN
+    } losses;
+
+    struct {
+        dtf_checkpoint_lock *lock; // of a run that trains
+        dtf_checkpoint *in_use;    // by any other
+        int64_t saved_step;        // or -1
+        double due, next_beat;
+        double cost; // the seconds of training that the last save took
+        dtf_rated_checkpoint latest, best;
         DTF_VEC(int64_t) damaged;
+        dtf_status failure; // of a save; it ends the run, but not before a trained model has been exported
     } folder;
     dtf_saving saving;
     DTF_VEC(dtf_optimizer) optimizers; // for their learning rates
@@ -84,7 +104,7 @@ typedef struct {
     // Of the range of steps under way.
     struct {
         int64_t sequence;
-        json_t *done;
+        dtf_range_end *done;
         int64_t generation; // in which `began` was set
         int64_t reported_step;
         double reported_time; // on the leader's clock; 0 before the first report
@@ -98,6 +118,15 @@ typedef struct {
 void dtf_drive(dtf_run *run, dtf_roster *roster);
 
 DTF_MUST_USE dtf_status dtf_driver_give_up(dtf_driver *driver, dtf_status status);
+
+// Whether the start event is out.
+bool dtf_driver_has_started(const dtf_driver *driver);
+
+// Whether a client has been told `origin`, by this master or an earlier.
+bool dtf_driver_origin_is_told(const dtf_driver *driver);
+
+// Copies it.
+void dtf_driver_set_origin(dtf_driver *driver, const dtf_origin *origin);
 
 // --- survey.c
 
@@ -116,6 +145,9 @@ bool dtf_survey_has_leaving(const dtf_driver *driver);
 
 // --- setup.c
 
+// Fills in each standing's `halted`.
+DTF_MUST_USE dtf_status dtf_halt(dtf_driver *driver);
+
 // From halting the tasks to connecting them for a new generation.
 DTF_MUST_USE dtf_status dtf_set_up(dtf_driver *driver);
 
@@ -130,6 +162,26 @@ DTF_MUST_USE dtf_status dtf_containers_release_setup(dtf_driver *driver);
 // Has the readers open the data, checks it, gives the program its sizes, and settles the target step.
 DTF_MUST_USE dtf_status dtf_open_data(dtf_driver *driver);
 
+// 0 for a split that is not read.
+int64_t dtf_example_count(const dtf_driver *driver, dtf_split split);
+
+// Takes a DTF_NOT_FINITE, and adds the example that may have caused it, or else advice.
+DTF_MUST_USE dtf_status dtf_explain_not_finite(dtf_driver *driver, dtf_status status);
+
+// --- order.c
+
+// What a checkpoint of that step records. It borrows from the driver.
+dtf_checkpoint_order dtf_order_at(const dtf_driver *driver, int64_t step);
+
+// Whether the checkpoint is of the same pass over the same data as the run.
+bool dtf_order_is_shared(const dtf_driver *driver, const dtf_checkpoint *checkpoint);
+
+// The offsets with which training goes on from the checkpoint, or the reason why it may not.
+DTF_MUST_USE dtf_status dtf_order_go_on(const dtf_driver *driver, const dtf_checkpoint *checkpoint, const char *label,
+                                        dtf_offsets *offsets);
+
+DTF_MUST_USE dtf_status dtf_order_settle_target(dtf_driver *driver);
+
 // --- state.c
 
 // Gives every variable its value, and settles the step.
@@ -138,41 +190,74 @@ DTF_MUST_USE dtf_status dtf_establish_state(dtf_driver *driver);
 // The error for the loss of variables that no checkpoint holds. It gives up.
 DTF_MUST_USE dtf_status dtf_state_lost(dtf_driver *driver, const char *task);
 
-// --- checkpoints.c
+// For a run that ends before its time, in any state: saves the variables if the tasks still hold one model.
+DTF_MUST_USE dtf_status dtf_save_live_state(dtf_driver *driver);
+
+// --- shares.c
 
 // Picks stored tensors by their task and index.
 typedef bool dtf_stored_filter(const dtf_driver *driver, dtf_stored_ref ref);
 
-// Adds a call for each task with variables or slots that `filter` picks: a copy of `body`, with their "tensors" as
-// ranges.
-void dtf_calls_for_state(const dtf_driver *driver, dtf_stored_filter *filter, const char *verb, json_t *body,
-                         dtf_calls *calls);
+typedef struct {
+    int task;
+    json_t *tensors; // as ranges
+} dtf_share;
+
+typedef DTF_VEC(dtf_share) dtf_shares;
+
+// One for each task with variables or slots that `filter` picks.
+dtf_shares dtf_shares_of(const dtf_driver *driver, dtf_stored_filter *filter);
+void dtf_shares_free(dtf_shares *shares);
+
+#define DTF_SHARES DTF_CLEANUP(dtf_shares_free) dtf_shares
+
+// Adds a dtf_tensors_request for each.
+void dtf_calls_for_shares(const dtf_driver *driver, dtf_stored_filter *filter, dtf_verb verb, dtf_calls *calls);
+
+// --- checkpoints.c
 
 DTF_MUST_USE dtf_status dtf_checkpoints_take_folder(dtf_driver *driver);
 bool dtf_checkpoints_exist(const dtf_driver *driver);
 
+// Shows other runs that the folder's owner is alive. It may be called at any rate.
+void dtf_checkpoints_beat(dtf_driver *driver);
+
 // Until the next one is due by the clock; infinite if none ever is.
 double dtf_checkpoints_time_left(const dtf_driver *driver);
-
-// From the newest whole one. `*found` is false if the folder has none at all.
-DTF_MUST_USE dtf_status dtf_checkpoints_restore(dtf_driver *driver, dtf_stored_filter *filter, bool *found);
-
 void dtf_checkpoints_schedule_next(dtf_driver *driver);
+
+// Once the step is settled: finds the folder's latest checkpoint up to there, and its best.
+void dtf_checkpoints_rate(dtf_driver *driver);
+
+// After a commit.
+void dtf_checkpoints_prune(dtf_driver *driver, dtf_rated_checkpoint saved);
 
 // A path in the folder as the user would write it, to free().
 char *dtf_checkpoints_label(const dtf_driver *driver, const char *path);
 
+// --- restoring.c
+
+// From the newest whole checkpoint; but a run that only reads goes back to the one that it began with.
+DTF_MUST_USE dtf_status dtf_restore(dtf_driver *driver, dtf_stored_filter *filter);
+
+// For variables that live in a container: takes only the offsets from the newest checkpoint, if there is one.
+DTF_MUST_USE dtf_status dtf_restore_order(dtf_driver *driver);
+
 // --- saving.c
 
-// Does nothing without a folder, or if this step is saved. Unless `background` is set, the checkpoint is durable when
-// it returns.
-DTF_MUST_USE dtf_status dtf_saving_begin(dtf_driver *driver, bool background);
+typedef enum {
+    DTF_SAVE_ROLLING, // nobody asked for it
+    DTF_SAVE_ASKED,
+    DTF_SAVE_LAST, // only this kind is sure to be durable on return
+} dtf_save_reason;
 
-// Waits until the save in the background, if any, is committed or has lost one of its tasks.
-DTF_MUST_USE dtf_status dtf_saving_settle(dtf_driver *driver);
+// Does nothing without a folder, or if this step is saved. `mirror` is as in dtf_saving.
+DTF_MUST_USE dtf_status dtf_save(dtf_driver *driver, dtf_save_reason reason, int mirror);
 
-// A poll's "saved".
-void dtf_saving_take_news(dtf_driver *driver, const dtf_member *member, const json_t *saved);
+// Waits until the save in the background, if any, has ended or has lost one of its tasks.
+void dtf_saving_settle(dtf_driver *driver);
+
+void dtf_saving_take_news(dtf_driver *driver, const dtf_member *member, const dtf_shard_result *saved);
 
 // --- transfer.c. Each asks the client to move bytes, and waits until it has.
 
@@ -180,7 +265,7 @@ DTF_MUST_USE dtf_status dtf_transfer_init(dtf_driver *driver, dtf_stored_filter 
 DTF_MUST_USE dtf_status dtf_transfer_feeds(dtf_driver *driver);
 DTF_MUST_USE dtf_status dtf_transfer_export(dtf_driver *driver);
 DTF_MUST_USE dtf_status dtf_transfer_fetches(dtf_driver *driver);
-DTF_MUST_USE dtf_status dtf_transfer_prediction(dtf_driver *driver, int64_t first_example, int64_t examples);
+DTF_MUST_USE dtf_status dtf_transfer_prediction(dtf_driver *driver, int64_t until_batch);
 
 // --- range.c
 
@@ -195,7 +280,7 @@ typedef struct {
 DTF_MUST_USE dtf_status dtf_range_run(dtf_driver *driver, dtf_step_range range, int64_t *reached);
 
 // The crew's on_poll.
-void dtf_range_take_poll(void *context, const dtf_member *member, json_t *reply);
+void dtf_range_take_poll(void *context, dtf_member *member, const dtf_news *news);
 
 // --- summaries.c. They do nothing before DTF_SIGNAL_SUMMARIZE, and make histograms only when some are due.
 

@@ -25,8 +25,10 @@ void dtf_master_serve(dtf_master *master, dtf_server *server) {
 // --- Threads. The static functions need the lock.
 
 static void *run_thread(void *context) {
-    const dtf_run_thread *entry = context;
+    dtf_run_thread *entry = context;
     dtf_drive(entry->run, entry->roster);
+    dtf_run_retire(entry->run);
+    entry->finished = true;
     return NULL;
 }
 
@@ -42,18 +44,27 @@ static void free_thread(dtf_run_thread *entry) {
     free(entry);
 }
 
-static void forget_old_runs(dtf_master *master) {
+static void forget_run(dtf_master *master, size_t index) {
+    dtf_run_thread **entry = &master->runs.items[index];
+    dtf_run_send_signal((*entry)->run, DTF_SIGNAL_QUIT);
+    free_thread(*entry);
+    memmove(entry, entry + 1, (--master->runs.count - index) * sizeof(dtf_run_thread *));
+}
+
+// One that has expired also makes room for its client, which is back.
+static void forget_old_runs(dtf_master *master, const char *submitted) {
     int ended = 0;
     for (size_t i = master->runs.count; i-- > 0;) {
-        dtf_run_thread **entry = &master->runs.items[i];
-        if (!dtf_run_has_ended((*entry)->run))
+        dtf_run_thread *entry = master->runs.items[i];
+        if (entry->finished)
+            join_thread(entry);
+        if (!dtf_run_has_ended(entry->run))
             continue;
-        join_thread(*entry);
+        bool replaced = dtf_run_state_of(entry->run) == DTF_RUN_IS_EXPIRED &&
+                        strcmp(dtf_run_submission(entry->run)->run, submitted) == 0;
         // Its client may not have read the end yet.
-        if (++ended <= ENDED_RUNS_KEPT || dtf_run_awaits_reader((*entry)->run))
-            continue;
-        free_thread(*entry);
-        memmove(entry, entry + 1, (--master->runs.count - i) * sizeof(dtf_run_thread *));
+        if (replaced || (++ended > ENDED_RUNS_KEPT && !dtf_run_awaits_reader(entry->run)))
+            forget_run(master, i);
     }
 }
 
@@ -67,9 +78,11 @@ static dtf_run *find_run(const dtf_master *master, const char *id) {
 static dtf_status start_run(dtf_master *master, dtf_run *run) {
     if (master->leaving)
         return dtf_fail(DTF_UNAVAILABLE, "the master at %s is shutting down", master->roster.address);
-    if (find_run(master, dtf_run_submission(run)->run))
+    const char *id = dtf_run_submission(run)->run;
+    dtf_run *known = find_run(master, id);
+    if (known && dtf_run_state_of(known) != DTF_RUN_IS_EXPIRED)
         return DTF_OK;
-    forget_old_runs(master);
+    forget_old_runs(master, id);
     if (master->runs.count >= MAX_RUNS)
         return dtf_fail(DTF_UNAVAILABLE, "the master has %d runs, which is the most that it takes", MAX_RUNS);
     dtf_run_thread *entry = DTF_NEW(dtf_run_thread);
@@ -84,7 +97,7 @@ static dtf_status start_run(dtf_master *master, dtf_run *run) {
     return DTF_OK;
 }
 
-dtf_status dtf_master_submit(dtf_master *master, const dtf_submission *submission) {
+dtf_status dtf_master_submit(dtf_master *master, dtf_submission *submission) {
     dtf_run *run = dtf_run_new(submission);
     pthread_mutex_lock(&master->lock);
     dtf_status status = start_run(master, run);

@@ -1,6 +1,7 @@
 // The master: it takes runs from clients, drives the tasks through them, and recovers when one is lost.
 //
-// It keeps nothing durable. A client resubmits its run to a restarted master, which adopts the tasks' live state.
+// It keeps nothing durable. A restarted master is given each run again, by its client or, if it is detached, by its
+// tasks, and adopts their live state.
 #pragma once
 
 #include "base/text.h"

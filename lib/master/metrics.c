@@ -31,11 +31,10 @@ static const json_t *newest(const json_t *digest, const char *event, const char 
 }
 
 static void put_states(dtf_text *page, const json_t *digests) {
-    static const char *const states[] = {"starting", "running",   "recovering", "done",
-                                         "stopped",  "cancelled", "abandoned",  "failed"};
+    const char *const *states = dtf_run_state_names;
     const json_t *digest;
     dtf_metric_describe(page, "dtf_master_runs", "Runs that this master knows, by their state.");
-    for (size_t i = 0; i < DTF_COUNT(states); i++) {
+    for (size_t i = 0; i < DTF_RUN_IS_ORPHANED; i++) {
         int count = 0;
         EACH_DIGEST (digest, digests)
             count += strcmp(dtf_json_string_at(digest, "state"), states[i]) == 0;

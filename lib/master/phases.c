@@ -1,21 +1,29 @@
 // What a run does once its variables have values. Each phase goes on from where an earlier attempt got to.
 #include "master/driver.h"
 
-#include "base/json.h"
+#include <math.h>
+
+// A save that fails is remembered, so that the run's end does not try it again.
+static dtf_status save(dtf_driver *driver, dtf_save_reason reason) {
+    dtf_status status = dtf_save(driver, reason, DTF_NO_TASK);
+    if (status && (status->code == DTF_FAILED || status->code == DTF_NOT_FINITE))
+        driver->folder.failure = dtf_status_first(driver->folder.failure, dtf_status_copy(status));
+    return status;
+}
 
 // Between two ranges: ends the run or the attempt if that has been asked for.
 static dtf_status heed_requests(dtf_driver *driver) {
     bool ending = dtf_run_signals(driver->run) & (DTF_SIGNAL_STOP | DTF_SIGNAL_LEAVE);
     if (!ending && !dtf_survey_has_leaving(driver))
         return DTF_OK;
-    DTF_TRY(dtf_saving_begin(driver, false));
+    DTF_TRY(save(driver, DTF_SAVE_LAST));
     if (dtf_run_signals(driver->run) & (DTF_SIGNAL_STOP | DTF_SIGNAL_LEAVE))
         return dtf_fail(DTF_CANCELLED, "the run was told to end");
     return dtf_survey_drop_leaving(driver);
 }
 
 static int64_t eval_batches(const dtf_driver *driver) {
-    int64_t examples = driver->splits[DTF_EVAL_SPLIT].examples;
+    int64_t examples = dtf_example_count(driver, DTF_EVAL_SPLIT);
     return examples ? dtf_ceil_div(examples, driver->program->eval_batch_size) : 1;
 }
 
@@ -26,10 +34,9 @@ static dtf_status evaluate(dtf_driver *driver) {
         DTF_TRY(heed_requests(driver));
         DTF_TRY(dtf_range_run(driver, (dtf_step_range){DTF_ACTION_EVAL, 0, 1}, &reached));
     }
-    const json_t *done = driver->range.done;
-    dtf_run_emit(driver->run, json_pack("{s:s, s:I, s:I, s:O*}", "event", "eval", "step", (json_int_t)driver->step,
-                                        "examples", (json_int_t)driver->splits[DTF_EVAL_SPLIT].examples, "metrics",
-                                        json_object_get(done, "metrics")));
+    dtf_run_emit(driver->run,
+                 dtf_eval_event_write(&(dtf_eval_event){driver->step, dtf_example_count(driver, DTF_EVAL_SPLIT),
+                                                        driver->range.done->metrics}));
     driver->evaluated_step = driver->step;
     return DTF_OK;
 }
@@ -53,48 +60,69 @@ static dtf_status train_until(dtf_driver *driver, int64_t until) {
     int64_t reached;
     DTF_TRY(dtf_range_run(driver, (dtf_step_range){.routine = DTF_ACTION_TRAIN, .until = until}, &reached));
     driver->step = DTF_MAX(driver->step, reached);
+    const dtf_range_end *done = driver->range.done;
+    if (isnan(driver->losses.since_save))
+        driver->losses.since_save = done->first_loss;
+    if (!isnan(done->recent_loss))
+        driver->losses.recent = done->recent_loss;
     dtf_run_set_steps(driver->run, driver->step, driver->target);
     return DTF_OK;
 }
 
 static dtf_status save_if_due(dtf_driver *driver) {
-    bool asked = dtf_run_signals(driver->run) & DTF_SIGNAL_SAVE;
-    if (!asked && driver->step < driver->target && !is_multiple(driver->step, checkpoint_steps(driver)) &&
-        dtf_checkpoints_time_left(driver) > 0)
+    DTF_TRY(dtf_status_copy(driver->folder.failure));
+    bool signalled = dtf_run_signals(driver->run) & DTF_SIGNAL_SAVE, timed = dtf_checkpoints_time_left(driver) <= 0;
+    bool asked = signalled || is_multiple(driver->step, checkpoint_steps(driver)) ||
+                 (timed && driver->submission->checkpoint_seconds > 0);
+    if (!asked && !timed)
         return DTF_OK;
-    if (asked && !driver->folder.lock)
+    if (signalled && !driver->folder.lock)
         dtf_run_note(driver->run, "a checkpoint was asked for, but the run has no --checkpoint-dir");
-    DTF_TRY(dtf_saving_begin(driver, driver->step < driver->target));
-    if (asked)
+    DTF_TRY(save(driver, asked ? DTF_SAVE_ASKED : DTF_SAVE_ROLLING));
+    if (signalled)
         dtf_run_clear_signal(driver->run, DTF_SIGNAL_SAVE);
     return DTF_OK;
+}
+
+// Each way of keeping the model is tried before anything else that may fail, and whether or not the other has.
+static dtf_status finish_training(dtf_driver *driver) {
+    dtf_status status = save(driver, DTF_SAVE_LAST);
+    if (status && status->code != DTF_FAILED && status->code != DTF_NOT_FINITE)
+        return status;
+    dtf_status_free(status);
+    status = driver->submission->export ? dtf_transfer_export(driver) : DTF_OK;
+    if (status && (status->code == DTF_UNAVAILABLE || status->code == DTF_CANCELLED))
+        return status;
+    if (status && driver->folder.failure && status->code != DTF_NOT_FINITE)
+        dtf_run_note(driver->run, "%s", driver->folder.failure->message);
+    DTF_TRY(dtf_status_first(dtf_status_copy(driver->folder.failure), status));
+    DTF_TRY(dtf_summarize_at_rest(driver));
+    return evaluate(driver);
 }
 
 static dtf_status train(dtf_driver *driver) {
     int64_t eval_every = dtf_program_routine(driver->program, DTF_ACTION_EVAL) ? driver->job->eval.every : 0;
     if (driver->unfinished_steps)
         DTF_TRY(train_until(driver, driver->step));
-    for (;;) {
+    while (driver->step < driver->target) {
         DTF_TRY(save_if_due(driver));
         DTF_TRY(dtf_summarize_at_rest(driver));
-        if (driver->step >= driver->target)
-            return evaluate(driver);
         if (is_multiple(driver->step, eval_every))
             DTF_TRY(evaluate(driver));
         DTF_TRY(heed_requests(driver));
         if (dtf_survey_has_newcomer(driver)) {
-            driver->regrouping = true;
+            driver->sequel = DTF_SEQUEL_REGROUP;
             return dtf_fail(DTF_UNAVAILABLE, "a worker is waiting to take part");
         }
         int64_t until = next_multiple(driver->step, checkpoint_steps(driver), driver->target);
         DTF_TRY(train_until(driver, next_multiple(driver->step, eval_every, until)));
     }
+    return finish_training(driver);
 }
 
 // --- Predicting and fetching
 
 static dtf_status predict(dtf_driver *driver) {
-    int64_t batch = driver->program->eval_batch_size, examples = driver->splits[DTF_EVAL_SPLIT].examples;
     while (driver->parts_done < eval_batches(driver)) {
         DTF_TRY(heed_requests(driver));
         int64_t from = driver->parts_done, reached;
@@ -102,7 +130,7 @@ static dtf_status predict(dtf_driver *driver) {
         DTF_TRY(dtf_range_run(driver, (dtf_step_range){DTF_ACTION_PREDICT, from, until}, &reached));
         if (reached < until)
             continue;
-        DTF_TRY(dtf_transfer_prediction(driver, from * batch, DTF_MIN(until * batch, examples) - from * batch));
+        DTF_TRY(dtf_transfer_prediction(driver, until));
         driver->parts_done = until;
     }
     return DTF_OK;
@@ -130,7 +158,7 @@ static dtf_status fetch_some(dtf_driver *driver) {
 // Nobody knows whether an assignment that was cut short took place, so it is never tried again.
 static dtf_status fetch(dtf_driver *driver) {
     bool once_only = assigns(driver);
-    if (once_only && driver->submission->resume)
+    if (once_only && driver->submission->resume && driver->parts_done < driver->submission->repeat)
         return dtf_driver_give_up(driver, dtf_fail(DTF_UNAVAILABLE, "the master was lost while the run was assigning "
                                                                     "to variables, so it is not run again"));
     while (driver->parts_done < driver->submission->repeat) {
@@ -150,5 +178,5 @@ dtf_status dtf_run_phases(dtf_driver *driver) {
                                                          [DTF_ACTION_PREDICT] = predict,
                                                          [DTF_ACTION_FETCH] = fetch};
     DTF_TRY(phases[driver->submission->action](driver));
-    return driver->submission->export ? dtf_transfer_export(driver) : DTF_OK;
+    return driver->submission->export && !driver->training ? dtf_transfer_export(driver) : DTF_OK;
 }

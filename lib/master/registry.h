@@ -1,6 +1,8 @@
 // The master's runs and their threads, and the routes that reach them. Only for lib/master.
 #pragma once
 
+#include <stdatomic.h>
+
 #include "master/master.h"
 #include "master/roster.h"
 #include "master/run.h"
@@ -9,6 +11,7 @@ typedef struct {
     dtf_run *run;
     dtf_roster *roster;
     pthread_t thread;
+    atomic_bool finished; // so joining it takes no time
     bool joined;
 } dtf_run_thread;
 
@@ -24,15 +27,12 @@ struct dtf_master {
 
 typedef DTF_VEC(dtf_run *) dtf_runs;
 
-// Starts a run, unless one has its id. Takes the submission's reference to its body.
-DTF_MUST_USE dtf_status dtf_master_submit(dtf_master *master, const dtf_submission *submission);
+// Starts a run, unless one that has not expired has its id. Takes the submission.
+DTF_MUST_USE dtf_status dtf_master_submit(dtf_master *master, dtf_submission *submission);
 
 // Holds each run, oldest first.
 dtf_runs dtf_master_runs(dtf_master *master);
 void dtf_runs_release(dtf_runs *runs);
-
-// A list of the summaries of those runs.
-json_t *dtf_master_list_runs(dtf_master *master);
 
 // Holds the run.
 DTF_MUST_USE dtf_status dtf_master_find(dtf_master *master, const char *id, dtf_run **run);

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "cluster/address.h"
+#include "protocol/runs.h"
 
 static char *public_form(const char *text) {
     dtf_address address = {0};
@@ -71,15 +72,16 @@ dtf_status dtf_roster_join(dtf_roster *roster, const char *address, int index, j
     pthread_mutex_lock(&roster->lock);
     dtf_status status = is_new ? find_or_add(&roster->all, job, dtf_address_text(&parsed).chars, &index)
                                : take_back(&roster->all, job, dtf_address_text(&parsed).chars, index);
-    if (!status && is_new)
-        *place = json_pack("{s:s, s:i, s:o}", "job", job, "index", index, "cluster", dtf_cluster_to_json(&roster->all));
+    json_auto_t *cluster = !status && is_new ? dtf_cluster_to_json(&roster->all) : NULL;
+    if (cluster)
+        *place = dtf_join_reply_write(&(dtf_join_reply){job, index, cluster});
     pthread_mutex_unlock(&roster->lock);
     return status;
 }
 
-dtf_status dtf_roster_check_spec(const dtf_roster *roster, const char *name, const json_t *description) {
+dtf_status dtf_roster_check_spec(const dtf_roster *roster, const char *name, json_t *cluster) {
     dtf_cluster theirs, shared = {0};
-    DTF_TRY_IN(dtf_cluster_from_json(json_object_get(description, "cluster"), &theirs), "%s", name);
+    DTF_TRY_IN(dtf_cluster_from_json(cluster, &theirs), "%s", name);
     // A master that joined as a worker knows of tasks that the others were never told about.
     dtf_status status = DTF_OK;
     bool master_joined = false;

@@ -23,9 +23,9 @@ void dtf_roster_free(dtf_roster *roster);
 size_t dtf_roster_size(dtf_roster *roster);
 void dtf_roster_copy(dtf_roster *roster, dtf_cluster *all);
 
-// Adds a worker, or finds the one at that address. Gives {"job", "index", "cluster"}.
+// Adds a worker, or finds the one at that address. Gives a dtf_join_reply.
 // One that has its index already, perhaps from an earlier master, is given nothing; a new one's is -1.
 DTF_MUST_USE dtf_status dtf_roster_join(dtf_roster *roster, const char *address, int index, json_t **place);
 
-// Fails if the task's answer to GET /v1/task shows that it was started with another cluster spec.
-DTF_MUST_USE dtf_status dtf_roster_check_spec(const dtf_roster *roster, const char *name, const json_t *description);
+// Fails if a task was started with another cluster spec, as its description gives that.
+DTF_MUST_USE dtf_status dtf_roster_check_spec(const dtf_roster *roster, const char *name, json_t *cluster);

@@ -1,13 +1,14 @@
 #include "master/run.h"
 
+#include <malloc.h>
 #include <math.h>
 #include <stdatomic.h>
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/fields.h"
 #include "base/json.h"
 #include "board/board.h"
-#include "lower/describe.h"
 
 enum { EVENTS_KEPT = 1000, EVENTS_UNREAD = 20000, EVENTS_A_REPLY = 2000 };
 
@@ -15,7 +16,9 @@ static const double LINGER_SECONDS = 1, LONGEST_WAIT_SECONDS = 30;
 
 struct dtf_run {
     atomic_int holders;
-    dtf_submission submission;
+    dtf_submission *submission;
+    char incarnation[13];
+    int64_t batch_size;
     atomic_uint signals;
     dtf_board *board; // the run's thread's, or NULL
 
@@ -31,38 +34,31 @@ struct dtf_run {
     json_t *newest, *counts; // by the kind of event
     int readers;
     double last_heard;
+    dtf_caller *client;       // a connection of its, or NULL
+    double saved_for_silence; // the `last_heard` after which a checkpoint has been asked for
 
     int64_t request; // the newest transfer's number
     bool replied;
     dtf_status reply;
 
-    const char *state, *mode;
+    dtf_run_state state;
+    const char *mode;
     int64_t step, steps;
-    bool ended;
 
-    pthread_mutex_t compiled_lock; // apart, since describing a big program is slow
-    dtf_compiled *compiled;
+    dtf_kept_placement placement; // with a lock of its own, since describing a big program is slow
 };
 
-void dtf_compiled_free(dtf_compiled *compiled) {
-    if (!compiled)
-        return;
-    if (compiled->program)
-        dtf_program_free(compiled->program);
-    dtf_topology_free(&compiled->topology);
-    free(compiled);
-}
-
-dtf_run *dtf_run_new(const dtf_submission *submission) {
+dtf_run *dtf_run_new(dtf_submission *submission) {
     dtf_run *run = DTF_NEW(dtf_run);
     atomic_init(&run->holders, 1);
     atomic_init(&run->signals, submission->summarize ? DTF_SIGNAL_SUMMARIZE : 0);
-    run->submission = *submission;
+    run->submission = submission;
+    dtf_random_id(run->incarnation, sizeof run->incarnation);
+    dtf_json_to_int(json_object_get(json_object_get(submission->graph, "train"), "batch_size"), &run->batch_size);
     pthread_mutex_init(&run->lock, NULL);
-    pthread_mutex_init(&run->compiled_lock, NULL);
+    dtf_kept_placement_init(&run->placement);
     dtf_cond_init(&run->changed);
     run->last_heard = dtf_now();
-    run->state = "starting";
     run->mode = "";
     run->newest = json_object();
     run->counts = json_object();
@@ -84,16 +80,16 @@ void dtf_run_release(dtf_run *run) {
     json_decref(run->newest);
     json_decref(run->counts);
     dtf_status_free(run->reply);
-    dtf_compiled_free(run->compiled);
-    json_decref(run->submission.body);
+    dtf_caller_release(run->client);
+    dtf_message_free(run->submission);
     pthread_cond_destroy(&run->changed);
-    pthread_mutex_destroy(&run->compiled_lock);
+    dtf_kept_placement_destroy(&run->placement);
     pthread_mutex_destroy(&run->lock);
     free(run);
 }
 
 const dtf_submission *dtf_run_submission(const dtf_run *run) {
-    return &run->submission;
+    return run->submission;
 }
 
 // --- Events. The static functions need the lock.
@@ -102,13 +98,17 @@ static int64_t event_count(const dtf_run *run) {
     return run->dropped + (int64_t)run->events.count;
 }
 
+static bool has_ended(const dtf_run *run) {
+    return dtf_run_state_is_final(run->state);
+}
+
 static bool is_kind(const json_t *event, const char *kind) {
     return strcmp(dtf_json_string_at(event, "event"), kind) == 0;
 }
 
 // Keeps what an attached client has yet to get, and the last reply, which may be lost on its way.
 static void drop_old_events(dtf_run *run, int64_t kept) {
-    int64_t first = (run->submission.detach ? event_count(run) : run->delivered) - kept;
+    int64_t first = (run->submission->detach ? event_count(run) : run->delivered) - kept;
     int64_t count = first - run->dropped;
     if (count < EVENTS_KEPT)
         return;
@@ -149,38 +149,38 @@ static void append_event(dtf_run *run, json_t *event) {
 
 static bool is_past_transfer(const dtf_run *run, const json_t *event) {
     return is_kind(event, "_transfer") &&
-           (run->ended || run->replied || dtf_json_int_at(event, "request") != run->request);
+           (has_ended(run) || run->replied || dtf_json_int_at(event, "request") != run->request);
 }
 
 json_t *dtf_run_read_events(dtf_run *run, int64_t after, double wait) {
     // A client that dies in mid-call is missed only when the call ends.
-    double deadline = dtf_now() + fmin(wait, fmin(fmax(run->submission.timeout / 2, 0.1), LONGEST_WAIT_SECONDS));
-    json_t *events = json_array();
+    double deadline = dtf_now() + fmin(wait, fmin(fmax(run->submission->timeout / 2, 0.1), LONGEST_WAIT_SECONDS));
+    json_auto_t *events = json_array();
     pthread_mutex_lock(&run->lock);
     run->readers++;
-    while (event_count(run) <= after && !run->ended && dtf_cond_wait_until(&run->changed, &run->lock, deadline))
+    while (event_count(run) <= after && !has_ended(run) && dtf_cond_wait_until(&run->changed, &run->lock, deadline))
         continue;
     if (run->start && after <= run->start_number && run->start_number < run->dropped)
         json_array_append(events, run->start);
     int64_t next = DTF_MIN(DTF_MAX(after, run->dropped), event_count(run));
     for (; next < event_count(run) && json_array_size(events) < EVENTS_A_REPLY; next++) {
         json_auto_t *event = unpacked(run->events.items[next - run->dropped]);
-        if (!is_past_transfer(run, event))
+        if (event && !is_past_transfer(run, event))
             json_array_append(events, event);
     }
     run->delivered = DTF_MAX(run->delivered, next);
-    if (run->ended && next == event_count(run)) {
+    if (has_ended(run) && next == event_count(run)) {
         drop_old_events(run, EVENTS_KEPT);
         pthread_cond_broadcast(&run->changed);
     }
     run->readers--;
     run->last_heard = dtf_now();
     pthread_mutex_unlock(&run->lock);
-    return json_pack("{s:o, s:I}", "events", events, "next", (json_int_t)next);
+    return dtf_event_page_write(&(dtf_event_page){events, next, run->incarnation});
 }
 
 dtf_status dtf_run_open_logdir(dtf_run *run) {
-    const dtf_submission *submission = &run->submission;
+    const dtf_submission *submission = run->submission;
     if (!submission->logdir)
         return DTF_OK;
     return dtf_context(dtf_board_open(submission->logdir, dtf_action_names[submission->action], false, &run->board),
@@ -188,12 +188,12 @@ dtf_status dtf_run_open_logdir(dtf_run *run) {
 }
 
 static json_t *note_event(const char *message) {
-    return json_pack("{s:s, s:o}", "event", "_note", "message", dtf_json_text(message));
+    return dtf_note_event_write(&(dtf_note_event){message});
 }
 
 void dtf_run_emit(dtf_run *run, json_t *event) {
     if (json_object_get(event, "step"))
-        json_object_set_new(event, "_milliseconds", json_integer(llround(dtf_time_of_day() * 1000)));
+        json_object_set_new(event, DTF_EVENT_TIME, json_integer(llround(dtf_time_of_day() * 1000)));
     dtf_status unwritten = run->board ? dtf_board_take(run->board, event) : DTF_OK;
     pthread_mutex_lock(&run->lock);
     append_event(run, event);
@@ -213,7 +213,7 @@ void dtf_run_note(dtf_run *run, const char *format, ...) {
 
 bool dtf_run_client_lags(dtf_run *run) {
     pthread_mutex_lock(&run->lock);
-    bool lags = !run->submission.detach && event_count(run) - run->delivered > EVENTS_UNREAD;
+    bool lags = !run->submission->detach && event_count(run) - run->delivered > EVENTS_UNREAD;
     pthread_mutex_unlock(&run->lock);
     return lags;
 }
@@ -231,6 +231,42 @@ double dtf_run_client_silence(dtf_run *run) {
     return silence;
 }
 
+void dtf_run_follow_caller(dtf_run *run, const dtf_request *request) {
+    pthread_mutex_lock(&run->lock);
+    if (!has_ended(run) && !(run->client && dtf_caller_is_connected(run->client))) {
+        dtf_caller_release(run->client);
+        run->client = dtf_caller_hold(request);
+    }
+    pthread_mutex_unlock(&run->lock);
+}
+
+bool dtf_run_client_is_connected(dtf_run *run) {
+    pthread_mutex_lock(&run->lock);
+    bool connected =
+        run->client && dtf_caller_is_connected(run->client) && dtf_now() < run->last_heard + DTF_LONGEST_PAUSE_SECONDS;
+    pthread_mutex_unlock(&run->lock);
+    return connected;
+}
+
+void dtf_run_mind_client(dtf_run *run) {
+    const dtf_submission *submission = run->submission;
+    double silence = dtf_run_client_silence(run);
+    // An attached client is between two calls for a moment, however short the time-out.
+    if (submission->detach || silence <= fmax(submission->timeout, 1) ||
+        run->signals & (DTF_SIGNAL_CANCEL | DTF_SIGNAL_EXPIRE))
+        return;
+    pthread_mutex_lock(&run->lock);
+    bool saved = run->saved_for_silence == run->last_heard;
+    run->saved_for_silence = run->last_heard;
+    pthread_mutex_unlock(&run->lock);
+    if (!dtf_run_client_is_connected(run)) {
+        dtf_run_note(run, "stopping the run: its client has been gone for %s", dtf_duration_text(silence).chars);
+        dtf_run_send_signal(run, DTF_SIGNAL_STOP | DTF_SIGNAL_EXPIRE);
+    } else if (!saved && submission->checkpoint_dir && submission->action == DTF_ACTION_TRAIN) {
+        dtf_run_send_signal(run, DTF_SIGNAL_SAVE);
+    }
+}
+
 // --- Signals and transfers
 
 void dtf_run_wake_through(dtf_run *run, dtf_http_set *calls) {
@@ -239,9 +275,10 @@ void dtf_run_wake_through(dtf_run *run, dtf_http_set *calls) {
     pthread_mutex_unlock(&run->lock);
 }
 
-void dtf_run_send_signal(dtf_run *run, dtf_run_signal signal) {
+void dtf_run_send_signal(dtf_run *run, unsigned signal) {
     pthread_mutex_lock(&run->lock);
     atomic_fetch_or(&run->signals, signal);
+    pthread_cond_broadcast(&run->changed);
     if (run->calls)
         dtf_http_wake(run->calls);
     pthread_mutex_unlock(&run->lock);
@@ -255,13 +292,13 @@ void dtf_run_clear_signal(dtf_run *run, dtf_run_signal signal) {
     atomic_fetch_and(&run->signals, ~(unsigned)signal);
 }
 
-void dtf_run_request(dtf_run *run, json_t *event) {
+void dtf_run_request(dtf_run *run, dtf_transfer_event *event) {
     pthread_mutex_lock(&run->lock);
     dtf_status_free(run->reply);
     run->reply = DTF_OK;
     run->replied = false;
-    json_object_set_new(event, "request", json_integer(++run->request));
-    append_event(run, event);
+    event->request = ++run->request;
+    append_event(run, dtf_transfer_event_write(event));
     pthread_mutex_unlock(&run->lock);
 }
 
@@ -290,10 +327,17 @@ bool dtf_run_take_reply(dtf_run *run, dtf_status *status) {
 
 // --- How it stands
 
-void dtf_run_set_state(dtf_run *run, const char *state) {
+void dtf_run_set_state(dtf_run *run, dtf_run_state state) {
     pthread_mutex_lock(&run->lock);
     run->state = state;
     pthread_mutex_unlock(&run->lock);
+}
+
+dtf_run_state dtf_run_state_of(dtf_run *run) {
+    pthread_mutex_lock(&run->lock);
+    dtf_run_state state = run->state;
+    pthread_mutex_unlock(&run->lock);
+    return state;
 }
 
 void dtf_run_set_steps(dtf_run *run, int64_t step, int64_t steps) {
@@ -303,22 +347,28 @@ void dtf_run_set_steps(dtf_run *run, int64_t step, int64_t steps) {
     pthread_mutex_unlock(&run->lock);
 }
 
-json_t *dtf_run_summary(dtf_run *run) {
-    const dtf_submission *submission = &run->submission;
+dtf_run_summary dtf_run_summarize(dtf_run *run) {
+    const dtf_submission *submission = run->submission;
     pthread_mutex_lock(&run->lock);
-    json_t *summary =
-        json_pack("{s:s, s:s, s:s, s:s, s:s, s:I, s:I, s:b, s:s*}", "run", submission->run, "graph_name",
-                  submission->graph_name, "action", dtf_action_names[submission->action], "state", run->state, "mode",
-                  run->mode, "step", (json_int_t)run->step, "steps", (json_int_t)run->steps, "detached",
-                  submission->detach, "checkpoint_dir", submission->checkpoint_dir);
+    dtf_run_summary summary = {
+        .run = submission->run,
+        .graph_name = submission->graph_name,
+        .action = dtf_action_names[submission->action],
+        .state = run->state,
+        .mode = run->mode,
+        .step = run->step,
+        .steps = run->steps,
+        .detached = submission->detach,
+        .checkpoint_dir = submission->checkpoint_dir,
+    };
     pthread_mutex_unlock(&run->lock);
     return summary;
 }
 
 json_t *dtf_run_digest(dtf_run *run) {
-    json_t *digest = dtf_run_summary(run);
-    json_object_set(digest, "batch_size",
-                    json_object_get(json_object_get(run->submission.graph, "train"), "batch_size"));
+    dtf_run_summary summary = dtf_run_summarize(run);
+    json_t *digest = dtf_run_summary_write(&summary);
+    json_object_set_new(digest, "batch_size", json_integer(run->batch_size));
     pthread_mutex_lock(&run->lock);
     json_object_set_new(digest, "newest", json_copy(run->newest));
     json_object_set_new(digest, "counts", json_copy(run->counts));
@@ -326,57 +376,37 @@ json_t *dtf_run_digest(dtf_run *run) {
     return digest;
 }
 
-json_t *dtf_run_tasks(dtf_run *run) {
-    json_t *tasks = json_array();
-    pthread_mutex_lock(&run->compiled_lock);
-    for (size_t i = 0; run->compiled && i < run->compiled->topology.tasks.count; i++)
-        if (run->compiled->program->tasks[i].takes_part)
-            json_array_append_new(tasks, json_pack("{s:s, s:s}", "name", run->compiled->topology.tasks.items[i].name,
-                                                   "address", run->compiled->topology.tasks.items[i].address));
-    pthread_mutex_unlock(&run->compiled_lock);
-    return tasks;
+dtf_kept_placement *dtf_run_placement(dtf_run *run) {
+    return &run->placement;
 }
 
 void dtf_run_set_compiled(dtf_run *run, dtf_compiled *compiled) {
-    pthread_mutex_lock(&run->compiled_lock);
-    dtf_compiled_free(run->compiled);
-    run->compiled = compiled;
-    pthread_mutex_unlock(&run->compiled_lock);
+    dtf_kept_placement_set(&run->placement, compiled);
     pthread_mutex_lock(&run->lock);
     run->mode = dtf_mode_names[compiled->program->mode];
     pthread_mutex_unlock(&run->lock);
 }
 
-json_t *dtf_run_placement(dtf_run *run) {
-    pthread_mutex_lock(&run->compiled_lock);
-    json_t *placement = run->compiled ? dtf_program_describe(run->compiled->program, DTF_DESCRIBE_ALL) : NULL;
-    pthread_mutex_unlock(&run->compiled_lock);
-    return placement;
-}
+// --- The end
 
-void dtf_run_end(dtf_run *run, const char *outcome, int64_t step, dtf_status error) {
-    json_t *event = json_pack("{s:s, s:I, s:s, s:o*}", "event", "_end", "step", (json_int_t)step, "outcome", outcome,
-                              "error", error ? dtf_status_to_json(error) : NULL);
+void dtf_run_end(dtf_run *run, dtf_run_state outcome, int64_t step, dtf_status error) {
+    json_t *event = dtf_end_event_write(&(dtf_end_event){step, outcome, error});
     dtf_board_close(run->board);
     run->board = NULL;
     pthread_mutex_lock(&run->lock);
     run->state = outcome;
     run->step = step;
-    run->ended = true;
     append_event(run, event);
     pthread_mutex_unlock(&run->lock);
 }
 
 bool dtf_run_has_ended(dtf_run *run) {
-    pthread_mutex_lock(&run->lock);
-    bool ended = run->ended;
-    pthread_mutex_unlock(&run->lock);
-    return ended;
+    return dtf_run_state_is_final(dtf_run_state_of(run));
 }
 
 void dtf_run_await_end(dtf_run *run, double deadline) {
     pthread_mutex_lock(&run->lock);
-    while (!run->ended && dtf_cond_wait_until(&run->changed, &run->lock, deadline))
+    while (!has_ended(run) && dtf_cond_wait_until(&run->changed, &run->lock, deadline))
         continue;
     deadline = fmin(deadline, (run->readers ? dtf_now() : run->last_heard) + LINGER_SECONDS);
     while (run->delivered < event_count(run) && dtf_cond_wait_until(&run->changed, &run->lock, deadline))
@@ -384,9 +414,53 @@ void dtf_run_await_end(dtf_run *run, double deadline) {
     pthread_mutex_unlock(&run->lock);
 }
 
+static bool awaits_reader(const dtf_run *run) {
+    return run->delivered < event_count(run) && dtf_now() < run->last_heard + run->submission->timeout;
+}
+
 bool dtf_run_awaits_reader(dtf_run *run) {
     pthread_mutex_lock(&run->lock);
-    bool awaits = run->delivered < event_count(run) && dtf_now() < run->last_heard + run->submission.timeout;
+    bool awaits = awaits_reader(run);
     pthread_mutex_unlock(&run->lock);
     return awaits;
+}
+
+// With the lock held. False if the master is stopping, and frees it all anyway.
+static bool linger(dtf_run *run) {
+    for (double deadline = dtf_now() + LINGER_SECONDS; !(run->signals & DTF_SIGNAL_QUIT);)
+        if (!dtf_cond_wait_until(&run->changed, &run->lock, deadline))
+            return true;
+    return false;
+}
+
+// What is left is for a client that attaches late. Events keep their numbers.
+static void forget_bulky_events(dtf_run *run) {
+    drop_old_events(run, EVENTS_KEPT);
+    DTF_EACH (event, &run->events) {
+        if (is_kind(*event, "_trace") || is_kind(*event, "_transfer") || is_kind(*event, "_graph") ||
+            is_kind(*event, "_histograms")) {
+            json_decref(*event);
+            *event = NULL;
+        }
+    }
+}
+
+void dtf_run_retire(dtf_run *run) {
+    pthread_mutex_lock(&run->lock);
+    bool stays = linger(run);
+    pthread_mutex_unlock(&run->lock);
+    if (!stays)
+        return;
+    dtf_kept_placement_pack(&run->placement);
+    json_object_del(dtf_message_json(run->submission), "graph");
+    run->submission->graph = NULL;
+    malloc_trim(0); // glibc keeps what many small blocks have left
+    pthread_mutex_lock(&run->lock);
+    while (awaits_reader(run) && linger(run))
+        continue;
+    forget_bulky_events(run);
+    dtf_caller_release(run->client);
+    run->client = NULL;
+    pthread_mutex_unlock(&run->lock);
+    malloc_trim(0);
 }

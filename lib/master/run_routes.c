@@ -1,7 +1,6 @@
 // The routes through which a client submits and follows a run.
 #include "master/registry.h"
 
-#include "base/fields.h"
 #include "base/json.h"
 #include "master/recording.h"
 
@@ -12,24 +11,21 @@ static void release_at(dtf_run **run) {
 #define HELD DTF_CLEANUP(release_at)
 
 static dtf_status submit(void *master, const dtf_request *request, json_t **reply) {
-    dtf_submission submission;
+    dtf_submission *submission = NULL;
     DTF_TRY(dtf_submission_parse(request->body, &submission));
-    DTF_TRY(dtf_master_submit(master, &submission));
-    *reply = json_pack("{s:s}", "run", submission.run);
+    json_auto_t *id = dtf_run_id_write(&(dtf_run_id){submission->run});
+    DTF_TRY(dtf_master_submit(master, submission));
+    *reply = json_incref(id);
     return DTF_OK;
-}
-
-json_t *dtf_master_list_runs(dtf_master *master) {
-    DTF_CLEANUP(dtf_runs_release) dtf_runs runs = dtf_master_runs(master);
-    json_t *summaries = json_array();
-    DTF_EACH (run, &runs)
-        json_array_append_new(summaries, dtf_run_summary(*run));
-    return summaries;
 }
 
 static dtf_status list_runs(void *master, const dtf_request *request, json_t **reply) {
     (void)request;
-    *reply = json_pack("{s:o}", "runs", dtf_master_list_runs(master));
+    DTF_CLEANUP(dtf_runs_release) dtf_runs runs = dtf_master_runs(master);
+    DTF_AUTO_FREE dtf_run_list list = {0};
+    DTF_EACH (run, &runs)
+        DTF_PUSH(&list.runs, dtf_run_summarize(*run));
+    *reply = dtf_run_list_write(&list);
     return DTF_OK;
 }
 
@@ -48,19 +44,23 @@ static dtf_status read_events(void *master, const dtf_request *request, json_t *
     DTF_TRY(query_number(request, "wait", &wait));
     HELD dtf_run *run = NULL;
     DTF_TRY(dtf_master_find(master, request->wildcards[0], &run));
+    dtf_run_follow_caller(run, request);
     *reply = dtf_run_read_events(run, (int64_t)after, wait);
     return DTF_OK;
 }
 
 static dtf_status take_signal(void *master, const dtf_request *request, json_t **reply) {
-    static const char *const actions[] = {"save", "stop", "cancel", "summarize", NULL};
-    static const dtf_run_signal signals[] = {DTF_SIGNAL_SAVE, DTF_SIGNAL_STOP, DTF_SIGNAL_CANCEL, DTF_SIGNAL_SUMMARIZE};
-    int action;
-    DTF_TRY_IN(dtf_parse_choice(json_object_get(request->body, "action"), actions, &action), "action");
+    static const dtf_run_signal signals[] = {[DTF_WISH_SAVE] = DTF_SIGNAL_SAVE,
+                                             [DTF_WISH_STOP] = DTF_SIGNAL_STOP,
+                                             [DTF_WISH_CANCEL] = DTF_SIGNAL_CANCEL,
+                                             [DTF_WISH_SUMMARIZE] = DTF_SIGNAL_SUMMARIZE};
+    DTF_AUTO_MESSAGE dtf_signal_request *wish = NULL;
+    DTF_TRY(dtf_signal_request_read(request->body, &wish));
     HELD dtf_run *run = NULL;
     DTF_TRY(dtf_master_find(master, request->wildcards[0], &run));
-    *reply = dtf_run_summary(run);
-    dtf_run_send_signal(run, signals[action]);
+    dtf_run_summary summary = dtf_run_summarize(run);
+    *reply = dtf_run_summary_write(&summary);
+    dtf_run_send_signal(run, signals[wish->action]);
     return DTF_OK;
 }
 
@@ -68,9 +68,9 @@ static dtf_status take_reply(void *master, const dtf_request *request, json_t **
     (void)reply;
     HELD dtf_run *run = NULL;
     DTF_TRY(dtf_master_find(master, request->wildcards[0], &run));
-    const json_t *error = json_object_get(request->body, "error");
-    dtf_run_send_reply(run, dtf_json_int_at(request->body, "request"),
-                       json_is_object(error) ? dtf_status_from_json(error) : DTF_OK);
+    DTF_AUTO_MESSAGE dtf_transfer_reply *answer = NULL;
+    DTF_TRY(dtf_transfer_reply_read(request->body, &answer));
+    dtf_run_send_reply(run, answer->request, dtf_status_copy(answer->error));
     return DTF_OK;
 }
 
@@ -85,15 +85,17 @@ static dtf_status renew_lease(void *master, const dtf_request *request, json_t *
 static dtf_status show_placement(void *master, const dtf_request *request, json_t **reply) {
     HELD dtf_run *run = NULL;
     DTF_TRY(dtf_master_find(master, request->wildcards[0], &run));
-    *reply = dtf_run_placement(run);
-    return *reply ? DTF_OK : dtf_fail(DTF_NOT_FOUND, "run %s has not been placed", request->wildcards[0]);
+    *reply = dtf_kept_placement_describe(dtf_run_placement(run));
+    return *reply ? DTF_OK
+                  : dtf_fail(DTF_NOT_FOUND, "run %s has not been placed, or has ended and was too large to remember",
+                             request->wildcards[0]);
 }
 
 static dtf_status show_newest_placement(void *master, const dtf_request *request, json_t **reply) {
     (void)request;
     DTF_CLEANUP(dtf_runs_release) dtf_runs runs = dtf_master_runs(master);
     for (size_t i = runs.count; i-- > 0;) {
-        *reply = dtf_run_placement(runs.items[i]);
+        *reply = dtf_kept_placement_describe(dtf_run_placement(runs.items[i]));
         if (*reply)
             return DTF_OK;
     }

@@ -9,42 +9,45 @@
 
 // --- Halting
 
-static dtf_status halt_all(dtf_driver *driver, json_t *(*body_for)(const dtf_driver *, int)) {
+static dtf_status halt_all(dtf_driver *driver, dtf_halt_request (*request_for)(const dtf_driver *, int)) {
     DTF_CALLS(calls);
-    for (int i = 0; i < (int)driver->crew.members.count; i++)
-        if (dtf_crew_member(&driver->crew, i)->present)
-            dtf_calls_add(&calls, i, "halt", body_for(driver, i));
+    for (int i = 0; i < (int)driver->crew.members.count; i++) {
+        if (!dtf_member_is_present(dtf_crew_member(&driver->crew, i)))
+            continue;
+        dtf_halt_request request = request_for(driver, i);
+        dtf_calls_add(&calls, i, DTF_CALL_HALT, dtf_halt_request_write(&request));
+    }
     DTF_TRY(dtf_crew_call(&driver->crew, &calls));
     DTF_EACH (call, &calls) {
         dtf_standing *standing = &driver->standings.items[call->member];
-        json_decref(standing->halted);
-        standing->halted = json_incref(call->reply);
+        dtf_message_free(standing->halted);
+        standing->halted = call->reply;
+        call->reply = NULL;
     }
     return DTF_OK;
 }
 
-static json_t *leader_only(const dtf_driver *driver, int member) {
+static dtf_halt_request leader_only(const dtf_driver *driver, int member) {
     (void)driver, (void)member;
-    return json_pack("{s:b}", "leader_only", true);
+    return (dtf_halt_request){.leader_only = true};
 }
 
 // Once the leader has committed a step, the other holders of variables get to apply it too.
-static json_t *settled(const dtf_driver *driver, int member) {
-    const json_t *notes = json_object_get(driver->standings.items[member].halted, "notes");
-    json_t *holders = json_object_get(notes, "holders"), *unused;
-    if (!dtf_json_bool_at(notes, "in_step") || json_object_size(holders) < 2 ||
-        !json_object_get(holders, dtf_crew_member(&driver->crew, member)->name))
-        return json_object();
-    int64_t step = 0;
-    const char *name;
-    json_object_foreach (holders, name, unused) {
-        int holder = dtf_crew_find(&driver->crew, name);
-        const json_t *halted = holder < 0 ? NULL : driver->standings.items[holder].halted;
-        if (!dtf_json_bool_at(halted, "established"))
-            return json_object();
-        step = DTF_MAX(step, dtf_json_int_at(halted, "step"));
+static dtf_halt_request settled(const dtf_driver *driver, int member) {
+    const dtf_halt_reply *own = driver->standings.items[member].halted;
+    const dtf_notes *notes = own ? own->notes : NULL;
+    dtf_halt_request request = {0};
+    if (!notes || !notes->in_step || notes->holders.count < 2 ||
+        !dtf_texts_have(&notes->holders, dtf_crew_member(&driver->crew, member)->name))
+        return request;
+    DTF_EACH (name, &notes->holders) {
+        int holder = dtf_crew_find(&driver->crew, *name);
+        const dtf_halt_reply *halted = holder < 0 ? NULL : driver->standings.items[holder].halted;
+        if (!halted || !halted->notes)
+            return (dtf_halt_request){0};
+        request.settle = DTF_MAX(request.settle, halted->step);
     }
-    return json_pack("{s:I}", "settle", (json_int_t)step);
+    return request;
 }
 
 static bool has_begun(const dtf_driver *driver) {
@@ -53,27 +56,29 @@ static bool has_begun(const dtf_driver *driver) {
 
 // What an earlier master knew, from the notes that it left on the tasks.
 static void inherit_notes(dtf_driver *driver) {
-    const json_t *newest = NULL;
+    const dtf_notes *newest = NULL;
     DTF_EACH (standing, &driver->standings) {
-        const json_t *notes = json_object_get(standing->halted, "notes");
-        if (!dtf_json_bool_at(standing->halted, "established"))
+        const dtf_notes *notes = standing->halted ? standing->halted->notes : NULL;
+        if (!notes)
             continue;
-        if (dtf_json_int_at(notes, "generation") > dtf_json_int_at(newest, "generation"))
+        if (!newest || notes->generation > newest->generation)
             newest = notes;
-        driver->stepped = driver->stepped || (driver->training && dtf_json_int_at(standing->halted, "step") > 0);
+        driver->stepped = driver->stepped || (driver->training && standing->halted->step > 0);
     }
-    driver->replicas = DTF_MAX(driver->replicas, dtf_json_int_at(newest, "replicas"));
-    if (!driver->holders)
-        driver->holders = json_incref(json_object_get(newest, "holders"));
+    if (!newest)
+        return;
+    driver->replicas = DTF_MAX(driver->replicas, newest->replicas);
+    if (!driver->notes)
+        driver->notes = dtf_message_copy(&dtf_notes_type, newest);
     for (size_t i = 0; i < driver->standings.count; i++) {
         dtf_member *member = &driver->crew.members.items[i];
-        if (json_object_get(json_object_get(newest, "tasks"), member->name) &&
-            !dtf_json_int_at(driver->standings.items[i].halted, "generation"))
-            member->unreported_loss = true;
+        const dtf_halt_reply *halted = driver->standings.items[i].halted;
+        if ((!halted || !halted->generation) && dtf_texts_have(&newest->tasks, member->name))
+            member->unreported_losses++;
     }
 }
 
-static dtf_status halt(dtf_driver *driver) {
+dtf_status dtf_halt(dtf_driver *driver) {
     while (driver->standings.count < driver->crew.members.count)
         DTF_PUSH(&driver->standings, (dtf_standing){0});
     if (!has_begun(driver))
@@ -88,7 +93,7 @@ static dtf_status halt(dtf_driver *driver) {
 // --- Compiling
 
 // A task that has never answered is taken to be like another of its job.
-static const json_t *info_for(const dtf_driver *driver, const dtf_member *member) {
+static const dtf_task_description *info_for(const dtf_driver *driver, const dtf_member *member) {
     DTF_EACH (other, &driver->crew.members)
         if (!member->info && other->info && strcmp(other->job, member->job) == 0)
             return other->info;
@@ -97,14 +102,14 @@ static const json_t *info_for(const dtf_driver *driver, const dtf_member *member
 
 static void add_to_topology(const dtf_driver *driver, const dtf_member *member, dtf_topology *topology) {
     const dtf_job_config *config = &driver->job->config;
-    dtf_gpu_sharing sharing = dtf_gpu_sharing_from_json(json_object_get(info_for(driver, member), "gpu_sharing"));
+    const dtf_task_description *info = info_for(driver, member);
+    dtf_gpu_sharing sharing = dtf_gpu_sharing_from_json(info ? info->gpu_sharing : NULL);
     int gpus = dtf_job_gpu_count(config, sharing);
     int task =
         dtf_topology_add_task(topology, member->job, member->index, member->address, (int)config->cpu_count, gpus);
-    const char *trouble = dtf_json_string_at(info_for(driver, member), "gpu_trouble");
     sharing.visible += sharing.passed_over;
     topology->tasks.items[task].gpus_lacking = dtf_job_gpu_count(config, sharing) - gpus;
-    topology->tasks.items[task].gpu_trouble = *trouble ? dtf_strdup(trouble) : NULL;
+    topology->tasks.items[task].gpu_trouble = info && info->gpu_trouble ? dtf_strdup(info->gpu_trouble) : NULL;
 }
 
 static dtf_status compile_for_crew(dtf_driver *driver, json_t *existing, dtf_compiled *compiled) {
@@ -112,9 +117,9 @@ static dtf_status compile_for_crew(dtf_driver *driver, json_t *existing, dtf_com
     DTF_AUTO_FREE bool *absent = DTF_NEW_ARRAY(bool, driver->crew.members.count);
     int64_t workers = 0;
     DTF_EACH (member, &driver->crew.members) {
-        absent[compiled->topology.tasks.count] = member->wanted && !member->present;
+        absent[compiled->topology.tasks.count] = dtf_member_is_absent(member);
         add_to_topology(driver, member, &compiled->topology);
-        workers += member->is_worker && member->wanted && !member->joined;
+        workers += member->kind == DTF_MEMBER_WORKER && dtf_member_is_wanted(member);
     }
     // A run begins with all its workers, so its slices do not depend on who was lost meanwhile.
     if (has_begun(driver) && !driver->has_containers)
@@ -145,18 +150,13 @@ static void note_placement(dtf_driver *driver) {
 // Training on the CPU, by surprise, is slow enough to deserve a word.
 static void note_missing_gpus(dtf_driver *driver) {
     DTF_EACH (member, &driver->crew.members) {
-        const char *trouble = dtf_json_string_at(member->info, "gpu_trouble");
-        if (*trouble && member->is_worker && driver->job->config.gpu_count != 0) {
-            bool has_some = dtf_json_int_at(member->info, "gpus") > 0;
+        const char *trouble = member->info ? member->info->gpu_trouble : NULL;
+        if (trouble && dtf_member_is_worker(member) && driver->job->config.gpu_count != 0) {
+            bool has_some = member->info->gpus > 0;
             dtf_run_note(driver->run, "%s %s %s", member->name, has_some ? "passes over" : "has no GPU:", trouble);
             return;
         }
     }
-}
-
-static bool is_unwanted(const dtf_crew *crew, const dtf_member *member) {
-    (void)crew;
-    return !member->wanted;
 }
 
 // Starts over if the program needs a task that nobody has asked yet.
@@ -166,22 +166,19 @@ static dtf_status require_tasks(dtf_driver *driver) {
         dtf_member *member = &driver->crew.members.items[i];
         if (!driver->program->tasks[i].takes_part)
             continue;
-        if (!member->present && !status) {
-            driver->regrouping = !member->wanted;
+        if (!dtf_member_is_present(member) && !status) {
+            driver->sequel = dtf_member_is_wanted(member) ? DTF_SEQUEL_RETRY : DTF_SEQUEL_REGROUP;
             status = dtf_fail(DTF_UNAVAILABLE, "the run needs %s", member->name);
         }
-        member->wanted = true;
+        dtf_crew_want(member);
     }
     return status;
 }
 
-static void dismiss_unused_tasks(dtf_driver *driver) {
-    for (size_t i = 0; i < driver->crew.members.count; i++) {
-        dtf_member *member = &driver->crew.members.items[i];
-        if (!driver->program->tasks[i].takes_part && !member->is_worker && !driver->has_containers)
-            member->wanted = false;
-    }
-    dtf_crew_dismiss(&driver->crew, is_unwanted);
+static bool is_unused(const dtf_member *member, const void *context) {
+    const dtf_driver *driver = context;
+    return !driver->program->tasks[member - driver->crew.members.items].takes_part && !dtf_member_is_worker(member) &&
+           !driver->has_containers;
 }
 
 static dtf_status heed_compiler(dtf_driver *driver, dtf_status status) {
@@ -214,6 +211,7 @@ static dtf_status compile(dtf_driver *driver) {
         return status;
     }
     dtf_run_set_compiled(driver->run, compiled);
+    driver->registered_generation = 0;
     if (!before && !driver->submission->resume) {
         DTF_EACH (warning, &driver->program->warnings)
             dtf_run_note(driver->run, "%s", *warning);
@@ -221,72 +219,79 @@ static dtf_status compile(dtf_driver *driver) {
         if (driver->job->config.log_device_placement)
             note_placement(driver);
     }
-    dismiss_unused_tasks(driver);
+    dtf_crew_dismiss(&driver->crew, DTF_DROP_UNUSED, is_unused, driver);
     return require_tasks(driver);
 }
 
 // --- Registering
 
-static json_t *task_config(const dtf_job_config *config) {
+static dtf_task_config task_config(const dtf_job_config *config, json_t *visible) {
     const dtf_gpu_options *gpus = &config->gpu_options;
-    json_t *visible = json_array();
     for (int i = 0; i < gpus->visible_device_list.count; i++)
         json_array_append_new(visible, json_integer(gpus->visible_device_list.values[i]));
-    return json_pack("{s:I, s:I, s:o, s:f, s:b}", "intra_op", (json_int_t)config->intra_op_parallelism_threads,
-                     "inter_op", (json_int_t)config->inter_op_parallelism_threads, "visible_gpus", visible,
-                     "gpu_memory_fraction", gpus->per_process_gpu_memory_fraction, "tf32", gpus->allow_tf32);
+    return (dtf_task_config){config->intra_op_parallelism_threads, config->inter_op_parallelism_threads, visible,
+                             gpus->per_process_gpu_memory_fraction, gpus->allow_tf32};
 }
 
-static json_t *common_registration(const dtf_program *program) {
-    json_t *tasks = json_array(), *routines = json_array();
-    DTF_EACH (info, &program->topology->tasks)
-        json_array_append_new(tasks, json_pack("{s:s, s:s}", "name", info->name, "address", info->address));
+// `common` is all that does not depend on the task.
+static json_t *registration_for(const dtf_program *program, int task, const json_t *common) {
+    const dtf_task_info *info = &program->topology->tasks.items[task];
+    json_auto_t *stored = dtf_stored_to_json(&program->tasks[task].stored);
+    dtf_register_request own = {.stored = stored};
+    for (int i = 0; i < info->device_count; i++) {
+        const dtf_device_info *device = &program->topology->devices.items[info->first_device + i];
+        DTF_PUSH(&own.devices, (dtf_task_device){device->type, device->index});
+    }
+    json_t *body = dtf_register_request_write(&own);
+    free(own.devices.items);
+    json_object_update(body, (json_t *)common);
+    return body;
+}
+
+// Every task's body shares these members, and so their memory.
+static json_t *common_registration(const dtf_driver *driver) {
+    const dtf_program *program = driver->program;
+    json_auto_t *routines = json_array(), *visible = json_array();
     DTF_EACH (routine, &program->routines)
         json_array_append_new(routines, dtf_routine_to_json(routine));
-    return json_pack("{s:o, s:o, s:b}", "tasks", tasks, "routines", routines, "optimize",
-                     program->job->config.opt_level > 0);
-}
-
-static json_t *devices_of(const dtf_program *program, int task) {
-    const dtf_device_info *first = &program->topology->devices.items[dtf_host_of(program, task)];
-    json_t *devices = json_array();
-    for (const dtf_device_info *device = first; device < first + program->topology->tasks.items[task].device_count;
-         device++)
-        json_array_append_new(
-            devices, json_pack("{s:s, s:i}", "type", dtf_device_type_names[device->type], "index", device->index));
-    return devices;
+    dtf_task_config config = task_config(&driver->job->config, visible);
+    dtf_register_request request = {.generation = driver->crew.generation,
+                                    .config = &config,
+                                    .optimize = program->job->config.opt_level > 0,
+                                    .routines = routines};
+    DTF_EACH (info, &program->topology->tasks)
+        DTF_PUSH(&request.tasks, (dtf_task_address){info->name, info->address});
+    json_t *common = dtf_register_request_write(&request);
+    free(request.tasks.items);
+    json_object_del(common, "devices");
+    return common;
 }
 
 static dtf_status register_program(dtf_driver *driver) {
     dtf_crew *crew = &driver->crew;
     DTF_EACH (standing, &driver->standings)
-        crew->generation = DTF_MAX(crew->generation, dtf_json_int_at(standing->halted, "generation"));
-    crew->generation++;
+        crew->generation = DTF_MAX(crew->generation, standing->halted ? standing->halted->generation : 0);
+    driver->registered_generation = ++crew->generation;
     const dtf_program *program = driver->program;
-    json_auto_t *common = common_registration(program);
-    json_object_set_new(common, "generation", json_integer(crew->generation));
-    json_object_set_new(common, "config", task_config(&driver->job->config));
-    DTF_CLEANUP(dtf_int_map_free) dtf_int_map bodies = {0}; // by the list of what a task stores, which mirrors share
+    json_auto_t *common = common_registration(driver);
+    DTF_CLEANUP(dtf_int_map_free) dtf_int_map alike = {0}; // by the list of what a task stores, which mirrors share
     DTF_CALLS(calls);
+    calls.items = DTF_NEW_ARRAY(dtf_task_call, calls.capacity = driver->standings.count); // so that they stay in place
     for (int i = 0; i < (int)driver->standings.count; i++) {
-        const dtf_stored_list *stored = &program->tasks[i].stored;
+        uintptr_t stored = (uintptr_t)program->tasks[i].stored.items;
         if (!program->tasks[i].takes_part)
             continue;
-        json_auto_t *devices = devices_of(program, i);
-        json_t *body = dtf_int_map_get(&bodies, (uintptr_t)stored->items);
-        if (json_equal(json_object_get(body, "devices"), devices)) {
-            json_incref(body);
-        } else {
-            body = json_copy(common);
-            json_object_set(body, "devices", devices);
-            json_object_set_new(body, "stored", dtf_stored_to_json(stored));
-            dtf_int_map_put(&bodies, (uintptr_t)stored->items, body);
-        }
-        dtf_calls_add(&calls, i, "register", body);
+        const dtf_task_call *earlier = dtf_int_map_get(&alike, stored);
+        bool same = earlier && dtf_tasks_are_alike(program, earlier->member, i);
+        dtf_calls_add(&calls, i, DTF_CALL_REGISTER,
+                      same ? json_incref(earlier->body) : registration_for(program, i, common));
+        dtf_int_map_put(&alike, stored, &calls.items[calls.count - 1]);
     }
     DTF_TRY(dtf_crew_call(crew, &calls));
-    DTF_EACH (call, &calls)
-        driver->standings.items[call->member].registered = json_incref(call->reply);
+    DTF_EACH (call, &calls) {
+        driver->standings.items[call->member].registered = call->reply;
+        call->reply = NULL;
+    }
     return DTF_OK;
 }
 
@@ -295,15 +300,14 @@ static dtf_status connect_tasks(dtf_driver *driver) {
     DTF_CALLS(calls);
     for (int i = 0; i < (int)driver->standings.count; i++)
         if (driver->standings.items[i].registered)
-            dtf_calls_add(&calls, i, "connect",
-                          json_pack("{s:I, s:f}", "generation", (json_int_t)crew->generation, "timeout",
-                                    dtf_crew_patience(crew)));
-    crew->armed = true;
+            dtf_calls_add(&calls, i, DTF_CALL_CONNECT,
+                          dtf_connect_request_write(&(dtf_connect_request){crew->generation, dtf_crew_patience(crew)}));
+    crew->phase = DTF_CREW_CONNECTED;
     return dtf_crew_call_briefly(crew, &calls);
 }
 
 dtf_status dtf_set_up(dtf_driver *driver) {
-    DTF_TRY(halt(driver));
+    DTF_TRY(dtf_halt(driver));
     DTF_TRY(compile(driver));
     DTF_TRY(dtf_containers_claim_training(driver));
     DTF_TRY(dtf_checkpoints_take_folder(driver));

@@ -29,13 +29,11 @@ static bool is_primary_variable(const dtf_driver *driver, dtf_stored_ref ref) {
     return !driver->program->tasks[ref.task].is_copy && stored->role == DTF_STORED_VARIABLE;
 }
 
-static void add_parts(const json_t *reply, json_t *variables) {
-    size_t i;
-    const json_t *entry;
-    json_array_foreach (json_object_get(reply, "histograms"), i, entry) {
-        const char *name = dtf_json_string_at(entry, "name");
+static void add_parts(const dtf_histograms_reply *reply, json_t *variables) {
+    DTF_EACH (entry, &reply->histograms) {
+        const char *name = entry->name;
         dtf_histogram sum = dtf_histogram_from_json(json_object_get(variables, name));
-        dtf_histogram part = dtf_histogram_from_json(entry);
+        dtf_histogram part = dtf_histogram_from_json(entry->histogram);
         dtf_histogram_add(&sum, &part);
         json_object_set_new(variables, name, dtf_histogram_to_json(&sum));
     }
@@ -51,24 +49,23 @@ static void schedule_next(dtf_driver *driver, double seconds_of_work) {
 
 // In mid-range the tasks know better than any report which step they are at.
 static dtf_status gather(dtf_driver *driver, int64_t step, bool in_mid_range) {
-    json_auto_t *body = json_pack("{s:I}", "generation", (json_int_t)driver->crew.generation);
     DTF_CALLS(calls);
-    dtf_calls_for_state(driver, is_primary_variable, "histograms", body, &calls);
+    dtf_calls_for_shares(driver, is_primary_variable, DTF_CALL_HISTOGRAMS, &calls);
     DTF_TRY(dtf_crew_call(&driver->crew, &calls));
     json_auto_t *variables = json_object();
     double seconds_of_work = 0;
     DTF_EACH (call, &calls) {
-        seconds_of_work += json_number_value(json_object_get(call->reply, "seconds"));
-        add_parts(call->reply, variables);
+        const dtf_histograms_reply *reply = call->reply;
+        seconds_of_work += reply->seconds;
+        add_parts(reply, variables);
         if (in_mid_range)
-            step = DTF_MAX(step, dtf_json_int_at(call->reply, "step"));
+            step = DTF_MAX(step, reply->step);
     }
     schedule_next(driver, seconds_of_work);
     if (in_mid_range && step >= driver->target) // the last one is made at rest
         return DTF_OK;
     driver->histograms.step = step;
-    dtf_run_emit(driver->run, json_pack("{s:s, s:I, s:O}", "event", "_histograms", "step", (json_int_t)step,
-                                        "variables", variables));
+    dtf_run_emit(driver->run, dtf_histograms_event_write(&(dtf_histograms_event){step, variables}));
     return DTF_OK;
 }
 

@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/json.h"
 
 enum { NAMES_SHOWN = 8 };
 
@@ -23,8 +22,8 @@ static bool is_ps(const dtf_member *member) {
 static bool is_listed_worker(const dtf_job *job, const dtf_member *member) {
     DTF_EACH (index, &job->train.workers)
         if (*index == member->index)
-            return member->is_worker;
-    return member->is_worker && job->train.workers.count == 0;
+            return dtf_member_is_worker(member);
+    return dtf_member_is_worker(member) && job->train.workers.count == 0;
 }
 
 // Other tasks are wanted once the program turns out to have nodes on them.
@@ -35,46 +34,43 @@ static void choose_members(dtf_driver *driver) {
     bool uses_ps = driver->has_containers || (driver->job->variables.count &&
                                               !(driver->training && driver->job->train.mode == DTF_MODE_ALLREDUCE));
     DTF_EACH (member, &crew->members) {
-        bool may_hold_variables = is_ps(member) ? uses_ps : driver->has_containers && !has_ps && !member->joined;
-        if (!member->wanted && (is_listed_worker(driver->job, member) || (may_hold_variables && !driver->program))) {
-            member->wanted = true;
-            member->missing_since = dtf_now();
-        }
+        bool may_hold_variables =
+            is_ps(member) ? uses_ps : driver->has_containers && !has_ps && member->kind != DTF_MEMBER_JOINED_WORKER;
+        if (is_listed_worker(driver->job, member) || (may_hold_variables && !driver->program))
+            dtf_crew_want(member);
     }
 }
 
 static bool holds_only_copy(const dtf_driver *driver, const dtf_member *member) {
-    return json_object_get(driver->holders, member->name);
-}
-
-static bool is_missing(const dtf_member *member) {
-    return member->wanted && !member->present;
+    return driver->notes && dtf_texts_have(&driver->notes->holders, member->name);
 }
 
 static bool is_required(const dtf_driver *driver, const dtf_member *member) {
-    if (!member->is_worker || holds_only_copy(driver, member))
+    if (!dtf_member_is_worker(member) || holds_only_copy(driver, member))
         return true;
     if (driver->has_containers && member == driver->crew.members.items)
         return true; // it keeps the claims
-    return !member->joined && !member->info && !driver->submission->resume;
+    return member->kind == DTF_MEMBER_WORKER && !member->info && !driver->submission->resume;
 }
 
 static bool is_awaited(const dtf_driver *driver, const dtf_member *member) {
-    return is_missing(member) && is_required(driver, member);
+    return dtf_member_is_absent(member) && is_required(driver, member);
 }
 
 // --- Checking who answers
 
 static dtf_status check_answer(const dtf_crew *crew, const dtf_member *member) {
-    const char *name = dtf_json_string_at(member->answer, "name");
+    const char *name = member->answer->name;
     if (strcmp(name, member->name) != 0)
         return dtf_invalid("the cluster spec has %s at %s, but the task there is %s", member->name, member->address,
                            name);
-    int64_t pid = dtf_json_int_at(member->answer, "pid");
+    int64_t pid = member->answer->pid;
     if (strcmp(member->address, crew->roster->address) == 0 && pid != getpid())
         return dtf_invalid("two processes claim to be %s: pid %" PRId64 " answers at %s, and this master is pid %d",
                            name, pid, member->address, (int)getpid());
-    return member->joined ? DTF_OK : dtf_roster_check_spec(crew->roster, name, member->answer);
+    return member->kind == DTF_MEMBER_JOINED_WORKER
+               ? DTF_OK
+               : dtf_roster_check_spec(crew->roster, name, member->answer->cluster);
 }
 
 // A stranger at a lost task's address is turned away, but is no reason to end the run.
@@ -86,14 +82,11 @@ static bool has_fit_answer(dtf_driver *driver) {
         any = any || (member->answer && !status);
         if (!status)
             continue;
-        if (!driver->announced && !member->joined)
+        if (!dtf_driver_has_started(driver) && member->kind != DTF_MEMBER_JOINED_WORKER)
             crew->failure = dtf_status_first(crew->failure, dtf_status_copy(status));
         else if (!member->missing || strcmp(member->missing->message, status->message) != 0)
             dtf_run_note(driver->run, "not taking %s: %s", member->name, status->message);
-        dtf_status_free(member->missing);
-        member->missing = status;
-        json_decref(member->answer);
-        member->answer = NULL;
+        dtf_crew_turn_away(member, status);
     }
     return any;
 }
@@ -101,23 +94,25 @@ static bool has_fit_answer(dtf_driver *driver) {
 static dtf_status admit_answered(dtf_driver *driver) {
     while (has_fit_answer(driver)) {
         DTF_EACH (member, &driver->crew.members)
-            if (member->answer && member->is_worker && driver->announced)
+            if (member->answer && dtf_member_is_worker(member) && dtf_driver_has_started(driver))
                 dtf_run_note(driver->run, "%s %s", member->name, member->info ? "is back" : "has joined");
         DTF_TRY(dtf_crew_admit_answered(&driver->crew));
+        if (dtf_run_signals(driver->run) & DTF_SIGNAL_CANCEL)
+            return dtf_crew_check(&driver->crew);
     }
     return dtf_status_copy(driver->crew.failure);
 }
 
 // --- Tasks that leave
 
-static bool is_leaving(const dtf_crew *crew, const dtf_member *member) {
-    (void)crew;
-    return member->present && member->leaving;
+static bool is_leaving(const dtf_member *member, const void *context) {
+    (void)context;
+    return member->state == DTF_MEMBER_LEAVING;
 }
 
 bool dtf_survey_has_leaving(const dtf_driver *driver) {
     DTF_EACH (member, &driver->crew.members)
-        if (is_leaving(&driver->crew, member))
+        if (is_leaving(member, NULL))
             return true;
     return false;
 }
@@ -126,13 +121,13 @@ dtf_status dtf_survey_drop_leaving(dtf_driver *driver) {
     dtf_crew *crew = &driver->crew;
     DTF_AUTO_FREE DTF_VEC(int) leaving = {0};
     for (int i = 0; i < (int)crew->members.count; i++)
-        if (is_leaving(crew, dtf_crew_member(crew, i)))
+        if (is_leaving(dtf_crew_member(crew, i), NULL))
             DTF_PUSH(&leaving, i);
     if (leaving.count == 0)
         return DTF_OK;
-    dtf_crew_dismiss(crew, is_leaving);
+    dtf_crew_dismiss(crew, DTF_DROP_UNUSED, is_leaving, NULL);
     DTF_EACH (member, &leaving)
-        dtf_crew_lose(crew, *member, dtf_fail(DTF_UNAVAILABLE, "it is shutting down"), false);
+        dtf_crew_lose(crew, *member, dtf_fail(DTF_UNAVAILABLE, "it is shutting down"), DTF_LOST_FOR_SURE);
     return dtf_status_copy(crew->trouble);
 }
 
@@ -142,7 +137,7 @@ typedef bool member_test(const dtf_driver *driver, const dtf_member *member);
 
 static bool is_any_missing(const dtf_driver *driver, const dtf_member *member) {
     (void)driver;
-    return is_missing(member);
+    return dtf_member_is_absent(member);
 }
 
 static int count_members(const dtf_driver *driver, member_test *test) {
@@ -172,8 +167,8 @@ static char *list_members(const dtf_driver *driver, member_test *test) {
 // There is no point in waiting for a task that has surely lost variables which no checkpoint holds.
 static dtf_status check_hope(dtf_driver *driver) {
     DTF_EACH (member, &driver->crew.members)
-        if (driver->stepped && is_missing(member) && holds_only_copy(driver, member) && member->probed &&
-            !member->answer && !member->silent && !dtf_checkpoints_exist(driver))
+        if (driver->stepped && member->state == DTF_MEMBER_MISSING && member->last_loss != DTF_LOST_TO_SILENCE &&
+            holds_only_copy(driver, member) && !(driver->training && dtf_checkpoints_exist(driver)))
             return dtf_state_lost(driver, member->name);
     return DTF_OK;
 }
@@ -191,7 +186,7 @@ static dtf_status wait_a_while(dtf_driver *driver, vigil *wait, member_test *awa
     double timeout = driver->submission->timeout, now = dtf_now();
     bool all_probed = true;
     DTF_EACH (member, &crew->members)
-        all_probed = all_probed && (!awaited(driver, member) || member->probed);
+        all_probed = all_probed && (!awaited(driver, member) || member->state != DTF_MEMBER_SOUGHT);
     if (dtf_run_signals(driver->run) & (DTF_SIGNAL_STOP | DTF_SIGNAL_LEAVE))
         return dtf_fail(DTF_CANCELLED, "the run was told to end");
     DTF_TRY(check_hope(driver));
@@ -216,7 +211,7 @@ static dtf_status wait_a_while(dtf_driver *driver, vigil *wait, member_test *awa
 // A worker that has never been asked, or may have only stumbled.
 static bool is_unasked(const dtf_driver *driver, const dtf_member *member) {
     double allowed = member->info ? BRIEF_SECONDS : fmin(dtf_crew_patience(&driver->crew), 1);
-    return is_missing(member) && !member->probed && dtf_now() < member->missing_since + allowed;
+    return member->state == DTF_MEMBER_SOUGHT && dtf_now() < member->missing_since + allowed;
 }
 
 dtf_status dtf_survey(dtf_driver *driver) {
@@ -241,7 +236,7 @@ dtf_status dtf_survey_await_any(dtf_driver *driver, dtf_status reason) {
     while (!status && !has_fit_answer(driver))
         status = wait_a_while(driver, &wait, is_any_missing);
     if (!status) {
-        driver->regrouping = true;
+        driver->sequel = DTF_SEQUEL_REGROUP;
         return reason;
     }
     if (status->code == DTF_UNAVAILABLE)

@@ -7,34 +7,32 @@
 #include "base/clock.h"
 #include "base/json.h"
 
-typedef struct {
-    json_t *tensors;
-    json_t *by_name; // the same objects
-} listing;
-
-static listing new_listing(void) {
-    return (listing){json_array(), json_object()};
+static void free_listing(dtf_transfer_event *listing) {
+    DTF_EACH (tensor, &listing->tensors) {
+        json_decref(tensor->whole);
+        free(tensor->pieces.items);
+    }
+    free(listing->tensors.items);
 }
 
-static json_t *add_tensor(listing *list, const dtf_stored *stored, const dtf_spec *whole) {
-    json_t *tensor = json_pack("{s:s, s:s, s:s, s:o, s:[]}", "name", stored->name, "variable", stored->variable, "slot",
-                               stored->slot, "whole", dtf_spec_to_json(whole), "pieces");
-    json_array_append_new(list->tensors, tensor);
-    json_object_set(list->by_name, stored->name, tensor);
-    return tensor;
+#define LISTING DTF_CLEANUP(free_listing) dtf_transfer_event
+
+static dtf_listed_tensor *add_tensor(dtf_transfer_event *listing, const dtf_stored *stored, const dtf_spec *whole) {
+    DTF_PUSH(&listing->tensors,
+             (dtf_listed_tensor){stored->name, stored->variable, stored->slot, .whole = dtf_spec_to_json(whole)});
+    return &listing->tensors.items[listing->tensors.count - 1];
 }
 
-static void add_piece(const dtf_driver *driver, json_t *tensor, dtf_stored_ref ref, int64_t first_row, int64_t rows) {
+static void add_piece(const dtf_driver *driver, dtf_listed_tensor *tensor, dtf_stored_ref ref, int64_t first_row,
+                      int64_t rows) {
     const dtf_stored *stored = dtf_program_stored(driver->program, ref);
     const dtf_member *member = dtf_crew_member(&driver->crew, ref.task);
-    json_t *pieces = json_object_get(tensor, "pieces");
-    size_t place = json_array_size(pieces);
-    while (place > 0 && dtf_json_int_at(json_array_get(pieces, place - 1), "first_row") > first_row)
-        place--;
-    json_array_insert_new(pieces, place,
-                          json_pack("{s:s, s:s, s:s, s:s, s:I, s:I}", "task", member->name, "address", member->address,
-                                    "container", stored->container, "key", stored->key, "first_row",
-                                    (json_int_t)first_row, "rows", (json_int_t)rows));
+    dtf_listed_piece piece = {member->name, member->address, stored->container, stored->key, first_row, rows};
+    DTF_PUSH(&tensor->pieces, piece);
+    size_t place = tensor->pieces.count - 1;
+    for (; place > 0 && tensor->pieces.items[place - 1].first_row > first_row; place--)
+        tensor->pieces.items[place] = tensor->pieces.items[place - 1];
+    tensor->pieces.items[place] = piece;
 }
 
 static dtf_status await_reply(dtf_driver *driver) {
@@ -46,6 +44,9 @@ static dtf_status await_reply(dtf_driver *driver) {
         if (status && status->code != DTF_UNAVAILABLE)
             return status;
         dtf_status_free(status);
+        if (dtf_run_signals(driver->run) & (DTF_SIGNAL_EXPIRE | DTF_SIGNAL_LEAVE) &&
+            !dtf_run_client_is_connected(driver->run))
+            return dtf_fail(DTF_CANCELLED, "the run's client is gone");
         double silence = dtf_run_client_silence(driver->run);
         if (driver->submission->detach && silence > fmax(driver->submission->timeout, 1))
             return dtf_fail(DTF_FAILED, "the run needs a client for its files, and has had none for %s",
@@ -55,32 +56,36 @@ static dtf_status await_reply(dtf_driver *driver) {
     return reply;
 }
 
-// Takes the listing.
-static dtf_status transfer(dtf_driver *driver, const char *purpose, listing *list) {
-    json_decref(list->by_name);
-    dtf_run_request(driver->run, json_pack("{s:s, s:s, s:I, s:o}", "event", "_transfer", "purpose", purpose, "step",
-                                           (json_int_t)driver->step, "tensors", list->tensors));
+static dtf_status transfer(dtf_driver *driver, dtf_transfer_purpose purpose, dtf_transfer_event *listing) {
+    listing->purpose = purpose;
+    listing->step = driver->step;
+    dtf_run_request(driver->run, listing);
     return await_reply(driver);
 }
 
-static listing list_stored(const dtf_driver *driver, dtf_stored_filter *filter, bool state) {
+static dtf_transfer_event list_stored(const dtf_driver *driver, dtf_stored_filter *filter, bool state) {
     const dtf_program *program = driver->program;
-    listing list = new_listing();
+    dtf_transfer_event listing = {0};
+    json_auto_t *places = json_object(); // in the listing, by name
     for (dtf_stored_ref ref = {0}; ref.task < (int)program->topology->tasks.count; ref.task++)
         for (ref.index = 0; ref.index < (int)program->tasks[ref.task].stored.count; ref.index++) {
             const dtf_stored *stored = dtf_program_stored(program, ref);
             if (dtf_stored_is_state(stored) != state || !filter(driver, ref))
                 continue;
-            json_t *tensor = json_object_get(list.by_name, stored->name);
-            add_piece(driver, tensor ? tensor : add_tensor(&list, stored, &stored->whole), ref, stored->first_row,
-                      dtf_spec_rows(&stored->spec));
+            const json_t *place = json_object_get(places, stored->name);
+            if (!place)
+                json_object_set_new(places, stored->name, json_integer((json_int_t)listing.tensors.count));
+            add_piece(driver,
+                      place ? &listing.tensors.items[json_integer_value(place)]
+                            : add_tensor(&listing, stored, &stored->whole),
+                      ref, stored->first_row, dtf_spec_rows(&stored->spec));
         }
-    return list;
+    return listing;
 }
 
 dtf_status dtf_transfer_init(dtf_driver *driver, dtf_stored_filter *filter) {
-    listing list = list_stored(driver, filter, true);
-    return transfer(driver, "init", &list);
+    LISTING list = list_stored(driver, filter, true);
+    return transfer(driver, DTF_TRANSFER_INIT, &list);
 }
 
 static bool is_feed(const dtf_driver *driver, dtf_stored_ref ref) {
@@ -90,8 +95,8 @@ static bool is_feed(const dtf_driver *driver, dtf_stored_ref ref) {
 dtf_status dtf_transfer_feeds(dtf_driver *driver) {
     if (json_object_size(driver->submission->feeds) == 0)
         return DTF_OK;
-    listing list = list_stored(driver, is_feed, false);
-    return transfer(driver, "feed", &list);
+    LISTING list = list_stored(driver, is_feed, false);
+    return transfer(driver, DTF_TRANSFER_FEED, &list);
 }
 
 static bool is_exported(const dtf_driver *driver, dtf_stored_ref ref) {
@@ -101,27 +106,29 @@ static bool is_exported(const dtf_driver *driver, dtf_stored_ref ref) {
 }
 
 dtf_status dtf_transfer_export(dtf_driver *driver) {
-    listing list = list_stored(driver, is_exported, true);
-    return transfer(driver, "export", &list);
+    LISTING list = list_stored(driver, is_exported, true);
+    return transfer(driver, DTF_TRANSFER_EXPORT, &list);
 }
 
 dtf_status dtf_transfer_fetches(dtf_driver *driver) {
-    listing list = new_listing();
+    LISTING list = {.parts = driver->parts_done + 1};
     DTF_EACH (ref, &driver->program->results) {
         const dtf_stored *stored = dtf_program_stored(driver->program, *ref);
         add_piece(driver, add_tensor(&list, stored, &stored->spec), *ref, 0, dtf_spec_rows(&stored->spec));
     }
-    return transfer(driver, "fetch", &list);
+    return transfer(driver, DTF_TRANSFER_FETCH, &list);
 }
 
-dtf_status dtf_transfer_prediction(dtf_driver *driver, int64_t first_example, int64_t examples) {
+dtf_status dtf_transfer_prediction(dtf_driver *driver, int64_t until_batch) {
+    int64_t batch = driver->program->eval_batch_size, all = dtf_example_count(driver, DTF_EVAL_SPLIT);
+    int64_t first_example = driver->parts_done * batch, examples = DTF_MIN(until_batch * batch, all) - first_example;
     int64_t rows = driver->program->predict.rows_per_example;
-    listing list = new_listing();
+    LISTING list = {.parts = until_batch};
     DTF_EACH (ref, &driver->program->results) {
         const dtf_stored *stored = dtf_program_stored(driver->program, *ref);
         dtf_spec whole = stored->spec;
-        whole.shape.dims[0] = driver->splits[DTF_EVAL_SPLIT].examples * rows;
+        whole.shape.dims[0] = all * rows;
         add_piece(driver, add_tensor(&list, stored, &whole), *ref, first_example * rows, examples * rows);
     }
-    return transfer(driver, "predict", &list);
+    return transfer(driver, DTF_TRANSFER_PREDICT, &list);
 }

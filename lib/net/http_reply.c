@@ -49,11 +49,12 @@ dtf_status dtf_http_reply_read(const dtf_http_reply *reply, const char *peer, lo
         *document = dtf_json_text(text);
         return DTF_OK;
     }
-    json_error_t error;
-    json_auto_t *body = json_loadb(text, reply->body.length, JSON_DECODE_ANY, &error);
-    if (!body)
-        return dtf_fail(DTF_FAILED, "%s answered with HTTP %ld and a body that is not JSON: %s", peer, code,
-                        error.text);
+    json_auto_t *body = NULL;
+    dtf_status unread = dtf_json_parse(text, reply->body.length, DTF_JSON_MAX_MEMORY, &body);
+    if (unread) {
+        unread->code = DTF_FAILED;
+        return dtf_context(unread, "%s answered with HTTP %ld and a body that cannot be read as JSON", peer, code);
+    }
     if (code != HTTP_OK)
         return dtf_status_from_json(json_object_get(body, "error"));
     *document = json_incref(body);

@@ -91,6 +91,7 @@ static enum MHD_Result send_status(struct MHD_Connection *connection, dtf_status
         [DTF_DENIED] = MHD_HTTP_FORBIDDEN,
         [DTF_UNAVAILABLE] = MHD_HTTP_SERVICE_UNAVAILABLE,
         [DTF_CANCELLED] = MHD_HTTP_CONFLICT,
+        [DTF_NOT_FINITE] = MHD_HTTP_INTERNAL_SERVER_ERROR,
     };
     return send_error(connection, codes[status->code], status);
 }
@@ -144,13 +145,14 @@ static enum MHD_Result add_query_value(void *query, enum MHD_ValueKind kind, con
 
 static enum MHD_Result call_route(struct MHD_Connection *connection, const dtf_route *route, void *context,
                                   dtf_request request, exchange *received) {
-    json_error_t error = {0};
-    json_auto_t *body = received->length ? json_loadb(received->body, received->length, 0, &error) : json_object();
+    json_auto_t *body = received->length ? NULL : json_object();
+    dtf_status unread = body ? DTF_OK : dtf_json_parse(received->body, received->length, DTF_JSON_MAX_MEMORY, &body);
     free(received->body); // the handler may need the room
     *received = (exchange){0};
-    if (!body)
-        return send_status(connection, dtf_invalid("the request's body is not JSON: line %d, column %d: %s", error.line,
-                                                   error.column, error.text));
+    if (!unread && !json_is_object(body))
+        unread = dtf_invalid("found %s", dtf_json_describe(body).chars);
+    if (unread)
+        return send_status(connection, dtf_context(unread, "cannot read the request's body as a JSON object"));
     json_auto_t *query = json_object();
     MHD_get_connection_values(connection, MHD_GET_ARGUMENT_KIND, add_query_value, query);
     request.connection_fd = socket_of(connection);

@@ -97,7 +97,7 @@ static void write_queue(dtf_link *link) {
     }
     link->flushing = false;
     if (link->head && !has_bytes_to_write(link) && link->head->starved_since == 0)
-        link->head->starved_since = dtf_now();
+        link->head->starved_since = dtf_host_time();
     unsigned events = DTF_READABLE | (has_bytes_to_write(link) && !status ? DTF_WRITABLE : 0);
     link->write_error = dtf_status_first(status, dtf_loop_watch(link->loop, &link->watcher, events));
     if (link->write_error)

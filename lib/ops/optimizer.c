@@ -202,10 +202,11 @@ static double scheduled_rate(const dtf_schedule *s, int64_t k) {
     return s->initial;
 }
 
-double dtf_learning_rate(const dtf_optimizer *optimizer, int64_t updates_done) {
+double dtf_learning_rate(const dtf_optimizer *optimizer, int64_t updates_done, int64_t earlier_updates) {
     const dtf_schedule *schedule = &optimizer->schedule;
     double rate = scheduled_rate(schedule, updates_done);
-    if (updates_done < schedule->warmup_steps)
-        rate *= (double)(updates_done + 1) / (double)schedule->warmup_steps;
+    int64_t warmed = updates_done > earlier_updates ? updates_done - earlier_updates : 0;
+    if (warmed < schedule->warmup_steps)
+        rate *= (double)(warmed + 1) / (double)schedule->warmup_steps;
     return rate;
 }

@@ -51,4 +51,5 @@ typedef struct {
 // Returns their number. Apply and ApplyRows take them in this order.
 int dtf_optimizer_slots(const dtf_optimizer *optimizer, dtf_slot slots[DTF_MAX_SLOTS]);
 
-double dtf_learning_rate(const dtf_optimizer *optimizer, int64_t updates_done);
+// The warm-up counts from `earlier_updates`, which were made on other data.
+double dtf_learning_rate(const dtf_optimizer *optimizer, int64_t updates_done, int64_t earlier_updates);

@@ -30,9 +30,9 @@ static inline dtf_gradient_rule dtf_gradient_rule_of(const dtf_apply_params *par
 }
 
 // `step` counts from 1.
-static inline dtf_update dtf_update_at(const dtf_apply_params *params, int64_t step) {
+static inline dtf_update dtf_update_at(const dtf_apply_params *params, int64_t step, int64_t earlier_steps) {
     const dtf_optimizer *rule = &params->rule;
-    double rate = dtf_learning_rate(rule, step - 1);
+    double rate = dtf_learning_rate(rule, step - 1, earlier_steps);
     bool adam = rule->type == DTF_ADAM;
     double correction = adam ? sqrt(1 - pow(rule->beta2, (double)step)) / (1 - pow(rule->beta1, (double)step)) : 1;
     dtf_update update = {

@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "base/json.h"
-#include "base/memory.h"
+#include "protocol/requests.h"
 
 struct dtf_access {
     dtf_net_stream *stream;
@@ -14,7 +14,7 @@ struct dtf_access {
 
 dtf_status dtf_access_open(const char *address, const dtf_credentials *credentials, const char *run, const char *task,
                            double timeout, dtf_access **out) {
-    json_auto_t *hello = json_pack("{s:s, s:s, s:s}", "purpose", "access", "run", run, "to", task);
+    json_auto_t *hello = dtf_stream_hello_write(&(dtf_stream_hello){DTF_STREAM_ACCESS, run, task, -1, -1});
     dtf_net_stream *stream = NULL;
     DTF_TRY_IN(dtf_net_stream_dial(address, credentials, hello, dtf_now() + timeout, &stream), "%s", task);
     *out = DTF_NEW(dtf_access);

@@ -30,10 +30,10 @@ void dtf_worker_close_gpus(dtf_worker *worker) {
     free(worker->gpus);
 }
 
-static dtf_status open_gpu(dtf_worker *worker, const json_t *config, int64_t index, dtf_device *device) {
+static dtf_status open_gpu(dtf_worker *worker, const dtf_task_config *config, int64_t index, dtf_device *device) {
     static const dtf_field fields[] = {{"listed", 0, DTF_FIELD_INTS, .max = INT32_MAX}, {0}};
     dtf_ints listed = {0};
-    json_auto_t *object = json_pack("{s:O*}", "listed", json_object_get(config, "visible_gpus"));
+    json_auto_t *object = json_pack("{s:O*}", "listed", config->visible_gpus);
     DTF_TRY(dtf_fields_parse(fields, object, &listed));
     if (index < 0 || index >= dtf_gpu_share_count(worker->sharing, &listed))
         return dtf_invalid("%s has no GPU:%d", worker->name, (int)index);
@@ -55,7 +55,7 @@ static dtf_status open_gpu(dtf_worker *worker, const json_t *config, int64_t ind
     if (gpu->stuck)
         return dtf_fail(DTF_FAILED, "GPU %d has not finished what was queued on it earlier; restart %s", number,
                         worker->name);
-    double fraction = json_number_value(json_object_get(config, "gpu_memory_fraction"));
+    double fraction = config->gpu_memory_fraction;
     *device = (dtf_device){gpu->backend, gpu->handle, gpu, 0};
     if (fraction > 0 && fraction < 1)
         device->memory_limit = DTF_MAX((int64_t)(fraction * (double)gpu->facts.memory_bytes), 1);
@@ -63,18 +63,12 @@ static dtf_status open_gpu(dtf_worker *worker, const json_t *config, int64_t ind
 }
 
 // Opening a GPU takes time and some of its memory, so one that the partition does not use stays zeroed.
-dtf_status dtf_worker_open_devices(dtf_worker *worker, const json_t *body, const bool *used, dtf_devices *devices) {
-    const json_t *listed = json_object_get(body, "devices"), *entry;
-    size_t index;
-    json_array_foreach (listed, index, entry) {
-        const char *type = dtf_json_string_at(entry, "type");
-        dtf_device device = {0};
-        if (strcmp(type, worker->cpu.backend->type) == 0)
-            device = worker->cpu;
-        else if (strcmp(type, dtf_device_type_names[DTF_GPU]) != 0)
-            return dtf_invalid("%s has no %s", worker->name, type);
-        else if (used[index])
-            DTF_TRY(open_gpu(worker, json_object_get(body, "config"), dtf_json_int_at(entry, "index"), &device));
+dtf_status dtf_worker_open_devices(dtf_worker *worker, const dtf_register_request *request, const bool *used,
+                                   dtf_devices *devices) {
+    DTF_EACH (listed, &request->devices) {
+        dtf_device device = listed->type == DTF_CPU ? worker->cpu : (dtf_device){0};
+        if (listed->type == DTF_GPU && used[listed - request->devices.items])
+            DTF_TRY(open_gpu(worker, request->config, listed->index, &device));
         DTF_PUSH(devices, device);
     }
     return DTF_OK;

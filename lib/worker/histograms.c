@@ -18,7 +18,6 @@ typedef struct {
     DTF_VEC(sample) samples;
     DTF_VEC(dtf_device_span) spans;
     size_t bytes;
-    double seconds; // of counting, over all batches
 } batch;
 
 static void add_sample(batch *work, const dtf_stored_tensor *tensor) {
@@ -47,7 +46,7 @@ static bool has_room(const batch *work, const dtf_stored_tensor *tensor) {
            (int64_t)work->bytes + dtf_spec_bytes(&tensor->declared.spec) <= DTF_GATHER_BYTES;
 }
 
-static dtf_status count_batch(dtf_task_run *run, batch *work, json_t *histograms) {
+static dtf_status count_batch(dtf_task_run *run, batch *work, dtf_histograms_reply *reply) {
     DTF_TRY(dtf_task_run_check_alive(run));
     DTF_AUTO_FREE char *copy = dtf_calloc(work->bytes, 1);
     DTF_TRY(dtf_device_gather(work->samples.items[0].tensor->device, run->worker->loop, work->spans.items,
@@ -58,42 +57,39 @@ static dtf_status count_batch(dtf_task_run *run, batch *work, json_t *histograms
         const dtf_stored *declared = &each->tensor->declared;
         int64_t count = (int64_t)(each->bytes / dtf_spec_item_size(&declared->spec));
         dtf_histogram histogram = dtf_histogram_of(declared->spec.dtype, values, count);
-        json_t *entry = dtf_histogram_to_json(&histogram);
-        json_object_set_new(entry, "name", json_string(declared->name));
-        json_array_append_new(histograms, entry);
+        DTF_PUSH(&reply->histograms, (dtf_named_histogram){declared->name, dtf_histogram_to_json(&histogram)});
         values += each->bytes;
     }
-    work->seconds += dtf_now() - began;
+    reply->seconds += dtf_now() - began;
     work->samples.count = work->spans.count = work->bytes = 0;
     return DTF_OK;
 }
 
-static dtf_status count_all(dtf_task_run *run, const dtf_chosen_tensors *chosen, batch *work, json_t *histograms) {
+static dtf_status count_all(dtf_task_run *run, const dtf_chosen_tensors *chosen, batch *work,
+                            dtf_histograms_reply *reply) {
     DTF_EACH (tensor, chosen) {
         if ((*tensor)->declared.spec.dtype == DTF_STRING)
             continue;
         if (work->samples.count && !has_room(work, *tensor))
-            DTF_TRY(count_batch(run, work, histograms));
+            DTF_TRY(count_batch(run, work, reply));
         add_sample(work, *tensor);
     }
-    return work->samples.count ? count_batch(run, work, histograms) : DTF_OK;
+    return work->samples.count ? count_batch(run, work, reply) : DTF_OK;
 }
 
-dtf_status dtf_call_histograms(dtf_task_run *run, json_t *body, json_t **reply) {
-    pthread_mutex_lock(&run->control);
-    dtf_status status = dtf_task_run_check_generation(run, body);
-    int64_t step = run->counter->step;
-    pthread_mutex_unlock(&run->control);
-    DTF_TRY(status);
+dtf_status dtf_call_histograms(dtf_task_run *run, const void *message, json_t **reply) {
+    const dtf_tensors_request *request = message;
     DTF_AUTO_FREE dtf_chosen_tensors chosen = {0};
-    DTF_TRY(dtf_task_run_choose(run, body, &chosen));
-    json_auto_t *histograms = json_array();
+    DTF_TRY(dtf_task_run_choose(run, request->generation, request->tensors, &chosen));
+    dtf_histograms_reply counted = {.step = run->counter->step};
     batch work = {0};
-    status = count_all(run, &chosen, &work, histograms);
+    dtf_status status = count_all(run, &chosen, &work, &counted);
     free(work.samples.items);
     free(work.spans.items);
     if (!status)
-        *reply =
-            json_pack("{s:I, s:f, s:O}", "step", (json_int_t)step, "seconds", work.seconds, "histograms", histograms);
+        *reply = dtf_histograms_reply_write(&counted);
+    DTF_EACH (each, &counted.histograms)
+        json_decref(each->histogram);
+    free(counted.histograms.items);
     return status;
 }

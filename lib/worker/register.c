@@ -103,14 +103,13 @@ static dtf_container *find_container(void *context, const char *name) {
     return use_container(context, name);
 }
 
-static dtf_status make_executor(dtf_task_run *run, const json_t *body, dtf_partition *partition,
+static dtf_status make_executor(dtf_task_run *run, const dtf_task_config *config, dtf_partition *partition,
                                 const dtf_devices *devices, dtf_executor **executor) {
     enum { MOST_THREADS = 4096 };
     dtf_worker *worker = run->worker;
-    const json_t *config = json_object_get(body, "config");
     // Several CPU devices share out the task's threads.
     int cpus = count_cpus(devices);
-    int64_t width = dtf_json_int_at(config, "intra_op"), concurrent = dtf_json_int_at(config, "inter_op");
+    int64_t width = config->intra_op, concurrent = config->inter_op;
     if (width <= 0)
         width = DTF_MAX(worker->threads / DTF_MAX(cpus, 1), 1);
     if (concurrent <= 0)
@@ -125,11 +124,12 @@ static dtf_status make_executor(dtf_task_run *run, const json_t *body, dtf_parti
         .outbox = &run->outbox,
         .recorders = &run->recorders,
         .unfinished = &run->unfinished,
+        .offsets = &run->offsets,
         .stored = run->stored.items,
         .stored_count = run->stored.count,
         .find_container = find_container,
         .context = run,
-        .tf32 = dtf_json_bool_at(config, "tf32"),
+        .tf32 = config->tf32,
         .gpu_seconds = run->lease,
     };
     return dtf_executor_new(partition, &setting, executor);
@@ -161,6 +161,7 @@ static dtf_status retire_generation(dtf_task_run *run, int64_t next) {
     if (newer) {
         run->executor = NULL;
         run->generation = next;
+        run->whole = false;
     }
     pthread_mutex_unlock(&run->control);
     if (!newer)
@@ -172,12 +173,12 @@ static dtf_status retire_generation(dtf_task_run *run, int64_t next) {
 }
 
 // Opens the devices that it uses, and stores its tensors. `new_bytes` is what these take of the host's memory.
-static dtf_status take_room(dtf_task_run *run, const json_t *body, const dtf_partition *partition, dtf_devices *devices,
-                            double *new_bytes) {
-    int device_count = (int)json_array_size(json_object_get(body, "devices"));
+static dtf_status take_room(dtf_task_run *run, const dtf_register_request *request, const dtf_partition *partition,
+                            dtf_devices *devices, double *new_bytes) {
+    int device_count = (int)request->devices.count;
     DTF_CLEANUP(dtf_arena_free) dtf_arena names = {0};
     DTF_AUTO_FREE dtf_stored_list all = {0};
-    DTF_TRY(dtf_stored_from_json(json_object_get(body, "stored"), device_count, &names, &all));
+    DTF_TRY(dtf_stored_from_json(request->stored, device_count, &names, &all));
     DTF_AUTO_FREE bool *used = DTF_NEW_ARRAY(bool, device_count);
     DTF_EACH (declared, &all)
         used[declared->device] = true;
@@ -185,28 +186,30 @@ static dtf_status take_room(dtf_task_run *run, const json_t *body, const dtf_par
         DTF_EACH (note, &routine->notes)
             if (note->site.device < device_count)
                 used[note->site.device] = true;
-    DTF_TRY(dtf_worker_open_devices(run->worker, body, used, devices));
+    DTF_TRY(dtf_worker_open_devices(run->worker, request, used, devices));
     pthread_mutex_lock(&run->worker->lock);
     dtf_status status = store_tensors(run, &all, devices, new_bytes);
     pthread_mutex_unlock(&run->worker->lock);
     return status;
 }
 
-dtf_status dtf_call_register(dtf_task_run *run, json_t *body, json_t **reply) {
-    DTF_TRY(retire_generation(run, dtf_json_int_at(body, "generation")));
+dtf_status dtf_call_register(dtf_task_run *run, const void *message, json_t **reply) {
+    const dtf_register_request *request = message;
+    json_t *body = dtf_message_json(request);
+    DTF_TRY(retire_generation(run, request->generation));
     DTF_CLEANUP(dtf_partition_free) dtf_partition partition = {0};
     DTF_AUTO_FREE dtf_devices devices = {0};
     dtf_executor *executor = NULL;
     double new_bytes = 0;
     DTF_TRY(dtf_partition_read(body, run->worker->name, &partition));
     int self = partition.self;
-    json_object_del(body, "routines"); // the plan can use their room
-    DTF_TRY(take_room(run, body, &partition, &devices, &new_bytes));
-    json_object_del(body, "stored");
+    json_array_clear(request->routines); // the plan can use their room
+    DTF_TRY(take_room(run, request, &partition, &devices, &new_bytes));
+    json_object_clear(request->stored);
 
     pthread_mutex_lock(&run->worker->lock);
     dtf_container *counter = find_counter(run, &partition);
-    dtf_status status = make_executor(run, body, &partition, &devices, &executor);
+    dtf_status status = make_executor(run, request->config, &partition, &devices, &executor);
     json_auto_t *fresh = list_fresh(run);
     pthread_mutex_unlock(&run->worker->lock);
 
@@ -222,9 +225,10 @@ dtf_status dtf_call_register(dtf_task_run *run, json_t *body, json_t **reply) {
     run->executor = executor;
     run->counter = counter;
     run->self = self;
-    json_decref(run->tasks);
-    run->tasks = json_deep_copy(json_object_get(body, "tasks"));
+    run->whole = run->notes && json_array_size(fresh) == 0;
+    dtf_message_free(run->registration);
+    run->registration = dtf_message_copy(&dtf_register_request_type, request);
     pthread_mutex_unlock(&run->control);
-    *reply = json_pack("{s:O, s:I}", "fresh", fresh, "step", (json_int_t)counter->step);
+    *reply = dtf_register_reply_write(&(dtf_register_reply){fresh, counter->step});
     return DTF_OK;
 }

@@ -28,19 +28,49 @@ static dtf_task_run *new_run(dtf_worker *worker, const char *id) {
     return run;
 }
 
-dtf_status dtf_task_run_open(dtf_worker *worker, const char *id, const char *master, double lease) {
+void dtf_worker_remember_end(dtf_worker *worker, const char *id, dtf_drop_reason reason) {
+    if (reason == DTF_DROP_UNUSED)
+        return;
     pthread_mutex_lock(&worker->lock);
-    if (!place_of(worker, id) && !worker->stopping && !worker->leaving)
+    dtf_ended_run *oldest = &worker->ended[worker->ended_count++ % DTF_ENDED_RUNS_KEPT];
+    free(oldest->id);
+    *oldest = (dtf_ended_run){dtf_strdup(id), reason};
+    pthread_mutex_unlock(&worker->lock);
+}
+
+// A client whose master died at the very end submits its run again, to be told of that end.
+static bool is_over(const dtf_worker *worker, const char *id, bool detached) {
+    for (const dtf_ended_run *run = worker->ended; run < worker->ended + DTF_ENDED_RUNS_KEPT && run->id; run++)
+        if (strcmp(run->id, id) == 0 && (detached || run->reason == DTF_DROP_CANCELLED))
+            return true;
+    return false;
+}
+
+dtf_status dtf_task_run_open(dtf_worker *worker, const char *id, const dtf_open_request *request, bool *ended) {
+    pthread_mutex_lock(&worker->lock);
+    *ended = is_over(worker, id, request->submission);
+    if (!place_of(worker, id) && !worker->stopping && !worker->leaving && !*ended)
         DTF_PUSH(&worker->runs, new_run(worker, id));
     dtf_task_run **run = place_of(worker, id);
     if (run) {
         free((*run)->master);
-        (*run)->master = dtf_strdup(master);
-        (*run)->lease = lease;
+        free((*run)->submission);
+        (*run)->master = dtf_strdup(request->master);
+        (*run)->submission = request->submission ? dtf_strdup(request->submission) : NULL;
+        (*run)->lease = request->lease;
         (*run)->last_heard = dtf_now();
     }
     pthread_mutex_unlock(&worker->lock);
-    return run ? DTF_OK : dtf_fail(DTF_UNAVAILABLE, "%s is shutting down", worker->name);
+    return run || *ended ? DTF_OK : dtf_fail(DTF_UNAVAILABLE, "%s is shutting down", worker->name);
+}
+
+void dtf_task_run_follow_caller(dtf_task_run *run, const dtf_request *request) {
+    dtf_caller *caller = dtf_caller_hold(request);
+    pthread_mutex_lock(&run->worker->lock);
+    dtf_caller *earlier = run->caller;
+    run->caller = caller;
+    pthread_mutex_unlock(&run->worker->lock);
+    dtf_caller_release(earlier);
 }
 
 static dtf_status unknown_run(const dtf_worker *worker, const char *id) {
@@ -63,9 +93,8 @@ dtf_status dtf_task_run_check_alive(const dtf_task_run *run) {
     return run->dropped ? unknown_run(run->worker, run->id) : DTF_OK;
 }
 
-dtf_status dtf_task_run_check_generation(const dtf_task_run *run, const json_t *body) {
+dtf_status dtf_task_run_check_generation(const dtf_task_run *run, int64_t asked) {
     DTF_TRY(dtf_task_run_check_alive(run));
-    int64_t asked = dtf_json_int_at(body, "generation");
     if (asked == run->generation && run->executor)
         return DTF_OK;
     return dtf_fail(DTF_CANCELLED, "%s is at generation %" PRId64 " of run %s, not %" PRId64, run->worker->name,
@@ -75,21 +104,22 @@ dtf_status dtf_task_run_check_generation(const dtf_task_run *run, const json_t *
 void dtf_task_run_release(dtf_task_run *run) {
     pthread_mutex_lock(&run->worker->lock);
     bool last = --run->references == 0;
+    run->worker->has_freed_a_run |= last;
     pthread_mutex_unlock(&run->worker->lock);
     if (!last)
         return;
-    DTF_EACH (claim, &run->claims) {
+    DTF_EACH (claim, &run->claims)
         free(claim->container);
-        free(claim->kind);
-    }
     dtf_outbox_destroy(&run->outbox);
     dtf_recorders_destroy(&run->recorders);
     pthread_mutex_destroy(&run->tapes_lock);
     free(run->tapes.items);
     pthread_mutex_destroy(&run->work);
     pthread_mutex_destroy(&run->control);
-    json_decref(run->tasks);
-    json_decref(run->notes);
+    dtf_message_free(run->registration);
+    dtf_message_free(run->notes);
+    dtf_caller_release(run->caller);
+    free(run->submission);
     free(run->claims.items);
     free(run->containers.items);
     free(run->stored.items);
@@ -161,14 +191,13 @@ dtf_container *dtf_task_run_container(const dtf_task_run *run, const char *name)
 }
 
 // One run at a time sets a container up. Any number train it in async, or else one in sync.
-static bool claims_conflict(const char *a, const char *b) {
-    bool a_sets_up = strcmp(a, "setup") == 0, b_sets_up = strcmp(b, "setup") == 0;
-    if (a_sets_up || b_sets_up)
-        return a_sets_up && b_sets_up;
-    return strcmp(a, "sync") == 0 || strcmp(b, "sync") == 0;
+static bool claims_conflict(dtf_claim_kind a, dtf_claim_kind b) {
+    if (a == DTF_CLAIM_SETUP || b == DTF_CLAIM_SETUP)
+        return a == b;
+    return a == DTF_CLAIM_SYNC || b == DTF_CLAIM_SYNC;
 }
 
-static const dtf_task_run *find_rival(const dtf_task_run *run, const char *container, const char *kind) {
+static const dtf_task_run *find_rival(const dtf_task_run *run, const char *container, dtf_claim_kind kind) {
     DTF_EACH (other, &run->worker->runs)
         DTF_EACH (claim, &(*other)->claims)
             if (*other != run && strcmp(claim->container, container) == 0 && claims_conflict(claim->kind, kind))
@@ -176,26 +205,24 @@ static const dtf_task_run *find_rival(const dtf_task_run *run, const char *conta
     return NULL;
 }
 
-static void release_claim(dtf_task_run *run, const char *container, const char *kind) {
+static void release_claim(dtf_task_run *run, const char *container, dtf_claim_kind kind) {
     DTF_EACH (claim, &run->claims) {
-        if (strcmp(claim->container, container) == 0 && strcmp(claim->kind, kind) == 0) {
+        if (strcmp(claim->container, container) == 0 && claim->kind == kind) {
             free(claim->container);
-            free(claim->kind);
             *claim = run->claims.items[--run->claims.count];
             return;
         }
     }
 }
 
-dtf_status dtf_call_claim(dtf_task_run *run, json_t *body, json_t **reply) {
-    const char *container = dtf_json_string_at(body, "container"), *kind = dtf_json_string_at(body, "kind");
-    bool wanted = !dtf_json_bool_at(body, "release");
+dtf_status dtf_call_claim(dtf_task_run *run, const void *message, json_t **reply) {
+    const dtf_claim_request *claim = message;
     pthread_mutex_lock(&run->worker->lock);
-    release_claim(run, container, kind);
-    const dtf_task_run *rival = wanted ? find_rival(run, container, kind) : NULL;
-    if (wanted && !rival)
-        DTF_PUSH(&run->claims, (dtf_claim){dtf_strdup(container), dtf_strdup(kind)});
-    *reply = json_pack("{s:b, s:o}", "granted", !rival, "holder", dtf_json_text(rival ? rival->id : run->id));
+    release_claim(run, claim->container, claim->kind);
+    const dtf_task_run *rival = claim->release ? NULL : find_rival(run, claim->container, claim->kind);
+    if (!claim->release && !rival)
+        DTF_PUSH(&run->claims, (dtf_claim){dtf_strdup(claim->container), claim->kind});
+    *reply = dtf_claim_reply_write(&(dtf_claim_reply){rival ? rival->id : NULL});
     pthread_mutex_unlock(&run->worker->lock);
     return DTF_OK;
 }

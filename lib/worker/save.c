@@ -76,13 +76,11 @@ static dtf_status write_shard(dtf_shard_writer *writer, json_t **summary) {
 
 static void *write_in_background(void *context) {
     dtf_shard_writer *writer = context;
-    json_t *summary = NULL;
+    json_auto_t *summary = NULL;
     dtf_status status = write_shard(writer, &summary);
     dtf_host_free(writer->copy, (size_t)writer->starts[writer->tensors.count]);
     writer->copy = NULL;
-    dtf_outbox_keep(&writer->run->outbox, "saved",
-                    json_pack("{s:s, s:i, s:o}", "staging", writer->staging, "shard", writer->shard,
-                              status ? "error" : "summary", status ? dtf_status_to_json(status) : summary));
+    dtf_outbox_post(&writer->run->outbox, DTF_NEWS_SAVED, &(dtf_shard_result){writer->staging, summary, status});
     dtf_status_free(status);
     return NULL;
 }
@@ -99,36 +97,41 @@ static dtf_status copy_if_worthwhile(dtf_shard_writer *writer) {
     return DTF_OK;
 }
 
-static dtf_status save(dtf_shard_writer *writer, const json_t *body, json_t **reply) {
-    DTF_TRY(dtf_task_run_choose(writer->run, body, &writer->tensors));
+static dtf_status save(dtf_shard_writer *writer, const dtf_save_request *request, dtf_shard_result *result) {
+    DTF_TRY(dtf_task_run_choose(writer->run, request->generation, request->tensors, &writer->tensors));
     describe_pieces(writer);
-    if (dtf_json_bool_at(body, "background"))
+    if (request->background)
         DTF_TRY(copy_if_worthwhile(writer));
-    if (!writer->copy)
-        return write_shard(writer, reply);
+    if (!writer->copy) {
+        result->error = write_shard(writer, &result->summary);
+        return DTF_OK;
+    }
     DTF_TRY(dtf_thread_start(&writer->thread, "dtf-save", write_in_background, writer));
     writer->run->writer = writer;
-    *reply = json_pack("{s:b}", "pending", true);
     return DTF_OK;
 }
 
-dtf_status dtf_call_save(dtf_task_run *run, json_t *body, json_t **reply) {
-    pthread_mutex_lock(&run->control);
-    dtf_status status = dtf_task_run_check_generation(run, body);
-    pthread_mutex_unlock(&run->control);
-    DTF_TRY(status);
+dtf_status dtf_call_save(dtf_task_run *run, const void *message, json_t **reply) {
+    const dtf_save_request *request = message;
     dtf_task_run_finish_saving(run);
     dtf_shard_writer *writer = DTF_NEW(dtf_shard_writer);
     writer->run = run;
-    writer->staging = dtf_arena_strdup(&writer->names, dtf_json_string_at(body, "staging"));
-    writer->shard = (int)dtf_json_int_at(body, "shard");
-    status = save(writer, body, reply);
+    writer->staging = dtf_arena_strdup(&writer->names, request->staging);
+    writer->shard = (int)request->shard;
+    dtf_shard_result result = {.staging = request->staging};
+    dtf_status status = save(writer, request, &result);
     if (run->writer != writer)
         free_writer(writer);
+    status = status ? status : dtf_task_run_check_alive(run);
+    if (!status)
+        *reply = dtf_shard_result_write(&result);
+    json_decref(result.summary);
+    dtf_status_free(result.error);
     return status;
 }
 
-dtf_status dtf_call_probe(dtf_task_run *run, json_t *body, json_t **reply) {
+dtf_status dtf_call_probe(dtf_task_run *run, const void *message, json_t **reply) {
     (void)run, (void)reply;
-    return dtf_checkpoint_probe(dtf_json_string_at(body, "dir"), dtf_json_string_at(body, "marker"));
+    const dtf_probe_request *request = message;
+    return dtf_checkpoint_probe(request->dir, request->marker);
 }

@@ -4,15 +4,17 @@
 #include "cluster/gpu_share.h"
 #include "device/gpus.h"
 #include "exec/executor.h"
+#include "net/http_client.h"
+#include "protocol/calls.h"
 #include "worker/worker.h"
 
 typedef struct {
-    char *container, *kind;
+    char *container;
+    dtf_claim_kind kind;
 } dtf_claim;
 
 typedef struct {
-    json_t *request;
-    dtf_split split;
+    dtf_data_request *request;
     dtf_split_data data;
 } dtf_open_split;
 
@@ -34,7 +36,10 @@ typedef struct dtf_task_run {
     // Under the worker's lock.
     int references;
     double lease, last_heard;
-    char *master; // its address, for those who look for the run
+    char *master;       // its address, for those who look for the run
+    dtf_caller *caller; // its last poll's connection, or NULL
+    char *submission;   // of a detached run; else NULL
+    double next_offer;  // of that to a new master
     DTF_VEC(dtf_claim) claims;
 
     // Held by the calls that take long, and by whatever reads or writes stored tensors outside a step.
@@ -47,17 +52,26 @@ typedef struct dtf_task_run {
     // Held briefly.
     pthread_mutex_t control;
     dtf_executor *executor;
-    json_t *tasks;
+    dtf_register_request *registration; // without its tables
     int64_t self, generation;
     dtf_container *counter; // whose step training advances
     dtf_steps unfinished;
-    bool established;
-    json_t *notes;
+    dtf_notes *notes;    // NULL unless the variables are marked as the run's
+    dtf_offsets offsets; // from the last notes; for the loop's thread
+    bool whole;          // every variable of this generation has its value
 
     dtf_recorders recorders;
     pthread_mutex_t tapes_lock; // no other is taken under it
     DTF_VEC(dtf_task_tape *) tapes;
 } dtf_task_run;
+
+// So that a master which has not heard of a run's end cannot bring the run back.
+typedef struct {
+    char *id;
+    dtf_drop_reason reason;
+} dtf_ended_run;
+
+enum { DTF_ENDED_RUNS_KEPT = 256 };
 
 struct dtf_worker {
     char *job, *name, *address;
@@ -77,36 +91,45 @@ struct dtf_worker {
     dtf_gpu **gpus;            // one for each that is visible; NULL until a run uses it
     pthread_t reaper;
     bool has_reaper;
+    dtf_http_set *offers; // the reaper's
     atomic_bool leaving;
 
     pthread_mutex_t lock;
     pthread_cond_t changed;
-    bool stopping;
+    bool stopping, has_freed_a_run;
     DTF_VEC(dtf_task_run *) runs;
+    dtf_ended_run ended[DTF_ENDED_RUNS_KEPT]; // a ring
+    size_t ended_count;
     dtf_task_totals retired;             // of the runs that were dropped
     DTF_VEC(dtf_container *) containers; // the named ones
     DTF_VEC(dtf_net_stream *) accesses;  // the streams being served, so that stopping can end them
 };
 
-// A route under /v1/task/runs/ID, once the run has been found.
-typedef dtf_status dtf_run_call(dtf_task_run *run, json_t *body, json_t **reply);
+// A route under /v1/task/runs/ID, once the run has been found. `message` is the request of its dtf_call_form.
+typedef dtf_status dtf_run_call(dtf_task_run *run, const void *message, json_t **reply);
 
 // run.c
-DTF_MUST_USE dtf_status dtf_task_run_open(dtf_worker *worker, const char *id, const char *master, double lease);
+DTF_MUST_USE dtf_status dtf_task_run_open(dtf_worker *worker, const char *id, const dtf_open_request *request,
+                                          bool *ended);
+void dtf_worker_remember_end(dtf_worker *worker, const char *id, dtf_drop_reason reason);
+void dtf_task_run_follow_caller(dtf_task_run *run, const dtf_request *request);
 DTF_MUST_USE dtf_status dtf_task_run_find(dtf_worker *worker, const char *id, dtf_task_run **run); // renews its lease
 void dtf_task_run_release(dtf_task_run *run);
 void dtf_task_run_drop(dtf_task_run *run);
 DTF_MUST_USE dtf_status dtf_task_run_check_alive(const dtf_task_run *run);
-DTF_MUST_USE dtf_status dtf_task_run_check_generation(const dtf_task_run *run, const json_t *body); // under `control`
+DTF_MUST_USE dtf_status dtf_task_run_check_generation(const dtf_task_run *run, int64_t generation); // under `control`
 dtf_container *dtf_task_run_container(const dtf_task_run *run, const char *name);                   // or NULL
 dtf_run_call dtf_call_claim;
+
+// leases.c: the reaper's thread.
+void *dtf_worker_tend_leases(void *worker);
 
 // devices.c
 typedef DTF_VEC(dtf_device) dtf_devices;
 void dtf_worker_find_gpus(dtf_worker *worker, const dtf_worker_options *options);
 void dtf_worker_close_gpus(dtf_worker *worker);
-DTF_MUST_USE dtf_status dtf_worker_open_devices(dtf_worker *worker, const json_t *body, const bool *used,
-                                                dtf_devices *devices);
+DTF_MUST_USE dtf_status dtf_worker_open_devices(dtf_worker *worker, const dtf_register_request *request,
+                                                const bool *used, dtf_devices *devices);
 
 // register.c
 dtf_run_call dtf_call_register;
@@ -115,13 +138,14 @@ dtf_run_call dtf_call_register;
 dtf_run_call dtf_call_poll, dtf_call_start, dtf_call_pause, dtf_call_halt, dtf_call_mark;
 
 // splits.c
-dtf_run_call dtf_call_data;
+dtf_run_call dtf_call_data, dtf_call_examine;
 const dtf_split_data *dtf_task_run_split(const dtf_task_run *run, dtf_split split); // or NULL
 void dtf_open_split_free(dtf_open_split *split);
 
 // tensors.c
 dtf_run_call dtf_call_initialize, dtf_call_restore, dtf_call_pull;
-DTF_MUST_USE dtf_status dtf_task_run_choose(const dtf_task_run *run, const json_t *body, dtf_chosen_tensors *chosen);
+DTF_MUST_USE dtf_status dtf_task_run_choose(dtf_task_run *run, int64_t generation, const json_t *tensors,
+                                            dtf_chosen_tensors *chosen);
 DTF_MUST_USE dtf_status dtf_stored_read(dtf_task_run *run, const dtf_stored_tensor *tensor, int64_t offset,
                                         int64_t length, void *out);
 DTF_MUST_USE dtf_status dtf_stored_write(dtf_task_run *run, dtf_stored_tensor *tensor, int64_t offset, int64_t length,
@@ -140,7 +164,7 @@ dtf_net_stream_handler dtf_worker_take_stream;
 
 // tapes.c
 dtf_run_call dtf_call_record, dtf_call_collect;
-void dtf_tapes_add_to_poll(dtf_task_run *run, const json_t *cursor, json_t *news); // `cursor` may be NULL
+dtf_tape_reply *dtf_tapes_hand_over(dtf_task_run *run, const dtf_tape_cursor *cursor); // a message, if one is due
 void dtf_tapes_drop(dtf_task_run *run);
 
 // metrics.c: under the worker's lock, when the run's last executor is gone.

@@ -1,16 +1,13 @@
 // The calls that start, watch and stop a run's steps, and that tell a master where the run stands.
 #include "worker/state.h"
 
-#include <math.h>
-
 #include "base/clock.h"
 
-#define LONGEST_POLL_SECONDS 30.0
 #define SETTLE_SECONDS 2.0
 
-dtf_status dtf_call_poll(dtf_task_run *run, json_t *body, json_t **reply) {
-    double wait = fmin(json_number_value(json_object_get(body, "wait")), LONGEST_POLL_SECONDS);
-    json_auto_t *news = dtf_outbox_poll(&run->outbox, dtf_now() + wait, dtf_json_bool_at(body, "take"));
+dtf_status dtf_call_poll(dtf_task_run *run, const void *message, json_t **reply) {
+    const dtf_poll_request *request = message;
+    DTF_CLEANUP(dtf_mail_free) dtf_mail mail = dtf_outbox_poll(&run->outbox, dtf_now() + request->wait, request->take);
     DTF_TRY(dtf_task_run_check_alive(run));
     // A heartbeat must not wait behind a call that waits for the event loop.
     if (pthread_mutex_trylock(&run->control) == 0) {
@@ -18,52 +15,31 @@ dtf_status dtf_call_poll(dtf_task_run *run, json_t *body, json_t **reply) {
             dtf_executor_tend(run->executor);
         pthread_mutex_unlock(&run->control);
     }
-    dtf_tapes_add_to_poll(run, json_object_get(body, "trace"), news);
-    json_object_set_new(news, "leaving", json_boolean(run->worker->leaving));
-    *reply = json_incref(news);
+    DTF_AUTO_MESSAGE dtf_tape_reply *piece = request->trace ? dtf_tapes_hand_over(run, request->trace) : NULL;
+    mail.news.trace = piece;
+    mail.news.leaving = run->worker->leaving;
+    *reply = dtf_news_write(&mail.news);
     return DTF_OK;
 }
 
-dtf_status dtf_call_start(dtf_task_run *run, json_t *body, json_t **reply) {
+dtf_status dtf_call_start(dtf_task_run *run, const void *message, json_t **reply) {
     (void)reply;
-    int routine;
-    DTF_TRY_IN(dtf_parse_choice(json_object_get(body, "routine"), dtf_action_names, &routine), "routine");
-    dtf_range range = {
-        .routine = routine,
-        .sequence = dtf_json_int_at(body, "sequence"),
-        .from = DTF_MAX(dtf_json_int_at(body, "from"), 0),
-        .until = dtf_json_int_at(body, "until"),
-        .log_every = dtf_json_int_at(body, "log_every"),
-        .last = dtf_json_int_at(body, "last"),
-    };
+    const dtf_start_request *request = message;
     pthread_mutex_lock(&run->control);
-    dtf_status status = dtf_task_run_check_generation(run, body);
+    dtf_status status = dtf_task_run_check_generation(run, request->generation);
     if (!status)
-        status = dtf_executor_start(run->executor, &range);
+        status = dtf_executor_start(run->executor, request);
     pthread_mutex_unlock(&run->control);
     return status;
 }
 
-dtf_status dtf_call_pause(dtf_task_run *run, json_t *body, json_t **reply) {
-    (void)body, (void)reply;
+dtf_status dtf_call_pause(dtf_task_run *run, const void *message, json_t **reply) {
+    (void)message, (void)reply;
     pthread_mutex_lock(&run->control);
     if (run->executor)
         dtf_executor_pause(run->executor);
     pthread_mutex_unlock(&run->control);
     return DTF_OK;
-}
-
-typedef struct {
-    dtf_steps *unfinished;
-    json_t *listed; // NULL to forget them
-} unfinished_errand;
-
-static void visit_unfinished(void *context) {
-    const unfinished_errand *work = context;
-    if (!work->listed)
-        work->unfinished->count = 0;
-    DTF_EACH (step, work->unfinished)
-        json_array_append_new(work->listed, json_integer(*step));
 }
 
 // The leader may have committed a step whose word is still on its way here.
@@ -74,49 +50,68 @@ static void settle(const dtf_task_run *run, int64_t step) {
         dtf_sleep(0.001);
 }
 
-dtf_status dtf_call_halt(dtf_task_run *run, json_t *body, json_t **reply) {
+typedef struct {
+    dtf_task_run *run;
+    dtf_halt_reply reply;
+} halt_errand;
+
+static void count_unfinished(void *context) {
+    halt_errand *work = context;
+    work->reply.unfinished = (int64_t)work->run->unfinished.count;
+}
+
+dtf_status dtf_call_halt(dtf_task_run *run, const void *message, json_t **reply) {
+    const dtf_halt_request *request = message;
     pthread_mutex_lock(&run->control);
     dtf_status status = dtf_task_run_check_alive(run);
-    bool running = run->executor && dtf_executor_is_running(run->executor);
-    if (!status && run->executor &&
-        (!dtf_json_bool_at(body, "leader_only") || dtf_executor_is_leading(run->executor))) {
-        settle(run, dtf_json_int_at(body, "settle"));
+    if (!status && run->executor && (!request->leader_only || dtf_executor_is_leading(run->executor))) {
+        settle(run, request->settle);
         dtf_executor_halt(run->executor);
         dtf_outbox_clear(&run->outbox, run->generation);
     }
     if (!status) {
-        unfinished_errand work = {&run->unfinished, json_array()};
-        dtf_loop_call(run->worker->loop, visit_unfinished, &work);
-        *reply = json_pack("{s:I, s:b, s:o?, s:I, s:o, s:b}", "generation", (json_int_t)run->generation, "established",
-                           run->established, "notes", json_deep_copy(run->notes), "step",
-                           (json_int_t)run->counter->step, "redo", work.listed, "running", running);
+        halt_errand work = {run, {.generation = run->generation, .notes = run->notes, .whole = run->whole}};
+        dtf_loop_call(run->worker->loop, count_unfinished, &work);
+        work.reply.step = run->counter->step;
+        *reply = dtf_halt_reply_write(&work.reply);
     }
     pthread_mutex_unlock(&run->control);
     return status;
 }
 
-static void mark(dtf_task_run *run, const json_t *body) {
-    run->established = dtf_json_bool_at(body, "established");
-    if (json_object_get(body, "notes")) {
-        json_decref(run->notes);
-        run->notes = json_deep_copy(json_object_get(body, "notes"));
-    }
-    if (json_object_get(body, "step")) {
-        run->counter->step = DTF_MAX(dtf_json_int_at(body, "step"), 0);
-        dtf_loop_call(run->worker->loop, visit_unfinished, &(unfinished_errand){&run->unfinished, NULL});
-    }
+typedef struct {
+    dtf_task_run *run;
+    const dtf_mark_request *request;
+} mark_errand;
+
+static void set_counters(void *context) {
+    const mark_errand *work = context;
+    if (work->request->notes)
+        work->run->offsets = *work->request->notes->offsets;
+    if (work->request->step < 0)
+        return;
+    work->run->counter->step = work->request->step;
+    work->run->unfinished.count = 0;
+}
+
+static void mark(dtf_task_run *run, const dtf_mark_request *request) {
+    dtf_message_free(run->notes);
+    run->notes = dtf_message_copy(&dtf_notes_type, request->notes);
+    run->whole = run->notes;
+    dtf_loop_call(run->worker->loop, set_counters, &(mark_errand){run, request});
     pthread_mutex_lock(&run->worker->lock);
     DTF_EACH (tensor, &run->stored)
-        (*tensor)->ready |= run->established;
+        (*tensor)->ready |= run->whole;
     pthread_mutex_unlock(&run->worker->lock);
 }
 
-dtf_status dtf_call_mark(dtf_task_run *run, json_t *body, json_t **reply) {
+dtf_status dtf_call_mark(dtf_task_run *run, const void *message, json_t **reply) {
     (void)reply;
+    const dtf_mark_request *request = message;
     pthread_mutex_lock(&run->control);
-    dtf_status status = dtf_task_run_check_generation(run, body);
+    dtf_status status = dtf_task_run_check_generation(run, request->generation);
     if (!status)
-        mark(run, body);
+        mark(run, request);
     pthread_mutex_unlock(&run->control);
     return status;
 }

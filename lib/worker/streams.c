@@ -10,51 +10,58 @@
 #define ACCESS_IDLE_SECONDS 600.0
 
 // Takes the stream, if there is one; without it, only checks that a link is expected.
-static dtf_status attach_link(dtf_task_run *run, const json_t *request, int64_t peer, dtf_net_stream *stream) {
+static dtf_status attach_link(dtf_task_run *run, int64_t generation, int64_t task, dtf_net_stream *stream) {
     pthread_mutex_lock(&run->control);
-    dtf_status status = dtf_task_run_check_generation(run, request);
-    if (!status && !dtf_executor_talks_to(run->executor, peer))
+    dtf_status status = dtf_task_run_check_generation(run, generation);
+    if (!status && !dtf_executor_talks_to(run->executor, task))
         status = dtf_invalid("%s expects no link from that task", run->worker->name);
     if (status)
         dtf_net_stream_close(stream);
     else if (stream)
-        status = dtf_executor_attach(run->executor, peer, stream);
+        status = dtf_executor_attach(run->executor, task, stream);
     pthread_mutex_unlock(&run->control);
     return status;
 }
 
-static dtf_status list_peers_to_dial(dtf_task_run *run, const json_t *body, json_t *peers) {
+typedef struct {
+    int64_t task;
+    const char *address;
+    dtf_stream_hello hello;
+} peer;
+
+typedef DTF_VEC(peer) peer_list;
+
+// The names are copied, since a later generation may come while it dials.
+static dtf_status list_peers_to_dial(dtf_task_run *run, int64_t generation, dtf_arena *names, peer_list *peers) {
     pthread_mutex_lock(&run->control);
-    dtf_status status = dtf_task_run_check_generation(run, body);
-    for (int64_t task = run->self + 1; !status && task < (int64_t)json_array_size(run->tasks); task++) {
-        const json_t *peer = json_array_get(run->tasks, (size_t)task);
+    dtf_status status = dtf_task_run_check_generation(run, generation);
+    for (int64_t task = run->self + 1; !status && task < (int64_t)run->registration->tasks.count; task++) {
+        const dtf_task_address *other = &run->registration->tasks.items[task];
         if (dtf_executor_talks_to(run->executor, task))
-            json_array_append_new(peers,
-                                  json_pack("{s:I, s:s, s:{s:s, s:s, s:s, s:I, s:I}}", "task", (json_int_t)task,
-                                            "address", dtf_json_string_at(peer, "address"), "hello", "purpose", "link",
-                                            "run", run->id, "to", dtf_json_string_at(peer, "name"), "generation",
-                                            (json_int_t)run->generation, "from", (json_int_t)run->self));
+            DTF_PUSH(peers,
+                     (peer){task,
+                            dtf_arena_strdup(names, other->address),
+                            {DTF_STREAM_LINK, run->id, dtf_arena_strdup(names, other->name), generation, run->self}});
     }
     pthread_mutex_unlock(&run->control);
     return status;
 }
 
-dtf_status dtf_call_connect(dtf_task_run *run, json_t *body, json_t **reply) {
+dtf_status dtf_call_connect(dtf_task_run *run, const void *message, json_t **reply) {
     (void)reply;
-    double deadline = dtf_now() + json_number_value(json_object_get(body, "timeout"));
-    json_auto_t *peers = json_array();
-    json_t *peer;
-    size_t index;
-    DTF_TRY(list_peers_to_dial(run, body, peers));
-    json_array_foreach (peers, index, peer) {
-        const json_t *hello = json_object_get(peer, "hello");
+    const dtf_connect_request *request = message;
+    double deadline = dtf_now() + request->timeout;
+    DTF_CLEANUP(dtf_arena_free) dtf_arena names = {0};
+    DTF_AUTO_FREE peer_list peers = {0};
+    DTF_TRY(list_peers_to_dial(run, request->generation, &names, &peers));
+    DTF_EACH (other, &peers) {
+        json_auto_t *hello = dtf_stream_hello_write(&other->hello);
         dtf_net_stream *stream = NULL;
-        dtf_status status = dtf_net_stream_dial(dtf_json_string_at(peer, "address"), run->worker->credentials, hello,
-                                                deadline, &stream);
+        dtf_status status = dtf_net_stream_dial(other->address, run->worker->credentials, hello, deadline, &stream);
         if (status && status->code == DTF_NOT_FOUND) // it is the peer that has lost the run
             status->code = DTF_UNAVAILABLE;
-        DTF_TRY_IN(status, "%s cannot reach %s", run->worker->name, dtf_json_string_at(hello, "to"));
-        DTF_TRY(attach_link(run, body, dtf_json_int_at(peer, "task"), stream));
+        DTF_TRY_IN(status, "%s cannot reach %s", run->worker->name, other->hello.to);
+        DTF_TRY(attach_link(run, request->generation, other->task, stream));
     }
     return DTF_OK;
 }
@@ -137,20 +144,21 @@ static void serve_access(dtf_task_run *run, dtf_net_stream *stream) {
     free(session.selected.chars);
 }
 
-dtf_status dtf_worker_take_stream(void *context, json_t *hello, dtf_net_stream_offer *offer) {
+dtf_status dtf_worker_take_stream(void *context, json_t *json, dtf_net_stream_offer *offer) {
     dtf_worker *worker = context;
-    if (strcmp(dtf_json_string_at(hello, "to"), worker->name) != 0)
-        return dtf_invalid("%s is %s, not %s", worker->address, worker->name, dtf_json_string_at(hello, "to"));
+    DTF_AUTO_MESSAGE dtf_stream_hello *hello = NULL;
+    DTF_TRY_IN(dtf_stream_hello_read(json, &hello), "the stream's hello");
+    if (strcmp(hello->to, worker->name) != 0)
+        return dtf_invalid("%s is %s, not %s", worker->address, worker->name, hello->to);
     dtf_task_run *run = NULL;
-    DTF_TRY(dtf_task_run_find(worker, dtf_json_string_at(hello, "run"), &run));
+    DTF_TRY(dtf_task_run_find(worker, hello->run, &run));
     dtf_status status = DTF_OK;
-    if (strcmp(dtf_json_string_at(hello, "purpose"), "access") == 0) {
+    if (hello->purpose == DTF_STREAM_ACCESS) {
         serve_access(run, dtf_net_stream_accept(offer));
     } else {
-        int64_t peer = dtf_json_int_at(hello, "from");
-        status = attach_link(run, hello, peer, NULL);
+        status = attach_link(run, hello->generation, hello->from, NULL);
         if (!status) // if this fails, the dialer sees its link close
-            dtf_status_free(attach_link(run, hello, peer, dtf_net_stream_accept(offer)));
+            dtf_status_free(attach_link(run, hello->generation, hello->from, dtf_net_stream_accept(offer)));
     }
     dtf_task_run_release(run);
     return status;

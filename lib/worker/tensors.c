@@ -1,6 +1,8 @@
 // Giving stored tensors their values, and copying them in and out.
 #include "worker/state.h"
 
+#include <string.h>
+
 #include "checkpoint/checkpoint.h"
 #include "ops/initializer.h"
 #include "protocol/access.h"
@@ -30,22 +32,28 @@ dtf_status dtf_stored_write(dtf_task_run *run, dtf_stored_tensor *tensor, int64_
                            (size_t)length);
 }
 
-dtf_status dtf_task_run_choose(const dtf_task_run *run, const json_t *body, dtf_chosen_tensors *chosen) {
+dtf_status dtf_task_run_choose(dtf_task_run *run, int64_t generation, const json_t *tensors,
+                               dtf_chosen_tensors *chosen) {
+    pthread_mutex_lock(&run->control);
+    dtf_status status = dtf_task_run_check_generation(run, generation);
+    pthread_mutex_unlock(&run->control);
+    DTF_TRY(status);
     DTF_AUTO_FREE dtf_indexes indexes = {0};
-    DTF_TRY_IN(dtf_ranges_read(json_object_get(body, "tensors"), run->stored.count, &indexes), "stored tensors");
+    DTF_TRY_IN(dtf_ranges_read(tensors, run->stored.count, &indexes), "stored tensors");
     DTF_EACH (index, &indexes)
         DTF_PUSH(chosen, run->stored.items[*index]);
     return DTF_OK;
 }
 
 // A call from an earlier attempt, read late by a task that was stopped, must not undo training.
-static dtf_status choose_to_overwrite(dtf_task_run *run, const json_t *body, dtf_chosen_tensors *chosen) {
+static dtf_status choose_to_overwrite(dtf_task_run *run, int64_t generation, const json_t *tensors,
+                                      dtf_chosen_tensors *chosen) {
     pthread_mutex_lock(&run->control);
-    bool established = run->established;
+    bool marked = run->notes;
     pthread_mutex_unlock(&run->control);
-    if (established)
+    if (marked)
         return dtf_fail(DTF_CANCELLED, "the variables of run %s are in use", run->id);
-    return dtf_task_run_choose(run, body, chosen);
+    return dtf_task_run_choose(run, generation, tensors, chosen);
 }
 
 typedef struct {
@@ -85,10 +93,11 @@ static dtf_status initialize_tensor(dtf_task_run *run, dtf_stored_tensor *tensor
     return DTF_OK;
 }
 
-dtf_status dtf_call_initialize(dtf_task_run *run, json_t *body, json_t **reply) {
+dtf_status dtf_call_initialize(dtf_task_run *run, const void *message, json_t **reply) {
     (void)reply;
+    const dtf_tensors_request *request = message;
     DTF_AUTO_FREE dtf_chosen_tensors chosen = {0};
-    DTF_TRY(choose_to_overwrite(run, body, &chosen));
+    DTF_TRY(choose_to_overwrite(run, request->generation, request->tensors, &chosen));
     dtf_flush_denormals();
     DTF_EACH (tensor, &chosen)
         DTF_TRY(initialize_tensor(run, *tensor));
@@ -116,17 +125,20 @@ static dtf_status restore_tensor(dtf_task_run *run, const dtf_checkpoint *checkp
                                       write_restored, &(restoring){run, tensor});
 }
 
-dtf_status dtf_call_restore(dtf_task_run *run, json_t *body, json_t **reply) {
+dtf_status dtf_call_restore(dtf_task_run *run, const void *message, json_t **reply) {
     (void)reply;
+    const dtf_restore_request *request = message;
     DTF_AUTO_FREE dtf_chosen_tensors chosen = {0};
     dtf_checkpoint *checkpoint = NULL;
-    DTF_TRY(choose_to_overwrite(run, body, &chosen));
-    dtf_status status = dtf_checkpoint_open(dtf_json_string_at(body, "path"), &checkpoint);
+    DTF_TRY(choose_to_overwrite(run, request->generation, request->tensors, &chosen));
+    dtf_status status = dtf_checkpoint_open(request->path, &checkpoint);
     if (status) {
         // DTF_NOT_FOUND would say that the task has lost the run.
         status->code = status->code == DTF_NOT_FOUND ? DTF_FAILED : status->code;
         return status;
     }
+    if (strcmp(checkpoint->checksum, request->checksum) != 0)
+        status = dtf_fail(DTF_UNAVAILABLE, "%s is not the checkpoint that the master sees there", request->path);
     for (size_t i = 0; !status && i < chosen.count; i++)
         status = restore_tensor(run, checkpoint, chosen.items[i]);
     dtf_checkpoint_close(checkpoint);
@@ -144,15 +156,16 @@ static dtf_status pull_tensor(dtf_task_run *run, dtf_access *access, dtf_stored_
     return DTF_OK;
 }
 
-dtf_status dtf_call_pull(dtf_task_run *run, json_t *body, json_t **reply) {
+dtf_status dtf_call_pull(dtf_task_run *run, const void *message, json_t **reply) {
     (void)reply;
+    const dtf_pull_request *request = message;
     const double seconds_a_chunk = 10;
     DTF_AUTO_FREE dtf_chosen_tensors chosen = {0};
     DTF_AUTO_FREE void *chunk = dtf_calloc(CHUNK_BYTES, 1);
     dtf_access *access = NULL;
-    DTF_TRY(choose_to_overwrite(run, body, &chosen));
-    dtf_status status = dtf_access_open(dtf_json_string_at(body, "address"), run->worker->credentials, run->id,
-                                        dtf_json_string_at(body, "task"), seconds_a_chunk, &access);
+    DTF_TRY(choose_to_overwrite(run, request->generation, request->tensors, &chosen));
+    dtf_status status =
+        dtf_access_open(request->address, run->worker->credentials, run->id, request->task, seconds_a_chunk, &access);
     for (size_t i = 0; !status && i < chosen.count; i++)
         status = pull_tensor(run, access, chosen.items[i], chunk);
     dtf_access_close(access);

@@ -6,41 +6,13 @@
 #include "base/clock.h"
 #include "base/thread.h"
 #include "cpu/cpu.h"
-
-// Returns a reference to a run whose master has been silent for its lease, or to any run when stopping.
-static dtf_task_run *find_expired(dtf_worker *worker) {
-    DTF_EACH (run, &worker->runs) {
-        if (worker->stopping || dtf_now() - (*run)->last_heard > (*run)->lease) {
-            (*run)->references++;
-            return *run;
-        }
-    }
-    return NULL;
-}
-
-static void *reap(void *context) {
-    dtf_worker *worker = context;
-    pthread_mutex_lock(&worker->lock);
-    while (!worker->stopping || worker->runs.count) {
-        dtf_task_run *run = find_expired(worker);
-        if (!run) {
-            dtf_cond_wait_until(&worker->changed, &worker->lock, dtf_now() + 1);
-            continue;
-        }
-        pthread_mutex_unlock(&worker->lock);
-        dtf_task_run_drop(run);
-        dtf_task_run_release(run);
-        pthread_mutex_lock(&worker->lock);
-    }
-    pthread_mutex_unlock(&worker->lock);
-    return NULL;
-}
+#include "protocol/submission.h"
 
 static dtf_status start_threads(dtf_worker *worker) {
     worker->cpu.backend = &dtf_cpu_backend;
     DTF_TRY(dtf_cpu_backend.open(0, &worker->cpu.handle));
     DTF_TRY(dtf_loop_new(&worker->loop));
-    DTF_TRY(dtf_thread_start(&worker->reaper, "dtf-leases", reap, worker));
+    DTF_TRY(dtf_thread_start(&worker->reaper, "dtf-leases", dtf_worker_tend_leases, worker));
     worker->has_reaper = true;
     return DTF_OK;
 }
@@ -55,6 +27,7 @@ dtf_status dtf_worker_new(const dtf_worker_options *options, dtf_worker **out) {
     worker->address = dtf_strdup(options->address);
     worker->threads = options->threads > 0 ? options->threads : dtf_core_count();
     worker->credentials = options->credentials;
+    worker->offers = dtf_http_set_new(options->credentials);
     worker->on_shutdown = options->on_shutdown;
     worker->shutdown_context = options->shutdown_context;
     worker->pool = dtf_pool_new(DTF_MAX(worker->threads, MOST_THREADS));
@@ -90,6 +63,7 @@ void dtf_worker_stop(dtf_worker *worker) {
         dtf_net_stream_shutdown(*stream);
     pthread_cond_broadcast(&worker->changed);
     pthread_mutex_unlock(&worker->lock);
+    dtf_http_wake(worker->offers);
     if (worker->has_reaper)
         pthread_join(worker->reaper, NULL);
     worker->has_reaper = false;
@@ -99,6 +73,9 @@ void dtf_worker_free(dtf_worker *worker) {
     if (!worker)
         return;
     dtf_worker_stop(worker);
+    dtf_http_set_free(worker->offers);
+    for (size_t i = 0; i < DTF_ENDED_RUNS_KEPT; i++)
+        free(worker->ended[i].id);
     dtf_pool_free(worker->pool);
     if (worker->loop)
         dtf_loop_free(worker->loop);
@@ -121,7 +98,9 @@ void dtf_worker_free(dtf_worker *worker) {
 
 static dtf_status route_reset(void *context, const dtf_request *request, json_t **reply) {
     dtf_worker *worker = context;
-    const char *name = dtf_json_string_at(request->body, "container");
+    DTF_AUTO_MESSAGE dtf_reset_request *reset = NULL;
+    DTF_TRY(dtf_reset_request_read(request->body, &reset));
+    const char *name = reset->container;
     dtf_container *found = NULL;
     bool in_use = false;
     pthread_mutex_lock(&worker->lock);
@@ -129,7 +108,7 @@ static dtf_status route_reset(void *context, const dtf_request *request, json_t 
         if (strcmp((*container)->name, name) != 0)
             continue;
         in_use = (*container)->users > 0;
-        if (!in_use && !dtf_json_bool_at(request->body, "check")) {
+        if (!in_use && !reset->check) {
             found = *container;
             *container = worker->containers.items[--worker->containers.count];
         }
@@ -138,7 +117,7 @@ static dtf_status route_reset(void *context, const dtf_request *request, json_t 
     pthread_mutex_unlock(&worker->lock);
     if (in_use)
         return dtf_invalid("container \"%s\" is in use by a run; cancel that first", name);
-    *reply = json_pack("{s:b}", "found", found != NULL);
+    *reply = dtf_found_reply_write(&(dtf_found_reply){found != NULL});
     dtf_container_free(found);
     return DTF_OK;
 }
@@ -151,76 +130,82 @@ static dtf_status route_shutdown(void *context, const dtf_request *request, json
     return DTF_OK;
 }
 
-static dtf_status route_open(void *context, const dtf_request *request, json_t **reply) {
-    dtf_worker *worker = context;
-    const char *expected = dtf_json_string_at(request->body, "task");
-    double lease = json_number_value(json_object_get(request->body, "lease"));
-    if (strcmp(expected, worker->name) != 0)
-        return dtf_invalid("%s is %s, not %s", worker->address, worker->name, expected);
-    if (lease <= 0)
-        return dtf_invalid("a run needs a lease");
-    DTF_TRY(dtf_task_run_open(worker, request->wildcards[0], dtf_json_string_at(request->body, "master"), lease));
-    *reply = json_pack("{s:s}", "incarnation", worker->incarnation);
+static dtf_status open_run(dtf_worker *worker, const char *id, const dtf_open_request *request, json_t **reply) {
+    if (strcmp(request->task, worker->name) != 0)
+        return dtf_invalid("%s is %s, not %s", worker->address, worker->name, request->task);
+    dtf_open_reply opened = {.incarnation = worker->incarnation};
+    DTF_TRY(dtf_task_run_open(worker, id, request, &opened.ended));
+    *reply = dtf_open_reply_write(&opened);
     return DTF_OK;
 }
 
-static dtf_status route_drop(void *context, const dtf_request *request, json_t **reply) {
-    (void)reply;
+static json_t *drop_run(dtf_worker *worker, const char *id, const dtf_drop_request *request) {
+    dtf_worker_remember_end(worker, id, request->reason);
     dtf_task_run *run = NULL;
-    DTF_TRY(dtf_task_run_find(context, request->wildcards[0], &run));
-    dtf_task_run_drop(run);
-    dtf_task_run_release(run);
-    return DTF_OK;
+    dtf_status_free(dtf_task_run_find(worker, id, &run));
+    json_t *reply = dtf_found_reply_write(&(dtf_found_reply){run != NULL});
+    if (run) {
+        dtf_task_run_drop(run);
+        dtf_task_run_release(run);
+    }
+    return reply;
 }
 
 static const struct {
-    const char *verb;
     dtf_run_call *call;
     bool takes_work_lock;
-} run_calls[] = {
-    {"poll", dtf_call_poll, false},
-    {"claim", dtf_call_claim, false},
-    {"data", dtf_call_data, true},
-    {"probe", dtf_call_probe, false},
-    {"halt", dtf_call_halt, false},
-    {"register", dtf_call_register, true},
-    {"connect", dtf_call_connect, false},
-    {"initialize", dtf_call_initialize, true},
-    {"restore", dtf_call_restore, true},
-    {"pull", dtf_call_pull, true},
-    {"mark", dtf_call_mark, true},
-    {"save", dtf_call_save, true},
-    {"start", dtf_call_start, false},
-    {"pause", dtf_call_pause, false},
-    {"record", dtf_call_record, false},
-    {"collect", dtf_call_collect, false},
-    {"histograms", dtf_call_histograms, true},
+} run_calls[DTF_RUN_VERB_COUNT] = {
+    [DTF_CALL_POLL] = {dtf_call_poll, false},       [DTF_CALL_CLAIM] = {dtf_call_claim, false},
+    [DTF_CALL_DATA] = {dtf_call_data, true},        [DTF_CALL_EXAMINE] = {dtf_call_examine, true},
+    [DTF_CALL_HALT] = {dtf_call_halt, false},       [DTF_CALL_REGISTER] = {dtf_call_register, true},
+    [DTF_CALL_CONNECT] = {dtf_call_connect, false}, [DTF_CALL_INITIALIZE] = {dtf_call_initialize, true},
+    [DTF_CALL_RESTORE] = {dtf_call_restore, true},  [DTF_CALL_PULL] = {dtf_call_pull, true},
+    [DTF_CALL_MARK] = {dtf_call_mark, true},        [DTF_CALL_PROBE] = {dtf_call_probe, false},
+    [DTF_CALL_SAVE] = {dtf_call_save, true},        [DTF_CALL_HISTOGRAMS] = {dtf_call_histograms, true},
+    [DTF_CALL_START] = {dtf_call_start, false},     [DTF_CALL_PAUSE] = {dtf_call_pause, false},
+    [DTF_CALL_RECORD] = {dtf_call_record, false},   [DTF_CALL_COLLECT] = {dtf_call_collect, false},
 };
 
-static dtf_status route_run_call(void *context, const dtf_request *request, json_t **reply) {
-    size_t at = 0;
-    while (at < DTF_COUNT(run_calls) && strcmp(run_calls[at].verb, request->wildcards[1]) != 0)
-        at++;
-    if (at == DTF_COUNT(run_calls))
-        return dtf_fail(DTF_NOT_FOUND, "there is no such route");
-    dtf_task_run *run = NULL;
-    DTF_TRY(dtf_task_run_find(context, request->wildcards[0], &run));
-    if (run_calls[at].takes_work_lock)
+static dtf_status call_run(dtf_task_run *run, dtf_verb verb, const void *message, json_t **reply) {
+    if (run_calls[verb].takes_work_lock)
         pthread_mutex_lock(&run->work);
     dtf_status status = dtf_task_run_check_alive(run);
     if (!status)
-        status = run_calls[at].call(run, request->body, reply);
-    if (run_calls[at].takes_work_lock)
+        status = run_calls[verb].call(run, message, reply);
+    if (run_calls[verb].takes_work_lock)
         pthread_mutex_unlock(&run->work);
+    return status;
+}
+
+static dtf_status route_run_call(void *worker, const dtf_request *request, json_t **reply) {
+    const char *id = request->wildcards[0];
+    dtf_verb verb = 0;
+    while ((int)verb < DTF_RUN_VERB_COUNT && strcmp(dtf_call_forms[verb].verb, request->wildcards[1]) != 0)
+        verb++;
+    if ((int)verb == DTF_RUN_VERB_COUNT)
+        return dtf_fail(DTF_NOT_FOUND, "there is no such route");
+    DTF_TRY(dtf_check_run_id(id));
+    DTF_AUTO_MESSAGE void *message = NULL;
+    DTF_TRY_IN(dtf_message_read(dtf_call_forms[verb].request, request->body, &message), "the call \"%s\"",
+               dtf_call_forms[verb].verb);
+    if (verb == DTF_CALL_OPEN)
+        return open_run(worker, id, message, reply);
+    if (verb == DTF_CALL_DROP) {
+        *reply = drop_run(worker, id, message);
+        return DTF_OK;
+    }
+    dtf_task_run *run = NULL;
+    DTF_TRY(dtf_task_run_find(worker, id, &run));
+    if (verb == DTF_CALL_POLL)
+        dtf_task_run_follow_caller(run, request);
+    dtf_status status = call_run(run, verb, message, reply);
     dtf_task_run_release(run);
     return status;
 }
 
 void dtf_worker_serve(dtf_worker *worker, dtf_server *server) {
     static const dtf_route routes[] = {
-        {"POST", "/v1/task/runs/*/open", route_open, NULL},
         {"POST", "/v1/task/runs/*/*", route_run_call, NULL},
-        {"DELETE", "/v1/task/runs/*", route_drop, NULL},
         {"GET", "/v1/task", dtf_route_describe_task, NULL},
         {"GET", "/v1/task/variables", dtf_route_describe_variables, NULL},
         {"POST", "/v1/task/reset", route_reset, NULL},

@@ -1,5 +1,6 @@
 // Preloaded into every process of a run, this adds up allocations and HTTP requests in the file that DTF_TEST_COUNTS
 // names. A thread that has spoken HTTP is the master's or serves it, and what it allocates is left out.
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <malloc.h>
@@ -7,9 +8,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
-#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -48,10 +47,6 @@ static void *counted(void *block) {
     return block;
 }
 
-static bool starts_with(const void *bytes, size_t length, const char *text) {
-    return length >= strlen(text) && memcmp(bytes, text, strlen(text)) == 0;
-}
-
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 void *malloc(size_t bytes) {
     return counted(real_malloc(bytes));
@@ -83,20 +78,17 @@ void *mmap(void *address, size_t bytes, int protection, int flags, int fd, off_t
     return counted((void *)syscall(SYS_mmap, address, bytes, protection, flags, fd, offset));
 }
 
-// libcurl writes a request with this. libmicrohttpd writes a reply with this or the next.
-ssize_t send(int fd, const void *bytes, size_t length, int flags) {
-    static const char *const methods[] = {"GET /", "POST /", "PUT /", "DELETE /"};
-    for (size_t i = 0; i < sizeof methods / sizeof *methods; i++)
-        if (starts_with(bytes, length, methods[i])) {
-            shared->requests++;
-            speaks_http = true;
-        }
-    speaks_http |= starts_with(bytes, length, "HTTP/");
-    return sendto(fd, bytes, length, flags, NULL, 0);
+// On the wire a request is encrypted, so it is counted where it begins.
+int curl_multi_add_handle(void *set, void *request) {
+    speaks_http = true;
+    shared->requests++;
+    int (*real)(void *, void *) = dlsym(RTLD_NEXT, __func__);
+    return real(set, request);
 }
 
-ssize_t sendmsg(int fd, const struct msghdr *message, int flags) {
-    speaks_http |= message->msg_iovlen && starts_with(message->msg_iov->iov_base, message->msg_iov->iov_len, "HTTP/");
-    return syscall(SYS_sendmsg, fd, message, flags);
+int MHD_queue_response(void *connection, unsigned status, void *response) {
+    speaks_http = true;
+    int (*real)(void *, unsigned, void *) = dlsym(RTLD_NEXT, __func__);
+    return real(connection, status, response);
 }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)

@@ -331,28 +331,6 @@ silence_worker() {
     matches_calm_run --ps 1 --workers 1
 }
 
-run_state() {
-    [[ $(dtf-inspect runs --master "$master" --json | jq -r '.runs[0].state') == "$1" ]]
-}
-
-@test "a run whose client has died is cancelled, which frees its folder" {
-    start_cluster 1 1
-    train --checkpoint-dir ckpt --timeout 2
-    refuses "run $(head -n 1 run.out | jq -r .run)" dtf-run "${model[@]}" --master "$master" --checkpoint-dir ckpt
-    end_with KILL run
-    wait_until run_state cancelled
-    exits 0 dtf-run "${model[@]}" --master "$master" --checkpoint-dir ckpt
-}
-
-flip_last_bit() {
-    python3 -c 'import sys, pathlib; p = pathlib.Path(sys.argv[1]); b = p.read_bytes()
-p.write_bytes(b[:-2] + bytes([b[-2] ^ 1]) + b[-1:])' "$1"
-}
-
-cut_short() {
-    truncate -s -9 "$1"
-}
-
 @test "a flipped bit or a cut in any file of the newest checkpoint falls back, and ends on the same bits" {
     start_cluster 2 1
     model+=(--master "$master" --json)
@@ -424,4 +402,34 @@ cut_short() {
     wait_for_recovery /job:worker/task:1
     stop_run
     matches_calm_run --ps 1 --workers 2
+}
+
+# The worker's links pass through a relay, and so does HTTP to it.
+train_behind_relay() {
+    plan_cluster 1 1
+    start_master
+    start_task ps 0
+    local port
+    port=$(free_ports 1)
+    start_task worker 0 --listen "127.0.0.1:$port"
+    serve relay python3 "$top/test/system/strangers.py" stall "${worker_addresses[0]#*:}" "$port"
+    train --checkpoint-dir ckpt --timeout 2 "$@"
+}
+
+# bats test_tags=threads
+@test "a link that stalls while both its tasks answer is dialled again" {
+    train_behind_relay
+    kill -USR1 "${pids[relay]}"
+    wait_for_note "has stalled for"
+    wait_for_steps
+    stop_run
+    matches_calm_run --ps 1 --workers 1
+}
+
+@test "so is an async worker's, and links that keep stalling end the run with a checkpoint" {
+    train_behind_relay --mode async --log-every 1000
+    kill -USR2 "${pids[relay]}"
+    finish_with 200 run
+    contains "$(<run.err)" "no progress in" "the link between"
+    has_event run '.event == "checkpoint"'
 }

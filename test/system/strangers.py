@@ -4,14 +4,17 @@
 import argparse
 import contextlib
 import itertools
+import signal
 import socket
 import ssl
+import sys
 import threading
 import time
 from pathlib import Path
 
 LOOPBACK = "127.0.0.1"
 PATIENCE = 60
+HANDSHAKE_BYTES = 2000
 PREAMBLE = b"\x89DTF\x03\0\0\0"
 
 
@@ -38,6 +41,38 @@ def relay(port: int, to: int, folder: Path) -> None:
         for source, sink, suffix in ((near, far, "sent"), (far, near, "answered")):
             sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             threading.Thread(target=copy, args=(source, sink, folder / f"{number}.{suffix}")).start()
+
+
+def stall(port: int, to: int) -> None:
+    """Passes a port on to another. SIGUSR1 has it swallow the open tensor streams, and SIGUSR2 all later ones too."""
+    streams: list[socket.socket] = []
+    swallowed: set[socket.socket] = set()
+    for_good = threading.Event()
+
+    def copy(source: socket.socket, sink: socket.socket) -> None:
+        passed = 0
+        with contextlib.suppress(OSError):
+            while data := source.recv(65536):
+                if passed == 0 and data.startswith(PREAMBLE):
+                    streams.append(source)
+                passed += len(data)
+                if for_good.is_set() and passed > HANDSHAKE_BYTES and source in streams:
+                    swallowed.add(source)
+                if source not in swallowed:
+                    sink.sendall(data)
+        with contextlib.suppress(OSError):
+            sink.shutdown(socket.SHUT_WR)
+
+    signal.signal(signal.SIGUSR1, lambda *_: swallowed.update(streams))
+    signal.signal(signal.SIGUSR2, lambda *_: for_good.set())
+    listener = socket.create_server((LOOPBACK, port))
+    print("the relay is listening on", port, file=sys.stderr, flush=True)
+    while True:
+        near, far = listener.accept()[0], connect(to)
+        far.settimeout(None)
+        for source, sink in ((near, far), (far, near)):
+            sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            threading.Thread(target=copy, args=(source, sink)).start()
 
 
 def listen(port: int, certificate: Path, key: Path, folder: Path) -> None:
@@ -126,7 +161,7 @@ def dawdle(port: int, pid: int, count: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     verbs = parser.add_subparsers(required=True)
-    for verb in (relay, listen, replay, capture, dawdle):
+    for verb in (relay, stall, listen, replay, capture, dawdle):
         own = verbs.add_parser(verb.__name__, help=verb.__doc__)
         own.set_defaults(verb=verb)
         for name, kind in verb.__annotations__.items():

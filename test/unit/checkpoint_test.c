@@ -50,16 +50,22 @@ static dtf_status write_shards(const char *staging, int64_t rows, bool poisoned,
     return DTF_OK;
 }
 
-static dtf_status save(int64_t step, int64_t rows, char **moved_aside) {
+static dtf_status commit(const char *staging, int64_t step, bool rolling, json_t *summaries,
+                         dtf_checkpoint_committed *committed) {
+    json_auto_t *facts = json_pack("{s:i}", "seed", 4), *data = json_pack("{s:s}", "x", "0123456789abcdef");
+    dtf_checkpoint_heading heading = {step, facts, {data, 100, -7, true, 8, 5 * step, 1}, 0.25, rolling};
+    return dtf_checkpoint_commit("d", staging, &heading, summaries, committed);
+}
+
+static dtf_status save_as(int64_t step, int64_t rows, bool rolling, char **moved_aside) {
     DTF_AUTO_FREE char *staging = NULL;
     DTF_TRY(dtf_make_folders("d"));
     DTF_TRY(dtf_checkpoint_begin("d", step, "run/1", &staging));
     json_auto_t *summaries = json_array();
-    json_auto_t *facts = json_pack("{s:i}", "seed", 4);
     dtf_checkpoint_committed committed = {0};
     dtf_status status = write_shards(staging, rows, false, summaries);
     if (!status)
-        status = dtf_checkpoint_commit("d", staging, step, summaries, facts, &committed);
+        status = commit(staging, step, rolling, summaries, &committed);
     if (status)
         dtf_checkpoint_abandon(staging);
     free(committed.path);
@@ -68,6 +74,10 @@ static dtf_status save(int64_t step, int64_t rows, char **moved_aside) {
     else
         assert_null(committed.moved_aside);
     return status;
+}
+
+static dtf_status save(int64_t step, int64_t rows, char **moved_aside) {
+    return save_as(step, rows, false, moved_aside);
 }
 
 static dtf_status verify(const char *path) {
@@ -147,6 +157,51 @@ static void version_1_stays_readable(void **state) {
     (void)state;
     DTF_AUTO_FREE char *path = scratch_fixture("checkpoint-v1");
     assert_contents(path, 12, 4);
+    dtf_checkpoint *checkpoint;
+    assert_succeeds(dtf_checkpoint_open(path, &checkpoint));
+    assert_true(!checkpoint->order.data && isnan(checkpoint->loss));
+    dtf_checkpoint_close(checkpoint);
+}
+
+static void assert_order(const char *path) {
+    assert_contents(path, 12, 4);
+    dtf_checkpoint *checkpoint;
+    assert_succeeds(dtf_checkpoint_open(path, &checkpoint));
+    const dtf_checkpoint_order *order = &checkpoint->order;
+    assert_string_equal(json_string_value(json_object_get(order->data, "x")), "0123456789abcdef");
+    assert_true(order->examples == 100 && order->seed == -7 && order->shuffle && order->batch_size == 8);
+    assert_true(order->position == 60 && order->first_step == 1 && checkpoint->loss == 0.25);
+    dtf_checkpoint_close(checkpoint);
+}
+
+static void version_2_stays_readable_with_its_order(void **state) {
+    (void)state;
+    assert_succeeds(save(12, 4, NULL));
+    assert_order("d");
+    DTF_AUTO_FREE char *path = scratch_fixture("checkpoint-v2");
+    assert_order(path);
+}
+
+static void assert_difference(const char *data, int64_t examples, int64_t seed, const char *expected) {
+    json_auto_t *saved = json_pack("{s:s, s:s}", "x", "1", "y", "2"), *own = json_loads(data, 0, NULL);
+    DTF_AUTO_FREE char *found =
+        dtf_checkpoint_order_difference(&(dtf_checkpoint_order){saved, 10, 1, .batch_size = 2},
+                                        &(dtf_checkpoint_order){own, examples, seed, .batch_size = 5});
+    if (expected ? !found || !strstr(found, expected) : found != NULL)
+        fail_msg("%s: found \"%s\"", data, found ? found : "no difference");
+}
+
+static void an_order_goes_by_values_and_seed(void **state) {
+    (void)state;
+    assert_difference("{\"y\": \"2\", \"x\": \"1\"}", 10, 1, NULL);
+    assert_difference("{\"x\": \"1\"}", 10, 1, NULL);
+    assert_difference("{\"x\": \"1\", \"y\": \"2\", \"weight\": \"3\"}", 10, 1, NULL);
+    assert_difference("{\"image\": \"1\", \"label\": \"2\"}", 10, 1, NULL);
+    assert_difference("{\"x\": \"1\", \"y\": \"9\"}", 10, 1, "other values for \"y\"");
+    assert_difference("{\"x\": \"2\", \"y\": \"1\"}", 10, 1, "other values for \"x\"");
+    assert_difference("{\"x\": \"1\", \"label\": \"9\"}", 10, 1, "other values for \"label\"");
+    assert_difference("{\"x\": \"1\", \"y\": \"2\"}", 11, 1, "of 10 examples where this run has 11");
+    assert_difference("{\"x\": \"1\", \"y\": \"2\"}", 10, 2, "train.seed 1, where this run has 2");
 }
 
 static void every_flip_and_cut_is_found(void **state) {
@@ -175,10 +230,10 @@ static void every_flip_and_cut_is_found(void **state) {
 
 static void a_newer_version_is_not_damage(void **state) {
     (void)state;
-    const char *rest = "\"version\":2,\"novelty\":[]}\n";
+    const char *rest = "\"version\":3,\"novelty\":[]}\n";
     DTF_AUTO_FREE char *text = dtf_format("{\"checksum\":\"%s\",\n%s", dtf_checksum(rest, strlen(rest)).chars, rest);
     scratch_write_text("manifest.json", text);
-    assert_fails(verify("."), DTF_INVALID, "format version 2", "newer dtf");
+    assert_fails(verify("."), DTF_INVALID, "format version 3", "newer dtf");
 }
 
 static void failed_saves_lose_nothing(void **state) {
@@ -196,16 +251,15 @@ static void failed_saves_lose_nothing(void **state) {
     json_auto_t *summaries = json_array();
     dtf_checkpoint_committed committed;
     assert_succeeds(dtf_checkpoint_begin("d", 2, "x", &staging));
-    assert_fails(write_shards(staging, 2, true, summaries), DTF_FAILED, "\"../w\" is not finite",
+    assert_fails(write_shards(staging, 2, true, summaries), DTF_NOT_FINITE, "\"../w\" is not finite",
                  "row 1 of its slot m");
     assert_succeeds(write_shards(staging, 2, false, summaries));
     assert_fails(write_shards(staging, 2, false, summaries), DTF_FAILED, "File exists");
     json_array_append(summaries, json_array_get(summaries, 0));
-    assert_fails(dtf_checkpoint_commit("d", staging, 2, summaries, NULL, &committed), DTF_FAILED, "in two pieces");
+    assert_fails(commit(staging, 2, false, summaries, &committed), DTF_FAILED, "in two pieces");
     json_array_remove(summaries, 2);
     json_array_remove(summaries, 0);
-    assert_fails(dtf_checkpoint_commit("d", staging, 2, summaries, NULL, &committed), DTF_FAILED,
-                 "row 1 of \"../w\" is in no piece");
+    assert_fails(commit(staging, 2, false, summaries, &committed), DTF_FAILED, "row 1 of \"../w\" is in no piece");
 
     DTF_CLEANUP(dtf_checkpoint_entries_free) dtf_checkpoint_entries stale = {0};
     assert_succeeds(dtf_make_folders("d/partial-3-of-my-own"));
@@ -228,38 +282,65 @@ static void a_repeated_step_is_moved_aside(void **state) {
     assert_contents("d", 1, 4);
 }
 
+static void assert_pruned_to(dtf_checkpoint_retention retention, const char *expected) {
+    assert_succeeds(dtf_checkpoint_prune("d", &retention));
+    DTF_CLEANUP(dtf_checkpoint_entries_free) dtf_checkpoint_entries left = {0};
+    DTF_AUTO_FREE dtf_text steps = {0};
+    assert_succeeds(dtf_checkpoint_list("d", &left));
+    DTF_EACH (entry, &left)
+        dtf_text_printf(&steps, "%d ", (int)entry->step);
+    assert_string_equal(steps.chars, expected);
+    assert_int_equal(scratch_count("d/*"), left.count);
+}
+
 static void pruning_spares_the_damaged(void **state) {
     (void)state;
     for (int64_t step = 5; step <= 12; step++)
         assert_succeeds(save(step, 2, NULL));
     assert_int_equal(truncate("d/ckpt-10/shard-0.safetensors", 9), 0);
     assert_int_equal(unlink("d/ckpt-6/manifest.json"), 0);
-    assert_succeeds(dtf_checkpoint_prune("d", 11, 0, NULL, 0));
-    assert_int_equal(scratch_count("d/*"), 8);
-    assert_succeeds(dtf_checkpoint_prune("d", 11, 2, (int64_t[]){9, 11}, 2));
-    DTF_CLEANUP(dtf_checkpoint_entries_free) dtf_checkpoint_entries left = {0};
-    DTF_AUTO_FREE dtf_text steps = {0};
-    assert_succeeds(dtf_checkpoint_list("d", &left));
-    DTF_EACH (entry, &left)
-        dtf_text_printf(&steps, "%d ", (int)entry->step);
-    assert_string_equal(steps.chars, "12 11 10 9 8 6 ");
-    assert_int_equal(scratch_count("d/*"), 6);
+    assert_pruned_to((dtf_checkpoint_retention){.step = 11}, "12 11 10 9 8 7 6 5 ");
+    assert_pruned_to((dtf_checkpoint_retention){11, 2, -1, (int64_t[]){9, 11}, 2}, "12 11 10 9 8 6 ");
+}
+
+static void rolling_checkpoints_displace_none_that_was_asked_for(void **state) {
+    (void)state;
+    for (int64_t step = 1; step <= 8; step++)
+        assert_succeeds(save_as(step, 2, step != 1 && step != 4, NULL));
+    assert_succeeds(dtf_checkpoint_stop_rolling("d", 5));
+    assert_pruned_to((dtf_checkpoint_retention){.step = 8, .spared = 2}, "8 7 5 4 2 1 ");
+    assert_pruned_to((dtf_checkpoint_retention){.step = 8, .keep = 3}, "8 7 5 4 1 ");
+    assert_pruned_to((dtf_checkpoint_retention){.step = 8, .keep = 1}, "8 5 ");
+}
+
+static void an_open_checkpoint_is_not_pruned(void **state) {
+    (void)state;
+    assert_succeeds(save(1, 2, NULL));
+    dtf_checkpoint *read;
+    assert_succeeds(dtf_checkpoint_open("d", &read));
+    assert_succeeds(save(2, 2, NULL));
+    assert_pruned_to((dtf_checkpoint_retention){.step = 2, .keep = 1}, "2 1 ");
+    assert_succeeds(dtf_checkpoint_verify(read, DTF_ALL_SHARDS));
+    dtf_checkpoint_close(read);
+    assert_pruned_to((dtf_checkpoint_retention){.step = 2, .keep = 1}, "2 ");
+    assert_fails(verify("d/ckpt-1"), DTF_NOT_FOUND, "ckpt-1");
 }
 
 static void one_run_holds_a_folder_until_it_dies(void **state) {
     (void)state;
     dtf_checkpoint_lock *lock, *second;
+    int64_t beat;
     pid_t child = fork();
     if (child == 0)
-        _exit(dtf_checkpoint_lock_folder("a/d", "run one", &lock) || raise(SIGSTOP));
+        _exit(dtf_checkpoint_lock_folder("a/d", "run one", &lock, &beat) || raise(SIGSTOP));
     assert_int_equal(waitpid(child, NULL, WUNTRACED), child);
-    dtf_status refusal = dtf_checkpoint_lock_folder("a/d", "run two", &lock);
+    dtf_status refusal = dtf_checkpoint_lock_folder("a/d", "run two", &lock, &beat);
     kill(child, SIGKILL);
     assert_int_equal(waitpid(child, NULL, 0), child);
-    assert_fails(refusal, DTF_INVALID, "in use by run one (process");
+    assert_fails(refusal, DTF_UNAVAILABLE, "in use by run one (process");
 
-    assert_succeeds(dtf_checkpoint_lock_folder("a/d", "run two", &lock));
-    assert_fails(dtf_checkpoint_lock_folder("a/d", "run three", &second), DTF_INVALID, "run two");
+    assert_succeeds(dtf_checkpoint_lock_folder("a/d", "run two", &lock, &beat));
+    assert_fails(dtf_checkpoint_lock_folder("a/d", "run three", &second, &beat), DTF_UNAVAILABLE, "run two");
     assert_succeeds(dtf_checkpoint_probe("a/d", dtf_checkpoint_marker(lock)));
     assert_fails(dtf_checkpoint_probe("a", dtf_checkpoint_marker(lock)), DTF_INVALID, "not shared");
     dtf_checkpoint_unlock(lock);
@@ -268,10 +349,18 @@ static void one_run_holds_a_folder_until_it_dies(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        SCRATCH_TEST(any_rows_come_back),          SCRATCH_TEST(version_1_stays_readable),
-        SCRATCH_TEST(every_flip_and_cut_is_found), SCRATCH_TEST(a_newer_version_is_not_damage),
-        SCRATCH_TEST(failed_saves_lose_nothing),   SCRATCH_TEST(a_repeated_step_is_moved_aside),
-        SCRATCH_TEST(pruning_spares_the_damaged),  SCRATCH_TEST(one_run_holds_a_folder_until_it_dies),
+        SCRATCH_TEST(any_rows_come_back),
+        SCRATCH_TEST(version_1_stays_readable),
+        SCRATCH_TEST(every_flip_and_cut_is_found),
+        SCRATCH_TEST(a_newer_version_is_not_damage),
+        SCRATCH_TEST(failed_saves_lose_nothing),
+        SCRATCH_TEST(a_repeated_step_is_moved_aside),
+        SCRATCH_TEST(pruning_spares_the_damaged),
+        SCRATCH_TEST(one_run_holds_a_folder_until_it_dies),
+        SCRATCH_TEST(version_2_stays_readable_with_its_order),
+        SCRATCH_TEST(an_order_goes_by_values_and_seed),
+        SCRATCH_TEST(rolling_checkpoints_displace_none_that_was_asked_for),
+        SCRATCH_TEST(an_open_checkpoint_is_not_pruned),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -145,6 +145,7 @@ static dtf_partition write_partition(int number, pace how, const char *lanes) {
 
 // Each task stores "w", two zeros.
 static dtf_status start_task(task *self, int number, pace how, const char *lanes) {
+    static const dtf_offsets no_offsets;
     static const dtf_device cpu = {.backend = &backend};
     *self = (task){.pool = dtf_pool_new(2), .container = dtf_container_new("")};
     must(dtf_loop_new(&self->loop));
@@ -161,6 +162,7 @@ static dtf_status start_task(task *self, int number, pace how, const char *lanes
                                     .devices = &cpu,
                                     .outbox = &self->outbox,
                                     .unfinished = &self->unfinished,
+                                    .offsets = &no_offsets,
                                     .stored = &w,
                                     .stored_count = 1,
                                     .find_container = find_container,
@@ -186,14 +188,15 @@ static dtf_net_stream *plug(task *self, int peer) {
 }
 
 static void run_until(task *leader, int64_t step) {
-    must(
-        dtf_executor_start(leader->executor, &(dtf_range){.routine = DTF_ACTION_TRAIN, .until = step, .log_every = 1}));
+    must(dtf_executor_start(leader->executor,
+                            &(dtf_start_request){.routine = DTF_ACTION_TRAIN, .until = step, .log_every = 1}));
 }
 
 // Polls until `key` comes, and returns its value. The reports on the way are added to `reports`, if given.
 static json_t *await(task *self, const char *key, json_t *reports) {
     for (double deadline = dtf_now() + PATIENCE; dtf_now() < deadline;) {
-        json_auto_t *news = dtf_outbox_poll(&self->outbox, dtf_now() + 0.1, true);
+        DTF_CLEANUP(dtf_mail_free) dtf_mail mail = dtf_outbox_poll(&self->outbox, dtf_now() + 0.1, true);
+        json_auto_t *news = dtf_news_write(&mail.news);
         dtf_executor_tend(self->executor);
         json_array_extend(reports, json_object_get(news, "reports"));
         if (json_object_get(news, key))
@@ -357,7 +360,8 @@ static void frames_outside_the_plan_are_refused(void **state) {
         dtf_net_stream *stream = plug(&leader, 1);
         run_until(&leader, 1);
         must(dtf_net_stream_send_frame(stream, &cases[i].frame, (float[3]){0}, dtf_now() + PATIENCE));
-        json_auto_t *error = await(&leader, "error", NULL);
+        json_auto_t *failed = await(&leader, "failed", NULL);
+        const json_t *error = json_object_get(failed, "error");
         assert_non_null(strstr(dtf_json_string_at(error, "message"), cases[i].message));
         assert_int_equal(leader.container->step, 0);
         dtf_net_stream_close(stream);
@@ -376,7 +380,7 @@ static void a_stall_and_a_closed_link_are_told(void **state) {
     assert_int_equal(dtf_json_int_at(waiting, "task"), 1);
     dtf_net_stream_close(stream);
     json_auto_t *broken = await(&leader, "broken", NULL);
-    assert_int_equal(dtf_json_int_at(broken, "task"), 1);
+    assert_string_equal(dtf_json_string_at(json_object_get(broken, "error"), "code"), "unavailable");
     end_task(&leader);
 }
 
@@ -405,7 +409,8 @@ static void a_stuck_lane_holds_back_no_later_report(void **state) {
                     "{'lane': 1, 'nodes': [{'name': 'c', 'op': 'Const', 'attrs': {'value': 1}},"
                     "{'name': 'report', 'op': 'Report', 'inputs': [[1, 0]],"
                     " 'attrs': {'names': ['loss']}}]}"));
-    must(dtf_executor_start(leader.executor, &(dtf_range){.routine = DTF_ACTION_TRAIN, .until = 15, .log_every = 10}));
+    must(dtf_executor_start(leader.executor,
+                            &(dtf_start_request){.routine = DTF_ACTION_TRAIN, .until = 15, .log_every = 10}));
     json_auto_t *reports = json_array();
     for (double deadline = dtf_now() + PATIENCE; !json_array_size(reports) && dtf_now() < deadline;)
         json_decref(await(&leader, "reports", reports));

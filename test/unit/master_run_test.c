@@ -6,15 +6,15 @@
 
 enum { MANY = 30000 };
 
-static dtf_status parse(const char *text, dtf_submission *submission) {
+static dtf_status parse(const char *text, dtf_submission **submission) {
     json_auto_t *body = json_loads(text, 0, NULL);
     return dtf_submission_parse(body, submission);
 }
 
 static dtf_run *run_with_many_steps(const char *text) {
-    dtf_submission submission;
+    dtf_submission *submission = NULL;
     assert_succeeds(parse(text, &submission));
-    dtf_run *run = dtf_run_new(&submission);
+    dtf_run *run = dtf_run_new(submission);
     dtf_run_emit(run, json_pack("{s:s}", "event", "start"));
     for (int step = 1; step <= MANY; step++)
         dtf_run_emit(run, json_pack("{s:s, s:i}", "event", "step", "step", step));
@@ -57,11 +57,11 @@ static void a_detached_run_keeps_its_start_and_the_newest(void **state) {
 
 static void only_the_pending_transfer_is_shown_and_answered(void **state) {
     (void)state;
-    dtf_submission submission;
+    dtf_submission *submission = NULL;
     assert_succeeds(parse("{\"run\": \"a\", \"graph\": {}}", &submission));
-    dtf_run *run = dtf_run_new(&submission);
-    dtf_run_request(run, json_pack("{s:s}", "event", "_transfer"));
-    dtf_run_request(run, json_pack("{s:s}", "event", "_transfer"));
+    dtf_run *run = dtf_run_new(submission);
+    dtf_run_request(run, &(dtf_transfer_event){0});
+    dtf_run_request(run, &(dtf_transfer_event){0});
     json_auto_t *pending = read_all(run);
     assert_int_equal(json_array_size(pending), 1);
     assert_int_equal(dtf_json_int_at(json_array_get(pending, 0), "request"), 2);
@@ -89,7 +89,7 @@ static void bad_submissions_are_refused(void **state) {
         "{\"run\": \"a\", \"graph\": {}, \"timeout\": -1}",
     };
     for (size_t i = 0; i < DTF_COUNT(bad); i++) {
-        dtf_submission submission;
+        dtf_submission *submission = NULL;
         dtf_status status = parse(bad[i], &submission);
         assert_int_equal(status ? status->code : 0, DTF_INVALID);
         dtf_status_free(status);

@@ -45,7 +45,7 @@ static void schedules_follow_their_formulas(void **state) {
         dtf_optimizer optimizer;
         json_t *rule = parse(keys, &optimizer);
         for (size_t k = 0; k < DTF_COUNT(updates_done); k++)
-            assert_true(fabs(dtf_learning_rate(&optimizer, updates_done[k]) - cases[i].expected[k]) < 1e-12);
+            assert_true(fabs(dtf_learning_rate(&optimizer, updates_done[k], 0) - cases[i].expected[k]) < 1e-12);
         json_decref(rule);
     }
 }

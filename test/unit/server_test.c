@@ -153,7 +153,7 @@ static void plain_http_gets_the_usual_codes(void **state) {
         {"GET /unknown" WITH_TOKEN "\r\n", " 404 ", "no route /unknown"},
         {"POST /v1/runs//echo" WITH_TOKEN "\r\n", " 404 ", "no route"},
         {"GET /v1/runs/1/echo" WITH_TOKEN "\r\n", " 405 ", "Allow: POST"},
-        {"POST /v1/runs/1/echo" WITH_TOKEN "Content-Length: 2\r\n\r\n{x", " 400 ", "not JSON"},
+        {"POST /v1/runs/1/echo" WITH_TOKEN "Content-Length: 2\r\n\r\n{x", " 400 ", "as a JSON object"},
         {"POST /v1/runs/1/echo" WITH_TOKEN "Content-Length: 256000001\r\n\r\n", " 413 ", "256 MB"},
         {"GET /metrics" WITH_TOKEN DTF_VERSION_HEADER ": 99\r\n\r\n", " 400 ",
          "version 99, and this task speaks version 3"},

@@ -53,7 +53,7 @@ static void update_variable(dtf_gpu_plan *plan, gradient_kind kind, dtf_update u
 }
 
 DTF_GPU_PLANNER(apply) {
-    update_variable(plan, DENSE, dtf_update_at(plan->call->params, plan->call->step));
+    update_variable(plan, DENSE, dtf_update_at(plan->call->params, plan->call->step, plan->call->earlier_steps));
 }
 
 // An increment is a step of SGD at a rate of -1, to the bit.
@@ -64,7 +64,7 @@ DTF_GPU_PLANNER(apply_increment) {
 DTF_GPU_PLANNER(apply_rows) {
     const dtf_apply_params *params = plan->call->params;
     const dtf_tensor *variable = plan->call->inputs;
-    dtf_update update = dtf_update_at(params, plan->call->step);
+    dtf_update update = dtf_update_at(params, plan->call->step, plan->call->earlier_steps);
     bool adam = params->rule.type == DTF_ADAM && !params->rule.lazy;
     if ((adam || params->ema_input) && dtf_gpu_count(variable) > 0) {
         int64_t rows = variable->spec.shape.dims[0];

@@ -1,0 +1,150 @@
+// Choosing the checkpoint that a run goes on from, checking that it fits, and having the tasks read it.
+#include "master/driver.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#include "protocol/ranges.h"
+
+enum { DIFFERENCES_SHOWN = 5 };
+
+typedef struct {
+    dtf_text text;
+    json_t *named;
+} differences;
+
+static DTF_PRINTF(3) void add_difference(differences *found, const char *name, const char *format, ...) {
+    if (json_object_get(found->named, name))
+        return;
+    json_object_set_new(found->named, name, json_true());
+    if (json_object_size(found->named) > DIFFERENCES_SHOWN)
+        return;
+    va_list args;
+    va_start(args, format);
+    DTF_AUTO_FREE char *what = dtf_vformat(format, args);
+    va_end(args);
+    dtf_text_printf(&found->text, "%s\"%s\" %s", found->text.length ? "; " : "", name, what);
+}
+
+static void compare_tensor(const dtf_checkpoint *checkpoint, const dtf_stored *stored, differences *found) {
+    const dtf_checkpoint_tensor *saved = dtf_checkpoint_find(checkpoint, stored->name);
+    if (json_object_get(found->named, stored->variable))
+        return; // its slots differ as it does
+    if (!saved)
+        add_difference(found, stored->name, "is not in the checkpoint");
+    else if (saved->spec.dtype != stored->whole.dtype || !dtf_shape_equal(&saved->spec.shape, &stored->whole.shape))
+        add_difference(found, stored->name, "is %s in the checkpoint but %s in the graph",
+                       dtf_spec_text(&saved->spec).chars, dtf_spec_text(&stored->whole).chars);
+}
+
+static dtf_status check_same_model(const dtf_driver *driver, const dtf_checkpoint *checkpoint, const char *label,
+                                   const dtf_shares *shares) {
+    json_auto_t *named = json_object();
+    differences found = {.named = named};
+    DTF_EACH (share, shares) {
+        const dtf_stored_list *stored = &driver->program->tasks[share->task].stored;
+        DTF_AUTO_FREE dtf_indexes indexes = {0};
+        DTF_TRY(dtf_ranges_read(share->tensors, stored->count, &indexes));
+        DTF_EACH (index, &indexes)
+            compare_tensor(checkpoint, &stored->items[*index], &found);
+    }
+    // Training on would drop these from the folder for good.
+    for (size_t i = 0; driver->training && i < checkpoint->tensor_count; i++) {
+        const char *variable = checkpoint->tensors[i].variable;
+        const dtf_node *node = dtf_graph_find(driver->job->graph, variable);
+        if (!node || !dtf_node_is(node, "Variable"))
+            add_difference(&found, variable, "is in the checkpoint but not in the graph");
+    }
+    if (json_object_size(named) > DIFFERENCES_SHOWN)
+        dtf_text_printf(&found.text, "; and %zu more", json_object_size(named) - DIFFERENCES_SHOWN);
+    DTF_AUTO_FREE char *text = found.text.chars;
+    return text ? dtf_invalid("%s is a checkpoint of another model: %s", label, text) : DTF_OK;
+}
+
+static dtf_status restore_from(dtf_driver *driver, dtf_stored_filter *filter, const dtf_checkpoint *checkpoint) {
+    DTF_AUTO_FREE char *label = dtf_checkpoints_label(driver, checkpoint->path);
+    DTF_SHARES shares = dtf_shares_of(driver, filter);
+    DTF_TRY(check_same_model(driver, checkpoint, label, &shares));
+    dtf_offsets offsets = {0};
+    if (driver->training)
+        DTF_TRY(dtf_order_go_on(driver, checkpoint, label, &offsets));
+    DTF_CALLS(calls);
+    DTF_EACH (share, &shares)
+        dtf_calls_add(&calls, share->task, DTF_CALL_RESTORE,
+                      dtf_restore_request_write(&(dtf_restore_request){driver->crew.generation, share->tensors,
+                                                                       checkpoint->path, checkpoint->checksum}));
+    DTF_TRY(dtf_crew_call(&driver->crew, &calls));
+    if (dtf_driver_has_started(driver) || driver->submission->resume)
+        dtf_run_note(driver->run, "going back to the checkpoint %s", label);
+    dtf_driver_set_origin(driver, &(dtf_origin){DTF_FROM_CHECKPOINT, label, checkpoint->checksum, checkpoint->step});
+    driver->offsets = offsets;
+    driver->step = driver->folder.saved_step = checkpoint->step;
+    return DTF_OK;
+}
+
+// A run that only reads keeps its checkpoint open, and so from being pruned, in case it must read it again.
+static dtf_status restore_path(dtf_driver *driver, dtf_stored_filter *filter, const char *path, const char *checksum) {
+    dtf_checkpoint *checkpoint = NULL;
+    DTF_TRY(dtf_checkpoint_open(path, &checkpoint));
+    dtf_status status = checksum && strcmp(checksum, checkpoint->checksum) != 0
+                            ? dtf_fail(DTF_NOT_FOUND, "another has taken its place")
+                            : restore_from(driver, filter, checkpoint);
+    bool keeps = !status && !driver->training;
+    dtf_checkpoint_close(keeps ? driver->folder.in_use : checkpoint);
+    driver->folder.in_use = keeps ? checkpoint : driver->folder.in_use;
+    return status;
+}
+
+static bool is_about_the_checkpoint(const dtf_driver *driver, dtf_status status) {
+    return !driver->crew.failure && (status->code == DTF_FAILED || status->code == DTF_NOT_FOUND);
+}
+
+static dtf_status restore_origin(dtf_driver *driver, dtf_stored_filter *filter) {
+    DTF_AUTO_MESSAGE dtf_origin *origin = dtf_message_copy(&dtf_origin_type, driver->origin);
+    DTF_AUTO_FREE char *path = dtf_checkpoint_path(driver->submission->checkpoint_dir, origin->step);
+    dtf_status status = restore_path(driver, filter, path, origin->checksum);
+    if (!status || !is_about_the_checkpoint(driver, status))
+        return status;
+    status->code = DTF_UNAVAILABLE;
+    return dtf_driver_give_up(
+        driver, dtf_context(status, "the run began with %s and must end with it, but cannot read it again",
+                            origin->checkpoint));
+}
+
+dtf_status dtf_restore(dtf_driver *driver, dtf_stored_filter *filter) {
+    if (!driver->training && driver->origin && driver->origin->from == DTF_FROM_CHECKPOINT &&
+        dtf_driver_origin_is_told(driver))
+        return restore_origin(driver, filter);
+    DTF_CLEANUP(dtf_checkpoint_entries_free) dtf_checkpoint_entries entries = {0};
+    DTF_TRY(dtf_checkpoint_list(driver->submission->checkpoint_dir, &entries));
+    DTF_EACH (entry, &entries) {
+        dtf_status status = restore_path(driver, filter, entry->path, NULL);
+        if (!status || !is_about_the_checkpoint(driver, status))
+            return status;
+        if (status->code == DTF_NOT_FOUND || access(entry->path, F_OK) != 0) { // a trainer has pruned it
+            status->code = DTF_UNAVAILABLE;
+            driver->sequel = DTF_SEQUEL_RETRY_QUIETLY;
+            return status;
+        }
+        DTF_AUTO_FREE char *label = dtf_checkpoints_label(driver, entry->path);
+        dtf_run_note(driver->run, "passing over the damaged checkpoint %s: %s", label, status->message);
+        dtf_status_free(status);
+        DTF_PUSH(&driver->folder.damaged, entry->step);
+    }
+    if (entries.count == 0)
+        return dtf_fail(DTF_UNAVAILABLE, "%s no longer has a checkpoint", driver->submission->checkpoint_label);
+    return dtf_fail(DTF_FAILED, "every checkpoint in %s is damaged; move them away to start afresh",
+                    driver->submission->checkpoint_label);
+}
+
+dtf_status dtf_restore_order(dtf_driver *driver) {
+    dtf_checkpoint *checkpoint = NULL;
+    if (driver->training && dtf_checkpoints_exist(driver))
+        dtf_status_free(dtf_checkpoint_open(driver->submission->checkpoint_dir, &checkpoint));
+    if (!checkpoint)
+        return DTF_OK;
+    DTF_AUTO_FREE char *label = dtf_checkpoints_label(driver, checkpoint->path);
+    dtf_status status = dtf_order_go_on(driver, checkpoint, label, &driver->offsets);
+    dtf_checkpoint_close(checkpoint);
+    return status;
+}

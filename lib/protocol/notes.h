@@ -1,0 +1,30 @@
+// What a master leaves on the tasks with a run's variables, so that any later master can take the run over.
+#pragma once
+
+#include "protocol/enums.h"
+#include "protocol/message.h"
+
+typedef struct {
+    dtf_origin_kind from;
+    // Of a checkpoint: its path as the user would write it, and what tells it from any other.
+    const char *checkpoint, *checksum;
+    int64_t step;
+} dtf_origin;
+DTF_MESSAGE(dtf_origin)
+
+// Both are 0 until training goes on with other data or another batch size.
+typedef struct {
+    int64_t steps;    // done on earlier data; the target and the warm-up count from there
+    int64_t examples; // the batch of step s starts at the position examples + (s - 1) * batch size
+} dtf_offsets;
+DTF_MESSAGE(dtf_offsets)
+
+typedef struct {
+    int64_t generation, replicas;
+    const dtf_origin *origin;
+    const dtf_offsets *offsets;
+    dtf_texts tasks;   // all that take part
+    dtf_texts holders; // those with the only copy of a variable
+    bool in_step;      // the holders apply each step together
+} dtf_notes;
+DTF_MESSAGE(dtf_notes)
