@@ -1,7 +1,9 @@
 #include "protocol/registration.h"
 
 #include <limits.h>
+#include <string.h>
 
+#include "base/headroom.h"
 #include "base/json.h"
 #include "ops/ops.h"
 #include "protocol/table.h"
@@ -51,6 +53,8 @@ static const char *get_text_or_nothing(dtf_table_reader *table) {
 }
 
 dtf_status dtf_stored_from_json(const json_t *json, int device_count, dtf_arena *arena, dtf_stored_list *list) {
+    enum { TENSOR_BYTES = 1500, NAME_COPIES = 6 }; // what a task takes to keep one, apart from its values
+    dtf_growth growth = {0};
     dtf_table_reader table = dtf_table_open(json);
     while (dtf_table_has_row(&table)) {
         if (list->count == MOST_STORED)
@@ -68,6 +72,9 @@ dtf_status dtf_stored_from_json(const json_t *json, int device_count, dtf_arena 
         stored.spec.shape.dims[0] = stored.spec.shape.rank ? rows : 0;
         if (!table.status)
             table.status = dtf_spec_check(&stored.whole);
+        size_t names = strlen(stored.variable) + strlen(stored.slot) + strlen(stored.container);
+        if (!table.status)
+            table.status = dtf_grow(&growth, (double)(TENSOR_BYTES + NAME_COPIES * names), "the variables' partitions");
         dtf_stored_add(list, stored, arena);
     }
     return dtf_context(table.status, "stored tensor %zu", list->count);
