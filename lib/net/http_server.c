@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/headroom.h"
 #include "base/json.h"
 #include "base/thread.h"
 #include "base/version.h"
@@ -98,7 +99,8 @@ static enum MHD_Result send_status(struct MHD_Connection *connection, dtf_status
 
 static enum MHD_Result send_too_big(struct MHD_Connection *connection) {
     return send_error(connection, MHD_HTTP_CONTENT_TOO_LARGE,
-                      dtf_invalid("a request's body may have at most %s", dtf_bytes_text(DTF_MAX_BODY_BYTES).chars));
+                      dtf_invalid("a request's body may have at most %s, and must fit in free memory",
+                                  dtf_bytes_text(DTF_MAX_BODY_BYTES).chars));
 }
 
 static enum MHD_Result send_process_key(struct MHD_Connection *connection, const dtf_keys *keys) {
@@ -239,8 +241,15 @@ static void add_to_body(exchange *received, const char *bytes, size_t length) {
     if (received->too_big)
         return;
     if (received->length + length > received->capacity) {
-        received->capacity = DTF_MIN(2 * (received->length + length), DTF_MAX_BODY_BYTES);
-        received->body = dtf_realloc(received->body, received->capacity, 1);
+        size_t capacity = DTF_MIN(2 * (received->length + length), DTF_MAX_BODY_BYTES);
+        dtf_status crowded = dtf_check_headroom((double)capacity, "the body");
+        char *larger = crowded ? NULL : realloc(received->body, capacity);
+        dtf_status_free(crowded);
+        received->too_big = !larger;
+        if (!larger)
+            return;
+        received->body = larger;
+        received->capacity = capacity;
     }
     memcpy(received->body + received->length, bytes, length);
     received->length += length;

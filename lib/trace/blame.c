@@ -115,6 +115,8 @@ void dtf_explain_step(const dtf_stint *stint, int lane, double time, dtf_blame *
             blame(context, stint, DTF_SPENT_NETWORK, awaited->from, weight);
             return;
         }
+        if (awaited->sent->began >= latest) // clocks that disagree could lead round in a circle
+            break;
         lane = lane < 0 ? lane : dtf_subject_of(stint, awaited->arrival)->lane;
         latest = awaited->sent->began;
         stint = awaited->from;

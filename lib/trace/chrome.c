@@ -10,7 +10,7 @@
 #include "base/file.h"
 
 enum { LOOP_ROW = 1, PAUSE_ROW, GPU_ROW, FIRST_KERNEL_ROW = 100, FIRST_LANE_ROW = 1 << 22, FIRST_LINK_ROW = 1 << 24 };
-enum { BUFFER_BYTES = 1 << 16, MOST_HEAD_BYTES = 64 << 20 };
+enum { BUFFER_BYTES = 1 << 16, MOST_FILE_BYTES = 1 << 30, MOST_HEAD_BYTES = 64 << 20 };
 
 static const double SHORTEST_WAIT = 2e-6;
 
@@ -256,9 +256,13 @@ dtf_status dtf_trace_read_profile(const char *path, json_t **profile) {
     if (!file)
         return dtf_fail_errno(DTF_INVALID, "cannot read %s", path);
     json_auto_t *document = read_first_line(file);
-    if (!document && fseek(file, 0, SEEK_SET) == 0) // another program may have laid it out anew
-        document = json_loadf(file, 0, NULL);
     (void)fclose(file);
+    DTF_AUTO_FREE dtf_text whole = {0};
+    if (!document) { // another program may have laid it out anew
+        DTF_TRY(dtf_read_file(path, MOST_FILE_BYTES, &whole));
+        DTF_TRY_IN(dtf_json_parse(dtf_text_get(&whole), whole.length, DTF_JSON_MAX_MEMORY, &document),
+                   "%s is not a trace that dtf wrote", path);
+    }
     json_t *found = json_object_get(json_object_get(document, "otherData"), "dtf_profile");
     if (!json_is_object(found))
         return dtf_invalid("%s is not a trace that dtf wrote", path);
