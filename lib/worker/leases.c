@@ -6,12 +6,13 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "protocol/runs.h"
 #include "protocol/submission.h"
 
 static const double LOOK_SECONDS = 1, EAGER_LOOK_SECONDS = 0.2;
 
 // A master that has died is missed at once, and one whose host has, after a silence.
-static const double LONG_SILENCE_SECONDS = 15, OFFER_SECONDS = 5, TAKEN_SECONDS = 5;
+static const double LONG_SILENCE_SECONDS = 15, OFFER_SECONDS = 5;
 
 // The static functions need the worker's lock.
 
@@ -49,27 +50,44 @@ static bool has_detached_run(const dtf_worker *worker) {
     return false;
 }
 
-// As the client would, had it stayed. Gives up the lock meanwhile.
+// NULL if it fails.
+static json_t *call_master(dtf_http_set *calls, const char *master, const char *method, const json_t *body) {
+    dtf_http_completion answer = {0};
+    dtf_http_start(calls, 0, &(dtf_http_request){master, method, "/v1/runs", body, OFFER_SECONDS});
+    dtf_http_next(calls, dtf_now() + OFFER_SECONDS, &answer);
+    dtf_http_cancel_all(calls);
+    if (answer.status)
+        json_decrefp(&answer.reply);
+    dtf_status_free(answer.status);
+    return answer.reply;
+}
+
+// The graph may be large, so it goes only to a master that is there and lacks the run.
+static bool lacks_run(dtf_http_set *calls, const char *master, const char *id) {
+    json_auto_t *reply = call_master(calls, master, "GET", NULL);
+    DTF_AUTO_MESSAGE dtf_run_list *list = NULL;
+    if (reply)
+        dtf_status_free(dtf_run_list_read(reply, &list));
+    if (list)
+        DTF_EACH (listed, &list->runs)
+            if (strcmp(listed->run, id) == 0)
+                return false;
+    return list;
+}
+
+// As the client would, had it stayed. It comes again soon, as this master too may die. Gives up the lock meanwhile.
 static void offer(dtf_worker *worker, dtf_task_run *run) {
     DTF_AUTO_FREE char *master = dtf_strdup(run->master);
     DTF_AUTO_FREE char *text = dtf_strdup(run->submission);
+    dtf_http_set *calls = worker->offers = dtf_http_set_new(worker->credentials);
     pthread_mutex_unlock(&worker->lock);
-    // The graph may be large, so it goes only to a master that is there.
-    dtf_http_completion answer = {0};
-    dtf_http_start(worker->offers, 0, &(dtf_http_request){master, "GET", "/v1/runs", NULL, OFFER_SECONDS});
-    bool taken = dtf_http_next(worker->offers, dtf_now() + OFFER_SECONDS, &answer) && !answer.status;
-    json_auto_t *body = taken ? json_loads(text, 0, NULL) : NULL;
-    if (body) {
-        json_decref(answer.reply);
-        answer = (dtf_http_completion){0};
-        dtf_http_start(worker->offers, 0, &(dtf_http_request){master, "POST", "/v1/runs", body, OFFER_SECONDS});
-        taken = dtf_http_next(worker->offers, dtf_now() + OFFER_SECONDS, &answer) && !answer.status;
-    }
-    dtf_http_cancel_all(worker->offers);
-    dtf_status_free(answer.status);
-    json_decref(answer.reply);
+    json_auto_t *body = lacks_run(calls, master, run->id) ? json_loads(text, 0, NULL) : NULL;
+    if (body)
+        json_decref(call_master(calls, master, "POST", body));
     pthread_mutex_lock(&worker->lock);
-    run->next_offer = dtf_now() + (taken ? TAKEN_SECONDS : EAGER_LOOK_SECONDS);
+    worker->offers = NULL;
+    dtf_http_set_free(calls); // or the master would hold an idle connection from every task for good
+    run->next_offer = dtf_now() + EAGER_LOOK_SECONDS;
 }
 
 // Returns false if there was nothing to do.

@@ -91,12 +91,12 @@ struct dtf_worker {
     dtf_gpu **gpus;            // one for each that is visible; NULL until a run uses it
     pthread_t reaper;
     bool has_reaper;
-    dtf_http_set *offers; // the reaper's
     atomic_bool leaving;
 
     pthread_mutex_t lock;
     pthread_cond_t changed;
     bool stopping, has_freed_a_run;
+    dtf_http_set *offers; // the reaper's, while it makes one
     DTF_VEC(dtf_task_run *) runs;
     dtf_ended_run ended[DTF_ENDED_RUNS_KEPT]; // a ring
     size_t ended_count;

@@ -27,7 +27,6 @@ dtf_status dtf_worker_new(const dtf_worker_options *options, dtf_worker **out) {
     worker->address = dtf_strdup(options->address);
     worker->threads = options->threads > 0 ? options->threads : dtf_core_count();
     worker->credentials = options->credentials;
-    worker->offers = dtf_http_set_new(options->credentials);
     worker->on_shutdown = options->on_shutdown;
     worker->shutdown_context = options->shutdown_context;
     worker->pool = dtf_pool_new(DTF_MAX(worker->threads, MOST_THREADS));
@@ -62,8 +61,9 @@ void dtf_worker_stop(dtf_worker *worker) {
     DTF_EACH (stream, &worker->accesses)
         dtf_net_stream_shutdown(*stream);
     pthread_cond_broadcast(&worker->changed);
+    if (worker->offers)
+        dtf_http_wake(worker->offers);
     pthread_mutex_unlock(&worker->lock);
-    dtf_http_wake(worker->offers);
     if (worker->has_reaper)
         pthread_join(worker->reaper, NULL);
     worker->has_reaper = false;
@@ -73,7 +73,6 @@ void dtf_worker_free(dtf_worker *worker) {
     if (!worker)
         return;
     dtf_worker_stop(worker);
-    dtf_http_set_free(worker->offers);
     for (size_t i = 0; i < DTF_ENDED_RUNS_KEPT; i++)
         free(worker->ended[i].id);
     dtf_pool_free(worker->pool);

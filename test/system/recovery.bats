@@ -210,6 +210,22 @@ lose_master() {
     matches_calm_run --ps 1 --workers 1
 }
 
+has_recoveries() {
+    (($(grep -c '"event":"recovered"' run.out) >= $1))
+}
+
+@test "a detached run is handed on at once, though its last master had only just got it" {
+    start_cluster 0 1
+    id=$(dtf-run "${model[@]}" --master "$master" "${forever[@]}" --detach --log-every 1000)
+    start run dtf-run --master "$master" --attach "$id" --json --timeout 3
+    wait_for_steps
+    for count in 1 2; do
+        end_with KILL master
+        start_master
+        wait_until has_recoveries "$count"
+    done
+}
+
 @test "a run whose master and ps both died does not start afresh" {
     start_cluster 1 1
     train
