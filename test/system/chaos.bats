@@ -4,26 +4,59 @@
 
 load helpers
 
+# chaos CASE FAULTS FLAG...
 chaos() {
-    seq 1 1500 >numbers.txt
-    python3 "$top/test/system/chaos.py" "$top/test/system/recovery/$1.json" --mode "$2" \
-        --faults "${DTF_CHAOS_FAULTS:-12}" --seed $((${DTF_CHAOS_SEED:-0} + BATS_TEST_NUMBER)) "${@:3}" 3>&-
+    TMPDIR=$PWD python3 -B "$top/test/system/chaos.py" "$1" --faults "${DTF_CHAOS_FAULTS:-$2}" \
+        --seed "${DTF_CHAOS_SEED:-1}" "${@:3}" 3>&-
 }
 
-@test "a dense model in sync ends on a calm run's bits" { chaos dense sync; }
+# The same without the faults that take as long as a time-out.
+quick_chaos() {
+    chaos "$@" --only '^(kill|term|pause)'
+}
+
+@test "a dense model in sync ends on a calm run's bits" { quick_chaos dense-sync 12; }
 # bats test_tags=slow
-@test "a sparse model in sync ends on a calm run's bits" { chaos sparse sync; }
+@test "a sparse model in sync ends on a calm run's bits" { quick_chaos sparse-sync 12; }
 # bats test_tags=slow
-@test "a dense model in allreduce ends on a calm run's bits" { chaos dense allreduce; }
-@test "a sparse model in allreduce ends on a calm run's bits" { chaos sparse allreduce; }
-@test "a masked loss and BatchNorm in sync end on a calm run's bits" { chaos masked sync; }
+@test "a dense model in allreduce ends on a calm run's bits" { quick_chaos dense-allreduce 12; }
+@test "a sparse model in allreduce ends on a calm run's bits" { quick_chaos sparse-allreduce 12; }
+@test "a masked loss and BatchNorm in sync end on a calm run's bits" { quick_chaos masked-sync 12; }
 # bats test_tags=slow
-@test "a masked loss and BatchNorm in allreduce end on a calm run's bits" { chaos masked allreduce --slices 5; }
-@test "async keeps learning" { chaos dense async; }
+@test "a masked loss and BatchNorm in allreduce end on a calm run's bits" { quick_chaos masked-allreduce 12; }
+@test "async keeps learning" { quick_chaos dense-async 12; }
+@test "backup workers end on a calm run's bits" { quick_chaos quorum 8; }
+# bats test_tags=threads
+@test "a detached run ends on a calm run's bits, and its watcher sees the end" { quick_chaos detached 8; }
+
+# bats test_tags=slow
+@test "a prediction has a calm run's bits" { quick_chaos predict 6; }
+# bats test_tags=slow
+@test "so has one that is handed over in parts" { quick_chaos predict-in-parts 3; }
+# bats test_tags=slow
+@test "an evaluation comes once, with a calm run's bits" { quick_chaos eval 6; }
+# bats test_tags=threads
+@test "each fetch comes once, with a calm run's bits" { quick_chaos fetch 12; }
+@test "an export has a calm run's bits" { quick_chaos export 6; }
+
+# bats test_tags=slow
+@test "a pause of all processes for longer than the time-out goes unnoticed" {
+    chaos fetch 1 --only 'long-pause all' --timeout 3
+}
+
+# bats test_tags=slow
+@test "so does one of the client" {
+    chaos export 1 --only 'long-pause client' --timeout 3
+}
+
+# bats test_tags=slow
+@test "a task that is paused for longer than the time-out changes no bit" {
+    chaos quorum 1 --only 'long-pause (ps|worker)' --timeout 3
+}
 
 # bats test_tags=slow
 @test "links that are cut and mended change no bit" {
     unshare --user --map-root-user --net ip link add hub type bridge 2>/dev/null ||
         skip "network namespaces are not permitted"
-    chaos dense sync --links --faults "${DTF_CHAOS_FAULTS:-4}"
+    chaos dense-sync 4 --links
 }
