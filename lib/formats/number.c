@@ -59,13 +59,13 @@ static inline double from_float64(double value) {
         memcpy(&x, (const char *)numbers + i * (int64_t)sizeof x, sizeof x); \
         return x; \
     }
-EACH_TYPE(DEFINE_LOAD)
+EACH_TYPE (DEFINE_LOAD)
 
-size_t dtf_number_size(dtf_number_type type) {
+    size_t dtf_number_size(dtf_number_type type) {
 #define SIZE(name, stored, value) [DTF_NUMBER_##name] = sizeof(stored),
-    static const size_t sizes[] = {EACH_TYPE(SIZE)};
-    return sizes[type];
-}
+        static const size_t sizes[] = {EACH_TYPE (SIZE)};
+        return sizes[type];
+    }
 
 dtf_number_type dtf_number_type_of(dtf_dtype dtype) {
     static const dtf_number_type types[] = {
@@ -130,23 +130,23 @@ static inline int64_t whole_of_real(double value) {
             CONVERT_TO(uint8_t, name, stored, WHOLE(value)) \
         } \
     }
-EACH_TYPE(DEFINE_CONVERT)
+EACH_TYPE (DEFINE_CONVERT)
 
 #if defined(__x86_64__)
-// Pixels to float32 are most of the work of gathering a batch of images.
-__attribute__((target("avx2"))) static void convert_pixels(const uint8_t *pixels, int64_t count, float *out) {
-    int64_t i = 0;
-    for (; i + 8 <= count; i += 8)
-        _mm256_storeu_ps(out + i,
-                         _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)(pixels + i)))));
-    for (; i < count; i++)
-        out[i] = pixels[i];
-}
+    // Pixels to float32 are most of the work of gathering a batch of images.
+    __attribute__((target("avx2"))) static void convert_pixels(const uint8_t *pixels, int64_t count, float *out) {
+        int64_t i = 0;
+        for (; i + 8 <= count; i += 8)
+            _mm256_storeu_ps(out + i,
+                             _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)(pixels + i)))));
+        for (; i < count; i++)
+            out[i] = pixels[i];
+    }
 #endif
 
 void dtf_numbers_convert(dtf_number_type type, const void *numbers, int64_t count, dtf_dtype dtype, void *out) {
 #define CONVERTER(name, stored, value) [DTF_NUMBER_##name] = convert_##name,
-    static void (*const converters[])(const void *, int64_t, dtf_dtype, void *) = {EACH_TYPE(CONVERTER)};
+    static void (*const converters[])(const void *, int64_t, dtf_dtype, void *) = {EACH_TYPE (CONVERTER)};
 
 #if defined(__x86_64__)
     if (type == DTF_NUMBER_U8 && dtype == DTF_FLOAT32 && __builtin_cpu_supports("avx2")) {
@@ -174,7 +174,7 @@ void dtf_numbers_range(dtf_number_type type, const void *numbers, int64_t count,
         *min = (int64_t)WHOLE(least), *max = (int64_t)WHOLE(greatest); \
         break; \
     }
-    switch (type) { EACH_TYPE(RANGE) }
+    switch (type) { EACH_TYPE (RANGE) }
 }
 
 // A long double holds every 64-bit integer and every double exactly.
@@ -184,7 +184,7 @@ static long double exact_value(dtf_number_type type, const void *numbers, int64_
         stored x = raw_##name(numbers, i); \
         return (long double)(value); \
     }
-    switch (type) { EACH_TYPE(EXACT) }
+    switch (type) { EACH_TYPE (EXACT) }
     return 0;
 }
 

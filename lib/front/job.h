@@ -68,6 +68,7 @@ typedef struct {
     dtf_metrics metrics;
     int64_t every;      // 0: only at the end
     int64_t batch_size; // training's by default; 0 if neither is given
+    bool batch_size_given;
 } dtf_job_eval;
 
 typedef struct {

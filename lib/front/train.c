@@ -224,6 +224,7 @@ dtf_status dtf_job_parse_eval(dtf_job *job, json_t *section) {
     DTF_TRY(dtf_fields_parse(eval_fields, section, &written));
     job->eval.every = written.every;
     job->eval.batch_size = written.batch_size ? written.batch_size : job->train.batch_size;
+    job->eval.batch_size_given = written.batch_size > 0;
     DTF_TRY_IN(parse_metrics(job, written.metrics, &job->eval.metrics), "\"metrics\"");
     job->eval.present = job->eval.metrics.count > 0;
     if (written.every && !job->eval.present)

@@ -1,8 +1,10 @@
 #include "lower/routines.h"
 
+#include <inttypes.h>
 #include <limits.h>
 
 #include "lower/columns.h"
+#include "lower/mixing.h"
 #include "lower/schemes.h"
 #include "lower/step.h"
 
@@ -97,17 +99,38 @@ static void list_roots(const dtf_emitter *emitter, dtf_split_roots *roots) {
         DTF_PUSH(&roots->targets, *target);
 }
 
-static dtf_spec *bind_placeholders(const dtf_emitter *emitter) {
+static dtf_spec *bind_placeholders(const dtf_emitter *emitter, int64_t examples) {
     dtf_spec *specs = DTF_NEW_ARRAY(dtf_spec, emitter->compiler->forward_count);
     DTF_EACH (column, &emitter->program->splits[emitter->split].columns) {
         dtf_spec *spec = &specs[column->placeholder->id];
         *spec = column->placeholder->outputs[0];
         int batch_axes = spec->shape.rank - column->shape.rank;
         for (int axis = 0; axis < spec->shape.rank; axis++)
-            spec->shape.dims[axis] =
-                axis < batch_axes ? emitter->routine->slicing.examples : column->shape.dims[axis - batch_axes];
+            spec->shape.dims[axis] = axis < batch_axes ? examples : column->shape.dims[axis - batch_axes];
     }
     return specs;
+}
+
+// A prediction that mixes examples would change with the batch's size, so all its data is one batch.
+static dtf_status choose_predicted_batch(const dtf_emitter *emitter) {
+    dtf_program *program = emitter->program;
+    int64_t size = program->eval_batch_size, all = program->splits[DTF_EVAL_SPLIT].examples;
+    if (emitter->routine->action != DTF_ACTION_PREDICT || !reads_data(emitter) || all <= size)
+        return DTF_OK;
+    DTF_AUTO_FREE dtf_spec *sources = bind_placeholders(emitter, 2 * size);
+    const dtf_node *mixing = dtf_find_mixing(&(dtf_split_request){.selection = emitter->selection,
+                                                                  .sources = sources,
+                                                                  .forward_count = emitter->compiler->forward_count,
+                                                                  .examples = 2 * size,
+                                                                  .slice_examples = size,
+                                                                  .divided = true});
+    if (mixing && program->job->eval.batch_size_given)
+        return dtf_invalid(
+            "--predict: \"%s\" (%s) mixes examples, so its value would depend on eval.batch_size, which is "
+            "%" PRId64 "; to predict all examples as one batch, use --set eval.batch_size=%" PRId64,
+            dtf_node_label(mixing), dtf_node_op_name(dtf_node_origin(mixing)), size, all);
+    program->eval_batch_size = mixing ? all : size;
+    return DTF_OK;
 }
 
 // What is computed for each batch must also fit the last, and it is better to learn that before training than after.
@@ -143,7 +166,7 @@ static dtf_status split_work(dtf_emitter *emitter, dtf_work *work) {
     bool trains = routine->action == DTF_ACTION_TRAIN, divided = routine->slicing.slices > 1;
     DTF_EACH (role, &emitter->roles)
         divided |= role->towers > 1;
-    DTF_AUTO_FREE dtf_spec *sources = bind_placeholders(emitter);
+    DTF_AUTO_FREE dtf_spec *sources = bind_placeholders(emitter, routine->slicing.examples);
     DTF_AUTO_FREE dtf_spec *feeds = DTF_NEW_ARRAY(dtf_spec, compiler->feeds.count);
     for (size_t i = 0; i < compiler->feeds.count; i++)
         feeds[i] = compiler->feeds.items[i].spec;
@@ -241,6 +264,7 @@ dtf_status dtf_add_routine(dtf_compiler *compiler, dtf_action action, const dtf_
                            .builder.graph = routine->graph,
                            .independent = routine->pacing != DTF_PACING_LOCKSTEP,
                            .home_role = DTF_NO_ROLE};
+    DTF_TRY(choose_predicted_batch(&emitter));
     routine->slicing = slicing_for(&emitter);
     if (routine->slicing.slices > INT_MAX)
         return dtf_invalid("the data has more than %d batches; raise eval.batch_size", INT_MAX);

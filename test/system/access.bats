@@ -113,6 +113,21 @@ behind_relay() {
     same "$(get http://10.77.0.1:2222/healthz)" $'ok\n 200'
 }
 
+@test "sums that dtf cannot encrypt are refused with --tls" {
+    make_certificate tls
+    for collective in mpi nccl; do
+        refuses "\"$collective\" would send gradients unencrypted, which --tls forbids" \
+            dtf-run "$small" --workers 2 --set train.collective=$collective --tls tls
+    done
+}
+
+# bats test_tags=slow
+@test "a run says so when its sums go outside dtf's encryption" {
+    exits 0 mpirun --allow-run-as-root --oversubscribe -n 2 dtf-run "$small" --cluster mpi \
+        --set train.collective=mpi </dev/null
+    contains "$stderr" "\"mpi\" carries the gradients' sums outside dtf's encryption"
+}
+
 @test "with --tls, /healthz stays plain, curl needs a certificate, and a task may be started again" {
     make_certificate tls
     plan_cluster 1 1

@@ -331,6 +331,29 @@ JSON
     near "$(arrays show chosen.npy)" '[-1, -2, -3, -4]'
 }
 
+@test "a prediction that mixes examples is of the whole set, or is refused" {
+    column x float32 '[range(10) | [.]]'
+    write_graph <<'JSON'
+{"nodes": {"x": ["Placeholder", {"shape": [-1, 1]}], "w": ["Variable", {"shape": []}], "moved": ["Add", "x", "w"],
+           "loss": ["Mean", "moved"], "centred": ["Sub", "moved", "loss"], "row": ["Transpose", "x"],
+           "shared": ["Softmax", "row"], "shares": ["Transpose", "shared"],
+           "pairs": ["Reshape", "x", {"shape": [-1, 2]}], "of_pair": ["Softmax", "pairs"],
+           "grouped": ["Reshape", "of_pair", {"shape": [-1, 1]}]},
+ "eval": {"metrics": ["loss"]}}
+JSON
+    train --checkpoint-dir ckpt
+    predict=(dtf-run graph.json --checkpoint-dir ckpt --output found.npy --workers 2 --predict)
+    exits 0 "${predict[@]}" centred
+    near "$(arrays show found.npy)" '[range(10) | [. - 4.5]]'
+    exits 0 "${predict[@]}" shares --set eval.batch_size=10
+    near "$(arrays show found.npy)" '[range(10) | exp] | add as $sum | map([. / $sum])'
+    refuses '"loss" (Mean) mixes examples' "${predict[@]}" centred --set eval.batch_size=4
+    refuses '"shared" (Softmax) mixes examples' "${predict[@]}" shares --set eval.batch_size=4
+    contains "$stderr" '--set eval.batch_size=10'
+    exits 0 "${predict[@]}" grouped --set eval.batch_size=4
+    near "$(arrays show found.npy)" '[range(10) | [(. % 2 | exp) / (1 + (1 | exp))]]'
+}
+
 # --- Shapes
 
 @test "a column against a vector is refused, and either Reshape that the message shows is accepted" {
