@@ -28,7 +28,7 @@ dtf_status dtf_executor_new(dtf_partition *partition, const dtf_executor_setting
     executor->partition = *partition;
     *partition = (dtf_partition){0};
     executor->self = executor->partition.self;
-    executor->task_count = (int)json_array_size(executor->partition.tasks);
+    executor->task_count = (int)executor->partition.task_names.count;
     executor->peers = DTF_ARENA_ARRAY(&executor->arena, dtf_peer, executor->task_count);
     executor->tend.run = tend;
     pthread_mutex_init(&executor->lock, NULL);

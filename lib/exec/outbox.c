@@ -13,7 +13,7 @@ static const struct {
     const dtf_message_type *type;
     bool urgent, stands;
 } kinds[DTF_NEWS_KINDS] = {
-    [DTF_NEWS_DECODING] = {&dtf_decoding_type},
+    [DTF_NEWS_DECODING] = {&dtf_decoding_progress_type},
     [DTF_NEWS_SAVED] = {&dtf_shard_result_type, .urgent = true},
     [DTF_NEWS_DONE] = {&dtf_range_end_type, .urgent = true},
     [DTF_NEWS_WAITING] = {&dtf_step_wait_type},

@@ -12,12 +12,11 @@ static const double NOTICEABLE_SECONDS = 2e-6;
 // --- Subjects
 
 static json_t *name_peers(const dtf_executor *executor) {
-    json_t *names = json_object(), *tasks = executor->partition.tasks;
+    json_t *names = json_object();
     for (int task = 0; task < executor->task_count; task++) {
         DTF_AUTO_FREE char *number = dtf_format("%d", task);
         if (executor->peers[task].link)
-            json_object_set_new(names, number,
-                                json_string(dtf_json_string_at(json_array_get(tasks, (size_t)task), "name")));
+            json_object_set_new(names, number, json_string(executor->partition.task_names.items[task]));
     }
     return names;
 }

@@ -49,7 +49,7 @@ DTF_DEFINE_MESSAGE({DTF_KEY(task)}, {DTF_KEY(sent)}, {DTF_KEY(received)}, {DTF_K
 DTF_DEFINE_MESSAGE({DTF_LIST(links, dtf_quiet_link)});
 #undef DTF_THIS
 
-#define DTF_THIS dtf_decoding
+#define DTF_THIS dtf_decoding_progress
 DTF_DEFINE_MESSAGE({DTF_KEY(file)}, {DTF_KEY(done)}, {DTF_KEY(total)});
 #undef DTF_THIS
 
@@ -59,7 +59,7 @@ DTF_DEFINE_MESSAGE({DTF_KEY(staging)}, {DTF_OPTIONAL(summary)}, {DTF_OPTIONAL(er
 
 #define DTF_THIS dtf_news
 DTF_DEFINE_MESSAGE(
-    {DTF_KEY(leaving)}, {DTF_LIST(reports, dtf_step_report)}, {DTF_NESTED(decoding, dtf_decoding), .optional = true},
+    {DTF_KEY(leaving)}, {DTF_LIST(reports, dtf_step_report)}, {DTF_NESTED(decoding, dtf_decoding_progress), .optional = true},
     {DTF_NESTED(saved, dtf_shard_result), .optional = true}, {DTF_NESTED(trace, dtf_tape_reply), .optional = true},
     {DTF_KEY(generation)}, {DTF_NESTED(done, dtf_range_end), .optional = true},
     {DTF_NESTED(failed, dtf_step_failure), .optional = true}, {DTF_NESTED(broken, dtf_step_failure), .optional = true},

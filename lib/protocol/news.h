@@ -80,8 +80,8 @@ DTF_MESSAGE(dtf_quiet_links)
 typedef struct {
     const char *file;
     int64_t done, total; // bytes
-} dtf_decoding;
-DTF_MESSAGE(dtf_decoding)
+} dtf_decoding_progress;
+DTF_MESSAGE(dtf_decoding_progress)
 
 // With neither a summary nor an error, the shard is still being written, and a poll will bring the rest.
 typedef struct {
@@ -95,7 +95,7 @@ DTF_MESSAGE(dtf_shard_result)
 typedef struct {
     bool leaving;
     DTF_VEC(dtf_step_report) reports;
-    const dtf_decoding *decoding;
+    const dtf_decoding_progress *decoding;
     const dtf_shard_result *saved;
     const dtf_tape_reply *trace;
 

@@ -8,11 +8,11 @@
 #include "transform/fuse.h"
 #include "transform/simplify.h"
 
-static int count_cpus(const json_t *devices) {
-    int count = 0;
-    while (strcmp(dtf_json_string_at(json_array_get(devices, (size_t)count), "type"), "CPU") == 0)
+static int count_cpus(const dtf_register_request *request) {
+    size_t count = 0;
+    while (count < request->devices.count && request->devices.items[count].type == DTF_CPU)
         count++;
-    return count;
+    return (int)count;
 }
 
 // The plan has the attributes of a random op once for each slice.
@@ -37,24 +37,24 @@ static dtf_status read_routine(json_t *json, dtf_expansion_place place, dtf_part
     return check_draws(own);
 }
 
-dtf_status dtf_partition_read(const json_t *registration, const char *task_name, dtf_partition *partition) {
+dtf_status dtf_partition_read(const dtf_register_request *request, const char *task_name, dtf_partition *partition) {
     enum { MOST_TASKS = 1 << 20 };
-    const json_t *routines = json_object_get(registration, "routines");
-    json_t *tasks = json_object_get(registration, "tasks");
-    size_t task_count = json_array_size(tasks), self = 0;
-    while (self < task_count && strcmp(dtf_json_string_at(json_array_get(tasks, self), "name"), task_name) != 0)
+    const json_t *routines = request->routines;
+    size_t task_count = request->tasks.count, self = 0;
+    while (self < task_count && strcmp(request->tasks.items[self].name, task_name) != 0)
         self++;
-    *partition =
-        (dtf_partition){(int)self, json_incref(tasks), .generation = dtf_json_int_at(registration, "generation")};
+    *partition = (dtf_partition){(int)self, .generation = request->generation};
     if (self == task_count || task_count > MOST_TASKS || json_array_size(routines) > DTF_ACTION_COUNT)
         return dtf_invalid("expected %s among at most %d \"tasks\", and at most %d \"routines\"", task_name, MOST_TASKS,
                            DTF_ACTION_COUNT);
-    dtf_expansion_place place = {(int)self, (int)task_count, count_cpus(json_object_get(registration, "devices"))};
+    DTF_EACH (task, &request->tasks)
+        DTF_PUSH(&partition->task_names, dtf_arena_strdup(&partition->arena, task->name));
+    dtf_expansion_place place = {(int)self, (int)task_count, count_cpus(request)};
     for (size_t i = 0; i < json_array_size(routines); i++) {
         DTF_PUSH(&partition->routines, (dtf_routine){0});
         dtf_routine *own = &partition->routines.items[i];
         DTF_TRY_IN(read_routine(json_array_get(routines, i), place, partition, own), "routine %zu", i);
-        if (dtf_json_bool_at(registration, "optimize")) {
+        if (request->optimize) {
             dtf_merge_repeats(own);
             DTF_TRY(dtf_fuse_chains(own, place.cpu_count));
         }

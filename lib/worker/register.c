@@ -195,13 +195,12 @@ static dtf_status take_room(dtf_task_run *run, const dtf_register_request *reque
 
 dtf_status dtf_call_register(dtf_task_run *run, const void *message, json_t **reply) {
     const dtf_register_request *request = message;
-    json_t *body = dtf_message_json(request);
     DTF_TRY(retire_generation(run, request->generation));
     DTF_CLEANUP(dtf_partition_free) dtf_partition partition = {0};
     DTF_AUTO_FREE dtf_devices devices = {0};
     dtf_executor *executor = NULL;
     double new_bytes = 0;
-    DTF_TRY(dtf_partition_read(body, run->worker->name, &partition));
+    DTF_TRY(dtf_partition_read(request, run->worker->name, &partition));
     int self = partition.self;
     json_array_clear(request->routines); // the plan can use their room
     DTF_TRY(take_room(run, request, &partition, &devices, &new_bytes));

@@ -25,7 +25,7 @@ const dtf_split_data *dtf_task_run_split(const dtf_task_run *run, dtf_split spli
 }
 
 static void tell_progress(void *context, const char *file, int64_t done, int64_t total) {
-    dtf_outbox_post(context, DTF_NEWS_DECODING, &(dtf_decoding){file, done, total});
+    dtf_outbox_post(context, DTF_NEWS_DECODING, &(dtf_decoding_progress){file, done, total});
 }
 
 static dtf_status open_split(dtf_task_run *run, dtf_open_split *split) {

@@ -83,7 +83,7 @@ static const dtf_message_type *const all_messages[] = {
     &dtf_step_wait_type,
     &dtf_quiet_link_type,
     &dtf_quiet_links_type,
-    &dtf_decoding_type,
+    &dtf_decoding_progress_type,
     &dtf_shard_result_type,
     &dtf_news_type,
     &dtf_rank_entry_type,

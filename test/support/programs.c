@@ -222,25 +222,27 @@ static void check_routine(const dtf_routine *own, int task_count) {
     dtf_arena_free(&all.arena);
 }
 
-json_t *programs_registration(const compilation *self, int task) {
+dtf_partition programs_partition(const compilation *self, int task) {
     const dtf_program *program = self->program;
-    json_t *tasks = json_array(), *routines = json_array(), *devices = json_array();
+    json_auto_t *routines = json_array();
+    dtf_register_request request = {.optimize = program->job->config.opt_level > 0, .routines = routines};
     DTF_EACH (info, &self->topology.tasks)
-        json_array_append_new(tasks, json_pack("{s:s}", "name", info->name));
+        DTF_PUSH(&request.tasks, (dtf_task_address){.name = info->name});
     DTF_EACH (routine, &program->routines)
         json_array_append_new(routines, dtf_routine_to_json(routine));
     DTF_EACH (device, &self->topology.devices)
         if (device->task == task)
-            json_array_append_new(devices, json_pack("{s:s}", "type", dtf_device_type_names[device->type]));
-    return json_pack("{s:o, s:o, s:o, s:b}", "tasks", tasks, "routines", routines, "devices", devices, "optimize",
-                     program->job->config.opt_level > 0);
+            DTF_PUSH(&request.devices, (dtf_task_device){.type = device->type});
+    dtf_partition partition;
+    assert_succeeds(dtf_partition_read(&request, self->topology.tasks.items[task].name, &partition));
+    free(request.tasks.items);
+    free(request.devices.items);
+    return partition;
 }
 
 // A task makes of its registration what the master makes of the routine, or less if it may optimize.
 static void check_registration(const compilation *self, int task, dtf_routine *const *expanded) {
-    json_auto_t *registration = programs_registration(self, task);
-    DTF_CLEANUP(dtf_partition_free) dtf_partition partition = {0};
-    assert_succeeds(dtf_partition_read(registration, self->topology.tasks.items[task].name, &partition));
+    DTF_CLEANUP(dtf_partition_free) dtf_partition partition = programs_partition(self, task);
     assert_int_equal(partition.routines.count, self->program->routines.count);
     for (size_t i = 0; i < partition.routines.count; i++) {
         size_t found = partition.routines.items[i].notes.count, expected = expanded[i][task].notes.count;

@@ -1,6 +1,7 @@
 // Compiles jobs for made-up clusters, and checks what must hold for every program.
 #pragma once
 
+#include "exec/partition.h"
 #include "lower/compile.h"
 #include "support/jobs.h"
 
@@ -27,8 +28,8 @@ dtf_status programs_compile_with(compilation *self, const char *const *settings)
 #define programs_try(self, ...) programs_compile_with(self, (const char *[]){"version=1", ##__VA_ARGS__, NULL})
 #define programs_compile(self, ...) assert_succeeds(programs_try(self, ##__VA_ARGS__))
 
-// What the master would register on the task, apart from its stored tensors.
-json_t *programs_registration(const compilation *self, int task);
+// What the task makes of the routines that the master would register on it.
+dtf_partition programs_partition(const compilation *self, int task);
 
 enum { ANY_TASK = -1 };
 

@@ -172,8 +172,9 @@ is_in_cluster() {
     code() { curl --silent --noproxy '*' --output /dev/null --write-out '%{http_code}' "$@"; }
     url=http://${ps_addresses[0]}
     routes=(GET:/v1/{cluster,cluster/runs,runs,runs/r/events,runs/r/placement,placement,variables,task,task/variables,unknown}
-        POST:/v1/{runs,runs/r/signal,runs/r/reply,runs/r/lease,reset,shutdown,join,task/reset,task/shutdown} DELETE:/v1/task/runs/r
-        POST:/v1/task/runs/r/{open,poll,claim,data,probe,halt,register,connect,initialize,restore,pull,mark,histograms,save,start,pause})
+        POST:/v1/{runs,runs/r/signal,runs/r/reply,runs/r/lease,cluster/runs/r/cancel,reset,shutdown,join,task/reset,task/shutdown}
+        POST:/v1/task/runs/r/{open,drop,poll,claim,data,examine,probe,halt,register,connect,initialize,restore,pull}
+        POST:/v1/task/runs/r/{mark,histograms,save,start,pause,record,collect})
     for route in "${routes[@]}"; do
         same "$route $(code -X "${route%:*}" "$url${route#*:}")" "$route 401"
         same "$route $(code -X "${route%:*}" -H "Authorization: Bearer x$DTF_TOKEN" "$url${route#*:}")" "$route 401"

@@ -121,7 +121,9 @@ typedef struct {
 
 // Two tasks, of which the first leads. Each lane is a replica's.
 static dtf_partition write_partition(int number, pace how, const char *lanes) {
-    dtf_partition partition = {number, .tasks = parse("[{}, {}]")};
+    dtf_partition partition = {.self = number};
+    DTF_PUSH(&partition.task_names, "first");
+    DTF_PUSH(&partition.task_names, "second");
     DTF_PUSH(
         &partition.routines,
         (dtf_routine){

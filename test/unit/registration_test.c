@@ -151,19 +151,26 @@ static void malformed_stored_tensors_are_refused(void **state) {
     "{'shape': [-1]}, 'CombineSlices', {'by': 'Send'}]}}"
 #define REPLICAS(rows) "{'replicas': {'rows': '" rows "', 'values': []}}"
 
+// The tasks are "a" and "b".
+static dtf_status read_as(const char *task, json_t *routines) {
+    dtf_task_address tasks[] = {{.name = "a"}, {.name = "b"}};
+    dtf_task_device cpu = {.type = DTF_CPU};
+    dtf_register_request request = {.tasks = {tasks, 2}, .devices = {&cpu, 1}, .routines = routines};
+    DTF_CLEANUP(dtf_partition_free) dtf_partition partition = {0};
+    return dtf_partition_read(&request, task, &partition);
+}
+
 // The first of two tasks reads a sound routine of two slices, with some members replaced.
 static dtf_status read_changed(const char *members) {
     DTF_AUTO_FREE dtf_text escaped = {0};
     for (const char *c = members; *c; c++)
         dtf_text_append(&escaped, *c == '\n' ? "\\n" : c, *c == '\n' ? 2 : 1);
-    json_auto_t *registration = jobs_json(
-        "{'tasks': [{'name': 'a'}, {}], 'devices': [{'type': 'CPU'}], 'routines': [{'name': 'train', 'pacing': "
-        "'lockstep',"
-        " 'leader': 0, 'max_staleness': -1, 'examples': 8, 'slices': 2, 'size': 0, 'stride': 8,"
-        " 'replicas': {'rows': '0 0 0 0 1 0\\n1 0 0 1 1 0', 'values': []}, 'nodes': {'rows': '', 'values': []}}]}");
-    json_object_update_new(json_array_get(json_object_get(registration, "routines"), 0), jobs_json(escaped.chars));
-    DTF_CLEANUP(dtf_partition_free) dtf_partition partition = {0};
-    return dtf_partition_read(registration, "a", &partition);
+    json_auto_t *routines = jobs_json(
+        "[{'name': 'train', 'pacing': 'lockstep', 'leader': 0, 'max_staleness': -1, 'examples': 8, 'slices': 2,"
+        " 'size': 0, 'stride': 8, 'replicas': {'rows': '0 0 0 0 1 0\\n1 0 0 1 1 0', 'values': []},"
+        " 'nodes': {'rows': '', 'values': []}}]");
+    json_object_update_new(json_array_get(routines, 0), jobs_json(escaped.chars));
+    return read_as("a", routines);
 }
 
 static void malformed_routines_are_refused(void **state) {
@@ -201,9 +208,8 @@ static void malformed_routines_are_refused(void **state) {
 
 static void a_task_must_be_among_the_tasks(void **state) {
     (void)state;
-    json_auto_t *registration = jobs_json("{'tasks': [{'name': 'b'}, {}], 'routines': []}");
-    DTF_CLEANUP(dtf_partition_free) dtf_partition partition = {0};
-    assert_fails(dtf_partition_read(registration, "a", &partition), DTF_INVALID, "expected a among");
+    json_auto_t *routines = json_array();
+    assert_fails(read_as("c", routines), DTF_INVALID, "expected c among");
 }
 
 static void indexes_travel_as_ranges(void **state) {

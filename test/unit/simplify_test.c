@@ -2,7 +2,6 @@
 #include <string.h>
 
 #include "support/programs.h"
-#include "worker/partition.h"
 
 #define GRAPH(nodes) \
     "{'fetch': ['out'], 'nodes': [{'name': 'v', 'op': 'Variable', 'shape': [4, 3]}," \
@@ -12,9 +11,7 @@
 static void assert_runs(const char *text, const char *setting, int gpus, const char *expected) {
     COMPILATION c = {text, .workers = 1, .gpus = gpus, .request.action = DTF_ACTION_FETCH};
     programs_compile(&c, setting);
-    json_auto_t *registration = programs_registration(&c, 0);
-    DTF_CLEANUP(dtf_partition_free) dtf_partition partition = {0};
-    assert_succeeds(dtf_partition_read(registration, c.topology.tasks.items[0].name, &partition));
+    DTF_CLEANUP(dtf_partition_free) dtf_partition partition = programs_partition(&c, 0);
     char *found = dtf_strdup("");
     DTF_EACH (node, &partition.routines.items[0].graph->nodes) {
         const char *op = (*node)->op->name;
