@@ -29,8 +29,8 @@ class Exporting(Job):
         self.client.wait_for("checkpoint")
 
     def aim(self, chance: random.Random) -> None:
-        folder, goal = FOUND.parent.resolve(), chance.uniform(0, CALM.stat().st_size / 2)
-        self.client.wait_until("the export", lambda: self.client.bytes_written(folder) > goal or FOUND.exists())
+        folder, goal = FOUND.parent.resolve(), chance.choice([0, 0, CALM.stat().st_size / 2])
+        self.client.wait_until("the export", lambda: self.client.bytes_written(folder) >= goal or FOUND.exists())
 
     def is_in_progress(self) -> bool:
         return not FOUND.exists()

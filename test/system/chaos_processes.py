@@ -111,9 +111,9 @@ class Client(Process):
             raise ChaosError(f"{self.name} ended with status {self.process.returncode}, not {status}")
 
     def bytes_written(self, folder: Path) -> int:
-        """To the file that it has open there, which has no name until it is whole."""
+        """To the file that it has open there, which has no name until it is whole; -1 if there is none."""
         for descriptor in self.descriptors():
             with suppress(OSError):
                 if Path(os.readlink(descriptor)).parent == folder:
                     return descriptor.stat().st_size
-        return 0
+        return -1
