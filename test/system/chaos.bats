@@ -34,7 +34,7 @@ quick_chaos() {
 # bats test_tags=slow
 @test "so has one that is handed over in parts" { quick_chaos predict-in-parts 3; }
 # bats test_tags=slow
-@test "an evaluation comes once, with a calm run's bits" { quick_chaos eval 6; }
+@test "an evaluation comes once, with a calm run's bits" { chaos eval 6 --only '(kill|term) (ps|master)'; }
 # bats test_tags=threads
 @test "each fetch comes once, with a calm run's bits" { quick_chaos fetch 12; }
 @test "an export has a calm run's bits" { quick_chaos export 6; }
