@@ -34,9 +34,15 @@ class Reading(Job):
         self.client = self.cluster.start_client(self.flags)
         self.client.wait_for("start")
         self.HIDDEN.rename(self.NEWER)
+        self.is_untouched = True
 
     def aim(self, chance: random.Random) -> None:
-        time.sleep(chance.uniform(0, self.calm_seconds))  # it reports nothing on its way
+        """By the clock, since it reports nothing on its way. A run that gets away shows how long one takes now."""
+        began, delay = time.monotonic(), chance.uniform(0, self.calm_seconds)
+        self.client.wait_until("the moment to strike", lambda: time.monotonic() >= began + delay)
+        if self.is_untouched and self.client.has_ended():
+            self.calm_seconds = time.monotonic() - began
+        self.is_untouched = False
 
     def finish(self) -> None:
         self.client.expect_status(0)
