@@ -122,7 +122,7 @@ dtf_container *dtf_task_run_container(const dtf_task_run *run, const char *name)
 dtf_run_call dtf_call_claim;
 
 // leases.c: the reaper's thread.
-void *dtf_worker_tend_leases(void *worker);
+void *dtf_worker_tend_leases(void *context);
 
 // devices.c
 typedef DTF_VEC(dtf_device) dtf_devices;
