@@ -51,17 +51,18 @@ static dtf_status read_manifest(const char *folder, const char *path, dtf_checkp
 // Pruning passes over a manifest that is locked, and locks it itself. A file system without locks only lacks that.
 static dtf_status open_one(const char *folder, dtf_checkpoint **out) {
     DTF_AUTO_FREE char *path = dtf_path_join(folder, DTF_MANIFEST_NAME);
-    DTF_CLEANUP(dtf_close_at) int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     bool doomed = fd >= 0 && !dtf_try_lock(fd, false) && errno == EAGAIN;
     dtf_status status = doomed ? DTF_OK : read_manifest(folder, path, out);
     if (doomed || (status && access(folder, F_OK) != 0 && errno == ENOENT)) {
         dtf_status_free(status);
-        return dtf_fail(DTF_NOT_FOUND, "%s has just been removed", folder);
+        status = dtf_fail(DTF_NOT_FOUND, "%s has just been removed", folder);
     }
-    DTF_TRY(status);
-    (*out)->manifest_fd = fd;
-    fd = -1;
-    return DTF_OK;
+    if (status)
+        dtf_close_at(&fd);
+    else
+        (*out)->manifest_fd = fd;
+    return status;
 }
 
 // The newest is pruned only once there is a newer one.

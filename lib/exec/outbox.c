@@ -64,18 +64,17 @@ void dtf_outbox_name_metrics(dtf_outbox *outbox, json_t *names) {
 }
 
 void dtf_outbox_post(dtf_outbox *outbox, dtf_news_kind kind, const void *message) {
-    DTF_AUTO_MESSAGE void *unused = dtf_message_copy(kinds[kind].type, message);
+    void *copy = dtf_message_copy(kinds[kind].type, message);
     pthread_mutex_lock(&outbox->lock);
     void *earlier = outbox->posted[kind];
     bool is_news = !(earlier && kinds[kind].stands);
-    if (is_news) {
-        outbox->posted[kind] = unused;
-        unused = earlier;
-    }
+    if (is_news)
+        outbox->posted[kind] = copy;
     if (is_news && kinds[kind].urgent)
         unlock_and_wake(outbox);
     else
         pthread_mutex_unlock(&outbox->lock);
+    dtf_message_free(is_news ? earlier : copy);
 }
 
 void dtf_outbox_clear(dtf_outbox *outbox, int64_t generation) {

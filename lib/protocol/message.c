@@ -57,10 +57,11 @@ static json_t *write_many(const dtf_key *key, const void *member) {
     json_t *json = key->kind == DTF_KEY_MAP ? json_object() : json_array();
     for (size_t i = 0; i < list.count; i++) {
         const char *item = list.items + i * (key->of ? key->of->size : sizeof(const char *));
+        json_t *value = key->of ? dtf_message_write(key->of, item) : dtf_json_text(pointer_at(item));
         if (key->kind == DTF_KEY_MAP)
-            json_object_set_new(json, pointer_at(item), dtf_message_write(key->of, item));
+            json_object_set_new(json, pointer_at(item), value);
         else
-            json_array_append_new(json, key->of ? dtf_message_write(key->of, item) : dtf_json_text(pointer_at(item)));
+            json_array_append_new(json, value);
     }
     return json;
 }

@@ -54,11 +54,8 @@ size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t length, size_t room, unsig
         return LLVMFuzzerMutate(bytes, length, room);
     uint8_t type = (uint8_t)(seed / SAMPLE_EVERY % DTF_COUNT(all_messages));
     json_auto_t *sample = sample_message(all_messages[type]);
-    DTF_AUTO_FREE char *text = json_dumps(sample, JSON_COMPACT);
-    size_t size = strlen(text);
-    if (size >= room)
+    if (json_dumpb(sample, NULL, 0, JSON_COMPACT) >= room)
         return length;
     bytes[0] = type;
-    memcpy(bytes + 1, text, size);
-    return size + 1;
+    return 1 + json_dumpb(sample, (char *)bytes + 1, room - 1, JSON_COMPACT);
 }

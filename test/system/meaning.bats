@@ -346,7 +346,7 @@ JSON
     exits 0 "${predict[@]}" centred
     near "$(arrays show found.npy)" '[range(10) | [. - 4.5]]'
     exits 0 "${predict[@]}" shares --set eval.batch_size=10
-    near "$(arrays show found.npy)" '[range(10) | exp] | add as $sum | map([. / $sum])'
+    near "$(arrays show found.npy)" '[range(10) | [exp / ([range(10) | exp] | add)]]'
     refuses '"loss" (Mean) mixes examples' "${predict[@]}" centred --set eval.batch_size=4
     refuses '"shared" (Softmax) mixes examples' "${predict[@]}" shares --set eval.batch_size=4
     contains "$stderr" '--set eval.batch_size=10'
