@@ -42,7 +42,9 @@ class Torment:
         client = self.job.client
         victims = self.striker.choose_victims(fault, client)
         if not fault.is_harmless:
-            self.harmed.update(victim.task for victim in victims if isinstance(victim, Server))
+            cuts_master = fault.action.endswith("cut") and fault.target == "master"  # which then hears from no task
+            harmed = [*victims, *(self.job.cluster.servers if cuts_master else [])]
+            self.harmed.update(victim.task for victim in harmed if isinstance(victim, Server))
         with self.striker.strike(fault, victims):
             landed = self.job.is_in_progress()
             recovering = recoveries_before == len(client.events("recovered"))
