@@ -54,6 +54,13 @@ void dtf_outbox_wake(dtf_outbox *outbox) {
     unlock_and_wake(outbox);
 }
 
+void dtf_outbox_dismiss_poll(dtf_outbox *outbox) {
+    pthread_mutex_lock(&outbox->lock);
+    outbox->polls++;
+    pthread_cond_broadcast(&outbox->changed);
+    pthread_mutex_unlock(&outbox->lock);
+}
+
 void dtf_outbox_name_metrics(dtf_outbox *outbox, json_t *names) {
     pthread_mutex_lock(&outbox->lock);
     if (!json_equal(names, outbox->metric_names))

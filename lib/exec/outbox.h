@@ -60,6 +60,9 @@ void dtf_outbox_post(dtf_outbox *outbox, dtf_news_kind kind, const void *message
 void dtf_outbox_clear(dtf_outbox *outbox, int64_t generation);
 
 void dtf_outbox_wake(dtf_outbox *outbox);
+
+// The poll that is waiting, if any, returns with nothing.
+void dtf_outbox_dismiss_poll(dtf_outbox *outbox);
 void dtf_outbox_add_reports(dtf_outbox *outbox, const double *numbers, size_t count);
 
 // What a poll has taken.

@@ -53,6 +53,8 @@ dtf_status dtf_task_run_open(dtf_worker *worker, const char *id, const dtf_open_
         DTF_PUSH(&worker->runs, new_run(worker, id));
     dtf_task_run **run = place_of(worker, id);
     if (run) {
+        // An earlier master's would swallow the news of this one's calls, which can overtake its first poll.
+        dtf_outbox_dismiss_poll(&(*run)->outbox);
         free((*run)->master);
         free((*run)->submission);
         (*run)->master = dtf_strdup(request->master);

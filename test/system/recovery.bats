@@ -204,6 +204,29 @@ lose_master() {
     matches_calm_run --workers 2
 }
 
+# call_worker VERB BODY
+call_worker() {
+    curl --silent --fail --noproxy '*' -H "Authorization: Bearer $DTF_TOKEN" --data "$2" \
+        "http://${worker_addresses[0]}/v1/task/runs/it/$1"
+}
+
+open_run() {
+    call_worker open '{"task": "/job:worker/task:0", "master": "127.0.0.1:1", "lease": 600}' >/dev/null
+}
+
+# Nothing shows when the poll has arrived, so an open may come too early.
+opening_ends_poll() {
+    open_run && has_ended "${pids[poll]}"
+}
+
+@test "a dead master's poll ends when the next opens the run, so that it swallows no news" {
+    start_cluster 0 1
+    open_run
+    start poll call_worker poll '{"wait": 30, "take": true}'
+    patience=20 wait_until opening_ends_poll
+    finish_with 0 poll
+}
+
 @test "a restarted master adopts an async run" {
     start_cluster 1 1
     lose_master --mode async
