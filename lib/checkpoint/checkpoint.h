@@ -4,6 +4,7 @@
 #include "base/map.h"
 #include "base/memory.h"
 #include "checkpoint/order.h"
+#include "checkpoint/rating.h"
 #include "checkpoint/shard.h"
 
 enum { DTF_CHECKPOINT_VERSION = 2, DTF_ALL_SHARDS = -1 };
@@ -36,6 +37,7 @@ typedef struct {
     json_t *facts;
     dtf_checkpoint_order order;
     double loss; // over the last steps; NaN if it is not known
+    dtf_rated_checkpoint last_good;
     dtf_checkpoint_shard *shards;
     int shard_count;
     dtf_checkpoint_tensor *tensors;

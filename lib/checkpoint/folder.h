@@ -10,6 +10,7 @@
 
 #include "base/memory.h"
 #include "checkpoint/order.h"
+#include "checkpoint/rating.h"
 
 typedef struct dtf_checkpoint_lock dtf_checkpoint_lock;
 
@@ -20,6 +21,9 @@ DTF_MUST_USE dtf_status dtf_checkpoint_lock_folder(const char *dir, const char *
                                                    int64_t *last_beat);
 void dtf_checkpoint_beat(const dtf_checkpoint_lock *lock);
 void dtf_checkpoint_unlock(dtf_checkpoint_lock *lock);
+
+// Whether the folder has been moved or removed, and the lock with it.
+bool dtf_checkpoint_lock_is_gone(const dtf_checkpoint_lock *lock, const char *dir);
 
 // A random word that the lock's holder leaves in the folder until it unlocks.
 const char *dtf_checkpoint_marker(const dtf_checkpoint_lock *lock);
@@ -41,8 +45,9 @@ typedef struct {
     int64_t step;
     json_t *facts; // any object
     dtf_checkpoint_order order;
-    double loss;  // or NaN
-    bool rolling; // nobody asked for it, so it goes once there are newer ones
+    double loss;                    // or NaN
+    bool rolling;                   // nobody asked for it, so it goes once there are newer ones
+    dtf_rated_checkpoint last_good; // an earlier one, which stays until a run ends well
 } dtf_checkpoint_heading;
 
 // `summaries` lists what the shards' writers returned, in any order; their pieces must cover each tensor exactly once.

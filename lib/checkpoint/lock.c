@@ -98,6 +98,14 @@ void dtf_checkpoint_unlock(dtf_checkpoint_lock *lock) {
     free(lock);
 }
 
+bool dtf_checkpoint_lock_is_gone(const dtf_checkpoint_lock *lock, const char *dir) {
+    DTF_AUTO_FREE char *path = dtf_path_join(dir, LOCK_NAME);
+    struct stat held, found;
+    if (stat(path, &found) != 0)
+        return errno == ENOENT;
+    return fstat(lock->fd, &held) != 0 || held.st_dev != found.st_dev || held.st_ino != found.st_ino;
+}
+
 const char *dtf_checkpoint_marker(const dtf_checkpoint_lock *lock) {
     return lock->marker.chars;
 }

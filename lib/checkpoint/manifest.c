@@ -48,10 +48,12 @@ static dtf_phrase seal(const char *rest, size_t length) {
 }
 
 dtf_status dtf_manifest_format(const dtf_checkpoint_heading *heading, json_t *shards, dtf_text *out) {
-    json_auto_t *manifest =
-        json_pack("{s:i, s:I, s:O, s:o, s:o*, s:O}", "version", DTF_CHECKPOINT_VERSION, "step",
-                  (json_int_t)heading->step, "facts", heading->facts, "order",
-                  dtf_checkpoint_order_to_json(&heading->order), "loss", json_real(heading->loss), "shards", shards);
+    const dtf_rated_checkpoint *good = &heading->last_good;
+    json_auto_t *manifest = json_pack("{s:i, s:I, s:O, s:o, s:o*, s:o*, s:o*, s:O}", "version", DTF_CHECKPOINT_VERSION,
+                                      "step", (json_int_t)heading->step, "facts", heading->facts, "order",
+                                      dtf_checkpoint_order_to_json(&heading->order), "loss", json_real(heading->loss),
+                                      "last_good_step", good->step < 0 ? NULL : json_integer(good->step),
+                                      "last_good_loss", json_real(good->loss), "shards", shards);
     DTF_AUTO_FREE char *members = json_dumps(manifest, JSON_COMPACT | JSON_EMBED);
     if (!members)
         return dtf_fail(DTF_FAILED, "cannot put the checkpoint's manifest into JSON");
@@ -186,9 +188,9 @@ static dtf_status deal_extents(dtf_checkpoint *checkpoint, owned_extents *all) {
 static dtf_status parse_contents(dtf_checkpoint *checkpoint) {
     typedef struct {
         const char *checksum;
-        int64_t version, step;
+        int64_t version, step, last_good_step;
         json_t *facts, *order, *shards;
-        double loss;
+        double loss, last_good_loss;
     } manifest_fields;
     static const dtf_field fields[] = {
         {DTF_FIELD(manifest_fields, checksum, STRING), .required = true},
@@ -197,6 +199,8 @@ static dtf_status parse_contents(dtf_checkpoint *checkpoint) {
         {DTF_FIELD(manifest_fields, facts, JSON), .required = true},
         {DTF_FIELD(manifest_fields, order, JSON)},
         {DTF_FIELD(manifest_fields, loss, REAL), .fallback = NAN},
+        {DTF_FIELD(manifest_fields, last_good_step, INT), .max = 0x1p63, .fallback = -1},
+        {DTF_FIELD(manifest_fields, last_good_loss, REAL), .fallback = NAN},
         {DTF_FIELD(manifest_fields, shards, JSON), .required = true},
         {0},
     };
@@ -210,6 +214,7 @@ static dtf_status parse_contents(dtf_checkpoint *checkpoint) {
         return dtf_invalid("its data began after its step");
     checkpoint->checksum = manifest.checksum;
     checkpoint->loss = manifest.loss;
+    checkpoint->last_good = (dtf_rated_checkpoint){manifest.last_good_step, manifest.last_good_loss};
     checkpoint->step = manifest.step;
     checkpoint->facts = manifest.facts;
     checkpoint->shard_count = (int)json_array_size(manifest.shards);

@@ -113,19 +113,30 @@ dtf_status dtf_checkpoints_take_folder(dtf_driver *driver) {
     return dtf_crew_call(&driver->crew, &calls);
 }
 
-// --- Which stay
-
-// A loss on other data says nothing here.
-static dtf_rated_checkpoint rate(const dtf_driver *driver, const char *path) {
-    dtf_checkpoint *checkpoint = NULL;
-    dtf_status_free(dtf_checkpoint_open(path, &checkpoint));
-    dtf_rated_checkpoint rated = {-1, NAN};
-    if (checkpoint)
-        rated =
-            (dtf_rated_checkpoint){checkpoint->step, dtf_order_is_shared(driver, checkpoint) ? checkpoint->loss : NAN};
-    dtf_checkpoint_close(checkpoint);
-    return rated;
+dtf_status dtf_checkpoints_regain_folder(dtf_driver *driver) {
+    const dtf_submission *submission = driver->submission;
+    if (!dtf_checkpoint_lock_is_gone(driver->folder.lock, submission->checkpoint_dir))
+        return DTF_OK;
+    int64_t newest = newest_step(driver), beat;
+    if (newest >= 0 && newest != driver->folder.saved_step && newest != driver->folder.latest.step)
+        return dtf_fail(DTF_FAILED, "the checkpoint folder %s has been replaced by another run's",
+                        submission->checkpoint_label);
+    DTF_AUTO_FREE char *holder = dtf_format("run %s", submission->run);
+    dtf_checkpoint_lock *lock = NULL;
+    dtf_status status = dtf_checkpoint_lock_folder(submission->checkpoint_dir, holder, &lock, &beat);
+    if (status)
+        return dtf_status_first(dtf_fail(DTF_FAILED, "%s", status->message), status);
+    dtf_checkpoint_unlock(driver->folder.lock);
+    driver->folder.lock = lock;
+    if (newest < 0) {
+        dtf_run_note(driver->run, "the checkpoint folder %s had gone, and is made again", submission->checkpoint_label);
+        driver->folder.saved_step = -1;
+        driver->folder.best = driver->folder.latest = (dtf_rated_checkpoint){-1, NAN};
+    }
+    return DTF_OK;
 }
+
+// --- Which stay
 
 // The last good state may be older than the checkpoint that a run resumes from, which was then saved as it diverged.
 void dtf_checkpoints_rate(dtf_driver *driver) {
@@ -134,34 +145,40 @@ void dtf_checkpoints_rate(dtf_driver *driver) {
     DTF_CLEANUP(dtf_checkpoint_entries_free) dtf_checkpoint_entries entries = {0};
     if (driver->folder.lock)
         dtf_status_free(dtf_checkpoint_list(driver->submission->checkpoint_dir, &entries));
+    dtf_checkpoint *latest = NULL;
     DTF_EACH (entry, &entries) {
-        if (entry->step > driver->step)
-            continue;
-        if (driver->folder.latest.step < 0) {
-            driver->folder.latest = rate(driver, entry->path);
-        } else if (driver->submission->keep || dtf_checkpoint_is_rolling(entry->path)) {
-            dtf_rated_checkpoint older = rate(driver, entry->path);
-            if (!isnan(older.loss))
-                driver->folder.best = dtf_better_checkpoint(driver->folder.best, older, NAN);
-        }
+        if (latest && entry->step == latest->last_good.step)
+            driver->folder.best = latest->last_good;
+        if (!latest && entry->step <= driver->step)
+            dtf_status_free(dtf_checkpoint_open(entry->path, &latest));
     }
+    if (latest) // its loss on other data says nothing here
+        driver->folder.latest =
+            (dtf_rated_checkpoint){latest->step, dtf_order_is_shared(driver, latest) ? latest->loss : NAN};
+    dtf_checkpoint_close(latest);
 }
 
-void dtf_checkpoints_prune(dtf_driver *driver, dtf_rated_checkpoint saved) {
+dtf_rated_checkpoint dtf_checkpoints_choose_last_good(dtf_driver *driver) {
+    driver->folder.best = dtf_better_checkpoint(driver->folder.best, driver->folder.latest, driver->losses.since_save);
+    driver->losses.since_save = NAN;
+    bool ends_well = driver->step >= driver->target && !dtf_has_diverged(driver->folder.best, driver->losses.recent);
+    return ends_well ? (dtf_rated_checkpoint){-1, NAN} : driver->folder.best;
+}
+
+void dtf_checkpoints_prune(dtf_driver *driver, const dtf_checkpoint_heading *saved) {
     size_t damaged = 0;
     DTF_EACH (step, &driver->folder.damaged)
-        if (*step != saved.step)
+        if (*step != saved->step)
             driver->folder.damaged.items[damaged++] = *step;
     driver->folder.damaged.count = damaged;
-    driver->folder.latest = saved;
-    dtf_rated_checkpoint best = driver->folder.best;
-    bool finished = saved.step >= driver->target, diverged = finished && dtf_has_diverged(best, saved.loss);
-    if (diverged) {
-        DTF_AUTO_FREE char *label = dtf_checkpoint_path(driver->submission->checkpoint_label, best.step);
-        dtf_run_note(driver->run, "the loss has ended at %.3g, and was %.3g at %s, which stays", saved.loss, best.loss,
+    driver->folder.latest = (dtf_rated_checkpoint){saved->step, saved->loss};
+    dtf_rated_checkpoint good = saved->last_good;
+    if (saved->step >= driver->target && good.step >= 0) {
+        DTF_AUTO_FREE char *label = dtf_checkpoint_path(driver->submission->checkpoint_label, good.step);
+        dtf_run_note(driver->run, "the loss has ended at %.3g, and was %.3g at %s, which stays", saved->loss, good.loss,
                      label);
     }
-    dtf_checkpoint_retention retention = {saved.step, driver->submission->keep, finished && !diverged ? -1 : best.step,
+    dtf_checkpoint_retention retention = {saved->step, driver->submission->keep, good.step,
                                           driver->folder.damaged.items, damaged};
     dtf_status status = dtf_checkpoint_prune(driver->submission->checkpoint_dir, &retention);
     if (status)

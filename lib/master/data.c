@@ -97,16 +97,17 @@ static int64_t position_after(const dtf_driver *driver, int64_t step) {
 }
 
 // To free(), or NULL.
-static char *examine(dtf_driver *driver, int64_t first, int64_t end) {
+static char *examine(dtf_driver *driver, dtf_split split, int64_t first, int64_t end) {
     const dtf_job_train *train = &driver->job->train;
     DTF_EACH (member, &driver->crew.members) {
-        if (!(member->open_splits & 1U << DTF_TRAIN_SPLIT) || first >= end)
+        if (!(member->open_splits & 1U << split) || first >= end)
             continue;
         DTF_AUTO_MESSAGE dtf_examine_reply *reply = NULL;
-        dtf_status_free(dtf_crew_call_one(
-            &driver->crew, (int)(member - driver->crew.members.items), DTF_CALL_EXAMINE,
-            dtf_examine_request_write(&(dtf_examine_request){train->shuffle, train->seed, first, end - first}),
-            &reply));
+        dtf_status_free(
+            dtf_crew_call_one(&driver->crew, (int)(member - driver->crew.members.items), DTF_CALL_EXAMINE,
+                              dtf_examine_request_write(&(dtf_examine_request){
+                                  split, split == DTF_TRAIN_SPLIT && train->shuffle, train->seed, first, end - first}),
+                              &reply));
         return reply && reply->finding ? dtf_strdup(reply->finding) : NULL;
     }
     return NULL;
@@ -118,10 +119,23 @@ dtf_status dtf_explain_not_finite(dtf_driver *driver, dtf_status status) {
     int64_t step = driver->crew.failed_step ? driver->crew.failed_step : driver->step;
     int64_t first = position_after(driver, DTF_MAX(step - 1, 0)), end = position_after(driver, step);
     int64_t earlier = DTF_MIN(dtf_example_count(driver, DTF_TRAIN_SPLIT), MOST_EXAMPLES_EXAMINED);
-    DTF_AUTO_FREE char *in_step = examine(driver, first, end);
-    DTF_AUTO_FREE char *before = in_step ? NULL : examine(driver, DTF_MAX(first - earlier, 0), first);
+    DTF_AUTO_FREE char *in_step = examine(driver, DTF_TRAIN_SPLIT, first, end);
+    DTF_AUTO_FREE char *before = in_step ? NULL : examine(driver, DTF_TRAIN_SPLIT, DTF_MAX(first - earlier, 0), first);
     dtf_status explained = in_step  ? dtf_fail(status->code, "%s; in that step, %s", status->message, in_step)
                            : before ? dtf_fail(status->code, "%s; in an earlier step, %s", status->message, before)
                                     : dtf_fail(status->code, "%s; a lower learning rate may help", status->message);
     return dtf_status_first(explained, status);
+}
+
+void dtf_explain_metrics(dtf_driver *driver, json_t *metrics) {
+    const char *name;
+    json_t *value;
+    json_object_foreach (metrics, name, value) {
+        if (json_is_number(value))
+            continue;
+        DTF_AUTO_FREE char *finding = examine(driver, DTF_EVAL_SPLIT, 0, dtf_example_count(driver, DTF_EVAL_SPLIT));
+        if (finding)
+            dtf_run_note(driver->run, "the evaluation's \"%s\" is not finite; %s", name, finding);
+        return;
+    }
 }

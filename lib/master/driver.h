@@ -168,6 +168,9 @@ int64_t dtf_example_count(const dtf_driver *driver, dtf_split split);
 // Takes a DTF_NOT_FINITE, and adds the example that may have caused it, or else advice.
 DTF_MUST_USE dtf_status dtf_explain_not_finite(dtf_driver *driver, dtf_status status);
 
+// The same for an evaluation, in a note.
+void dtf_explain_metrics(dtf_driver *driver, json_t *metrics);
+
 // --- order.c
 
 // What a checkpoint of that step records. It borrows from the driver.
@@ -219,6 +222,9 @@ void dtf_calls_for_shares(const dtf_driver *driver, dtf_stored_filter *filter, d
 DTF_MUST_USE dtf_status dtf_checkpoints_take_folder(dtf_driver *driver);
 bool dtf_checkpoints_exist(const dtf_driver *driver);
 
+// Before a save, in case the folder has been moved or removed.
+DTF_MUST_USE dtf_status dtf_checkpoints_regain_folder(dtf_driver *driver);
+
 // Shows other runs that the folder's owner is alive. It may be called at any rate.
 void dtf_checkpoints_beat(dtf_driver *driver);
 
@@ -229,8 +235,11 @@ void dtf_checkpoints_schedule_next(dtf_driver *driver);
 // Once the step is settled: finds the folder's latest checkpoint up to there, and its best.
 void dtf_checkpoints_rate(dtf_driver *driver);
 
+// As a save begins: the earlier checkpoint that must outlast it.
+dtf_rated_checkpoint dtf_checkpoints_choose_last_good(dtf_driver *driver);
+
 // After a commit.
-void dtf_checkpoints_prune(dtf_driver *driver, dtf_rated_checkpoint saved);
+void dtf_checkpoints_prune(dtf_driver *driver, const dtf_checkpoint_heading *saved);
 
 // A path in the folder as the user would write it, to free().
 char *dtf_checkpoints_label(const dtf_driver *driver, const char *path);

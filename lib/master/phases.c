@@ -38,6 +38,8 @@ static dtf_status evaluate(dtf_driver *driver) {
                  dtf_eval_event_write(&(dtf_eval_event){driver->step, dtf_example_count(driver, DTF_EVAL_SPLIT),
                                                         driver->range.done->metrics}));
     driver->evaluated_step = driver->step;
+    json_auto_t *metrics = json_incref(driver->range.done->metrics);
+    dtf_explain_metrics(driver, metrics);
     return DTF_OK;
 }
 

@@ -57,7 +57,7 @@ static dtf_recovery_plan plan_first_values(const dtf_situation *situation, dtf_r
         return fill_from(plan, DTF_FROM_INITIALIZERS); // at most slots that no earlier run had
     if (situation->has_checkpoint || situation->has_init)
         return fill_from(plan, situation->has_checkpoint ? DTF_FROM_CHECKPOINT : DTF_FROM_INIT);
-    if (situation->action != DTF_ACTION_EVAL && situation->action != DTF_ACTION_PREDICT)
+    if (situation->action == DTF_ACTION_TRAIN || (situation->action == DTF_ACTION_FETCH && !situation->has_folder))
         return fill_from(plan, DTF_FROM_INITIALIZERS);
     plan.remedy = DTF_END_UNTRAINED;
     return plan;

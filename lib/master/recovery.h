@@ -6,7 +6,7 @@
 // 3. Of mirrors, the most advanced wins, and every other that differs from it copies it.
 // 4. Variables that have changed never get first values again: they go back to a checkpoint, or the run ends.
 // 5. A run that only reads has one origin, from its start to its end.
-// 6. An evaluation or a prediction never takes variables from their initializers.
+// 6. An evaluation, a prediction, or a fetch from a folder never takes variables from their initializers.
 #pragma once
 
 #include <stddef.h>
@@ -50,7 +50,7 @@ typedef struct {
     bool changed; // a step may have changed the variables
     bool started; // and then `origin` is what its client has been told
     dtf_origin_kind origin;
-    bool has_checkpoint, has_init;
+    bool has_folder, has_checkpoint, has_init;
 } dtf_situation;
 
 typedef enum {

@@ -2,15 +2,11 @@
 #pragma once
 
 #include <stdbool.h>
-#include <stdint.h>
+
+#include "checkpoint/rating.h"
 
 // From the end of one save to the next, for saves that each take `cost` seconds from training.
 double dtf_rolling_interval(double usual_seconds, double cost);
-
-typedef struct {
-    int64_t step; // -1 for none
-    double loss;  // over the steps before it; NaN if that is not known
-} dtf_rated_checkpoint;
 
 // The better of the two. `next_loss` is that of the first step from the candidate, or NaN: only that one tells of the
 // last update that the candidate has.

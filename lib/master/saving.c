@@ -35,7 +35,7 @@ static dtf_status commit(dtf_driver *driver) {
     DTF_TRY(dtf_checkpoint_commit(driver->submission->checkpoint_dir, saving->staging, &saving->heading,
                                   saving->summaries, &committed));
     driver->folder.saved_step = saving->heading.step;
-    dtf_checkpoints_prune(driver, (dtf_rated_checkpoint){saving->heading.step, saving->heading.loss});
+    dtf_checkpoints_prune(driver, &saving->heading);
     report_saved(driver, &committed);
     free(committed.path);
     free(committed.moved_aside);
@@ -132,8 +132,6 @@ static dtf_status begin(dtf_driver *driver, dtf_save_reason reason, int mirror) 
     dtf_status status = dtf_checkpoint_begin(submission->checkpoint_dir, driver->step, tag, &staging);
     if (status)
         return excuse(driver, reason == DTF_SAVE_ROLLING, status);
-    driver->folder.best = dtf_better_checkpoint(driver->folder.best, driver->folder.latest, driver->losses.since_save);
-    driver->losses.since_save = NAN;
     driver->saving = (dtf_saving){
         .staging = staging,
         .heading = {.step = driver->step,
@@ -142,7 +140,8 @@ static dtf_status begin(dtf_driver *driver, dtf_save_reason reason, int mirror) 
                                        (json_int_t)driver->program->replicas),
                     .order = dtf_order_at(driver, driver->step),
                     .loss = driver->losses.recent,
-                    .rolling = reason == DTF_SAVE_ROLLING},
+                    .rolling = reason == DTF_SAVE_ROLLING,
+                    .last_good = dtf_checkpoints_choose_last_good(driver)},
         .mirror = mirror,
         .began = dtf_now(),
         .threads = 1,
@@ -161,8 +160,10 @@ dtf_status dtf_save(dtf_driver *driver, dtf_save_reason reason, int mirror) {
     }
     dtf_saving_settle(driver);
     DTF_TRY(dtf_status_copy(driver->crew.failure));
-    dtf_status status = DTF_OK;
-    if (driver->folder.saved_step != driver->step)
+    dtf_status status = dtf_checkpoints_regain_folder(driver);
+    if (status)
+        status = excuse(driver, reason == DTF_SAVE_ROLLING, status);
+    else if (driver->folder.saved_step != driver->step)
         status = begin(driver, reason, mirror);
     else if (reason != DTF_SAVE_ROLLING)
         status = dtf_checkpoint_stop_rolling(driver->submission->checkpoint_dir, driver->step);

@@ -60,6 +60,7 @@ static dtf_situation situation_of(const dtf_driver *driver, const dtf_task_repor
         .changed = driver->stepped,
         .started = told,
         .origin = told ? driver->origin->from : DTF_FROM_INITIALIZERS,
+        .has_folder = driver->submission->checkpoint_dir,
         .has_checkpoint = dtf_checkpoints_exist(driver),
         .has_init = driver->submission->init,
     };

@@ -44,7 +44,8 @@ DTF_DEFINE_MESSAGE({DTF_KEY(examples), .min = 1}, {DTF_LIST(columns, dtf_column_
 
 #define DTF_THIS dtf_examine_request
 DTF_DEFINE_MESSAGE(
-    {DTF_KEY(shuffle)}, {DTF_KEY(seed), .min = -0x1p63, .max = 0x1p63}, {DTF_KEY(first)}, {DTF_KEY(count)});
+    {DTF_KEY(split), .choices = dtf_split_names}, {DTF_KEY(shuffle)}, {DTF_KEY(seed), .min = -0x1p63, .max = 0x1p63},
+    {DTF_KEY(first)}, {DTF_KEY(count)});
 #undef DTF_THIS
 
 #define DTF_THIS dtf_examine_reply

@@ -69,8 +69,9 @@ typedef struct {
 } dtf_data_reply;
 DTF_MESSAGE(dtf_data_reply)
 
-// Positions in the order of the training data.
+// Positions in the order of a split's examples.
 typedef struct {
+    dtf_split split;
     bool shuffle;
     int64_t seed, first, count;
 } dtf_examine_request;

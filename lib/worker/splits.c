@@ -82,9 +82,9 @@ dtf_status dtf_call_data(dtf_task_run *run, const void *message, json_t **reply)
 
 dtf_status dtf_call_examine(dtf_task_run *run, const void *message, json_t **reply) {
     const dtf_examine_request *request = message;
-    const dtf_split_data *data = dtf_task_run_split(run, DTF_TRAIN_SPLIT);
+    const dtf_split_data *data = dtf_task_run_split(run, request->split);
     if (!data)
-        return dtf_invalid("%s reads no training data", run->worker->name);
+        return dtf_invalid("%s does not read data.%s", run->worker->name, dtf_split_names[request->split]);
     DTF_AUTO_FREE char *finding = dtf_dataset_explain(data->dataset, (dtf_order){request->shuffle, request->seed},
                                                       request->first, request->count);
     *reply = dtf_examine_reply_write(&(dtf_examine_reply){finding});

@@ -100,6 +100,47 @@ submit() {
     same "$(steps_in ckpt)" 300
 }
 
+@test "the last good checkpoint outlasts the days that go on from a diverged one" {
+    day=(dtf-run bowl.json --checkpoint-dir ckpt --keep 1 --continue --set train.batch_size=1 --set data.train.x=x.csv
+        --set 'nodes.half={"name": "half", "op": "L2Loss", "inputs": ["scaled"]}')
+    jq '.nodes += [{name: "x", op: "Placeholder", shape: [-1, 1]}, {name: "scaled", op: "Mul", inputs: ["off", "x"]}]' \
+        bowl.json >with_data && mv with_data bowl.json
+    echo 5 >x.csv
+    exits 0 "${day[@]}" --steps 10
+    echo 20 >x.csv
+    exits 0 "${day[@]}" --steps 10
+    same "$(steps_in ckpt)" "10 20"
+    echo 1 >x.csv
+    exits 0 "${day[@]}" --steps 10
+    contains "$stderr" "ckpt/ckpt-10, which stays"
+    same "$(steps_in ckpt)" "10 30"
+    echo 6 >x.csv
+    exits 0 "${day[@]}" --steps 500
+    same "$(steps_in ckpt)" 530
+}
+
+@test "a folder that is moved away is made again, but another run's is left alone" {
+    start run dtf-run bowl.json --checkpoint-dir ckpt --json
+    wait_for_event run '.event == "step"'
+    mv ckpt moved
+    kill -TERM "${pids[run]}"
+    finish_with 143 run
+    (($(steps_in ckpt) >= $(events run '.event == "step"' | jq -s last.step)))
+
+    start run dtf-run bowl.json --checkpoint-dir taken --json --keep 1
+    wait_for_event run '.event == "step"'
+    rm -r taken
+    exits 0 dtf-run bowl.json --checkpoint-dir taken --steps 1
+    kill -TERM "${pids[run]}"
+    finish_with 1 run
+    contains "$(<run.err)" "replaced by another run's"
+    same "$(steps_in taken)" 1
+}
+
+@test "a fetch does not take an empty folder for a model" {
+    refuses 'typo has no checkpoint to take "w" from' dtf-run bowl.json --checkpoint-dir typo --fetch w
+}
+
 @test "the checkpoint that a run resumed from stays if the run diverges at once" {
     exits 0 dtf-run bowl.json --checkpoint-dir ckpt --steps 100
     exits 1 dtf-run bowl.json --checkpoint-dir ckpt --checkpoint-every 1 --keep 2 --set train.optimizer.learning_rate=9

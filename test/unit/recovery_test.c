@@ -56,6 +56,10 @@ static const char *judge_live(const dtf_situation *s, dtf_recovery_plan plan) {
     return NULL;
 }
 
+static bool reads_model(const dtf_situation *s) {
+    return s->action == DTF_ACTION_FETCH ? s->has_folder : !trains(s);
+}
+
 static const char *judge_fill(const dtf_situation *s, dtf_recovery_plan plan) {
     bool needs_values = has_variables(s) && !(plan.joins_container && s->container == DTF_CONTAINER_ALL);
     bool pinned = s->started && !trains(s);
@@ -76,8 +80,7 @@ static const char *judge_fill(const dtf_situation *s, dtf_recovery_plan plan) {
                                               : DTF_FROM_INITIALIZERS;
     if (needs_values && plan.origin != first)
         return "the origin is not the first that exists";
-    bool reads_model = s->action == DTF_ACTION_EVAL || s->action == DTF_ACTION_PREDICT;
-    return needs_values && reads_model && plan.origin == DTF_FROM_INITIALIZERS ? "6: it reads random values" : NULL;
+    return needs_values && reads_model(s) && plan.origin == DTF_FROM_INITIALIZERS ? "6: it reads random values" : NULL;
 }
 
 static const char *judge(const dtf_situation *s, dtf_recovery_plan plan) {
@@ -89,7 +92,7 @@ static const char *judge(const dtf_situation *s, dtf_recovery_plan plan) {
     case DTF_FILL:
         return judge_fill(s, plan);
     case DTF_END_UNTRAINED:
-        return trains(s) || s->action == DTF_ACTION_FETCH || s->has_checkpoint || s->has_init || s->started
+        return !reads_model(s) || s->has_checkpoint || s->has_init || s->started
                    ? "it ends though there are values to take"
                    : NULL;
     case DTF_END_AS_LOST:
@@ -117,7 +120,9 @@ static void check_every_run(const dtf_task_report *tasks, int count, int64_t rem
         s.action = (dtf_action)digit(&code, DTF_ACTION_COUNT);
         s.container = (dtf_container_holding)digit(&code, 3);
         s.changed = digit(&code, 2);
-        s.has_checkpoint = digit(&code, 2);
+        int folder = digit(&code, 3);
+        s.has_folder = folder > 0;
+        s.has_checkpoint = folder > 1;
         s.has_init = digit(&code, 2);
         int told = digit(&code, 5);
         s.started = told < 4;
