@@ -118,7 +118,7 @@ rows_are() {
 }
 
 @test "an evaluation names the example that spoils it, and the checkpoint that came before --init" {
-    printf '1\n2\n3\ninf\n5\n' >bad.csv
+    printf 'x\n1\n2\n3\ninf\n5\n' >bad.csv
     exits 0 dtf-run graph.json --steps 1 --export init.safetensors
     exits 0 dtf-run graph.json --checkpoint-dir ckpt --init init.safetensors --eval --input bad.csv --workers 2
     contains "$stderr" '"mean" is not finite' 'bad.csv: example 3 has the value inf' "which comes before --init"
