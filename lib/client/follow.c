@@ -12,6 +12,7 @@
 #include "base/thread.h"
 #include "protocol/description.h"
 #include "protocol/events.h"
+#include "protocol/requests.h"
 #include "protocol/runs.h"
 #include "protocol/submission.h"
 
@@ -20,6 +21,7 @@ enum { RUN_ID_LENGTH = 8 };
 static const double retry_pause = 0.05;
 static const double longest_poll = 2;
 static const double signal_seconds = 5;
+static const double census_seconds = 2; // for which a master waits for tasks that are down
 
 typedef struct {
     dtf_client *client;
@@ -27,6 +29,7 @@ typedef struct {
     dtf_submission *submission; // with all that it has heard since; NULL when attached
     dtf_origin *origin;         // that one's
     char *path;                 // of the run
+    const char *id;
     int64_t next_event;
     char *incarnation; // of the run whose events those are, or NULL
     double adopted_by; // when attached: until then a master that lacks the run may yet be given it
@@ -249,6 +252,17 @@ static dtf_status take_event(following *run, json_t *json) {
     return is_start && run->submission && run->submission->detach ? finish_with(run, DTF_RUN_LEFT) : DTF_OK;
 }
 
+// A detached run's tasks remember its end, which its master may not have lived to tell. A message, or NULL.
+static dtf_recall_reply *recall_end(const following *run) {
+    DTF_AUTO_FREE char *escaped = dtf_http_escape(run->id);
+    DTF_AUTO_FREE char *path = dtf_format("/v1/cluster/runs/%s/end", escaped);
+    json_auto_t *json = NULL;
+    dtf_recall_reply *reply = NULL;
+    dtf_status status = dtf_client_request(run->client, "GET", path, NULL, census_seconds, &json);
+    dtf_status_free(status ? status : dtf_recall_reply_read(json, &reply));
+    return reply;
+}
+
 static dtf_status take_absence(following *run, dtf_status status) {
     if (run->submission) {
         dtf_status_free(status);
@@ -256,6 +270,12 @@ static dtf_status take_absence(following *run, dtf_status status) {
     }
     if (!run->incarnation && run->adopted_by == INFINITY) // it was never there
         return status;
+    DTF_AUTO_MESSAGE dtf_recall_reply *recalled = recall_end(run);
+    if (recalled && recalled->end) {
+        dtf_status_free(status);
+        run->end.step = recalled->end->step;
+        return take_end(run, recalled->end);
+    }
     status->code = DTF_UNAVAILABLE;
     return await_adoption(run, status);
 }
@@ -315,6 +335,7 @@ static dtf_status follow(dtf_client *client, const char *id, dtf_submission *sub
         .observer = observer,
         .submission = submission,
         .path = path,
+        .id = id,
         .adopted_by = is_orphan ? dtf_now() + client->timeout : INFINITY,
         .submissions = submission ? 0 : 1,
         .busy_since = INFINITY,

@@ -199,9 +199,21 @@ static bool any_found(const census *taken) {
 static dtf_status cancel_orphan(void *master, const dtf_request *request, json_t **reply) {
     DTF_TRY(dtf_check_run_id(request->wildcards[0]));
     DTF_AUTO_FREE char *path = dtf_call_path(DTF_CALL_DROP, request->wildcards[0]);
-    json_auto_t *body = dtf_drop_request_write(&(dtf_drop_request){DTF_DROP_CANCELLED});
+    json_auto_t *body = dtf_drop_request_write(&(dtf_drop_request){.reason = DTF_DROP_CANCELLED});
     CENSUS taken = ask_all(master, "POST", path, body, &dtf_found_reply_type);
     *reply = dtf_found_reply_write(&(dtf_found_reply){any_found(&taken)});
+    return DTF_OK;
+}
+
+static dtf_status recall_end(void *master, const dtf_request *request, json_t **reply) {
+    DTF_TRY(dtf_check_run_id(request->wildcards[0]));
+    DTF_AUTO_FREE char *path = dtf_call_path(DTF_CALL_RECALL, request->wildcards[0]);
+    CENSUS taken = ask_all(master, "POST", path, NULL, &dtf_recall_reply_type);
+    dtf_recall_reply first = {0};
+    for (size_t i = 0; i < taken.cluster.tasks.count && !first.end; i++)
+        if (taken.answers[i].reply)
+            first = *(const dtf_recall_reply *)taken.answers[i].reply;
+    *reply = dtf_recall_reply_write(&first);
     return DTF_OK;
 }
 
@@ -250,6 +262,7 @@ static dtf_status join(void *context, const dtf_request *request, json_t **reply
 const dtf_route dtf_master_cluster_routes[] = {
     {.method = "GET", .pattern = "/v1/cluster", .handler = show_cluster},
     {.method = "GET", .pattern = "/v1/cluster/runs", .handler = show_all_runs},
+    {.method = "GET", .pattern = "/v1/cluster/runs/*/end", .handler = recall_end},
     {.method = "POST", .pattern = "/v1/cluster/runs/*/cancel", .handler = cancel_orphan},
     {.method = "GET", .pattern = "/v1/variables", .handler = show_variables},
     {.method = "POST", .pattern = "/v1/reset", .handler = reset_container},

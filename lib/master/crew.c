@@ -88,6 +88,7 @@ void dtf_crew_free(dtf_crew *crew) {
     }
     free(crew->members.items);
     free(crew->submission_text);
+    dtf_message_free(crew->earlier_end);
     dtf_status_free(crew->trouble);
     dtf_status_free(crew->failure);
 }
@@ -461,6 +462,8 @@ static dtf_status admit(dtf_crew *crew, const dtf_task_call *call) {
     dtf_member *member = dtf_crew_member(crew, call->member);
     const dtf_open_reply *opened = call->reply;
     member->opens++;
+    if (opened && !crew->earlier_end)
+        crew->earlier_end = dtf_message_copy(&dtf_end_event_type, opened->end);
     if (opened && opened->ended)
         dtf_run_send_signal(crew->run, DTF_SIGNAL_CANCEL);
     if (!opened || opened->ended || strcmp(opened->incarnation, member->answer->incarnation) != 0) {
@@ -505,7 +508,7 @@ dtf_status dtf_crew_admit_answered(dtf_crew *crew) {
     return status;
 }
 
-void dtf_crew_dismiss(dtf_crew *crew, dtf_drop_reason reason, dtf_member_test *chosen, const void *context) {
+void dtf_crew_dismiss(dtf_crew *crew, dtf_drop_request drop, dtf_member_test *chosen, const void *context) {
     DTF_CALLS(calls);
     DTF_AUTO_FREE bool *was_present = DTF_NEW_ARRAY(bool, crew->members.count);
     for (size_t i = 0; i < crew->members.count; i++) {
@@ -513,7 +516,7 @@ void dtf_crew_dismiss(dtf_crew *crew, dtf_drop_reason reason, dtf_member_test *c
         if (!chosen(member, context))
             continue;
         if (member->opens)
-            dtf_calls_add(&calls, (int)i, DTF_CALL_DROP, dtf_drop_request_write(&(dtf_drop_request){reason}));
+            dtf_calls_add(&calls, (int)i, DTF_CALL_DROP, dtf_drop_request_write(&drop));
         was_present[i] = dtf_member_is_present(member);
         member->opens = 0;
         let_go(crew, (int)i, DTF_MEMBER_UNUSED);

@@ -49,6 +49,8 @@ typedef struct {
     int64_t failed_step; // of training, if the failure was in one
     int losses;          // in this attempt
 
+    dtf_end_event *earlier_end; // to which the run had come under another master, as a task has told; or NULL
+
     unsigned ending_signals; // those that cut any wait short
 
     void (*on_poll)(void *context, dtf_member *member, const dtf_news *news);
@@ -107,4 +109,4 @@ void dtf_crew_lose(dtf_crew *crew, int number, dtf_status why, dtf_loss_kind kin
 
 // Drops the run on the tasks that `chosen` picks, whatever the trouble. They are unused afterwards.
 typedef bool dtf_member_test(const dtf_member *member, const void *context);
-void dtf_crew_dismiss(dtf_crew *crew, dtf_drop_reason reason, dtf_member_test *chosen, const void *context);
+void dtf_crew_dismiss(dtf_crew *crew, dtf_drop_request drop, dtf_member_test *chosen, const void *context);

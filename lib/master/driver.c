@@ -211,14 +211,16 @@ static void save_before_ending(dtf_driver *driver, dtf_status status) {
     dtf_status_free(unsaved);
 }
 
-static void release_tasks(dtf_driver *driver, dtf_run_state outcome) {
-    if (outcome == DTF_RUN_IS_ABANDONED) { // the next master goes on with the variables, and with the tapes
-        dtf_crew_dismiss(&driver->crew, DTF_DROP_UNUSED, ends_with_master, driver->crew.roster);
+static void release_tasks(dtf_driver *driver, const dtf_end_event *end) {
+    if (end->outcome == DTF_RUN_IS_ABANDONED) { // the next master goes on with the variables, and with the tapes
+        dtf_crew_dismiss(&driver->crew, (dtf_drop_request){.reason = DTF_DROP_UNUSED}, ends_with_master,
+                         driver->crew.roster);
         return;
     }
     dtf_tracing_end(driver);
-    dtf_crew_dismiss(&driver->crew, outcome == DTF_RUN_IS_CANCELLED ? DTF_DROP_CANCELLED : DTF_DROP_ENDED, is_any,
-                     NULL);
+    dtf_drop_request drop = {.reason = end->outcome == DTF_RUN_IS_CANCELLED ? DTF_DROP_CANCELLED : DTF_DROP_ENDED,
+                             .end = driver->submission->detach ? end : NULL};
+    dtf_crew_dismiss(&driver->crew, drop, is_any, NULL);
 }
 
 // Takes the status.
@@ -230,12 +232,15 @@ static void finish(dtf_driver *driver, dtf_status status) {
         save_before_ending(driver, status);
     if (status && status->code == DTF_NOT_FINITE)
         status = dtf_explain_not_finite(driver, status);
-    release_tasks(driver, outcome);
-    dtf_checkpoint_unlock(driver->folder.lock);
-    dtf_checkpoint_close(driver->folder.in_use);
     if (outcome == DTF_RUN_IS_CANCELLED) // in mid-range
         driver->step = DTF_MAX(driver->step, driver->range.reported_step);
-    dtf_run_end(driver->run, outcome, driver->step, outcome == DTF_RUN_IS_FAILED ? status : DTF_OK);
+    dtf_end_event end = {driver->step, outcome, outcome == DTF_RUN_IS_FAILED ? status : DTF_OK};
+    if (driver->crew.earlier_end)
+        end = *driver->crew.earlier_end;
+    release_tasks(driver, &end);
+    dtf_checkpoint_unlock(driver->folder.lock);
+    dtf_checkpoint_close(driver->folder.in_use);
+    dtf_run_end(driver->run, end.outcome, end.step, end.error);
     dtf_status_free(status);
 }
 

@@ -219,7 +219,7 @@ static dtf_status compile(dtf_driver *driver) {
         if (driver->job->config.log_device_placement)
             note_placement(driver);
     }
-    dtf_crew_dismiss(&driver->crew, DTF_DROP_UNUSED, is_unused, driver);
+    dtf_crew_dismiss(&driver->crew, (dtf_drop_request){.reason = DTF_DROP_UNUSED}, is_unused, driver);
     return require_tasks(driver);
 }
 

@@ -125,7 +125,7 @@ dtf_status dtf_survey_drop_leaving(dtf_driver *driver) {
             DTF_PUSH(&leaving, i);
     if (leaving.count == 0)
         return DTF_OK;
-    dtf_crew_dismiss(crew, DTF_DROP_UNUSED, is_leaving, NULL);
+    dtf_crew_dismiss(crew, (dtf_drop_request){.reason = DTF_DROP_UNUSED}, is_leaving, NULL);
     DTF_EACH (member, &leaving)
         dtf_crew_lose(crew, *member, dtf_fail(DTF_UNAVAILABLE, "it is shutting down"), DTF_LOST_FOR_SURE);
     return dtf_status_copy(crew->trouble);

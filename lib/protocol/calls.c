@@ -7,6 +7,7 @@
 const dtf_call_form dtf_call_forms[] = {
     [DTF_CALL_OPEN] = {"open", &dtf_open_request_type, &dtf_open_reply_type},
     [DTF_CALL_DROP] = {"drop", &dtf_drop_request_type, &dtf_found_reply_type},
+    [DTF_CALL_RECALL] = {"recall", NOTHING, &dtf_recall_reply_type},
     [DTF_CALL_POLL] = {"poll", &dtf_poll_request_type, &dtf_news_type},
     [DTF_CALL_CLAIM] = {"claim", &dtf_claim_request_type, &dtf_claim_reply_type},
     [DTF_CALL_DATA] = {"data", &dtf_data_request_type, &dtf_data_reply_type},

@@ -8,6 +8,7 @@
 typedef enum {
     DTF_CALL_OPEN,
     DTF_CALL_DROP,
+    DTF_CALL_RECALL,
     DTF_CALL_POLL,
     DTF_CALL_CLAIM,
     DTF_CALL_DATA,

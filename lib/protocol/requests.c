@@ -13,11 +13,15 @@ DTF_DEFINE_MESSAGE(
 #undef DTF_THIS
 
 #define DTF_THIS dtf_open_reply
-DTF_DEFINE_MESSAGE({DTF_KEY(incarnation)}, {DTF_KEY(ended)});
+DTF_DEFINE_MESSAGE({DTF_KEY(incarnation)}, {DTF_KEY(ended)}, {DTF_NESTED(end, dtf_end_event), .optional = true});
 #undef DTF_THIS
 
 #define DTF_THIS dtf_drop_request
-DTF_DEFINE_MESSAGE({DTF_KEY(reason), .choices = drop_names});
+DTF_DEFINE_MESSAGE({DTF_KEY(reason), .choices = drop_names}, {DTF_NESTED(end, dtf_end_event), .optional = true});
+#undef DTF_THIS
+
+#define DTF_THIS dtf_recall_reply
+DTF_DEFINE_MESSAGE({DTF_NESTED(end, dtf_end_event), .optional = true});
 #undef DTF_THIS
 
 #define DTF_THIS dtf_claim_request

@@ -5,6 +5,7 @@
 
 #include "cluster/device_name.h"
 #include "ops/runtime.h"
+#include "protocol/events.h"
 #include "protocol/notes.h"
 
 // --- A run's life on a task
@@ -18,7 +19,8 @@ DTF_MESSAGE(dtf_open_request)
 
 typedef struct {
     const char *incarnation;
-    bool ended; // the task has seen the run end, and does not take it again
+    bool ended;               // the task has seen the run end, and does not take it again
+    const dtf_end_event *end; // how, if it was told
 } dtf_open_reply;
 DTF_MESSAGE(dtf_open_reply)
 
@@ -30,8 +32,14 @@ typedef enum {
 
 typedef struct {
     dtf_drop_reason reason;
+    const dtf_end_event *end; // of a detached run: the task remembers it, as the master may die before anyone has heard
 } dtf_drop_request;
 DTF_MESSAGE(dtf_drop_request)
+
+typedef struct {
+    const dtf_end_event *end; // NULL if none is remembered
+} dtf_recall_reply;
+DTF_MESSAGE(dtf_recall_reply)
 
 typedef enum { DTF_CLAIM_SETUP, DTF_CLAIM_SYNC, DTF_CLAIM_ASYNC } dtf_claim_kind;
 

@@ -28,20 +28,31 @@ static dtf_task_run *new_run(dtf_worker *worker, const char *id) {
     return run;
 }
 
-void dtf_worker_remember_end(dtf_worker *worker, const char *id, dtf_drop_reason reason) {
-    if (reason == DTF_DROP_UNUSED)
+void dtf_worker_remember_end(dtf_worker *worker, const char *id, const dtf_drop_request *drop) {
+    if (drop->reason == DTF_DROP_UNUSED)
         return;
     pthread_mutex_lock(&worker->lock);
     dtf_ended_run *oldest = &worker->ended[worker->ended_count++ % DTF_ENDED_RUNS_KEPT];
     free(oldest->id);
-    *oldest = (dtf_ended_run){dtf_strdup(id), reason};
+    dtf_message_free(oldest->drop);
+    *oldest = (dtf_ended_run){dtf_strdup(id), dtf_message_copy(&dtf_drop_request_type, drop)};
     pthread_mutex_unlock(&worker->lock);
+}
+
+dtf_end_event *dtf_worker_recall_end(dtf_worker *worker, const char *id) {
+    dtf_end_event *end = NULL;
+    pthread_mutex_lock(&worker->lock);
+    for (const dtf_ended_run *run = worker->ended; run < worker->ended + DTF_ENDED_RUNS_KEPT && run->id; run++)
+        if (!end && strcmp(run->id, id) == 0)
+            end = dtf_message_copy(&dtf_end_event_type, run->drop->end);
+    pthread_mutex_unlock(&worker->lock);
+    return end;
 }
 
 // A client whose master died at the very end submits its run again, to be told of that end.
 static bool is_over(const dtf_worker *worker, const char *id, bool detached) {
     for (const dtf_ended_run *run = worker->ended; run < worker->ended + DTF_ENDED_RUNS_KEPT && run->id; run++)
-        if (strcmp(run->id, id) == 0 && (detached || run->reason == DTF_DROP_CANCELLED))
+        if (strcmp(run->id, id) == 0 && (detached || run->drop->reason == DTF_DROP_CANCELLED))
             return true;
     return false;
 }

@@ -68,7 +68,7 @@ typedef struct dtf_task_run {
 // So that a master which has not heard of a run's end cannot bring the run back.
 typedef struct {
     char *id;
-    dtf_drop_reason reason;
+    dtf_drop_request *drop;
 } dtf_ended_run;
 
 enum { DTF_ENDED_RUNS_KEPT = 256 };
@@ -111,7 +111,8 @@ typedef dtf_status dtf_run_call(dtf_task_run *run, const void *message, json_t *
 // run.c
 DTF_MUST_USE dtf_status dtf_task_run_open(dtf_worker *worker, const char *id, const dtf_open_request *request,
                                           bool *ended);
-void dtf_worker_remember_end(dtf_worker *worker, const char *id, dtf_drop_reason reason);
+void dtf_worker_remember_end(dtf_worker *worker, const char *id, const dtf_drop_request *drop);
+dtf_end_event *dtf_worker_recall_end(dtf_worker *worker, const char *id); // a message, or NULL
 void dtf_task_run_follow_caller(dtf_task_run *run, const dtf_request *request);
 DTF_MUST_USE dtf_status dtf_task_run_find(dtf_worker *worker, const char *id, dtf_task_run **run); // renews its lease
 void dtf_task_run_release(dtf_task_run *run);

@@ -73,8 +73,10 @@ void dtf_worker_free(dtf_worker *worker) {
     if (!worker)
         return;
     dtf_worker_stop(worker);
-    for (size_t i = 0; i < DTF_ENDED_RUNS_KEPT; i++)
+    for (size_t i = 0; i < DTF_ENDED_RUNS_KEPT; i++) {
         free(worker->ended[i].id);
+        dtf_message_free(worker->ended[i].drop);
+    }
     dtf_pool_free(worker->pool);
     if (worker->loop)
         dtf_loop_free(worker->loop);
@@ -134,12 +136,14 @@ static dtf_status open_run(dtf_worker *worker, const char *id, const dtf_open_re
         return dtf_invalid("%s is %s, not %s", worker->address, worker->name, request->task);
     dtf_open_reply opened = {.incarnation = worker->incarnation};
     DTF_TRY(dtf_task_run_open(worker, id, request, &opened.ended));
+    DTF_AUTO_MESSAGE dtf_end_event *end = opened.ended ? dtf_worker_recall_end(worker, id) : NULL;
+    opened.end = end;
     *reply = dtf_open_reply_write(&opened);
     return DTF_OK;
 }
 
 static json_t *drop_run(dtf_worker *worker, const char *id, const dtf_drop_request *request) {
-    dtf_worker_remember_end(worker, id, request->reason);
+    dtf_worker_remember_end(worker, id, request);
     dtf_task_run *run = NULL;
     dtf_status_free(dtf_task_run_find(worker, id, &run));
     json_t *reply = dtf_found_reply_write(&(dtf_found_reply){run != NULL});
@@ -148,6 +152,11 @@ static json_t *drop_run(dtf_worker *worker, const char *id, const dtf_drop_reque
         dtf_task_run_release(run);
     }
     return reply;
+}
+
+static json_t *recall_run(dtf_worker *worker, const char *id) {
+    DTF_AUTO_MESSAGE dtf_end_event *end = dtf_worker_recall_end(worker, id);
+    return dtf_recall_reply_write(&(dtf_recall_reply){end});
 }
 
 static const struct {
@@ -189,8 +198,8 @@ static dtf_status route_run_call(void *worker, const dtf_request *request, json_
                dtf_call_forms[verb].verb);
     if (verb == DTF_CALL_OPEN)
         return open_run(worker, id, message, reply);
-    if (verb == DTF_CALL_DROP) {
-        *reply = drop_run(worker, id, message);
+    if (verb == DTF_CALL_DROP || verb == DTF_CALL_RECALL) {
+        *reply = verb == DTF_CALL_DROP ? drop_run(worker, id, message) : recall_run(worker, id);
         return DTF_OK;
     }
     dtf_task_run *run = NULL;

@@ -47,6 +47,7 @@ static const dtf_message_type *const all_messages[] = {
     &dtf_open_request_type,
     &dtf_open_reply_type,
     &dtf_drop_request_type,
+    &dtf_recall_reply_type,
     &dtf_claim_request_type,
     &dtf_claim_reply_type,
     &dtf_data_request_type,

@@ -249,6 +249,42 @@ has_recoveries() {
     done
 }
 
+# Its watcher is paused, and so hears nothing of the end. Sets $id, $ended_with, and $step to the last.
+end_detached_run_and_its_master() {
+    start_cluster 1 1
+    id=$(dtf-run "${model[@]}" --master "$master" "${forever[@]}" --detach --checkpoint-dir ckpt --log-every 50)
+    start run dtf-run --master "$master" --attach "$id" --json
+    wait_for_steps
+    kill -STOP "${pids[run]}"
+    start witness dtf-run --master "$master" --attach "$id" --json
+    wait_for_event witness '.event == "step"'
+    echo '{"action": "stop"}' | post "/v1/runs/$id/signal"
+    finish witness
+    ended_with=$status
+    step=$(events witness '.event == "checkpoint"' | jq .step)
+    end_with KILL master
+    start_master
+}
+
+post() {
+    curl --silent --fail --noproxy '*' -H "Authorization: Bearer $DTF_TOKEN" --data @- "http://$master$1" >/dev/null
+}
+
+@test "a watcher learns from the tasks how a detached run ended, if the master did not live to tell" {
+    end_detached_run_and_its_master
+    kill -CONT "${pids[run]}"
+    finish_with "$ended_with" run
+    same "$(tail -n 1 run.err)" "$(tail -n 1 witness.err)"
+}
+
+@test "a task that missed a detached run's end, and offers it again, does not make it a cancelled one" {
+    end_detached_run_and_its_master
+    jq "{run: \"$id\", graph: ., detach: true, resume: true}" "${model[0]}" | post /v1/runs
+    exits "$ended_with" dtf-run --master "$master" --attach "$id"
+    exits 0 dtf-inspect runs --master "$master" --json
+    same "$(jq -r '.runs[] | "\(.state) \(.step)"' <<<"$output")" "stopped $step"
+}
+
 @test "a run whose master and ps both died does not start afresh" {
     start_cluster 1 1
     train
