@@ -230,6 +230,7 @@ void run_plan_free(run_plan *plan) {
     }
     free(plan->feeds.items);
     dtf_predictions_free(plan->predictions);
+    dtf_export_progress_clear(&plan->export);
     dtf_init_close(plan->init);
     json_decref(plan->submission);
     dtf_job_free(plan->job);

@@ -18,6 +18,7 @@ typedef struct {
     dtf_init *init; // or NULL
     DTF_VEC(run_feed) feeds;
     dtf_predictions *predictions; // or NULL
+    dtf_export_progress export;
 } run_plan;
 
 // Makes every check that needs no cluster and no data. The plan must be freed even after a failure.

@@ -117,7 +117,7 @@ static dtf_status print_fetches(const run_report *report, dtf_transfer *transfer
 }
 
 static dtf_status write_export(run_session *session, dtf_transfer *transfer) {
-    DTF_TRY_IN(dtf_export(transfer, session->plan.job, session->options->export), "--export");
+    DTF_TRY_IN(dtf_export(transfer, session->plan.job, session->options->export, &session->plan.export), "--export");
     session->exported = true;
     return DTF_OK;
 }

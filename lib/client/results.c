@@ -4,10 +4,11 @@
 #include <math.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/stat.h>
 
+#include "checkpoint/manifest.h"
 #include "formats/csv_writer.h"
 #include "formats/npy.h"
-#include "formats/safetensors.h"
 #include "ops/variable.h"
 #include "transform/gradients.h"
 #include "transform/select.h"
@@ -67,8 +68,33 @@ static dtf_status check_finite(const dtf_remote_tensor *tensor, int64_t offset, 
     return DTF_OK;
 }
 
+void dtf_export_progress_clear(dtf_export_progress *progress) {
+    dtf_safetensors_abandon(progress->writer);
+    free(progress->checksums.items);
+    *progress = (dtf_export_progress){0};
+}
+
+static bool is_written_directly(const char *path) {
+    struct stat info;
+    return stat(path, &info) == 0 && !S_ISREG(info.st_mode);
+}
+
+static dtf_status append_once(dtf_export_progress *progress, size_t number, const void *chunk, size_t length) {
+    dtf_phrase checksum = dtf_checksum(chunk, length);
+    if (number == progress->checksums.count) {
+        DTF_PUSH(&progress->checksums, checksum);
+        return dtf_safetensors_append(progress->writer, chunk, length);
+    }
+    if (strcmp(checksum.chars, progress->checksums.items[number].chars) == 0)
+        return DTF_OK;
+    return dtf_fail(DTF_FAILED, "the variables have changed since a lost task cut the export short, and a pipe or a "
+                                "device cannot be written anew; export to a file");
+}
+
 // Each chunk is checked before it is written, so that not even a pipe gets a whole file.
-static dtf_status append_tensors(dtf_transfer *transfer, const dtf_job *job, dtf_safetensors_writer *writer) {
+static dtf_status append_tensors(dtf_transfer *transfer, const dtf_job *job, bool is_direct,
+                                 dtf_export_progress *progress) {
+    size_t number = 0;
     DTF_AUTO_FREE bool *may_change = find_changing_variables(job);
     DTF_AUTO_FREE void *chunk = DTF_NEW_ARRAY(char, DTF_TRANSFER_CHUNK_BYTES);
     DTF_EACH (tensor, &transfer->tensors) {
@@ -80,7 +106,8 @@ static dtf_status append_tensors(dtf_transfer *transfer, const dtf_job *job, dtf
             DTF_TRY(dtf_transfer_read(transfer, tensor, offset, length, chunk));
             if (must_be_finite)
                 DTF_TRY(check_finite(tensor, offset, chunk, length));
-            DTF_TRY(dtf_safetensors_append(writer, chunk, (size_t)length));
+            DTF_TRY(is_direct ? append_once(progress, number++, chunk, (size_t)length)
+                              : dtf_safetensors_append(progress->writer, chunk, (size_t)length));
         }
     }
     return DTF_OK;
@@ -93,18 +120,22 @@ static int compare_tensors(const void *left, const void *right) {
     return wider ? wider : strcmp(a->name, b->name);
 }
 
-dtf_status dtf_export(dtf_transfer *transfer, const dtf_job *job, const char *path) {
+dtf_status dtf_export(dtf_transfer *transfer, const dtf_job *job, const char *path, dtf_export_progress *progress) {
     if (transfer->tensors.count > 1)
         qsort(transfer->tensors.items, transfer->tensors.count, sizeof(dtf_remote_tensor), compare_tensors);
     DTF_AUTO_FREE DTF_VEC(dtf_safetensors_entry) entries = {0};
     DTF_EACH (tensor, &transfer->tensors)
         DTF_PUSH(&entries, (dtf_safetensors_entry){.name = tensor->name, .spec = tensor->spec});
-    dtf_safetensors_writer *writer;
-    DTF_TRY(dtf_safetensors_create(path, entries.items, entries.count, NULL, &writer));
-    dtf_status status = append_tensors(transfer, job, writer);
-    if (!status)
-        return dtf_safetensors_finish(writer);
-    dtf_safetensors_abandon(writer);
+    if (!progress->writer)
+        DTF_TRY(dtf_safetensors_create(path, entries.items, entries.count, NULL, &progress->writer));
+    bool is_direct = is_written_directly(path);
+    dtf_status status = append_tensors(transfer, job, is_direct, progress);
+    if (!status) {
+        status = dtf_safetensors_finish(progress->writer);
+        progress->writer = NULL;
+    }
+    if (!(status && status->code == DTF_UNAVAILABLE && is_direct))
+        dtf_export_progress_clear(progress);
     return status;
 }
 

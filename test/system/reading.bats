@@ -105,6 +105,18 @@ rows_are() {
     same "$status $(jq -c 'select(.event == "fetch") | .value[0][0]' found.txt | uniq -c | xargs)" "0 1500 1"
 }
 
+@test "an export to a pipe goes on from where a lost ps cut it short" {
+    jq '.nodes += [{name: "big", op: "Variable", shape: [3000, 3000], init: "glorot_uniform"}]' graph.json >big.json
+    rm -r ckpt
+    exits 0 dtf-run big.json --steps 3 --export calm.safetensors
+    begin_reading dtf-run big.json --steps 3 --export out.csv
+    restart ps 0
+    read_the_rest
+    same "$status" 0
+    contains "$(<run.err)" "recovered from the loss of /job:ps/task:0"
+    cmp found.txt calm.safetensors
+}
+
 @test "evaluations beside a trainer with --keep 1 each have one whole checkpoint" {
     start trainer dtf-run graph.json --checkpoint-dir ckpt --checkpoint-every 1 --keep 1 "${forever[@]}" --json
     wait_for_event trainer '.event == "checkpoint"'
