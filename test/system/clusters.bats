@@ -171,9 +171,9 @@ is_in_cluster() {
     start_cluster 1 1
     code() { curl --silent --noproxy '*' --output /dev/null --write-out '%{http_code}' "$@"; }
     url=http://${ps_addresses[0]}
-    routes=(GET:/v1/{cluster,cluster/runs,runs,runs/r/events,runs/r/placement,placement,variables,task,task/variables,unknown}
+    routes=(GET:/v1/{cluster,cluster/runs,cluster/runs/r/end,runs,runs/r/events,runs/r/placement,placement,variables,task,task/variables,unknown}
         POST:/v1/{runs,runs/r/signal,runs/r/reply,runs/r/lease,cluster/runs/r/cancel,reset,shutdown,join,task/reset,task/shutdown}
-        POST:/v1/task/runs/r/{open,drop,poll,claim,data,examine,probe,halt,register,connect,initialize,restore,pull}
+        POST:/v1/task/runs/r/{open,drop,recall,poll,claim,data,examine,probe,halt,register,connect,initialize,restore,pull}
         POST:/v1/task/runs/r/{mark,histograms,save,start,pause,record,collect})
     for route in "${routes[@]}"; do
         same "$route $(code -X "${route%:*}" "$url${route#*:}")" "$route 401"

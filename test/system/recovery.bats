@@ -406,6 +406,15 @@ silence_worker() {
     matches_calm_run --ps 1 --workers 1
 }
 
+flip_last_bit() {
+    python3 -c 'import sys, pathlib; p = pathlib.Path(sys.argv[1]); b = p.read_bytes()
+p.write_bytes(b[:-2] + bytes([b[-2] ^ 1]) + b[-1:])' "$1"
+}
+
+cut_short() {
+    truncate -s -9 "$1"
+}
+
 @test "a flipped bit or a cut in any file of the newest checkpoint falls back, and ends on the same bits" {
     start_cluster 2 1
     model+=(--master "$master" --json)
