@@ -304,6 +304,14 @@ static json_t *describe(const dtf_program *program, dtf_detail detail, FILE *fil
                      "collectives", collectives, "edges", self.edges, "tasks", tasks);
 }
 
+double dtf_description_bytes(const dtf_program *program) {
+    enum { FORMS = 3 }; // a task's expansion, the document and its text
+    const dtf_routine *routine = program->routines.items;
+    int workers = DTF_MAX(program->placement.worker_count, MOST_WORKERS_IN_FULL);
+    double replicas = (double)routine->replicas.count * MOST_WORKERS_IN_FULL / workers;
+    return FORMS * routine->graph->growth.bytes * DTF_MAX(replicas, 1);
+}
+
 json_t *dtf_program_describe(const dtf_program *program, dtf_detail detail) {
     return describe(program, detail, NULL, 0);
 }

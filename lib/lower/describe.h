@@ -21,6 +21,9 @@ typedef enum {
     DTF_DESCRIBE_ALL,
 } dtf_detail;
 
+// About the most memory that DTF_DESCRIBE_ALL takes, which grows with the replicas, though the program does not.
+double dtf_description_bytes(const dtf_program *program);
+
 json_t *dtf_program_describe(const dtf_program *program, dtf_detail detail);
 
 // Writes all of it as JSON, a node at a time: a large graph's would take several times the memory of its program.

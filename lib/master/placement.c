@@ -1,10 +1,12 @@
 #include "master/placement.h"
 
+#include <math.h>
 #include <zlib.h>
 
+#include "base/headroom.h"
 #include "lower/describe.h"
 
-enum { MOST_NODES_PACKED = 100000 };
+static const double MOST_BYTES_PACKED = 400e6;
 
 void dtf_compiled_free(dtf_compiled *compiled) {
     if (!compiled)
@@ -30,6 +32,7 @@ void dtf_kept_placement_set(dtf_kept_placement *kept, dtf_compiled *compiled) {
     pthread_mutex_lock(&kept->lock);
     dtf_compiled_free(kept->compiled);
     kept->compiled = compiled;
+    kept->described_bytes = compiled ? dtf_description_bytes(compiled->program) : 0;
     pthread_mutex_unlock(&kept->lock);
 }
 
@@ -53,9 +56,10 @@ static void pack(dtf_kept_placement *kept, const dtf_program *program) {
 
 void dtf_kept_placement_pack(dtf_kept_placement *kept) {
     pthread_mutex_lock(&kept->lock);
-    const dtf_program *program = kept->compiled ? kept->compiled->program : NULL;
-    if (program && program->routines.items[0].notes.count <= MOST_NODES_PACKED)
-        pack(kept, program);
+    if (kept->compiled && kept->described_bytes <= fmin(MOST_BYTES_PACKED, dtf_headroom()))
+        pack(kept, kept->compiled->program);
+    else
+        kept->described_bytes = 0;
     dtf_compiled_free(kept->compiled);
     kept->compiled = NULL;
     pthread_mutex_unlock(&kept->lock);
@@ -68,13 +72,16 @@ static json_t *unpack(const dtf_kept_placement *kept) {
     return whole ? json_loadb((const char *)text, length, 0, NULL) : NULL;
 }
 
-json_t *dtf_kept_placement_describe(dtf_kept_placement *kept) {
+dtf_status dtf_kept_placement_describe(dtf_kept_placement *kept, json_t **placement) {
+    *placement = NULL;
     pthread_mutex_lock(&kept->lock);
-    json_t *placement = kept->compiled        ? dtf_program_describe(kept->compiled->program, DTF_DESCRIBE_ALL)
-                        : kept->packed.length ? unpack(kept)
-                                              : NULL;
+    dtf_status status = dtf_check_headroom(kept->described_bytes, "describing the placement");
+    if (!status && kept->compiled)
+        *placement = dtf_program_describe(kept->compiled->program, DTF_DESCRIBE_ALL);
+    else if (!status && kept->packed.length)
+        *placement = unpack(kept);
     pthread_mutex_unlock(&kept->lock);
-    return placement;
+    return status;
 }
 
 json_t *dtf_kept_placement_tasks(dtf_kept_placement *kept) {

@@ -446,14 +446,14 @@ static void forget_bulky_events(dtf_run *run) {
 }
 
 void dtf_run_retire(dtf_run *run) {
+    json_object_del(dtf_message_json(run->submission), "graph");
+    run->submission->graph = NULL;
     pthread_mutex_lock(&run->lock);
     bool stays = linger(run);
     pthread_mutex_unlock(&run->lock);
     if (!stays)
         return;
     dtf_kept_placement_pack(&run->placement);
-    json_object_del(dtf_message_json(run->submission), "graph");
-    run->submission->graph = NULL;
     malloc_trim(0); // glibc keeps what many small blocks have left
     pthread_mutex_lock(&run->lock);
     while (awaits_reader(run) && linger(run))

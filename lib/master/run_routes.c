@@ -85,7 +85,7 @@ static dtf_status renew_lease(void *master, const dtf_request *request, json_t *
 static dtf_status show_placement(void *master, const dtf_request *request, json_t **reply) {
     HELD dtf_run *run = NULL;
     DTF_TRY(dtf_master_find(master, request->wildcards[0], &run));
-    *reply = dtf_kept_placement_describe(dtf_run_placement(run));
+    DTF_TRY(dtf_kept_placement_describe(dtf_run_placement(run), reply));
     return *reply ? DTF_OK
                   : dtf_fail(DTF_NOT_FOUND, "run %s has not been placed, or has ended and was too large to remember",
                              request->wildcards[0]);
@@ -95,7 +95,7 @@ static dtf_status show_newest_placement(void *master, const dtf_request *request
     (void)request;
     DTF_CLEANUP(dtf_runs_release) dtf_runs runs = dtf_master_runs(master);
     for (size_t i = runs.count; i-- > 0;) {
-        *reply = dtf_kept_placement_describe(dtf_run_placement(runs.items[i]));
+        DTF_TRY(dtf_kept_placement_describe(dtf_run_placement(runs.items[i]), reply));
         if (*reply)
             return DTF_OK;
     }

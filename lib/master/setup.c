@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "base/headroom.h"
 #include "base/json.h"
 #include "lower/describe.h"
 #include "protocol/registration.h"
@@ -137,7 +138,8 @@ static dtf_status compile_for_crew(dtf_driver *driver, json_t *existing, dtf_com
     return dtf_compile(submission->graph, &compiled->topology, &request, &compiled->program);
 }
 
-static void note_placement(dtf_driver *driver) {
+static dtf_status note_placement(dtf_driver *driver) {
+    DTF_TRY(dtf_check_headroom(dtf_description_bytes(driver->program), "config.log_device_placement"));
     json_auto_t *placement = dtf_program_describe(driver->program, DTF_DESCRIBE_ALL);
     size_t i;
     const json_t *node;
@@ -145,6 +147,7 @@ static void note_placement(dtf_driver *driver) {
         if (strcmp(dtf_json_string_at(node, "kind"), "runtime") != 0)
             dtf_run_note(driver->run, "%s (%s): %s", dtf_json_string_at(node, "name"), dtf_json_string_at(node, "op"),
                          dtf_json_string_at(node, "device"));
+    return DTF_OK;
 }
 
 // Training on the CPU, by surprise, is slow enough to deserve a word.
@@ -217,7 +220,7 @@ static dtf_status compile(dtf_driver *driver) {
             dtf_run_note(driver->run, "%s", *warning);
         note_missing_gpus(driver);
         if (driver->job->config.log_device_placement)
-            note_placement(driver);
+            DTF_TRY(note_placement(driver));
     }
     dtf_crew_dismiss(&driver->crew, (dtf_drop_request){.reason = DTF_DROP_UNUSED}, is_unused, driver);
     return require_tasks(driver);

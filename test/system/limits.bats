@@ -49,6 +49,7 @@ big() {
     for kind in outputs:40 parts:500000 tables:10000 towers:20000 backups:100 draws:500 inputs:1500000; do
         big "${kind%:*}" "${kind#*:}"
         refuses 'that this process has free' dtf-run "${kind%:*}.json" "${on_cluster[@]}"
+        run dtf-inspect placement "${on_cluster[@]}" --json # whether or not there is room to describe it
     done
     big tensors 200
     exits 1 dtf-run tensors.json "${on_cluster[@]}"
