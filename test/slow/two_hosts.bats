@@ -63,3 +63,25 @@ teardown() { end_network; }
     grep -qa WGHTWGHT weights.safetensors
     exits 1 grep -ca -e "$DTF_TOKEN" -e WGHTWGHT packets
 }
+
+@test "a listener on a dead task's port on the other host is told nothing" {
+    spec='ps|b:2222,worker|a:2223'
+    serve ps on b dtf-ps --cluster_spec "$spec"
+    serve worker on a dtf-worker --cluster_spec "$spec"
+    start run on a dtf-run "$small" --master a:2223
+    finish_with 0 run
+    kill -KILL "${pids[ps]}"
+    finish ps
+    openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj /CN=b -keyout key -out certificate
+    start listener on b "$top/test/system/strangers.py" listen 10.77.0.2:2222 certificate key heard
+    wait_until test -d heard
+    start again on a dtf-run "$small" --master a:2223 --timeout 1
+    finish again
+    ((status != 0))
+    wait_until test -f heard/0.told
+    start client on a dtf-run "$small" --master b:2222
+    finish_with 2 client
+    contains "$(<client.err)" token
+    same "$(cat heard/*.told)" ""
+    exits 1 grep -rla "$DTF_TOKEN" heard
+}

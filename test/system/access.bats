@@ -54,7 +54,7 @@ behind_relay() {
     kill -KILL "${pids[ps0]}"
     finish ps0
     make_certificate own
-    start listener "$strangers" listen "${ps_addresses[0]#*:}" own/tls.crt own/tls.key heard
+    start listener "$strangers" listen "${ps_addresses[0]}" own/tls.crt own/tls.key heard
     wait_until test -d heard
     refuses token dtf-run graph.json --master "${ps_addresses[0]}"
     exits 1 dtf-inspect cluster --master "$master" --json

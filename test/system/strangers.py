@@ -75,11 +75,12 @@ def stall(port: int, to: int) -> None:
             threading.Thread(target=copy, args=(source, sink)).start()
 
 
-def listen(port: int, certificate: Path, key: Path, folder: Path) -> None:
+def listen(address: str, certificate: Path, key: Path, folder: Path) -> None:
     """Holds a port with a certificate. Keeps each caller's first bytes as N.sent, and what it says in TLS as N.told."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(certificate, key)
-    listener = socket.create_server((LOOPBACK, port))
+    host, port = address.split(":")
+    listener = socket.create_server((host, int(port)))
     folder.mkdir()
     for number in itertools.count():
         caller, told = listener.accept()[0], b""
