@@ -267,7 +267,8 @@ dtf_status dtf_message_read(const dtf_message_type *type, json_t *json, void **m
 }
 
 void *dtf_message_copy(const dtf_message_type *type, const void *message) {
-    json_auto_t *json = message ? dtf_message_write(type, message) : NULL;
+    json_auto_t *shared = message ? dtf_message_write(type, message) : NULL;
+    json_auto_t *json = json_deep_copy(shared);
     void *copy = NULL;
     if (json)
         dtf_status_free(dtf_message_read(type, json, &copy));

@@ -102,7 +102,8 @@ json_t *dtf_message_write(const dtf_message_type *type, const void *message);
 // The message holds a reference to `json`, and lasts with all that it points to until it is freed.
 DTF_MUST_USE dtf_status dtf_message_read(const dtf_message_type *type, json_t *json, void **message);
 
-// One that lasts, as if it had been sent. NULL if `message` is, or if it could not have been read.
+// One that lasts, as if it had been sent, and shares nothing, so another thread may have it.
+// NULL if `message` is, or if it could not have been read.
 void *dtf_message_copy(const dtf_message_type *type, const void *message);
 
 // For those of dtf_message_read and dtf_message_copy. NULL may be freed.
