@@ -1,6 +1,7 @@
 // Control messages. The first byte picks a type, and the rest is its JSON.
 #include <string.h>
 
+#include "accepted.h"
 #include "base/json.h"
 #include "protocol/ranges.h"
 #include "support/messages.h"
@@ -8,14 +9,6 @@
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length);
 size_t LLVMFuzzerMutate(uint8_t *bytes, size_t length, size_t room);
 size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t length, size_t room, unsigned seed);
-
-static bool accepted(dtf_status status) {
-    bool ok = !status;
-    if (!ok && (status->code != DTF_INVALID || !*status->message))
-        abort();
-    dtf_status_free(status);
-    return ok;
-}
 
 static void read_as_others_do(json_t *json) {
     enum { STORED = 1000 };

@@ -1,23 +1,12 @@
 // The tables of a registration, as a task reads and expands them. The input is {"stored": TABLE, "routine": ROUTINE}.
-#include <ctype.h>
-
+#include "accepted.h"
+#include "digits.h"
 #include "lower/expand.h"
-#include "ops/random.h"
 #include "protocol/registration.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length);
-size_t LLVMFuzzerMutate(uint8_t *bytes, size_t length, size_t room);
-size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t length, size_t room, unsigned seed);
 
 enum { TASKS = 3, DEVICES = 3, CPUS = 2, MOST_SLICES = 256 };
-
-static bool accepted(dtf_status status) {
-    bool ok = !status;
-    if (!ok && (status->code != DTF_INVALID || !*status->message))
-        abort();
-    dtf_status_free(status);
-    return ok;
-}
 
 static void read_stored(const json_t *json) {
     DTF_CLEANUP(dtf_arena_free) dtf_arena arena = {0};
@@ -52,13 +41,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length) {
     return 0;
 }
 
-// Most changes of bytes only break the JSON, so every other one replaces a digit by a small one.
 size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t length, size_t room, unsigned seed) {
-    size_t at = length ? (size_t)dtf_random_below(seed, 0, (int64_t)length) : 0;
-    while (at < length && !isdigit(bytes[at]))
-        at++;
-    if (at == length || dtf_random_below(seed, 1, 2))
-        return LLVMFuzzerMutate(bytes, length, room);
-    bytes[at] = (uint8_t)('0' + dtf_random_below(seed, 2, 5));
-    return length;
+    return fuzz_mutate_digits(bytes, length, room, seed, 5);
 }

@@ -1,12 +1,7 @@
 // What a client reads of a run's recordings: a list of pieces of tapes, or a trace file with its profile.
-#include <ctype.h>
-
 #include "data_input.h"
-#include "ops/random.h"
+#include "digits.h"
 #include "trace/trace.h"
-
-size_t LLVMFuzzerMutate(uint8_t *bytes, size_t length, size_t room);
-size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t length, size_t room, unsigned seed);
 
 static void read_pieces(const json_t *pieces) {
     DTF_CLEANUP(dtf_trace_free_at) dtf_trace *trace = dtf_trace_new();
@@ -30,13 +25,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length) {
     return 0;
 }
 
-// Most changes of bytes only break the JSON, so every other one replaces a digit.
 size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t length, size_t room, unsigned seed) {
-    size_t at = length ? (size_t)dtf_random_below(seed, 0, (int64_t)length) : 0;
-    while (at < length && !isdigit(bytes[at]))
-        at++;
-    if (at == length || dtf_random_below(seed, 1, 2))
-        return LLVMFuzzerMutate(bytes, length, room);
-    bytes[at] = (uint8_t)('0' + dtf_random_below(seed, 2, 10));
-    return length;
+    return fuzz_mutate_digits(bytes, length, room, seed, 10);
 }
