@@ -1,9 +1,8 @@
 #include "gpu_check/trial.h"
 
-#include <errno.h>
-#include <semaphore.h>
 #include <string.h>
-#include <unistd.h>
+
+#include "device/wait.h"
 
 enum { STEP = 3, UNWRITTEN = 0xff }; // as a float, the second is NaN
 
@@ -54,26 +53,6 @@ static dtf_status queue_work(dtf_trial *trial, const dtf_kernel *kernel, dtf_cal
     return DTF_OK;
 }
 
-typedef struct {
-    sem_t ended;
-    dtf_status status;
-} completion;
-
-static void complete(void *context, dtf_status status) {
-    completion *done = context;
-    done->status = status;
-    sem_post(&done->ended);
-}
-
-static dtf_status wait_for_device(const dtf_trial *trial) {
-    completion done = {.status = DTF_OK};
-    sem_init(&done.ended, 0, 0);
-    trial->backend->when_done(trial->device, complete, &done);
-    TEMP_FAILURE_RETRY(sem_wait(&done.ended));
-    sem_destroy(&done.ended);
-    return done.status;
-}
-
 dtf_status dtf_trial_run(dtf_trial *trial, const dtf_tensor *inputs) {
     const dtf_node *node = trial->node;
     const dtf_kernel *kernel = trial->backend->find_kernel(node->op->name);
@@ -92,7 +71,7 @@ dtf_status dtf_trial_run(dtf_trial *trial, const dtf_tensor *inputs) {
     };
     dtf_status status = queue_work(trial, kernel, &call, inputs);
     trial->state = call.state;
-    DTF_TRY(dtf_status_first(status, wait_for_device(trial)));
+    DTF_TRY(dtf_status_first(status, dtf_wait_for_device(trial->backend, trial->device)));
     if (kernel->settle)
         kernel->settle(&call);
     for (int slot = 0; slot < slot_count(node); slot++)

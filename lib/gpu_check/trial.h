@@ -19,7 +19,6 @@ typedef struct {
 // Given the first four members. Host memory comes from the arena. Close the trial even if this fails.
 DTF_MUST_USE dtf_status dtf_trial_open(dtf_trial *trial, dtf_arena *arena);
 
-// Waits for the device without a deadline: that is kept by whoever started this process (device/gpu_checker.h).
 DTF_MUST_USE dtf_status dtf_trial_run(dtf_trial *trial, const dtf_tensor *inputs);
 
 void dtf_trial_close(dtf_trial *trial);

@@ -1,12 +1,9 @@
 #include "support/op_eval.h"
 
-#include <semaphore.h>
 #include <string.h>
-#include <time.h>
 
 #include "cpu/cpu.h"
-
-enum { DEVICE_TIMEOUT_SECONDS = 120 };
+#include "device/wait.h"
 
 typedef struct {
     dtf_dtype dtype;
@@ -116,30 +113,6 @@ static dtf_status allocate(node_run *run) {
     return DTF_OK;
 }
 
-typedef struct {
-    sem_t ended;
-    dtf_status status;
-} completion;
-
-static void complete(void *context, dtf_status status) {
-    completion *done = context;
-    done->status = status;
-    sem_post(&done->ended);
-}
-
-static dtf_status wait_for_device(const node_run *run) {
-    completion *done = DTF_NEW(completion);
-    sem_init(&done->ended, 0, 0);
-    run->conditions->backend->when_done(run->call.device, complete, done);
-    // After a timeout the device may yet write to `done`, so it is left allocated.
-    if (sem_timedwait(&done->ended, &(struct timespec){.tv_sec = time(NULL) + DEVICE_TIMEOUT_SECONDS}))
-        return dtf_fail_errno(DTF_FAILED, "the device did not finish");
-    dtf_status status = done->status;
-    sem_destroy(&done->ended);
-    free(done);
-    return status;
-}
-
 static dtf_status queue_kernel(node_run *run, const dtf_kernel *kernel) {
     const dtf_backend *backend = run->conditions->backend;
     for (int slot = 0; slot < run->count; slot++) {
@@ -182,7 +155,7 @@ static dtf_status run_kernel(node_run *run) {
     dtf_status status = allocate(run);
     for (int turn = 0; turn < 2 && !status; turn++) {
         status = queue_kernel(run, kernel);
-        status = dtf_status_first(status, wait_for_device(run));
+        status = dtf_status_first(status, dtf_wait_for_device(run->conditions->backend, run->call.device));
         if (!status && kernel->settle)
             kernel->settle(&run->call);
     }
