@@ -194,17 +194,17 @@ static dtf_status split_work(dtf_emitter *emitter, dtf_work *work) {
 
 static dtf_status check_towers(const dtf_emitter *emitter, const dtf_work *work) {
     int towers = 0;
-    double nodes = 0, ports = 0;
     DTF_EACH (role, &emitter->roles)
         towers += role->towers;
+    if (towers == 1)
+        return DTF_OK;
+    double nodes = 0, ports = 0;
     DTF_EACH (turn, &work->timetable.turns) {
         if (!work->sliced.notes.items[turn->node->id].per_slice)
             continue;
         nodes += towers;
         ports += (double)towers * (turn->node->input_count + turn->node->output_count);
     }
-    if (towers == 1)
-        return DTF_OK;
     return dtf_context(dtf_graph_check_ahead(emitter->builder.graph, nodes, ports),
                        "with %d towers (config.device_count)", towers);
 }
