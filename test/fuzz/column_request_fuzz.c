@@ -1,3 +1,4 @@
+#include "accepted.h"
 #include "base/json.h"
 #include "data/request.h"
 #include "data/source.h"
@@ -13,8 +14,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length) {
         status = dtf_column_request_from_json(json, &request);
     if (!status)
         status = dtf_source_check(request.source);
-    if (status && status->code != DTF_INVALID)
-        abort();
-    dtf_status_free(status);
+    accepted(status);
     return 0;
 }

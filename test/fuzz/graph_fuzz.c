@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "accepted.h"
 #include "front/job.h"
 #include "lower/compile.h"
 #include "lower/describe.h"
@@ -18,13 +19,6 @@ static void require(bool condition, const char *what) {
         return;
     (void)fprintf(stderr, "%s\n", what);
     abort();
-}
-
-static bool accepted(dtf_status status) {
-    bool ok = !status;
-    require(ok || (status->code == DTF_INVALID && *status->message), "bad input must be DTF_INVALID, with a message");
-    dtf_status_free(status);
-    return ok;
 }
 
 static void differentiate(dtf_job *job) {
