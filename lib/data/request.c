@@ -17,25 +17,6 @@ json_t *dtf_column_request_to_json(const dtf_column_request *request) {
     return json;
 }
 
-// Unlike a tensor's, a column's spec may leave sizes to the data.
-static dtf_status read_example_spec(json_t *json, dtf_spec *spec) {
-    typedef struct {
-        dtf_dtype dtype;
-        dtf_ints shape;
-        int64_t text_width;
-    } spec_fields;
-    static const dtf_field fields[] = {
-        {DTF_FIELD(spec_fields, dtype, CHOICE), .required = true, .choices = dtf_dtype_names},
-        {DTF_FIELD(spec_fields, shape, INTS), .required = true},
-        {DTF_FIELD(spec_fields, text_width, INT), .max = INT32_MAX},
-        {0},
-    };
-    spec_fields read;
-    DTF_TRY(dtf_fields_parse(fields, json, &read));
-    *spec = (dtf_spec){.dtype = read.dtype, .text_width = (int)read.text_width};
-    return dtf_shape_from_ints(&read.shape, &spec->shape);
-}
-
 dtf_status dtf_column_request_from_json(json_t *json, dtf_column_request *request) {
     typedef struct {
         const char *placeholder;
@@ -57,7 +38,7 @@ dtf_status dtf_column_request_from_json(json_t *json, dtf_column_request *reques
     request_fields read;
     DTF_TRY(dtf_fields_parse(fields, json, &read));
     *request = (dtf_column_request){.placeholder = read.placeholder, .source = read.source};
-    DTF_TRY_IN(read_example_spec(read.spec, &request->spec), "\"spec\"");
+    DTF_TRY_IN(dtf_partial_spec_from_json(read.spec, &request->spec), "\"spec\"");
     if (read.bound)
         DTF_TRY_IN(dtf_fields_parse(bound_fields, read.bound, &request->bound), "\"bound\"");
     return DTF_OK;

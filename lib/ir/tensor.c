@@ -1,7 +1,6 @@
 #include "ir/tensor.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <stdio.h>
 
 #include "base/memory.h"
@@ -124,21 +123,28 @@ json_t *dtf_spec_to_json(const dtf_spec *spec) {
     return json;
 }
 
-dtf_status dtf_spec_from_json(json_t *json, dtf_spec *spec) {
+dtf_status dtf_partial_spec_from_json(json_t *json, dtf_spec *spec) {
     typedef struct {
         dtf_dtype dtype;
         dtf_ints shape;
         int64_t text_width;
     } spec_fields;
     static const dtf_field fields[] = {
-        {DTF_FIELD(spec_fields, dtype, CHOICE), .choices = dtf_dtype_names},
-        {DTF_FIELD(spec_fields, shape, INTS), .required = true, .max = INFINITY},
+        {DTF_FIELD(spec_fields, dtype, CHOICE), .required = true, .choices = dtf_dtype_names},
+        {DTF_FIELD(spec_fields, shape, INTS), .required = true},
         {DTF_FIELD(spec_fields, text_width, INT), .max = INT32_MAX},
         {0},
     };
     spec_fields read;
     DTF_TRY(dtf_fields_parse(fields, json, &read));
     *spec = (dtf_spec){.dtype = read.dtype, .text_width = (int)read.text_width};
-    DTF_TRY(dtf_shape_from_ints(&read.shape, &spec->shape));
-    return dtf_spec_check(spec);
+    return dtf_shape_from_ints(&read.shape, &spec->shape);
+}
+
+dtf_status dtf_spec_from_json(json_t *json, dtf_spec *spec) {
+    DTF_TRY(dtf_partial_spec_from_json(json, spec));
+    DTF_TRY(dtf_spec_check(spec));
+    if (dtf_shape_count(&spec->shape) == DTF_UNKNOWN)
+        return dtf_invalid("\"shape\": expected every size, found %s", dtf_shape_text(&spec->shape).chars);
+    return DTF_OK;
 }

@@ -82,3 +82,6 @@ dtf_phrase dtf_spec_text(const dtf_spec *spec); // "float32 [?, 100]"
 // {"dtype", "shape"}, with "text_width" for strings. Reading checks the size, and refuses unknown dimensions.
 json_t *dtf_spec_to_json(const dtf_spec *spec);
 DTF_MUST_USE dtf_status dtf_spec_from_json(json_t *json, dtf_spec *spec);
+
+// For a spec that may leave sizes to the data, as -1.
+DTF_MUST_USE dtf_status dtf_partial_spec_from_json(json_t *json, dtf_spec *spec);

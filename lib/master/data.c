@@ -12,7 +12,7 @@ enum { MOST_EXAMPLES_EXAMINED = 1 << 22 };
 static bool are_alike(const dtf_data_reply *one, const dtf_data_reply *other) {
     for (size_t i = 0; i < one->columns.count; i++)
         if (strcmp(one->columns.items[i].fingerprint, other->columns.items[i].fingerprint) != 0 ||
-            !json_equal(one->columns.items[i].shape, other->columns.items[i].shape))
+            !json_equal(one->columns.items[i].spec, other->columns.items[i].spec))
             return false;
     return true;
 }
@@ -44,9 +44,8 @@ static dtf_status settle_sizes(dtf_program_split *split, const dtf_data_reply *d
     split->examples = data->examples;
     DTF_EACH (column, &split->columns) {
         const dtf_column_summary *summary = &data->columns.items[column - split->columns.items];
-        json_auto_t *json = json_pack("{s:O}", "shape", summary->shape);
         dtf_spec found;
-        DTF_TRY(dtf_spec_from_json(json, &found));
+        DTF_TRY(dtf_spec_from_json(summary->spec, &found));
         if (!dtf_shape_compatible(&found.shape, &column->shape))
             return dtf_invalid("a task has read examples of %s for \"%s\"", dtf_shape_text(&found.shape).chars,
                                column->placeholder->name);

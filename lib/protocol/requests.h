@@ -65,7 +65,7 @@ typedef struct {
 DTF_MESSAGE(dtf_data_request)
 
 typedef struct {
-    json_t *shape; // of an example
+    json_t *spec; // of an example
     const char *fingerprint;
 } dtf_column_summary;
 DTF_MESSAGE(dtf_column_summary)

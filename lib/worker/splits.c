@@ -53,11 +53,11 @@ static json_t *summarize(const dtf_split_data *data) {
     for (size_t i = 0; i < data->columns.count; i++)
         DTF_PUSH(&reply.columns,
                  (dtf_column_summary){
-                     dtf_shape_to_json(&data->columns.items[i].shape),
+                     dtf_spec_to_json(&data->columns.items[i]),
                      dtf_arena_format(&texts, "%016" PRIx64, dtf_dataset_column_fingerprint(data->dataset, (int)i))});
     json_t *json = dtf_data_reply_write(&reply);
     DTF_EACH (column, &reply.columns)
-        json_decref(column->shape);
+        json_decref(column->spec);
     free(reply.columns.items);
     free(reply.notes.items);
     return json;

@@ -210,16 +210,18 @@ static json_t *await(task *self, const char *key, json_t *reports) {
 
 #define LOCKSTEP ((pace){DTF_PACING_LOCKSTEP, -1})
 #define SEND_W \
-    "{'name': 'w', 'op': 'ReadVariable', 'attrs': {'spec': {'shape': [2]}}}," \
-    "{'name': 'a', 'op': 'Window', 'inputs': [[0, 0]], 'attrs': {'spec': {'shape': [1]}}}," \
-    "{'name': 'b', 'op': 'Window', 'inputs': [[0, 0]], 'attrs': {'spec': {'shape': [1]}, 'offset': 4}}," \
+    "{'name': 'w', 'op': 'ReadVariable', 'attrs': {'spec': {'dtype': 'float32', 'shape': [2]}}}," \
+    "{'name': 'a', 'op': 'Window', 'inputs': [[0, 0]], 'attrs': {'spec': {'dtype': 'float32', 'shape': [1]}}}," \
+    "{'name': 'b', 'op': 'Window', 'inputs': [[0, 0]], 'attrs': {'spec': {'dtype': 'float32', 'shape': [1]}, " \
+    "'offset': 4}}," \
     "{'name': 'send_a', 'op': 'Send', 'inputs': [[1, 0]], 'attrs': {'edge': 0, 'task': 1}}," \
     "{'name': 'send_b', 'op': 'Send', 'inputs': [[2, 0]], 'attrs': {'edge': 1, 'task': 1}},"
 
 // The leader sends w in two pieces, and adds to it what comes back: w + [1, 2].
 static const char leader_lane[] =
     "{'lane': 0, 'followers': [1], 'nodes': [" SEND_W
-    "{'name': 'g', 'op': 'Recv', 'attrs': {'edge': 2, 'task': 1, 'what': 'the increment'}, 'spec': {'shape': [2]}},"
+    "{'name': 'g', 'op': 'Recv', 'attrs': {'edge': 2, 'task': 1, 'what': 'the increment'}, 'spec': {'dtype': "
+    "'float32', 'shape': [2]}},"
     "{'name': 'sum', 'op': 'Sum', 'inputs': [[5, 0]]},"
     "{'name': 'report', 'op': 'Report', 'inputs': [[6, 0]], 'attrs': {'names': ['loss']}},"
     "{'name': 'add', 'op': 'ApplyIncrement', 'inputs': [[0, 0], [5, 0]], 'after': [7]},"
@@ -227,9 +229,10 @@ static const char leader_lane[] =
 
 static const char follower_lane[] =
     "{'lane': 0, 'nodes': ["
-    "{'name': 'a', 'op': 'Recv', 'attrs': {'edge': 0, 'task': 0}, 'spec': {'shape': [1]}},"
-    "{'name': 'b', 'op': 'Recv', 'attrs': {'edge': 1, 'task': 0}, 'spec': {'shape': [1]}},"
-    "{'name': 'w', 'op': 'Assemble', 'inputs': [[0, 0], [1, 0]], 'attrs': {'spec': {'shape': [2]}}},"
+    "{'name': 'a', 'op': 'Recv', 'attrs': {'edge': 0, 'task': 0}, 'spec': {'dtype': 'float32', 'shape': [1]}},"
+    "{'name': 'b', 'op': 'Recv', 'attrs': {'edge': 1, 'task': 0}, 'spec': {'dtype': 'float32', 'shape': [1]}},"
+    "{'name': 'w', 'op': 'Assemble', 'inputs': [[0, 0], [1, 0]], 'attrs': {'spec': {'dtype': 'float32', 'shape': "
+    "[2]}}},"
     "{'name': 'c', 'op': 'Const', 'attrs': {'value': [1, 2]}, 'once': true},"
     "{'name': 'g', 'op': 'Add', 'inputs': [[3, 0], [2, 0]]},"
     "{'name': 'send', 'op': 'Send', 'inputs': [[4, 0]], 'attrs': {'edge': 2, 'task': 0}}]}";
@@ -264,7 +267,7 @@ static void an_update_waits_until_a_big_tensor_has_left(void **state) {
                     "{'lane': 0, 'nodes': ["
                     "{'name': 'big', 'op': 'Const', 'attrs': {'value': 1, 'shape': [2000000]}},"
                     "{'name': 'send', 'op': 'Send', 'inputs': [[0, 0]], 'attrs': {'edge': 0, 'task': 1}},"
-                    "{'name': 'w', 'op': 'ReadVariable', 'attrs': {'spec': {'shape': [2]}}},"
+                    "{'name': 'w', 'op': 'ReadVariable', 'attrs': {'spec': {'dtype': 'float32', 'shape': [2]}}},"
                     "{'name': 'c', 'op': 'Const', 'attrs': {'value': [1, 2]}},"
                     "{'name': 'add', 'op': 'ApplyIncrement', 'inputs': [[2, 0], [3, 0]], 'after': [0]},"
                     "{'name': 'done', 'op': 'Advance', 'after': [4]}]}"));
@@ -318,7 +321,8 @@ static void a_product_leaves_while_it_is_being_made(void **state) {
                     "{'lane': 0, 'nodes': ["
                     "{'name': 'x', 'op': 'Const', 'attrs': {'value': 1, 'shape': [512, 512]}},"
                     "{'name': 'y', 'op': 'MatMul', 'inputs': [[0, 0], [0, 0]]},"
-                    "{'name': 'rest', 'op': 'Window', 'inputs': [[1, 0]], 'attrs': {'spec': {'shape': [384, 512]}, "
+                    "{'name': 'rest', 'op': 'Window', 'inputs': [[1, 0]], 'attrs': {'spec': {'dtype': 'float32', "
+                    "'shape': [384, 512]}, "
                     "'offset': 262144}},"
                     "{'name': 'send', 'op': 'Send', 'inputs': [[2, 0]], 'attrs': {'edge': 0, 'task': 1}},"
                     "{'name': 'done', 'op': 'Advance', 'after': [3]}]}"));
@@ -428,9 +432,11 @@ static void a_bad_partition_is_refused(void **state) {
         {"{'name': 'x', 'op': 'NoOp'}, {'name': 'y', 'op': 'NoOp', 'after': [0], 'once': true}", "it runs once"},
         {"{'name': 'x', 'op': 'NoOp', 'device': 1}", "no such device"},
         {"{'name': 'x', 'op': 'Recv', 'attrs': {'edge': 0, 'task': 2}}", "no task number 2"},
-        {"{'name': 'x', 'op': 'ReadVariable', 'attrs': {'spec': {'shape': [3]}}}", "not stored as float32 [3]"},
-        {"{'name': 'x', 'op': 'ReadVariable', 'attrs': {'spec': {'shape': [2]}}, 'stored': 1}", "no such tensor"},
-        {"{'name': 'x', 'op': 'Batch', 'attrs': {'spec': {'shape': [3]}}}", "no such column"},
+        {"{'name': 'x', 'op': 'ReadVariable', 'attrs': {'spec': {'dtype': 'float32', 'shape': [3]}}}",
+         "not stored as float32 [3]"},
+        {"{'name': 'x', 'op': 'ReadVariable', 'attrs': {'spec': {'dtype': 'float32', 'shape': [2]}}, 'stored': 1}",
+         "no such tensor"},
+        {"{'name': 'x', 'op': 'Batch', 'attrs': {'spec': {'dtype': 'float32', 'shape': [3]}}}", "no such column"},
     };
     for (size_t i = 0; i < DTF_COUNT(cases); i++) {
         task leader;
