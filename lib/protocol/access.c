@@ -6,19 +6,29 @@
 #include "base/json.h"
 #include "protocol/requests.h"
 
+// A client may pause between requests, to write a slow disk say.
+static const double IDLE_SECONDS = 600;
+
+// --- The end that asks
+
 struct dtf_access {
     dtf_net_stream *stream;
     char *task;
     double timeout;
 };
 
+dtf_access *dtf_access_new(dtf_net_stream *stream, const char *task, double timeout) {
+    dtf_access *access = DTF_NEW(dtf_access);
+    *access = (dtf_access){stream, dtf_strdup(task), timeout};
+    return access;
+}
+
 dtf_status dtf_access_open(const char *address, const dtf_credentials *credentials, const char *run, const char *task,
                            double timeout, dtf_access **out) {
     json_auto_t *hello = dtf_stream_hello_write(&(dtf_stream_hello){DTF_STREAM_ACCESS, run, task, -1, -1});
     dtf_net_stream *stream = NULL;
     DTF_TRY_IN(dtf_net_stream_dial(address, credentials, hello, dtf_now() + timeout, &stream), "%s", task);
-    *out = DTF_NEW(dtf_access);
-    **out = (dtf_access){stream, dtf_strdup(task), timeout};
+    *out = dtf_access_new(stream, task, timeout);
     return DTF_OK;
 }
 
@@ -74,4 +84,61 @@ dtf_status dtf_access_write(dtf_access *access, const char *container, const cha
         DTF_TRY_IN(exchange(access, &request, (const char *)bytes + done, NULL, 0), "%s", access->task);
     }
     return DTF_OK;
+}
+
+// --- The task's end
+
+typedef struct {
+    dtf_net_stream *stream;
+    dtf_access_handler *handler;
+    void *context;
+    char *chunk;
+    dtf_text selected; // the container's name, a zero byte, and the key
+} serving;
+
+static dtf_status copy_selected(const serving *self, const dtf_frame *frame, int64_t length) {
+    if (length > DTF_ACCESS_CHUNK_BYTES)
+        return dtf_invalid("at most %d bytes can be read at once", DTF_ACCESS_CHUNK_BYTES);
+    const char *container = dtf_text_get(&self->selected);
+    const char *key = container + DTF_MIN(strlen(container) + 1, self->selected.length);
+    return self->handler(self->context, &(dtf_access_request){container, key, frame->type == DTF_ACCESS_WRITE,
+                                                              frame->step, length, self->chunk});
+}
+
+static dtf_status answer_request(serving *self) {
+    double deadline = dtf_now() + IDLE_SECONDS;
+    dtf_frame request;
+    DTF_TRY(dtf_net_stream_receive_header(self->stream, &request, deadline));
+    bool reading = request.type == DTF_ACCESS_READ && request.shape.rank == 1;
+    if (request.bytes > DTF_ACCESS_CHUNK_BYTES ||
+        !(reading || request.type == DTF_ACCESS_WRITE || request.type == DTF_ACCESS_SELECT))
+        return dtf_invalid("not a request");
+    if (request.bytes)
+        DTF_TRY(dtf_net_stream_receive_payload(self->stream, self->chunk, request.bytes, deadline));
+    if (request.type == DTF_ACCESS_SELECT) {
+        self->selected.length = 0;
+        dtf_text_append(&self->selected, self->chunk, request.bytes);
+        return DTF_OK;
+    }
+    int64_t length = reading ? request.shape.dims[0] : (int64_t)request.bytes;
+    dtf_status refusal = copy_selected(self, &request, length);
+    if (!refusal)
+        return dtf_net_stream_send_frame(self->stream,
+                                         &(dtf_frame){.type = DTF_ACCESS_DATA, .bytes = reading ? (uint64_t)length : 0},
+                                         self->chunk, deadline);
+    json_auto_t *error = dtf_status_to_json(refusal);
+    dtf_status_free(refusal);
+    DTF_AUTO_FREE char *text = json_dumps(error, JSON_COMPACT);
+    return dtf_net_stream_send_frame(self->stream, &(dtf_frame){.type = DTF_ACCESS_REFUSED, .bytes = strlen(text)},
+                                     text, deadline);
+}
+
+void dtf_access_serve(dtf_net_stream *stream, dtf_access_handler *handler, void *context) {
+    serving self = {stream, handler, context, .chunk = dtf_calloc(DTF_ACCESS_CHUNK_BYTES, 1)};
+    dtf_status ended = DTF_OK;
+    while (!ended)
+        ended = answer_request(&self);
+    dtf_status_free(ended);
+    free(self.chunk);
+    free(self.selected.chars);
 }

@@ -2,6 +2,7 @@
 // copying from another.
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "net/stream.h"
@@ -14,11 +15,16 @@ enum { DTF_ACCESS_SELECT = 0x80, DTF_ACCESS_READ, DTF_ACCESS_WRITE, DTF_ACCESS_D
 // No frame's payload is longer.
 enum { DTF_ACCESS_CHUNK_BYTES = 1 << 20 };
 
+// --- The end that asks
+
 typedef struct dtf_access dtf_access;
 
 // `timeout` bounds the connection and each chunk. A task that is gone or late is DTF_UNAVAILABLE.
 DTF_MUST_USE dtf_status dtf_access_open(const char *address, const dtf_credentials *credentials, const char *run,
                                         const char *task, double timeout, dtf_access **out);
+
+// Takes a stream that has been accepted.
+dtf_access *dtf_access_new(dtf_net_stream *stream, const char *task, double timeout);
 
 // NULL is allowed.
 void dtf_access_close(dtf_access *access);
@@ -28,3 +34,19 @@ DTF_MUST_USE dtf_status dtf_access_read(dtf_access *access, const char *containe
                                         int64_t length, void *out);
 DTF_MUST_USE dtf_status dtf_access_write(dtf_access *access, const char *container, const char *key, int64_t offset,
                                          int64_t length, const void *bytes);
+
+// --- The task's end
+
+typedef struct {
+    const char *container, *key;
+    bool writes;
+    int64_t offset; // not checked
+    int64_t length; // of `bytes`, from 0 to DTF_ACCESS_CHUNK_BYTES
+    void *bytes;    // to store, or to fill
+} dtf_access_request;
+
+// The other end gets its error.
+typedef dtf_status dtf_access_handler(void *context, const dtf_access_request *request);
+
+// Returns when the stream ends, is idle for ten minutes, or brings something other than a request.
+void dtf_access_serve(dtf_net_stream *stream, dtf_access_handler *handler, void *context);

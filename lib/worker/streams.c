@@ -6,9 +6,6 @@
 #include "base/clock.h"
 #include "protocol/access.h"
 
-// A client may pause between requests, to write a slow disk say.
-#define ACCESS_IDLE_SECONDS 600.0
-
 // Takes the stream, if there is one; without it, only checks that a link is expected.
 static dtf_status attach_link(dtf_task_run *run, int64_t generation, int64_t task, dtf_net_stream *stream) {
     pthread_mutex_lock(&run->control);
@@ -66,73 +63,36 @@ dtf_status dtf_call_connect(dtf_task_run *run, const void *message, json_t **rep
     return DTF_OK;
 }
 
-typedef struct {
-    dtf_task_run *run;
-    dtf_net_stream *stream;
-    char *chunk;
-    dtf_text selected; // the container's name, a zero byte, and the key
-} access_session;
-
-static dtf_status copy_selected(const access_session *session, const dtf_frame *request, int64_t length) {
-    const char *name = dtf_text_get(&session->selected);
-    const char *key = name + DTF_MIN(strlen(name) + 1, session->selected.length);
-    DTF_TRY(dtf_task_run_check_alive(session->run));
-    pthread_mutex_lock(&session->run->worker->lock);
-    const dtf_container *container = dtf_task_run_container(session->run, name);
-    dtf_stored_tensor *tensor = container ? dtf_container_find(container, key) : NULL;
-    pthread_mutex_unlock(&session->run->worker->lock);
+static dtf_status copy_stored(dtf_task_run *run, const dtf_access_request *request) {
+    DTF_TRY(dtf_task_run_check_alive(run));
+    pthread_mutex_lock(&run->worker->lock);
+    const dtf_container *container = dtf_task_run_container(run, request->container);
+    dtf_stored_tensor *tensor = container ? dtf_container_find(container, request->key) : NULL;
+    pthread_mutex_unlock(&run->worker->lock);
     if (!tensor)
-        return dtf_fail(DTF_UNAVAILABLE, "\"%s\" is not stored here", key);
-    if (length > DTF_ACCESS_CHUNK_BYTES)
-        return dtf_invalid("at most %d bytes can be read at once", DTF_ACCESS_CHUNK_BYTES);
-    if (request->type == DTF_ACCESS_WRITE)
-        return dtf_stored_write(session->run, tensor, request->step, length, session->chunk);
-    return dtf_stored_read(session->run, tensor, request->step, length, session->chunk);
+        return dtf_fail(DTF_UNAVAILABLE, "\"%s\" is not stored here", request->key);
+    if (request->writes)
+        return dtf_stored_write(run, tensor, request->offset, request->length, request->bytes);
+    return dtf_stored_read(run, tensor, request->offset, request->length, request->bytes);
 }
 
-static dtf_status answer_request(access_session *session) {
-    double deadline = dtf_now() + ACCESS_IDLE_SECONDS;
-    dtf_frame request;
-    DTF_TRY(dtf_net_stream_receive_header(session->stream, &request, deadline));
-    bool reading = request.type == DTF_ACCESS_READ && request.shape.rank == 1;
-    if (request.bytes > DTF_ACCESS_CHUNK_BYTES ||
-        !(reading || request.type == DTF_ACCESS_WRITE || request.type == DTF_ACCESS_SELECT))
-        return dtf_invalid("not a request");
-    if (request.bytes)
-        DTF_TRY(dtf_net_stream_receive_payload(session->stream, session->chunk, request.bytes, deadline));
-    if (request.type == DTF_ACCESS_SELECT) {
-        session->selected.length = 0;
-        dtf_text_append(&session->selected, session->chunk, request.bytes);
-        return DTF_OK;
-    }
-    int64_t length = reading ? request.shape.dims[0] : (int64_t)request.bytes;
-    pthread_mutex_lock(&session->run->work);
-    dtf_status refusal = copy_selected(session, &request, length);
-    pthread_mutex_unlock(&session->run->work);
-    if (!refusal)
-        return dtf_net_stream_send_frame(session->stream,
-                                         &(dtf_frame){.type = DTF_ACCESS_DATA, .bytes = reading ? (uint64_t)length : 0},
-                                         session->chunk, deadline);
-    json_auto_t *error = dtf_status_to_json(refusal);
-    dtf_status_free(refusal);
-    DTF_AUTO_FREE char *text = json_dumps(error, JSON_COMPACT);
-    return dtf_net_stream_send_frame(session->stream, &(dtf_frame){.type = DTF_ACCESS_REFUSED, .bytes = strlen(text)},
-                                     text, deadline);
+static dtf_status answer_access(void *context, const dtf_access_request *request) {
+    dtf_task_run *run = context;
+    pthread_mutex_lock(&run->work);
+    dtf_status refusal = copy_stored(run, request);
+    pthread_mutex_unlock(&run->work);
+    return refusal;
 }
 
 static void serve_access(dtf_task_run *run, dtf_net_stream *stream) {
     dtf_worker *worker = run->worker;
-    access_session session = {.run = run, .stream = stream, .chunk = dtf_calloc(DTF_ACCESS_CHUNK_BYTES, 1)};
     pthread_mutex_lock(&worker->lock);
     DTF_PUSH(&worker->accesses, stream);
     if (worker->stopping)
         dtf_net_stream_shutdown(stream);
     pthread_mutex_unlock(&worker->lock);
 
-    dtf_status ended = DTF_OK;
-    while (!ended)
-        ended = answer_request(&session);
-    dtf_status_free(ended);
+    dtf_access_serve(stream, answer_access, run);
 
     pthread_mutex_lock(&worker->lock);
     DTF_EACH (each, &worker->accesses)
@@ -140,8 +100,6 @@ static void serve_access(dtf_task_run *run, dtf_net_stream *stream) {
             *each = worker->accesses.items[--worker->accesses.count];
     pthread_mutex_unlock(&worker->lock);
     dtf_net_stream_close(stream);
-    free(session.chunk);
-    free(session.selected.chars);
 }
 
 dtf_status dtf_worker_take_stream(void *context, json_t *json, dtf_net_stream_offer *offer) {
