@@ -1,21 +1,10 @@
 // What follows the proofs in a tensor stream's handshake, read as a greeting and as a verdict. Without TLS, for speed.
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/memory.h"
-#include "net/channel.h"
 #include "net/handshake.h"
-
-static dtf_net_stream *stream_of(const uint8_t *data, size_t size, int *peer) {
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) != 0)
-        abort();
-    *peer = ends[1];
-    (void)send(*peer, data, size, MSG_NOSIGNAL);
-    shutdown(*peer, SHUT_WR);
-    return dtf_channel_new(ends[0], "peer");
-}
+#include "stream_input.h"
 
 static dtf_status accept_and_close(void *context, json_t *hello, dtf_net_stream_offer *offer) {
     (void)context;
@@ -28,7 +17,7 @@ static dtf_status accept_and_close(void *context, json_t *hello, dtf_net_stream_
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     double deadline = dtf_now() + 60;
     int peer;
-    dtf_net_stream *stream = stream_of(data, size, &peer);
+    dtf_net_stream *stream = fuzz_stream(data, size, &peer);
     json_auto_t *greeting = NULL;
     dtf_status refusal = dtf_handshake_hear(stream, deadline, &greeting);
     if (refusal)
@@ -38,7 +27,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     dtf_status_free(refusal);
     close(peer);
 
-    stream = stream_of(data, size, &peer);
+    stream = fuzz_stream(data, size, &peer);
     dtf_status_free(dtf_handshake_greet(stream, &(dtf_credentials){0}, NULL, deadline));
     dtf_net_stream_close(stream);
     close(peer);
