@@ -4,8 +4,9 @@
 
 #include "base/clock.h"
 
-// Reports gather this long, so that fast steps cost a few polls a second and not one each.
-#define GATHER_SECONDS 0.02
+// Reports gather, since passing one poll's on to the client takes about a millisecond of CPU time. They wait for a
+// share of their generation's age, so that the first ones are prompt.
+static const double LEAST_GATHER_SECONDS = 0.02, MOST_GATHER_SECONDS = 0.1, GATHER_SHARE = 0.1;
 
 enum { MOST_QUEUED_NUMBERS = 1 << 16 };
 
@@ -23,7 +24,7 @@ static const struct {
 };
 
 void dtf_outbox_init(dtf_outbox *outbox) {
-    *outbox = (dtf_outbox){0};
+    *outbox = (dtf_outbox){.generation_began = dtf_now()};
     pthread_mutex_init(&outbox->lock, NULL);
     dtf_cond_init(&outbox->changed);
 }
@@ -93,16 +94,18 @@ void dtf_outbox_clear(dtf_outbox *outbox, int64_t generation) {
         outbox->posted[kind] = NULL;
     }
     outbox->generation = generation;
+    outbox->generation_began = dtf_now();
     pthread_mutex_unlock(&outbox->lock);
 }
 
 void dtf_outbox_add_reports(dtf_outbox *outbox, const double *numbers, size_t count) {
     pthread_mutex_lock(&outbox->lock);
-    if (outbox->reports.count == 0)
-        pthread_cond_broadcast(&outbox->changed);
+    bool are_first = outbox->reports.count == 0;
     for (size_t i = 0; i < count; i++)
         DTF_PUSH(&outbox->reports, numbers[i]);
     outbox->full = outbox->reports.count >= MOST_QUEUED_NUMBERS;
+    if (are_first || outbox->full)
+        pthread_cond_broadcast(&outbox->changed);
     pthread_mutex_unlock(&outbox->lock);
 }
 
@@ -141,16 +144,25 @@ static void take_posted(dtf_outbox *outbox, dtf_mail *mail) {
     };
 }
 
+double dtf_outbox_reports_due(const dtf_outbox *outbox, double poll_began) {
+    if (outbox->reports.count == 0)
+        return INFINITY;
+    if (outbox->full) // steps are waiting
+        return poll_began;
+    double age = poll_began - outbox->generation_began;
+    return poll_began + fmin(fmax(GATHER_SHARE * age, LEAST_GATHER_SECONDS), MOST_GATHER_SECONDS);
+}
+
 dtf_mail dtf_outbox_poll(dtf_outbox *outbox, double deadline, bool take_reports) {
     dtf_mail mail = {0};
-    double gathered = fmin(dtf_now() + GATHER_SECONDS, deadline);
+    double began = dtf_now();
     pthread_mutex_lock(&outbox->lock);
     // An earlier poll is a dead master's, or one that was given up. It must not swallow any news.
     int64_t poll = ++outbox->polls;
     pthread_cond_broadcast(&outbox->changed);
     while (poll == outbox->polls && !outbox->urgent && !outbox->closed &&
            dtf_cond_wait_until(&outbox->changed, &outbox->lock,
-                               take_reports && outbox->reports.count ? gathered : deadline))
+                               take_reports ? fmin(dtf_outbox_reports_due(outbox, began), deadline) : deadline))
         continue;
     if (poll != outbox->polls) {
         pthread_mutex_unlock(&outbox->lock);

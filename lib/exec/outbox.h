@@ -38,6 +38,7 @@ typedef struct {
     dtf_numbers reports;
     void *posted[DTF_NEWS_KINDS]; // messages, or NULL
     int64_t generation;
+    double generation_began;
     int64_t polls; // how many have begun
     bool urgent, closed;
     atomic_bool full; // the master lags, so no more steps are dealt
@@ -71,6 +72,9 @@ typedef struct {
     void *messages[DTF_NEWS_KINDS];
     dtf_staleness *stalenesses;
 } dtf_mail;
+
+// When a poll stops gathering reports, or INFINITY while there are none. With the lock held.
+double dtf_outbox_reports_due(const dtf_outbox *outbox, double poll_began);
 
 // Waits until there is news or the deadline has passed.
 dtf_mail dtf_outbox_poll(dtf_outbox *outbox, double deadline, bool take_reports);
