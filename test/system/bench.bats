@@ -43,6 +43,18 @@ PYTHON
     same "$output" "True False True False True"
 }
 
+@test "a drift that falls on both builds does not hide a loss" {
+    exits 0 env PYTHONPATH=bench python3 - <<'PYTHON'
+from sections.before import Figures, Table, add_case
+
+table = Table([])
+for share in 0.9, 1:
+    add_case(table, "case", *([Figures(rate * kept, 1, 1) for rate in (50, 100, 150)] for kept in (1, share)))
+print(*(goal.met for goal in table.goals))
+PYTHON
+    same "$output" "False True"
+}
+
 @test "a case that is measured again replaces its row, and publishing shows a missed goal" {
     PYTHONPATH=bench python3 - <<'PYTHON'
 from pathlib import Path

@@ -121,3 +121,8 @@ def steady(command: list[Argument]) -> Iterator[Run]:
         run.first("step")
         time.sleep(WARM_UP)
         yield run
+
+
+def first_step_seconds(command: list[Argument]) -> float:
+    with Run([*command, *FOREVER, "--log-every", 1]) as run:
+        return float(run.first("step")["at"] - run.began)

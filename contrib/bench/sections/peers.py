@@ -15,7 +15,7 @@ from .bench import ROOT, TOP, Argument, Bench, Failure, Json, Table, run_to_end
 from .cost import step_cost
 from .kernel import proportional_bytes
 from .limits import least_seconds
-from .live import FOREVER, WARM_UP, Run
+from .live import FOREVER, WARM_UP, Run, first_step_seconds, steady
 
 PEER_WARM_UP = 1.5  # seconds
 TRIAL = 0.6  # of a timed window, for choosing a peer's setting
@@ -69,6 +69,9 @@ class Case:
         cluster += ["--ps", self.ps] if self.ps else []
         return [self.graph, "--json", "--data-dir", bench.data, *cluster]
 
+    def command(self, bench: Bench) -> list[Argument]:
+        return [bench.programs / "dtf-run", *self.job(bench), *(["--transport", "tcp"] if self.workers else [])]
+
 
 def own(name: str) -> Path:
     return ROOT / "graphs" / f"{name}.json"
@@ -119,13 +122,8 @@ def take_turn(run: Run, seconds: float, warm_up: float) -> float:
 
 
 def time_dtf(bench: Bench, case: Case) -> Figures:
-    command: list[Argument] = [bench.programs / "dtf-run", *case.job(bench), *FOREVER]
-    command += ["--transport", "tcp"] if case.workers else []
-    with Run([*command, "--log-every", 1]) as run:
-        first_step = run.first("step")["at"] - run.began
-    with Run([*command, "--log-every", case.log_every]) as run:
-        run.first("step")
-        time.sleep(WARM_UP)
+    first_step = first_step_seconds(case.command(bench))
+    with steady([*case.command(bench), "--log-every", case.log_every]) as run:
         (step_seconds,) = run.per_step(bench.seconds)
         return Figures(1 / step_seconds, proportional_bytes(run.child.pid) / 1e6, first_step)
 

@@ -1,22 +1,18 @@
 """What slices in turn save of memory, and what a loss that is no plain mean costs of speed."""
 
 import json
-import os
-import signal
 import statistics
-import time
-from contextlib import ExitStack
 from pathlib import Path
 
 from .bench import Argument, Bench, Json, Table, run_to_end
-from .kernel import memory_bytes, with_children
-from .live import FOREVER, Run, steady
+from .kernel import memory_bytes
+from .live import FOREVER, Run
 from .peers import example
+from .turns import rates_in_turns
 
 BIG_BATCH, SLICES = 256, 16
 SETTLED = 3  # steps, after which a run has all its buffers
 SPEED_MARGIN = 0.03
-TURN = 0.1  # seconds
 
 
 def with_masked_loss(graph: Json) -> Json:
@@ -48,35 +44,6 @@ def peak_bytes(bench: Bench, graph: Path, batch: int, count: int) -> int:
     return peak
 
 
-def signal_each(pids: list[int], number: int) -> None:
-    for pid in pids:
-        os.kill(pid, number)
-
-
-def rates_in_turns(bench: Bench, graphs: list[Path], flags: list[Argument]) -> dict[Path, float]:
-    """Steps a second. The machine's speed drifts by far more than the margin within seconds, so turns are short."""
-    with ExitStack() as stack:
-        runs, pids = {}, {}
-        for graph in graphs:
-            runs[graph] = stack.enter_context(steady(command(bench, graph, *flags)))
-            pids[graph] = with_children(runs[graph].child.pid)
-            stack.callback(signal_each, pids[graph], signal.SIGCONT)  # a stopped task would outlive its client
-            signal_each(pids[graph], signal.SIGSTOP)
-        spent = dict.fromkeys(graphs, 0.0)
-        samples: dict[Path, list[tuple[float, int]]] = {graph: [] for graph in graphs}
-        for graph in graphs * max(round(bench.seconds / TURN), 2):
-            began = time.monotonic()
-            signal_each(pids[graph], signal.SIGCONT)
-            time.sleep(TURN)
-            event = runs[graph].fresh_step()
-            signal_each(pids[graph], signal.SIGSTOP)
-            samples[graph].append((spent[graph] + event["at"] - began, event["step"]))
-            spent[graph] += time.monotonic() - began
-        for run in runs.values():
-            run.require_undisturbed()
-    return {graph: statistics.linear_regression(*zip(*samples[graph], strict=True)).slope for graph in graphs}
-
-
 def slices(bench: Bench) -> Table:
     table = Table(["Case", "Figure", "Compared with", "Its figure", "Ratio", "Range of the rounds"])
     plain = example("transformer")
@@ -90,11 +57,11 @@ def slices(bench: Bench) -> Table:
 
     clusters: dict[str, list[Argument]] = {"in one process": [], "on 2 workers": ["--workers", 2, "--transport", "tcp"]}
     for place, flags in clusters.items():
-        orders = [plain, masked], [masked, plain]
-        rounds = [rates_in_turns(bench, orders[number % 2], flags) for number in range(bench.rounds)]
-        ratios = [rates[masked] / rates[plain] for rates in rounds]
+        commands = command(bench, plain, *flags), command(bench, masked, *flags)
+        plain_rates, masked_rates = rates_in_turns(bench, *commands)
+        ratios = [rate / base for base, rate in zip(plain_rates, masked_rates, strict=True)]
         name, ratio = f"a masked loss {place}", statistics.median(ratios)
-        ours, theirs = (f"{statistics.median(r[graph] for r in rounds):.1f} steps/s" for graph in (masked, plain))
+        ours, theirs = (f"{statistics.median(rates):.1f} steps/s" for rates in (masked_rates, plain_rates))
         table.row(name, ours, "a plain mean", theirs, f"{ratio:.1%}", f"{min(ratios):.1%} to {max(ratios):.1%}")
         table.goal(f"it is within {SPEED_MARGIN:.0%} of the speed", f"{ratio:.1%}", ratio >= 1 - SPEED_MARGIN, name)
     return table

@@ -1,0 +1,56 @@
+"""Runs that share the machine in short turns, since its speed drifts by tens of percent within seconds."""
+
+import os
+import signal
+import statistics
+import time
+from contextlib import ExitStack
+
+from .bench import Argument, Bench
+from .kernel import with_children
+from .live import steady
+
+TURN = 0.1  # seconds
+
+
+def signal_each(pids: list[int], number: int) -> None:
+    for pid in pids:
+        os.kill(pid, number)
+
+
+def one_round(seconds: float, commands: list[list[Argument]]) -> list[float]:
+    """Each command's steps a second, while the others are stopped."""
+    with ExitStack() as stack:
+        runs, pids = [], []
+        for command in commands:
+            runs.append(stack.enter_context(steady(command)))
+            pids.append(with_children(runs[-1].child.pid))
+            stack.callback(signal_each, pids[-1], signal.SIGCONT)  # a stopped task would outlive its client
+            signal_each(pids[-1], signal.SIGSTOP)
+        spent = [0.0 for _ in runs]
+        samples: list[list[tuple[float, int]]] = [[] for _ in runs]
+        for _ in range(max(round(seconds / TURN), 2)):
+            for side, run in enumerate(runs):
+                began = time.monotonic()
+                signal_each(pids[side], signal.SIGCONT)
+                time.sleep(TURN)
+                event = run.fresh_step()
+                signal_each(pids[side], signal.SIGSTOP)
+                samples[side].append((spent[side] + event["at"] - began, event["step"]))
+                spent[side] += time.monotonic() - began
+        for run in runs:
+            run.require_undisturbed()
+    return [statistics.linear_regression(*zip(*own, strict=True)).slope for own in samples]
+
+
+def rates_in_turns(bench: Bench, base: list[Argument], other: list[Argument]) -> tuple[list[float], list[float]]:
+    """The steps a second of two commands in each round, which they begin by turns."""
+    base_rates, other_rates = [], []
+    for number in range(bench.rounds):
+        if number % 2:
+            other_rate, base_rate = one_round(bench.seconds, [other, base])
+        else:
+            base_rate, other_rate = one_round(bench.seconds, [base, other])
+        base_rates.append(base_rate)
+        other_rates.append(other_rate)
+    return base_rates, other_rates
