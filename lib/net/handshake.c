@@ -150,15 +150,11 @@ dtf_status dtf_handshake_greet(dtf_net_stream *stream, const dtf_credentials *cr
     return DTF_OK;
 }
 
-dtf_status dtf_net_stream_dial(const char *address, const dtf_credentials *credentials, const json_t *hello,
-                               double deadline, dtf_net_stream **out) {
-    *out = NULL;
-    dtf_address parsed;
-    int fd;
-    DTF_TRY(dtf_address_parse(address, &parsed));
-    DTF_TRY(dtf_connect(&parsed, deadline, &fd));
-    dtf_net_stream *stream = dtf_channel_new(fd, dtf_address_text(&parsed).chars);
-    dtf_status status = dtf_handshake_prove(stream, parsed.host, credentials, deadline);
+// Takes the socket.
+static dtf_status shake_hands(int fd, const dtf_address *address, const dtf_credentials *credentials,
+                              const json_t *hello, double deadline, dtf_net_stream **out) {
+    dtf_net_stream *stream = dtf_channel_new(fd, dtf_address_text(address).chars);
+    dtf_status status = dtf_handshake_prove(stream, address->host, credentials, deadline);
     if (!status)
         status = dtf_handshake_greet(stream, credentials, hello, deadline);
     if (status)
@@ -166,6 +162,22 @@ dtf_status dtf_net_stream_dial(const char *address, const dtf_credentials *crede
     else
         *out = stream;
     return status;
+}
+
+dtf_status dtf_net_stream_dial(const char *address, const dtf_credentials *credentials, const json_t *hello,
+                               double deadline, dtf_net_stream **out) {
+    *out = NULL;
+    dtf_address parsed;
+    DTF_TRY(dtf_address_parse(address, &parsed));
+    // A task drops a handshake that this process has left waiting, as it does when it is paused.
+    for (bool is_first = true;; is_first = false) {
+        int fd;
+        DTF_TRY(dtf_connect(&parsed, deadline, &fd));
+        dtf_status status = shake_hands(fd, &parsed, credentials, hello, deadline, out);
+        if (!status || status->code != DTF_UNAVAILABLE || !is_first || dtf_now() >= deadline)
+            return status;
+        dtf_status_free(status);
+    }
 }
 
 // --- Accepting

@@ -12,8 +12,8 @@ typedef struct dtf_net_stream dtf_net_stream;
 
 enum { DTF_MAX_HELLO_BYTES = 64 * 1024 };
 
-// Connects once, without retrying. When both ends have proved that they have the token it sends `hello`, an object that
-// is borrowed and may be NULL.
+// Does not wait for a task that is down, but tries a broken handshake once more. When both ends have proved that they
+// have the token it sends `hello`, an object that is borrowed and may be NULL.
 // If the server's handler refuses, its status is returned, with its code.
 DTF_MUST_USE dtf_status dtf_net_stream_dial(const char *address, const dtf_credentials *credentials,
                                             const json_t *hello, double deadline, dtf_net_stream **stream);

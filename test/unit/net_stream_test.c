@@ -75,6 +75,45 @@ static void another_version_or_silence_ends_a_dial(void **state) {
                  DTF_UNAVAILABLE, "timed out");
 }
 
+static void *dial_run_7(void *address) {
+    json_auto_t *hello = json_pack("{s:i}", "run", 7);
+    dtf_net_stream *stream;
+    dtf_status status = dtf_net_stream_dial(address, &credentials, hello, patient_deadline(), &stream);
+    dtf_net_stream_close(stream);
+    return status;
+}
+
+static dtf_status join(pthread_t thread) {
+    void *status;
+    pthread_join(thread, &status);
+    return status;
+}
+
+// As a task does when the dialer has been paused for longer than a stranger may stay.
+static dtf_status dial_and_be_cut_off(int times) {
+    int listener;
+    assert_succeeds(dtf_listen("127.0.0.1:0", &listener));
+    dtf_address_phrase address = address_of(listener);
+    pthread_t dialer;
+    pthread_create(&dialer, NULL, dial_run_7, address.chars);
+    for (int i = 0; i < times; i++) {
+        assert_true(dtf_wait_for_fd(listener, POLLIN, patient_deadline()));
+        close(accept4(listener, NULL, NULL, SOCK_CLOEXEC));
+    }
+    dtf_server *server = dtf_server_new(&credentials);
+    dtf_server_on_stream(server, accept_known_runs, NULL);
+    assert_succeeds(dtf_server_start(server, listener));
+    dtf_status status = join(dialer);
+    dtf_server_free(server);
+    return status;
+}
+
+static void a_handshake_that_is_cut_off_is_tried_once_more(void **state) {
+    (void)state;
+    assert_succeeds(dial_and_be_cut_off(1));
+    assert_fails(dial_and_be_cut_off(2), DTF_UNAVAILABLE, "the tensor stream with");
+}
+
 enum { BIG_BYTES = 20 * 1000 * 1000 };
 
 static uint8_t big_payload[BIG_BYTES];
@@ -88,12 +127,6 @@ static void *send_big_frame(void *stream) {
 static void *receive_a_header(void *stream) {
     dtf_frame frame;
     return dtf_net_stream_receive_header(stream, &frame, patient_deadline());
-}
-
-static dtf_status join(pthread_t thread) {
-    void *status;
-    pthread_join(thread, &status);
-    return status;
 }
 
 static void blocking_calls_move_frames_and_can_be_ended(void **state) {
@@ -146,6 +179,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_handshake_checks_token_and_hello),
         cmocka_unit_test(another_version_or_silence_ends_a_dial),
+        cmocka_unit_test(a_handshake_that_is_cut_off_is_tried_once_more),
         cmocka_unit_test(blocking_calls_move_frames_and_can_be_ended),
         cmocka_unit_test(headers_have_a_fixed_layout_and_are_checked),
     };
