@@ -16,6 +16,7 @@
 #include "net/http_reply.h"
 #include "net/route.h"
 #include "net/socket.h"
+#include "net/strangers.h"
 #include "net/tls.h"
 
 enum { KEPT_CONNECTIONS = 4096, MAX_UNPROVEN_REPLY_BYTES = 64 * 1024 };
@@ -34,8 +35,8 @@ typedef struct {
     double timeout, deadline;
 
     call_stage stage;
-    bool has_asked_for_key, has_probed; // each happens once at most
-    dtf_status handshake_error;         // while probing
+    bool has_asked_for_key, has_probed, has_redialled; // each happens once at most
+    dtf_status handshake_error;                        // while probing
     CURL *handle;
     struct curl_slist *redirection;
     dtf_http_reply reply;
@@ -303,6 +304,13 @@ static dtf_status conclude_wrong_key(dtf_http_set *set, open_call *call, const c
     return status;
 }
 
+// After a pause a handshake can seem to succeed, though the task has long dropped it and will read no request.
+static bool handshake_was_too_late(const open_call *call) {
+    curl_off_t microseconds = 0;
+    curl_easy_getinfo(call->handle, CURLINFO_APPCONNECT_TIME_T, &microseconds);
+    return (double)microseconds * 1e-6 >= DTF_STRANGER_SECONDS;
+}
+
 // DTF_OK if the call has its reply, or has gone on to another transfer.
 static dtf_status conclude_transfer(dtf_http_set *set, open_call *call, CURLcode result) {
     dtf_address_phrase address = dtf_address_text(&call->address);
@@ -315,6 +323,10 @@ static dtf_status conclude_transfer(dtf_http_set *set, open_call *call, CURLcode
     if (result == CURLE_SSL_CONNECT_ERROR && !call->has_probed) {
         call->handshake_error = transfer_error(call, address.chars, result);
         return start_transfer(set, call, PROBING);
+    }
+    if (result != CURLE_OK && code == 0 && !call->has_redialled && handshake_was_too_late(call)) {
+        call->has_redialled = true;
+        return start_transfer(set, call, call->stage);
     }
     if (result != CURLE_OK)
         return transfer_error(call, address.chars, result);

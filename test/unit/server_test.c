@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <math.h>
 #include <netinet/in.h>
+#include <netinet/tcp.h>
 
 #include "net/http_client.h"
 
@@ -225,6 +226,32 @@ static void *wake_when_all_are_blocked(void *set) {
     return NULL;
 }
 
+// A set that nobody drives is as good as paused.
+static void a_call_outlasts_a_pause_in_its_handshake(void **state) {
+    (void)state;
+    int listener;
+    assert_succeeds(dtf_listen("127.0.0.1:0", &listener));
+    // The listener is then readable only once the handshake's first message has come.
+    assert_int_equal(setsockopt(listener, IPPROTO_TCP, TCP_DEFER_ACCEPT, &(int){PATIENCE}, sizeof(int)), 0);
+    dtf_address_phrase at = address_of(listener);
+    dtf_http_set *set = dtf_http_set_new(&credentials);
+    dtf_http_request request = get_request(at.chars, "/v1/fail/not_found");
+    dtf_http_start(set, 0, &request);
+    dtf_http_completion done;
+    while (!dtf_wait_for_fd(listener, POLLIN, 0))
+        assert_false(dtf_http_next(set, 0, &done));
+    dtf_server *late = new_server();
+    assert_succeeds(dtf_server_start(late, listener));
+
+    int stranger = connect_raw(at.chars); // younger than the call's connection, so it is cut off after that
+    send_raw(stranger, "G", 1);
+    free(read_to_end(stranger).chars);
+    assert_true(dtf_http_next(set, patient_deadline(), &done));
+    assert_fails(done.status, DTF_NOT_FOUND, "as asked");
+    dtf_http_set_free(set);
+    dtf_server_free(late);
+}
+
 static void a_set_holds_many_calls_at_once(void **state) {
     (void)state;
     dtf_http_set *set = dtf_http_set_new(&credentials);
@@ -316,6 +343,7 @@ int main(void) {
         SERVER_TEST(plain_http_gets_the_usual_codes),
         SERVER_TEST(other_servers_and_versions_are_named),
         SERVER_TEST(strangers_are_bounded_and_disturb_nothing),
+        cmocka_unit_test(a_call_outlasts_a_pause_in_its_handshake),
         SERVER_TEST(a_set_holds_many_calls_at_once),
         SERVER_TEST(a_port_has_one_owner_and_is_free_at_once),
         SERVER_TEST(a_held_caller_is_connected_until_either_end_closes),
