@@ -34,24 +34,13 @@ static dtf_status reset_container(run_session *session, const char *container) {
     return DTF_OK;
 }
 
-// For --attach and --cancel: the run may have been given to any of the cluster's masters.
-static dtf_status at_its_master(run_session *session, const char *run, dtf_run_result *end,
-                                dtf_status (*act)(run_session *, const char *, dtf_run_result *)) {
-    DTF_AUTO_FREE char *master = NULL;
-    DTF_TRY(dtf_client_find_master(session->client, run, &master));
-    if (master)
-        dtf_client_set_master(session->client, master);
-    dtf_status status = act(session, run, end);
-    dtf_client_set_master(session->client, session->options->master);
-    return status;
-}
-
-static dtf_status cancel_run(run_session *session, const char *run, dtf_run_result *end) {
-    DTF_TRY(dtf_client_cancel(session->client, run, end));
-    console_note(end->step < 0                       ? "cancelled run %s, which had lost its master"
-                 : end->outcome == DTF_RUN_CANCELLED ? "cancelled run %s at step %" PRId64
-                                                     : "run %s had already ended, at step %" PRId64,
-                 run, end->step);
+static dtf_status cancel_run(run_session *session, const char *run) {
+    dtf_run_result end;
+    DTF_TRY(dtf_client_cancel(session->client, run, &end));
+    console_note(end.step < 0                       ? "cancelled run %s, which had lost its master"
+                 : end.outcome == DTF_RUN_CANCELLED ? "cancelled run %s at step %" PRId64
+                                                    : "run %s had already ended, at step %" PRId64,
+                 run, end.step);
     return DTF_OK;
 }
 
@@ -62,7 +51,7 @@ static dtf_status reach_master(run_session *session) {
                                                                          : start_local_tasks(session);
     session_connect(session, options->master);
     if (options->cancel)
-        DTF_TRY(at_its_master(session, options->cancel, &(dtf_run_result){0}, cancel_run));
+        DTF_TRY(cancel_run(session, options->cancel));
     return options->reset ? reset_container(session, options->reset) : DTF_OK;
 }
 
@@ -72,8 +61,7 @@ static int run_as_client(run_session *session) {
     dtf_run_result end = {0};
     int code = 0;
     if (!status && (options->graph || options->attach)) {
-        status =
-            options->graph ? session_run(session, &end) : at_its_master(session, options->attach, &end, session_attach);
+        status = options->graph ? session_run(session, &end) : session_attach(session, options->attach, &end);
         code = session_conclude(session, status, &end);
     } else if (status) {
         return session_conclude(session, status, &end);

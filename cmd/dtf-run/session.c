@@ -164,10 +164,10 @@ static dtf_status open_board(run_session *session, const json_t *run, bool late)
 }
 
 // The graph's own event may be long gone. If the run has not been placed yet, it is still to come.
-static dtf_status open_board_late(run_session *session, const char *run) {
-    json_auto_t *summary = NULL, *placement = NULL;
-    DTF_TRY(dtf_client_summarize(session->client, run, &summary, &placement));
-    DTF_TRY(open_board(session, summary, true));
+static dtf_status on_summary(void *context, const json_t *summary, const json_t *placement) {
+    run_session *session = context;
+    if (!session->board)
+        DTF_TRY(open_board(session, summary, true));
     json_auto_t *graph = placement ? dtf_board_graph_event(placement) : NULL;
     if (graph)
         write_to_board(session, graph);
@@ -185,7 +185,7 @@ static void on_event(void *context, json_t *event) {
 dtf_status session_run(run_session *session, dtf_run_result *end) {
     if (session->options->logdir && !session->options->detach && !session->board)
         DTF_TRY(open_board(session, session->plan.submission, false));
-    dtf_run_observer observer = {on_event, on_transfer, session};
+    dtf_run_observer observer = {.on_event = on_event, .on_transfer = on_transfer, .context = session};
     DTF_TRY(tracing_begin(&session->tracing, session->options, session->plan.submission));
     dtf_status status = dtf_client_run(session->client, session->plan.submission, &observer, end);
     DTF_TRY(dtf_status_first(status, tracing_end(&session->tracing, session->report.started)));
@@ -196,9 +196,9 @@ dtf_status session_run(run_session *session, dtf_run_result *end) {
 }
 
 dtf_status session_attach(run_session *session, const char *run, dtf_run_result *end) {
-    if (session->options->logdir)
-        DTF_TRY(open_board_late(session, run));
-    return dtf_client_attach(session->client, run, &(dtf_run_observer){.on_event = on_event, .context = session}, end);
+    dtf_run_observer observer = {
+        .on_event = on_event, .on_summary = session->options->logdir ? on_summary : NULL, .context = session};
+    return dtf_client_attach(session->client, run, &observer, end);
 }
 
 static int conclude_outcome(run_session *session, const dtf_run_result *end) {

@@ -135,34 +135,3 @@ dtf_status dtf_client_call(dtf_client *client, const char *method, const char *p
                            json_t **reply) {
     return dtf_client_request(client, method, path, body, 0, reply);
 }
-
-void dtf_client_set_master(dtf_client *client, const char *master) {
-    free(client->master);
-    client->master = dtf_strdup(master);
-}
-
-static dtf_status find_listed(dtf_client *client, const char *path, double wait, const char *id,
-                              dtf_run_summary **found) {
-    json_auto_t *json = NULL;
-    DTF_AUTO_MESSAGE dtf_run_list *list = NULL;
-    DTF_TRY(dtf_client_request(client, "GET", path, NULL, wait, &json));
-    DTF_TRY_IN(dtf_run_list_read(json, &list), "the master at %s", client->master);
-    DTF_EACH (run, &list->runs)
-        if (!*found && strcmp(run->run, id) == 0)
-            *found = dtf_message_copy(&dtf_run_summary_type, run);
-    return DTF_OK;
-}
-
-// Its own master is asked first, since asking the whole cluster waits for tasks that are down.
-dtf_status dtf_client_find_run(dtf_client *client, const char *run, dtf_run_summary **found) {
-    *found = NULL;
-    DTF_TRY(find_listed(client, "/v1/runs", 0, run, found));
-    return *found ? DTF_OK : find_listed(client, "/v1/cluster/runs", answer_seconds, run, found);
-}
-
-dtf_status dtf_client_find_master(dtf_client *client, const char *run, char **master) {
-    DTF_AUTO_MESSAGE dtf_run_summary *found = NULL;
-    DTF_TRY(dtf_client_find_run(client, run, &found));
-    *master = found && found->master && found->state != DTF_RUN_IS_ORPHANED ? dtf_strdup(found->master) : NULL;
-    return DTF_OK;
-}

@@ -43,6 +43,9 @@ typedef struct {
     void (*on_event)(void *context, json_t *event); // all but transfers and the end; `start` comes once
     dtf_status (*on_transfer)(void *context, const dtf_transfer_event *request);
     void *context;
+    // With this, an attached run adds histograms to its events. Before those of each master that has the run, it gets
+    // the run's entry in the list of runs, and its placement, or NULL.
+    dtf_status (*on_summary)(void *context, const json_t *summary, const json_t *placement);
 } dtf_run_observer;
 
 typedef enum {
@@ -62,21 +65,14 @@ typedef struct {
 DTF_MUST_USE dtf_status dtf_client_run(dtf_client *client, json_t *submission, const dtf_run_observer *observer,
                                        dtf_run_result *end);
 
-// The address of the master that has a run, to free(), or NULL if this client's has it, or none does.
-DTF_MUST_USE dtf_status dtf_client_find_master(dtf_client *client, const char *run, char **master);
+// These two find any client's run through any master of its cluster, and follow it through restarts of its own.
 
-// Between calls, and on their thread.
-void dtf_client_set_master(dtf_client *client, const char *master);
-
-// Follows a run from its first event, and from master to master. Transfers are left to the client that submitted it.
+// From the run's first event. Transfers are left to the client that submitted it.
 DTF_MUST_USE dtf_status dtf_client_attach(dtf_client *client, const char *run, const dtf_run_observer *observer,
                                           dtf_run_result *end);
 
-// Cancels any client's run, and waits for its end. Of a run that has no master, the step is -1.
+// Waits for the run's end. Of a run that has no master, the step is -1.
 DTF_MUST_USE dtf_status dtf_client_cancel(dtf_client *client, const char *run, dtf_run_result *end);
-
-// Has any client's run add histograms to its events. Gives its entry in the list of runs, and its placement, or NULL.
-DTF_MUST_USE dtf_status dtf_client_summarize(dtf_client *client, const char *run, json_t **summary, json_t **placement);
 
 // True once the run is being cancelled, so that a long transfer should end.
 bool dtf_client_is_cancelling(dtf_client *client);

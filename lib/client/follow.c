@@ -10,10 +10,8 @@
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/thread.h"
-#include "protocol/description.h"
+#include "client/run_calls.h"
 #include "protocol/events.h"
-#include "protocol/requests.h"
-#include "protocol/runs.h"
 #include "protocol/submission.h"
 
 enum { RUN_ID_LENGTH = 8 };
@@ -21,7 +19,6 @@ enum { RUN_ID_LENGTH = 8 };
 static const double retry_pause = 0.05;
 static const double longest_poll = 2;
 static const double signal_seconds = 5;
-static const double census_seconds = 2; // for which a master waits for tasks that are down
 
 typedef struct {
     dtf_client *client;
@@ -33,6 +30,8 @@ typedef struct {
     int64_t next_event;
     char *incarnation; // of the run whose events those are, or NULL
     double adopted_by; // when attached: until then a master that lacks the run may yet be given it
+    bool is_known;     // when attached: the cluster has had the run, so it is not a mistyped id
+    bool cancels;      // it follows only to see the run cancelled
     bool started, exported, ended;
     dtf_run_result end;
     dtf_status transfer_error; // the client's own, of which the master's is only an echo
@@ -252,52 +251,69 @@ static dtf_status take_event(following *run, json_t *json) {
     return is_start && run->submission && run->submission->detach ? finish_with(run, DTF_RUN_LEFT) : DTF_OK;
 }
 
-// A detached run's tasks remember its end, which its master may not have lived to tell. A message, or NULL.
-static dtf_recall_reply *recall_end(const following *run) {
-    DTF_AUTO_FREE char *escaped = dtf_http_escape(run->id);
-    DTF_AUTO_FREE char *path = dtf_format("/v1/cluster/runs/%s/end", escaped);
-    json_auto_t *json = NULL;
-    dtf_recall_reply *reply = NULL;
-    dtf_status status = dtf_client_request(run->client, "GET", path, NULL, census_seconds, &json);
-    dtf_status_free(status ? status : dtf_recall_reply_read(json, &reply));
-    return reply;
-}
-
 static dtf_status take_absence(following *run, dtf_status status) {
     if (run->submission) {
         dtf_status_free(status);
         return submit(run);
     }
-    if (!run->incarnation && run->adopted_by == INFINITY) // it was never there
-        return status;
-    DTF_AUTO_MESSAGE dtf_recall_reply *recalled = recall_end(run);
+    if (run->cancels && dtf_client_cancel_on_tasks(run->client, run->id)) {
+        dtf_status_free(status);
+        run->end.step = -1;
+        return finish_with(run, DTF_RUN_CANCELLED);
+    }
+    DTF_AUTO_MESSAGE dtf_recall_reply *recalled = dtf_client_recall_end(run->client, run->id);
     if (recalled && recalled->end) {
         dtf_status_free(status);
         run->end.step = recalled->end->step;
         return take_end(run, recalled->end);
     }
+    if (!run->is_known || run->cancels)
+        return status;
+    forget_incarnation(run);
     status->code = DTF_UNAVAILABLE;
     return await_adoption(run, status);
 }
 
+static dtf_status take_failure(following *run, dtf_status status) {
+    return status->code == DTF_NOT_FOUND ? take_absence(run, status) : status;
+}
+
+// What an attached client wants of a run dies with the master that it told, so each is told. That comes after its
+// incarnation is known: if it goes to a later one, the next poll shows the change.
+static dtf_status meet_master(following *run, const char *incarnation) {
+    const dtf_run_observer *observer = run->observer;
+    json_auto_t *summary = NULL, *placement = NULL;
+    dtf_status status = DTF_OK;
+    run->is_known = true;
+    if (run->cancels || observer->on_summary)
+        status = dtf_client_signal(run->client, run->id, run->cancels ? DTF_WISH_CANCEL : DTF_WISH_SUMMARIZE, &summary);
+    if (status)
+        return take_failure(run, status);
+    if (observer->on_summary) {
+        DTF_TRY(dtf_client_placement(run->client, run->id, &placement));
+        DTF_TRY(observer->on_summary(observer->context, summary, placement));
+    }
+    run->incarnation = dtf_strdup(incarnation);
+    run->adopted_by = INFINITY;
+    return DTF_OK;
+}
+
 static dtf_status poll_events(following *run) {
-    double wait = poll_seconds(run->client);
+    double wait = run->incarnation || run->submission ? poll_seconds(run->client) : 0;
     DTF_AUTO_FREE char *path = dtf_format("%s/events?after=%" PRId64 "&wait=%.3f", run->path, run->next_event, wait);
     json_auto_t *reply = NULL;
     set_busy_since(run, INFINITY);
     dtf_status status = dtf_client_request(run->client, "GET", path, NULL, wait, &reply);
     if (status)
-        return status->code == DTF_NOT_FOUND ? take_absence(run, status) : status;
+        return take_failure(run, status);
     DTF_AUTO_MESSAGE dtf_event_page *page = NULL;
     DTF_TRY_IN(dtf_event_page_read(reply, &page), "the master at %s", run->client->master);
-    if (run->incarnation && strcmp(run->incarnation, page->incarnation) != 0) {
+    if (run->incarnation && strcmp(run->incarnation, page->incarnation) != 0)
         forget_incarnation(run);
+    else if (!run->incarnation)
+        DTF_TRY(meet_master(run, page->incarnation));
+    if (!run->incarnation)
         return DTF_OK;
-    }
-    if (!run->incarnation) {
-        run->incarnation = dtf_strdup(page->incarnation);
-        run->adopted_by = INFINITY;
-    }
     set_busy_since(run, dtf_now());
     run->next_event = page->next;
     size_t index;
@@ -322,27 +338,15 @@ static dtf_status explain(following *run, dtf_status status) {
     return dtf_status_first(run->transfer_error, dtf_status_first(aborted, status));
 }
 
-static char *run_path(const char *id) {
-    DTF_AUTO_FREE char *escaped = dtf_http_escape(id);
-    return dtf_format("/v1/runs/%s", escaped);
-}
-
-static dtf_status follow(dtf_client *client, const char *id, dtf_submission *submission, bool is_orphan,
-                         const dtf_run_observer *observer, dtf_run_result *end) {
-    DTF_AUTO_FREE char *path = run_path(id);
-    following run = {
-        .client = client,
-        .observer = observer,
-        .submission = submission,
-        .path = path,
-        .id = id,
-        .adopted_by = is_orphan ? dtf_now() + client->timeout : INFINITY,
-        .submissions = submission ? 0 : 1,
-        .busy_since = INFINITY,
-    };
+// Takes what is particular to the caller in `run`, and fills in the rest.
+static dtf_status follow(following run, dtf_run_result *end) {
+    dtf_client *client = run.client;
+    DTF_AUTO_FREE char *path = run.path = dtf_run_path(run.id);
+    run.adopted_by = run.busy_since = INFINITY;
+    run.submissions = run.submission ? 0 : 1;
     pthread_t keeper;
     DTF_TRY(dtf_thread_start(&keeper, "dtf-keeper", keep, &run));
-    dtf_status status = submission ? submit(&run) : DTF_OK;
+    dtf_status status = run.submission ? submit(&run) : DTF_OK;
     while (!status && !run.ended)
         status = poll_events(&run);
     pthread_mutex_lock(&client->lock);
@@ -364,55 +368,31 @@ dtf_status dtf_client_run(dtf_client *client, json_t *submission, const dtf_run_
     json_object_set_new(submission, "run", json_string(id));
     DTF_AUTO_MESSAGE dtf_submission *checked = NULL;
     DTF_TRY(dtf_submission_parse(submission, &checked));
-    return follow(client, id, checked, false, observer, end);
+    return follow((following){.client = client, .id = id, .observer = observer, .submission = checked}, end);
+}
+
+// The run is looked up once: an orphan's master is the address where it will be adopted, so no answer goes stale.
+static dtf_status follow_at_its_master(following run, dtf_run_result *end) {
+    dtf_client *client = run.client;
+    DTF_AUTO_MESSAGE dtf_run_summary *found = NULL;
+    DTF_TRY(dtf_client_find_run(client, run.id, &found));
+    run.is_known = found;
+    // An orphan is cancelled on its tasks, since its master may never be back.
+    if (!found || !found->master || (run.cancels && found->state == DTF_RUN_IS_ORPHANED))
+        return follow(run, end);
+    char *own = client->master;
+    DTF_AUTO_FREE char *its_master = client->master = dtf_strdup(found->master);
+    dtf_status status = follow(run, end);
+    client->master = own;
+    return status;
 }
 
 dtf_status dtf_client_attach(dtf_client *client, const char *run, const dtf_run_observer *observer,
                              dtf_run_result *end) {
-    DTF_AUTO_MESSAGE dtf_run_summary *found = NULL;
-    DTF_TRY(dtf_client_find_run(client, run, &found));
-    bool is_orphan = found && found->state == DTF_RUN_IS_ORPHANED;
-    if (is_orphan && found->master)
-        dtf_client_set_master(client, found->master);
-    return follow(client, run, NULL, is_orphan, observer, end);
-}
-
-static dtf_status signal_run(dtf_client *client, const char *run, dtf_wish wish, json_t **summary) {
-    DTF_AUTO_FREE char *folder = run_path(run);
-    DTF_AUTO_FREE char *path = dtf_format("%s/signal", folder);
-    json_auto_t *body = dtf_signal_request_write(&(dtf_signal_request){wish});
-    return dtf_client_call(client, "POST", path, body, summary);
-}
-
-// The tasks drop it, and refuse it to any master that would take it over.
-static bool cancel_orphan(dtf_client *client, const char *run) {
-    DTF_AUTO_FREE char *escaped = dtf_http_escape(run);
-    DTF_AUTO_FREE char *path = dtf_format("/v1/cluster/runs/%s/cancel", escaped);
-    json_auto_t *json = NULL;
-    DTF_AUTO_MESSAGE dtf_found_reply *reply = NULL;
-    dtf_status status = dtf_client_call(client, "POST", path, NULL, &json);
-    dtf_status_free(status ? status : dtf_found_reply_read(json, &reply));
-    return reply && reply->found;
+    return follow_at_its_master((following){.client = client, .id = run, .observer = observer}, end);
 }
 
 dtf_status dtf_client_cancel(dtf_client *client, const char *run, dtf_run_result *end) {
-    dtf_status status = signal_run(client, run, DTF_WISH_CANCEL, NULL);
-    if (!status)
-        return follow(client, run, NULL, false, &(dtf_run_observer){0}, end);
-    if (status->code != DTF_NOT_FOUND || !cancel_orphan(client, run))
-        return status;
-    dtf_status_free(status);
-    *end = (dtf_run_result){DTF_RUN_CANCELLED, -1};
-    return DTF_OK;
-}
-
-dtf_status dtf_client_summarize(dtf_client *client, const char *run, json_t **summary, json_t **placement) {
-    DTF_TRY(signal_run(client, run, DTF_WISH_SUMMARIZE, summary));
-    DTF_AUTO_FREE char *folder = run_path(run);
-    DTF_AUTO_FREE char *path = dtf_format("%s/placement", folder);
-    dtf_status status = dtf_client_call(client, "GET", path, NULL, placement);
-    if (status && status->code != DTF_NOT_FOUND)
-        return status;
-    dtf_status_free(status);
-    return DTF_OK;
+    static const dtf_run_observer blind;
+    return follow_at_its_master((following){.client = client, .id = run, .observer = &blind, .cancels = true}, end);
 }

@@ -5,7 +5,6 @@
 
 #include "client/client.h"
 #include "net/http_client.h"
-#include "protocol/runs.h"
 
 struct dtf_client {
     char *master;
@@ -23,9 +22,6 @@ struct dtf_client {
 // One request, tried until the master answers. `wait` is how long it may rightly keep the answer.
 DTF_MUST_USE dtf_status dtf_client_request(dtf_client *client, const char *method, const char *path, const json_t *body,
                                            double wait, json_t **reply);
-
-// A message, or NULL if the cluster has no such run. It has a master only if that is not this client's, or is gone.
-DTF_MUST_USE dtf_status dtf_client_find_run(dtf_client *client, const char *run, dtf_run_summary **found);
 
 // True after any ask but a save.
 bool dtf_client_is_ending(dtf_client *client);

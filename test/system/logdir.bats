@@ -119,6 +119,26 @@ END
     has_on_board attached "(.graph | length) == 18 and ($steps | all(. == unique) and .loss[0] == 500)"
 }
 
+has_two_recoveries() {
+    (($(events watcher '.event == "recovered"' | wc -l) >= 2))
+}
+
+@test "--attach writes histograms of a run that has lost its master, and under each new one" {
+    start_cluster 1 1
+    id=$(dtf-run "${seeded[@]}" "${forever[@]}" --master "$master" --detach --log-every 500)
+    kill -KILL "${pids[master]}"
+    finish master
+    start watcher dtf-run --master "${ps_addresses[0]}" --attach "$id" --logdir attached --json
+    start_master
+    wait_for_event watcher '.event == "step"'
+    kill -KILL "${pids[master]}"
+    finish master
+    start_master
+    wait_until has_two_recoveries
+    adopted=$(events watcher '.event == "recovered"' | jq -s last.step)
+    wait_until has_on_board attached ".tags[\"variables/out/w\"][-1].step > $adopted"
+}
+
 @test "a folder that cannot be written is refused at the start, and a full one does not end the run" {
     touch file
     refuses "--logdir: cannot make the folder file: Not a directory" dtf-run "$small" --logdir file/logs

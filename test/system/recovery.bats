@@ -277,6 +277,22 @@ post() {
     same "$(tail -n 1 run.err)" "$(tail -n 1 witness.err)"
 }
 
+@test "a detached run's end is told to a watcher or a canceller that comes after its master's death" {
+    end_detached_run_and_its_master
+    exits "$ended_with" dtf-run --master "$master" --attach "$id"
+    contains "$stderr" "stopped at step $step"
+    exits 0 dtf-run --master "${ps_addresses[0]}" --cancel "$id"
+    contains "$stderr" "had already ended, at step $step"
+}
+
+@test "a run that is cancelled on its tasks ends under a master that has adopted it meanwhile" {
+    start_cluster 1 1
+    id=$(dtf-run "${model[@]}" --master "$master" "${forever[@]}" --detach --log-every 1000)
+    echo '{}' | post "/v1/cluster/runs/$id/cancel"
+    exits 1 dtf-run --master "$master" --attach "$id"
+    contains "$stderr" "the run was cancelled"
+}
+
 @test "a task that missed a detached run's end, and offers it again, does not make it a cancelled one" {
     end_detached_run_and_its_master
     jq "{run: \"$id\", graph: ., detach: true, resume: true}" "${model[0]}" | post /v1/runs
