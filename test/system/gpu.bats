@@ -167,12 +167,8 @@ END
 
 # --- Recovery
 
-has_more_steps_than() {
-    (($(grep -c '"event":"step"' run.out) > $1))
-}
-
 wait_for_steps() {
-    wait_until has_more_steps_than $(($(grep -c '"event":"step"' run.out) + 1))
+    wait_for_more run step 2
 }
 
 train() {

@@ -56,6 +56,12 @@ finish_with() {
     same "$status" "$1"
 }
 
+# end_with SIGNAL NAME
+end_with() {
+    kill "-$1" "${pids[$2]}"
+    finish "$2"
+}
+
 # Bats shows what this prints only if the test failed.
 end_processes() {
     local pid log
@@ -99,6 +105,20 @@ has_event_or_ended() {
 wait_for_event() {
     wait_until has_event_or_ended "$@"
     has_event "$@"
+}
+
+# count_of NAME EVENT
+count_of() {
+    grep -c "\"event\":\"$2\"" "$1.out" || true
+}
+
+has_more() {
+    (($(count_of "$1" "$2") >= $3))
+}
+
+# wait_for_more NAME EVENT COUNT
+wait_for_more() {
+    wait_until has_more "$1" "$2" $(($(count_of "$1" "$2") + $3))
 }
 
 # task_pid NAME TASK: from the start event.
@@ -152,6 +172,17 @@ start_task() {
 # shellcheck disable=SC2120 # the flags are optional
 start_master() {
     serve master dtf-master --cluster_spec "$spec" --listen "$master" "$@"
+}
+
+# restart_master SIGNAL
+restart_master() {
+    end_with "$1" master
+    start_master
+}
+
+# post PATH: standard input, to the master.
+post() {
+    curl --silent --fail --noproxy '*' -H "Authorization: Bearer $DTF_TOKEN" --data @- "http://$master$1" >/dev/null
 }
 
 # start_cluster PS WORKERS [HOST]

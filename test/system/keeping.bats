@@ -19,29 +19,12 @@ steps_in() {
     find "$1" -maxdepth 1 -name 'ckpt-*' | sed 's/.*-//' | sort -n | xargs
 }
 
-count_of() {
-    grep -c "\"event\":\"$2\"" "$1.out" || true
-}
-
-has_more() {
-    (($(count_of "$1" "$2") >= $3))
-}
-
-# wait_for_more NAME EVENT COUNT
-wait_for_more() {
-    wait_until has_more "$1" "$2" $(($(count_of "$1" "$2") + $3))
-}
-
 state_of() {
     dtf-inspect runs --master "${2:-$master}" --json | jq -r --arg run "$1" '.runs[] | select(.run == $run) | .state'
 }
 
 is_in_state() {
     [[ $(state_of "$1" "${3:-}") == "$2" ]]
-}
-
-post() {
-    curl --silent --fail --noproxy '*' -H "Authorization: Bearer $DTF_TOKEN" --data @- "http://$master$1" >/dev/null
 }
 
 # submit SETTINGS: a detached run named "it", which saves unasked as often as the cost of that allows.
@@ -245,13 +228,6 @@ signal.pause()'
     kill -INT "${pids[run]}"
     finish_with 130 run
     same "$(count_of run recovered) $(grep -c 'lost\|again' run.err)" "0 0"
-}
-
-# restart_master SIGNAL
-restart_master() {
-    kill "-$1" "${pids[master]}"
-    finish master
-    start_master
 }
 
 # bats test_tags=threads

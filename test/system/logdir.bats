@@ -119,22 +119,15 @@ END
     has_on_board attached "(.graph | length) == 18 and ($steps | all(. == unique) and .loss[0] == 500)"
 }
 
-has_two_recoveries() {
-    (($(events watcher '.event == "recovered"' | wc -l) >= 2))
-}
-
 @test "--attach writes histograms of a run that has lost its master, and under each new one" {
     start_cluster 1 1
     id=$(dtf-run "${seeded[@]}" "${forever[@]}" --master "$master" --detach --log-every 500)
-    kill -KILL "${pids[master]}"
-    finish master
+    end_with KILL master
     start watcher dtf-run --master "${ps_addresses[0]}" --attach "$id" --logdir attached --json
     start_master
     wait_for_event watcher '.event == "step"'
-    kill -KILL "${pids[master]}"
-    finish master
-    start_master
-    wait_until has_two_recoveries
+    restart_master KILL
+    wait_until has_more watcher recovered 2
     adopted=$(events watcher '.event == "recovered"' | jq -s last.step)
     wait_until has_on_board attached ".tags[\"variables/out/w\"][-1].step > $adopted"
 }

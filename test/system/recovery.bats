@@ -21,12 +21,8 @@ last_step() {
 }
 
 # These use grep, since every step that passes while jq reads the log must be made again by the calm run.
-has_more_steps_than() {
-    (($(grep -c '"event":"step"' run.out) > $1))
-}
-
 wait_for_steps() {
-    wait_until has_more_steps_than $(($(grep -c '"event":"step"' run.out) + 2))
+    wait_for_more run step 3
 }
 
 wait_for_recovery() {
@@ -36,11 +32,6 @@ wait_for_recovery() {
 
 wait_for_note() {
     wait_until grep -qF "$1" run.err
-}
-
-end_with() {
-    kill "-$1" "${pids[$2]}"
-    finish "$2"
 }
 
 # Sets $step to that of the last checkpoint.
@@ -183,8 +174,7 @@ outlive_two_workers() {
 lose_master() {
     train --checkpoint-dir ckpt "$@"
     before=$(last_step)
-    end_with KILL master
-    start_master
+    restart_master KILL
     wait_for_recovery master
     stop_run
     same "$(recovered)" master
@@ -233,19 +223,14 @@ opening_ends_poll() {
     matches_calm_run --ps 1 --workers 1
 }
 
-has_recoveries() {
-    (($(grep -c '"event":"recovered"' run.out) >= $1))
-}
-
 @test "a detached run is handed on at once, though its last master had only just got it" {
     start_cluster 0 1
     id=$(dtf-run "${model[@]}" --master "$master" "${forever[@]}" --detach --log-every 1000)
     start run dtf-run --master "$master" --attach "$id" --json --timeout 3
     wait_for_steps
     for count in 1 2; do
-        end_with KILL master
-        start_master
-        wait_until has_recoveries "$count"
+        restart_master KILL
+        wait_until has_more run recovered "$count"
     done
 }
 
@@ -262,12 +247,7 @@ end_detached_run_and_its_master() {
     finish witness
     ended_with=$status
     step=$(events witness '.event == "checkpoint"' | jq .step)
-    end_with KILL master
-    start_master
-}
-
-post() {
-    curl --silent --fail --noproxy '*' -H "Authorization: Bearer $DTF_TOKEN" --data @- "http://$master$1" >/dev/null
+    restart_master KILL
 }
 
 @test "a watcher learns from the tasks how a detached run ended, if the master did not live to tell" {
