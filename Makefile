@@ -11,10 +11,11 @@
 BUILD ?= build
 CFLAGS ?= -O2 -g
 FUZZ_SECONDS ?= 10
+ONNX_PROTO ?= /usr/include/onnx/onnx.proto
 FASHION_MNIST ?= /usr/share/datasets/fashion-mnist
 
-PACKAGES := jansson libcurl libmicrohttpd zlib libxxhash gnutls
-SOURCE_FLAGS := -std=gnu11 -D_GNU_SOURCE -Ilib $(shell pkg-config --cflags $(PACKAGES) 2>/dev/null) $(CPPFLAGS)
+PACKAGES := jansson libcurl libmicrohttpd zlib libxxhash gnutls libprotobuf-c
+SOURCE_FLAGS := -std=gnu11 -D_GNU_SOURCE -Ilib -isystem $(BUILD)/generated $(shell pkg-config --cflags $(PACKAGES) 2>/dev/null) $(CPPFLAGS)
 ALL_CFLAGS = $(SOURCE_FLAGS) -Wall -Wextra -Wshadow $(WERROR) -pthread $(CFLAGS) $(FOLDER_CFLAGS)
 LIBS := $(shell pkg-config --libs $(PACKAGES) 2>/dev/null) -lm -ldl -pthread
 
@@ -31,9 +32,9 @@ objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(1)))
 HAVE_MPI := $(shell pkg-config --exists ompi-c 2>/dev/null && echo yes)
 PLUGINS := $(if $(HAVE_MPI),$(BUILD)/lib/dtf/mpi.so)
 MPI_FLAGS = $(if $(HAVE_MPI),$(patsubst -I%,-isystem %,$(shell pkg-config --cflags ompi-c)))
-LIB_SOURCES := $(filter-out lib/mpi/% lib/cuda/%,$(wildcard lib/*/*.c lib/cpu/*/*.c))
+LIB_SOURCES := $(filter-out lib/mpi/% lib/cuda/%,$(wildcard lib/*/*.c lib/*/*/*.c))
 SOURCES := $(LIB_SOURCES) $(wildcard $(if $(HAVE_MPI),lib/mpi/*.c) cmd/*/*.c test/*/*.c)
-HEADERS := $(wildcard lib/*/*.h lib/cpu/*/*.h cmd/*/*.h test/*/*.h)
+HEADERS := $(wildcard lib/*/*.h lib/cpu/*/*.h lib/import/*/*.h lib/export/*/*.h cmd/*/*.h test/*/*.h)
 PROGRAMS := $(patsubst cmd/%/main.c,$(BUILD)/bin/%,$(wildcard cmd/dtf-*/main.c))
 UNIT_TESTS := $(patsubst test/unit/%.c,$(BUILD)/test/%,$(wildcard test/unit/*_test.c))
 FUZZERS := $(patsubst test/fuzz/%.c,$(BUILD)/fuzzers/%,$(wildcard test/fuzz/*_fuzz.c))
@@ -50,7 +51,8 @@ $(V).SILENT:
 all: $(BUILD)/libdtf.a $(PROGRAMS) $(PLUGINS)
 
 can-build:
-	command -v $(firstword $(CC)) >/dev/null && pkg-config --exists $(PACKAGES) 2>/dev/null || \
+	command -v $(firstword $(CC)) >/dev/null && pkg-config --exists $(PACKAGES) 2>/dev/null && \
+	    command -v protoc-c >/dev/null && test -f $(ONNX_PROTO) || \
 	    { contrib/packages explain build; exit 1; }
 
 # These two change only when their text does, so that new flags rebuild, and a deleted source relinks.
@@ -62,11 +64,18 @@ $(BUILD)/settings: always | can-build
 $(BUILD)/sources: always
 	$(call record,$(filter lib/% cmd/% test/support/%,$(SOURCES)))
 
-$(BUILD)/obj/%.o: %.c $(BUILD)/settings
+$(BUILD)/obj/%.o: %.c $(BUILD)/settings | $(BUILD)/generated/onnx.pb-c.h
 	mkdir -p $(@D)
 	$(CC) $(ALL_CFLAGS) -MMD -MP -c $< -o $@
 
-$(BUILD)/libdtf.a: $(call objects,$(LIB_SOURCES))
+$(BUILD)/generated/%.pb-c.c $(BUILD)/generated/%.pb-c.h: | can-build
+	mkdir -p $(@D) && protoc-c -I$(dir $(ONNX_PROTO)) --c_out=$(@D) $(ONNX_PROTO)
+
+GENERATED := $(BUILD)/generated/onnx.pb-c.o
+$(GENERATED): %.o: %.c $(BUILD)/settings
+	$(CC) $(ALL_CFLAGS) -c $< -o $@
+
+$(BUILD)/libdtf.a: $(call objects,$(LIB_SOURCES)) $(GENERATED)
 $(BUILD)/libcommon.a: $(call objects,cmd/common/*.c)
 $(BUILD)/libdtf.a $(BUILD)/libcommon.a: $(BUILD)/sources
 	rm -f $@ && $(AR) rcs $@ $(filter %.o,$^)
@@ -84,9 +93,9 @@ $(UNIT_TESTS): $(BUILD)/test/%: $(BUILD)/obj/test/unit/%.o $(call objects,test/s
 
 # Only the modules that read files and frames are instrumented: the kernels would double the build.
 # Fusion asks them what they can do, so it is left out too.
-FUZZED_MODULES := base ir trace cluster formats net ops data checkpoint front transform lower protocol
-FUZZED := $(filter-out lib/transform/fuse.c,$(wildcard $(FUZZED_MODULES:%=lib/%/*.c))) lib/launch/host_list.c
-$(FUZZERS): $(BUILD)/fuzzers/%: $(BUILD)/obj/test/fuzz/%.o $(call objects,$(FUZZED))
+FUZZED_MODULES := base ir trace cluster formats net ops data checkpoint front import transform lower protocol
+FUZZED := $(filter-out lib/transform/fuse.c,$(wildcard $(FUZZED_MODULES:%=lib/%/*.c) lib/import/*/*.c)) lib/launch/host_list.c
+$(FUZZERS): $(BUILD)/fuzzers/%: $(BUILD)/obj/test/fuzz/%.o $(call objects,$(FUZZED)) $(GENERATED)
 	$(link) -fsanitize=fuzzer
 
 include $(wildcard contrib/make/*.mk)

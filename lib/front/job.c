@@ -41,6 +41,7 @@ void dtf_job_free(dtf_job *job) {
     free(job->train.workers.items);
     free(job->eval.metrics.items);
     free(job->fetch.items);
+    free(job->outputs.items);
     dtf_graph_free(job->graph);
     json_decref(job->document);
     free(job);

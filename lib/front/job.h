@@ -101,6 +101,10 @@ typedef struct dtf_job {
     dtf_job_eval eval;
     DTF_VEC(const char *) fetch; // each is known to dtf_job_resolve_fetch
     dtf_job_config config;
+
+    // Of an ONNX export: the key `outputs`, or else the model files' own less the loss. Each is known to
+    // dtf_job_resolve.
+    DTF_VEC(const char *) outputs;
 } dtf_job;
 
 // Reads the JSON and checks only its syntax. The caller owns `*document`.

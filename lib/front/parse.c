@@ -9,7 +9,7 @@
 typedef struct {
     int64_t version;
     const char *description;
-    json_t *nodes, *data, *train, *eval, *fetch, *config;
+    json_t *nodes, *data, *train, *eval, *fetch, *outputs, *config;
 } written_job;
 
 static const dtf_field job_fields[] = {
@@ -20,6 +20,7 @@ static const dtf_field job_fields[] = {
     {DTF_FIELD(written_job, train, JSON)},
     {DTF_FIELD(written_job, eval, JSON)},
     {DTF_FIELD(written_job, fetch, JSON)},
+    {DTF_FIELD(written_job, outputs, JSON)},
     {DTF_FIELD(written_job, config, JSON)},
     {0},
 };
@@ -91,6 +92,23 @@ static dtf_status parse_fetch(dtf_job *job, json_t *names) {
     return DTF_OK;
 }
 
+static dtf_status parse_outputs(dtf_job *job, json_t *names) {
+    for (size_t i = 0; i < dtf_item_count(names); i++) {
+        const char *name = json_string_value(dtf_item_at(names, i));
+        if (!name)
+            return dtf_invalid("expected a node's name, found %s", dtf_json_describe(dtf_item_at(names, i)).chars);
+        dtf_output output;
+        DTF_TRY(dtf_job_resolve(job, name, &output));
+        if (!output.node->output_count)
+            return dtf_invalid("\"%s\" (%s) has no value", name, dtf_node_op_name(output.node));
+        DTF_EACH (earlier, &job->outputs)
+            if (strcmp(*earlier, name) == 0)
+                return dtf_invalid("\"%s\" is listed twice", name);
+        DTF_PUSH(&job->outputs, name);
+    }
+    return DTF_OK;
+}
+
 static dtf_status parse(dtf_job *job) {
     // A later version may have keys that this one lacks, so it is named before they are.
     const json_t *version = json_object_get(job->document, "version");
@@ -105,6 +123,7 @@ static dtf_status parse(dtf_job *job) {
     DTF_TRY_IN(dtf_job_parse_train(job, written.train), "train");
     DTF_TRY_IN(dtf_job_parse_eval(job, written.eval), "eval");
     DTF_TRY_IN(parse_fetch(job, written.fetch), "fetch");
+    DTF_TRY_IN(parse_outputs(job, written.outputs), "outputs");
     return dtf_context(dtf_job_parse_config(job, written.config), "config");
 }
 

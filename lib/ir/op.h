@@ -31,6 +31,7 @@ enum {
     DTF_OP_ADDITIVE = 1 << 9,    // it is linear in its `linear` inputs together, as a sum is; not in each, as a product
     DTF_OP_COLLECTIVE = 1 << 10, // it joins the slices' values, and each task expands it (ops/collective.h)
     DTF_OP_REARRANGES = 1 << 11, // every element of every input is in its one output, unchanged
+    DTF_OP_FOR_MODELS = 1 << 12, // internal, but a model file's nodes may become it
 };
 
 enum { DTF_ANY_COUNT = -1 };

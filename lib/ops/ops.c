@@ -27,12 +27,25 @@ extern const dtf_op dtf_ranks_ops[];
 extern const dtf_op dtf_range_ops[];
 extern const dtf_op dtf_collective_ops[];
 extern const dtf_op dtf_composite_ops[];
+extern const dtf_op dtf_activation_ops[];
+extern const dtf_op dtf_logic_ops[];
+extern const dtf_op dtf_index_ops[];
+extern const dtf_op dtf_recurrent_ops[];
+extern const dtf_op dtf_gather_ops[];
+extern const dtf_op dtf_arrange_ops[];
+extern const dtf_op dtf_einsum_ops[];
+extern const dtf_op dtf_resize_ops[];
+extern const dtf_op dtf_loss_ops[];
+extern const dtf_op dtf_layer_ops[];
+extern const dtf_op dtf_sized_ops[];
 
 static const dtf_op *const families[] = {
-    dtf_source_ops,  dtf_flow_ops,     dtf_binary_ops, dtf_unary_ops,      dtf_matmul_ops,    dtf_reduce_ops,
-    dtf_softmax_ops, dtf_reshape_ops,  dtf_array_ops,  dtf_range_ops,      dtf_runtime_ops,   dtf_variable_ops,
-    dtf_apply_ops,   dtf_bfloat16_ops, dtf_random_ops, dtf_embedding_ops,  dtf_norm_ops,      dtf_window_ops,
-    dtf_fused_ops,   dtf_moments_ops,  dtf_ranks_ops,  dtf_collective_ops, dtf_composite_ops,
+    dtf_source_ops,  dtf_flow_ops,     dtf_binary_ops,    dtf_unary_ops,      dtf_matmul_ops,    dtf_reduce_ops,
+    dtf_softmax_ops, dtf_reshape_ops,  dtf_array_ops,     dtf_range_ops,      dtf_runtime_ops,   dtf_variable_ops,
+    dtf_apply_ops,   dtf_bfloat16_ops, dtf_random_ops,    dtf_embedding_ops,  dtf_norm_ops,      dtf_window_ops,
+    dtf_fused_ops,   dtf_moments_ops,  dtf_ranks_ops,     dtf_collective_ops, dtf_composite_ops, dtf_activation_ops,
+    dtf_logic_ops,   dtf_index_ops,    dtf_recurrent_ops, dtf_gather_ops,     dtf_arrange_ops,   dtf_einsum_ops,
+    dtf_resize_ops,  dtf_loss_ops,     dtf_layer_ops,     dtf_sized_ops,
 };
 
 static pthread_once_t indexed = PTHREAD_ONCE_INIT;

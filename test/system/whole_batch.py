@@ -6,6 +6,7 @@ evaluated as one batch and in small ones. A failure is printed with the two comm
 """
 
 import argparse
+import importlib
 import json
 import math
 import random
@@ -20,6 +21,10 @@ from typing import Any, NamedTuple
 sys.dont_write_bytecode = True
 from arrays import read_safetensors, write_npy  # noqa: E402
 from batch_graph import STEPS, Case, make_case  # noqa: E402
+
+# Each adds its moves to the random graphs.
+for family in "composites", "functions", "indexes", "windows":
+    importlib.import_module(f"batch_moves_{family}")
 
 PATIENCE = 60  # seconds, for a run
 TOLERANCE = 3e-5  # of a scalar's size, or of 1

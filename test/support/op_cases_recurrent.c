@@ -1,0 +1,5 @@
+#include "support/op_case.h"
+
+const op_case op_recurrent_cases[] = {
+    {0},
+};

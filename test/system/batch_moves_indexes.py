@@ -1,0 +1,1 @@
+"""Moves of batch_graph.py's random graphs: indexes, scans and recurrent layers."""
