@@ -22,6 +22,7 @@ typedef struct {
     const int64_t *ids; // NULL for a dense gradient
     int64_t width;
     const uint64_t *touched; // a bit a row
+    dtf_other_rows other_rows;
 
     float *prepared;
     double *squares; // a sum for each part of the loop
@@ -106,12 +107,15 @@ DTF_VECTORIZED(void, apply_span, (const job *j, int64_t from, int64_t at, int64_
     }
 }
 
-// For elements without a gradient: Adam's moments still move them, and their averages still follow them.
-DTF_VECTORIZED(void, coast_span, (const job *j, bool adam, int64_t at, int64_t count), (j, adam, at, count)) {
+// For elements without a gradient. Their averages follow them in any case.
+DTF_VECTORIZED(void, coast_span, (const job *j, int64_t at, int64_t count), (j, at, count)) {
+    static const _Alignas(64) float zeros[BLOCK];
     const dtf_update update = j->update;
     for (int64_t end = at + count; at < end; at += BLOCK) {
         int64_t n = DTF_MIN(end - at, BLOCK);
-        if (adam) {
+        if (j->other_rows == DTF_OTHER_ROWS_UPDATE) {
+            update_block(j, &update, zeros, at, n);
+        } else if (j->other_rows == DTF_OTHER_ROWS_COAST) {
             float *w = j->variable + at, *m = j->slots[0] + at, *v = j->slots[1] + at;
             DTF_SIMD_LOOP
             for (int64_t i = 0; i < n; i++)
@@ -174,18 +178,12 @@ static int64_t next_touched(const uint64_t *touched, int64_t row, int64_t end) {
     return end;
 }
 
-typedef struct {
-    const job *job;
-    bool adam;
-} coasting;
-
 static void coast_other_rows(void *context, int part, int64_t begin, int64_t end) {
     (void)part;
-    const coasting *work = context;
-    const job *j = work->job;
+    const job *j = context;
     while (begin < end) {
         int64_t stop = next_touched(j->touched, begin, end);
-        coast_span(j, work->adam, begin * j->width, (stop - begin) * j->width);
+        coast_span(j, begin * j->width, (stop - begin) * j->width);
         begin = stop + 1;
     }
 }
@@ -266,11 +264,11 @@ static dtf_status apply_rows(dtf_call *call) {
     DTF_TRY(take_ids(call, &j, &count));
     if (j.width == 0)
         return DTF_OK;
-    coasting others = {&j, .adam = params->rule.type == DTF_ADAM && !params->rule.lazy};
-    if (others.adam || j.ema) {
+    j.other_rows = params->other_rows;
+    if (j.other_rows != DTF_OTHER_ROWS_STAY || j.ema) {
         DTF_TRY(mark_touched(call, &j, count));
         dtf_parallel_for(call->team, dtf_spec_rows(&call->inputs[0].spec), dtf_cpu_grain(j.width), coast_other_rows,
-                         &others);
+                         &j);
     }
     dtf_parallel_for(call->team, count, dtf_cpu_grain(j.width + DTF_ROW_COST), apply_listed_rows, &j);
     return DTF_OK;

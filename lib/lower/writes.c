@@ -2,6 +2,7 @@
 
 #include "lower/variables.h"
 #include "ops/optimizer.h"
+#include "ops/variable.h"
 
 static bool has_gradient(const dtf_change *change) {
     return change->kind == DTF_CHANGE_DENSE || change->kind == DTF_CHANGE_SPARSE;
@@ -14,6 +15,30 @@ static const dtf_variable_use *use_of(const dtf_emitter *emitter, const dtf_writ
 static bool moves_average(const dtf_emitter *emitter, const dtf_write *write) {
     return (has_gradient(write->change) || write->change->kind == DTF_CHANGE_AVERAGE) &&
            use_of(emitter, write)->averaged;
+}
+
+static dtf_optimizer optimizer_of(const dtf_emitter *emitter, const dtf_write *write) {
+    dtf_optimizer optimizer;
+    dtf_status_free(dtf_optimizer_parse(use_of(emitter, write)->rule, &optimizer)); // it passed when the job was parsed
+    return optimizer;
+}
+
+// Whether a gradient of some rows stands for the dense one.
+static bool updates_every_row(const dtf_emitter *emitter, const dtf_write *write) {
+    const dtf_variable_params *variable = write->change->variable->node->params;
+    dtf_optimizer optimizer = optimizer_of(emitter, write);
+    return optimizer.type == DTF_ADAMW || (variable->dense_updates && !optimizer.lazy);
+}
+
+static void merge_rows(dtf_emitter *emitter, dtf_write *write, int64_t rows) {
+    dtf_emit_merge_rows(emitter, write->site, &write->values, rows);
+    // With l2, each row has a gradient of its own, which clipping must see.
+    write->by_rows = !updates_every_row(emitter, write) || optimizer_of(emitter, write).l2 == 0;
+    if (write->by_rows || write->values.count != 2)
+        return;
+    dtf_output *pair = write->values.items;
+    pair[0] = dtf_emit(emitter, write->site, "EmbeddingLookupGrad", NULL, write->state, pair[0], pair[1]);
+    write->values.count = 1;
 }
 
 void dtf_writes_add(dtf_emitter *emitter, dtf_writes *writes, const dtf_delivery *to, int role, int64_t offset,
@@ -34,7 +59,7 @@ void dtf_writes_add(dtf_emitter *emitter, dtf_writes *writes, const dtf_delivery
     else if (change->kind == DTF_CHANGE_AVERAGE)
         DTF_PUSH(&write.values, dtf_emit(emitter, write.site, "ZerosLike", NULL, write.state));
     else if (change->kind == DTF_CHANGE_SPARSE)
-        dtf_emit_merge_rows(emitter, write.site, &write.values, variable->parts[to->part].rows);
+        merge_rows(emitter, &write, variable->parts[to->part].rows);
     DTF_PUSH(&writes->list, write);
 }
 
@@ -51,20 +76,17 @@ static void set_clip_value(const dtf_emitter *emitter, json_t *attrs) {
 
 // Returns the sum of squares of the gradient, which becomes the write's last value.
 static dtf_output prepare(dtf_emitter *emitter, dtf_write *write) {
-    bool sparse = write->change->kind == DTF_CHANGE_SPARSE;
     DTF_AUTO_FREE dtf_outputs inputs = {0};
     DTF_PUSH(&inputs, write->state);
     DTF_EACH (value, &write->values)
         DTF_PUSH(&inputs, *value);
-    dtf_optimizer optimizer;
-    dtf_status_free(dtf_optimizer_parse(use_of(emitter, write)->rule, &optimizer)); // it passed when the job was parsed
-    json_t *attrs = json_pack("{s:f}", "l2", optimizer.l2);
+    json_t *attrs = json_pack("{s:f}", "l2", optimizer_of(emitter, write).l2);
     set_clip_value(emitter, attrs);
     dtf_emit_for(emitter, write->change->variable->node);
-    dtf_output prepared = dtf_emit_from(emitter, write->site, sparse ? "PrepareRows" : "PrepareGradient", attrs,
+    dtf_output prepared = dtf_emit_from(emitter, write->site, write->by_rows ? "PrepareRows" : "PrepareGradient", attrs,
                                         inputs.items, inputs.count, NULL);
     dtf_emit_describe(emitter, prepared, "the norm of the gradient of \"%s\"", write->change->variable->node->name);
-    write->values.count = sparse;
+    write->values.count = write->by_rows;
     DTF_PUSH(&write->values, prepared);
     return dtf_port(prepared, 1);
 }
@@ -106,17 +128,22 @@ static json_t *attrs_of(const dtf_emitter *emitter, const dtf_write *write, bool
     }
     if (moves_average(emitter, write))
         json_object_set_new(attrs, "ema_decay", json_real(emitter->program->job->train.ema_decay));
+    if (write->by_rows && updates_every_row(emitter, write))
+        json_object_set_new(attrs, "every_row", json_true());
     if (write->offset)
         json_object_set_new(attrs, "offset", json_integer(write->offset));
     return attrs;
 }
 
+static const char *op_of(const dtf_write *write) {
+    if (write->change->kind == DTF_CHANGE_ASSIGN)
+        return "Assign";
+    if (write->change->kind == DTF_CHANGE_INCREMENT)
+        return "ApplyIncrement";
+    return write->by_rows ? "ApplyRows" : "Apply";
+}
+
 static dtf_node *emit_write(dtf_emitter *emitter, const dtf_write *write, dtf_output scale, const dtf_nodes *after) {
-    static const char *const ops[] = {
-        [DTF_CHANGE_ASSIGN] = "Assign",    [DTF_CHANGE_DENSE] = "Apply",
-        [DTF_CHANGE_SPARSE] = "ApplyRows", [DTF_CHANGE_INCREMENT] = "ApplyIncrement",
-        [DTF_CHANGE_AVERAGE] = "Apply",
-    };
     bool scaled = scale.node && has_gradient(write->change);
     // A variable without a gradient has no slots.
     int stored =
@@ -129,7 +156,7 @@ static dtf_node *emit_write(dtf_emitter *emitter, const dtf_write *write, dtf_ou
     DTF_EACH (input, &write->values)
         DTF_PUSH(&inputs, *input);
     dtf_emit_for(emitter, write->change->variable->node);
-    return dtf_emit_from(emitter, write->site, ops[write->change->kind], attrs_of(emitter, write, scaled), inputs.items,
+    return dtf_emit_from(emitter, write->site, op_of(write), attrs_of(emitter, write, scaled), inputs.items,
                          inputs.count, after)
         .node;
 }

@@ -9,6 +9,7 @@ typedef struct {
     int64_t offset;     // the element of the part at which a dense gradient starts
     dtf_output state;   // the part, with its slots as further outputs
     dtf_outputs values; // terms of a sum, or ids and rows
+    bool by_rows;       // the latter
 } dtf_write;
 
 typedef struct {

@@ -7,11 +7,20 @@
 
 static const dtf_spec wide = {.dtype = DTF_FLOAT32, .shape = {1, {sizeof(dtf_wide) / sizeof(float)}}};
 
+static dtf_other_rows other_rows_of(const dtf_apply_params *p) {
+    const dtf_optimizer *rule = &p->rule;
+    if (!p->every_row)
+        return rule->type == DTF_ADAM && !rule->lazy ? DTF_OTHER_ROWS_COAST : DTF_OTHER_ROWS_STAY;
+    bool zeros_change_nothing = (rule->type == DTF_SGD || rule->type == DTF_ADAGRAD) && rule->weight_decay == 0;
+    return zeros_change_nothing ? DTF_OTHER_ROWS_STAY : DTF_OTHER_ROWS_UPDATE;
+}
+
 static dtf_status prepare_apply(void *params, dtf_arena *arena) {
     (void)arena;
     dtf_apply_params *p = params;
     DTF_TRY_IN(dtf_optimizer_parse(p->optimizer, &p->rule), "\"optimizer\"");
     p->l2 = p->rule.l2;
+    p->other_rows = other_rows_of(p);
     p->slot_count = dtf_optimizer_slots(&p->rule, (dtf_slot[DTF_MAX_SLOTS]){0});
     p->gradient_input = 1 + p->slot_count;
     p->ema_input = p->ema_decay >= 0 ? p->gradient_input++ : 0;
@@ -88,18 +97,17 @@ static dtf_status infer_clip_scale(const dtf_inference *call) {
 #define ATTR(member, kind) DTF_FIELD(dtf_apply_params, member, kind)
 #define OFFSET {ATTR(offset, INT), .max = DTF_MAX_TENSOR_BYTES}
 #define CLIP_VALUE {ATTR(clip_value, REAL), .fallback = INFINITY, .max = INFINITY}
+#define UPDATE \
+    {ATTR(optimizer, JSON), .required = true}, \
+    {ATTR(ema_decay, REAL), .fallback = -1, .max = 1}, \
+    {ATTR(scaled, BOOL)}, \
+    {ATTR(prepared, BOOL)}, \
+    CLIP_VALUE
 // clang-format on
 
-// The ops on rows take all but the first.
-static const dtf_field apply_fields[] = {
-    OFFSET,
-    {ATTR(optimizer, JSON), .required = true},
-    {ATTR(ema_decay, REAL), .fallback = -1, .max = 1},
-    {ATTR(scaled, BOOL)},
-    {ATTR(prepared, BOOL)},
-    CLIP_VALUE,
-    {0},
-};
+static const dtf_field apply_fields[] = {OFFSET, UPDATE, {0}};
+static const dtf_field apply_rows_fields[] = {UPDATE, {ATTR(every_row, BOOL)}, {0}};
+// PrepareRows takes all but the first.
 static const dtf_field prepare_fields[] = {OFFSET, {ATTR(l2, REAL), .max = INFINITY}, CLIP_VALUE, {0}};
 static const dtf_field increment_fields[] = {OFFSET, {0}};
 static const dtf_field clip_scale_fields[] = {
@@ -131,7 +139,7 @@ const dtf_op dtf_apply_ops[] = {
         .summary = "one optimizer update, by the gradient of some distinct rows",
         .min_inputs = 3,
         CHANGES_VARIABLE,
-        .fields = apply_fields + 1,
+        .fields = apply_rows_fields,
         .prepare = prepare_apply,
         .infer = infer_rows,
     },

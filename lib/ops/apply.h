@@ -41,6 +41,13 @@ DTF_FORMULA dtf_wide dtf_clip_scale(double squares, double clip_norm) {
     return dtf_wide_of(norm <= clip_norm ? 1 : clip_norm / norm);
 }
 
+// What ApplyRows does to the rows that it has no gradient for.
+typedef enum {
+    DTF_OTHER_ROWS_STAY,
+    DTF_OTHER_ROWS_COAST,  // Adam's moments move them, and nothing else does
+    DTF_OTHER_ROWS_UPDATE, // as by a gradient of zeros
+} dtf_other_rows;
+
 typedef struct {
     json_t *optimizer;
     double ema_decay;  // below 0 without the input `ema`
@@ -49,8 +56,10 @@ typedef struct {
     double clip_value; // infinite for none
     double l2;         // an attribute of the Prepare ops; the Apply ops take it from the optimizer
     int64_t offset;    // the element of the variable at which a dense gradient starts
+    bool every_row;    // ApplyRows updates the other rows too, though without l2
 
     dtf_optimizer rule;
+    dtf_other_rows other_rows;
     int slot_count;
     int ema_input, scale_input; // 0 for none
     int gradient_input;         // the first g, or the ids

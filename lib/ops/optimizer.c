@@ -6,7 +6,7 @@
 #include "base/fields.h"
 #include "base/json.h"
 
-const char *const dtf_optimizer_names[] = {"sgd", "momentum", "adagrad", "rmsprop", "adam", "ftrl", NULL};
+const char *const dtf_optimizer_names[] = {"sgd", "momentum", "adagrad", "rmsprop", "adam", "ftrl", "adamw", NULL};
 static const char *const schedule_names[] = {"constant", "exponential", "piecewise", "cosine", NULL};
 
 // clang-format off
@@ -31,12 +31,17 @@ static const dtf_field *const schedule_fields[] = {
 
 #define RULE(member, kind) DTF_FIELD(dtf_optimizer, member, kind)
 #define ACCUMULATOR {RULE(initial_accumulator_value, REAL), .fallback = 0.1, .max = INFINITY}
-#define RULE_FIELDS(...) (const dtf_field[]){ \
+#define MOMENTS \
+    {RULE(beta1, REAL), .fallback = 0.9, .max = 1}, \
+    {RULE(beta2, REAL), .fallback = 0.999, .max = 1}, \
+    {RULE(epsilon, REAL), .fallback = 1e-8, .max = INFINITY}
+#define RULE_FIELDS(...) DECAYING_RULE_FIELDS(0, __VA_ARGS__)
+#define DECAYING_RULE_FIELDS(default_decay, ...) (const dtf_field[]){ \
     {RULE(type, CHOICE), .choices = dtf_optimizer_names}, \
     {RULE(learning_rate, JSON), .required = true}, \
     {RULE(variables, JSON)}, \
     {RULE(l2, REAL), .max = INFINITY}, \
-    {RULE(weight_decay, REAL), .max = INFINITY}, \
+    {RULE(weight_decay, REAL), .fallback = (default_decay), .max = INFINITY}, \
     __VA_ARGS__}
 
 static const dtf_field *const rule_fields[] = {
@@ -50,11 +55,8 @@ static const dtf_field *const rule_fields[] = {
         {RULE(momentum, REAL), .max = 1},
         {RULE(epsilon, REAL), .fallback = 1e-10, .max = INFINITY},
         {RULE(centered, BOOL)}, {0}),
-    [DTF_ADAM] = RULE_FIELDS(
-        {RULE(beta1, REAL), .fallback = 0.9, .max = 1},
-        {RULE(beta2, REAL), .fallback = 0.999, .max = 1},
-        {RULE(epsilon, REAL), .fallback = 1e-8, .max = INFINITY},
-        {RULE(lazy, BOOL)}, {0}),
+    [DTF_ADAM] = RULE_FIELDS(MOMENTS, {RULE(lazy, BOOL)}, {0}),
+    [DTF_ADAMW] = DECAYING_RULE_FIELDS(0.01, MOMENTS, {0}),
     [DTF_FTRL] = RULE_FIELDS(ACCUMULATOR,
         {RULE(learning_rate_power, REAL), .fallback = -0.5, .min = -INFINITY, .max = 0},
         {RULE(l1_regularization_strength, REAL), .max = INFINITY},
@@ -168,6 +170,7 @@ int dtf_optimizer_slots(const dtf_optimizer *optimizer, dtf_slot slots[DTF_MAX_S
             slots[count++] = (dtf_slot){"rmsprop_mean", 0};
         break;
     case DTF_ADAM:
+    case DTF_ADAMW:
         slots[count++] = (dtf_slot){"adam_m", 0};
         slots[count++] = (dtf_slot){"adam_v", 0};
         break;

@@ -6,7 +6,7 @@
 
 #include "base/status.h"
 
-typedef enum { DTF_SGD, DTF_MOMENTUM, DTF_ADAGRAD, DTF_RMSPROP, DTF_ADAM, DTF_FTRL } dtf_optimizer_type;
+typedef enum { DTF_SGD, DTF_MOMENTUM, DTF_ADAGRAD, DTF_RMSPROP, DTF_ADAM, DTF_FTRL, DTF_ADAMW } dtf_optimizer_type;
 
 // Indexed by type and ended by NULL.
 extern const char *const dtf_optimizer_names[];

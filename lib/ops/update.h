@@ -33,17 +33,20 @@ static inline dtf_gradient_rule dtf_gradient_rule_of(const dtf_apply_params *par
 static inline dtf_update dtf_update_at(const dtf_apply_params *params, int64_t step, int64_t earlier_steps) {
     const dtf_optimizer *rule = &params->rule;
     double rate = dtf_learning_rate(rule, step - 1, earlier_steps);
-    bool adam = rule->type == DTF_ADAM;
-    double correction = adam ? sqrt(1 - pow(rule->beta2, (double)step)) / (1 - pow(rule->beta1, (double)step)) : 1;
+    dtf_optimizer_type type = rule->type == DTF_ADAMW ? DTF_ADAM : rule->type;
+    bool adam = type == DTF_ADAM;
+    double root_bias = adam ? sqrt(1 - pow(rule->beta2, (double)step)) : 1;
+    double correction = adam ? root_bias / (1 - pow(rule->beta1, (double)step)) : 1;
     dtf_update update = {
         // FTRL divides by the rate, which a schedule may bring to 0. Then nothing should move.
-        .type = rule->type == DTF_FTRL && (float)rate == 0 ? DTF_SGD : rule->type,
+        .type = type == DTF_FTRL && (float)rate == 0 ? DTF_SGD : type,
         .use_nesterov = rule->use_nesterov,
         .centered = rule->centered,
         .rate = (float)(rate * correction),
         .decay_share = (float)(rate * rule->weight_decay),
         .momentum = (float)rule->momentum,
-        .epsilon = (float)rule->epsilon,
+        // AdamW adds it to the corrected root, and is otherwise Adam.
+        .epsilon = (float)(rule->type == DTF_ADAMW ? rule->epsilon * root_bias : rule->epsilon),
         .mean_share = (float)(1 - (adam ? rule->beta1 : rule->decay)),
         .square_share = (float)(1 - (adam ? rule->beta2 : rule->decay)),
         .ema_share = (float)(1 - params->ema_decay),

@@ -50,6 +50,7 @@ static const dtf_field variable_fields[] = {
      .choices = dtf_dtype_names},
     {DTF_FIELD(dtf_variable_params, init, JSON)},
     {DTF_FIELD(dtf_variable_params, trainable, BOOL), .fallback = true},
+    {DTF_FIELD(dtf_variable_params, dense_updates, BOOL)},
     {DTF_FIELD(dtf_variable_params, partitions, INT), .fallback = 1, .min = 1, .max = INFINITY},
     {DTF_FIELD(dtf_variable_params, container, STRING)},
     {0},

@@ -7,6 +7,7 @@ typedef struct {
     dtf_spec spec;
     json_t *init; // NULL for zeros
     bool trainable;
+    bool dense_updates; // rows that a step has not looked up get the update of a gradient of zeros
     int64_t partitions;
     const char *container; // NULL if not given
 

@@ -44,6 +44,12 @@ static void update(const op_reference_call *call, int64_t i, double g) {
         *w -= r * sqrt(1 - pow(o->beta2, OP_CASE_STEP)) / (1 - pow(o->beta1, OP_CASE_STEP)) * s[0] /
               (sqrt(s[1]) + o->epsilon);
         break;
+    case DTF_ADAMW:
+        s[0] = o->beta1 * s[0] + (1 - o->beta1) * g;
+        s[1] = o->beta2 * s[1] + (1 - o->beta2) * g * g;
+        *w -= r * s[0] / (1 - pow(o->beta1, OP_CASE_STEP)) /
+              (sqrt(s[1] / (1 - pow(o->beta2, OP_CASE_STEP))) + o->epsilon);
+        break;
     case DTF_FTRL: {
         double p = -o->learning_rate_power, n = s[0] + g * g, l1 = o->l1_regularization_strength;
         s[1] += g - (pow(n, p) - pow(s[0], p)) * *w / r;
@@ -83,7 +89,7 @@ static void apply(const op_reference_call *call) {
             call->outputs[1].values[0] += g * g;
         } else if (at >= 0 && strcmp(call->op, "ApplyIncrement") == 0) {
             *w += g;
-        } else if (at >= 0) {
+        } else if (at >= 0 || params->every_row) {
             *w -= dtf_learning_rate(&params->rule, OP_CASE_STEP - 1, 0) * params->rule.weight_decay * *w;
             const double *scale = call->inputs[params->scale_input].values;
             update(call, i, params->scaled ? g * scale[0] * exp2(scale[1]) : g);
@@ -116,6 +122,7 @@ static void changes_nothing(const op_reference_call *call) {
     {"Apply", "{" DECAYING(keys) EXTRAS ", 'offset': 77}", {__VA_ARGS__, W, "[2] = 0.7, 0", "[601]", "[601]"}, .reference = apply}, \
     {"ApplyRows", "{" RULE(keys) "}", {__VA_ARGS__, IDS}, .reference = apply}, \
     {"ApplyRows", "{" DECAYING(keys) EXTRAS "}", {__VA_ARGS__, W, "[2] = 0.7, 0", IDS}, .reference = apply}, \
+    {"ApplyRows", "{" DECAYING(keys) EXTRAS ", 'every_row': true}", {__VA_ARGS__, W, "[2] = 0.7, 0", IDS}, .reference = apply}, \
     {"ApplyRows", "{" RULE(keys) "}", {__VA_ARGS__, "int64 [?0]", "[?0, 19]"}, .reference = apply}
 
 const op_case op_update_cases[] = {
@@ -139,10 +146,13 @@ const op_case op_update_cases[] = {
     OPTIMIZER_CASES("'rmsprop', 'momentum': 0.5, 'epsilon': 0.1", W, POSITIVE, W),
     OPTIMIZER_CASES("'rmsprop', 'centered': true, 'momentum': 0.3", W, POSITIVE, W, W),
     OPTIMIZER_CASES("'adam', 'beta2': 0.8, 'epsilon': 0.1", W, W, POSITIVE),
+    OPTIMIZER_CASES("'adamw', 'beta2': 0.8, 'epsilon': 0.5", W, W, POSITIVE),
     OPTIMIZER_CASES("'adam', 'lazy': true", W, W, POSITIVE),
     OPTIMIZER_CASES("'ftrl', 'l1_regularization_strength': 1, 'l2_regularization_strength': 0.3", W, POSITIVE, W),
     OPTIMIZER_CASES("'ftrl', 'learning_rate_power': -0.3", W, POSITIVE, W),
     {"Apply", "{" DECAYING("'sgd'") ", 'prepared': true, 'clip_value': 0.1}", {"[]", "[]"}, .reference = apply},
+    {"ApplyRows", "{" RULE("'sgd'") ", 'every_row': true}", {W, IDS}, .reference = apply},
+    {"ApplyRows", "{" RULE("'adagrad'") ", 'every_row': true}", {W, POSITIVE, IDS}, .reference = apply},
     {"Apply", "{" RULE("'sgd'") "}", {"[100001]", "[100001]", "[100001]", "[100001]"}, .reference = apply},
     // The scale is below the least float32, and the rate makes up for that.
     {"Apply", "{'scaled': true, 'optimizer': {'type': 'sgd', 'learning_rate': 1e10}}",

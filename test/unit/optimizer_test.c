@@ -50,12 +50,15 @@ static void schedules_follow_their_formulas(void **state) {
     }
 }
 
-static void defaults_and_slots_are_tensorflows(void **state) {
+static void defaults_and_slots_are_the_frameworks(void **state) {
     (void)state;
     dtf_optimizer o;
     dtf_slot slots[DTF_MAX_SLOTS];
     json_decref(parse("'type': 'adam'", &o));
     assert_true(o.beta1 == 0.9 && o.beta2 == 0.999 && o.epsilon == 1e-8 && !o.lazy && o.l2 == 0 && o.weight_decay == 0);
+    assert_true(dtf_optimizer_slots(&o, slots) == 2 && slots[0].initial == 0 && slots[1].initial == 0);
+    json_decref(parse("'type': 'adamw'", &o));
+    assert_true(o.beta1 == 0.9 && o.beta2 == 0.999 && o.epsilon == 1e-8 && o.l2 == 0 && o.weight_decay == 0.01);
     assert_true(dtf_optimizer_slots(&o, slots) == 2 && slots[0].initial == 0 && slots[1].initial == 0);
     json_decref(parse("'type': 'rmsprop'", &o));
     assert_true(o.decay == 0.9 && o.momentum == 0 && o.epsilon == 1e-10 && !o.centered);
@@ -157,6 +160,7 @@ static void updates_have_the_same_bits_however_they_are_cut(void **unused) {
         "'type': 'adagrad'",
         "'type': 'rmsprop', 'momentum': 0.3, 'centered': true",
         "'type': 'adam', 'l2': 0.3",
+        "'type': 'adamw'",
         "'type': 'ftrl', 'l1_regularization_strength': 0.1",
     };
     static variable_state start, whole, other;
@@ -190,7 +194,7 @@ static void updates_have_the_same_bits_however_they_are_cut(void **unused) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(schedules_follow_their_formulas),
-        cmocka_unit_test(defaults_and_slots_are_tensorflows),
+        cmocka_unit_test(defaults_and_slots_are_the_frameworks),
         cmocka_unit_test(globs_choose_variables),
         cmocka_unit_test(bad_rules_are_refused),
         cmocka_unit_test(updates_have_the_same_bits_however_they_are_cut),

@@ -65,14 +65,14 @@ DTF_GPU_PLANNER(apply_rows) {
     const dtf_apply_params *params = plan->call->params;
     const dtf_tensor *variable = plan->call->inputs;
     dtf_update update = dtf_update_at(params, plan->call->step, plan->call->earlier_steps);
-    bool adam = params->rule.type == DTF_ADAM && !params->rule.lazy;
-    if ((adam || params->ema_input) && dtf_gpu_count(variable) > 0) {
+    if ((params->other_rows != DTF_OTHER_ROWS_STAY || params->ema_input) && dtf_gpu_count(variable) > 0) {
         int64_t rows = variable->spec.shape.dims[0];
         uint8_t *touched = DTF_GPU_TAKE(plan, uint8_t, rows);
         dtf_gpu_zero(plan, touched, rows);
         check_ids(plan, touched);
         DTF_GPU_LAUNCH(plan, coast, .count = dtf_gpu_count(variable), .state = state_of(plan, SPARSE),
-                       .touched = touched, .update = update, .adam = adam);
+                       .touched = touched, .update = update, .other_rows = (int16_t)params->other_rows,
+                       .slot_count = (int16_t)params->slot_count);
     } else {
         check_ids(plan, NULL);
     }

@@ -44,6 +44,18 @@ DTF_GPU_INLINE bool dtf_gpu_has_failed(const dtf_gpu_state *state) {
     return fault && fault->kind != DTF_GPU_NO_FAULT && fault->node == state->faults.node;
 }
 
+// These loops have a fixed length, so that the slots stay in registers.
+DTF_GPU_INLINE void dtf_gpu_load_slots(const dtf_gpu_state *state, int count, int64_t at, float *slots) {
+    for (int slot = 0; slot < DTF_MAX_SLOTS; slot++)
+        slots[slot] = slot < count ? state->slots[slot][at] : 0;
+}
+
+DTF_GPU_INLINE void dtf_gpu_store_slots(const dtf_gpu_state *state, int count, int64_t at, const float *slots) {
+    for (int slot = 0; slot < DTF_MAX_SLOTS; slot++)
+        if (slot < count)
+            state->slots[slot][at] = slots[slot];
+}
+
 DTF_GPU_INLINE float dtf_gpu_optimize(const dtf_update *u, float w, float g, float *slots) {
     switch (u->type) {
     case DTF_MOMENTUM:
@@ -77,15 +89,12 @@ DTF_GPU_INLINE void dtf_gpu_update_variable(const dtf_gpu_update_variable_args *
     if (at < 0 || dtf_gpu_has_failed(state))
         return;
     float slots[DTF_MAX_SLOTS];
-    for (int slot = 0; slot < DTF_MAX_SLOTS; slot++)
-        slots[slot] = slot < a->slot_count ? state->slots[slot][at] : 0;
+    dtf_gpu_load_slots(state, a->slot_count, at, slots);
     const float old = state->variable[at], average = state->ema ? state->ema[at] : 0;
     const float g = dtf_gpu_gradient_at(&a->gradient, item, old);
     const float w = dtf_gpu_optimize(&a->update, dtf_decay_weight(&a->update, old), g, slots);
     state->variable[at] = w;
-    for (int slot = 0; slot < DTF_MAX_SLOTS; slot++)
-        if (slot < a->slot_count)
-            state->slots[slot][at] = slots[slot];
+    dtf_gpu_store_slots(state, a->slot_count, at, slots);
     if (state->ema)
         state->ema[at] = dtf_move_toward(average, w, a->update.ema_share);
 }
@@ -95,20 +104,22 @@ typedef struct {
     dtf_gpu_state state;
     const uint8_t *touched; // a byte a row
     dtf_update update;
-    int32_t adam;
+    int16_t other_rows, slot_count;
 } dtf_gpu_coast_args;
 
-// For elements without a gradient: Adam's moments still move them, and their averages still follow them.
+// For elements without a gradient. Their averages follow them in any case.
 DTF_GPU_INLINE void dtf_gpu_coast(const dtf_gpu_coast_args *a, int64_t item) {
     const dtf_gpu_state *state = &a->state;
     if (a->touched[item / state->width] || dtf_gpu_has_failed(state))
         return;
     float w = state->variable[item];
-    if (a->adam) {
-        float m = state->slots[0][item], v = state->slots[1][item];
-        state->variable[item] = w = dtf_adam(&a->update, w, 0, &m, &v);
-        state->slots[0][item] = m;
-        state->slots[1][item] = v;
+    if (a->other_rows != DTF_OTHER_ROWS_STAY) {
+        float slots[DTF_MAX_SLOTS];
+        dtf_gpu_load_slots(state, a->slot_count, item, slots);
+        if (a->other_rows == DTF_OTHER_ROWS_UPDATE)
+            w = dtf_decay_weight(&a->update, w);
+        state->variable[item] = w = dtf_gpu_optimize(&a->update, w, 0, slots);
+        dtf_gpu_store_slots(state, a->slot_count, item, slots);
     }
     if (state->ema)
         state->ema[item] = dtf_move_toward(state->ema[item], w, a->update.ema_share);
