@@ -29,6 +29,11 @@ DTF_INLINE uint64_t whole_power(uint64_t base, uint64_t exponent) {
     return power;
 }
 
+// The processor would trap on a divisor of 0, and on -1 under the least integer.
+DTF_INLINE uint64_t whole_quotient(int64_t x, int64_t y) {
+    return y == 0 ? 0 : y == -1 ? 0 - (uint64_t)x : (uint64_t)(x / y);
+}
+
 // clang-format off
 ARITHMETIC(add, x + y)
 ARITHMETIC(sub, x - y)
@@ -42,6 +47,12 @@ COMPARISON(less, x < y)
 
 DTF_MAP2(div_f32, float, float, x / y)
 DTF_MAP_KERNEL(run_div, DTF_MAP_CHEAP, div_f32)
+
+DTF_MAP_SIGNED_INTEGERS(DTF_MAP2, truncate_div, whole_quotient(x, y))
+DTF_MAP_KERNEL(run_truncate_div, DTF_MAP_COSTLY, NULL, truncate_div_i32, truncate_div_i64, truncate_div_u8)
+
+DTF_MAP2(remainder_f32, float, float, fmodf(x, y))
+DTF_MAP_KERNEL(run_remainder, 4 * DTF_MAP_COSTLY, remainder_f32)
 
 DTF_MAP2(pow_f32, float, float, dtf_pow(x, y))
 DTF_MAP_SIGNED_INTEGERS(DTF_MAP2, pow, whole_power((uint64_t)x, (uint64_t)y))
@@ -97,6 +108,8 @@ const dtf_kernel dtf_cpu_binary_kernels[] = {
     {"Sub", .run = run_sub},
     {"Mul", .run = run_mul},
     {"Div", .run = run_div},
+    {"TruncateDiv", .run = run_truncate_div},
+    {"Remainder", .run = run_remainder},
     {"Pow", .run = run_pow},
     {"Maximum", .run = run_maximum},
     {"Minimum", .run = run_minimum},

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "cpu/simd.h"
+#include "ops/unary.h"
 
 DTF_INLINE uint32_t dtf_bits_of_float(float x) {
     uint32_t bits;
@@ -98,6 +99,18 @@ DTF_INLINE float dtf_log1p(float x) {
     return dtf_log(sum) + (x - (sum - 1)) / sum;
 }
 
+// The same for any x.
+DTF_INLINE float dtf_log1p_anywhere(float x) {
+    return copysignf(dtf_choose(x == -1, INFINITY, dtf_choose(x == INFINITY, x, dtf_log1p(x))), x);
+}
+
+// exp(x) - 1. Where the 1 no longer matters, 2^power may overflow by itself.
+DTF_INLINE float dtf_expm1(float x) {
+    dtf_exp_parts parts = dtf_exp_split(dtf_clamp(x, -20, DTF_EXP_HIGHEST), 0);
+    float scale = dtf_power_of_two(parts.power);
+    return copysignf(dtf_choose(x > 20, dtf_exp_join(parts), scale * parts.excess + (scale - 1)), x);
+}
+
 // |x|^y. The logarithm is taken in double, since y magnifies its error.
 DTF_INLINE float dtf_pow_magnitude(float x, float y) {
     float size = fabsf(x);
@@ -135,13 +148,17 @@ DTF_INLINE float dtf_sigmoid(float x) {
     return dtf_choose(x >= 0, 1, small) / (1 + small);
 }
 
-// exp(-x² / 2). Squaring x in two parts keeps the exponent's rounding out of the result.
-DTF_INLINE float dtf_bell(float x) {
-    const float vanishes = 14.4F;
+// exp(-rate x²), for a rate that is a power of two, and 0 from `vanishes` on. Squaring x in two parts keeps the
+// exponent's rounding out of the result.
+DTF_INLINE float dtf_bell_at_rate(float x, float rate, float vanishes) {
     float size = dtf_choose(fabsf(x) > vanishes, vanishes, fabsf(x));
     float high = dtf_float_of_bits(dtf_bits_of_float(size) & 0xfffff000);
-    float bell = dtf_exp_join(dtf_exp_split(-0.5F * high * high, -0.5F * (size - high) * (size + high)));
+    float bell = dtf_exp_join(dtf_exp_split(-rate * high * high, -rate * (size - high) * (size + high)));
     return dtf_choose(size == vanishes, 0, bell);
+}
+
+DTF_INLINE float dtf_bell(float x) {
+    return dtf_bell_at_rate(x, 0.5F, 14.4F);
 }
 
 // The normal distribution's tail beyond |x|, over dtf_bell(x). The polynomial is a least-squares fit.
@@ -168,4 +185,107 @@ DTF_INLINE float dtf_gelu(float x) {
 DTF_INLINE float dtf_gelu_slope(float x) {
     float bell = dtf_bell(x), tail = dtf_tail_over_bell(x) * bell;
     return (x > 0 ? 1 - tail : tail) + x * bell * (float)(M_2_SQRTPI * M_SQRT1_2 / 2);
+}
+
+// For the tanh form of Gelu: |x|, held at where `small` becomes 0, and exp(-|the sigmoid's argument|).
+typedef struct {
+    float size, small;
+} dtf_gelu_tail;
+
+// The exponent is taken in double, since its rounding would be magnified.
+DTF_INLINE dtf_gelu_tail dtf_tanh_gelu_tail(float x) {
+    const float vanishes = 10.7F;
+    float size = dtf_choose(fabsf(x) > vanishes, vanishes, fabsf(x));
+    double wide = size, exponent = wide * (-DTF_GELU_LINEAR - DTF_GELU_CUBIC * (wide * wide));
+    float coarse = (float)exponent;
+    return (dtf_gelu_tail){size, dtf_exp_join(dtf_exp_split(coarse, (float)(exponent - coarse)))};
+}
+
+DTF_INLINE float dtf_tanh_gelu(float x) {
+    dtf_gelu_tail tail = dtf_tanh_gelu_tail(x);
+    return dtf_choose(x < 0, -tail.size * tail.small, x) / (1 + tail.small);
+}
+
+DTF_INLINE float dtf_tanh_gelu_slope(float x) {
+    dtf_gelu_tail tail = dtf_tanh_gelu_tail(x);
+    float share = 1 / (1 + tail.small);
+    float steepness = (float)DTF_GELU_LINEAR + (float)(3 * DTF_GELU_CUBIC) * (tail.size * tail.size);
+    float at_negative = (1 - tail.size * steepness * share) * share * tail.small;
+    return dtf_choose(x > 0, 1 - at_negative, at_negative);
+}
+
+// The polynomials from here on are least-squares fits, unless they are series.
+
+// Beyond 1 the fit is of log(1 - erf), and beyond 4 the result is 1.
+DTF_INLINE float dtf_erf(float x) {
+    float size = dtf_choose(fabsf(x) > 4, 4, fabsf(x)), z = size * size, u = size - 1;
+    float near = 7.91990169e-05F;
+    near = near * z - 0.000803065428F;
+    near = near * z + 0.0051907259F;
+    near = near * z - 0.0268551242F;
+    near = near * z + 0.112836182F;
+    near = near * z - 0.376126289F;
+    near = near * z + 0.128379166F;
+    float far = 0.000163854973F;
+    far = far * u - 0.00174594333F;
+    far = far * u + 0.0097843837F;
+    far = far * u - 0.0414377972F;
+    far = far * u - 0.84313488F;
+    far = far * u - 2.63896513F;
+    far = far * u - 1.84960556F;
+    dtf_exp_parts tail = dtf_exp_split(far, 0);
+    return copysignf(dtf_choose(size < 1, size + size * near, 1 - (1 + tail.excess) * dtf_power_of_two(tail.power)), x);
+}
+
+DTF_INLINE float dtf_erf_slope(float x) {
+    return (float)M_2_SQRTPI * dtf_bell_at_rate(x, 1, 10.2F);
+}
+
+// pi / 2 in two parts.
+#define DTF_HALF_PI_HIGH ((float)M_PI_2)
+#define DTF_HALF_PI_LOW ((float)(M_PI_2 - DTF_HALF_PI_HIGH))
+
+// Beyond 1, by the angle of 1 / x.
+DTF_INLINE float dtf_atan(float x) {
+    float size = fabsf(x), t = dtf_choose(size > 1, 1 / size, size), z = t * t;
+    float fit = 0.00289678201F;
+    fit = fit * z - 0.0162714031F;
+    fit = fit * z + 0.0430533662F;
+    fit = fit * z - 0.0753864646F;
+    fit = fit * z + 0.106595658F;
+    fit = fit * z - 0.142093986F;
+    fit = fit * z + 0.19993566F;
+    fit = fit * z - 0.333331436F;
+    float angle = t + t * z * fit;
+    return copysignf(dtf_choose(size > 1, DTF_HALF_PI_HIGH - (angle - DTF_HALF_PI_LOW), angle), x);
+}
+
+// Beyond 1/2, by the sine of half the angle that is left to pi / 2.
+DTF_INLINE float dtf_asin(float x) {
+    float size = fabsf(x), z = dtf_choose(size > 0.5F, 0.5F * (1 - size), size * size);
+    float t = dtf_choose(size > 0.5F, sqrtf(z), size);
+    float fit = 0.0421625003F;
+    fit = fit * z + 0.0241787955F;
+    fit = fit * z + 0.0454714522F;
+    fit = fit * z + 0.0749527663F;
+    fit = fit * z + 0.166667536F;
+    float angle = t + t * z * fit;
+    return copysignf(dtf_choose(size > 0.5F, DTF_HALF_PI_HIGH - (2 * angle - DTF_HALF_PI_LOW), angle), x);
+}
+
+// Up to here, the multiples of the first of these two parts of pi are exact in double.
+#define DTF_SINE_REACH 0x1p25F
+#define DTF_PI_HIGH 0x1.921fb54p+1
+#define DTF_PI_LOW 0x1.10b4611a62633p-29
+
+// sin(x + lead pi), for a lead of 0 or 1/2. Beyond DTF_SINE_REACH it gives x, for the caller to finish.
+DTF_INLINE float dtf_sine_within_reach(float x, double lead) {
+    const double rounder = 0x1.8p52;
+    int reached = fabsf(x) <= DTF_SINE_REACH;
+    double angle = dtf_choose(reached, x, 0), half_turns = (angle * M_1_PI + lead + rounder) - rounder;
+    double r = (angle - (half_turns - lead) * DTF_PI_HIGH) - (half_turns - lead) * DTF_PI_LOW, z = r * r;
+    double series = 1.0 / 362880 + z * (-1.0 / 39916800 + z * (1.0 / 6227020800));
+    series = 1 + z * (-1.0 / 6 + z * (1.0 / 120 + z * (-1.0 / 5040 + z * series)));
+    uint32_t flip = (uint32_t)(int32_t)half_turns << 31;
+    return dtf_choose(reached, dtf_float_of_bits(dtf_bits_of_float((float)(r * series)) ^ flip), x);
 }

@@ -49,6 +49,21 @@ static void drop_elements(void *context, int part, int64_t begin, int64_t end) {
     }
 }
 
+DTF_VECTORIZED(void, draw_units, (float *y, int64_t n, uint64_t key, int64_t first), (y, n, key, first)) {
+    for (int64_t i = 0; i < n; i++)
+        y[i] = dtf_random_unit(key, first + i);
+}
+
+static void draw_elements(void *context, int part, int64_t begin, int64_t end) {
+    (void)part;
+    const draws *work = context;
+    float *y = work->call->outputs[0].data;
+    for (int64_t n; begin < end; begin += n) {
+        n = DTF_MIN(end - begin, work->layout.run - begin % work->layout.run);
+        draw_units(y + begin, n, work->key, dtf_random_index(work->layout, begin));
+    }
+}
+
 // Copies each example's window out of its image, or for the gradient back into it.
 static void move_windows(void *context, int part, int64_t begin, int64_t end) {
     (void)part;
@@ -108,6 +123,10 @@ static dtf_status dropout(dtf_call *call) {
     return DTF_OK;
 }
 
+static dtf_status uniform(dtf_call *call) {
+    return for_items(call, call->inputs[0].spec.shape.rank, draw_elements);
+}
+
 static dtf_status crop(dtf_call *call) {
     return for_items(call, 1, move_windows);
 }
@@ -117,9 +136,6 @@ static dtf_status flip(dtf_call *call) {
 }
 
 const dtf_kernel dtf_cpu_random_kernels[] = {
-    {.op = "Dropout", .run = dropout},
-    {.op = "RandomCrop", .run = crop},
-    {.op = "RandomCropGrad", .run = crop},
-    {.op = "RandomFlip", .run = flip},
-    {0},
+    {.op = "Dropout", .run = dropout}, {.op = "RandomCrop", .run = crop},       {.op = "RandomCropGrad", .run = crop},
+    {.op = "RandomFlip", .run = flip}, {.op = "RandomUniform", .run = uniform}, {0},
 };

@@ -1,4 +1,6 @@
 // Rows are taken a block at a time, so that the exponentials form one long loop however few classes there are.
+#include "ops/softmax.h"
+
 #include <inttypes.h>
 
 #include "base/memory.h"
@@ -33,6 +35,7 @@ typedef struct {
     const dtf_call *call;
     int64_t first, rows, classes;
     float *spare; // room for as many elements, where the kernel asked for it
+    bool masked;
 } block;
 
 typedef void block_fn(const block *b);
@@ -51,7 +54,8 @@ DTF_VECTORIZED(void, exponentiate, (const block *b, float *exps, row_totals *tot
     const float *logits = rows_in(b->call->inputs, b);
     int64_t rows = b->rows, n = b->classes;
     for (int64_t row = 0; row < rows; row++) {
-        float highest = totals->highest[row] = highest_of(logits + row * n, NULL, n);
+        float highest = highest_of(logits + row * n, NULL, n);
+        totals->highest[row] = highest = b->masked && highest == -INFINITY ? 0 : highest;
         DTF_SIMD_LOOP
         for (int64_t i = row * n; i < (row + 1) * n; i++)
             exps[i] = logits[i] - highest;
@@ -67,15 +71,17 @@ DTF_VECTORIZED(void, exponentiate, (const block *b, float *exps, row_totals *tot
 DTF_VECTORIZED(void, normalize, (const block *b, float *out, row_totals *totals), (b, out, totals)) {
     exponentiate(b, out, totals);
     for (int64_t row = 0, n = b->classes; row < b->rows; row++) {
-        float scale = 1 / totals->sum[row];
+        float scale = totals->sum[row] == 0 ? 0 : 1 / totals->sum[row]; // only a masked row sums to 0
         for (int64_t i = row * n; i < (row + 1) * n; i++)
             out[i] *= scale;
     }
 }
 
 static void softmax(const block *b) {
+    block rows = *b;
+    rows.masked = ((const dtf_softmax_params *)b->call->params)->masked;
     row_totals totals;
-    normalize(b, rows_in(b->call->outputs, b), &totals);
+    normalize(&rows, rows_in(b->call->outputs, b), &totals);
 }
 
 DTF_VECTORIZED(void, subtract_totals, (const block *b, float *out, const row_totals *totals), (b, out, totals)) {

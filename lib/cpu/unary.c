@@ -1,3 +1,5 @@
+#include "ops/unary.h"
+
 #include "cpu/copy.h"
 #include "cpu/functions.h"
 #include "cpu/map.h"
@@ -13,6 +15,24 @@
     } \
     DTF_MAP2(name##_grad_f32, float, float, name##_gradient(x, y)) \
     DTF_MAP_KERNEL(run_##name##_grad, cost, name##_grad_f32)
+
+// Angles that are too big for the vector loop are rare, and the only results beyond 1.
+#define WAVE(name, lead) \
+    DTF_MAP1(name##_within_reach, float, float, dtf_sine_within_reach(x, lead)) \
+    static void name##_f32(void *out, const void *const *in, int64_t count) { \
+        name##_within_reach(out, in, count); \
+        finish_wave(out, count, name); \
+    } \
+    DTF_MAP_KERNEL(run_##name, DTF_MAP_COSTLY, name##_f32)
+
+DTF_VECTORIZED(void, finish_wave, (float *results, int64_t count, double (*wave)(double)), (results, count, wave)) {
+    int unfinished = 0;
+    for (int64_t i = 0; i < count; i++)
+        unfinished |= fabsf(results[i]) > DTF_SINE_REACH;
+    for (int64_t i = 0; unfinished && i < count; i++)
+        if (fabsf(results[i]) > DTF_SINE_REACH)
+            results[i] = (float)wave(results[i]);
+}
 
 #define CASTS_FROM(name, Type) \
     DTF_MAP1(name##_to_f32, float, Type, x) \
@@ -44,7 +64,21 @@ REAL_FUNCTION(exp, dtf_exp(x))
 REAL_FUNCTION(log, dtf_log(x))
 REAL_FUNCTION(tanh, dtf_tanh(x))
 REAL_FUNCTION(sigmoid, dtf_sigmoid(x))
-REAL_FUNCTION(gelu, dtf_gelu(x))
+REAL_FUNCTION(exact_gelu, dtf_gelu(x))
+REAL_FUNCTION(tanh_gelu, dtf_tanh_gelu(x))
+REAL_FUNCTION(erf, dtf_erf(x))
+REAL_FUNCTION(atan, dtf_atan(x))
+REAL_FUNCTION(asin, dtf_asin(x))
+REAL_FUNCTION(log1p, dtf_log1p_anywhere(x))
+REAL_FUNCTION(expm1, dtf_expm1(x))
+WAVE(sin, 0)
+WAVE(cos, 0.5)
+
+DTF_MAP1(floor_f32, float, float, floorf(x))
+DTF_MAP_KERNEL(run_floor, DTF_MAP_CHEAP, floor_f32)
+
+DTF_MAP1(round_f32, float, float, rintf(x))
+DTF_MAP_KERNEL(run_round, DTF_MAP_CHEAP, round_f32)
 
 GRADIENT(abs, DTF_MAP_CHEAP, dy * (v > 0 ? 1 : v < 0 ? -1 : v))
 GRADIENT(square, DTF_MAP_CHEAP, dy * (2 * v))
@@ -53,7 +87,13 @@ GRADIENT(rsqrt, DTF_MAP_CHEAP, -0.5F * dy * v * v * v)
 GRADIENT(tanh, DTF_MAP_CHEAP, dy * (1 - v * v))
 GRADIENT(sigmoid, DTF_MAP_CHEAP, dy * v * (1 - v))
 GRADIENT(relu, DTF_MAP_CHEAP, v > 0 ? dy : 0)
-GRADIENT(gelu, DTF_MAP_COSTLY, dy * dtf_gelu_slope(v))
+GRADIENT(exact_gelu, DTF_MAP_COSTLY, dy * dtf_gelu_slope(v))
+GRADIENT(tanh_gelu, DTF_MAP_COSTLY, dy * dtf_tanh_gelu_slope(v))
+GRADIENT(erf, DTF_MAP_COSTLY, dy * dtf_erf_slope(v))
+GRADIENT(atan, DTF_MAP_CHEAP, dy / (1 + v * v))
+GRADIENT(asin, DTF_MAP_COSTLY, dy / sqrtf((1 - v) * (1 + v)))
+GRADIENT(log1p, DTF_MAP_CHEAP, dy / (1 + v))
+GRADIENT(expm1, DTF_MAP_COSTLY, dy * dtf_exp(v))
 
 DTF_MAP1(f32_to_i32, int32_t, float, x >= 0x1p31F ? INT32_MAX : (int32_t)within(x, -0x1p31F, 0x1.fffffep30F))
 DTF_MAP1(f32_to_i64, int64_t, float, x >= 0x1p63F ? INT64_MAX : (int64_t)within(x, -0x1p63F, 0x1.fffffep62F))
@@ -69,6 +109,18 @@ CASTS_FROM(u8, uint8_t)
 DTF_MAP1(u8_to_i32, int32_t, uint8_t, x)
 DTF_MAP1(u8_to_i64, int64_t, uint8_t, x)
 // clang-format on
+
+static bool is_approximate(const dtf_call *call) {
+    return ((const dtf_gelu_params *)call->params)->approximate;
+}
+
+static dtf_status run_gelu(dtf_call *call) {
+    return is_approximate(call) ? run_tanh_gelu(call) : run_exact_gelu(call);
+}
+
+static dtf_status run_gelu_grad(dtf_call *call) {
+    return is_approximate(call) ? run_tanh_gelu_grad(call) : run_exact_gelu_grad(call);
+}
 
 static dtf_status run_cast(dtf_call *call) {
     // From a row's dtype to a column's. NULL where the bytes stay as they are.
@@ -100,6 +152,15 @@ const dtf_kernel dtf_cpu_unary_kernels[] = {
     {"Sigmoid", .run = run_sigmoid},
     {"Relu", .run = run_relu},
     {"Gelu", .run = run_gelu},
+    {"Erf", .run = run_erf},
+    {"Atan", .run = run_atan},
+    {"Asin", .run = run_asin},
+    {"Log1p", .run = run_log1p},
+    {"Expm1", .run = run_expm1},
+    {"Sin", .run = run_sin},
+    {"Cos", .run = run_cos},
+    {"Floor", .run = run_floor},
+    {"Round", .run = run_round},
     {"Cast", .run = run_cast},
     {"AbsGrad", .run = run_abs_grad},
     {"SquareGrad", .run = run_square_grad},
@@ -109,6 +170,11 @@ const dtf_kernel dtf_cpu_unary_kernels[] = {
     {"SigmoidGrad", .run = run_sigmoid_grad},
     {"ReluGrad", .run = run_relu_grad},
     {"GeluGrad", .run = run_gelu_grad},
+    {"ErfGrad", .run = run_erf_grad},
+    {"AtanGrad", .run = run_atan_grad},
+    {"AsinGrad", .run = run_asin_grad},
+    {"Log1pGrad", .run = run_log1p_grad},
+    {"Expm1Grad", .run = run_expm1_grad},
     {0},
 };
 
@@ -123,7 +189,17 @@ const dtf_named_loop dtf_cpu_unary_loops[] = {
     {"Log", log_f32, DTF_MAP_COSTLY},
     {"Tanh", tanh_f32, DTF_MAP_COSTLY},
     {"Sigmoid", sigmoid_f32, DTF_MAP_COSTLY},
-    {"Gelu", gelu_f32, DTF_MAP_COSTLY},
+    {"Gelu", exact_gelu_f32, DTF_MAP_COSTLY},
+    {"TanhGelu", tanh_gelu_f32, DTF_MAP_COSTLY},
+    {"Erf", erf_f32, DTF_MAP_COSTLY},
+    {"Atan", atan_f32, DTF_MAP_COSTLY},
+    {"Asin", asin_f32, DTF_MAP_COSTLY},
+    {"Log1p", log1p_f32, DTF_MAP_COSTLY},
+    {"Expm1", expm1_f32, DTF_MAP_COSTLY},
+    {"Sin", sin_f32, DTF_MAP_COSTLY},
+    {"Cos", cos_f32, DTF_MAP_COSTLY},
+    {"Floor", floor_f32, DTF_MAP_CHEAP},
+    {"Round", round_f32, DTF_MAP_CHEAP},
     {"AbsGrad", abs_grad_f32, DTF_MAP_CHEAP},
     {"SquareGrad", square_grad_f32, DTF_MAP_CHEAP},
     {"SqrtGrad", sqrt_grad_f32, DTF_MAP_CHEAP},
@@ -131,6 +207,12 @@ const dtf_named_loop dtf_cpu_unary_loops[] = {
     {"TanhGrad", tanh_grad_f32, DTF_MAP_CHEAP},
     {"SigmoidGrad", sigmoid_grad_f32, DTF_MAP_CHEAP},
     {"ReluGrad", relu_grad_f32, DTF_MAP_CHEAP},
-    {"GeluGrad", gelu_grad_f32, DTF_MAP_COSTLY},
+    {"GeluGrad", exact_gelu_grad_f32, DTF_MAP_COSTLY},
+    {"TanhGeluGrad", tanh_gelu_grad_f32, DTF_MAP_COSTLY},
+    {"ErfGrad", erf_grad_f32, DTF_MAP_COSTLY},
+    {"AtanGrad", atan_grad_f32, DTF_MAP_CHEAP},
+    {"AsinGrad", asin_grad_f32, DTF_MAP_COSTLY},
+    {"Log1pGrad", log1p_grad_f32, DTF_MAP_CHEAP},
+    {"Expm1Grad", expm1_grad_f32, DTF_MAP_COSTLY},
     {0},
 };

@@ -1,4 +1,5 @@
-// Ops that combine the matching elements of two or more inputs.
+#include "ops/binary.h"
+
 #include "ops/cut.h"
 #include "ops/derive.h"
 #include "ops/infer.h"
@@ -18,8 +19,8 @@ static dtf_status broadcast_inputs(const dtf_inference *call, dtf_dtype dtype) {
     return DTF_OK;
 }
 
-static dtf_status infer_arithmetic(const dtf_inference *call) {
-    DTF_TRY(dtf_infer_dtypes(call, 0, 1, DTF_NUMBERS));
+dtf_status dtf_infer_arithmetic(const dtf_inference *call) {
+    DTF_TRY(dtf_infer_dtypes(call, 0, call->input_count - 1, DTF_NUMBERS));
     return broadcast_inputs(call, call->inputs[0].dtype);
 }
 
@@ -28,13 +29,23 @@ static dtf_status infer_div(const dtf_inference *call) {
     return broadcast_inputs(call, DTF_FLOAT32);
 }
 
+static dtf_status infer_whole_div(const dtf_inference *call) {
+    DTF_TRY(dtf_infer_dtypes(call, 0, 1, DTF_INTEGERS));
+    return broadcast_inputs(call, call->inputs[0].dtype);
+}
+
 static dtf_status infer_equal(const dtf_inference *call) {
     DTF_TRY(dtf_infer_dtypes(call, 0, 1, DTF_NOT_STRINGS));
     return broadcast_inputs(call, DTF_BOOL);
 }
 
-static dtf_status infer_order(const dtf_inference *call) {
-    DTF_TRY(dtf_infer_dtypes(call, 0, 1, DTF_NUMBERS));
+dtf_status dtf_infer_order(const dtf_inference *call) {
+    DTF_TRY(dtf_infer_dtypes(call, 0, call->input_count - 1, DTF_NUMBERS));
+    return broadcast_inputs(call, DTF_BOOL);
+}
+
+dtf_status dtf_infer_logic(const dtf_inference *call) {
+    DTF_TRY(dtf_infer_dtypes(call, 0, call->input_count - 1, DTF_BOOLS));
     return broadcast_inputs(call, DTF_BOOL);
 }
 
@@ -105,17 +116,28 @@ static dtf_output div_partial(const operands *o, int input) {
     return input == 0 ? quotient : apply(o, "Mul", quotient, o->result);
 }
 
-// The exponent gets no gradient where the base has no logarithm.
+// Where the exponent is 0 so is the base's gradient, though x^-1 be infinite. The exponent gets no gradient where the
+// base has no logarithm.
 static dtf_output pow_partial(const operands *o, int input) {
-    dtf_output one = dtf_build_scalar(o->builder, 1);
+    dtf_output one = dtf_build_scalar(o->builder, 1), zero = dtf_build_scalar(o->builder, 0);
     if (input == 0) {
-        dtf_output power = apply(o, "Pow", o->x, apply(o, "Sub", o->y, one));
+        dtf_output flat = apply(o, "Equal", o->y, zero);
+        dtf_output power =
+            apply(o, "Pow", o->x, apply(o, "Sub", dtf_build(o->builder, "Select", NULL, flat, one, o->y), one));
         return apply(o, "Mul", apply(o, "Mul", o->dy, o->y), power);
     }
-    dtf_output positive = apply(o, "Greater", o->x, dtf_build_scalar(o->builder, 0));
+    dtf_output positive = apply(o, "Greater", o->x, zero);
     dtf_output logarithm =
         dtf_build(o->builder, "Log", NULL, dtf_build(o->builder, "Select", NULL, positive, o->x, one));
     return apply(o, "Mul", apply(o, "Mul", o->dy, o->result), logarithm);
+}
+
+// The quotient is found from the remainder, since x / y may round up to a whole number.
+static dtf_output remainder_partial(const operands *o, int input) {
+    if (input == 0)
+        return o->dy;
+    dtf_output quotient = apply(o, "Div", apply(o, "Sub", o->x, o->result), o->y);
+    return apply(o, "Mul", o->dy, dtf_build(o->builder, "Round", NULL, quotient));
 }
 
 static dtf_output only_where(dtf_builder *builder, dtf_output condition, bool wanted, dtf_output dy) {
@@ -145,6 +167,7 @@ DERIVE(derive_sub, add_partial, true)
 DERIVE(derive_mul, mul_partial, false)
 DERIVE(derive_div, div_partial, true)
 DERIVE(derive_pow, pow_partial, false)
+DERIVE(derive_remainder, remainder_partial, true)
 DERIVE(derive_maximum, maximum_partial, false)
 DERIVE(derive_minimum, minimum_partial, false)
 DERIVE(derive_squared_difference, squared_difference_partial, false)
@@ -172,19 +195,24 @@ static void derive_bias_add(dtf_gradient *gradient) {
 #define EACH .cut = dtf_cut_elementwise
 #define ARITHMETIC(name, summary, hook) name, "x, y", summary, 2, 2, .gradient = (hook), EACH, .in_place = 3
 #define ADDITIVE(inputs) .flags = DTF_OP_ADDITIVE, .linear = (inputs)
+#define FOR_MODELS .flags = DTF_OP_INTERNAL | DTF_OP_FOR_MODELS
 
 const dtf_op dtf_binary_ops[] = {
-    {ARITHMETIC("Add", "x + y", derive_add), .infer = infer_arithmetic, ADDITIVE(3)},
-    {ARITHMETIC("Sub", "x - y", derive_sub), .infer = infer_arithmetic, ADDITIVE(3)},
-    {ARITHMETIC("Mul", "x times y", derive_mul), .infer = infer_arithmetic, .linear = 3},
+    {ARITHMETIC("Add", "x + y", derive_add), .infer = dtf_infer_arithmetic, ADDITIVE(3)},
+    {ARITHMETIC("Sub", "x - y", derive_sub), .infer = dtf_infer_arithmetic, ADDITIVE(3)},
+    {ARITHMETIC("Mul", "x times y", derive_mul), .infer = dtf_infer_arithmetic, .linear = 3},
     {ARITHMETIC("Div", "x / y", derive_div), .infer = infer_div, .linear = 1},
-    {ARITHMETIC("Pow", "x to the power y", derive_pow), .infer = infer_arithmetic, .flops = pow_flops},
-    {ARITHMETIC("Maximum", "the greater of x and y", derive_maximum), .infer = infer_arithmetic},
-    {ARITHMETIC("Minimum", "the lesser of x and y", derive_minimum), .infer = infer_arithmetic},
-    {ARITHMETIC("SquaredDifference", "the square of x - y", derive_squared_difference), .infer = infer_arithmetic},
+    {ARITHMETIC("TruncateDiv", "x / y for integers, rounded toward zero; 0 if y is 0", NULL), FOR_MODELS,
+     .infer = infer_whole_div},
+    {ARITHMETIC("Remainder", "what is left of a float x by whole times y, with the sign of x", derive_remainder),
+     FOR_MODELS, .infer = infer_div, .flops = pow_flops},
+    {ARITHMETIC("Pow", "x to the power y", derive_pow), .infer = dtf_infer_arithmetic, .flops = pow_flops},
+    {ARITHMETIC("Maximum", "the greater of x and y", derive_maximum), .infer = dtf_infer_arithmetic},
+    {ARITHMETIC("Minimum", "the lesser of x and y", derive_minimum), .infer = dtf_infer_arithmetic},
+    {ARITHMETIC("SquaredDifference", "the square of x - y", derive_squared_difference), .infer = dtf_infer_arithmetic},
     {"Equal", "x, y", "whether x = y", 2, 2, .infer = infer_equal, EACH},
-    {"Greater", "x, y", "whether x > y", 2, 2, .infer = infer_order, EACH},
-    {"Less", "x, y", "whether x < y", 2, 2, .infer = infer_order, EACH},
+    {"Greater", "x, y", "whether x > y", 2, 2, .infer = dtf_infer_order, EACH},
+    {"Less", "x, y", "whether x < y", 2, 2, .infer = dtf_infer_order, EACH},
     {"Select", "condition, x, y", "x where the condition holds, and y elsewhere", 3, 3, .infer = infer_select,
      .gradient = derive_select, EACH, .in_place = 6, ADDITIVE(6)},
     {"AddN", "x...", "the sum of inputs of one shape, from left to right", 1, DTF_ANY_COUNT, .infer = infer_add_n,

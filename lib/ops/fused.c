@@ -1,6 +1,14 @@
 #include "ops/fused.h"
 
 #include "ops/infer.h"
+#include "ops/unary.h"
+
+const char *dtf_fused_step_name(const dtf_node *node) {
+    bool forward = dtf_node_is(node, "Gelu");
+    if ((forward || dtf_node_is(node, "GeluGrad")) && ((const dtf_gelu_params *)node->params)->approximate)
+        return forward ? "TanhGelu" : "TanhGeluGrad";
+    return node->op->name;
+}
 
 static dtf_status parse_step(const json_t *json, int index, dtf_fused_step *step) {
     step->op = json_string_value(json_array_get(json, 0));

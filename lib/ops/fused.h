@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "ir/op.h"
+#include "ir/graph.h"
 
 enum { DTF_FUSED_INPUTS = 6, DTF_FUSED_STEPS = 8 };
 
@@ -18,3 +18,6 @@ typedef struct {
     int step_count;
     dtf_fused_step parsed[DTF_FUSED_STEPS];
 } dtf_fused_params;
+
+// What a step calls the node's function. Steps have no attributes, so the other form of Gelu has a name of its own.
+const char *dtf_fused_step_name(const dtf_node *node);

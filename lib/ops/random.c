@@ -4,7 +4,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "ir/builder.h"
+#include "ops/composite.h"
 #include "ops/cut.h"
 #include "ops/infer.h"
 
@@ -25,6 +25,17 @@ static dtf_status prepare_crop(void *params, dtf_arena *arena) {
     const dtf_random_params *p = params;
     if (p->size.count != 2)
         return dtf_invalid("\"size\": expected 2 integers, [height, width], found %d", p->size.count);
+    return DTF_OK;
+}
+
+static dtf_status prepare_uniform(void *params, dtf_arena *arena) {
+    (void)arena;
+    ((dtf_random_params *)params)->_training = true;
+    return DTF_OK;
+}
+
+static dtf_status infer_uniform(const dtf_inference *call) {
+    call->outputs[0] = (dtf_spec){.dtype = DTF_FLOAT32, .shape = call->inputs[0].shape};
     return DTF_OK;
 }
 
@@ -63,6 +74,15 @@ static void crop_gradient(dtf_gradient *g) {
     g->dx[0] = dtf_build(g->builder, "RandomCropGrad", json_incref(g->node->attrs), g->node->inputs[0], g->dy[0]);
 }
 
+// Box and Muller's method. 1 - u is never 0, so the radius is finite.
+static void draw_normal(dtf_composition *c) {
+    dtf_output u = dtf_compose_unary(c, "RandomUniform", c->inputs[0]);
+    dtf_output logarithm = dtf_compose_unary(c, "Log1p", dtf_compose_unary(c, "Neg", u));
+    dtf_output radius = dtf_compose_unary(c, "Sqrt", dtf_compose_with(c, "Mul", logarithm, -2));
+    dtf_output angle = dtf_compose_with(c, "Mul", dtf_compose_unary(c, "RandomUniform", c->inputs[0]), 2 * M_PI);
+    c->result = dtf_compose_binary(c, "Mul", radius, dtf_compose_unary(c, "Cos", angle));
+}
+
 static bool cut_images(const dtf_inference *call, dtf_cut *cut) {
     return cut->axis == 0 && dtf_cut_alike(call, cut, UINT32_MAX, 1);
 }
@@ -90,7 +110,7 @@ static void locate_draws(dtf_splitting *s) {
 static const dtf_field dropout_fields[] = {{ATTR(rate, REAL), .required = true}, HIDDEN_ATTRS, {0}};
 static const dtf_field crop_fields[] = {
     {ATTR(size, INTS), .required = true, .min = 1, .max = INFINITY}, HIDDEN_ATTRS, {0}};
-static const dtf_field flip_fields[] = {HIDDEN_ATTRS, {0}};
+static const dtf_field hidden_fields[] = {HIDDEN_ATTRS, {0}};
 
 enum { DRAWS = DTF_OP_RANDOM | DTF_OP_TRAINS | DTF_OP_STATEFUL };
 
@@ -127,11 +147,28 @@ const dtf_op dtf_random_ops[] = {
         .inputs = "images",
         .summary = "in training, mirrors a random half of the images left to right",
         ONE_INPUT,
-        .fields = flip_fields,
+        .fields = hidden_fields,
         .infer = infer_flip,
         .gradient = repeat_on_gradient,
         .cut = cut_images,
     },
+    {
+        .name = "RandomUniform",
+        .inputs = "like",
+        .summary = "new draws in each step, from 0 to under 1",
+        .min_inputs = 1,
+        .max_inputs = 1,
+        .flags = DTF_OP_RANDOM | DTF_OP_STATEFUL,
+        .fields = hidden_fields,
+        .params_size = sizeof(dtf_random_params),
+        .prepare = prepare_uniform,
+        .infer = infer_uniform,
+        .cut = dtf_cut_elementwise,
+        .split = locate_draws,
+        .shape_only = 1,
+    },
+    {"RandomNormal", "like", "new draws in each step, from the standard normal distribution", 1, 1,
+     .compose = draw_normal},
     {
         .name = "RandomCropGrad",
         .inputs = "images, dy",

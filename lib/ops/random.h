@@ -1,4 +1,4 @@
-// Counter-based random numbers, and the ops that draw them: Dropout, RandomCrop and RandomFlip.
+// Counter-based random numbers, and the ops that draw them: Dropout, RandomCrop, RandomFlip and RandomUniform.
 //
 // A draw is a pure function of a key and an index, so any device can compute any part of a tensor, in any order.
 #pragma once
@@ -44,10 +44,10 @@ DTF_FORMULA int64_t dtf_random_below(uint64_t key, int64_t index, int64_t limit)
     return (int64_t)(dtf_random_bits(key, index) % (uint64_t)limit);
 }
 
-// The attributes of the three ops and of their gradients. dtf sets those that start with '_'. In the logical graph
+// The attributes of those ops and of their gradients. dtf sets those that start with '_'. In the logical graph
 // the key is a hash of the node's name, which dtf_random_seeded then joins with the seed.
 typedef struct {
-    bool _training;
+    bool _training; // whether it draws, which RandomUniform always does
     int64_t _key;
     // The tensor is the slice from `_first` on `_axis` of one with `_total` entries there. It is whole if that is 0.
     // With several `_runs`, the axis is so many such slices, end to end.

@@ -1,4 +1,6 @@
-// Softmax and the cross-entropies. Those over classes keep their slope, for the gradient, as a hidden output.
+// The cross-entropies over classes keep their slope, for the gradient, as a hidden output.
+#include "ops/softmax.h"
+
 #include "ops/cut.h"
 #include "ops/derive.h"
 #include "ops/infer.h"
@@ -65,7 +67,13 @@ static dtf_status infer_scale_rows(const dtf_inference *call) {
     return DTF_OK;
 }
 
-DTF_DERIVE_FROM_OUTPUT(derive_softmax, "SoftmaxGrad")
+// A masked row's zeros pass no gradient, so one op serves for both kinds.
+static void derive_softmax(dtf_gradient *gradient) {
+    dtf_output shares = {gradient->node, 0};
+    if (gradient->wanted[0])
+        gradient->dx[0] = dtf_build(gradient->builder, "SoftmaxGrad", NULL, gradient->dy[0], shares);
+}
+
 DTF_DERIVE_FROM_OUTPUT(derive_log_softmax, "LogSoftmaxGrad")
 
 static void derive_class_entropy(dtf_gradient *gradient) {
@@ -86,6 +94,8 @@ static bool cut_rows(const dtf_inference *call, dtf_cut *cut) {
     return cut->axis < rank - 1 && dtf_cut_alike(call, cut, UINT32_MAX, UINT32_MAX);
 }
 
+static const dtf_field softmax_fields[] = {{DTF_FIELD(dtf_softmax_params, masked, BOOL)}, {0}};
+
 #define ROWS .cut = cut_rows
 #define EACH .cut = dtf_cut_elementwise
 #define COSTLY .flops = dtf_flops_transcendental
@@ -93,8 +103,9 @@ static bool cut_rows(const dtf_inference *call, dtf_cut *cut) {
     .count_outputs = dtf_two_outputs, .hidden_outputs = 1, .gradient = derive_class_entropy, ROWS, COSTLY
 
 const dtf_op dtf_softmax_ops[] = {
-    {"Softmax", "x", "exp(x) over its sum along the last axis", 1, 1, .infer = infer_softmax,
-     .gradient = derive_softmax, ROWS, COSTLY, .in_place = 1},
+    {"Softmax", "x", "exp(x) over its sum along the last axis", 1, 1, .fields = softmax_fields,
+     .params_size = sizeof(dtf_softmax_params), .infer = infer_softmax, .gradient = derive_softmax, ROWS, COSTLY,
+     .in_place = 1},
     {"LogSoftmax", "x", "the logarithm of Softmax", 1, 1, .infer = infer_softmax, .gradient = derive_log_softmax, ROWS,
      COSTLY, .in_place = 1},
     {"SparseSoftmaxCrossEntropy", "logits, labels", "the loss of each row of logits, given its class", 2, 2,

@@ -52,7 +52,7 @@ static bool fuses(const fuser *self, const dtf_node *node) {
     const dtf_node_note *note = &self->routine->notes.items[node->id];
     return note->site.device < self->cpu_count && self->stand_ins[node->id] == node && !note->once &&
            node->output_count == 1 && node->outputs[0].dtype == DTF_FLOAT32 &&
-           dtf_cpu_fuses(node->op->name, node->input_count);
+           dtf_cpu_fuses(dtf_fused_step_name(node), node->input_count);
 }
 
 static bool run_together(const fuser *self, const dtf_node *a, const dtf_node *b) {
@@ -120,7 +120,7 @@ static dtf_status replace(fuser *self, const chain *c) {
     double cost = 0;
     for (int member = c->count; member-- > 0;) {
         const dtf_node *node = c->members[member];
-        json_t *step = json_pack("[s]", node->op->name);
+        json_t *step = json_pack("[s]", dtf_fused_step_name(node));
         for (int i = 0; i < node->input_count; i++)
             json_array_append_new(step, json_integer(operand_of(c, node->inputs[i])));
         json_array_append_new(steps, step);

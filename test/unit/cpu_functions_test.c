@@ -48,7 +48,11 @@ static void assert_within(double limit, const char *op, int input_count, double 
     const dtf_simd_level widest = dtf_simd;
     for (int level = 0; level <= (int)widest; level++) {
         dtf_simd = (dtf_simd_level)level;
-        dtf_call call = {.input_count = input_count, .output_count = 1, .inputs = inputs, .outputs = &output};
+        dtf_call call = {.params = &(dtf_gelu_params){0},
+                         .input_count = input_count,
+                         .output_count = 1,
+                         .inputs = inputs,
+                         .outputs = &output};
         dtf_status status = dtf_cpu_backend.find_kernel(op)->run(&call);
         dtf_simd = widest;
         assert_null(status);

@@ -62,15 +62,30 @@ static void map_call(dtf_gpu_plan *plan, dtf_gpu_function function) {
 // clang-format off
 #define FUNCTIONS(OP) \
     OP(Neg, NEG) OP(Abs, ABS) OP(Square, SQUARE) OP(Relu, RELU) OP(Sqrt, SQRT) OP(Rsqrt, RSQRT) OP(Exp, EXP) \
-    OP(Log, LOG) OP(Tanh, TANH) OP(Sigmoid, SIGMOID) OP(Gelu, GELU) OP(Cast, CAST) \
+    OP(Log, LOG) OP(Tanh, TANH) OP(Sigmoid, SIGMOID) OP(Cast, CAST) OP(Floor, FLOOR) OP(Round, ROUND) \
+    OP(Erf, ERF) OP(Sin, SIN) OP(Cos, COS) OP(Atan, ATAN) OP(Asin, ASIN) OP(Log1p, LOG1P) OP(Expm1, EXPM1) \
+    OP(TruncateDiv, TRUNCATE_DIV) OP(Remainder, REMAINDER) \
     OP(Add, ADD) OP(BiasAdd, ADD) OP(Sub, SUB) OP(Mul, MUL) OP(Div, DIV) OP(Maximum, MAXIMUM) OP(Minimum, MINIMUM) \
     OP(SquaredDifference, SQUARED_DIFFERENCE) OP(Equal, EQUAL) OP(Greater, GREATER) OP(Less, LESS) OP(Select, SELECT) \
     OP(AbsGrad, ABS_GRAD) OP(SquareGrad, SQUARE_GRAD) OP(SqrtGrad, SQRT_GRAD) OP(RsqrtGrad, RSQRT_GRAD) \
-    OP(TanhGrad, TANH_GRAD) OP(SigmoidGrad, SIGMOID_GRAD) OP(ReluGrad, RELU_GRAD) OP(GeluGrad, GELU_GRAD)
+    OP(TanhGrad, TANH_GRAD) OP(SigmoidGrad, SIGMOID_GRAD) OP(ReluGrad, RELU_GRAD) OP(ErfGrad, ERF_GRAD) \
+    OP(AtanGrad, ATAN_GRAD) OP(AsinGrad, ASIN_GRAD) OP(Log1pGrad, LOG1P_GRAD) OP(Expm1Grad, EXPM1_GRAD)
 
 #define DEFINE_PLANNER(op, function) DTF_GPU_PLANNER(op) { map_call(plan, DTF_GPU_##function); }
 FUNCTIONS(DEFINE_PLANNER)
 // clang-format on
+
+static bool is_approximate(const dtf_gpu_plan *plan) {
+    return ((const dtf_gelu_params *)plan->call->params)->approximate;
+}
+
+DTF_GPU_PLANNER(gelu) {
+    map_call(plan, is_approximate(plan) ? DTF_GPU_TANH_GELU : DTF_GPU_GELU);
+}
+
+DTF_GPU_PLANNER(gelu_grad) {
+    map_call(plan, is_approximate(plan) ? DTF_GPU_TANH_GELU_GRAD : DTF_GPU_GELU_GRAD);
+}
 
 DTF_GPU_PLANNER(pow) {
     // Limits compare as unsigned, so this one lets through all that is not negative.
@@ -136,6 +151,8 @@ DTF_GPU_PLANNER(from_bfloat16) {
 #define TABLE_ROW(op, function) {DTF_GPU_OP(#op, op)},
 
 const dtf_kernel dtf_gpu_elementwise_kernels[] = {
+    {DTF_GPU_OP("Gelu", gelu)},
+    {DTF_GPU_OP("GeluGrad", gelu_grad)},
     {DTF_GPU_OP("Pow", pow)},
     {DTF_GPU_OP("SigmoidCrossEntropy", sigmoid_entropy)},
     {DTF_GPU_OP("SigmoidCrossEntropyGrad", sigmoid_entropy_grad)},

@@ -5,6 +5,7 @@
 #include "cuda/kernels/body.h"
 #include "ops/bfloat16.h"
 #include "ops/labels.h"
+#include "ops/unary.h"
 
 // Functions of x, y and z. For a gradient, x is dy and y is the forward op's input or output.
 typedef enum {
@@ -13,6 +14,8 @@ typedef enum {
     DTF_GPU_ABS,
     DTF_GPU_SQUARE,
     DTF_GPU_RELU,
+    DTF_GPU_FLOOR,
+    DTF_GPU_ROUND,
     DTF_GPU_ADD,
     DTF_GPU_SUB,
     DTF_GPU_MUL,
@@ -48,6 +51,22 @@ typedef enum {
     DTF_GPU_SHARE,
     DTF_GPU_SQRT_GRAD,
     DTF_GPU_DIV_BY_CONSTANT,
+    DTF_GPU_TRUNCATE_DIV,
+    DTF_GPU_REMAINDER,
+    DTF_GPU_SIN,
+    DTF_GPU_COS,
+    DTF_GPU_TANH_GELU,
+    DTF_GPU_ERF,
+    DTF_GPU_ATAN,
+    DTF_GPU_ASIN,
+    DTF_GPU_LOG1P,
+    DTF_GPU_EXPM1,
+    DTF_GPU_TANH_GELU_GRAD,
+    DTF_GPU_ERF_GRAD,
+    DTF_GPU_ATAN_GRAD,
+    DTF_GPU_ASIN_GRAD,
+    DTF_GPU_LOG1P_GRAD,
+    DTF_GPU_EXPM1_GRAD,
 } dtf_gpu_function;
 
 // A weight of 0 takes nothing from an infinite logit.
@@ -70,6 +89,22 @@ DTF_GPU_INLINE float dtf_gpu_normal_density(float x) {
     return expf(-0.5f * x * x) * (float)(M_2_SQRTPI * M_SQRT1_2 / 2);
 }
 
+// For the tanh form of Gelu, x held at where the sigmoid is 0 or 1, so that no infinity meets a 0.
+DTF_GPU_INLINE float dtf_gpu_gelu_argument(float x) {
+    return fabsf(x) > 11 ? copysignf(11, x) : x;
+}
+
+DTF_GPU_INLINE float dtf_gpu_tanh_gelu(float x) {
+    const float held = dtf_gpu_gelu_argument(x);
+    return (x < 0 ? held : x) * dtf_gpu_sigmoid(held * ((float)DTF_GELU_LINEAR + (float)DTF_GELU_CUBIC * held * held));
+}
+
+DTF_GPU_INLINE float dtf_gpu_tanh_gelu_slope(float x) {
+    const float held = dtf_gpu_gelu_argument(x), bend = (float)DTF_GELU_CUBIC * held * held;
+    const float logit = held * ((float)DTF_GELU_LINEAR + bend);
+    return dtf_gpu_sigmoid(logit) * (1 + held * ((float)DTF_GELU_LINEAR + 3 * bend) * dtf_gpu_sigmoid(-logit));
+}
+
 // clang-format off
 DTF_GPU_INLINE float dtf_gpu_cheap_function(int function, float x, float y) {
     switch (function) {
@@ -77,6 +112,8 @@ DTF_GPU_INLINE float dtf_gpu_cheap_function(int function, float x, float y) {
     case DTF_GPU_ABS: return fabsf(x);
     case DTF_GPU_SQUARE: return x * x;
     case DTF_GPU_RELU: return x < 0 ? 0 : x;
+    case DTF_GPU_FLOOR: return floorf(x);
+    case DTF_GPU_ROUND: return rintf(x);
     case DTF_GPU_ADD: return x + y;
     case DTF_GPU_SUB: return x - y;
     case DTF_GPU_MUL: return x * y;
@@ -111,6 +148,21 @@ DTF_GPU_INLINE float dtf_gpu_real_function(int function, float x, float y, float
     case DTF_GPU_SHARE: return x / y * z;
     case DTF_GPU_SQRT_GRAD: return 0.5f * x / y;
     case DTF_GPU_DIV_BY_CONSTANT: return x / constant;
+    case DTF_GPU_REMAINDER: return fmodf(x, y);
+    case DTF_GPU_SIN: return sinf(x);
+    case DTF_GPU_COS: return cosf(x);
+    case DTF_GPU_TANH_GELU: return dtf_gpu_tanh_gelu(x);
+    case DTF_GPU_ERF: return erff(x);
+    case DTF_GPU_ATAN: return atanf(x);
+    case DTF_GPU_ASIN: return asinf(x);
+    case DTF_GPU_LOG1P: return log1pf(x);
+    case DTF_GPU_EXPM1: return expm1f(x);
+    case DTF_GPU_TANH_GELU_GRAD: return x * dtf_gpu_tanh_gelu_slope(y);
+    case DTF_GPU_ERF_GRAD: return x * ((float)M_2_SQRTPI * expf(-y * y));
+    case DTF_GPU_ATAN_GRAD: return x / (1 + y * y);
+    case DTF_GPU_ASIN_GRAD: return x / sqrtf((1 - y) * (1 + y));
+    case DTF_GPU_LOG1P_GRAD: return x / (1 + y);
+    case DTF_GPU_EXPM1_GRAD: return x * expf(y);
     default: return dtf_gpu_cheap_function(function, x, y);
     }
 }
@@ -135,6 +187,7 @@ DTF_GPU_INLINE uint64_t dtf_gpu_whole_function(int function, int64_t x, int64_t 
     case DTF_GPU_ADD: return u + v;
     case DTF_GPU_SUB: return u - v;
     case DTF_GPU_MUL: return u * v;
+    case DTF_GPU_TRUNCATE_DIV: return y == 0 ? 0 : y == -1 ? 0 - u : (uint64_t)(x / y);
     case DTF_GPU_POW: return dtf_gpu_whole_power(u, v);
     case DTF_GPU_MAXIMUM: return x > y ? u : v;
     case DTF_GPU_MINIMUM: return x < y ? u : v;

@@ -25,6 +25,13 @@ DTF_GPU_PLANNER(dropout) {
                        .y = call->outputs[0].data, .rate = rate, .scale = 1 / (1 - rate));
 }
 
+DTF_GPU_PLANNER(uniform) {
+    const dtf_call *call = plan->call;
+    const dtf_shape *shape = &call->inputs[0].spec.shape;
+    DTF_GPU_LAUNCH(plan, dropout, .count = dtf_shape_count(shape), .key = key_of(call),
+                   .layout = dtf_random_layout_of(call->params, shape, shape->rank), .y = call->outputs[0].data);
+}
+
 static dtf_gpu_images images_of(const dtf_call *call, const dtf_tensor *from) {
     const dtf_tensor *to = call->outputs;
     const int64_t *dims = to->spec.shape.dims, pixel_bytes = dims[3] * (int64_t)dtf_dtype_size(to->spec.dtype);
@@ -61,9 +68,6 @@ DTF_GPU_PLANNER(flip) {
 }
 
 const dtf_kernel dtf_gpu_random_kernels[] = {
-    {DTF_GPU_OP("Dropout", dropout)},
-    {DTF_GPU_OP("RandomCrop", crop)},
-    {DTF_GPU_OP("RandomCropGrad", crop)},
-    {DTF_GPU_OP("RandomFlip", flip)},
-    {0},
+    {DTF_GPU_OP("Dropout", dropout)}, {DTF_GPU_OP("RandomCrop", crop)},       {DTF_GPU_OP("RandomCropGrad", crop)},
+    {DTF_GPU_OP("RandomFlip", flip)}, {DTF_GPU_OP("RandomUniform", uniform)}, {0},
 };

@@ -1,4 +1,4 @@
-// Dropout, RandomCrop and RandomFlip, with the draws of ops/random.h.
+// Dropout, RandomUniform, RandomCrop and RandomFlip, with the draws of ops/random.h.
 #pragma once
 
 #include "cuda/kernels/body.h"
@@ -8,14 +8,19 @@ typedef struct {
     int64_t count;
     uint64_t key;
     dtf_random_layout layout;
-    const float *x;
+    const float *x; // NULL for the draws themselves
     float *y;
     float rate, scale;
 } dtf_gpu_dropout_args;
 
 DTF_GPU_INLINE void dtf_gpu_dropout(const dtf_gpu_dropout_args *a, int64_t item) {
+    const int64_t element = dtf_random_index(a->layout, item);
+    if (!a->x) {
+        a->y[item] = dtf_random_unit(a->key, element);
+        return;
+    }
     const float kept = a->x[item] * a->scale;
-    a->y[item] = dtf_dropout_keeps(a->key, dtf_random_index(a->layout, item), a->rate) ? kept : 0;
+    a->y[item] = dtf_dropout_keeps(a->key, element, a->rate) ? kept : 0;
 }
 
 // An item is a word of the result.

@@ -1,6 +1,7 @@
 #include "cuda/kernels/softmax.h"
 
 #include "cuda/kernels/plan.h"
+#include "ops/softmax.h"
 
 static void normalize(dtf_gpu_plan *plan, dtf_gpu_softmax_form form) {
     const dtf_call *call = plan->call;
@@ -31,7 +32,7 @@ static void differentiate(dtf_gpu_plan *plan, dtf_gpu_softmax_form form) {
 }
 
 DTF_GPU_PLANNER(softmax) {
-    normalize(plan, DTF_GPU_SHARES);
+    normalize(plan, ((const dtf_softmax_params *)plan->call->params)->masked ? DTF_GPU_MASKED_SHARES : DTF_GPU_SHARES);
 }
 
 DTF_GPU_PLANNER(log_softmax) {

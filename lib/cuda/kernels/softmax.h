@@ -1,9 +1,17 @@
 // Softmax, its logarithm, the cross-entropies over classes, and their gradients.
 #pragma once
 
+#include <float.h>
+
 #include "cuda/kernels/rows.h"
 
-typedef enum { DTF_GPU_SHARES, DTF_GPU_LOG_SHARES, DTF_GPU_SPARSE_ENTROPY, DTF_GPU_DENSE_ENTROPY } dtf_gpu_softmax_form;
+typedef enum {
+    DTF_GPU_SHARES,
+    DTF_GPU_MASKED_SHARES,
+    DTF_GPU_LOG_SHARES,
+    DTF_GPU_SPARSE_ENTROPY,
+    DTF_GPU_DENSE_ENTROPY
+} dtf_gpu_softmax_form;
 
 // The uses of dtf_gpu_row_sums.
 enum { DTF_GPU_HIGHEST, DTF_GPU_EXP_SUM, DTF_GPU_LOSS, DTF_GPU_LABEL_SUM };
@@ -21,7 +29,8 @@ typedef struct {
 DTF_GPU_INLINE void dtf_gpu_find_highest(const dtf_gpu_softmax_args *a, dtf_gpu_row_sums *sums, int64_t unit,
                                          int thread) {
     const dtf_gpu_lane lane = dtf_gpu_lane_of(&a->rows, unit, thread);
-    float highest = -INFINITY;
+    // With a finite maximum, a row that is all -inf sums to 0.
+    float highest = a->form == DTF_GPU_MASKED_SHARES ? -FLT_MAX : -INFINITY;
     DTF_GPU_EACH_COLUMN (i, lane) {
         const float logit = a->logits[lane.start + i];
         highest = logit > highest ? logit : highest;
@@ -51,7 +60,7 @@ DTF_GPU_INLINE void dtf_gpu_write_shares(const dtf_gpu_softmax_args *a, dtf_gpu_
                                          int thread) {
     const dtf_gpu_lane lane = dtf_gpu_lane_of(&a->rows, unit, thread);
     const float highest = sums->of[DTF_GPU_HIGHEST][lane.first_lane], sum = sums->of[DTF_GPU_EXP_SUM][lane.first_lane];
-    const float scale = 1 / sum, log_sum = logf(sum);
+    const float scale = sum == 0 ? 0 : 1 / sum, log_sum = logf(sum);
     const bool sparse = a->form == DTF_GPU_SPARSE_ENTROPY && lane.end > 0;
     const int64_t label = sparse ? dtf_gpu_whole_at(&a->labels, lane.row) : -1;
     if (sparse && dtf_gpu_leads(&lane) && !dtf_gpu_check(&a->faults, DTF_GPU_BAD_CLASS, label, lane.end))
