@@ -4,6 +4,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "ops/apply.h"
+
 // Rough rates of one core. They only decide where a kernel runs and when links are flushed, never a result.
 #define FLOPS_A_SECOND 60e9
 #define BYTES_A_SECOND 10e9
@@ -120,6 +122,18 @@ static void locate_draws(dtf_plan_node *node) {
     }
 }
 
+// The run's length is known only once its variables have values, which is after planning.
+static void locate_run_steps(dtf_plan_node *node) {
+    dtf_executor *executor = node->lane->plan->executor;
+    const dtf_apply_params *params = node->source->params;
+    if (!dtf_schedule_spans_the_run(&params->rule.schedule))
+        return;
+    dtf_apply_params *own = DTF_ARENA_ARRAY(&executor->arena, dtf_apply_params, 1);
+    *own = *params;
+    own->run_steps = &executor->setting.offsets->run_steps;
+    node->call.params = own;
+}
+
 static dtf_status choose_action(dtf_plan_node *node, const dtf_node_note *note) {
     dtf_executor *executor = node->lane->plan->executor;
     const dtf_op *op = node->source->op;
@@ -138,6 +152,8 @@ static dtf_status choose_action(dtf_plan_node *node, const dtf_node_note *note) 
     node->on_loop |= (op->flags & DTF_OP_MUTATES) != 0;
     if (op->flags & DTF_OP_RANDOM)
         locate_draws(node);
+    if (dtf_node_is(node->source, "Apply") || dtf_node_is(node->source, "ApplyRows"))
+        locate_run_steps(node);
     int64_t bytes = 0;
     for (int i = 0; i < node->source->output_count && !(op->flags & DTF_OP_SHRINKS) && !node->device.gpu; i++)
         bytes = DTF_MAX(bytes, dtf_spec_bytes(&node->source->outputs[i]));

@@ -43,9 +43,9 @@ dtf_status dtf_order_go_on(const dtf_driver *driver, const dtf_checkpoint *check
     DTF_AUTO_FREE char *difference = saved->data ? dtf_checkpoint_order_difference(saved, &own) : NULL;
     int64_t examples = examples_in(driver, checkpoint->step);
     if (saved->data && !difference)
-        *offsets = (dtf_offsets){saved->first_step, saved->position - examples};
+        *offsets = (dtf_offsets){.steps = saved->first_step, .examples = saved->position - examples};
     else if (driver->submission->continues)
-        *offsets = (dtf_offsets){checkpoint->step, -examples};
+        *offsets = (dtf_offsets){.steps = checkpoint->step, .examples = -examples};
     else if (!saved->data) // version 1, which was resumed as if nothing had changed
         *offsets = (dtf_offsets){0};
     else
@@ -55,7 +55,7 @@ dtf_status dtf_order_go_on(const dtf_driver *driver, const dtf_checkpoint *check
     return DTF_OK;
 }
 
-dtf_status dtf_order_settle_target(dtf_driver *driver) {
+static dtf_status find_target(dtf_driver *driver) {
     const dtf_job_train *train = &driver->job->train;
     if (train->steps != DTF_NOT_GIVEN) {
         driver->target = DTF_MIN(train->steps, (int64_t)DTF_MAX_COUNT - driver->offsets.steps) + driver->offsets.steps;
@@ -72,5 +72,11 @@ dtf_status dtf_order_settle_target(dtf_driver *driver) {
         return dtf_invalid("%s: train.epochs comes to %g steps, which is too many", driver->submission->graph_name,
                            steps);
     driver->target = (int64_t)fmax(steps, 0);
+    return DTF_OK;
+}
+
+dtf_status dtf_order_settle_target(dtf_driver *driver) {
+    DTF_TRY(find_target(driver));
+    driver->offsets.run_steps = DTF_MAX(driver->target - driver->offsets.steps, 0);
     return DTF_OK;
 }

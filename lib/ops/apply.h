@@ -59,6 +59,7 @@ typedef struct {
     bool every_row;    // ApplyRows updates the other rows too, though without l2
 
     dtf_optimizer rule;
+    const int64_t *run_steps; // for a schedule that spans the run, an executor points its own copy at their number
     dtf_other_rows other_rows;
     int slot_count;
     int ema_input, scale_input; // 0 for none

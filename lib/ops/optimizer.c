@@ -7,12 +7,12 @@
 #include "base/json.h"
 
 const char *const dtf_optimizer_names[] = {"sgd", "momentum", "adagrad", "rmsprop", "adam", "ftrl", "adamw", NULL};
-static const char *const schedule_names[] = {"constant", "exponential", "piecewise", "cosine", NULL};
+static const char *const schedule_names[] = {"constant", "exponential", "piecewise", "cosine", "linear", NULL};
 
 // clang-format off
 #define SCHEDULE(member, kind) DTF_FIELD(dtf_schedule, member, kind)
 #define INITIAL {SCHEDULE(initial, REAL), .required = true, .max = INFINITY}
-#define DECAY_STEPS {SCHEDULE(decay_steps, INT), .required = true, .min = 1, .max = INFINITY}
+#define DECAY_STEPS {SCHEDULE(decay_steps, INT), .min = 1, .max = INFINITY}
 #define SCHEDULE_FIELDS(...) (const dtf_field[]){ \
     {SCHEDULE(schedule, CHOICE), .choices = schedule_names}, \
     {SCHEDULE(warmup_steps, INT), .max = INFINITY}, \
@@ -27,6 +27,7 @@ static const dtf_field *const schedule_fields[] = {
         {SCHEDULE(boundaries, JSON), .required = true},
         {SCHEDULE(values, JSON), .required = true}),
     [DTF_COSINE_RATE] = SCHEDULE_FIELDS(INITIAL, DECAY_STEPS, {SCHEDULE(alpha, REAL), .max = 1}),
+    [DTF_LINEAR_RATE] = SCHEDULE_FIELDS(INITIAL, DECAY_STEPS, {SCHEDULE(end, REAL), .max = INFINITY}),
 };
 
 #define RULE(member, kind) DTF_FIELD(dtf_optimizer, member, kind)
@@ -182,10 +183,10 @@ int dtf_optimizer_slots(const dtf_optimizer *optimizer, dtf_slot slots[DTF_MAX_S
     return count;
 }
 
-static double scheduled_rate(const dtf_schedule *s, int64_t k) {
+static double scheduled_rate(const dtf_schedule *s, int64_t k, int64_t decay_steps) {
     switch (s->schedule) {
     case DTF_EXPONENTIAL_RATE: {
-        double periods = (double)k / (double)s->decay_steps;
+        double periods = (double)k / (double)decay_steps;
         return s->initial * pow(s->decay_rate, s->staircase ? floor(periods) : periods);
     }
     case DTF_PIECEWISE_RATE: {
@@ -196,8 +197,12 @@ static double scheduled_rate(const dtf_schedule *s, int64_t k) {
         return json_number_value(json_array_get(s->values, piece));
     }
     case DTF_COSINE_RATE: {
-        double wave = 0.5 * (1 + cos(M_PI * fmin((double)k / (double)s->decay_steps, 1)));
+        double wave = 0.5 * (1 + cos(M_PI * fmin((double)k / (double)decay_steps, 1)));
         return s->initial * (s->alpha + (1 - s->alpha) * wave);
+    }
+    case DTF_LINEAR_RATE: { // it begins to fall where the warm-up ends
+        double left = (double)(decay_steps - k) / fmax((double)(decay_steps - s->warmup_steps), 1);
+        return k < s->warmup_steps ? s->initial : s->end + (s->initial - s->end) * fmax(left, 0);
     }
     case DTF_CONSTANT_RATE:
         break;
@@ -205,11 +210,16 @@ static double scheduled_rate(const dtf_schedule *s, int64_t k) {
     return s->initial;
 }
 
-double dtf_learning_rate(const dtf_optimizer *optimizer, int64_t updates_done, int64_t earlier_updates) {
+double dtf_learning_rate(const dtf_optimizer *optimizer, int64_t updates_done, int64_t earlier_updates,
+                         int64_t run_updates) {
     const dtf_schedule *schedule = &optimizer->schedule;
-    double rate = scheduled_rate(schedule, updates_done);
-    int64_t warmed = updates_done > earlier_updates ? updates_done - earlier_updates : 0;
-    if (warmed < schedule->warmup_steps)
-        rate *= (double)(warmed + 1) / (double)schedule->warmup_steps;
+    int64_t in_run = updates_done > earlier_updates ? updates_done - earlier_updates : 0;
+    double rate = dtf_schedule_spans_the_run(schedule)
+                      ? scheduled_rate(schedule, in_run, run_updates > 0 ? run_updates : 1)
+                      : scheduled_rate(schedule, updates_done, schedule->decay_steps);
+    // The linear one rises from 0, and so has the very rates of its namesake in the library transformers.
+    int64_t warmed = schedule->schedule == DTF_LINEAR_RATE ? in_run : in_run + 1;
+    if (in_run < schedule->warmup_steps)
+        rate *= (double)warmed / (double)schedule->warmup_steps;
     return rate;
 }

@@ -11,12 +11,19 @@ typedef enum { DTF_SGD, DTF_MOMENTUM, DTF_ADAGRAD, DTF_RMSPROP, DTF_ADAM, DTF_FT
 // Indexed by type and ended by NULL.
 extern const char *const dtf_optimizer_names[];
 
-typedef enum { DTF_CONSTANT_RATE, DTF_EXPONENTIAL_RATE, DTF_PIECEWISE_RATE, DTF_COSINE_RATE } dtf_schedule_kind;
+typedef enum {
+    DTF_CONSTANT_RATE,
+    DTF_EXPONENTIAL_RATE,
+    DTF_PIECEWISE_RATE,
+    DTF_COSINE_RATE,
+    DTF_LINEAR_RATE,
+} dtf_schedule_kind;
 
 typedef struct {
     dtf_schedule_kind schedule;
-    double initial, decay_rate, alpha;
-    int64_t decay_steps, warmup_steps;
+    double initial, decay_rate, alpha, end;
+    int64_t decay_steps; // 0 for the run's
+    int64_t warmup_steps;
     bool staircase;
     json_t *boundaries, *values;
 } dtf_schedule;
@@ -51,5 +58,12 @@ typedef struct {
 // Returns their number. Apply and ApplyRows take them in this order.
 int dtf_optimizer_slots(const dtf_optimizer *optimizer, dtf_slot slots[DTF_MAX_SLOTS]);
 
-// The warm-up counts from `earlier_updates`, which were made on other data.
-double dtf_learning_rate(const dtf_optimizer *optimizer, int64_t updates_done, int64_t earlier_updates);
+static inline bool dtf_schedule_spans_the_run(const dtf_schedule *schedule) {
+    return schedule->schedule != DTF_CONSTANT_RATE && schedule->schedule != DTF_PIECEWISE_RATE &&
+           !schedule->decay_steps;
+}
+
+// The run makes `run_updates` after `earlier_updates`, which were made on other data. The warm-up counts from there,
+// and so does a schedule that spans the run.
+double dtf_learning_rate(const dtf_optimizer *optimizer, int64_t updates_done, int64_t earlier_updates,
+                         int64_t run_updates);

@@ -32,7 +32,7 @@ static inline dtf_gradient_rule dtf_gradient_rule_of(const dtf_apply_params *par
 // `step` counts from 1.
 static inline dtf_update dtf_update_at(const dtf_apply_params *params, int64_t step, int64_t earlier_steps) {
     const dtf_optimizer *rule = &params->rule;
-    double rate = dtf_learning_rate(rule, step - 1, earlier_steps);
+    double rate = dtf_learning_rate(rule, step - 1, earlier_steps, params->run_steps ? *params->run_steps : 0);
     dtf_optimizer_type type = rule->type == DTF_ADAMW ? DTF_ADAM : rule->type;
     bool adam = type == DTF_ADAM;
     double root_bias = adam ? sqrt(1 - pow(rule->beta2, (double)step)) : 1;

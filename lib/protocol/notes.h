@@ -12,10 +12,11 @@ typedef struct {
 } dtf_origin;
 DTF_MESSAGE(dtf_origin)
 
-// Both are 0 until training goes on with other data or another batch size.
+// The first two are 0 until training goes on with other data or another batch size.
 typedef struct {
-    int64_t steps;    // done on earlier data; the target and the warm-up count from there
-    int64_t examples; // the batch of step s starts at the position examples + (s - 1) * batch size
+    int64_t steps;     // done on earlier data; the target and the warm-up count from there
+    int64_t examples;  // the batch of step s starts at the position examples + (s - 1) * batch size
+    int64_t run_steps; // from `steps` to the target
 } dtf_offsets;
 DTF_MESSAGE(dtf_offsets)
 

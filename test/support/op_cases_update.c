@@ -17,7 +17,7 @@ static void assign(const op_reference_call *call) {
 static void update(const op_reference_call *call, int64_t i, double g) {
     const dtf_apply_params *params = call->params;
     const dtf_optimizer *o = &params->rule;
-    double r = dtf_learning_rate(o, OP_CASE_STEP - 1, 0), *w = &call->inputs[0].values[i], s[DTF_MAX_SLOTS] = {0};
+    double r = dtf_learning_rate(o, OP_CASE_STEP - 1, 0, 0), *w = &call->inputs[0].values[i], s[DTF_MAX_SLOTS] = {0};
     for (int slot = 0; slot < params->slot_count; slot++)
         s[slot] = call->inputs[1 + slot].values[i];
     switch (o->type) {
@@ -90,7 +90,7 @@ static void apply(const op_reference_call *call) {
         } else if (at >= 0 && strcmp(call->op, "ApplyIncrement") == 0) {
             *w += g;
         } else if (at >= 0 || params->every_row) {
-            *w -= dtf_learning_rate(&params->rule, OP_CASE_STEP - 1, 0) * params->rule.weight_decay * *w;
+            *w -= dtf_learning_rate(&params->rule, OP_CASE_STEP - 1, 0, 0) * params->rule.weight_decay * *w;
             const double *scale = call->inputs[params->scale_input].values;
             update(call, i, params->scaled ? g * scale[0] * exp2(scale[1]) : g);
         } else if (sparse && params->rule.type == DTF_ADAM && !params->rule.lazy) {

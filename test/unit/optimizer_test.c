@@ -39,15 +39,32 @@ static void schedules_follow_their_formulas(void **state) {
         {"{'schedule': 'piecewise', 'boundaries': [2, 4], 'values': [3, 2, 1], 'warmup_steps': 2}", {1.5, 3, 2, 2, 1}},
         {"{'schedule': 'cosine', 'initial': 8, 'decay_steps': 6}", {8, 6, 4, 2, 0}},
         {"{'schedule': 'cosine', 'initial': 8, 'decay_steps': 6, 'alpha': 0.5}", {8, 7, 6, 5, 4}},
+        {"{'schedule': 'linear', 'initial': 8, 'decay_steps': 4, 'end': 4}", {8, 6, 5, 4, 4}},
+        // The run has 8 steps.
+        {"{'schedule': 'linear', 'initial': 8}", {8, 6, 5, 4, 0}},
+        {"{'schedule': 'linear', 'initial': 15, 'warmup_steps': 3}", {0, 10, 15, 12, 0}},
+        {"{'schedule': 'linear', 'initial': 8, 'warmup_steps': 16}", {0, 1, 1.5, 2, 6}},
+        {"{'schedule': 'exponential', 'initial': 8, 'decay_rate': 0.00390625}", {8, 2, 1, 0.5, 0x1p-9}},
     };
     for (size_t i = 0; i < DTF_COUNT(cases); i++) {
         DTF_AUTO_FREE char *keys = dtf_format("'type': 'sgd', 'learning_rate': %s", cases[i].rate);
         dtf_optimizer optimizer;
         json_t *rule = parse(keys, &optimizer);
         for (size_t k = 0; k < DTF_COUNT(updates_done); k++)
-            assert_true(fabs(dtf_learning_rate(&optimizer, updates_done[k], 0) - cases[i].expected[k]) < 1e-12);
+            assert_true(fabs(dtf_learning_rate(&optimizer, updates_done[k], 0, 8) - cases[i].expected[k]) < 1e-12);
         json_decref(rule);
     }
+}
+
+static void only_a_schedule_that_spans_the_run_begins_again_on_other_data(void **state) {
+    (void)state;
+    dtf_optimizer spanning, fixed;
+    json_auto_t *first = parse("'type': 'sgd', 'learning_rate': {'schedule': 'cosine', 'initial': 8}", &spanning);
+    json_auto_t *second =
+        parse("'type': 'sgd', 'learning_rate': {'schedule': 'cosine', 'initial': 8, 'decay_steps': 18}", &fixed);
+    assert_true(fabs(dtf_learning_rate(&spanning, 12, 10, 6) - 6) < 1e-12);
+    assert_true(fabs(dtf_learning_rate(&fixed, 12, 10, 6) - 2) < 1e-12);
+    assert_true(dtf_learning_rate(&spanning, 0, 0, 0) == 8);
 }
 
 static void defaults_and_slots_are_the_frameworks(void **state) {
@@ -194,6 +211,7 @@ static void updates_have_the_same_bits_however_they_are_cut(void **unused) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(schedules_follow_their_formulas),
+        cmocka_unit_test(only_a_schedule_that_spans_the_run_begins_again_on_other_data),
         cmocka_unit_test(defaults_and_slots_are_the_frameworks),
         cmocka_unit_test(globs_choose_variables),
         cmocka_unit_test(bad_rules_are_refused),
