@@ -56,7 +56,7 @@ CUDA_DOUBLE_FLAGS := -Wl,--wrap=dlopen,--wrap=dlsym,--wrap=dtf_now
 
 # The plug-in has its own copy of the helpers that it calls.
 CUDA_HELPERS := $(addprefix $(BUILD)/cuda/lib/,$(addsuffix .o,base/status base/memory base/text base/clock base/thread \
-    ir/dim ir/tensor ops/window ops/optimizer ops/reduce ops/array ops/infer))
+    ir/dim ir/tensor ops/window ops/optimizer ops/reduce ops/array ops/infer ops/size_expression))
 $(BUILD)/cuda/lib/%.o: lib/%.c $(BUILD)/settings
 	mkdir -p $(@D)
 	$(CC) $(ALL_CFLAGS) $(PLUGIN_CFLAGS) -MMD -MP -c $< -o $@

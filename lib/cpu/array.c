@@ -1,6 +1,7 @@
 #include "ops/array.h"
 #include "cpu/copy.h"
 #include "ops/infer.h"
+#include "ops/sized.h"
 
 static dtf_status run_transpose(dtf_call *call) {
     const dtf_tensor *y = call->outputs;
@@ -68,6 +69,41 @@ static dtf_status run_pad_grad(dtf_call *call) {
     return extract(call, ((const dtf_pad_params *)call->params)->before);
 }
 
+static dtf_status run_broadcast(dtf_call *call) {
+    const dtf_shape *x = &call->inputs[0].spec.shape, *y = &call->outputs[0].spec.shape;
+    dtf_view to = dtf_cpu_view(call->outputs, NULL), own = dtf_cpu_view(call->inputs, NULL), from = {.data = own.data};
+    for (int axis = 0; axis < x->rank; axis++)
+        from.strides[axis + y->rank - x->rank] = x->dims[axis] == 1 ? 0 : own.strides[axis];
+    dtf_cpu_copy_block(call->team, &call->outputs[0].spec, &to, &from);
+    return DTF_OK;
+}
+
+static dtf_view view_along(const dtf_tensor *tensor, int64_t axis, int64_t offset, int64_t stride) {
+    int64_t corner[DTF_MAX_RANK] = {0};
+    corner[axis] = offset;
+    dtf_view view = dtf_cpu_view(tensor, corner);
+    view.strides[axis] *= stride;
+    return view;
+}
+
+static dtf_status move_strided(const dtf_call *call, const dtf_tensor *part, direction way, const dtf_tensor *whole) {
+    const dtf_strided_params *params = call->params;
+    dtf_strided_walk walk = dtf_strided_walk_of(params, call->inputs, part->spec.shape.dims[params->axis]);
+    dtf_view small = view_along(part, params->axis, walk.narrow_offset, walk.narrow_stride);
+    dtf_view big = view_along(whole, params->axis, walk.wide_offset, walk.wide_stride);
+    dtf_cpu_copy_block(call->team, &part->spec, way == INTO_WHOLE ? &big : &small, way == INTO_WHOLE ? &small : &big);
+    return DTF_OK;
+}
+
+static dtf_status run_strided_slice(dtf_call *call) {
+    return move_strided(call, call->outputs, OUT_OF_WHOLE, call->inputs);
+}
+
+static dtf_status run_strided_slice_grad(dtf_call *call) {
+    dtf_cpu_zero(call->team, call->outputs);
+    return move_strided(call, &call->inputs[1], INTO_WHOLE, call->outputs);
+}
+
 static dtf_status run_one_hot(dtf_call *call) {
     const dtf_one_hot_params *params = call->params;
     float *out = call->outputs[0].data;
@@ -90,5 +126,8 @@ const dtf_kernel dtf_cpu_array_kernels[] = {
     {"ConcatGrad", .run = run_split},
     {"SliceGrad", .run = run_slice_grad},
     {"PadGrad", .run = run_pad_grad},
+    {"Broadcast", .run = run_broadcast},
+    {"StridedSlice", .run = run_strided_slice},
+    {"StridedSliceGrad", .run = run_strided_slice_grad},
     {0},
 };

@@ -17,7 +17,7 @@ typedef struct {
 // A tensor's elements from the index `corner` on, which is the origin if NULL.
 dtf_view dtf_cpu_view(const dtf_tensor *tensor, const int64_t *corner);
 
-// Copies a block with the dtype and shape of `block`. The strides of `to` fall from axis to axis.
+// Copies a block with the dtype and shape of `block`. It is fastest where the strides of `to` fall from axis to axis.
 void dtf_cpu_copy_block(dtf_team team, const dtf_spec *block, const dtf_view *to, const dtf_view *from);
 
 // An element of an int32, int64 or uint8 tensor.

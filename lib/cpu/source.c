@@ -1,6 +1,10 @@
 #include "ops/source.h"
+
+#include <math.h>
+
 #include "cpu/copy.h"
 #include "cpu/map.h"
+#include "ops/sized.h"
 
 static void fill_part(void *context, int part, int64_t begin, int64_t end) {
     (void)part;
@@ -32,9 +36,22 @@ static dtf_status run_range(dtf_call *call) {
     return DTF_OK;
 }
 
+static dtf_status run_size(dtf_call *call) {
+    const dtf_size_params *params = call->params;
+    double value = dtf_size_expression_value(params->size, call->inputs);
+    if (params->dtype == DTF_FLOAT32)
+        *(float *)call->outputs[0].data = (float)value;
+    else if (fabs(value) < 0x1p63)
+        *(int64_t *)call->outputs[0].data = (int64_t)value;
+    else
+        return dtf_fail(DTF_FAILED, "a size comes to %g", value);
+    return DTF_OK;
+}
+
 const dtf_kernel dtf_cpu_source_kernels[] = {
     {"Const", .run = run_const},
     {"ZerosLike", .run = run_zeros_like},
     {"Range", .run = run_range},
+    {"Size", .run = run_size},
     {0},
 };

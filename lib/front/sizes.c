@@ -8,6 +8,7 @@
 #include "base/json.h"
 #include "base/number.h"
 #include "ops/cut.h"
+#include "ops/sized.h"
 
 enum { LONGEST_NAME = 32 };
 
@@ -59,11 +60,12 @@ static dtf_status name_placeholder_axes(dtf_graph *graph, json_t *shape, json_t 
     return DTF_OK;
 }
 
-// The nearest of `x` and what it is computed from that has an axis of this size; or "none".
-static dtf_output find_sized(dtf_output x, int64_t size, int *axis) {
+// The nearest of the inputs and what they are computed from that has an axis of this size; or "none".
+static dtf_output find_sized(const dtf_outputs *inputs, int64_t size, int *axis) {
     DTF_CLEANUP(dtf_int_map_free) dtf_int_map seen = {0};
     DTF_AUTO_FREE dtf_outputs queue = {0};
-    DTF_PUSH(&queue, x);
+    DTF_EACH (input, inputs)
+        DTF_PUSH(&queue, *input);
     for (size_t next = 0; next < queue.count; next++) {
         dtf_output value = queue.items[next];
         const dtf_shape *shape = &dtf_output_spec(value)->shape;
@@ -79,10 +81,10 @@ static dtf_output find_sized(dtf_output x, int64_t size, int *axis) {
     return (dtf_output){0};
 }
 
-static dtf_status add_factor(const dtf_graph *graph, const char *name, size_t axis, json_t *factors,
-                             dtf_outputs *inputs) {
-    int number = number_of(graph, name), own_axis = 0;
-    dtf_output sized = number ? find_sized(inputs->items[0], dtf_dim_named(number), &own_axis) : (dtf_output){0};
+// Multiplies the expression by the named size, which it reads from a further input.
+static dtf_status add_factor(const dtf_graph *graph, const char *name, json_t **product, dtf_outputs *inputs) {
+    int number = number_of(graph, name), axis = 0;
+    dtf_output sized = number ? find_sized(inputs, dtf_dim_named(number), &axis) : (dtf_output){0};
     if (!sized.node) {
         dtf_speller speller = {.wrong = name};
         for (int other = 1; !number && other <= graph->dim_names.count; other++)
@@ -90,18 +92,18 @@ static dtf_status add_factor(const dtf_graph *graph, const char *name, size_t ax
         return dtf_invalid("\"%s\" names no axis of a placeholder that \"%s\" is computed from%s", name,
                            dtf_node_label(inputs->items[0].node), dtf_speller_hint(&speller).chars);
     }
-    if (json_array_size(factors) == DTF_INTS_MAX)
-        return dtf_invalid("expected at most %d names", DTF_INTS_MAX / 2);
-    json_array_append_new(factors, json_integer((json_int_t)axis));
-    json_array_append_new(factors, json_integer(own_axis));
+    if (inputs->count > DTF_MOST_SIZE_INPUTS)
+        return dtf_invalid("expected at most %d names", DTF_MOST_SIZE_INPUTS);
+    json_t *factor = json_pack("[s, i, i]", "size", (int)inputs->count, axis);
+    *product = *product ? json_pack("[s, o, o]", "*", *product, factor) : factor;
     DTF_PUSH(inputs, sized);
     return DTF_OK;
 }
 
-static dtf_status read_product(const dtf_graph *graph, json_t *shape, size_t axis, json_t *factors,
-                               dtf_outputs *inputs) {
+static dtf_status read_product(const dtf_graph *graph, json_t *shape, size_t axis, json_t *sizes, dtf_outputs *inputs) {
     const json_t *entry = json_array_get(shape, axis);
     DTF_AUTO_FREE char *text = dtf_strdup(json_string_value(entry));
+    json_auto_t *named = NULL;
     int64_t product = 1;
     for (char *rest = text, *factor; (factor = strsep(&rest, "*"));) {
         factor += strspn(factor, " ");
@@ -109,39 +111,43 @@ static dtf_status read_product(const dtf_graph *graph, json_t *shape, size_t axi
             factor[--end] = '\0';
         int number;
         if (is_name(factor))
-            DTF_TRY(add_factor(graph, factor, axis, factors, inputs));
+            DTF_TRY(add_factor(graph, factor, &named, inputs));
         else if (!dtf_parse_digits(factor, INT_MAX, &number) || number < 1 ||
                  !dtf_checked_mul(product, number, &product))
             return dtf_invalid("expected a number, a name, or a product such as \"4*length\", found %s",
                                dtf_json_describe(entry).chars);
     }
+    if (named)
+        json_array_set_new(sizes, axis, json_pack("[s, I, O]", "*", (json_int_t)product, named));
     json_array_set_new(shape, axis, json_integer(product));
     return DTF_OK;
 }
 
-static dtf_status name_reshape_factors(const dtf_graph *graph, json_t *shape, json_t *attrs, dtf_outputs *inputs) {
-    json_t *factors = json_array();
-    json_object_set_new(attrs, "_factors", factors);
-    for (size_t axis = 0; axis < DTF_MIN(json_array_size(shape), DTF_MAX_RANK); axis++)
+static dtf_status read_products(const dtf_graph *graph, json_t *shape, json_t *attrs, dtf_outputs *inputs) {
+    json_t *sizes = json_array();
+    json_object_set_new(attrs, "_sizes", sizes);
+    for (size_t axis = 0; axis < DTF_MIN(json_array_size(shape), DTF_MAX_RANK); axis++) {
+        json_array_append_new(sizes, json_null());
         if (json_is_string(json_array_get(shape, axis)))
-            DTF_TRY(read_product(graph, shape, axis, factors, inputs));
+            DTF_TRY(read_product(graph, shape, axis, sizes, inputs));
+    }
     return DTF_OK;
 }
 
 dtf_status dtf_read_named_sizes(dtf_graph *graph, const dtf_op *op, json_t *attrs, dtf_outputs *inputs) {
-    bool placeholder = strcmp(op->name, "Placeholder") == 0, reshape = strcmp(op->name, "Reshape") == 0, named = false;
-    if (reshape && inputs->count != 1)
+    bool placeholder = strcmp(op->name, "Placeholder") == 0, named = false;
+    if (strcmp(op->name, "Reshape") == 0 && inputs->count != 1)
         return dtf_invalid("expected 1 input (x), found %zu", inputs->count);
     json_t *written = json_object_get(attrs, "shape"), *entry;
     size_t axis;
     json_array_foreach (written, axis, entry)
         named |= json_is_string(entry);
-    if (!named || !(placeholder || reshape))
+    if (!named || !(placeholder || (op->fields == dtf_shape_fields && inputs->count)))
         return DTF_OK;
     json_t *shape = json_copy(written);
     json_object_set_new(attrs, "shape", shape);
     return dtf_context(placeholder ? name_placeholder_axes(graph, shape, attrs)
-                                   : name_reshape_factors(graph, shape, attrs, inputs),
+                                   : read_products(graph, shape, attrs, inputs),
                        "\"shape\"");
 }
 

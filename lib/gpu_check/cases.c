@@ -48,6 +48,8 @@ const dtf_check_case dtf_check_cases[] = {
 
     {"Transpose", JSON({"perm": [1, 0]}), {REAL(70, 45)}}, {"Concat", JSON({"axis": 1}), {X, REAL(37, 4)}},
     {"Split", JSON({"num": 3, "axis": 1}), {X}}, {"Slice", JSON({"begin": [1, 2], "size": [30, 15]}), {X}},
+    {"Broadcast", JSON({"shape": [3, 1, 21]}), {REAL(37, 1)}},
+    {"StridedSlice", JSON({"axis": 0, "begin": 35, "count": 12, "step": -3}), {X}},
     {"Pad", JSON({"paddings": [[1, 0], [2, 3]]}), {X}}, {"OneHot", JSON({"depth": 21}), {BELOW(DTF_INT64, 21, 37)}},
 
     {"Dropout", JSON({"rate": 0.3, "_training": true, "_key": 5}), {X}},

@@ -33,6 +33,8 @@ static dtf_node *add_primitive(dtf_builder *builder, dtf_node_def def) {
     builder->status = dtf_graph_add(builder->graph, &def, &node);
     if (node)
         node->origin = builder->origin;
+    if (node && builder->on_added)
+        builder->on_added(builder, node);
     return node;
 }
 

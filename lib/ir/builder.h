@@ -4,13 +4,15 @@
 
 #include "ir/graph.h"
 
-typedef struct {
+typedef struct dtf_builder {
     dtf_graph *graph;
     dtf_status status;
 
     // Given to each node that is added.
     const char *name;
     const dtf_node *origin;
+
+    void (*on_added)(struct dtf_builder *builder, dtf_node *node); // optional: for each primitive
 
     const dtf_node_def *composite; // that is being decomposed, or NULL
     uint64_t draws;                // random ops in it so far

@@ -21,6 +21,8 @@ void dtf_graph_free(dtf_graph *graph) {
     dtf_graph_finish(graph);
     DTF_EACH (attrs, &graph->held)
         json_decref(*attrs);
+    for (int name = 0; name <= DTF_MAX_DIM_NAMES; name++)
+        free(graph->name_facts[name].holders.items);
     free(graph->held.items);
     free(graph->nodes.items);
     dtf_map_free(&graph->by_name);
@@ -223,6 +225,12 @@ dtf_status dtf_graph_add(dtf_graph *graph, const dtf_node_def *def, dtf_node **a
     return DTF_OK;
 }
 
+void dtf_graph_refine(dtf_graph *graph, dtf_output value, int axis, int64_t dim) {
+    dtf_spec *specs = arena_copy(&graph->arena, value.node->outputs, value.node->output_count, sizeof *specs);
+    specs[value.port].shape.dims[axis] = dim;
+    value.node->outputs = specs;
+}
+
 void dtf_graph_name(dtf_graph *graph, dtf_node *node, dtf_written written) {
     node->written = arena_copy(&graph->arena, &written, 1, sizeof written);
     dtf_map_put(&graph->by_name, node->name, node);
@@ -236,7 +244,7 @@ dtf_status dtf_graph_resolve(const dtf_graph *graph, const char *reference, dtf_
     DTF_AUTO_FREE char *name = dtf_strdup(reference);
     char *colon = strrchr(name, ':'), *end = NULL;
     long port = colon && isdigit((unsigned char)colon[1]) ? strtol(colon + 1, &end, 10) : 0;
-    if (end && !*end)
+    if (end && !*end && !dtf_graph_find(graph, reference)) // a model file's names may hold a colon
         *colon = '\0';
     else
         port = 0;

@@ -49,10 +49,17 @@ typedef const dtf_op *dtf_op_finder(const char *name);
 // Inputs, control inputs and outputs, of all the nodes of any graph.
 enum { DTF_MAX_PORTS = 32 * 1000 * 1000 };
 
+// What ops/size.c keeps about a named size.
+typedef struct {
+    const struct dtf_size *meaning; // NULL for a name of the data's own
+    dtf_nodes holders;              // by node id: a placeholder with that name that the node is computed from, or NULL
+} dtf_name_facts;
+
 typedef struct dtf_graph {
     dtf_nodes nodes;
     dtf_op_finder *find_op;
     dtf_dim_names dim_names;
+    dtf_name_facts name_facts[DTF_MAX_DIM_NAMES + 1];
     dtf_map by_name;
     dtf_int_map known_attrs, known_specs;
     DTF_VEC(json_t *) held;
@@ -94,6 +101,9 @@ DTF_MUST_USE dtf_status dtf_graph_check(dtf_graph *graph, const dtf_node_def *de
 // The op's struct for these attributes, which the graph owns.
 DTF_MUST_USE dtf_status dtf_graph_params(dtf_graph *graph, const dtf_op *op, json_t *attrs, const void **params);
 
+// For a caller that knows more of a symbolic dimension than the op's inference did, before any node reads it.
+void dtf_graph_refine(dtf_graph *graph, dtf_output value, int axis, int64_t dim);
+
 // Makes a node one of the file's, which can be found by its name.
 void dtf_graph_name(dtf_graph *graph, dtf_node *node, dtf_written written);
 dtf_node *dtf_graph_find(const dtf_graph *graph, const char *name);
@@ -115,6 +125,10 @@ static inline const dtf_spec *dtf_input_spec(const dtf_node *node, int input) {
 
 static inline dtf_output dtf_port(dtf_output output, int port) {
     return (dtf_output){output.node, port};
+}
+
+static inline bool dtf_outputs_are_equal(dtf_output a, dtf_output b) {
+    return a.node == b.node && a.port == b.port;
 }
 
 // A spec of no consequence for "none".

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "ir/builder.h"
+#include "ops/size_expression.h"
 
 typedef struct dtf_size dtf_size;
 
@@ -48,6 +49,13 @@ bool dtf_size_is(const dtf_size *size, double number);
 
 // True if they are equal for any data.
 bool dtf_sizes_match(const dtf_size *a, const dtf_size *b);
+
+// `inputs` are those of the expression's node.
+const dtf_size *dtf_size_from_expression(dtf_builder *builder, const dtf_size_expression *expression,
+                                         const dtf_output *inputs);
+
+// As JSON. The tensors that it reads are found among `inputs` from `first` on, or added to them.
+json_t *dtf_size_to_expression(dtf_builder *builder, const dtf_size *size, dtf_outputs *inputs, size_t first);
 
 // --- Nodes. One that would change nothing is not made.
 

@@ -51,3 +51,13 @@ DTF_MUST_USE dtf_status dtf_size_expression_check(const dtf_size_expression *exp
 
 // For a kernel, whose inputs have passed inference.
 double dtf_size_expression_value(const dtf_size_expression *expression, const dtf_tensor *inputs);
+
+typedef struct {
+    double number;
+    int64_t symbol; // 0 if it is the number
+} dtf_size_estimate;
+
+// For an expression that has passed the check. It need not be a size.
+dtf_size_estimate dtf_size_expression_estimate(const dtf_size_expression *expression, const dtf_spec *inputs);
+
+bool dtf_size_expression_reads(const dtf_size_expression *expression, int input, int axis);

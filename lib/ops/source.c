@@ -167,7 +167,7 @@ const dtf_op dtf_source_ops[] = {
     {"Placeholder", "", "a value read from data, or fed", 0, 0, DTF_OP_RUNTIME, .fields = placeholder_fields,
      .params_size = sizeof(dtf_placeholder_params), .infer = infer_placeholder},
     {"Training", "", "whether this is a training step", 0, 0, DTF_OP_RUNTIME, .infer = infer_training},
-    {"ZerosLike", "x", "zeros with the dtype and shape of x", 1, 1, DTF_OP_INTERNAL, .infer = dtf_infer_unchanged,
-     .cut = dtf_cut_elementwise, .shape_only = 1},
+    {"ZerosLike", "x", "zeros with the dtype and shape of x", 1, 1, DTF_OP_INTERNAL | DTF_OP_FOR_MODELS,
+     .infer = dtf_infer_unchanged, .cut = dtf_cut_elementwise, .shape_only = 1},
     {0},
 };

@@ -3,6 +3,7 @@
 #include "cuda/kernels/plan.h"
 #include "ops/array.h"
 #include "ops/infer.h"
+#include "ops/sized.h"
 #include "ops/source.h"
 
 // Along a shorter axis most of a tile's threads would idle, and the cache serves the plain copy well.
@@ -171,6 +172,41 @@ DTF_GPU_PLANNER(pad_grad) {
     extract(plan, ((const dtf_pad_params *)plan->call->params)->before);
 }
 
+DTF_GPU_PLANNER(broadcast) {
+    const dtf_call *call = plan->call;
+    const dtf_shape *x = &call->inputs[0].spec.shape, *y = &call->outputs[0].spec.shape;
+    dtf_gpu_view to = dtf_gpu_view_of(call->outputs, NULL), own = dtf_gpu_view_of(call->inputs, NULL);
+    dtf_gpu_view from = {.data = own.data};
+    for (int axis = 0; axis < x->rank; axis++)
+        from.strides[axis + y->rank - x->rank] = x->dims[axis] == 1 ? 0 : own.strides[axis];
+    dtf_gpu_copy_block(plan, &call->outputs[0].spec, &to, &from);
+}
+
+static dtf_gpu_view view_along(const dtf_tensor *tensor, int64_t axis, int64_t offset, int64_t stride) {
+    int64_t corner[DTF_MAX_RANK] = {0};
+    corner[axis] = offset;
+    dtf_gpu_view view = dtf_gpu_view_of(tensor, corner);
+    view.strides[axis] *= stride;
+    return view;
+}
+
+static void move_strided(dtf_gpu_plan *plan, const dtf_tensor *part, direction way, const dtf_tensor *whole) {
+    const dtf_strided_params *params = plan->call->params;
+    dtf_strided_walk walk = dtf_strided_walk_of(params, plan->call->inputs, part->spec.shape.dims[params->axis]);
+    dtf_gpu_view small = view_along(part, params->axis, walk.narrow_offset, walk.narrow_stride);
+    dtf_gpu_view big = view_along(whole, params->axis, walk.wide_offset, walk.wide_stride);
+    dtf_gpu_copy_block(plan, &part->spec, way == INTO_WHOLE ? &big : &small, way == INTO_WHOLE ? &small : &big);
+}
+
+DTF_GPU_PLANNER(strided_slice) {
+    move_strided(plan, plan->call->outputs, OUT_OF_WHOLE, plan->call->inputs);
+}
+
+DTF_GPU_PLANNER(strided_slice_grad) {
+    plan_zeros(plan);
+    move_strided(plan, &plan->call->inputs[1], INTO_WHOLE, plan->call->outputs);
+}
+
 DTF_GPU_PLANNER(one_hot) {
     const dtf_call *call = plan->call;
     DTF_GPU_LAUNCH(plan, one_hot, .count = dtf_gpu_count(call->outputs),
@@ -204,5 +240,8 @@ const dtf_kernel dtf_gpu_array_kernels[] = {
     {DTF_GPU_OP("ConcatGrad", split)},
     {DTF_GPU_OP("SliceGrad", slice_grad)},
     {DTF_GPU_OP("PadGrad", pad_grad)},
+    {DTF_GPU_OP("Broadcast", broadcast)},
+    {DTF_GPU_OP("StridedSlice", strided_slice)},
+    {DTF_GPU_OP("StridedSliceGrad", strided_slice_grad)},
     {0},
 };
