@@ -70,6 +70,12 @@ DTF_INLINE float dtf_exp(float x) {
     return dtf_exp_join(dtf_exp_split(dtf_clamp(x, DTF_EXP_LOWEST, DTF_EXP_HIGHEST), 0));
 }
 
+// The same bits, for x up to 0. It gets to 0 without an underflow, which is slow, and which masked logits are full of.
+DTF_INLINE float dtf_exp_of_negative(float x) {
+    int vanishes = x < DTF_EXP_LOWEST;
+    return dtf_choose(vanishes, 0, dtf_exp_join(dtf_exp_split(dtf_choose(vanishes, 0, x), 0)));
+}
+
 // x = 2^power (1 + excess), with 1 + excess between the square roots of 1/2 and 2.
 typedef struct {
     float power, excess;
@@ -192,13 +198,11 @@ typedef struct {
     float size, small;
 } dtf_gelu_tail;
 
-// The exponent is taken in double, since its rounding would be magnified.
 DTF_INLINE dtf_gelu_tail dtf_tanh_gelu_tail(float x) {
     const float vanishes = 10.7F;
     float size = dtf_choose(fabsf(x) > vanishes, vanishes, fabsf(x));
-    double wide = size, exponent = wide * (-DTF_GELU_LINEAR - DTF_GELU_CUBIC * (wide * wide));
-    float coarse = (float)exponent;
-    return (dtf_gelu_tail){size, dtf_exp_join(dtf_exp_split(coarse, (float)(exponent - coarse)))};
+    float exponent = -size * ((float)DTF_GELU_LINEAR + (float)DTF_GELU_CUBIC * (size * size));
+    return (dtf_gelu_tail){size, dtf_exp_join(dtf_exp_split(exponent, 0))};
 }
 
 DTF_INLINE float dtf_tanh_gelu(float x) {

@@ -53,15 +53,16 @@ typedef struct {
 DTF_VECTORIZED(void, exponentiate, (const block *b, float *exps, row_totals *totals), (b, exps, totals)) {
     const float *logits = rows_in(b->call->inputs, b);
     int64_t rows = b->rows, n = b->classes;
+    float least = b->masked ? -FLT_MAX : -INFINITY; // with a finite maximum, a row that is all -inf sums to 0
     for (int64_t row = 0; row < rows; row++) {
         float highest = highest_of(logits + row * n, NULL, n);
-        totals->highest[row] = highest = b->masked && highest == -INFINITY ? 0 : highest;
+        totals->highest[row] = highest = highest > least ? highest : least;
         DTF_SIMD_LOOP
         for (int64_t i = row * n; i < (row + 1) * n; i++)
             exps[i] = logits[i] - highest;
     }
     for (int64_t i = 0; i < rows * n; i++)
-        exps[i] = dtf_exp(exps[i]);
+        exps[i] = dtf_exp_of_negative(exps[i]);
     for (int64_t row = 0; row < rows; row++)
         totals->sum[row] = sum_of(exps + row * n, exps, n);
     for (int64_t row = 0; row < rows; row++)
@@ -71,7 +72,7 @@ DTF_VECTORIZED(void, exponentiate, (const block *b, float *exps, row_totals *tot
 DTF_VECTORIZED(void, normalize, (const block *b, float *out, row_totals *totals), (b, out, totals)) {
     exponentiate(b, out, totals);
     for (int64_t row = 0, n = b->classes; row < b->rows; row++) {
-        float scale = totals->sum[row] == 0 ? 0 : 1 / totals->sum[row]; // only a masked row sums to 0
+        float scale = totals->sum[row] == 0 ? 0 : 1 / totals->sum[row];
         for (int64_t i = row * n; i < (row + 1) * n; i++)
             out[i] *= scale;
     }

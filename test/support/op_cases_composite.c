@@ -63,6 +63,16 @@ static void variance(const op_reference_call *call) {
     give(call, spread);
 }
 
+static void log_sum_exp(const op_reference_call *call) {
+    const op_array *x = call->inputs;
+    op_array sums = reduced_zeros(call);
+    for (int64_t i = 0; i < x->count; i++)
+        *target_of(x, i, &sums) += exp(x->values[i]);
+    for (int64_t i = 0; i < sums.count; i++)
+        sums.values[i] = log(sums.values[i]);
+    give(call, sums);
+}
+
 // The share of pairs of a positive and a negative in which the positive scores higher. A tie counts half.
 static void area_under_curve(const op_reference_call *call) {
     const double *scores = call->inputs[0].values, *labels = call->inputs[1].values;
@@ -103,6 +113,17 @@ const op_case op_composite_cases[] = {
     {"Min", "{'axis': 1}", {"uint8 [?2, 2] = 0, 255, 254, 255"}, .outputs = {"uint8 [2] = 0, 254"}},
     {"Min", "{'axis': 0}", {"int64 [?9, 4] -99 to 99"}, .reference = minimum},
     {"Min", "{'axis': 2}", {"[?4, 3]"}, .error = "(Min): there is no axis 2 in [?, 3]"},
+
+    {"ArgMin", NULL, {"[?3, 3] = 2, 1, 1, 3, nan, 0, inf, inf, inf"}, .outputs = {"int64 [3] = 1, 1, 0"}},
+    {"ArgMin", "{'axis': 0}", {"int32 [?2, 2] = 5, -2147483648, -7, 0"}, .outputs = {"int64 [2] = 1, 0"}},
+    {"ArgMin", NULL, {"uint8 [3] = 255, 1, 0"}, .outputs = {"int64 [] = 2"}},
+    {"ArgMin", NULL, {"[2, 0]"}, .error = "is empty, so it has no minimum"},
+
+    OVER_AXES("LogSumExp", log_sum_exp),
+    {"LogSumExp", "{'axis': 1}", {"[?2, 3] = 1000, 1000, -inf, -1000, -2000, -inf"}, .outputs = {"[2] = 1000.693147, -1000"},
+     .gradients = {"[2, 3] = 0.5, 0.5, 0, 1, 0, 0"}},
+    {"LogSumExp", "{'axis': 1}", {"[?3, 2] = -inf, -inf, inf, 1, nan, 1"}, .outputs = {"[3] = -inf, inf, nan"}},
+    {"LogSumExp", "{'axis': 0}", {"[?0, 3]"}, .outputs = {"[3] = -inf"}},
 
     OVER_AXES("Variance", variance),
     {"Variance", NULL, {"[4] = 10000, 10001, 10002, 10003"}, .outputs = {"[] = 1.25"},

@@ -1,21 +1,5 @@
 // Cases of the unary and binary ops.
-#include <math.h>
-
-#include "support/op_case.h"
-
-// Defines a reference from an expression of the broadcast inputs' elements x, y and z.
-#define ELEMENTWISE(name, expression) \
-    static void name(const op_reference_call *call) { \
-        const op_array *out = call->outputs; \
-        for (int64_t i = 0, at[DTF_MAX_RANK]; i < out->count; i++) { \
-            double in[3] = {0}; \
-            op_coordinates(&out->spec.shape, i, at); \
-            for (int input = 0; input < call->input_count; input++) \
-                in[input] = *op_element(&call->inputs[input], out->spec.shape.rank, at); \
-            __attribute__((unused)) double x = in[0], y = in[1], z = in[2]; \
-            out->values[i] = (expression); \
-        } \
-    }
+#include "support/op_elementwise.h"
 
 // clang-format off
 ELEMENTWISE(add, x + y + z)
@@ -43,32 +27,6 @@ ELEMENTWISE(relu, fmax(x, 0))
 ELEMENTWISE(gelu, x * (1 + erf(x / sqrt(2))) / 2)
 ELEMENTWISE(cast, out->spec.dtype == DTF_FLOAT32 ? x : out->spec.dtype == DTF_BOOL ? x != 0 : trunc(x))
 ELEMENTWISE(sigmoid_entropy, y * log1p(exp(-x)) + (1 - y) * log1p(exp(x)))
-
-// `x` and `y` are the ranges of the two inputs' values.
-#define BROADCASTS(op, function, x, y) \
-    {op, NULL, {"[?5, 7]" x, "[?5, 7]" y}, .reference = (function)}, \
-    {op, NULL, {"[?3, 1, 5]" x, "[4, 1]" y}, .reference = (function)}, \
-    {op, NULL, {"[?1, 3]" x, "[?4, 3]" y}, .reference = (function)}, \
-    {op, NULL, {"[]" x, "[?37]" y}, .reference = (function)}, \
-    {op, NULL, {"[?0, 3]" x, "[3]" y}, .reference = (function)}
-
-#define INTEGERS(op, function, x, y) \
-    {op, NULL, {"int32 [?3, 35]" x, "int32 [35]" y}, .reference = (function)}, \
-    {op, NULL, {"int64 [?3, 1]" x, "int64 [35]" y}, .reference = (function)}, \
-    {op, NULL, {"uint8 [?3, 35] 3 to 6", "uint8 [?3, 1] 0 to 3"}, .reference = (function)}
-
-#define BINARY(op, function) BROADCASTS(op, function, "", ""), INTEGERS(op, function, "-9 to 9", "-9 to 9")
-
-#define REAL_UNARY(op, function, x) \
-    {op, NULL, {"[?5, 37]" x}, .reference = (function)}, \
-    {op, NULL, {"[]" x}, .reference = (function)}, \
-    {op, NULL, {"[?0, 3]" x}, .reference = (function)}, \
-    {op, NULL, {"[37] = nan"}, .outputs = {"[37] = nan"}}
-
-#define UNARY(op, function) \
-    REAL_UNARY(op, function, ""), \
-    {op, NULL, {"int32 [?37] -9 to 9"}, .reference = (function)}, \
-    {op, NULL, {"int64 [?37] -9 to 9"}, .reference = (function)}
 
 #define CASTS_OF(x) \
     {"Cast", "{'dtype': 'float32'}", {x}, .reference = cast}, \
@@ -114,6 +72,9 @@ const op_case op_elementwise_cases[] = {
     {"Maximum", NULL, {"[3] = 1, 2, 3", "[] = 2"}, .outputs = {"[3] = 2, 2, 3"}, .gradients = {"[3] = 0, 1, 1", "[] = 1"}},
     {"Minimum", NULL, {"[3] = 1, 2, 3", "[] = 2"}, .outputs = {"[3] = 1, 2, 2"}, .gradients = {"[3] = 1, 1, 0", "[] = 1"}},
     {"Pow", NULL, {"[2] = -3, 0", "[] = 2"}, .outputs = {"[2] = 9, 0"}, .gradients = {"[2] = -6, 0", "[] = 0"}},
+    {"Pow", NULL, {"[3] = -3, 0, 1e-40", "[] = 0"}, .outputs = {"[3] = 1"}, .gradients = {"[3] = 0"}},
+    {"Pow", NULL, {"[2] = -2, 0", "[3, 1] = 1, 3, 0"}, .outputs = {"[3, 2] = -2, 0, -8, 0, 1, 1"}, .gradients = {"[2] = 13, 1"}},
+    {"Pow", NULL, {"[?37] -2 to -0.5", "[] = -3"}, .reference = power, .constant_inputs = 2},
     {"Pow", NULL, {"int32 [] = 2", "int32 [2] = 1, -3"}, .error = "cannot be raised to the power -3"},
     {"Add", NULL, {"[?4, 3]", "[2]"}, .error = "(Add): cannot broadcast [?, 3] from \"x0\" with [2] from \"x1\""},
     {"Add", NULL, {"[?4]", "[?3]"}, .error = "cannot broadcast [4] from \"x0\" with [3] from \"x1\""},

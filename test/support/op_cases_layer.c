@@ -2,6 +2,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/map.h"
 #include "ops/norm.h"
 #include "ops/random.h"
 #include "support/op_case.h"
@@ -49,6 +50,15 @@ static void batch_norm(const op_reference_call *call) {
     }
 }
 
+// The place in the whole batch of a slice's element.
+static int64_t element_in_batch(const dtf_random_params *params, const dtf_shape *shape, const int64_t *at) {
+    int64_t element = 0;
+    for (int axis = 0; axis < shape->rank; axis++)
+        element = params->_total && axis == params->_axis ? element * params->_total + params->_first + at[axis]
+                                                          : element * shape->dims[axis] + at[axis];
+    return element;
+}
+
 // Every back end must draw the same numbers, so these use the real generator.
 static void draw(const op_reference_call *call) {
     const dtf_random_params *params = call->params;
@@ -56,7 +66,7 @@ static void draw(const op_reference_call *call) {
     const dtf_shape *shape = &call->inputs[0].spec.shape;
     for (int64_t i = 0, at[DTF_MAX_RANK] = {0}; i < call->outputs[0].count; i++) {
         op_coordinates(&call->outputs[0].spec.shape, i, at);
-        int64_t example = params->_first + at[0], element = 0;
+        int64_t example = params->_first + at[0];
         double factor = 1;
         if (strcmp(call->op, "RandomCrop") == 0) {
             for (int axis = 0; axis < 2; axis++)
@@ -65,12 +75,30 @@ static void draw(const op_reference_call *call) {
         } else if (strcmp(call->op, "RandomFlip") == 0) {
             at[2] = params->_training && dtf_random_flips(key, example) ? shape->dims[2] - 1 - at[2] : at[2];
         } else if (params->_training) {
-            for (int axis = 0; axis < shape->rank; axis++)
-                element = params->_total && axis == params->_axis ? element * params->_total + params->_first + at[axis]
-                                                                  : element * shape->dims[axis] + at[axis];
+            int64_t element = element_in_batch(params, shape, at);
             factor = dtf_dropout_keeps(key, element, (float)params->rate) / (1 - params->rate);
         }
         call->outputs[0].values[i] = factor * *op_element(&call->inputs[0], shape->rank, at);
+    }
+}
+
+static void uniform(const op_reference_call *call) {
+    const dtf_random_params *params = call->params;
+    uint64_t key = dtf_random_step_key((uint64_t)params->_key, OP_CASE_STEP);
+    const op_array *out = call->outputs;
+    for (int64_t i = 0, at[DTF_MAX_RANK] = {0}; i < out->count; i++) {
+        op_coordinates(&out->spec.shape, i, at);
+        out->values[i] = dtf_random_unit(key, element_in_batch(params, &out->spec.shape, at));
+    }
+}
+
+// A composite's random parts take the keys that follow the hash of its name.
+static void normal_draws(const op_reference_call *call) {
+    uint64_t name = dtf_hash_bytes("y", 1);
+    for (int64_t i = 0; i < call->outputs[0].count; i++) {
+        double u = dtf_random_unit(dtf_random_step_key(name + 1, OP_CASE_STEP), i);
+        double v = dtf_random_unit(dtf_random_step_key(name + 2, OP_CASE_STEP), i);
+        call->outputs[0].values[i] = sqrt(-2 * log(1 - u)) * cos(2 * M_PI * v);
     }
 }
 
@@ -116,6 +144,13 @@ const op_case op_layer_cases[] = {
     {"Dropout", "{'rate': 0.5, " SLICE "}", {"[?0, 3]"}, .reference = draw},
     {"Dropout", "{'rate': 0, " TRAINING "}", {"[999] = 3"}, .outputs = {"[999] = 3"}},
     {"Dropout", "{'rate': 1}", {"[3]"}, .error = "at least 0 and under 1, found 1"},
+
+    {"RandomUniform", "{'_key': 5}", {"[?3, 37]"}, .reference = uniform},
+    {"RandomUniform", "{" SLICE ", '_axis': 1}", {"int64 [3, ?5, 7]"}, .reference = uniform},
+    {"RandomUniform", "{" SLICE "}", {"bool [?11, 5003]"}, .reference = uniform},
+    {"RandomUniform", "{'_key': 5}", {"[]"}, .reference = uniform},
+    {"RandomUniform", "{" SLICE "}", {"[?0, 3]"}, .reference = uniform},
+    {"RandomNormal", NULL, {"bool [?3, 37]"}, .reference = normal_draws},
 
     {"RandomCrop", "{'size': [2, 3], " SLICE "}", {"[?5, 4, 6, 3]"}, .reference = draw},
     {"RandomCrop", "{'size': [28, 28], " TRAINING "}", {"uint8 [?50, 32, 32, 3] 0 to 255"}, .reference = draw},

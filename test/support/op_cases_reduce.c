@@ -162,6 +162,11 @@ const op_case op_reduce_cases[] = {
     SOFTMAXES("LogSoftmax"),
     {"Softmax", NULL, {"[4] = 1000, 1000, -1000, -inf"}, .outputs = {"[4] = 0.5, 0.5, 0, 0"}},
     {"LogSoftmax", NULL, {"[3] = 1000, -1000, -inf"}, .outputs = {"[3] = 0, -2000, -inf"}},
+    {"Softmax", NULL, {"[37] = -inf"}, .outputs = {"[37] = nan"}},
+    {"Softmax", "{'masked': true}", {"[?5, 37] -9 to 9"}, .reference = over_classes},
+    {"Softmax", "{'masked': true}", {"[?3, 37] = -inf"}, .outputs = {"[3, 37] = 0"}, .gradients = {"[3, 37] = 0"}},
+    {"Softmax", "{'masked': true}", {"[?4, 2] = -inf, -inf, 7, -inf, -inf, nan, -0x1.fffffep127, -0x1.fffffep127"},
+     .outputs = {"[4, 2] = 0, 0, 1, 0, nan, nan, 0.5, 0.5"}},
     {"Softmax", NULL, {"[]"}, .error = "expected at least 1 dimension, found [] from \"x0\""},
 
     {"SparseSoftmaxCrossEntropy", NULL, {"[?5, 7] -5 to 5", "int64 [?5] 0 to 6"}, .reference = over_classes},

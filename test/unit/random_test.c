@@ -23,9 +23,11 @@ static op_array draw(drawing how, int64_t first, int64_t count) {
     op_array images = op_array_new(&(dtf_spec){.shape = {4, {count, SIDE, SIDE, 1}}});
     for (int64_t i = 0; i < images.count; i++)
         images.values[i] = (double)(i % PIXELS + 1);
-    json_t *attrs =
-        json_pack("{s:b, s:I, s:I, s:I}", "_training", true, "_key", (json_int_t)dtf_random_key(how.seed, how.name),
-                  "_first", (json_int_t)first, "_total", (json_int_t)(count == BATCH ? 0 : BATCH));
+    json_t *attrs = json_object();
+    if (!dtf_op_find(how.op)->compose)
+        json_object_update_new(attrs, json_pack("{s:b, s:I, s:I, s:I}", "_training", true, "_key",
+                                                (json_int_t)dtf_random_key(how.seed, how.name), "_first",
+                                                (json_int_t)first, "_total", (json_int_t)(count == BATCH ? 0 : BATCH)));
     json_object_update_new(attrs, op_parse_attrs(how.attrs));
     dtf_builder builder = {.graph = dtf_graph_new(dtf_op_find)};
     dtf_output x = op_build_input(&builder, "x", &images.spec), y = dtf_build(&builder, how.op, attrs, x);
@@ -43,10 +45,12 @@ static op_array draw(drawing how, int64_t first, int64_t count) {
 static const drawing dropout = {"Dropout", "{'rate': 0.25}", "a", 0, 1};
 static const drawing crop = {"RandomCrop", "{'size': [1, 1]}", "a", 0, 1};
 static const drawing flip = {"RandomFlip", "{}", "a", 0, 1};
+static const drawing uniform = {"RandomUniform", "{}", "a", 0, 1};
+static const drawing normal = {"RandomNormal", "{}", "a", 0, 1};
 
 static void slices_agree_with_the_whole_batch(void **state) {
     (void)state;
-    const drawing all[] = {dropout, crop, flip};
+    const drawing all[] = {dropout, crop, flip, uniform};
     for (size_t i = 0; i < DTF_COUNT(all); i++) {
         op_array whole = draw(all[i], 0, BATCH);
         for (int64_t first = 0, length = 1; first < BATCH; first += length, length *= 3) {
@@ -83,6 +87,26 @@ static void draws_are_even(void **state) {
     free(flipped.values);
 }
 
+static int64_t count_below(const op_array *array, double limit) {
+    int64_t hits = 0;
+    for (int64_t i = 0; i < array->count; i++)
+        hits += array->values[i] < limit;
+    return hits;
+}
+
+static void numbers_follow_their_distributions(void **state) {
+    (void)state;
+    op_array even = draw(uniform, 0, BATCH), bell = draw(normal, 0, BATCH);
+    assert_int_equal(count_below(&even, 0), 0);
+    assert_int_equal(count_below(&even, 1), even.count);
+    for (int tenths = 1; tenths < 10; tenths++)
+        assert_chance(count_below(&even, tenths / 10.), even.count, tenths / 10.);
+    for (int halves = -6; halves <= 6; halves++)
+        assert_chance(count_below(&bell, halves / 2.), bell.count, erfc(-halves / 2. / M_SQRT2) / 2);
+    free(even.values);
+    free(bell.values);
+}
+
 static void steps_seeds_and_nodes_are_independent(void **state) {
     (void)state;
     drawing others[] = {dropout, dropout, dropout};
@@ -108,6 +132,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(slices_agree_with_the_whole_batch),
         cmocka_unit_test(draws_are_even),
+        cmocka_unit_test(numbers_follow_their_distributions),
         cmocka_unit_test(steps_seeds_and_nodes_are_independent),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

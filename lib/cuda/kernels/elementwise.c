@@ -40,7 +40,7 @@ void dtf_gpu_map(dtf_gpu_plan *plan, int function, const dtf_tensor *inputs, int
     }
     for (int axis = 0; axis < shape->rank; axis++)
         dtf_gpu_walk_add(&map.walk, axes[axis]);
-    if (!all_real)
+    if (!all_real || function >= DTF_GPU_FIRST_BULKY)
         DTF_GPU_LAUNCH_WITH(plan, map_others, &map);
     else if (group_in_quads(&map))
         DTF_GPU_LAUNCH_WITH(plan, map_quads, &map);

@@ -52,9 +52,6 @@ typedef enum {
     DTF_GPU_SQRT_GRAD,
     DTF_GPU_DIV_BY_CONSTANT,
     DTF_GPU_TRUNCATE_DIV,
-    DTF_GPU_REMAINDER,
-    DTF_GPU_SIN,
-    DTF_GPU_COS,
     DTF_GPU_TANH_GELU,
     DTF_GPU_ERF,
     DTF_GPU_ATAN,
@@ -67,6 +64,12 @@ typedef enum {
     DTF_GPU_ASIN_GRAD,
     DTF_GPU_LOG1P_GRAD,
     DTF_GPU_EXPM1_GRAD,
+
+    // These need more registers than the rest, so map_others has them, and map_reals keeps its threads.
+    DTF_GPU_FIRST_BULKY,
+    DTF_GPU_SIN = DTF_GPU_FIRST_BULKY,
+    DTF_GPU_COS,
+    DTF_GPU_REMAINDER,
 } dtf_gpu_function;
 
 // A weight of 0 takes nothing from an infinite logit.
@@ -148,9 +151,6 @@ DTF_GPU_INLINE float dtf_gpu_real_function(int function, float x, float y, float
     case DTF_GPU_SHARE: return x / y * z;
     case DTF_GPU_SQRT_GRAD: return 0.5f * x / y;
     case DTF_GPU_DIV_BY_CONSTANT: return x / constant;
-    case DTF_GPU_REMAINDER: return fmodf(x, y);
-    case DTF_GPU_SIN: return sinf(x);
-    case DTF_GPU_COS: return cosf(x);
     case DTF_GPU_TANH_GELU: return dtf_gpu_tanh_gelu(x);
     case DTF_GPU_ERF: return erff(x);
     case DTF_GPU_ATAN: return atanf(x);
@@ -262,6 +262,12 @@ DTF_GPU_INLINE void dtf_gpu_map_others(const dtf_gpu_map_others_args *a, int64_t
     uint64_t result;
     if (a->function == DTF_GPU_CAST) {
         result = dtf_gpu_cast(&a->in[0], at.of[0], a->out.dtype);
+    } else if (a->function >= DTF_GPU_FIRST_BULKY) {
+        const float x = dtf_gpu_real_at(&a->in[0], at.of[0]);
+        const float y = a->in[1].data ? dtf_gpu_real_at(&a->in[1], at.of[1]) : 0;
+        result = dtf_gpu_bits_of(a->function == DTF_GPU_SIN   ? sinf(x)
+                                 : a->function == DTF_GPU_COS ? cosf(x)
+                                                              : fmodf(x, y));
     } else if (a->in[0].dtype == DTF_FLOAT32) {
         const float x = dtf_gpu_real_at(&a->in[0], at.of[0]), y = dtf_gpu_real_at(&a->in[1], at.of[1]);
         result = a->function == DTF_GPU_EQUAL ? x == y : a->function == DTF_GPU_GREATER ? x > y : x < y;
