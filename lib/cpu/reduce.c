@@ -41,6 +41,8 @@ typedef struct {
     } \
     static const folder name = {name##_rows, name##_columns};
 
+#define MULTIPLY(total, x) ((total) * (x))
+
 // clang-format off
 FOLDER(sum_f32, float, float, 0, DTF_FOLD_ADD, a[i])
 FOLDER(sum_i32, uint64_t, int32_t, 0, DTF_FOLD_ADD, a[i])
@@ -50,6 +52,10 @@ FOLDER(max_f32, float, float, -INFINITY, DTF_FOLD_MAX_OR_NAN, a[i])
 FOLDER(max_i32, int64_t, int32_t, INT32_MIN, DTF_FOLD_MAX, a[i])
 FOLDER(max_i64, int64_t, int64_t, INT64_MIN, DTF_FOLD_MAX, a[i])
 FOLDER(max_u8, int64_t, uint8_t, 0, DTF_FOLD_MAX, a[i])
+FOLDER(prod_f32, float, float, 1, MULTIPLY, a[i])
+FOLDER(prod_i32, uint64_t, int32_t, 1, MULTIPLY, a[i])
+FOLDER(prod_i64, uint64_t, uint64_t, 1, MULTIPLY, a[i])
+FOLDER(prod_u8, uint64_t, uint8_t, 1, MULTIPLY, a[i])
 FOLDER(sum_squares, float, float, 0, DTF_FOLD_ADD, a[i] * a[i])
 
 DTF_MAP1(narrow_i32, int32_t, int64_t, x)
@@ -68,6 +74,8 @@ typedef struct {
 
 static const reducer sums[] = {{&sum_f32, &sum_f32}, {&sum_i32, &sum_i64}, {&sum_i64, &sum_i64}, {&sum_u8, &sum_i64}};
 static const reducer maxima[] = {{&max_f32, &max_f32}, {&max_i32, &max_i64}, {&max_i64, &max_i64}, {&max_u8, &max_i64}};
+static const reducer products[] = {
+    {&prod_f32, &prod_f32}, {&prod_i32, &prod_i64}, {&prod_i64, &prod_i64}, {&prod_u8, &prod_i64}};
 
 typedef struct {
     int64_t outer, length, inner;
@@ -195,6 +203,10 @@ static dtf_status run_max(dtf_call *call) {
     return reduce(call, maxima, false);
 }
 
+static dtf_status run_prod(dtf_call *call) {
+    return reduce(call, products, false);
+}
+
 static dtf_status run_l2_loss(dtf_call *call) {
     dtf_tensor *loss = call->outputs;
     DTF_TRY(fold_to(call, (reducer){&sum_squares, &sum_f32}, call->inputs, &loss->spec.shape, loss));
@@ -306,9 +318,15 @@ static dtf_status run_argmax(dtf_call *call) {
 }
 
 const dtf_kernel dtf_cpu_reduce_kernels[] = {
-    {"Sum", .run = run_sum},          {"Mean", .run = run_mean},
-    {"Max", .run = run_max},          {"ArgMax", .run = run_argmax},
-    {"L2Loss", .run = run_l2_loss},   {"SumLike", .run = run_sum_like},
-    {"SumGrad", .run = run_sum_grad}, {"MeanGrad", .run = run_mean_grad},
-    {"MaxGrad", .run = run_max_grad}, {0},
+    {"Sum", .run = run_sum},
+    {"Mean", .run = run_mean},
+    {"Max", .run = run_max},
+    {"ArgMax", .run = run_argmax},
+    {"L2Loss", .run = run_l2_loss},
+    {"SumLike", .run = run_sum_like},
+    {"SumGrad", .run = run_sum_grad},
+    {"MeanGrad", .run = run_mean_grad},
+    {"MaxGrad", .run = run_max_grad},
+    {"Prod", .run = run_prod},
+    {0},
 };

@@ -17,7 +17,7 @@ static int count_outputs(const void *untyped, int input_count) {
 }
 
 static bool has_two_sides(const dtf_recurrent_params *params) {
-    return params->layer == DTF_GRU && params->linear_before_reset;
+    return params->linear_before_reset; // which only a GRU has
 }
 
 static int count_grad_outputs(const void *params, int input_count) {
