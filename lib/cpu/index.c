@@ -78,7 +78,7 @@ static dtf_status follow_indices(const dtf_call *call, dtf_range_fn *loop, void 
     const dtf_tensor *indices = &call->inputs[1];
     if (dtf_shape_count(&indices->spec.shape) == 0)
         return DTF_OK;
-    indexing work = {dtf_along_of(params, &call->inputs[0].spec.shape, &indices->spec.shape),
+    indexing work = {dtf_along_of(params->axis, &call->inputs[0].spec.shape, &indices->spec.shape),
                      .reduction = params->reduction, .indices = *indices, .x = x, .listed = listed};
     DTF_TRY(check_indices(indices, work.along.x_length));
     work.strips = dtf_ceil_div(work.along.inner, STRIP_COLUMNS);

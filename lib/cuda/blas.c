@@ -76,13 +76,14 @@ typedef struct {
     dtf_blas_product product;
     const float *first, *second;
     float *result;
-    int64_t tf32;
+    int32_t tf32, adds;
 } product_arguments;
 
 static dtf_status issue_product(dtf_cuda_device *device, const void *arguments) {
     static const float one = 1, zero = 0;
     const product_arguments *given = arguments;
     const dtf_blas_product *p = &given->product;
+    const float *kept = given->adds ? &one : &zero;
     cublasHandle_t handle = device->blas->handle;
     cublasOperation_t first = p->transpose_first ? CUBLAS_OP_T : CUBLAS_OP_N;
     cublasOperation_t second = p->transpose_second ? CUBLAS_OP_T : CUBLAS_OP_N;
@@ -90,16 +91,24 @@ static dtf_status issue_product(dtf_cuda_device *device, const void *arguments) 
     DTF_TRY(BLAS(api.cublasSetMathMode(handle, given->tf32 ? CUBLAS_TF32_TENSOR_OP_MATH : CUBLAS_DEFAULT_MATH)));
     if (p->count == 1)
         return BLAS(api.cublasSgemm(handle, first, second, p->m, p->n, p->k, &one, given->first, p->first_leading,
-                                    given->second, p->second_leading, &zero, given->result, p->m));
+                                    given->second, p->second_leading, kept, given->result, p->m));
     return BLAS(api.cublasSgemmStridedBatched(
         handle, first, second, p->m, p->n, p->k, &one, given->first, p->first_leading, p->first_stride, given->second,
-        p->second_leading, p->second_stride, &zero, given->result, p->m, (int64_t)p->m * p->n, p->count));
+        p->second_leading, p->second_stride, kept, given->result, p->m, (int64_t)p->m * p->n, p->count));
+}
+
+static dtf_status record_product(dtf_call *call, const product_arguments *arguments) {
+    DTF_TRY(require_blas(call->device));
+    dtf_cuda_record_library(call, issue_product, arguments, sizeof *arguments);
+    return DTF_OK;
 }
 
 dtf_status dtf_cuda_multiply(dtf_call *call, const dtf_blas_product *product, const float *first, const float *second,
                              float *result) {
-    DTF_TRY(require_blas(call->device));
-    product_arguments arguments = {*product, first, second, result, call->tf32};
-    dtf_cuda_record_library(call, issue_product, &arguments, sizeof arguments);
-    return DTF_OK;
+    return record_product(call, &(product_arguments){*product, first, second, result, call->tf32, false});
+}
+
+dtf_status dtf_cuda_add_product(dtf_call *call, const dtf_blas_product *product, const float *first,
+                                const float *second, float *result) {
+    return record_product(call, &(product_arguments){*product, first, second, result, call->tf32, true});
 }

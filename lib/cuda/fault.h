@@ -12,6 +12,8 @@ typedef enum {
     DTF_GPU_BAD_CLASS,
     DTF_GPU_BAD_POWER,
     DTF_GPU_BAD_LABEL, // its value is a float32's bits
+    DTF_GPU_BAD_INDEX,
+    DTF_GPU_BAD_LENGTH,
 } dtf_gpu_fault_kind;
 
 // One for each device. The first fault stays until the launcher zeroes the record again.

@@ -5,4 +5,4 @@
 
 // Each ends with a kernel that has no op.
 extern const dtf_kernel dtf_cuda_matmul_kernels[], dtf_cuda_conv_kernels[], dtf_cuda_pooling_kernels[],
-    dtf_cuda_batch_norm_kernels[];
+    dtf_cuda_batch_norm_kernels[], dtf_cuda_recurrent_kernels[];

@@ -8,7 +8,7 @@
 
 static const dtf_kernel *find_kernel(const char *op) {
     static const dtf_kernel *const tables[] = {dtf_cuda_matmul_kernels, dtf_cuda_conv_kernels, dtf_cuda_pooling_kernels,
-                                               dtf_cuda_batch_norm_kernels};
+                                               dtf_cuda_batch_norm_kernels, dtf_cuda_recurrent_kernels};
     for (size_t i = 0; i < DTF_COUNT(tables); i++)
         for (const dtf_kernel *kernel = tables[i]; kernel->op; kernel++)
             if (strcmp(kernel->op, op) == 0)

@@ -103,7 +103,7 @@ const op_case op_recurrent_cases[] = {
     LAYERS("RNN", "", RNN_3, WEIGHTS(70, 140, 5, 70, 0.2), STATE),
     LAYERS("RNN", "'activation': 'relu', ", RNN_3, WEIGHTS(70, 140, 5, 70, 0.2), STATE),
     {"LSTM", NULL, {"[?5, ?4, 2]", LSTM_3, STATE}, .reference = layer, .unused_outputs = 3},
-    {"LSTM", NULL, {"[?2, ?3, ?2]", "[12, ?2]", "[12, 3]", "[24]"}, .reference = layer},
+    {"LSTM", NULL, {"[?1, ?3, ?2]", "[12, ?2]", "[12, 3]", "[24]"}, .reference = layer},
     {"LSTM", NULL, {"[?2, ?3, 0]", "[12, 0]", "[12, 3]", "[24]"}, .reference = layer},
     {"RNN", NULL, {"[?2, ?2, 1]", WEIGHTS(290, 580, 1, 290, 0.1)}, .reference = layer},
 

@@ -15,7 +15,7 @@
 
 // These have their kernels beside the calls of cuBLAS and cuDNN, and are tested with them.
 static bool is_library_op(const char *op) {
-    static const char *const prefixes[] = {"MatMul", "Conv2D", "MaxPool", "AvgPool", "BatchNorm"};
+    static const char *const prefixes[] = {"MatMul", "Conv2D", "MaxPool", "AvgPool", "BatchNorm", "LSTM", "GRU", "RNN"};
     for (size_t i = 0; i < DTF_COUNT(prefixes); i++)
         if (strncmp(op, prefixes[i], strlen(prefixes[i])) == 0)
             return true;

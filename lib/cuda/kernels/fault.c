@@ -3,7 +3,9 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "ops/along.h"
 #include "ops/labels.h"
+#include "ops/recurrent.h"
 
 static dtf_status bad_label(uint32_t bits) {
     float label;
@@ -26,6 +28,10 @@ dtf_status dtf_gpu_fault_status(const dtf_gpu_fault *fault) {
         return dtf_fail(DTF_FAILED, "an integer cannot be raised to the power %" PRId64, fault->value);
     case DTF_GPU_BAD_LABEL:
         return bad_label((uint32_t)fault->value);
+    case DTF_GPU_BAD_INDEX:
+        return dtf_fail(DTF_FAILED, DTF_BAD_INDEX_FORMAT, fault->value, fault->limit);
+    case DTF_GPU_BAD_LENGTH:
+        return dtf_fail(DTF_FAILED, DTF_BAD_LENGTH_FORMAT, fault->value, fault->limit - 1);
     default:
         return dtf_fail(DTF_FAILED, "the GPU's record of faults is damaged: found the kind %" PRId32, fault->kind);
     }

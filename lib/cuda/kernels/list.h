@@ -16,7 +16,9 @@
     ITEMS(update_variable) ITEMS(coast) ITEMS(prepare) ITEMS(clip_scale) \
     BLOCKS(count_digits, dtf_gpu_digits) BLOCKS(sum_tiles, dtf_gpu_scan_memory) BLOCKS(deal_keys, dtf_gpu_digits) \
     ITEMS(gather) ITEMS(load_ids) ITEMS(sum_pieces) ITEMS(sum_rows) \
-    ITEMS(find_owners) ITEMS(find_bounds) ITEMS(list_ids) ITEMS(place_ids)
+    ITEMS(find_owners) ITEMS(find_bounds) ITEMS(list_ids) ITEMS(place_ids) \
+    ITEMS(take_along) ITEMS(scatter_lines) ITEMS(find_places) ITEMS(scatter_runs) \
+    ITEMS(total_chunks) ITEMS(run_chunks) ITEMS(merge_best) ITEMS(cells)
 // clang-format on
 
 #define DTF_GPU_NUMBER(name) DTF_GPU_KERNEL_##name,

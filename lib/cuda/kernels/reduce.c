@@ -50,6 +50,8 @@ static void choose_axes(dtf_gpu_fold_args *pass, dtf_shape *shape, const dtf_sha
 static dtf_gpu_total start_of(int folding, dtf_dtype dtype) {
     if (folding == DTF_GPU_ARGMAX)
         return (dtf_gpu_total){.whole = INT64_MIN, .index = INT64_MAX};
+    if (folding == DTF_GPU_PRODUCT)
+        return dtype == DTF_FLOAT32 ? (dtf_gpu_total){.real = 1} : (dtf_gpu_total){.whole = 1};
     if (folding != DTF_GPU_MAX || dtype == DTF_UINT8)
         return (dtf_gpu_total){.whole = 0};
     if (dtype == DTF_FLOAT32)
@@ -109,6 +111,10 @@ DTF_GPU_PLANNER(max) {
     reduce(plan, DTF_GPU_MAX, false);
 }
 
+DTF_GPU_PLANNER(prod) {
+    reduce(plan, DTF_GPU_PRODUCT, false);
+}
+
 DTF_GPU_PLANNER(argmax) {
     const dtf_tensor *x = plan->call->inputs;
     dtf_shape kept = x->spec.shape;
@@ -155,9 +161,15 @@ DTF_GPU_PLANNER(max_grad) {
 }
 
 const dtf_kernel dtf_gpu_reduce_kernels[] = {
-    {DTF_GPU_OP("Sum", sum)},          {DTF_GPU_OP("Mean", mean)},
-    {DTF_GPU_OP("Max", max)},          {DTF_GPU_OP("ArgMax", argmax)},
-    {DTF_GPU_OP("L2Loss", l2_loss)},   {DTF_GPU_OP("SumLike", sum_like)},
-    {DTF_GPU_OP("SumGrad", sum_grad)}, {DTF_GPU_OP("MeanGrad", mean_grad)},
-    {DTF_GPU_OP("MaxGrad", max_grad)}, {0},
+    {DTF_GPU_OP("Sum", sum)},
+    {DTF_GPU_OP("Mean", mean)},
+    {DTF_GPU_OP("Max", max)},
+    {DTF_GPU_OP("ArgMax", argmax)},
+    {DTF_GPU_OP("L2Loss", l2_loss)},
+    {DTF_GPU_OP("SumLike", sum_like)},
+    {DTF_GPU_OP("SumGrad", sum_grad)},
+    {DTF_GPU_OP("MeanGrad", mean_grad)},
+    {DTF_GPU_OP("MaxGrad", max_grad)},
+    {DTF_GPU_OP("Prod", prod)},
+    {0},
 };

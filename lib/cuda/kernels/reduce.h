@@ -14,6 +14,7 @@ typedef enum {
     DTF_GPU_WIDE_SUM_OF_SQUARES, // each result is a dtf_wide
     DTF_GPU_MAX,
     DTF_GPU_ARGMAX,
+    DTF_GPU_PRODUCT,
 } dtf_gpu_folding;
 
 // ArgMax ranks floats as whole numbers, and alone uses the index.
@@ -56,6 +57,12 @@ DTF_GPU_INLINE dtf_gpu_total dtf_gpu_combine(const dtf_gpu_fold_args *a, dtf_gpu
         wins = next.whole > total.whole || (next.whole == total.whole && next.index < total.index);
     } else if (a->folding == DTF_GPU_MAX) {
         wins = a->real ? next.real > total.real || isnan(next.real) : next.whole > total.whole;
+    } else if (a->folding == DTF_GPU_PRODUCT) {
+        if (a->real)
+            total.real *= next.real;
+        else
+            total.whole = (int64_t)((uint64_t)total.whole * (uint64_t)next.whole);
+        return total;
     } else {
         if (a->real)
             total.real += next.real;
@@ -98,6 +105,11 @@ DTF_GPU_INLINE float dtf_gpu_fold_reals(const dtf_gpu_fold_args *a, const dtf_gp
             const float x = column[share->top + row * a->inner];
             total = x > total || isnan(x) ? x : total;
         }
+        return total;
+    }
+    if (a->folding == DTF_GPU_PRODUCT) {
+        for (int64_t row = share->row; row < share->end; row += a->depth)
+            total *= column[share->top + row * a->inner];
         return total;
     }
     DTF_GPU_UNROLL
