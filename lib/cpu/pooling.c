@@ -14,7 +14,14 @@ typedef struct {
     dtf_window window;
     float *x, *y;
     int32_t *cells;
+    int64_t apart[2]; // floats of x from one cell of a window to the next
 } pooling;
+
+// The cells along one axis that an average is over. Those that ceil_mode adds behind the padding never count.
+DTF_INLINE int64_t counted_cells(const dtf_window *w, int axis, dtf_window_span span) {
+    return w->count_padding ? DTF_MIN(w->size[axis], w->in[axis] + w->after[axis] - span.origin)
+                            : span.end - span.first;
+}
 
 // One window, and `n` of its channels. `at` indexes y, and `corner` the cell of x under the window's cell 0.
 DTF_INLINE void pool_window(const pooling *p, pool_kind kind, dtf_window_span rows, dtf_window_span columns,
@@ -22,7 +29,7 @@ DTF_INLINE void pool_window(const pooling *p, pool_kind kind, dtf_window_span ro
     const dtf_window *w = &p->window;
     float y[DTF_LANES];
     int32_t cells[DTF_LANES];
-    float area = (float)((rows.end - rows.first) * (columns.end - columns.first));
+    float area = (float)(counted_cells(w, 0, rows) * counted_cells(w, 1, columns));
     DTF_SIMD_LOOP
     for (int c = 0; c < n; c++) {
         y[c] = kind == MAXIMUM        ? -__builtin_inff()
@@ -33,7 +40,7 @@ DTF_INLINE void pool_window(const pooling *p, pool_kind kind, dtf_window_span ro
     }
     for (int64_t row = rows.first; row < rows.end; row++) {
         for (int64_t column = columns.first; column < columns.end; column++) {
-            float *x = p->x + (corner + (row * w->in[1] + column) * w->in_channels);
+            float *x = p->x + (corner + row * p->apart[0] + column * p->apart[1]);
             int32_t cell = (int32_t)(row * w->size[1] + column);
             DTF_SIMD_LOOP
             for (int c = 0; c < n; c++) {
@@ -77,7 +84,7 @@ DTF_INLINE void pool_image(const pooling *p, pool_kind kind, int64_t example) {
     for (int64_t out_row = 0; out_row < w->out[0]; out_row++) {
         dtf_window_span rows = dtf_window_span_at(w, 0, out_row);
         if (backward)
-            zero_rows(p, example, &zeroed, rows.origin + rows.end);
+            zero_rows(p, example, &zeroed, DTF_MIN(rows.origin + dtf_window_reach(w, 0), w->in[0]));
         for (int64_t out_column = 0; out_column < w->out[1]; out_column++, at += channels) {
             dtf_window_span columns = dtf_window_span_at(w, 1, out_column);
             int64_t corner = ((example * w->in[0] + rows.origin) * w->in[1] + columns.origin) * channels, c = 0;
@@ -112,9 +119,12 @@ static void pool_part(void *context, int part, int64_t begin, int64_t end) {
 
 static dtf_status pool(const dtf_call *call, pool_kind kind, void *x, void *y, void *cells) {
     const dtf_shape *shape = &call->inputs[0].spec.shape;
-    pooling p = {kind, dtf_window_of(call->params, shape, NULL), x, y, cells};
-    if (dtf_shape_count(shape))
-        dtf_parallel_for(call->team, p.window.batch, dtf_cpu_grain(dtf_shape_span(shape, 1, 4)), pool_part, &p);
+    pooling p = {kind, dtf_window_of(call->params, shape, NULL), x, y, .cells = cells};
+    if (dtf_shape_count(shape) == 0)
+        return DTF_OK;
+    p.apart[0] = p.window.dilation[0] * p.window.in[1] * p.window.in_channels;
+    p.apart[1] = p.window.dilation[1] * p.window.in_channels;
+    dtf_parallel_for(call->team, p.window.batch, dtf_cpu_grain(dtf_shape_span(shape, 1, 4)), pool_part, &p);
     return DTF_OK;
 }
 

@@ -19,6 +19,7 @@
     X(cudnnDestroyFilterDescriptor) \
     X(cudnnCreateConvolutionDescriptor) \
     X(cudnnSetConvolution2dDescriptor) \
+    X(cudnnSetConvolutionGroupCount) \
     X(cudnnSetConvolutionMathType) \
     X(cudnnDestroyConvolutionDescriptor) \
     X(cudnnCreatePoolingDescriptor) \
@@ -126,9 +127,11 @@ static dtf_status describe_convolution(dtf_cuda_dnn *dnn, const dtf_dnn_window *
     DTF_TRY(describe_images(dnn->x, &w->x));
     DTF_TRY(describe_images(dnn->y, &w->y));
     DTF_TRY(DNN(api.cudnnSetFilter4dDescriptor(dnn->filter, CUDNN_DATA_FLOAT, CUDNN_TENSOR_NHWC, w->y.channels,
-                                               w->x.channels, w->size[0], w->size[1])));
+                                               w->x.channels / w->groups, w->size[0], w->size[1])));
     DTF_TRY(DNN(api.cudnnSetConvolution2dDescriptor(dnn->convolution, w->padding[0], w->padding[1], w->stride[0],
-                                                    w->stride[1], 1, 1, CUDNN_CROSS_CORRELATION, CUDNN_DATA_FLOAT)));
+                                                    w->stride[1], w->dilation[0], w->dilation[1],
+                                                    CUDNN_CROSS_CORRELATION, CUDNN_DATA_FLOAT)));
+    DTF_TRY(DNN(api.cudnnSetConvolutionGroupCount(dnn->convolution, w->groups)));
     // The default allows TF32.
     return DNN(api.cudnnSetConvolutionMathType(dnn->convolution, tf32 ? CUDNN_DEFAULT_MATH : CUDNN_FMA_MATH));
 }
@@ -314,9 +317,10 @@ static dtf_status issue_average(dtf_cuda_device *device, const void *arguments) 
     dtf_cuda_dnn *dnn = device->dnn;
     DTF_TRY(describe_images(dnn->x, &w->x));
     DTF_TRY(describe_images(dnn->y, &w->y));
-    DTF_TRY(DNN(api.cudnnSetPooling2dDescriptor(dnn->pooling, CUDNN_POOLING_AVERAGE_COUNT_EXCLUDE_PADDING,
-                                                CUDNN_PROPAGATE_NAN, w->size[0], w->size[1], w->padding[0],
-                                                w->padding[1], w->stride[0], w->stride[1])));
+    cudnnPoolingMode_t mode =
+        w->count_padding ? CUDNN_POOLING_AVERAGE_COUNT_INCLUDE_PADDING : CUDNN_POOLING_AVERAGE_COUNT_EXCLUDE_PADDING;
+    DTF_TRY(DNN(api.cudnnSetPooling2dDescriptor(dnn->pooling, mode, CUDNN_PROPAGATE_NAN, w->size[0], w->size[1],
+                                                w->padding[0], w->padding[1], w->stride[0], w->stride[1])));
     if (a->pass == DTF_DNN_FORWARD)
         return COMPUTE(api.cudnnPoolingForward(dnn->handle, dnn->pooling, &one, dnn->x, a->x, &zero, dnn->y, a->y));
     // An average's gradient reads neither x nor y, so dx and dy stand in for them.

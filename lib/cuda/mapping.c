@@ -77,17 +77,22 @@ static bool images_of(int64_t batch, int64_t height, int64_t width, int64_t chan
 bool dtf_dnn_convolution_of(const dtf_window *w, dtf_dnn_window *mapped) {
     int64_t in[2];
     for (int axis = 0; axis < 2; axis++) {
-        in[axis] = w->in[axis] + w->after[axis] - w->before[axis];
-        if (in[axis] + 2 * w->before[axis] > INT_MAX)
+        int64_t padded = w->before[axis] + w->in[axis] + w->after[axis], reach = dtf_window_reach(w, axis);
+        int64_t even = DTF_MIN(w->before[axis], w->after[axis]), padding = DTF_MAX(DTF_MIN(even, reach - 1), 0);
+        in[axis] = padded - 2 * padding;
+        if (padded > INT_MAX || padded < reach || (padded - reach) / w->stride[axis] + 1 != w->out[axis])
             return false;
         mapped->size[axis] = (int)w->size[axis];
         mapped->stride[axis] = (int)w->stride[axis];
-        mapped->padding[axis] = (int)w->before[axis];
+        mapped->dilation[axis] = (int)w->dilation[axis];
+        mapped->padding[axis] = (int)padding;
     }
+    mapped->groups = (int)w->groups;
+    mapped->count_padding = (int)w->count_padding;
     dtf_dnn_images filter;
     return images_of(w->batch, in[0], in[1], w->in_channels, &mapped->x) &&
            images_of(w->batch, w->out[0], w->out[1], w->out_channels, &mapped->y) &&
-           images_of(w->out_channels, w->size[0], w->size[1], w->in_channels, &filter);
+           images_of(w->out_channels, w->size[0], w->size[1], w->in_channels / w->groups, &filter);
 }
 
 bool dtf_dnn_average_of(const dtf_window *w, dtf_dnn_window *mapped) {

@@ -36,13 +36,15 @@ typedef struct {
 // Arrays are [height, width]. cuDNN pads both ends of an axis alike. A filter is OHWI.
 typedef struct {
     dtf_dnn_images x, y;
-    int size[2], stride[2], padding[2];
+    int size[2], stride[2], dilation[2], padding[2];
+    int groups, count_padding;
 } dtf_dnn_window;
 
-// Where SAME padding is uneven, `x` is a row or a column larger than the images, and the caller fills that with zeros.
+// Padding that is uneven, or wider than the window, is in part left to the caller: `x` is then a frame of zeros, in
+// which the images start at the window's `before` less `padding`. Images that go on beyond all windows are cut short.
 bool dtf_dnn_convolution_of(const dtf_window *window, dtf_dnn_window *mapped);
 
-// Not for uneven padding, since the added zeros would be averaged.
+// Not for uneven padding, since the added zeros would be averaged, or for a window that only ceil_mode adds.
 bool dtf_dnn_average_of(const dtf_window *window, dtf_dnn_window *mapped);
 
 // For training, with images or sequences whose last axis is the channels.

@@ -46,6 +46,11 @@ dtf_window dtf_window_of(const dtf_window_params *params, const dtf_shape *x, co
 // The convolution whose transpose a Conv2DTranspose is: `x` is its output.
 dtf_window dtf_window_of_transposed(const dtf_window_params *params, const dtf_shape *x, const dtf_shape *filter);
 
+// Whether the images or the result have no elements.
+static inline bool dtf_window_is_empty(const dtf_window *w) {
+    return !w->batch || !w->in_channels || !w->out_channels || !w->in[0] || !w->in[1] || !w->out[0] || !w->out[1];
+}
+
 // The filter's shape as if it were HWIO.
 dtf_shape dtf_filter_as_hwio(const dtf_window_params *params, const dtf_shape *filter);
 

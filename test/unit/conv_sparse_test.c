@@ -39,7 +39,11 @@ static dtf_tensor random_tensor(dtf_shape shape, int percent_kept) {
     return (dtf_tensor){{.shape = shape}, .data = values};
 }
 
+// The filter's shape is given as HWIO.
 static problem make_problem(dtf_conv_kind kind, dtf_window_params params, dtf_shape x, dtf_shape filter, int percent) {
+    params.groups = params.dilations.values[0] = params.dilations.values[1] = 1;
+    if (params.filter_layout == DTF_FILTER_OIHW)
+        filter = (dtf_shape){4, {filter.dims[3], filter.dims[2], filter.dims[0], filter.dims[1]}};
     dtf_window w = dtf_window_of(&params, &x, &filter);
     problem p = {params,
                  .tensors = {random_tensor(x, 100), random_tensor(filter, 100),
@@ -76,7 +80,12 @@ static void assert_result_is_right(problem *p) {
 // Images both smaller and larger than a band, and rows of every number of pieces.
 static problem random_problem(dtf_conv_kind kind) {
     dtf_window_params params = {.strides = {.count = 2, .values = {between(1, 3), between(1, 2)}},
-                                .padding = between(0, 1) ? DTF_PADDING_SAME : DTF_PADDING_VALID};
+                                .padding = (dtf_padding)between(DTF_PADDING_VALID, DTF_PADDING_SAME_LOWER),
+                                .filter_layout = between(0, 1) ? DTF_FILTER_OIHW : DTF_FILTER_HWIO};
+    for (int axis = 0; axis < 2 && params.padding == DTF_PADDING_VALID; axis++) {
+        params.before[axis] = between(0, 1) * between(0, 5);
+        params.after[axis] = between(0, 1) * between(0, 5);
+    }
     int64_t longest = between(0, 2) ? 8 : 30, channels = between(7, 140);
     dtf_shape filter = {4, {between(1, 4), between(1, 5), channels, between(1, 9)}};
     dtf_shape x = {4, {between(1, 200 / longest / 2), between(4, longest), between(5, longest), channels}};

@@ -83,7 +83,8 @@ static void the_usual_batches_take_one_call(void **state) {
 }
 
 static dtf_window window_of(int64_t batch, int64_t side, int64_t size, int64_t stride, dtf_padding padding) {
-    dtf_window_params params = {{.values = {size, 1}}, {.values = {stride, 1}}, padding};
+    dtf_window_params params = {
+        {.values = {size, 1}}, {.values = {stride, 1}}, padding, .dilations.values = {1, 1}, .groups = 1};
     return dtf_window_of(&params, &(dtf_shape){4, {batch, side, 7, 3}}, NULL);
 }
 
@@ -116,6 +117,37 @@ static void windows_lie_where_the_cpu_has_them(void **state) {
     }
 }
 
+static void check_frame(const dtf_window *w) {
+    dtf_dnn_window mapped;
+    assert_true(dtf_dnn_convolution_of(w, &mapped));
+    int reach = (mapped.size[0] - 1) * mapped.dilation[0] + 1, room = mapped.x.height + 2 * mapped.padding[0] - reach;
+    assert_true(room >= 0 && mapped.padding[0] >= 0 && mapped.padding[0] < reach && mapped.padding[0] <= w->before[0]);
+    assert_int_equal(1 + room / mapped.stride[0], w->out[0]);
+    // No cell that a window reads is cut off.
+    int64_t read = DTF_MIN(w->before[0] + w->in[0], (w->out[0] - 1) * w->stride[0] + reach);
+    assert_true(mapped.padding[0] + mapped.x.height >= read);
+    assert_int_equal(mapped.groups, 2);
+    if (w->before[0] == w->after[0] && w->before[0] < reach)
+        assert_int_equal(mapped.x.height, w->in[0]);
+}
+
+static void any_padding_becomes_an_even_one_around_a_frame(void **state) {
+    (void)state;
+    const dtf_shape x = {4, {2, 12, 7, 4}}, filter = {4, {3, 1, 2, 4}};
+    for (int64_t i = 0; i < 7L * 7 * 3 * 2 * 3; i++) {
+        dtf_window_params params = {.before = {i % 7},
+                                    .after = {i / 7 % 7},
+                                    .strides.values = {1 + i / 49 % 3, 1},
+                                    .dilations.values = {1 + i / 147 % 2, 1},
+                                    .output_padding.values = {i / 294},
+                                    .groups = 2};
+        dtf_window plain = dtf_window_of(&params, &x, &filter);
+        dtf_window transposed = dtf_window_of_transposed(&params, &x, &filter);
+        check_frame(&plain);
+        check_frame(&transposed);
+    }
+}
+
 static void what_is_beyond_cudnn_is_refused(void **state) {
     (void)state;
     dtf_dnn_window mapped;
@@ -124,6 +156,9 @@ static void what_is_beyond_cudnn_is_refused(void **state) {
     assert_false(dtf_dnn_convolution_of(&huge, &mapped));
     assert_true(dtf_dnn_convolution_of(&many, &mapped));
     assert_false(dtf_dnn_average_of(&many, &mapped));
+    dtf_window overhanging = window_of(2, 5, 2, 2, DTF_PADDING_VALID);
+    overhanging.out[0]++;
+    assert_false(dtf_dnn_average_of(&overhanging, &mapped));
 
     dtf_dnn_images images;
     assert_true(dtf_dnn_batch_norm_of(&(dtf_shape){5, {2, 3, 4, 5, 6}}, &images));
@@ -141,6 +176,7 @@ int main(void) {
         cmocka_unit_test(products_match_the_cpu),
         cmocka_unit_test(the_usual_batches_take_one_call),
         cmocka_unit_test(windows_lie_where_the_cpu_has_them),
+        cmocka_unit_test(any_padding_becomes_an_even_one_around_a_frame),
         cmocka_unit_test(what_is_beyond_cudnn_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

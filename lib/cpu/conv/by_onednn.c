@@ -12,8 +12,8 @@
 // clang-format off
 #if DNNL_VERSION_MAJOR == 2
 #define VERSIONED_FUNCTIONS(F) \
-    F(memory_desc_init_by_tag) F(primitive_desc_create) F(convolution_forward_desc_init) \
-    F(convolution_backward_data_desc_init) F(convolution_backward_weights_desc_init)
+    F(memory_desc_init_by_tag) F(primitive_desc_create) F(dilated_convolution_forward_desc_init) \
+    F(dilated_convolution_backward_data_desc_init) F(dilated_convolution_backward_weights_desc_init)
 #else
 #define VERSIONED_FUNCTIONS(F) \
     F(memory_desc_create_with_tag) F(memory_desc_destroy) F(convolution_forward_primitive_desc_create) \
@@ -47,7 +47,33 @@ static void load(void) {
 
 // What the convolution reads and writes, then the caller's filter.
 enum { X, Y, PACKED_FILTER, FILTER, TENSORS };
-static const dnnl_format_tag_t layouts[TENSORS] = {dnnl_nhwc, dnnl_nhwc, dnnl_format_tag_any, dnnl_hwio};
+
+// Whatever the layout, oneDNN lists dimensions as NCHW and OIHW; with groups, as GOIHW.
+typedef struct {
+    int rank;
+    dnnl_dims_t dims;
+    dnnl_format_tag_t layout;
+} tensor_shape;
+
+static tensor_shape shape_of(const dtf_window *w, int tensor) {
+    if (tensor == X)
+        return (tensor_shape){4, {w->batch, w->in_channels, w->in[0], w->in[1]}, dnnl_nhwc};
+    if (tensor == Y)
+        return (tensor_shape){4, {w->batch, w->out_channels, w->out[0], w->out[1]}, dnnl_nhwc};
+    int64_t ins = w->in_channels / w->groups, outs = w->out_channels / w->groups;
+    bool oihw = w->filter_layout == DTF_FILTER_OIHW;
+    tensor_shape plain = {4, {outs, ins, w->size[0], w->size[1]}, oihw ? dnnl_oihw : dnnl_hwio};
+    tensor_shape grouped = {5, {w->groups, outs, ins, w->size[0], w->size[1]}, oihw ? dnnl_goihw : dnnl_hwigo};
+    tensor_shape filter = w->groups == 1 ? plain : grouped;
+    if (tensor == PACKED_FILTER)
+        filter.layout = dnnl_format_tag_any;
+    return filter;
+}
+
+// `gaps` are the dilations less 1.
+typedef struct {
+    dnnl_dims_t strides, gaps, before, after;
+} sliding;
 
 // Here the versions differ: a description of memory is a struct in 2 and a handle in 3, and 3 has no op descriptors.
 #if DNNL_VERSION_MAJOR == 2
@@ -55,27 +81,29 @@ static const dnnl_format_tag_t layouts[TENSORS] = {dnnl_nhwc, dnnl_nhwc, dnnl_fo
 typedef const dnnl_memory_desc_t *layout_ref;
 #define LAYOUT(descriptions, tensor) (&(descriptions)[tensor])
 
-static bool describe_tensor(dnnl_memory_desc_t *out, const dnnl_dims_t dims, dnnl_format_tag_t tag) {
-    return !dnnl.memory_desc_init_by_tag(out, 4, dims, dnnl_f32, tag);
+static bool describe_tensor(dnnl_memory_desc_t *out, tensor_shape shape) {
+    return !dnnl.memory_desc_init_by_tag(out, shape.rank, shape.dims, dnnl_f32, shape.layout);
 }
 
 static void forget_tensor(dnnl_memory_desc_t *description) {
     (void)description;
 }
 
-// `steps` are the strides, the padding before and the padding after. NULL on failure.
+// NULL on failure.
 static dnnl_primitive_desc_t describe_conv(dtf_conv_kind kind, layout_ref x, layout_ref filter, layout_ref y,
-                                           const dnnl_dims_t steps[3], const_dnnl_primitive_desc_t forward) {
+                                           const sliding *s, const_dnnl_primitive_desc_t forward) {
     const dnnl_alg_kind_t direct = dnnl_convolution_direct;
     dnnl_convolution_desc_t op;
     dnnl_primitive_desc_t made = NULL;
     dnnl_status_t failed =
-        kind == DTF_CONV_FORWARD ? dnnl.convolution_forward_desc_init(&op, dnnl_forward_training, direct, x, filter,
-                                                                      NULL, y, steps[0], steps[1], steps[2])
+        kind == DTF_CONV_FORWARD
+            ? dnnl.dilated_convolution_forward_desc_init(&op, dnnl_forward_training, direct, x, filter, NULL, y,
+                                                         s->strides, s->gaps, s->before, s->after)
         : kind == DTF_CONV_INPUT_GRAD
-            ? dnnl.convolution_backward_data_desc_init(&op, direct, x, filter, y, steps[0], steps[1], steps[2])
-            : dnnl.convolution_backward_weights_desc_init(&op, direct, x, filter, NULL, y, steps[0], steps[1],
-                                                          steps[2]);
+            ? dnnl.dilated_convolution_backward_data_desc_init(&op, direct, x, filter, y, s->strides, s->gaps,
+                                                               s->before, s->after)
+            : dnnl.dilated_convolution_backward_weights_desc_init(&op, direct, x, filter, NULL, y, s->strides, s->gaps,
+                                                                  s->before, s->after);
     return failed || dnnl.primitive_desc_create(&made, &op, dnnl.own_scratchpad, dnnl.engine, forward) ? NULL : made;
 }
 
@@ -84,8 +112,8 @@ static dnnl_primitive_desc_t describe_conv(dtf_conv_kind kind, layout_ref x, lay
 typedef const_dnnl_memory_desc_t layout_ref;
 #define LAYOUT(descriptions, tensor) ((descriptions)[tensor])
 
-static bool describe_tensor(dnnl_memory_desc_t *out, const dnnl_dims_t dims, dnnl_format_tag_t tag) {
-    return !dnnl.memory_desc_create_with_tag(out, 4, dims, dnnl_f32, tag);
+static bool describe_tensor(dnnl_memory_desc_t *out, tensor_shape shape) {
+    return !dnnl.memory_desc_create_with_tag(out, shape.rank, shape.dims, dnnl_f32, shape.layout);
 }
 
 static void forget_tensor(dnnl_memory_desc_t *description) {
@@ -93,22 +121,21 @@ static void forget_tensor(dnnl_memory_desc_t *description) {
 }
 
 static dnnl_primitive_desc_t describe_conv(dtf_conv_kind kind, layout_ref x, layout_ref filter, layout_ref y,
-                                           const dnnl_dims_t steps[3], const_dnnl_primitive_desc_t forward) {
+                                           const sliding *s, const_dnnl_primitive_desc_t forward) {
     const dnnl_alg_kind_t direct = dnnl_convolution_direct;
-    const dnnl_dims_t no_dilation = {0};
     dnnl_primitive_desc_t made = NULL;
     dnnl_status_t failed =
         kind == DTF_CONV_FORWARD
             ? dnnl.convolution_forward_primitive_desc_create(&made, dnnl.engine, dnnl_forward_training, direct, x,
-                                                             filter, NULL, y, steps[0], no_dilation, steps[1], steps[2],
+                                                             filter, NULL, y, s->strides, s->gaps, s->before, s->after,
                                                              dnnl.own_scratchpad)
         : kind == DTF_CONV_INPUT_GRAD
-            ? dnnl.convolution_backward_data_primitive_desc_create(&made, dnnl.engine, direct, x, filter, y, steps[0],
-                                                                   no_dilation, steps[1], steps[2], forward,
+            ? dnnl.convolution_backward_data_primitive_desc_create(&made, dnnl.engine, direct, x, filter, y, s->strides,
+                                                                   s->gaps, s->before, s->after, forward,
                                                                    dnnl.own_scratchpad)
             : dnnl.convolution_backward_weights_primitive_desc_create(&made, dnnl.engine, direct, x, filter, NULL, y,
-                                                                      steps[0], no_dilation, steps[1], steps[2],
-                                                                      forward, dnnl.own_scratchpad);
+                                                                      s->strides, s->gaps, s->before, s->after, forward,
+                                                                      dnnl.own_scratchpad);
     return failed ? NULL : made;
 }
 
@@ -145,12 +172,14 @@ static bool is_fast(const_dnnl_primitive_desc_t description) {
 }
 
 static bool build(dtf_onednn_conv *plan, dtf_conv_kind kind, const dtf_window *w, layout_ref tensors[TENSORS]) {
-    const dnnl_dims_t steps[3] = {
-        {w->stride[0], w->stride[1]}, {w->before[0], w->before[1]}, {w->after[0], w->after[1]}};
+    const sliding steps = {{w->stride[0], w->stride[1]},
+                           {w->dilation[0] - 1, w->dilation[1] - 1},
+                           {w->before[0], w->before[1]},
+                           {w->after[0], w->after[1]}};
     layout_ref x = tensors[X], any = tensors[PACKED_FILTER], y = tensors[Y];
     AUTO_FORGET dnnl_primitive_desc_t forward =
-        kind == DTF_CONV_FORWARD ? NULL : describe_conv(DTF_CONV_FORWARD, x, any, y, steps, NULL);
-    AUTO_FORGET dnnl_primitive_desc_t conv = describe_conv(kind, x, any, y, steps, forward);
+        kind == DTF_CONV_FORWARD ? NULL : describe_conv(DTF_CONV_FORWARD, x, any, y, &steps, NULL);
+    AUTO_FORGET dnnl_primitive_desc_t conv = describe_conv(kind, x, any, y, &steps, forward);
     if (!is_fast(conv))
         return false;
     bool unpacks = kind == DTF_CONV_FILTER_GRAD;
@@ -168,21 +197,26 @@ static bool build(dtf_onednn_conv *plan, dtf_conv_kind kind, const dtf_window *w
            !dnnl.stream_create(&plan->stream, dnnl.engine, dnnl_stream_default_flags);
 }
 
+// oneDNN is not trusted with windows that lie wholly in the padding, or with images that go on beyond the padded ones.
+static bool is_ordinary(const dtf_window *w) {
+    for (int axis = 0; axis < 2; axis++)
+        if (DTF_MIN(w->before[axis], w->after[axis]) < 0 || w->dilation[axis] > w->in[axis] ||
+            DTF_MAX(w->before[axis], w->after[axis]) >= dtf_window_reach(w, axis))
+            return false;
+    return true;
+}
+
 dtf_onednn_conv *dtf_onednn_conv_new(dtf_conv_kind kind, const dtf_window *w) {
     static pthread_once_t loaded = PTHREAD_ONCE_INIT;
     dtf_onednn_enter();
     pthread_once(&loaded, load);
-    if (!dnnl.usable)
+    if (!dnnl.usable || !is_ordinary(w))
         return NULL;
-    // Whatever the layout, oneDNN lists dimensions as NCHW and OIHW.
-    const dnnl_dims_t x = {w->batch, w->in_channels, w->in[0], w->in[1]};
-    const dnnl_dims_t y = {w->batch, w->out_channels, w->out[0], w->out[1]};
-    const dnnl_dims_t filter = {w->out_channels, w->in_channels, w->size[0], w->size[1]};
     dnnl_memory_desc_t descriptions[TENSORS] = {0};
     layout_ref tensors[TENSORS];
     bool built = true;
     for (int i = 0; i < TENSORS; i++) {
-        built = built && describe_tensor(&descriptions[i], i == X ? x : i == Y ? y : filter, layouts[i]);
+        built = built && describe_tensor(&descriptions[i], shape_of(w, i));
         tensors[i] = LAYOUT(descriptions, i);
     }
     dtf_onednn_conv *plan = DTF_NEW(dtf_onednn_conv);

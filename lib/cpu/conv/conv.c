@@ -65,10 +65,6 @@ static dtf_status reserve(buffer *b, size_t bytes) {
     return DTF_OK;
 }
 
-static int64_t filter_size(const dtf_window *w) {
-    return w->size[0] * w->size[1] * w->in_channels * w->out_channels;
-}
-
 // With strides of 1, the images' gradient is a forward convolution of dy, and oneDNN's kernels for those are faster.
 static bool runs_forward(const dtf_conv *conv) {
     return conv->kind == DTF_CONV_INPUT_GRAD && conv->window.stride[0] * conv->window.stride[1] == 1;
@@ -79,50 +75,72 @@ static dtf_conv as_forward(const dtf_conv *conv) {
     dtf_conv forward = {DTF_CONV_FORWARD, *w, .x = conv->y, .y = conv->x};
     forward.window.in_channels = w->out_channels;
     forward.window.out_channels = w->in_channels;
+    forward.window.filter_layout = DTF_FILTER_HWIO;
     for (int axis = 0; axis < 2; axis++) {
         forward.window.in[axis] = w->out[axis];
         forward.window.out[axis] = w->in[axis];
-        forward.window.before[axis] = w->size[axis] - 1 - w->before[axis];
-        forward.window.after[axis] = w->size[axis] - 1 - w->after[axis];
+        forward.window.before[axis] = dtf_window_reach(w, axis) - 1 - w->before[axis];
+        forward.window.after[axis] = dtf_window_reach(w, axis) - 1 - w->after[axis];
     }
     return forward;
 }
 
-// Reverses the window and swaps the two kinds of channel, a strip at a time for the cache's sake.
-static void mirror_filter(const dtf_window *w, const float *filter, float *mirrored) {
-    int64_t cells = w->size[0] * w->size[1], ins = w->in_channels, outs = w->out_channels;
+// Reverses the window and swaps the two kinds of channel of one group, into HWIO. Each layout has the order of loops
+// that suits the cache.
+static void mirror_group(const dtf_window *w, const float *filter, float *mirrored) {
+    int64_t cells = w->size[0] * w->size[1], ins = w->in_channels / w->groups, outs = w->out_channels / w->groups;
+    int64_t line = w->in_channels, apart = w->out_channels;
+    if (w->filter_layout == DTF_FILTER_OIHW) {
+        for (int64_t out = 0; out < outs; out++)
+            for (int64_t cell = 0; cell < cells; cell++)
+                for (int64_t in = 0; in < ins; in++)
+                    mirrored[((cells - 1 - cell) * outs + out) * line + in] = filter[(out * ins + in) * cells + cell];
+        return;
+    }
     for (int64_t cell = 0; cell < cells; cell++) {
-        const float *from = filter + cell * ins * outs;
-        float *to = mirrored + (cells - 1 - cell) * ins * outs;
+        const float *from = filter + cell * ins * apart;
+        float *to = mirrored + (cells - 1 - cell) * outs * line;
         for (int64_t strip = 0; strip < ins; strip += DTF_LANES)
             for (int64_t out = 0; out < outs; out++)
                 for (int64_t in = strip; in < DTF_MIN(strip + DTF_LANES, ins); in++)
-                    to[out * ins + in] = from[in * outs + out];
+                    to[out * line + in] = from[in * apart + out];
     }
 }
 
+static void mirror_filter(const dtf_window *w, const float *filter, float *mirrored) {
+    int64_t apart = w->out_channels / w->groups * dtf_filter_strides_of(w).out;
+    for (int64_t group = 0; group < w->groups; group++)
+        mirror_group(w, filter + group * apart, mirrored + group * (w->in_channels / w->groups));
+}
+
 static dtf_onednn_conv *new_plan(const dtf_conv *conv) {
+    const dtf_window *w = &conv->window;
     // oneDNN fills its vectors with the channels that it writes, and a matrix product wins when those are few.
-    if (conv->kind == DTF_CONV_INPUT_GRAD && conv->window.in_channels <= DTF_LANES / 4)
+    if (conv->kind == DTF_CONV_INPUT_GRAD && w->in_channels / w->groups <= DTF_LANES / 4)
         return NULL;
     dtf_conv planned = runs_forward(conv) ? as_forward(conv) : *conv;
     return dtf_onednn_conv_new(planned.kind, &planned.window);
 }
 
 static dtf_status run_share(share *s, dtf_conv conv, bool first) {
+    size_t lanes_bytes = dtf_conv_lanes_scratch_bytes(conv.kind, &conv.window);
     if (memcmp(&s->window, &conv.window, sizeof conv.window) != 0) {
         dtf_onednn_conv_free(s->plan);
-        s->plan = new_plan(&conv);
+        s->plan = lanes_bytes ? NULL : new_plan(&conv);
         s->window = conv.window;
     }
     // Room for every path, so that a step that changes to another allocates nothing.
-    size_t dense_bytes = s->plan ? 0 : dtf_conv_gemm_scratch_bytes(&conv.window);
+    size_t dense_bytes = lanes_bytes || s->plan ? lanes_bytes : dtf_conv_gemm_scratch_bytes(&conv.window);
     DTF_TRY(reserve(&s->scratch, DTF_MAX(dense_bytes, dtf_conv_sparse_scratch_bytes(conv.kind, &conv.window))));
     bool mirrors = s->plan && runs_forward(&conv), apart = conv.kind == DTF_CONV_FILTER_GRAD && !first;
     if (mirrors || apart)
-        DTF_TRY(reserve(&s->filter, (size_t)filter_size(&conv.window) * sizeof(float)));
+        DTF_TRY(reserve(&s->filter, (size_t)dtf_filter_count(&conv.window) * sizeof(float)));
     if (apart)
         conv.filter = s->filter.data;
+    if (lanes_bytes) {
+        dtf_conv_lanes(&conv, s->scratch.data);
+        return DTF_OK;
+    }
     if (dtf_conv_sparse_pays(&conv)) {
         dtf_conv_sparse(&conv, s->scratch.data);
         return DTF_OK;
@@ -158,41 +176,72 @@ static void sum_filter_grads(void *context, int part, int64_t begin, int64_t end
         add_to(job->whole.filter + begin, (const float *)job->shares[i].filter.data + begin, end - begin);
 }
 
-static dtf_status convolve(dtf_call *call, dtf_conv_kind kind, void *x, void *filter, void *y) {
-    const dtf_shape *x_shape = &call->inputs[0].spec.shape;
-    conv_job job = {.whole = {kind, dtf_window_of(call->params, x_shape, &call->inputs[1].spec.shape), x, filter, y}};
+static dtf_status convolve(dtf_call *call, dtf_conv whole) {
+    conv_job job = {.whole = whole};
     const dtf_window *w = &job.whole.window;
-    if (dtf_shape_count(x_shape) == 0 || filter_size(w) == 0) {
+    if (dtf_window_is_empty(w)) {
         dtf_cpu_zero(call->team, &call->outputs[0]);
         return DTF_OK;
     }
-    int64_t grain = dtf_ceil_div(dtf_ceil_div(THREAD_WORK, filter_size(w)), w->out[0] * w->out[1]);
+    int64_t grain = dtf_ceil_div(dtf_ceil_div(THREAD_WORK, dtf_filter_count(w)), w->out[0] * w->out[1]);
     job.share_count = dtf_parallel_parts(call->team, w->batch, grain);
     job.shares = reserve_shares(call, job.share_count);
     dtf_parallel_for(call->team, w->batch, grain, convolve_examples, &job);
     dtf_status status = DTF_OK;
     for (int i = 0; i < job.share_count; i++)
         status = dtf_status_first(status, job.shares[i].status);
-    if (!status && kind == DTF_CONV_FILTER_GRAD && job.share_count > 1)
-        dtf_parallel_for(call->team, filter_size(w), dtf_cpu_grain(job.share_count), sum_filter_grads, &job);
+    if (!status && whole.kind == DTF_CONV_FILTER_GRAD && job.share_count > 1)
+        dtf_parallel_for(call->team, dtf_filter_count(w), dtf_cpu_grain(job.share_count), sum_filter_grads, &job);
     return status;
 }
 
+static dtf_window window_of(const dtf_call *call) {
+    return dtf_window_of(call->params, &call->inputs[0].spec.shape, &call->inputs[1].spec.shape);
+}
+
+static dtf_window transposed_window_of(const dtf_call *call) {
+    return dtf_window_of_transposed(call->params, &call->inputs[0].spec.shape, &call->inputs[1].spec.shape);
+}
+
 static dtf_status forward(dtf_call *call) {
-    return convolve(call, DTF_CONV_FORWARD, call->inputs[0].data, call->inputs[1].data, call->outputs[0].data);
+    const dtf_tensor *in = call->inputs, *out = call->outputs;
+    return convolve(call, (dtf_conv){DTF_CONV_FORWARD, window_of(call), in[0].data, in[1].data, out->data});
 }
 
 static dtf_status input_grad(dtf_call *call) {
-    return convolve(call, DTF_CONV_INPUT_GRAD, call->outputs[0].data, call->inputs[1].data, call->inputs[2].data);
+    const dtf_tensor *in = call->inputs, *out = call->outputs;
+    return convolve(call, (dtf_conv){DTF_CONV_INPUT_GRAD, window_of(call), out->data, in[1].data, in[2].data});
 }
 
 static dtf_status filter_grad(dtf_call *call) {
-    return convolve(call, DTF_CONV_FILTER_GRAD, call->inputs[0].data, call->outputs[0].data, call->inputs[2].data);
+    const dtf_tensor *in = call->inputs, *out = call->outputs;
+    return convolve(call, (dtf_conv){DTF_CONV_FILTER_GRAD, window_of(call), in[0].data, out->data, in[2].data});
+}
+
+// In these three, x and y have changed places.
+static dtf_status transposed(dtf_call *call) {
+    const dtf_tensor *in = call->inputs, *out = call->outputs;
+    return convolve(call,
+                    (dtf_conv){DTF_CONV_INPUT_GRAD, transposed_window_of(call), out->data, in[1].data, in[0].data});
+}
+
+static dtf_status transposed_input_grad(dtf_call *call) {
+    const dtf_tensor *in = call->inputs, *out = call->outputs;
+    return convolve(call, (dtf_conv){DTF_CONV_FORWARD, transposed_window_of(call), in[2].data, in[1].data, out->data});
+}
+
+static dtf_status transposed_filter_grad(dtf_call *call) {
+    const dtf_tensor *in = call->inputs, *out = call->outputs;
+    return convolve(call,
+                    (dtf_conv){DTF_CONV_FILTER_GRAD, transposed_window_of(call), in[2].data, out->data, in[0].data});
 }
 
 const dtf_kernel dtf_cpu_conv_kernels[] = {
     {"Conv2D", .run = forward, .release = release_state},
     {"Conv2DInputGrad", .run = input_grad, .release = release_state},
     {"Conv2DFilterGrad", .run = filter_grad, .release = release_state},
+    {"Conv2DTranspose", .run = transposed, .release = release_state},
+    {"Conv2DTransposeInputGrad", .run = transposed_input_grad, .release = release_state},
+    {"Conv2DTransposeFilterGrad", .run = transposed_filter_grad, .release = release_state},
     {0},
 };

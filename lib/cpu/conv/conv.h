@@ -16,6 +16,10 @@ typedef struct {
 size_t dtf_conv_gemm_scratch_bytes(const dtf_window *window);
 DTF_MUST_USE dtf_status dtf_conv_gemm(const dtf_conv *conv, float *scratch);
 
+// With channels of many groups in each vector. The size is 0 unless the groups are narrow.
+size_t dtf_conv_lanes_scratch_bytes(dtf_conv_kind kind, const dtf_window *window);
+void dtf_conv_lanes(const dtf_conv *conv, float *scratch);
+
 // A gradient, from the nonzero elements of dy alone. The size is 0 where that could never pay.
 size_t dtf_conv_sparse_scratch_bytes(dtf_conv_kind kind, const dtf_window *window);
 bool dtf_conv_sparse_pays(const dtf_conv *conv); // by the sizes and a fixed sample of dy

@@ -59,6 +59,8 @@ static int64_t padded_floats(const layout *sizes) {
 
 size_t dtf_conv_sparse_scratch_bytes(dtf_conv_kind kind, const dtf_window *w) {
     int64_t row = w->size[1] * w->in_channels;
+    if (w->groups > 1 || w->dilation[0] > 1 || w->dilation[1] > 1)
+        return 0;
     if (dtf_simd == DTF_SIMD_BASELINE || kind == DTF_CONV_FORWARD || row < NARROWEST_ROW ||
         w->size[0] * row < SMALLEST_PATCH || w->batch * w->out[0] * w->out[1] < FEWEST_PIXELS)
         return 0;
@@ -106,12 +108,29 @@ bool dtf_conv_sparse_pays(const dtf_conv *conv) {
     // Zero times an infinity or a NaN is not zero.
     if (conv->kind == DTF_CONV_FILTER_GRAD)
         return all_finite(conv->x, w->batch * w->in[0] * w->in[1] * w->in_channels);
-    return all_finite(conv->y, pixels * w->out_channels) &&
-           all_finite(conv->filter, w->size[0] * w->size[1] * w->in_channels * w->out_channels);
+    return all_finite(conv->y, pixels * w->out_channels) && all_finite(conv->filter, dtf_filter_count(w));
 }
 
-// To `by_channel`, or a gradient back from it. A strip at a time, for the cache's sake.
-static void move_filter(const job *j) {
+static void move_oihw_filter(const job *j) {
+    const dtf_window *w = &j->conv->window;
+    int64_t cells = w->size[0] * w->size[1], ins = w->in_channels;
+    bool back = j->conv->kind == DTF_CONV_FILTER_GRAD;
+    for (int64_t channel = 0; channel < w->out_channels; channel++) {
+        for (int64_t down = 0; down < w->size[0]; down++) {
+            float *own = j->by_channel + channel * j->sizes.channel + down * j->sizes.row;
+            float *given = j->conv->filter + channel * ins * cells + down * w->size[1];
+            for (int64_t across = 0; across < w->size[1]; across++, own += ins, given++) {
+                for (int64_t i = 0; back && i < ins; i++)
+                    given[i * cells] = own[i];
+                for (int64_t i = 0; !back && i < ins; i++)
+                    own[i] = given[i * cells];
+            }
+        }
+    }
+}
+
+// A strip at a time, for the cache's sake.
+static void move_hwio_filter(const job *j) {
     const dtf_window *w = &j->conv->window;
     int64_t row = w->size[1] * w->in_channels, channels = w->out_channels;
     bool back = j->conv->kind == DTF_CONV_FILTER_GRAD;
@@ -128,6 +147,11 @@ static void move_filter(const job *j) {
             }
         }
     }
+}
+
+// To `by_channel`, or a gradient back from it.
+static void move_filter(const job *j) {
+    (j->conv->window.filter_layout == DTF_FILTER_OIHW ? move_oihw_filter : move_hwio_filter)(j);
 }
 
 // To `padded`, or a gradient back from it.

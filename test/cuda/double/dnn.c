@@ -23,7 +23,7 @@ struct cudnnFilterStruct {
 };
 
 typedef struct {
-    int padding[2], stride[2], size[2];
+    int padding[2], stride[2], size[2], dilation[2], groups;
 } sliding;
 
 struct cudnnConvolutionStruct {
@@ -132,9 +132,19 @@ cudnnStatus_t cudnnSetConvolution2dDescriptor(cudnnConvolutionDescriptor_t convD
                                               cudnnDataType_t computeType) {
     ENTER();
     REQUIRE(pad_h >= 0 && pad_w >= 0 && u > 0 && v > 0, BAD_PARAM);
-    REQUIRE(dilation_h == 1 && dilation_w == 1, NOT_SUPPORTED);
+    REQUIRE(dilation_h > 0 && dilation_w > 0, BAD_PARAM);
     REQUIRE(mode == CUDNN_CROSS_CORRELATION && computeType == CUDNN_DATA_FLOAT, NOT_SUPPORTED);
-    *convDesc = (struct cudnnConvolutionStruct){{{pad_h, pad_w}, .stride = {u, v}}, CUDNN_DEFAULT_MATH};
+    // The number of groups stays as it was last set.
+    convDesc->window = (sliding){
+        {pad_h, pad_w}, {u, v}, .dilation = {dilation_h, dilation_w}, .groups = DTF_MAX(convDesc->window.groups, 1)};
+    convDesc->math = CUDNN_DEFAULT_MATH;
+    return CUDNN_STATUS_SUCCESS;
+}
+
+cudnnStatus_t cudnnSetConvolutionGroupCount(cudnnConvolutionDescriptor_t convDesc, int groupCount) {
+    ENTER();
+    REQUIRE(groupCount > 0, BAD_PARAM);
+    convDesc->window.groups = groupCount;
     return CUDNN_STATUS_SUCCESS;
 }
 
@@ -152,8 +162,11 @@ cudnnStatus_t cudnnSetPooling2dDescriptor(cudnnPoolingDescriptor_t poolingDesc, 
     (void)maxpoolingNanOpt;
     REQUIRE(windowHeight > 0 && windowWidth > 0 && verticalStride > 0 && horizontalStride > 0, BAD_PARAM);
     REQUIRE(verticalPadding >= 0 && horizontalPadding >= 0, BAD_PARAM);
-    poolingDesc->window = (sliding){
-        {verticalPadding, horizontalPadding}, {verticalStride, horizontalStride}, {windowHeight, windowWidth}};
+    poolingDesc->window = (sliding){{verticalPadding, horizontalPadding},
+                                    {verticalStride, horizontalStride},
+                                    {windowHeight, windowWidth},
+                                    {1, 1},
+                                    1};
     poolingDesc->mode = mode;
     return CUDNN_STATUS_SUCCESS;
 }
@@ -177,9 +190,10 @@ static cudnnStatus_t check_slide(const slide *s) {
     REQUIRE(x->n > 0 && x->n == y->n, BAD_PARAM);
     REQUIRE(x->format == CUDNN_TENSOR_NHWC && y->format == CUDNN_TENSOR_NHWC, NOT_SUPPORTED);
     for (int axis = 0; axis < 2; axis++) {
-        int64_t room = in[axis] + 2 * s->window.padding[axis] - s->window.size[axis];
+        int64_t reach = (int64_t)(s->window.size[axis] - 1) * s->window.dilation[axis] + 1;
+        int64_t room = in[axis] + 2 * s->window.padding[axis] - reach;
         REQUIRE(room >= 0 && out[axis] == 1 + room / s->window.stride[axis], BAD_PARAM);
-        REQUIRE(s->window.padding[axis] < s->window.size[axis], NOT_SUPPORTED);
+        REQUIRE(s->window.padding[axis] < reach, NOT_SUPPORTED);
     }
     return CUDNN_STATUS_SUCCESS;
 }
@@ -188,24 +202,25 @@ static cudnnStatus_t check_slide(const slide *s) {
 __attribute__((no_sanitize("address", "thread", "undefined"))) static void
 add_products(const slide *s, const float *x, const float *weights, int64_t apart, const float *y, float *sums) {
     uint32_t kept = s->tf32 ? DOUBLE_TF32_BITS : ~0U;
-    int64_t ins = s->x_sizes.c;
+    int64_t ins = s->x_sizes.c / s->window.groups, outs = s->y_sizes.c / s->window.groups;
     for (int64_t k = 0; k < s->y_sizes.c; k++, weights += apart) {
+        int64_t group = k / outs * ins;
         if (s->way == FORWARD) {
             float sum = sums[k];
             for (int64_t c = 0; c < ins; c++)
-                sum += DOUBLE_KEEP(x[c], kept) * DOUBLE_KEEP(weights[c], kept);
+                sum += DOUBLE_KEEP(x[group + c], kept) * DOUBLE_KEEP(weights[c], kept);
             sums[k] = sum;
             continue;
         }
-        const float *other = s->way == BACKWARD_DATA ? weights : x;
-        float dy = DOUBLE_KEEP(y[k], kept), *to = s->way == BACKWARD_DATA ? sums : sums + k * apart;
+        const float *other = s->way == BACKWARD_DATA ? weights : x + group;
+        float dy = DOUBLE_KEEP(y[k], kept), *to = s->way == BACKWARD_DATA ? sums + group : sums + k * apart;
         for (int64_t c = 0; c < ins; c++)
             to[c] += dy * DOUBLE_KEEP(other[c], kept);
     }
 }
 
 static int64_t filter_count(const slide *s) {
-    return s->y_sizes.c * s->window.size[0] * s->window.size[1] * s->x_sizes.c;
+    return s->y_sizes.c * s->window.size[0] * s->window.size[1] * (s->x_sizes.c / s->window.groups);
 }
 
 static void add_window(const slide *s, int64_t n, int64_t out_h, int64_t out_w, float *sums) {
@@ -216,9 +231,12 @@ static void add_window(const slide *s, int64_t n, int64_t out_h, int64_t out_w, 
     int64_t first_w = DTF_MAX(left, 0), end_w = DTF_MIN(left + window->size[1], x->w);
     int64_t area = s->averages_padding ? window->size[0] * window->size[1] : (end_h - first_h) * (end_w - first_w);
     int64_t y_at = ((n * y->h + out_h) * y->w + out_w) * y->c;
-    for (int64_t h = first_h; h < end_h; h++) {
-        for (int64_t w = first_w; w < end_w; w++) {
-            int64_t x_at = ((n * x->h + h) * x->w + w) * x->c, cell = ((h - top) * window->size[1] + w - left) * x->c;
+    for (int64_t r = 0, h = top; r < window->size[0]; r++, h += window->dilation[0]) {
+        for (int64_t q = 0, w = left; q < window->size[1]; q++, w += window->dilation[1]) {
+            if (h < 0 || h >= x->h || w < 0 || w >= x->w)
+                continue;
+            int64_t x_at = ((n * x->h + h) * x->w + w) * x->c,
+                    cell = (r * window->size[1] + q) * (x->c / window->groups);
             float *to = sums + (s->way == FORWARD ? y_at : s->way == BACKWARD_DATA ? x_at : cell);
             if (s->filter)
                 add_products(s, s->x + x_at, s->filter + cell, filter_count(s) / y->c, s->y + y_at, to);
@@ -277,7 +295,8 @@ static slide convolution_of(direction way, const tensor *x, cudnnFilterDescripto
 static cudnnStatus_t plan(cudnnHandle_t handle, const slide *s, cudnnFilterDescriptor_t filter, int algorithm,
                           size_t *bytes) {
     REQUIRE(handle->device == double_current_device, BAD_PARAM);
-    REQUIRE(filter->sizes.c == s->x_sizes.c && filter->sizes.n == s->y_sizes.c, BAD_PARAM);
+    REQUIRE(filter->sizes.c * s->window.groups == s->x_sizes.c, BAD_PARAM);
+    REQUIRE(filter->sizes.n == s->y_sizes.c && filter->sizes.n % s->window.groups == 0, BAD_PARAM);
     TRY(check_slide(s));
     REQUIRE(filter->sizes.format == CUDNN_TENSOR_NHWC && algorithm >= 0 && algorithm <= 1, NOT_SUPPORTED);
     REQUIRE(!double_settings.no_convolutions, NOT_SUPPORTED);
@@ -553,6 +572,7 @@ const double_export double_dnn_exports[] = {
     DOUBLE_EXPORT(cudnnDestroyFilterDescriptor),
     DOUBLE_EXPORT(cudnnCreateConvolutionDescriptor),
     DOUBLE_EXPORT(cudnnSetConvolution2dDescriptor),
+    DOUBLE_EXPORT(cudnnSetConvolutionGroupCount),
     DOUBLE_EXPORT(cudnnSetConvolutionMathType),
     DOUBLE_EXPORT(cudnnDestroyConvolutionDescriptor),
     DOUBLE_EXPORT(cudnnCreatePoolingDescriptor),
