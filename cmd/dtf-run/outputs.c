@@ -11,7 +11,9 @@
 #include "base/path.h"
 #include "checkpoint/place.h"
 #include "common/overwrite.h"
+#include "console.h"
 #include "data/source.h"
+#include "export/onnx/file.h"
 
 // Without opening it, which would wake the reader of a named pipe.
 static dtf_status check_writable(dtf_output_file output) {
@@ -101,6 +103,17 @@ static dtf_status spare_named_files(dtf_output_file output, const run_options *o
     return spare_folder(output, options->logdir, "--logdir");
 }
 
+// --- ONNX
+
+static dtf_status check_onnx(const char *path, const dtf_job *job) {
+    DTF_CLEANUP(dtf_export_model_free_at) dtf_export_model *model = NULL;
+    DTF_TRY(dtf_export_model_new(job, &model));
+    DTF_TRY(dtf_export_file_check(path, model, DTF_EXPORT_MOST_BYTES));
+    DTF_EACH (remark, &model->remarks)
+        console_note("--export: %s", *remark);
+    return DTF_OK;
+}
+
 dtf_status check_outputs(const run_options *options, const dtf_job *job, const char *data_dir) {
     const dtf_output_file outputs[] = {
         {"--output", options->output}, {"--export", options->export}, {"--trace", options->trace}};
@@ -119,5 +132,8 @@ dtf_status check_outputs(const run_options *options, const dtf_job *job, const c
     // A launcher's other copies may lack the trace's folder, so only the one that writes it tries that.
     if (options->output)
         DTF_TRY(check_writable(outputs[0]));
-    return options->export ? check_writable(outputs[1]) : DTF_OK;
+    if (!options->export)
+        return DTF_OK;
+    DTF_TRY(check_writable(outputs[1]));
+    return dtf_export_is_onnx(options->export) ? dtf_context(check_onnx(options->export, job), "--export") : DTF_OK;
 }

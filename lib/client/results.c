@@ -1,17 +1,10 @@
 #include "client/results.h"
 
-#include <inttypes.h>
-#include <math.h>
 #include <string.h>
 #include <strings.h>
-#include <sys/stat.h>
 
-#include "checkpoint/manifest.h"
 #include "formats/csv_writer.h"
 #include "formats/npy.h"
-#include "ops/variable.h"
-#include "transform/gradients.h"
-#include "transform/select.h"
 
 static dtf_status allocate(const dtf_remote_tensor *tensor, int64_t bytes, void **block) {
     *block = malloc((size_t)DTF_MAX(bytes, 1));
@@ -27,116 +20,6 @@ dtf_status dtf_fetch(dtf_transfer *transfer, const dtf_remote_tensor *tensor, dt
     *value = (dtf_tensor){.spec = tensor->spec, .data = data};
     data = NULL;
     return DTF_OK;
-}
-
-// --- Exports
-
-static void mark_written(const dtf_node *node, bool *may_change) {
-    if (dtf_is_assignment(node))
-        may_change[node->inputs[0].node->id] = true;
-    for (int i = 0; node->op->increment_for && i < node->input_count; i++) {
-        const dtf_node *variable = dtf_variable_behind(node->inputs[i]);
-        if (variable && node->op->increment_for(node->params, i) >= 0)
-            may_change[variable->id] = true;
-    }
-}
-
-// By node id. Any other variable is as it began, so an infinity in it is meant, as in a mask.
-static bool *find_changing_variables(const dtf_job *job) {
-    bool *may_change = DTF_NEW_ARRAY(bool, job->graph->nodes.count);
-    DTF_AUTO_FREE bool *in_loss = DTF_NEW_ARRAY(bool, job->graph->nodes.count);
-    if (job->train.present)
-        in_loss[job->train.loss.output.node->id] = true;
-    dtf_graph_mark_needed(job->graph, in_loss);
-    DTF_EACH (variable, &job->variables) {
-        const dtf_variable_params *params = (*variable)->params;
-        bool trained = params->trainable && in_loss[(*variable)->id] && dtf_job_optimizer_for(job, *variable);
-        may_change[(*variable)->id] = trained || dtf_job_container_of(job, *variable); // other graphs write there
-    }
-    DTF_EACH (node, &job->graph->nodes)
-        mark_written(*node, may_change);
-    return may_change;
-}
-
-static dtf_status check_finite(const dtf_remote_tensor *tensor, int64_t offset, const float *values, int64_t bytes) {
-    for (int64_t i = 0; i < bytes / (int64_t)sizeof *values; i++)
-        if (!isfinite(values[i]))
-            return dtf_fail(DTF_NOT_FINITE,
-                            "variable \"%s\" is not finite (%s in row %" PRId64 "), so nothing is exported",
-                            tensor->name, isnan(values[i]) ? "NaN" : "an infinity",
-                            (offset + i * (int64_t)sizeof *values) / dtf_spec_row_bytes(&tensor->spec));
-    return DTF_OK;
-}
-
-void dtf_export_progress_clear(dtf_export_progress *progress) {
-    dtf_safetensors_abandon(progress->writer);
-    free(progress->checksums.items);
-    *progress = (dtf_export_progress){0};
-}
-
-static bool is_written_directly(const char *path) {
-    struct stat info;
-    return stat(path, &info) == 0 && !S_ISREG(info.st_mode);
-}
-
-static dtf_status append_once(dtf_export_progress *progress, size_t number, const void *chunk, size_t length) {
-    dtf_phrase checksum = dtf_checksum(chunk, length);
-    if (number == progress->checksums.count) {
-        DTF_PUSH(&progress->checksums, checksum);
-        return dtf_safetensors_append(progress->writer, chunk, length);
-    }
-    if (strcmp(checksum.chars, progress->checksums.items[number].chars) == 0)
-        return DTF_OK;
-    return dtf_fail(DTF_FAILED, "the variables have changed since a lost task cut the export short, and a pipe or a "
-                                "device cannot be written anew; export to a file");
-}
-
-// Each chunk is checked before it is written, so that not even a pipe gets a whole file.
-static dtf_status append_tensors(dtf_transfer *transfer, const dtf_job *job, bool is_direct,
-                                 dtf_export_progress *progress) {
-    size_t number = 0;
-    DTF_AUTO_FREE bool *may_change = find_changing_variables(job);
-    DTF_AUTO_FREE void *chunk = DTF_NEW_ARRAY(char, DTF_TRANSFER_CHUNK_BYTES);
-    DTF_EACH (tensor, &transfer->tensors) {
-        const dtf_node *variable = dtf_graph_find(job->graph, tensor->variable);
-        bool must_be_finite = tensor->spec.dtype == DTF_FLOAT32 && (!variable || may_change[variable->id]);
-        int64_t bytes = dtf_spec_bytes(&tensor->spec);
-        for (int64_t offset = 0; offset < bytes; offset += DTF_TRANSFER_CHUNK_BYTES) {
-            int64_t length = DTF_MIN(bytes - offset, DTF_TRANSFER_CHUNK_BYTES);
-            DTF_TRY(dtf_transfer_read(transfer, tensor, offset, length, chunk));
-            if (must_be_finite)
-                DTF_TRY(check_finite(tensor, offset, chunk, length));
-            DTF_TRY(is_direct ? append_once(progress, number++, chunk, (size_t)length)
-                              : dtf_safetensors_append(progress->writer, chunk, (size_t)length));
-        }
-    }
-    return DTF_OK;
-}
-
-// Wider elements first, which aligns every tensor; then by name, so that the file's bytes do not depend on placement.
-static int compare_tensors(const void *left, const void *right) {
-    const dtf_remote_tensor *a = left, *b = right;
-    int wider = (int)dtf_dtype_size(b->spec.dtype) - (int)dtf_dtype_size(a->spec.dtype);
-    return wider ? wider : strcmp(a->name, b->name);
-}
-
-dtf_status dtf_export(dtf_transfer *transfer, const dtf_job *job, const char *path, dtf_export_progress *progress) {
-    if (transfer->tensors.count > 1)
-        qsort(transfer->tensors.items, transfer->tensors.count, sizeof(dtf_remote_tensor), compare_tensors);
-    DTF_AUTO_FREE DTF_VEC(dtf_safetensors_entry) entries = {0};
-    DTF_EACH (tensor, &transfer->tensors)
-        DTF_PUSH(&entries, (dtf_safetensors_entry){.name = tensor->name, .spec = tensor->spec});
-    if (!progress->writer)
-        DTF_TRY(dtf_safetensors_create(path, entries.items, entries.count, NULL, &progress->writer));
-    bool is_direct = is_written_directly(path);
-    dtf_status status = append_tensors(transfer, job, is_direct, progress);
-    if (!status) {
-        status = dtf_safetensors_finish(progress->writer);
-        progress->writer = NULL;
-    }
-    if (!(status && status->code == DTF_UNAVAILABLE && is_direct))
-        dtf_export_progress_clear(progress);
-    return status;
 }
 
 // --- Predictions

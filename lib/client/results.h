@@ -1,22 +1,9 @@
-// What a run hands back: exported variables, predictions and fetched values.
+// What a run hands back: predictions and fetched values.
 #pragma once
 
+#include "client/export.h"
 #include "client/transfer.h"
-#include "formats/safetensors.h"
 #include "front/job.h"
-
-// An export that a lost task has cut short. A pipe cannot take its bytes back, so the next try goes on from there.
-typedef struct {
-    dtf_safetensors_writer *writer;
-    DTF_VEC(dtf_phrase) checksums; // of the chunks that it has had
-} dtf_export_progress;
-
-void dtf_export_progress_clear(dtf_export_progress *progress);
-
-// Writes all of the transfer's tensors as one safetensors file. A value that is not finite is DTF_FAILED and leaves
-// the older file, unless it is in a variable that nothing in the job can have changed.
-DTF_MUST_USE dtf_status dtf_export(dtf_transfer *transfer, const dtf_job *job, const char *path,
-                                   dtf_export_progress *progress);
 
 // Reads one tensor whole. `value->data` is freed with free().
 DTF_MUST_USE dtf_status dtf_fetch(dtf_transfer *transfer, const dtf_remote_tensor *tensor, dtf_tensor *value);
