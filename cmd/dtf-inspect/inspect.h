@@ -45,7 +45,7 @@ typedef struct {
 } inspect_verb;
 
 extern const inspect_verb cluster_verb, runs_verb, variables_verb, placement_verb, profile_verb, checkpoint_verb,
-    data_verb, devices_verb, ops_verb, certificate_verb;
+    data_verb, model_verb, devices_verb, ops_verb, certificate_verb;
 
 DTF_MUST_USE dtf_status gather_document(const inspect_verb *verb, const inspect_options *options, json_t **document);
 void print_json(const json_t *document);

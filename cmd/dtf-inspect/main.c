@@ -1,9 +1,11 @@
+#include <libgen.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "common/exit.h"
 #include "common/process.h"
+#include "import/import.h"
 #include "inspect.h"
 
 #define PROGRAM "dtf-inspect"
@@ -12,8 +14,8 @@
 enum { MOST_TASKS = 1024, DEFAULT_TIMEOUT = 10 };
 
 static const inspect_verb *const verbs[] = {
-    &cluster_verb,    &runs_verb, &variables_verb, &placement_verb, &profile_verb,
-    &checkpoint_verb, &data_verb, &devices_verb,   &ops_verb,       &certificate_verb,
+    &cluster_verb, &runs_verb,  &variables_verb, &placement_verb, &profile_verb,     &checkpoint_verb,
+    &data_verb,    &model_verb, &devices_verb,   &ops_verb,       &certificate_verb,
 };
 
 static const dtf_flag flags[] = {
@@ -40,6 +42,10 @@ dtf_status read_job(const inspect_options *options, dtf_job **job) {
     DTF_TRY_IN(dtf_job_read_file(options->operand, &document), "%s", options->operand);
     DTF_EACH (assignment, &options->sets)
         DTF_TRY_IN(dtf_job_override(document, *assignment), "%s", options->operand);
+    DTF_AUTO_FREE char *folder = dtf_strdup(options->operand);
+    DTF_CLEANUP(dtf_models_free) dtf_models models = {0};
+    DTF_TRY_IN(dtf_import_models(document, &(dtf_import_request){.folder = dirname(folder)}, &models), "%s",
+               options->operand);
     return dtf_context(dtf_job_parse(document, job), "%s", options->operand);
 }
 

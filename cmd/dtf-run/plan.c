@@ -14,7 +14,28 @@
 
 // --- The graph
 
-static dtf_status read_job(const run_options *options, dtf_job **job) {
+static char *folder_of(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? dtf_format("%.*s", (int)DTF_MAX(slash - path, 1), path) : dtf_strdup(".");
+}
+
+static dtf_status import_models(const run_options *options, json_t *document, dtf_models *models) {
+    DTF_CLEANUP(dtf_arena_free) dtf_arena arena = {0};
+    DTF_AUTO_FREE dtf_words names = {0};
+    const dtf_words *lists[] = {&options->fetches, &options->targets, &options->predictions};
+    for (size_t i = 0; i < DTF_COUNT(lists); i++)
+        DTF_EACH (name, lists[i])
+            DTF_PUSH(&names, *name);
+    DTF_EACH (feed, &options->feeds)
+        if (strcspn(*feed, "=") && strchr(*feed, '='))
+            DTF_PUSH(&names, dtf_arena_format(&arena, "%.*s", (int)strcspn(*feed, "="), *feed));
+    DTF_AUTO_FREE char *folder = strchr(options->graph, '/') ? folder_of(options->graph) : NULL;
+    dtf_import_request request = {folder, names.items, names.count,
+                                  .exports = options->export && dtf_is_onnx_path(options->export)};
+    return dtf_import_models(document, &request, models);
+}
+
+static dtf_status read_job(const run_options *options, run_plan *plan) {
     json_auto_t *document = NULL;
     DTF_TRY(dtf_job_read_file(options->graph, &document));
     DTF_EACH (assignment, &options->sets)
@@ -27,7 +48,8 @@ static dtf_status read_job(const run_options *options, dtf_job **job) {
         DTF_AUTO_FREE char *assignment = dtf_format("train.steps=%" PRId64, options->steps);
         DTF_TRY(dtf_job_override(document, assignment));
     }
-    return dtf_job_parse(document, job);
+    DTF_TRY(import_models(options, document, &plan->models));
+    return dtf_job_parse(document, &plan->job);
 }
 
 static dtf_action choose_action(const run_options *options, const dtf_job *job) {
@@ -36,8 +58,9 @@ static dtf_action choose_action(const run_options *options, const dtf_job *job) 
     return job->train.present && !run_options_fetch(options) ? DTF_ACTION_TRAIN : DTF_ACTION_FETCH;
 }
 
-static dtf_status check_model_is_given(const run_options *options, const dtf_job *job) {
-    bool given = options->init || options->checkpoint_dir || job->variables.count == 0;
+static dtf_status check_model_is_given(const run_options *options, const run_plan *plan) {
+    const dtf_job *job = plan->job;
+    bool given = options->init || plan->models.count || options->checkpoint_dir || job->variables.count == 0;
     DTF_EACH (variable, &job->variables)
         given |= dtf_job_container_of(job, *variable) != NULL;
     if (given)
@@ -92,7 +115,8 @@ static dtf_status add_action(const run_options *options, run_plan *plan) {
         return dtf_invalid("--continue goes with training, but this run is to %s", dtf_action_names[plan->action]);
     switch (plan->action) {
     case DTF_ACTION_TRAIN:
-        return dtf_job_check_training(plan->job);
+        DTF_TRY(dtf_job_check_training(plan->job));
+        return dtf_models_check_training(&plan->models, plan->job);
     case DTF_ACTION_EVAL:
         if (!plan->job->eval.present)
             return dtf_invalid("--eval needs eval.metrics in the file");
@@ -103,7 +127,7 @@ static dtf_status add_action(const run_options *options, run_plan *plan) {
     case DTF_ACTION_FETCH:
         return add_fetches(options, plan);
     }
-    return check_model_is_given(options, plan->job);
+    return check_model_is_given(options, plan);
 }
 
 // --- Files
@@ -130,11 +154,6 @@ static dtf_status add_feed(const char *argument, run_plan *plan, json_t *specs) 
     return DTF_OK;
 }
 
-static char *folder_of(const char *path) {
-    const char *slash = strrchr(path, '/');
-    return slash ? dtf_format("%.*s", (int)DTF_MAX(slash - path, 1), path) : dtf_strdup(".");
-}
-
 static char *data_folder(const run_options *options) {
     return options->data_dir ? dtf_strdup(options->data_dir) : folder_of(options->graph);
 }
@@ -151,11 +170,17 @@ static dtf_status check_init_would_count(const char *init, const char *checkpoin
     return DTF_OK;
 }
 
+// An evaluation of a checkpoint folder that turns out to be empty must not be one of the model file instead.
 static dtf_status open_init(const run_options *options, run_plan *plan) {
-    DTF_TRY(
-        dtf_init_open(options->init, plan->job, options->init_renames.items, options->init_renames.count, &plan->init));
-    json_object_set_new(plan->submission, "init", dtf_json_text(options->init));
-    return options->checkpoint_dir ? check_init_would_count(options->init, options->checkpoint_dir) : DTF_OK;
+    bool only_reads = plan->action == DTF_ACTION_EVAL || plan->action == DTF_ACTION_PREDICT;
+    if (!options->init && (!plan->models.count || (only_reads && options->checkpoint_dir)))
+        return DTF_OK;
+    DTF_TRY(dtf_init_open(options->init, plan->job, &plan->models, options->init_renames.items,
+                          options->init_renames.count, &plan->init));
+    json_object_set_new(plan->submission, "init",
+                        dtf_json_text(options->init ? options->init : dtf_init_path(plan->init)));
+    return options->init && options->checkpoint_dir ? check_init_would_count(options->init, options->checkpoint_dir)
+                                                    : DTF_OK;
 }
 
 static dtf_status open_files(const run_options *options, run_plan *plan) {
@@ -165,8 +190,7 @@ static dtf_status open_files(const run_options *options, run_plan *plan) {
         DTF_TRY_IN(add_feed(*argument, plan, specs), "--feed");
     if (options->checkpoint_dir)
         DTF_TRY(dtf_checkpoint_check_folder(options->checkpoint_dir, options->checkpoint_dir));
-    if (options->init)
-        DTF_TRY_IN(open_init(options, plan), "--init");
+    DTF_TRY_IN(open_init(options, plan), "--init");
     DTF_AUTO_FREE char *data_dir = data_folder(options);
     DTF_TRY(check_outputs(options, plan->job, data_dir));
     if (!options->output)
@@ -213,7 +237,7 @@ static dtf_status add_settings(const run_options *options, json_t *submission) {
 
 dtf_status run_plan_make(const run_options *options, run_plan *plan) {
     *plan = (run_plan){0};
-    DTF_TRY_IN(read_job(options, &plan->job), "%s", options->graph);
+    DTF_TRY_IN(read_job(options, plan), "%s", options->graph);
     plan->submission =
         json_pack("{s:O, s:o, s:b, s:I, s:f, s:b}", "graph", plan->job->document, "graph_name",
                   dtf_json_text(options->graph), "export", options->export != NULL, "log_every",
@@ -232,6 +256,7 @@ void run_plan_free(run_plan *plan) {
     dtf_predictions_free(plan->predictions);
     dtf_export_progress_clear(&plan->export);
     dtf_init_close(plan->init);
+    dtf_models_free(&plan->models);
     json_decref(plan->submission);
     dtf_job_free(plan->job);
 }

@@ -13,6 +13,7 @@ typedef struct {
 
 typedef struct {
     dtf_job *job;
+    dtf_models models;
     dtf_action action;
     json_t *submission;
     dtf_init *init; // or NULL

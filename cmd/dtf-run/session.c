@@ -78,8 +78,9 @@ static dtf_status check_init_suffices(const run_session *session, const dtf_tran
 }
 
 static dtf_status send_init(run_session *session, dtf_transfer *transfer) {
-    DTF_TRY_IN(check_init_suffices(session, transfer), "--init");
-    DTF_TRY_IN(dtf_init_send(session->plan.init, transfer), "--init");
+    const char *source = session->options->init ? "--init" : session->options->graph;
+    DTF_TRY_IN(check_init_suffices(session, transfer), "%s", source);
+    DTF_TRY_IN(dtf_init_send(session->plan.init, transfer), "%s", source);
     json_auto_t *notes = dtf_init_notes(session->plan.init, transfer, session->plan.action == DTF_ACTION_TRAIN);
     size_t index;
     json_t *note;

@@ -1,52 +1,49 @@
 #include "client/init.h"
 
 #include <string.h>
-#include <sys/stat.h>
 
 #include "base/json.h"
-#include "checkpoint/checkpoint.h"
 #include "client/renames.h"
-#include "formats/safetensors.h"
+#include "client/tensor_file.h"
 
 enum { MOST_NAMES_LISTED = 40 };
 
-// Exactly one of `file` and `checkpoint` is set.
 struct dtf_init {
     const char *path;
     const dtf_job *job;
-    dtf_safetensors *file;
-    dtf_checkpoint *checkpoint;
-    const char **names; // of its tensors, as the graph knows them
-    dtf_map own_names;  // from those to the file's
+    dtf_tensor_file *file; // or NULL
+    const char **names;    // of its tensors, as the graph knows them
+    dtf_map places;        // from those to their own place in that list
+    dtf_map weights;       // the models', by name
     dtf_arena arena;
 };
 
 typedef DTF_VEC(const char *) name_list;
 
 static size_t name_count(const dtf_init *init) {
-    return init->file ? init->file->count : init->checkpoint->tensor_count;
+    return init->file ? dtf_tensor_file_count(init->file) : 0;
 }
 
 static dtf_status name_tensors(dtf_init *init, const char *const *renames, size_t rename_count) {
     size_t count = name_count(init);
     DTF_AUTO_FREE const char **own = DTF_NEW_ARRAY(const char *, count);
     for (size_t i = 0; i < count; i++)
-        own[i] = init->file ? init->file->entries[i].name : init->checkpoint->tensors[i].key;
+        own[i] = dtf_tensor_file_name(init->file, i);
     init->names = DTF_NEW_ARRAY(const char *, count);
     DTF_TRY_IN(dtf_rename_all(renames, rename_count, own, count, &init->arena, init->names), "%s: --init-rename",
                init->path);
     for (size_t i = 0; i < count; i++)
-        dtf_map_put(&init->own_names, init->names[i], (void *)own[i]);
+        dtf_map_put(&init->places, init->names[i], (void *)&init->names[i]);
     return DTF_OK;
+}
+
+static size_t index_of(const dtf_init *init, const char *name) {
+    return (size_t)((const char **)dtf_map_get(&init->places, name) - init->names);
 }
 
 // NULL if the file has no such tensor.
 static const dtf_spec *find_spec(const dtf_init *init, const char *name) {
-    const char *own = dtf_map_get(&init->own_names, name);
-    if (!own)
-        return NULL;
-    return init->file ? &dtf_safetensors_find(init->file, own)->spec
-                      : &dtf_checkpoint_find(init->checkpoint, own)->spec;
+    return dtf_map_get(&init->places, name) ? dtf_tensor_file_spec(init->file, index_of(init, name)) : NULL;
 }
 
 static dtf_status check_spec(const dtf_init *init, const char *name, const dtf_spec *found, const dtf_spec *expected) {
@@ -88,23 +85,21 @@ static dtf_status check_variables(const dtf_init *init) {
         init->path, in_file, in_graph);
 }
 
-static dtf_status open_values(dtf_init *init, const char *path) {
-    struct stat facts;
-    bool is_folder = stat(path, &facts) == 0 && S_ISDIR(facts.st_mode);
-    DTF_TRY(is_folder ? dtf_checkpoint_open(path, &init->checkpoint) : dtf_safetensors_open(path, &init->file));
-    init->path = is_folder ? init->checkpoint->path : init->file->path;
-    return DTF_OK;
+static dtf_status open_file(dtf_init *init, const char *path, const char *const *renames, size_t rename_count) {
+    DTF_TRY(dtf_tensor_file_open(path, &init->file));
+    init->path = dtf_tensor_file_path(init->file);
+    DTF_TRY(name_tensors(init, renames, rename_count));
+    return check_variables(init);
 }
 
-dtf_status dtf_init_open(const char *path, const dtf_job *job, const char *const *renames, size_t rename_count,
-                         dtf_init **out) {
+dtf_status dtf_init_open(const char *path, const dtf_job *job, const dtf_models *models, const char *const *renames,
+                         size_t rename_count, dtf_init **out) {
     dtf_init *init = DTF_NEW(dtf_init);
-    init->job = job;
-    dtf_status status = open_values(init, path);
-    if (!status)
-        status = name_tensors(init, renames, rename_count);
-    if (!status)
-        status = check_variables(init);
+    *init = (dtf_init){models->count ? models->items[0].path : NULL, .job = job};
+    DTF_EACH (model, models)
+        DTF_EACH (weight, &model->weights)
+            dtf_map_put(&init->weights, weight->name, weight);
+    dtf_status status = path ? open_file(init, path, renames, rename_count) : DTF_OK;
     if (status)
         dtf_init_close(init);
     *out = status ? NULL : init;
@@ -118,12 +113,10 @@ const char *dtf_init_path(const dtf_init *init) {
 void dtf_init_close(dtf_init *init) {
     if (!init)
         return;
-    if (init->file)
-        dtf_safetensors_close(init->file);
-    if (init->checkpoint)
-        dtf_checkpoint_close(init->checkpoint);
+    dtf_tensor_file_close(init->file);
     free(init->names);
-    dtf_map_free(&init->own_names);
+    dtf_map_free(&init->places);
+    dtf_map_free(&init->weights);
     dtf_arena_free(&init->arena);
     free(init);
 }
@@ -139,7 +132,9 @@ static const char *source_of(const dtf_init *init, const dtf_remote_tensor *tens
 static int64_t list_missing(const dtf_init *init, const dtf_transfer *transfer, name_list *missing) {
     int64_t bytes = 0;
     DTF_EACH (tensor, &transfer->tensors) {
-        if (*tensor->slot || find_spec(init, tensor->name))
+        const dtf_weight *weight = dtf_map_get(&init->weights, tensor->name);
+        if (*tensor->slot || find_spec(init, tensor->name) ||
+            (weight && !(init->file && dtf_weight_may_change(weight))))
             continue;
         DTF_PUSH(missing, tensor->name);
         bytes += dtf_spec_bytes(&tensor->spec);
@@ -153,6 +148,10 @@ dtf_status dtf_init_check_whole(const dtf_init *init, const dtf_transfer *transf
     if (!missing.count)
         return DTF_OK;
     DTF_AUTO_FREE char *list = list_names(&missing);
+    if (!init->file)
+        return dtf_invalid("the run reads variables that no model file has, and that are untrained: %s; give "
+                           "--checkpoint-dir DIR or --init FILE",
+                           list);
     return dtf_invalid("%s lacks variables that the run reads, and their initial values would give wrong results: %s; "
                        "if it has them under other names, --init-rename FROM=TO replaces a prefix",
                        init->path, list);
@@ -163,7 +162,7 @@ dtf_status dtf_init_check_half(const dtf_init *init, const dtf_transfer *transfe
     int64_t lacking = list_missing(init, transfer, &missing), all = 0;
     DTF_EACH (variable, &init->job->variables)
         all += dtf_spec_bytes((*variable)->outputs);
-    if (lacking <= all - lacking)
+    if (!init->file || lacking <= all - lacking)
         return DTF_OK;
     DTF_AUTO_FREE char *list = list_names(&missing);
     return dtf_invalid(
@@ -182,18 +181,6 @@ static dtf_status write_block(void *context, int64_t offset, const void *bytes, 
     return dtf_transfer_write(to->transfer, to->tensor, offset, (int64_t)length, bytes);
 }
 
-static dtf_status send_entry(const dtf_safetensors *file, const char *name, destination *to) {
-    const dtf_safetensors_entry *entry = dtf_safetensors_find(file, name);
-    int64_t bytes = dtf_spec_bytes(&entry->spec);
-    DTF_AUTO_FREE char *chunk = DTF_NEW_ARRAY(char, DTF_MIN(bytes, DTF_TRANSFER_CHUNK_BYTES));
-    for (int64_t offset = 0; offset < bytes; offset += DTF_TRANSFER_CHUNK_BYTES) {
-        int64_t length = DTF_MIN(bytes - offset, DTF_TRANSFER_CHUNK_BYTES);
-        DTF_TRY(dtf_safetensors_read(file, entry, offset, length, chunk));
-        DTF_TRY(write_block(to, offset, chunk, (size_t)length));
-    }
-    return DTF_OK;
-}
-
 dtf_status dtf_init_send(const dtf_init *init, dtf_transfer *transfer) {
     DTF_EACH (tensor, &transfer->tensors) {
         const char *name = source_of(init, tensor);
@@ -201,13 +188,14 @@ dtf_status dtf_init_send(const dtf_init *init, dtf_transfer *transfer) {
             DTF_TRY(check_spec(init, name, find_spec(init, name), &tensor->spec));
     }
     DTF_EACH (tensor, &transfer->tensors) {
-        const char *source = source_of(init, tensor), *name = source ? dtf_map_get(&init->own_names, source) : NULL;
+        const char *name = source_of(init, tensor);
+        const dtf_weight *weight =
+            !*tensor->slot || strcmp(tensor->slot, "ema") == 0 ? dtf_map_get(&init->weights, tensor->variable) : NULL;
         destination to = {transfer, tensor};
-        if (name && init->file)
-            DTF_TRY(send_entry(init->file, name, &to));
-        else if (name)
-            DTF_TRY(
-                dtf_checkpoint_stream_rows(init->checkpoint, name, 0, dtf_spec_rows(&tensor->spec), write_block, &to));
+        if (name)
+            DTF_TRY(dtf_tensor_file_stream(init->file, index_of(init, name), write_block, &to));
+        else if (weight)
+            DTF_TRY(dtf_stream_onnx_tensor(&weight->tensor, write_block, &to));
     }
     return DTF_OK;
 }
@@ -242,7 +230,7 @@ json_t *dtf_init_notes(const dtf_init *init, const dtf_transfer *transfer, bool 
     DTF_EACH (tensor, &transfer->tensors) {
         dtf_map_put(&wanted, tensor->name, tensor);
         if (training && strcmp(tensor->slot, "ftrl_z") == 0 && !find_spec(init, tensor->name) &&
-            find_spec(init, tensor->variable))
+            (find_spec(init, tensor->variable) || dtf_map_get(&init->weights, tensor->variable)))
             DTF_PUSH(&forgetful, tensor->variable);
     }
     for (size_t i = 0; i < name_count(init); i++) {
@@ -251,7 +239,11 @@ json_t *dtf_init_notes(const dtf_init *init, const dtf_transfer *transfer, bool 
             DTF_PUSH(&unused, name);
     }
     json_t *notes = json_array();
-    add_note(notes, init, "not in the file, so left to their initializers", &missing);
+    if (init->file)
+        add_note(notes, init,
+                 init->weights.count ? "not in the file, so left as the graph and its model begin them"
+                                     : "not in the file, so left to their initializers",
+                 &missing);
     add_note(notes, init, "not in the graph, so not used", &unused);
     add_note(notes, init,
              "warning: FTRL computes a variable from its slots, which the file lacks, so the first update will all but "

@@ -1,27 +1,28 @@
-// The values that a run starts from: a safetensors file, or a checkpoint for a warm start.
+// The values that a run starts from: those of its model files, and over them those of --init.
 #pragma once
 
 #include "client/transfer.h"
-#include "front/job.h"
+#include "import/import.h"
 
 typedef struct dtf_init dtf_init;
 
-// Refuses a file that has none of the job's variables, or one of them with another shape or dtype. The job is borrowed.
-// `renames` are the rules of client/renames.h.
-DTF_MUST_USE dtf_status dtf_init_open(const char *path, const dtf_job *job, const char *const *renames,
-                                      size_t rename_count, dtf_init **init);
+// `path` may be NULL. Refuses a file that has none of the job's variables, or one of them with another shape or dtype.
+// The job and the models are borrowed. `renames` are the rules of client/renames.h.
+DTF_MUST_USE dtf_status dtf_init_open(const char *path, const dtf_job *job, const dtf_models *models,
+                                      const char *const *renames, size_t rename_count, dtf_init **init);
 
-// Of what was opened: for a folder of checkpoints, its newest.
+// Of what was opened: for a folder of checkpoints, its newest; and without a file, the first model.
 const char *dtf_init_path(const dtf_init *init);
 
 // NULL is allowed.
 void dtf_init_close(dtf_init *init);
 
-// Refuse a file that lacks any of the transfer's variables; or so many that they are over half of the job's bytes.
+// Refuse a file that lacks any of the transfer's variables; or so many that they are over half of the job's bytes. It
+// need not have a model's weight that training cannot have changed.
 DTF_MUST_USE dtf_status dtf_init_check_whole(const dtf_init *init, const dtf_transfer *transfer);
 DTF_MUST_USE dtf_status dtf_init_check_half(const dtf_init *init, const dtf_transfer *transfer);
 
-// Writes every tensor of the transfer that the file has.
+// Writes every tensor of the transfer that the file or a model has.
 DTF_MUST_USE dtf_status dtf_init_send(const dtf_init *init, dtf_transfer *transfer);
 
 // What did not match, as a list of sentences. Outside training, the slots that the file has are no news.

@@ -1,10 +1,10 @@
-// The file's nodes, which come in any order, to a graph in which each follows all that it needs.
-#include "front/sections.h"
+#include "front/nodes.h"
 
 #include <string.h>
 
 #include "base/json.h"
 #include "cluster/device_name.h"
+#include "front/sections.h"
 #include "front/sizes.h"
 #include "ir/builder.h"
 #include "ops/ops.h"
@@ -16,12 +16,13 @@ typedef struct {
     const char *name, *device, *colocate_with;
     const dtf_op *op;
     size_t next_input; // in the search for an order
-    bool on_path;
+    bool imported, on_path;
     dtf_node *node; // once it is in the graph
 } declaration;
 
-typedef struct {
+typedef struct dtf_node_reader {
     dtf_graph *graph;
+    dtf_outside_nodes outside;
     DTF_VEC(declaration) all;
     dtf_map by_name;
     DTF_VEC(declaration *) path; // each needs the next
@@ -68,7 +69,7 @@ static dtf_status read_name(declaration *declared) {
         return dtf_invalid("its name has %zu bytes, over the limit of %d", strlen(name), DTF_JOB_MAX_NAME);
     DTF_AUTO_FREE char *printable = dtf_strdup(name);
     dtf_make_printable(printable);
-    if (!*name || *name == '^' || strpbrk(name, ":\n\t") || strcmp(name, printable) != 0)
+    if (!*name || *name == '^' || strpbrk(name, declared->imported ? "\n\t" : ":\n\t") || strcmp(name, printable) != 0)
         return dtf_invalid("expected a name that is not empty, does not start with '^' and holds no ':' or control "
                            "character, found %s",
                            dtf_json_describe(json_object_get(declared->json, "name")).chars);
@@ -81,7 +82,8 @@ static dtf_status read_op(declaration *declared) {
     if (!name)
         return missing_key(declared->json, "op");
     declared->op = dtf_op_find(name);
-    if (declared->op && !(declared->op->flags & DTF_OP_INTERNAL))
+    unsigned flags = declared->op ? declared->op->flags : DTF_OP_INTERNAL;
+    if (!(flags & DTF_OP_INTERNAL) || (declared->imported && flags & DTF_OP_FOR_MODELS))
         return DTF_OK;
     dtf_speller speller = {.wrong = name};
     for (size_t i = 0; dtf_op_at(i); i++)
@@ -121,7 +123,8 @@ static dtf_status read_other_keys(declaration *declared) {
     const char *key;
     json_t *value;
     json_object_foreach (declared->json, key, value)
-        DTF_TRY(check_key(declared->op, key));
+        if (!declared->imported || strcmp(key, "_sizes") != 0)
+            DTF_TRY(check_key(declared->op, key));
     declared->inputs = json_object_get(declared->json, "inputs");
     if (declared->inputs && !json_is_array(declared->inputs))
         return dtf_invalid("\"inputs\": expected a list, found %s", dtf_json_describe(declared->inputs).chars);
@@ -133,9 +136,11 @@ static dtf_status read_other_keys(declaration *declared) {
     return declared->device ? dtf_device_name_parse(declared->device, &parsed) : DTF_OK;
 }
 
-static dtf_status declare_all(reader *self, json_t *nodes) {
+static dtf_status declare_all(reader *self, json_t *nodes, json_t *imported) {
     for (size_t i = 0; i < json_array_size(nodes); i++)
         DTF_PUSH(&self->all, (declaration){.json = json_array_get(nodes, i)});
+    for (size_t i = 0; i < json_array_size(imported); i++)
+        DTF_PUSH(&self->all, (declaration){.json = json_array_get(imported, i), .imported = true});
     DTF_EACH (declared, &self->all) {
         DTF_TRY_IN(read_name(declared), "nodes[%td]", declared - self->all.items);
         const declaration *twin = dtf_map_get(&self->by_name, declared->name);
@@ -160,18 +165,31 @@ static dtf_status find_declared(const reader *self, const char *name, declaratio
     return dtf_invalid("there is no node \"%s\"%s", name, dtf_speller_hint(&speller).chars);
 }
 
-// The node that an input names, or NULL for a bare number.
+static bool is_port(const char *colon) {
+    return colon && colon[1] && !colon[1 + strspn(colon + 1, "0123456789")];
+}
+
+char *dtf_name_in_reference(const char *reference) {
+    char *name = dtf_strdup(reference + (*reference == '^')), *colon = strrchr(name, ':');
+    if (*reference != '^' && is_port(colon))
+        *colon = '\0';
+    return name;
+}
+
+// The node that an input names; or NULL for a bare number, and for a node from outside.
 static dtf_status find_source(const reader *self, const json_t *input, declaration **source) {
-    *source = NULL;
-    if (json_is_number(input))
-        return DTF_OK;
     const char *text = json_string_value(input);
-    const char *port = text ? strchr(text, ':') : NULL;
-    if (!text || (port && (*text == '^' || !port[1] || port[1 + strspn(port + 1, "0123456789")])))
+    *source = text ? dtf_map_get(&self->by_name, text + (*text == '^')) : NULL; // a model's names may hold a colon
+    if (*source || json_is_number(input))
+        return DTF_OK;
+    DTF_AUTO_FREE char *name = text ? dtf_name_in_reference(text) : NULL;
+    if (name && (*source = dtf_map_get(&self->by_name, name)))
+        return DTF_OK;
+    if (name && self->outside.provide)
+        return self->outside.provide(self->outside.context, text);
+    if (!name || strchr(name, ':'))
         return dtf_invalid("expected \"name\", \"name:1\", \"^name\" or a number, found %s",
                            dtf_json_describe(input).chars);
-    DTF_AUTO_FREE char *name = dtf_strdup(text + (*text == '^'));
-    name[strcspn(name, ":")] = '\0';
     return find_declared(self, name, source);
 }
 
@@ -247,7 +265,8 @@ static dtf_status add_node(reader *self, declaration *declared) {
     json_auto_t *attrs = json_copy(declared->json);
     for (size_t i = 0; i < DTF_COUNT(common_keys); i++)
         json_object_del(attrs, common_keys[i]);
-    DTF_TRY(in_node(declared, dtf_read_named_sizes(self->graph, declared->op, attrs, &found.inputs)));
+    if (!declared->imported || !found.inputs.count)
+        DTF_TRY(in_node(declared, dtf_read_named_sizes(self->graph, declared->op, attrs, &found.inputs)));
     dtf_builder builder = {.graph = self->graph};
     dtf_node *node =
         dtf_build_node(&builder, (dtf_node_def){.name = declared->name,
@@ -265,10 +284,11 @@ static dtf_status add_node(reader *self, declaration *declared) {
     for (size_t id = first_part; id <= (size_t)node->id; id++) {
         dtf_node *part = self->graph->nodes.items[id];
         part->origin = part == node ? NULL : node;
-        DTF_TRY(in_node(declared, dtf_check_broadcast(self->graph, part)));
+        if (!declared->imported)
+            DTF_TRY(in_node(declared, dtf_check_broadcast(self->graph, part)));
     }
     declaration *partner;
-    if (declared->colocate_with)
+    if (declared->colocate_with && !self->outside.provide)
         DTF_TRY(in_node(declared,
                         dtf_context(find_declared(self, declared->colocate_with, &partner), "\"colocate_with\"")));
     return in_node(declared, check_written_inputs(node));
@@ -291,6 +311,7 @@ static dtf_status describe_cycle(const reader *self, const declaration *again) {
 
 // A depth-first search with its own stack, since a chain of nodes may be very long.
 static dtf_status add_with_inputs(reader *self, declaration *next) {
+    size_t outer = self->path.count; // of a search that is waiting for a node from outside
     do {
         if (next && !next->node) {
             if (next->on_path)
@@ -307,34 +328,71 @@ static dtf_status add_with_inputs(reader *self, declaration *next) {
             self->path.count--;
             next = NULL;
         }
-    } while (self->path.count);
+    } while (self->path.count > outer);
     return DTF_OK;
 }
 
-static void free_reader(reader *self) {
+void dtf_node_reader_free(reader *self) {
     free(self->all.items);
     free(self->path.items);
     dtf_map_free(&self->by_name);
+    free(self);
 }
 
-dtf_status dtf_job_parse_nodes(dtf_job *job, json_t *nodes) {
-    if (!json_array_size(nodes) || json_array_size(nodes) > DTF_JOB_MAX_NODES)
+static size_t most_inputs(const json_t *nodes) {
+    size_t most = 0;
+    for (size_t i = 0; i < json_array_size(nodes); i++)
+        most = DTF_MAX(most, json_array_size(json_object_get(json_array_get(nodes, i), "inputs")));
+    return most;
+}
+
+dtf_status dtf_node_reader_new(dtf_graph *graph, json_t *nodes, json_t *imported, dtf_outside_nodes outside,
+                               reader **out) {
+    *out = DTF_NEW(reader);
+    **out = (reader){graph, .outside = outside};
+    size_t count = json_array_size(nodes) + json_array_size(imported), least = !imported && !outside.provide;
+    if ((nodes && !json_is_array(nodes)) || json_array_size(nodes) < least ||
+        json_array_size(nodes) > DTF_JOB_MAX_NODES)
         return dtf_invalid("\"nodes\": expected a list of 1 to %d nodes, found %s", DTF_JOB_MAX_NODES,
                            dtf_json_describe(nodes).chars);
+    if (count > DTF_JOB_MAX_NODES)
+        return dtf_invalid("with its models, the graph has %zu nodes, over the limit of %d", count, DTF_JOB_MAX_NODES);
     // What is held for the nodes, and for the inputs of one, before the graph can count them.
     enum { DECLARED_BYTES = 400, INPUT_BYTES = 200 };
-    size_t most_inputs = 0;
-    for (size_t i = 0; i < json_array_size(nodes); i++)
-        most_inputs = DTF_MAX(most_inputs, json_array_size(json_object_get(json_array_get(nodes, i), "inputs")));
-    DTF_TRY(dtf_check_headroom((double)(DECLARED_BYTES * json_array_size(nodes) + INPUT_BYTES * most_inputs),
-                               "the graph is too big: reading its nodes"));
-    DTF_CLEANUP(free_reader) reader self = {.graph = job->graph};
-    DTF_TRY(declare_all(&self, nodes));
-    DTF_EACH (declared, &self.all) {
-        if (!declared->node)
-            DTF_TRY(add_with_inputs(&self, declared));
-        if (dtf_node_is(declared->node, "Variable"))
+    DTF_TRY(dtf_check_headroom(
+        (double)(DECLARED_BYTES * count + INPUT_BYTES * (most_inputs(nodes) + most_inputs(imported))),
+        "the graph is too big: reading its nodes"));
+    return declare_all(*out, nodes, imported);
+}
+
+bool dtf_node_reader_has(const reader *self, const char *name) {
+    return dtf_map_get(&self->by_name, name);
+}
+
+dtf_status dtf_node_reader_add(reader *self, const char *name, dtf_node **node) {
+    declaration *declared = dtf_map_get(&self->by_name, name);
+    if (!declared->node)
+        DTF_TRY(add_with_inputs(self, declared));
+    *node = declared->node;
+    return DTF_OK;
+}
+
+// The models' come first, in their order, which is then the order in which they run.
+static dtf_status add_all(reader *self, dtf_job *job, bool imported) {
+    DTF_EACH (declared, &self->all) {
+        if (declared->imported == imported && !declared->node)
+            DTF_TRY(add_with_inputs(self, declared));
+        if (declared->imported == imported && dtf_node_is(declared->node, "Variable"))
             DTF_PUSH(&job->variables, declared->node);
     }
     return DTF_OK;
+}
+
+dtf_status dtf_job_parse_nodes(dtf_job *job, json_t *nodes, json_t *imported) {
+    reader *self;
+    dtf_status status = dtf_node_reader_new(job->graph, nodes, imported, (dtf_outside_nodes){0}, &self);
+    status = status ? status : add_all(self, job, true);
+    status = status ? status : add_all(self, job, false);
+    dtf_node_reader_free(self);
+    return status;
 }

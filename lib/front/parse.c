@@ -9,13 +9,15 @@
 typedef struct {
     int64_t version;
     const char *description;
-    json_t *nodes, *data, *train, *eval, *fetch, *outputs, *config;
+    json_t *model, *_imported, *nodes, *data, *train, *eval, *fetch, *outputs, *config;
 } written_job;
 
 static const dtf_field job_fields[] = {
     {DTF_FIELD(written_job, version, INT), .fallback = 1},
     {DTF_FIELD(written_job, description, STRING)},
-    {DTF_FIELD(written_job, nodes, JSON), .required = true},
+    {DTF_FIELD(written_job, model, JSON)},
+    {DTF_FIELD(written_job, _imported, JSON)}, // "nodes" and "outputs", from import/import.h
+    {DTF_FIELD(written_job, nodes, JSON)},
     {DTF_FIELD(written_job, data, JSON)},
     {DTF_FIELD(written_job, train, JSON)},
     {DTF_FIELD(written_job, eval, JSON)},
@@ -118,12 +120,17 @@ static dtf_status parse(dtf_job *job) {
         return dtf_invalid("lists and objects nest deeper than the limit of %d", DTF_JOB_MAX_NESTING);
     written_job written = {0};
     DTF_TRY(dtf_fields_parse(job_fields, job->document, &written));
-    DTF_TRY(dtf_job_parse_nodes(job, written.nodes));
+    if (written.model && !written._imported)
+        return dtf_invalid("\"model\": its files have not been read; dtf-run does that before it submits a graph");
+    if (!written.model && !written.nodes)
+        return dtf_invalid("\"nodes\" is missing, and there is no \"model\"");
+    DTF_TRY(dtf_job_parse_nodes(job, written.nodes, json_object_get(written._imported, "nodes")));
     DTF_TRY(parse_data(job, written.data));
     DTF_TRY_IN(dtf_job_parse_train(job, written.train), "train");
     DTF_TRY_IN(dtf_job_parse_eval(job, written.eval), "eval");
     DTF_TRY_IN(parse_fetch(job, written.fetch), "fetch");
-    DTF_TRY_IN(parse_outputs(job, written.outputs), "outputs");
+    DTF_TRY_IN(parse_outputs(job, written.outputs ? written.outputs : json_object_get(written._imported, "outputs")),
+               "outputs");
     return dtf_context(dtf_job_parse_config(job, written.config), "config");
 }
 

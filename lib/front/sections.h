@@ -3,7 +3,7 @@
 
 #include "front/job.h"
 
-DTF_MUST_USE dtf_status dtf_job_parse_nodes(dtf_job *job, json_t *nodes);
+DTF_MUST_USE dtf_status dtf_job_parse_nodes(dtf_job *job, json_t *nodes, json_t *imported);
 DTF_MUST_USE dtf_status dtf_job_parse_config(dtf_job *job, json_t *section);
 
 // Both come after the nodes and the data, and eval comes after train.

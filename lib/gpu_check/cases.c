@@ -34,6 +34,10 @@ const dtf_check_case dtf_check_cases[] = {
     {"Neg", NULL, {X}}, {"Abs", NULL, {X}}, {"Square", NULL, {X}}, {"Sqrt", NULL, {P}}, {"Rsqrt", NULL, {P}},
     {"Exp", NULL, {X}}, {"Log", NULL, {P}}, {"Tanh", NULL, {X}}, {"Sigmoid", NULL, {X}}, {"Relu", NULL, {X}},
     {"Gelu", NULL, {X}}, {"Cast", JSON({"dtype": "float32"}), {BELOW(DTF_UINT8, 256, 700)}},
+    {"Gelu", JSON({"approximate": true}), {X}}, {"Erf", NULL, {X}}, {"Sin", NULL, {X}}, {"Cos", NULL, {X}},
+    {"Atan", NULL, {X}}, {"Asin", NULL, {{DTF_FLOAT32, -0.9, 0.9, false, {700}}}}, {"Log1p", NULL, {P}},
+    {"Expm1", NULL, {X}}, {"Floor", NULL, {X}}, {"Round", NULL, {X}}, {"Remainder", NULL, {X, P}},
+    {"TruncateDiv", NULL, {BELOW(DTF_INT64, 99, 700), BELOW(DTF_INT64, 9, 700)}},
     {"ToBfloat16", NULL, {X}}, {"FromBfloat16", NULL, {{DTF_UINT8, 62, 66, false, {700, 2}}}},
 
     {"MatMul", NULL, {REAL(64, 200), REAL(200, 48)}},
@@ -54,6 +58,7 @@ const dtf_check_case dtf_check_cases[] = {
 
     {"Dropout", JSON({"rate": 0.3, "_training": true, "_key": 5}), {X}},
     {"RandomCrop", JSON({"size": [5, 7], "_training": true, "_key": 5}), {IMAGES}},
+    {"RandomUniform", JSON({"_key": 5}), {X}},
     {"RandomFlip", JSON({"_training": true, "_key": 5}), {IMAGES}},
 
     {"Conv2D", JSON({"padding": "SAME"}), {IMAGES, REAL(3, 3, 8, 16)}},

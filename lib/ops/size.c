@@ -287,8 +287,8 @@ static int axis_named(const dtf_node *placeholder, int name) {
 }
 
 // A name is read from a placeholder, so that what depends on it waits for no layer; and from one that the node is
-// computed from, so that a prediction needs no labels for it. NULL if there is none.
-static const dtf_size *of_name(dtf_builder *builder, const dtf_node *node, int name) {
+// computed from, so that a prediction needs no labels for it.
+const dtf_size *dtf_size_of_name(dtf_builder *builder, const dtf_node *node, int name) {
     dtf_name_facts *facts = &builder->graph->name_facts[name];
     if (facts->meaning)
         return facts->meaning;
@@ -307,7 +307,7 @@ static const dtf_size *of_symbol(dtf_builder *builder, const dtf_node *node, int
     const dtf_size *product = dtf_size_number(builder, 1);
     for (int name = 1; dim < 0 && name <= DTF_MAX_DIM_NAMES; name++) {
         for (int degree = dtf_dim_degree(dim, name); degree > 0; degree--) {
-            const dtf_size *named = of_name(builder, node, name);
+            const dtf_size *named = dtf_size_of_name(builder, node, name);
             if (!named)
                 return NULL;
             product = dtf_size_product(builder, product, named);

@@ -22,6 +22,9 @@ const dtf_size *dtf_size_number(dtf_builder *builder, double number);
 const dtf_size *dtf_size_of(dtf_builder *builder, dtf_output x, int axis);
 dtf_sizes dtf_sizes_of(dtf_builder *builder, dtf_output x);
 
+// NULL if the node is not computed from a placeholder with that name.
+const dtf_size *dtf_size_of_name(dtf_builder *builder, const dtf_node *node, int name);
+
 // The product of the sizes [from, to).
 const dtf_size *dtf_sizes_span(dtf_builder *builder, const dtf_sizes *sizes, int from, int to);
 

@@ -104,8 +104,9 @@ static dtf_node *add_copy(splitter *self, const dtf_node *node, const dtf_op *op
     return copy;
 }
 
+// A random op that takes no notice of training always draws.
 static json_t *attrs_for(const splitter *self, const dtf_node *node) {
-    if (!self->request->training || !(node->op->flags & DTF_OP_TRAINS))
+    if (!(node->op->flags & DTF_OP_TRAINS ? self->request->training : node->op->flags & DTF_OP_RANDOM))
         return json_incref(node->attrs);
     json_t *attrs = dtf_attrs_with(node->attrs, "_training", json_true());
     if (node->op->flags & DTF_OP_RANDOM) {
@@ -378,7 +379,7 @@ static void copy_for_batch(splitter *self, const dtf_node *node) {
     for (int i = 0; i < node->input_count; i++)
         DTF_PUSH(&inputs, batch_value(self, source_of(self, node, i)));
     self->states[node->id].of_batch =
-        add_copy(self, node, node->op, json_incref(node->attrs), inputs.items, node->input_count, true);
+        add_copy(self, node, node->op, attrs_for(self, node), inputs.items, node->input_count, true);
     if (self->states[node->id].per_batch)
         self->states[node->id].anchor = self->states[node->id].of_batch;
 }

@@ -35,6 +35,7 @@
     {"Neg", NULL, {x}}, {"Abs", NULL, {x}}, {"Square", NULL, {x}}, {"Relu", NULL, {x}}, {"Add", NULL, {x, x}}, \
     {"Sub", NULL, {x, x}}, {"Mul", NULL, {x, x}}, {"Maximum", NULL, {x, x}}, {"Minimum", NULL, {x, x}}, \
     {"SquaredDifference", NULL, {x, x}}, {"Greater", NULL, {x, x}}, {"Less", NULL, {x, x}}, {"Pow", NULL, {x, exponent}}, \
+    {"TruncateDiv", NULL, {x, exponent}}, \
     {"Select", NULL, {"bool [700]", x, x}}, {"AddN", NULL, {x}, 1, 19}, {"AssignAdd", NULL, {x, x}}, CASTS(x)
 
 #define FOLDS(axis, x) \
@@ -58,6 +59,11 @@
 const big_case big_cases[] = {
     {"Exp", NULL, {EDGES}, NEAR}, {"Log", NULL, {EDGES}, NEAR}, {"Tanh", NULL, {EDGES}, NEAR},
     {"Sigmoid", NULL, {EDGES}, NEAR}, {"Gelu", NULL, {EDGES}, NEAR}, {"GeluGrad", NULL, {"[3, 16]", EDGES}, NEAR},
+    {"Gelu", "{'approximate': true}", {EDGES}, NEAR}, {"GeluGrad", "{'approximate': true}", {"[3, 16]", EDGES}, NEAR},
+    {"Erf", NULL, {EDGES}, NEAR}, {"ErfGrad", NULL, {"[3, 16]", EDGES}, NEAR}, {"Sin", NULL, {EDGES}, NEAR},
+    {"Cos", NULL, {EDGES}, NEAR}, {"Sin", NULL, {"[5000] -1e5 to 1e5"}, NEAR}, {"Atan", NULL, {EDGES}, NEAR},
+    {"Asin", NULL, {EDGES}, NEAR}, {"Log1p", NULL, {EDGES}, NEAR}, {"Expm1", NULL, {EDGES}, NEAR},
+    {"Floor", NULL, {EDGES}}, {"Round", NULL, {EDGES}}, {"Remainder", NULL, {EDGES, EDGES_DOWN}},
     {"Sqrt", NULL, {EDGES}}, {"Rsqrt", NULL, {EDGES}}, {"Relu", NULL, {EDGES}}, {"Abs", NULL, {EDGES}},
     {"AbsGrad", NULL, {"[3, 16]", EDGES}}, {"ReluGrad", NULL, {"[3, 16]", EDGES}},
     {"SigmoidCrossEntropy", NULL, {EDGES, "[3, 16] 0 to 1"}, NEAR},
@@ -111,6 +117,8 @@ const big_case big_cases[] = {
     ROW_OPS("700", "7"), ROW_OPS("45", "100"), ROW_OPS("5", "3001"),
     {"Softmax", NULL, {"[3, 3] = 1, -inf, 2, 1, nan, 2, 1e30, -1e30, 0"}, NEAR},
     {"SoftmaxCrossEntropy", NULL, {"[30, 700] = 1, -inf, 2, 0, -inf", "[30, 700] = 0.01, 0, 0, 0.002, 0"}, SUMMED},
+    {"Softmax", "{'masked': true}", {"[30, 700] = -inf"}},
+    {"Softmax", "{'masked': true}", {"[300, 2] = 1, -inf, -inf, -inf, -inf, nan"}, NEAR},
     {"SoftmaxCrossEntropy", NULL, {"[30, 700] = -inf", "[30, 700] = 0"}},
     {"SoftmaxCrossEntropy", NULL, {"[300, 0]", "[300, 0]"}},
     {"SparseSoftmaxCrossEntropy", NULL, {"[600, 9]", "uint8 [600] = 1, 2, 200"}, .fails = true},
@@ -125,6 +133,7 @@ const big_case big_cases[] = {
     {"RandomCrop", "{'size': [5, 7], " DRAWS "}", {"uint8 [70, 9, 12, 3] 0 to 255"}},
     {"RandomCrop", "{'size': [4, 7]}", {"int64 [7, 9, 12, 2] 0 to 1e12"}},
     {"RandomCropGrad", "{'size': [5, 7], " SLICED "}", {"[70, 9, 11, 4]", "[70, 5, 7, 4]"}},
+    {"RandomUniform", "{" SLICED "}", {"int32 [70, 33]"}},
     {"RandomFlip", "{" SLICED "}", {"[70, 5, 7, 4]"}},
     {"RandomFlip", "{" DRAWS "}", {"uint8 [70, 5, 6, 3] 0 to 255"}},
 

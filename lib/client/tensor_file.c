@@ -1,0 +1,103 @@
+#include "client/tensor_file.h"
+
+#include <sys/stat.h>
+
+#include "checkpoint/checkpoint.h"
+#include "formats/safetensors.h"
+
+enum { BLOCK_BYTES = 4 << 20 };
+
+// Exactly one of the first three is set.
+struct dtf_tensor_file {
+    dtf_safetensors *safetensors;
+    dtf_checkpoint *checkpoint;
+    dtf_onnx *onnx;
+    DTF_VEC(dtf_onnx_tensor) initializers; // those that dtf has a dtype for
+    dtf_arena arena;
+};
+
+static dtf_status open_onnx(dtf_tensor_file *file, const char *path) {
+    DTF_TRY(dtf_onnx_open(path, &file->onnx));
+    const Onnx__GraphProto *graph = file->onnx->model->graph;
+    for (size_t i = 0; i < graph->n_initializer; i++) {
+        dtf_onnx_tensor tensor;
+        if (!graph->initializer[i]->name || !dtf_onnx_dtype(graph->initializer[i]->data_type, &tensor.spec.dtype))
+            continue;
+        DTF_TRY(dtf_onnx_locate(file->onnx, graph->initializer[i], &file->arena, &tensor));
+        DTF_PUSH(&file->initializers, tensor);
+    }
+    return DTF_OK;
+}
+
+dtf_status dtf_tensor_file_open(const char *path, dtf_tensor_file **out) {
+    dtf_tensor_file *file = DTF_NEW(dtf_tensor_file);
+    struct stat facts;
+    dtf_status status = stat(path, &facts) == 0 && S_ISDIR(facts.st_mode) ? dtf_checkpoint_open(path, &file->checkpoint)
+                        : dtf_is_onnx_path(path)                          ? open_onnx(file, path)
+                                                 : dtf_safetensors_open(path, &file->safetensors);
+    if (status)
+        dtf_tensor_file_close(file);
+    *out = status ? NULL : file;
+    return status;
+}
+
+void dtf_tensor_file_close(dtf_tensor_file *file) {
+    if (!file)
+        return;
+    if (file->safetensors)
+        dtf_safetensors_close(file->safetensors);
+    if (file->checkpoint)
+        dtf_checkpoint_close(file->checkpoint);
+    dtf_onnx_close(file->onnx);
+    free(file->initializers.items);
+    dtf_arena_free(&file->arena);
+    free(file);
+}
+
+const char *dtf_tensor_file_path(const dtf_tensor_file *file) {
+    return file->safetensors ? file->safetensors->path : file->checkpoint ? file->checkpoint->path : file->onnx->path;
+}
+
+size_t dtf_tensor_file_count(const dtf_tensor_file *file) {
+    return file->safetensors  ? file->safetensors->count
+           : file->checkpoint ? file->checkpoint->tensor_count
+                              : file->initializers.count;
+}
+
+const char *dtf_tensor_file_name(const dtf_tensor_file *file, size_t index) {
+    return file->safetensors  ? file->safetensors->entries[index].name
+           : file->checkpoint ? file->checkpoint->tensors[index].key
+                              : file->initializers.items[index].proto->name;
+}
+
+const dtf_spec *dtf_tensor_file_spec(const dtf_tensor_file *file, size_t index) {
+    return file->safetensors  ? &file->safetensors->entries[index].spec
+           : file->checkpoint ? &file->checkpoint->tensors[index].spec
+                              : &file->initializers.items[index].spec;
+}
+
+// Of `tensor`, or else of the entry.
+static dtf_status stream(const dtf_onnx_tensor *tensor, const dtf_safetensors *file, const dtf_safetensors_entry *entry,
+                         dtf_block_fn *take, void *context) {
+    int64_t bytes = dtf_spec_bytes(tensor ? &tensor->spec : &entry->spec);
+    DTF_AUTO_FREE char *block = DTF_NEW_ARRAY(char, DTF_MIN(bytes, BLOCK_BYTES));
+    for (int64_t offset = 0; offset < bytes; offset += BLOCK_BYTES) {
+        int64_t length = DTF_MIN(bytes - offset, BLOCK_BYTES);
+        DTF_TRY(tensor ? dtf_onnx_read(tensor, offset, length, block)
+                       : dtf_safetensors_read(file, entry, offset, length, block));
+        DTF_TRY(take(context, offset, block, (size_t)length));
+    }
+    return DTF_OK;
+}
+
+dtf_status dtf_stream_onnx_tensor(const dtf_onnx_tensor *tensor, dtf_block_fn *take, void *context) {
+    return stream(tensor, NULL, NULL, take, context);
+}
+
+dtf_status dtf_tensor_file_stream(const dtf_tensor_file *file, size_t index, dtf_block_fn *take, void *context) {
+    if (file->checkpoint)
+        return dtf_checkpoint_stream_rows(file->checkpoint, dtf_tensor_file_name(file, index), 0,
+                                          dtf_spec_rows(dtf_tensor_file_spec(file, index)), take, context);
+    return file->safetensors ? stream(NULL, file->safetensors, &file->safetensors->entries[index], take, context)
+                             : dtf_stream_onnx_tensor(&file->initializers.items[index], take, context);
+}

@@ -1,0 +1,24 @@
+// Named tensors to start a run from: a safetensors file, an ONNX file's initializers, or a checkpoint.
+#pragma once
+
+#include "formats/onnx.h"
+
+typedef struct dtf_tensor_file dtf_tensor_file;
+
+// A folder is a checkpoint, or a folder of them; other paths go by their names.
+DTF_MUST_USE dtf_status dtf_tensor_file_open(const char *path, dtf_tensor_file **file);
+void dtf_tensor_file_close(dtf_tensor_file *file); // NULL is allowed
+
+// Of what was opened: for a folder of checkpoints, its newest.
+const char *dtf_tensor_file_path(const dtf_tensor_file *file);
+
+size_t dtf_tensor_file_count(const dtf_tensor_file *file);
+const char *dtf_tensor_file_name(const dtf_tensor_file *file, size_t index);
+const dtf_spec *dtf_tensor_file_spec(const dtf_tensor_file *file, size_t index);
+
+// Gets a tensor's bytes in turn.
+typedef dtf_status dtf_block_fn(void *context, int64_t offset, const void *bytes, size_t length);
+
+DTF_MUST_USE dtf_status dtf_tensor_file_stream(const dtf_tensor_file *file, size_t index, dtf_block_fn *take,
+                                               void *context);
+DTF_MUST_USE dtf_status dtf_stream_onnx_tensor(const dtf_onnx_tensor *tensor, dtf_block_fn *take, void *context);

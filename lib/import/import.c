@@ -1,0 +1,397 @@
+#include "import/import.h"
+
+#include <string.h>
+
+#include "base/file.h"
+#include "base/json.h"
+#include "data/source.h"
+#include "import/listing.h"
+#include "import/naming.h"
+#include "import/onnx/reader.h"
+#include "import/onnx/weights.h"
+#include "import/tidy.h"
+#include "ops/ops.h"
+
+// How often the way to a value may pass from a model to the file's own nodes and back.
+enum { MOST_CROSSINGS = 64 };
+
+typedef struct {
+    json_t *document;
+    const dtf_import_request *request;
+    dtf_models *models;
+    dtf_onnx_reader *readers[DTF_MOST_MODELS];
+    dtf_node_reader *own_nodes;
+    dtf_builder builder;
+    dtf_knowledge knowledge;
+    dtf_nodes variables;
+    json_t *placeholders, *default_outputs;
+    dtf_names wanted;
+    dtf_map is_wanted;
+    int crossings;
+    bool has_gaps;
+} importer;
+
+// --- The key "model"
+
+static const dtf_field model_fields[] = {
+    {DTF_FIELD(dtf_model, path, STRING), .required = true},
+    {DTF_FIELD(dtf_model, prefix, STRING)},
+    {DTF_FIELD(dtf_model, frozen, JSON)},
+    {DTF_FIELD(dtf_model, trained, JSON)},
+    {0},
+};
+
+static dtf_status open_model(json_t *entry, const char *folder, dtf_model *model) {
+    model->path = json_string_value(entry);
+    if (!model->path && !json_is_object(entry))
+        return dtf_invalid("expected a path, an object with \"path\", or a list of those, found %s",
+                           dtf_json_describe(entry).chars);
+    if (!model->path)
+        DTF_TRY(dtf_fields_parse(model_fields, entry, model));
+    model->prefix = model->prefix ? model->prefix : "";
+    if (strlen(model->prefix) > 100)
+        return dtf_invalid("\"prefix\": expected at most 100 bytes");
+    if (!dtf_is_onnx_path(model->path))
+        return dtf_invalid("expected the path of an .onnx file, found \"%.200s\"; dtf-model(5) tells how to export one",
+                           model->path);
+    DTF_AUTO_FREE char *path = dtf_path_join(folder, model->path);
+    DTF_TRY(dtf_onnx_open(path, &model->file));
+    DTF_TRY(dtf_onnx_list_weights(model));
+    return dtf_model_choose_trained(model);
+}
+
+static dtf_status open_models(json_t *entries, const char *folder, dtf_models *models) {
+    size_t count = dtf_item_count(entries);
+    if (count < 1 || count > DTF_MOST_MODELS)
+        return dtf_invalid("expected 1 to %d models, found %zu", DTF_MOST_MODELS, count);
+    *models = (dtf_models){DTF_NEW_ARRAY(dtf_model, count), 0, count};
+    while (models->count < count) {
+        json_t *entry = dtf_item_at(entries, models->count);
+        DTF_TRY(open_model(entry, folder, &models->items[models->count++]));
+    }
+    return DTF_OK;
+}
+
+void dtf_models_free(dtf_models *models) {
+    DTF_EACH (model, models)
+        dtf_model_close(model);
+    free(models->items);
+    *models = (dtf_models){0};
+}
+
+// --- Whose a name is
+
+static bool has_value(const importer *self, size_t model, const char *name) {
+    size_t length = strlen(self->models->items[model].prefix);
+    return strncmp(name, self->models->items[model].prefix, length) == 0 &&
+           dtf_onnx_reader_has(self->readers[model], name + length);
+}
+
+// From `first` on; their count if there is none.
+static size_t owner_of(const importer *self, const char *name, size_t first) {
+    while (first < self->models->count && !has_value(self, first, name))
+        first++;
+    return first;
+}
+
+static dtf_status named_twice(const char *name, const char *one, const char *other) {
+    return dtf_invalid("both %s and %s have a \"%.200s\"; give %s a \"prefix\"", one, other, name, other);
+}
+
+// A node of the file may have the name of an input, whose place it takes, or of a value within a model, which it hides.
+static dtf_status check_name_is_free(const importer *self, const dtf_model *model, const char *name, bool is_input) {
+    bool own = dtf_node_reader_has(self->own_nodes, name);
+    size_t owner = owner_of(self, name, 0);
+    if (own && !is_input)
+        return named_twice(name, "\"nodes\"", model->path);
+    if (!own && owner < (size_t)(model - self->models->items))
+        return named_twice(name, self->models->items[owner].path, model->path);
+    return DTF_OK;
+}
+
+static dtf_status check_names_are_free(const importer *self) {
+    DTF_EACH (model, self->models) {
+        DTF_EACH (weight, &model->weights)
+            DTF_TRY(check_name_is_free(self, model, weight->name, false));
+        DTF_EACH (input, &model->inputs)
+            DTF_TRY(check_name_is_free(self, model, input->name, true));
+        DTF_EACH (output, &model->outputs)
+            DTF_TRY(check_name_is_free(self, model, output->name, false));
+    }
+    return DTF_OK;
+}
+
+static void list_ports(const char *title, const dtf_model_ports *ports, dtf_speller *speller, dtf_text *text) {
+    enum { SHOWN = 8 };
+    DTF_EACH (port, ports) {
+        dtf_speller_offer(speller, port->name);
+        if (port < ports->items + SHOWN)
+            dtf_text_printf(text, "%s\"%.100s\"", port == ports->items ? title : ", ", port->name);
+    }
+    if (ports->count > SHOWN)
+        dtf_text_printf(text, " and %zu more", ports->count - SHOWN);
+}
+
+static dtf_status no_such_value(const importer *self, const char *name) {
+    dtf_speller speller = {.wrong = name};
+    DTF_AUTO_FREE dtf_text known = {0};
+    DTF_EACH (model, self->models) {
+        dtf_text_printf(&known, "; %s", model->path);
+        list_ports(" takes ", &model->inputs, &speller, &known);
+        list_ports(model->inputs.count ? " and gives " : " gives ", &model->outputs, &speller, &known);
+    }
+    const json_t *nodes = json_object_get(self->document, "nodes");
+    for (size_t i = 0; i < json_array_size(nodes); i++)
+        dtf_speller_offer(&speller, dtf_json_string_at(json_array_get(nodes, i), "name"));
+    return dtf_invalid("there is no node \"%.200s\"%s", name,
+                       speller.best ? dtf_speller_hint(&speller).chars : dtf_text_get(&known));
+}
+
+// The name of the models' value that a reference means; or NULL if it means one of the file's own nodes.
+static dtf_status find_name(importer *self, const char *reference, const char **name) {
+    DTF_AUTO_FREE char *without_port = dtf_name_in_reference(reference);
+    const char *slash = strrchr(reference, '/');
+    DTF_AUTO_FREE char *without_grad =
+        dtf_format("%.*s", slash && strcmp(slash, "/grad") == 0 ? (int)(slash - reference) : 0, reference);
+    const char *const guesses[] = {reference + (*reference == '^'), without_port, without_grad};
+    *name = NULL;
+    for (size_t i = 0; i < DTF_COUNT(guesses); i++) {
+        if (dtf_node_reader_has(self->own_nodes, guesses[i]))
+            return DTF_OK;
+        size_t owner = owner_of(self, guesses[i], 0), rival = owner_of(self, guesses[i], owner + 1);
+        if (rival < self->models->count)
+            return named_twice(guesses[i], self->models->items[owner].path, self->models->items[rival].path);
+        if (owner < self->models->count) {
+            *name = dtf_arena_strdup(&self->builder.graph->arena, guesses[i]);
+            return DTF_OK;
+        }
+    }
+    return no_such_value(self, without_port);
+}
+
+// --- What the run needs
+
+static dtf_status want(importer *self, const char *reference) {
+    const char *name;
+    DTF_TRY(find_name(self, reference, &name));
+    if (name && !dtf_map_get(&self->is_wanted, name)) {
+        dtf_map_put(&self->is_wanted, name, (void *)name);
+        DTF_PUSH(&self->wanted, name);
+    }
+    return DTF_OK;
+}
+
+// What is no name is left for the job's own checks.
+static dtf_status want_each(importer *self, json_t *references) {
+    for (size_t i = 0; i < dtf_item_count(references); i++)
+        if (json_is_string(dtf_item_at(references, i)))
+            DTF_TRY(want(self, json_string_value(dtf_item_at(references, i))));
+    return DTF_OK;
+}
+
+static dtf_status want_for_sections(importer *self) {
+    json_t *train = json_object_get(self->document, "train"), *member;
+    const char *split, *name;
+    json_t *sources;
+    json_object_foreach (json_object_get(self->document, "data"), split, sources)
+        json_object_foreach (sources, name, member)
+            DTF_TRY_IN(want(self, name), "data.%s", split);
+    DTF_TRY_IN(want_each(self, json_object_get(train, "loss")), "train: \"loss\"");
+    DTF_TRY_IN(want_each(self, json_object_get(train, "metrics")), "train: \"metrics\"");
+    DTF_TRY_IN(want_each(self, json_object_get(json_object_get(self->document, "eval"), "metrics")),
+               "eval: \"metrics\"");
+    DTF_TRY_IN(want_each(self, json_object_get(self->document, "fetch")), "fetch");
+    return dtf_context(want_each(self, json_object_get(self->document, "outputs")), "outputs");
+}
+
+static dtf_status want_all(importer *self) {
+    size_t index;
+    json_t *node;
+    DTF_TRY(want_for_sections(self));
+    json_array_foreach (json_object_get(self->document, "nodes"), index, node) {
+        const char *name = dtf_json_string_at(node, "name"), *op = dtf_json_string_at(node, "op");
+        DTF_TRY_IN(want_each(self, json_object_get(node, "inputs")), "node \"%s\" (%s): \"inputs\"", name, op);
+        DTF_TRY_IN(want_each(self, json_object_get(node, "colocate_with")), "node \"%s\" (%s): \"colocate_with\"", name,
+                   op);
+    }
+    for (size_t i = 0; i < self->request->name_count; i++)
+        DTF_TRY(want(self, self->request->names[i]));
+    const char *loss = dtf_json_string_at(json_object_get(self->document, "train"), "loss");
+    bool by_default = self->request->exports && !json_object_get(self->document, "outputs");
+    DTF_EACH (model, self->models)
+        DTF_EACH (output, &model->outputs)
+            if (self->request->describes || (by_default && strcmp(output->name, loss) != 0))
+                json_array_append_new(self->default_outputs, dtf_json_text(output->name));
+    return want_each(self, self->default_outputs);
+}
+
+// --- Reading
+
+static dtf_status list_gaps(const importer *self) {
+    DTF_AUTO_FREE dtf_text text = {0};
+    DTF_EACH (model, self->models) {
+        if (model->gaps.count)
+            dtf_text_printf(&text, "%s%s needs what dtf lacks:", text.length ? "\n" : "", model->path);
+        DTF_EACH (gap, &model->gaps) {
+            DTF_AUTO_FREE char *line = dtf_gap_text(*gap);
+            dtf_text_printf(&text, "\n  %s", line);
+        }
+    }
+    return dtf_invalid("%s", dtf_text_get(&text));
+}
+
+static dtf_status read_value(importer *self, const char *name, dtf_output *value) {
+    size_t owner = owner_of(self, name, 0);
+    DTF_TRY(dtf_onnx_reader_get(self->readers[owner], name + strlen(self->models->items[owner].prefix), value));
+    self->has_gaps |= !value->node;
+    return DTF_OK;
+}
+
+static dtf_status provide(void *context, const char *reference) {
+    importer *self = context;
+    dtf_graph *graph = self->builder.graph;
+    const char *name;
+    DTF_TRY(find_name(self, reference, &name));
+    if (!name || dtf_graph_find(graph, name))
+        return DTF_OK;
+    dtf_output value;
+    DTF_TRY(read_value(self, name, &value));
+    if (!value.node)
+        return list_gaps(self);
+    dtf_node *named;
+    const dtf_op *identity = dtf_op_find("Identity");
+    DTF_TRY(dtf_graph_add(graph, &(dtf_node_def){name, identity, .input_count = 1, .inputs = &value}, &named));
+    dtf_graph_name(graph, named, (dtf_written){.op = identity});
+    return DTF_OK;
+}
+
+static dtf_status find_stand_in(void *context, const char *name, dtf_node **node) {
+    importer *self = context;
+    if (!dtf_node_reader_has(self->own_nodes, name))
+        return DTF_OK;
+    if (self->crossings == MOST_CROSSINGS)
+        return dtf_invalid("models and nodes feed each other more often in a row than the limit of %d", MOST_CROSSINGS);
+    self->crossings++;
+    dtf_status status = dtf_node_reader_add(self->own_nodes, name, node);
+    self->crossings--;
+    return status;
+}
+
+static dtf_status check_batches(const importer *self) {
+    const char *split, *name;
+    json_t *sources, *source;
+    json_object_foreach (json_object_get(self->document, "data"), split, sources) {
+        json_object_foreach (sources, name, source) {
+            const json_t *first =
+                json_array_get(json_object_get(json_object_get(self->placeholders, name), "shape"), 0);
+            if (json_is_integer(first) && json_integer_value(first) >= 0)
+                return dtf_invalid(
+                    "data.%s: the model was exported for batches of exactly %lld in \"%s\", and dtf needs any "
+                    "size; export it with that axis dynamic, as dtf-model(5) shows",
+                    split, json_integer_value(first), name);
+        }
+    }
+    return DTF_OK;
+}
+
+static dtf_status import(importer *self) {
+    dtf_graph *graph = self->builder.graph;
+    DTF_TRY(dtf_node_reader_new(graph, json_object_get(self->document, "nodes"), NULL,
+                                (dtf_outside_nodes){provide, self}, &self->own_nodes));
+    dtf_reading reading = {&self->knowledge, find_stand_in, self, &self->variables, self->placeholders};
+    for (size_t i = 0; i < self->models->count; i++)
+        DTF_TRY(dtf_onnx_reader_new(&self->models->items[i], reading, &self->readers[i]));
+    DTF_TRY(check_names_are_free(self));
+    DTF_TRY(want_all(self));
+    DTF_AUTO_FREE dtf_outputs values = {0};
+    DTF_EACH (name, &self->wanted) {
+        DTF_PUSH(&values, (dtf_output){0});
+        DTF_TRY(read_value(self, *name, &values.items[values.count - 1]));
+    }
+    if (self->request->describes)
+        return DTF_OK;
+    DTF_TRY(check_batches(self));
+    if (self->has_gaps)
+        return list_gaps(self);
+    DTF_TRY(dtf_tidy(&self->knowledge, &values));
+    json_auto_t *nodes = NULL;
+    DTF_TRY(dtf_list_nodes(
+        &(dtf_listing_request){graph, self->own_nodes, &self->variables, self->placeholders, &values, &self->wanted},
+        &nodes));
+    json_object_set_new(self->document, "_imported",
+                        json_pack("{s:O, s:O}", "nodes", nodes, "outputs", self->default_outputs));
+    return DTF_OK;
+}
+
+dtf_status dtf_import_models(json_t *document, const dtf_import_request *request, dtf_models *models) {
+    if (json_object_get(document, "_imported"))
+        return dtf_invalid("unknown key \"_imported\"");
+    if (!json_object_get(document, "model"))
+        return DTF_OK;
+    DTF_TRY_IN(open_models(json_object_get(document, "model"), request->folder, models), "model");
+    importer self = {document,
+                     request,
+                     models,
+                     .builder = {dtf_graph_new(dtf_op_find), .on_added = dtf_name_derived_sizes},
+                     .placeholders = json_object(),
+                     json_array()};
+    self.knowledge.builder = &self.builder;
+    dtf_status status = import(&self);
+    for (size_t i = 0; i < models->count; i++)
+        dtf_onnx_reader_free(self.readers[i]);
+    dtf_node_reader_free(self.own_nodes);
+    dtf_knowledge_free(&self.knowledge);
+    dtf_status_free(self.builder.status);
+    dtf_graph_free(self.builder.graph);
+    free(self.variables.items);
+    free(self.wanted.items);
+    dtf_map_free(&self.is_wanted);
+    json_decref(self.placeholders);
+    json_decref(self.default_outputs);
+    return status;
+}
+
+// --- Training
+
+static bool *find_gradients(const dtf_job *job) {
+    bool *reached = DTF_NEW_ARRAY(bool, job->graph->nodes.count);
+    reached[job->train.loss.output.node->id] = true;
+    for (size_t id = job->graph->nodes.count; id-- > 0;) {
+        const dtf_node *node = job->graph->nodes.items[id];
+        for (int i = 0; reached[id] && node->op->gradient && i < node->input_count; i++)
+            reached[node->inputs[i].node->id] |=
+                !dtf_input_in_mask(node->op->shape_only, i) && dtf_input_spec(node, i)->dtype == DTF_FLOAT32;
+    }
+    return reached;
+}
+
+static dtf_status ask_to_choose(const dtf_model *model, json_t *unclear) {
+    json_auto_t *frozen = json_array();
+    for (size_t i = 0; i < dtf_item_count(model->frozen); i++)
+        json_array_append(frozen, dtf_item_at(model->frozen, i));
+    json_array_extend(frozen, unclear);
+    json_auto_t *entry =
+        json_pack("{s:s, s:s*, s:O, s:o}", "path", model->path, "prefix", *model->prefix ? model->prefix : NULL,
+                  "frozen", frozen, "trained", model->trained ? json_incref(model->trained) : json_array());
+    DTF_AUTO_FREE char *line = json_dumps(entry, 0);
+    size_t others = json_array_size(unclear) - 1;
+    DTF_AUTO_FREE char *more = others ? dtf_format(" and %zu more", others) : dtf_strdup("");
+    return dtf_invalid("%s does not say whether \"%s\"%s %s. Paste this, and move each parameter from \"frozen\" to "
+                       "\"trained\":\n  \"model\": %s",
+                       model->path, json_string_value(json_array_get(unclear, 0)), more,
+                       others ? "are parameters or buffers" : "is a parameter or a buffer", line);
+}
+
+dtf_status dtf_models_check_training(const dtf_models *models, const dtf_job *job) {
+    DTF_AUTO_FREE bool *reached = find_gradients(job);
+    DTF_EACH (model, models) {
+        json_auto_t *unclear = json_array();
+        DTF_EACH (weight, &model->weights)
+            if (weight->kind == DTF_WEIGHT_UNCLEAR && !weight->listing &&
+                reached[dtf_graph_find(job->graph, weight->name)->id])
+                json_array_append_new(unclear, json_string(weight->name));
+        if (json_array_size(unclear))
+            return ask_to_choose(model, unclear);
+    }
+    return DTF_OK;
+}

@@ -1,0 +1,218 @@
+#include "import/layouts.h"
+
+#include <string.h>
+
+#include "ops/array.h"
+#include "ops/cut.h"
+#include "ops/infer.h"
+#include "ops/reduce.h"
+#include "ops/sized.h"
+
+// Axis i of a transposed value is axis `from[i]` of its source.
+typedef struct {
+    int rank, from[DTF_MAX_RANK];
+} order;
+
+static order order_of(dtf_output transposed) {
+    order o = {.rank = dtf_output_spec(transposed)->shape.rank};
+    for (int axis = 0; axis < o.rank; axis++)
+        o.from[axis] = dtf_transpose_source(transposed.node->params, o.rank, axis);
+    return o;
+}
+
+static order inverse_of(order o) {
+    order inverse = {.rank = o.rank};
+    for (int axis = 0; axis < o.rank; axis++)
+        inverse.from[o.from[axis]] = axis;
+    return inverse;
+}
+
+static dtf_output source_of(dtf_output value) {
+    return value.node->inputs[0];
+}
+
+static dtf_output transposed(dtf_rewriter *self, dtf_output x, order o) {
+    return self->tidy(self, dtf_build_transpose(self->builder, x, o.from));
+}
+
+static bool has_order(dtf_output value, order o) {
+    order own = dtf_is_made_by(value, "Transpose") ? order_of(value) : (order){.rank = -1};
+    return memcmp(&own, &o, sizeof o) == 0;
+}
+
+static bool is_exact(const dtf_shape *shape) {
+    bool exact = true;
+    for (int axis = 0; axis < shape->rank; axis++)
+        exact &= dtf_dim_is_exact(shape->dims[axis]);
+    return exact;
+}
+
+// --- Transposes and reshapes themselves
+
+// Its elements stay where they are if only axes of size 1 change places.
+static dtf_output improve_transpose(dtf_rewriter *self, dtf_output value) {
+    order outer = order_of(value);
+    dtf_output x = source_of(value);
+    const dtf_shape *shape = &dtf_output_spec(value)->shape;
+    if (dtf_is_made_by(x, "Transpose")) {
+        order inner = order_of(x);
+        for (int axis = 0; axis < outer.rank; axis++)
+            outer.from[axis] = inner.from[outer.from[axis]];
+        return transposed(self, source_of(x), outer);
+    }
+    dtf_sizes own = dtf_sizes_of(self->builder, x), wanted = own;
+    for (int axis = 0, last = -1; axis < outer.rank; axis++) {
+        if (shape->dims[axis] != 1 && outer.from[axis] < last)
+            return (dtf_output){0};
+        last = shape->dims[axis] != 1 ? outer.from[axis] : last;
+        wanted.of[axis] = own.of[outer.from[axis]];
+    }
+    return self->tidy(self, dtf_build_reshape(self->builder, x, &wanted));
+}
+
+static dtf_output improve_reshape(dtf_rewriter *self, dtf_output value) {
+    dtf_output x = source_of(value);
+    const dtf_shape *shape = &dtf_output_spec(value)->shape;
+    if (is_exact(shape) && dtf_shape_equal(shape, &dtf_output_spec(x)->shape))
+        return x;
+    if (!dtf_is_made_by(x, "Reshape"))
+        return (dtf_output){0};
+    DTF_AUTO_FREE dtf_outputs inputs = {0};
+    for (int i = 0; i < value.node->input_count; i++)
+        DTF_PUSH(&inputs, i ? value.node->inputs[i] : source_of(x));
+    return self->tidy(self, dtf_build_from(self->builder, "Reshape", json_incref(value.node->attrs), inputs.items,
+                                           (int)inputs.count));
+}
+
+// A product reads either factor transposed at no cost, and a copy is quicker if it leaves the last axis alone.
+static bool is_better_turned(dtf_output factor) {
+    order o = dtf_is_made_by(factor, "Transpose") ? order_of(factor) : (order){0};
+    return o.rank >= 2 && o.from[o.rank - 2] == o.rank - 1;
+}
+
+static dtf_output improve_product(dtf_rewriter *self, dtf_output value) {
+    static const char *const flags[] = {"transpose_a", "transpose_b"};
+    for (int side = 0; side < 2; side++) {
+        dtf_output factors[] = {value.node->inputs[0], value.node->inputs[1]};
+        if (!is_better_turned(factors[side]))
+            continue;
+        order o = order_of(factors[side]);
+        o.from[o.rank - 2] = o.from[o.rank - 1];
+        o.from[o.rank - 1] = o.rank - 1;
+        factors[side] = transposed(self, source_of(factors[side]), o);
+        json_t *turned = json_boolean(!json_is_true(json_object_get(value.node->attrs, flags[side])));
+        return dtf_rewrite(self, "MatMul", dtf_attrs_with(value.node->attrs, flags[side], turned), factors[0],
+                           factors[1]);
+    }
+    return (dtf_output){0};
+}
+
+// --- Ops that a Transpose passes through
+
+static bool brings_channels_first(order o) {
+    bool does = o.rank > 2;
+    for (int axis = 0; axis < o.rank; axis++)
+        does &= o.from[axis] == (axis == 0 ? 0 : axis == 1 ? o.rank - 1 : axis - 1);
+    return does;
+}
+
+// Whether it is worth transposing this input too. Where a layer with channels has been, another is likely to follow.
+static bool may_follow(dtf_output input, const dtf_shape *result, order o, bool broadcasts) {
+    bool repeated = false;
+    for (int axis = 0; broadcasts && axis < result->rank; axis++)
+        repeated |= result->dims[axis] != 1 && dtf_aligned_dim(&dtf_output_spec(input)->shape, result->rank, axis) == 1;
+    return repeated || has_order(input, o) || brings_channels_first(o);
+}
+
+static dtf_output in_source_order(dtf_rewriter *self, dtf_output input, order o) {
+    if (dtf_shape_count(&dtf_output_spec(input)->shape) == 1)
+        return input;
+    while (input.node && dtf_spec_of(input).shape.rank < o.rank)
+        input = self->tidy(self, dtf_build_unsqueeze(self->builder, input, 0));
+    return transposed(self, input, inverse_of(o));
+}
+
+// The node again, with these attributes, on the first `count` inputs in their source's order. Takes over `attrs`.
+static dtf_output before_transpose(dtf_rewriter *self, dtf_output value, json_t *attrs, order o, int count) {
+    DTF_AUTO_FREE dtf_outputs inputs = {0};
+    for (int i = 0; i < value.node->input_count; i++)
+        DTF_PUSH(&inputs, i < count ? in_source_order(self, value.node->inputs[i], o) : value.node->inputs[i]);
+    dtf_output made = dtf_build_from(self->builder, value.node->op->name, attrs, inputs.items, (int)inputs.count);
+    return self->tidy(self, dtf_port(made, value.port));
+}
+
+static bool find_shared_order(const dtf_node *node, bool broadcasts, order *o) {
+    const dtf_shape *result = &node->outputs[0].shape;
+    int first = 0;
+    while (first < node->input_count && !(dtf_is_made_by(node->inputs[first], "Transpose") &&
+                                          dtf_input_spec(node, first)->shape.rank == result->rank))
+        first++;
+    bool shared = first < node->input_count;
+    *o = shared ? order_of(node->inputs[first]) : *o;
+    for (int i = 0; shared && i < node->input_count; i++)
+        shared = may_follow(node->inputs[i], result, *o, broadcasts);
+    return shared;
+}
+
+static json_t *with_axis(const dtf_node *node, int64_t axis, order o) {
+    return dtf_attrs_with(node->attrs, "axis", json_integer(o.from[dtf_axis_index(axis, o.rank)]));
+}
+
+// Its lists have an entry for each axis.
+static json_t *with_lists_reordered(const dtf_node *node, order o) {
+    json_t *attrs = json_copy(node->attrs), *list;
+    const char *key;
+    order inverse = inverse_of(o);
+    json_object_foreach (node->attrs, key, list) {
+        json_t *reordered = json_array();
+        for (int axis = 0; axis < o.rank; axis++)
+            json_array_append(reordered, json_array_get(list, (size_t)inverse.from[axis]));
+        json_object_set_new(attrs, key, reordered);
+    }
+    return attrs;
+}
+
+static dtf_output sink_through_reduction(dtf_rewriter *self, dtf_output value, order o) {
+    const dtf_reduce_params *params = value.node->params;
+    unsigned reduced = params->axis.given ? 0 : ~0U; // among the source's axes
+    json_t *axes = json_array();
+    for (int i = 0; i < params->axis.count; i++)
+        reduced |= 1U << o.from[dtf_axis_index(params->axis.values[i], o.rank)];
+    order left = {0};
+    for (int axis = 0; axis < o.rank; axis++) {
+        if (reduced >> axis & 1)
+            json_array_append_new(axes, json_integer(axis));
+        if (!(reduced >> o.from[axis] & 1))
+            left.from[left.rank++] = __builtin_popcount(~reduced & ((1U << o.from[axis]) - 1));
+    }
+    return transposed(self, before_transpose(self, value, dtf_attrs_with(value.node->attrs, "axis", axes), o, 1),
+                      params->keepdims ? o : left);
+}
+
+dtf_output dtf_improve_layout(dtf_rewriter *self, dtf_output value) {
+    const dtf_node *node = value.node;
+    order o = {0};
+    if (dtf_node_is(node, "Transpose"))
+        return improve_transpose(self, value);
+    if (dtf_node_is(node, "Reshape"))
+        return improve_reshape(self, value);
+    if (dtf_node_is(node, "MatMul"))
+        return improve_product(self, value);
+    bool elementwise = node->op->cut == dtf_cut_elementwise && !dtf_node_is(node, "BiasAdd");
+    if ((elementwise || dtf_node_is(node, "Concat")) && find_shared_order(node, elementwise, &o)) {
+        json_t *attrs =
+            elementwise ? json_incref(node->attrs) : with_axis(node, ((const dtf_parts_params *)node->params)->axis, o);
+        return transposed(self, before_transpose(self, value, attrs, o, node->input_count), o);
+    }
+    if (!node->input_count || !dtf_is_made_by(node->inputs[0], "Transpose"))
+        return (dtf_output){0};
+    o = order_of(node->inputs[0]);
+    if (node->op->fields == dtf_reduce_fields)
+        return sink_through_reduction(self, value, o);
+    json_t *attrs = dtf_node_is(node, "Split") ? with_axis(node, ((const dtf_parts_params *)node->params)->axis, o)
+                    : dtf_node_is(node, "StridedSlice")
+                        ? with_axis(node, ((const dtf_strided_params *)node->params)->axis, o)
+                    : dtf_node_is(node, "Slice") || dtf_node_is(node, "Pad") ? with_lists_reordered(node, o)
+                                                                             : NULL;
+    return attrs ? transposed(self, before_transpose(self, value, attrs, o, 1), o) : (dtf_output){0};
+}

@@ -1,0 +1,85 @@
+// One entry of a graph file's "model": its weights, and what reading it has found.
+#pragma once
+
+#include "formats/onnx.h"
+#include "ir/graph.h"
+
+// What the file says of a weight. The first three are trained unless `frozen` names them.
+typedef enum {
+    DTF_WEIGHT_PARAMETER,
+    DTF_WEIGHT_OF_LAYER,
+    DTF_WEIGHT_SO_NAMED,
+    DTF_WEIGHT_UNCLEAR, // a glob must decide
+    DTF_WEIGHT_BUFFER,  // these two are trained only if `trained` has their very names
+    DTF_WEIGHT_OF_CLASSES,
+    DTF_WEIGHT_STATISTIC, // and these never
+    DTF_WEIGHT_NOT_FINITE,
+    DTF_WEIGHT_SETTING,
+    DTF_WEIGHT_CONSTANT,
+} dtf_weight_kind;
+
+typedef enum { DTF_LISTED_NOWHERE, DTF_LISTED_FROZEN, DTF_LISTED_TRAINED } dtf_listing;
+
+typedef struct {
+    const char *name, *own_name; // with the prefix, and without
+    dtf_onnx_tensor tensor;
+    dtf_weight_kind kind;
+    dtf_listing listing;
+    bool trained;
+} dtf_weight;
+
+// Something that dtf lacks, and the nodes that need it.
+typedef struct {
+    const char *op, *reason; // the second is "" if it lacks the whole op
+    const char *first_node;
+    int64_t count;
+} dtf_gap;
+
+// An input or an output.
+typedef struct {
+    const char *name;
+    const char *type; // "float32 [batch, 10]"
+} dtf_model_port;
+
+typedef DTF_VEC(dtf_model_port) dtf_model_ports;
+
+typedef struct {
+    const char *path, *prefix; // as written
+    json_t *frozen, *trained;  // NULL, a glob or a list of them
+    dtf_onnx *file;
+    int64_t opset;
+    DTF_VEC(dtf_weight) weights;
+    dtf_model_ports inputs, outputs;
+
+    // Among the nodes that were read.
+    DTF_VEC(dtf_gap *) gaps;
+    int64_t training_layers, inference_norms; // Dropout and BatchNorm in training mode, and BatchNorm in the other
+
+    // Weights that an exporter has made of others: by transposing them, and by folding a BatchNorm into a convolution.
+    int64_t renamed_weights, folded_weights;
+    bool marked_for_dtf; // so its layers are in the modes that were meant
+
+    dtf_arena arena;
+} dtf_model;
+
+// Sets each weight's `listing` and `trained`. Refuses a glob that does nothing.
+DTF_MUST_USE dtf_status dtf_model_choose_trained(dtf_model *model);
+
+// Why it is trained or not: "a BatchNorm's moving statistic".
+const char *dtf_weight_reason(const dtf_weight *weight);
+
+// Whether training may give it another value than the file's.
+static inline bool dtf_weight_may_change(const dtf_weight *weight) {
+    return weight->trained || (weight->kind == DTF_WEIGHT_STATISTIC && weight->listing != DTF_LISTED_FROZEN);
+}
+
+// What shows that it was exported for inference; or NULL. Freed with free().
+char *dtf_model_signs_of_inference(const dtf_model *model);
+
+// Counts a node under the gap of that op and reason.
+void dtf_model_add_gap(dtf_model *model, const char *op, const char *reason, const char *node);
+
+// `Conv, with 3 spatial axes (node "c1" and 4 more)`. Freed with free().
+char *dtf_gap_text(const dtf_gap *gap);
+
+void dtf_model_close(dtf_model *model);
