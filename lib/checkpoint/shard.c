@@ -43,7 +43,7 @@ static bool all_finite(const float *values, size_t count) {
 }
 
 static dtf_status check_finite(const dtf_checkpoint_piece *piece, int64_t offset, const float *values, size_t length) {
-    if (piece->spec.dtype != DTF_FLOAT32 || all_finite(values, length / sizeof *values))
+    if (piece->spec.dtype != DTF_FLOAT32 || piece->frozen || all_finite(values, length / sizeof *values))
         return DTF_OK;
     size_t i = 0;
     while (isfinite(values[i]))

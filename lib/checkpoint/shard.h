@@ -10,6 +10,7 @@ typedef struct {
     const char *slot;     // "" for the variable itself
     dtf_spec spec;        // of the whole tensor
     int64_t first_row, rows;
+    bool frozen; // training has not touched it, so an infinity in it is meant, as in a mask
 } dtf_checkpoint_piece;
 
 // Checksums cover blocks of this size, and no callback is given more at once.
@@ -19,7 +20,8 @@ enum { DTF_CHECKPOINT_BLOCK_BYTES = 1 << 20 };
 typedef dtf_status dtf_checkpoint_source_fn(void *context, size_t piece, int64_t offset, size_t length, void *out);
 
 // Reads the pieces in order, and returns when the shard is durable. `*summary` is for dtf_checkpoint_commit.
-// Shards may have any distinct numbers from 0 up. A float32 that is not finite is DTF_FAILED, as a full disk is.
+// Shards may have any distinct numbers from 0 up. A float32 that is not finite, in a piece that is not frozen, is
+// DTF_NOT_FINITE.
 DTF_MUST_USE dtf_status dtf_checkpoint_write_shard(const char *staging, int shard, const dtf_checkpoint_piece *pieces,
                                                    size_t count, dtf_checkpoint_source_fn *read, void *context,
                                                    json_t **summary);

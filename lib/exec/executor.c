@@ -189,7 +189,7 @@ static void look(void *context) {
         const dtf_plan *plan = work->executor->plans[id];
         work->leading |= plan && plan->running;
         for (int i = 0; plan && i < plan->lane_count; i++)
-            work->running |= plan->lanes[i].warm;
+            work->running |= plan->lanes[i].in_range;
     }
 }
 

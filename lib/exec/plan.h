@@ -151,7 +151,8 @@ struct dtf_lane {
     dtf_plan_node *idle; // without a source: it stands in when an iteration has nothing to run
 
     dtf_steps tickets;
-    bool warm; // what is computed once has been
+    bool in_range; // it has had a ticket since it last stopped
+    bool warm;     // what is computed once has been
     bool busy;
     int64_t step;
     int nodes_left;

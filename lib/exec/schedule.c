@@ -70,11 +70,18 @@ void dtf_node_fail(dtf_plan_node *node, dtf_status status) {
     fail_in_step(lane->plan->executor, status, lane->plan->container ? lane->step : 0);
 }
 
-static void stop_lane(dtf_lane *lane) {
+static void forget_constants(dtf_lane *lane) {
     for (int i = 0; lane->warm && i < lane->node_count; i++)
         for (int port = 0; port < lane->nodes[i].source->output_count; port++)
             dtf_tensor_release(lane->nodes[i].outputs[port].tensor);
     lane->warm = false;
+}
+
+// What training computes once holds for the whole generation. An evaluation's includes variables that training changes.
+static void stop_lane(dtf_lane *lane) {
+    if (lane->plan->id != DTF_ACTION_TRAIN)
+        forget_constants(lane);
+    lane->in_range = false;
     if (dtf_plan_leads(lane->plan))
         dtf_dealer_lane_stopped(lane->plan);
     else
@@ -83,7 +90,7 @@ static void stop_lane(dtf_lane *lane) {
 
 static void begin_iteration(dtf_lane *lane, int64_t step) {
     dtf_executor *executor = lane->plan->executor;
-    lane->busy = true;
+    lane->busy = lane->in_range = true;
     lane->step = step;
     lane->turn = executor->turns++;
     if (executor->recording)

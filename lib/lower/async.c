@@ -64,9 +64,15 @@ static void emit_lanes(dtf_emitter *emitter, const dtf_work *work) {
 
     DTF_AUTO_FREE dtf_nodes applied = {0};
     for (int task = 0; task < program->task_count; task++) {
-        if (!emitter->compiler->holds[task] || !writes_on(&writes, task))
+        if (!emitter->compiler->holds[task])
             continue;
         dtf_site site = dtf_task_site(emitter, task);
+        if (!writes_on(&writes, task)) {
+            // It may have nothing to send after the first step, and its tickets must not pile up.
+            if (task != leader.task)
+                DTF_PUSH(&applied, dtf_emit_after(emitter, site, "NoOp", NULL, "word that it has begun the step"));
+            continue;
+        }
         DTF_AUTO_FREE dtf_nodes after = {0};
         DTF_AUTO_FREE dtf_nodes made = {0};
         DTF_PUSH(&after, dtf_check_loss(emitter, step.measures.items[0], task));

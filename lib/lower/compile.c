@@ -4,6 +4,7 @@
 
 #include "lower/asked_gpus.h"
 #include "lower/columns.h"
+#include "lower/frozen.h"
 #include "lower/place.h"
 #include "lower/roots.h"
 #include "lower/routines.h"
@@ -118,6 +119,8 @@ static dtf_status compile(dtf_compiler *compiler) {
     program->eval_batch_size = job->eval.batch_size ? job->eval.batch_size : DTF_DEFAULT_BATCH;
     DTF_TRY(choose_workers(compiler));
     DTF_TRY(dtf_check_asked_gpus(compiler));
+    if (trains)
+        dtf_find_frozen(compiler);
     DTF_TRY(dtf_plan_storage(compiler));
     if (trains)
         DTF_TRY(check_learning(compiler));

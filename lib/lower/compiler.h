@@ -17,6 +17,7 @@ typedef struct {
     json_t *existing;        // as in dtf_place_request
     const bool *absent;      // one a task: workers that are lost
     int64_t replicas;        // the default number of slices is at least this
+    int64_t worker_memory;   // the bytes that each worker can count on; 0 if that is not known
 } dtf_compile_request;
 
 typedef enum {
@@ -39,7 +40,9 @@ typedef struct {
     const dtf_variable_gradient *gradient; // NULL if it gets none
     json_t *rule;                          // with a gradient, in training
     dtf_outputs increments;
-    bool averaged; // the run keeps its moving average
+    bool averaged;     // the run keeps its moving average
+    bool frozen;       // the run trains, and nothing can change it
+    bool copied_whole; // a frozen table whose rows the workers look up in copies of their own
 
     // Each part is stored with its slots after it, and then its average.
     int *first_stored, stored_count;

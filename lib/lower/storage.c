@@ -55,6 +55,7 @@ static dtf_status store_part(dtf_compiler *compiler, const dtf_placed_variable *
         .first_row = variable->parts[part].first_row,
         .init = json_incref(params->init),
         .init_key = dtf_random_key(program->job->train.seed, variable->node->name),
+        .frozen = use->frozen,
     };
     compiler->holds[task] = true;
     use->first_stored[part] = store(program, task, stored);

@@ -7,8 +7,14 @@ static bool is_assigned(const dtf_emitter *emitter, const dtf_placed_variable *v
     return emitter->selection->assigned[variable->node->id];
 }
 
+static bool is_frozen(const dtf_emitter *emitter, const dtf_placed_variable *variable) {
+    return dtf_use_of(emitter->compiler, variable)->frozen;
+}
+
 static bool is_shared(const dtf_emitter *emitter, const dtf_placed_variable *variable) {
     const dtf_routine *routine = emitter->routine;
+    if (is_frozen(emitter, variable))
+        return false;
     return variable->container || (routine->pacing != DTF_PACING_LOCKSTEP &&
                                    (routine->action == DTF_ACTION_TRAIN || is_assigned(emitter, variable)));
 }
@@ -52,7 +58,7 @@ dtf_output dtf_read_part(dtf_emitter *emitter, const dtf_placed_variable *variab
     if (!variable->mirrored)
         dtf_emit_describe(emitter, *read, "variable \"%s\"", variable->parts[part].name);
     if (read->node)
-        dtf_note_of(emitter, read->node)->once = only_reads(emitter, variable);
+        dtf_note_of(emitter, read->node)->once = only_reads(emitter, variable) || is_frozen(emitter, variable);
     return *read;
 }
 
@@ -133,9 +139,32 @@ static dtf_site beside_part(const dtf_emitter *emitter, const dtf_placed_variabl
     return site;
 }
 
+// A table on the reader's own task may have been put on another device for lack of room.
+static bool looks_up_in_a_copy(const dtf_emitter *emitter, const dtf_placed_variable *table, dtf_site site) {
+    return emitter->routine->action == DTF_ACTION_TRAIN && dtf_use_of(emitter->compiler, table)->copied_whole &&
+           (table->part_count > 1 || dtf_part_site(emitter, table, 0, site.role).task != site.task);
+}
+
+// The copy takes none of a GPU's memory.
+static void look_up_in_a_copy(dtf_emitter *emitter, const dtf_placed_variable *table, dtf_site site, dtf_node_def *def,
+                              dtf_outputs *inputs) {
+    dtf_output ids = inputs->items[0], whole = dtf_read_whole(emitter, table, NULL, site);
+    if (dtf_site_is_gpu(emitter, site)) {
+        def->op = emitter->builder.graph->find_op("Identity");
+        inputs->items[0] = dtf_emit(emitter, dtf_on_host(site), "EmbeddingLookup", NULL, whole, ids);
+    } else {
+        inputs->items[0] = whole;
+        DTF_PUSH(inputs, ids);
+    }
+}
+
 void dtf_lower_lookup(dtf_emitter *emitter, const dtf_placed_variable *table, dtf_site site, dtf_node_def *def,
                       dtf_outputs *inputs) {
     dtf_output ids = inputs->items[0];
+    if (looks_up_in_a_copy(emitter, table, site)) {
+        look_up_in_a_copy(emitter, table, site, def, inputs);
+        return;
+    }
     if (table->part_count == 1 && dtf_sites_are_equal(beside_part(emitter, table, 0, site), site)) {
         inputs->items[0] = read_for_use(emitter, table, 0, site.role);
         DTF_PUSH(inputs, ids);

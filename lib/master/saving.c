@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/json.h"
+#include "protocol/ranges.h"
 
 static void report_saved(dtf_driver *driver, const dtf_checkpoint_committed *committed) {
     DTF_AUTO_FREE char *label = dtf_checkpoints_label(driver, committed->path);
@@ -106,6 +107,15 @@ static bool is_saved(const dtf_driver *driver, dtf_stored_ref ref) {
                                                 : ref.task == driver->saving.mirror;
 }
 
+static json_t *frozen_on(const dtf_driver *driver, int task) {
+    const dtf_stored_list *all = &driver->program->tasks[task].stored;
+    json_t *ranges = json_array();
+    DTF_EACH (stored, all)
+        if (stored->frozen)
+            dtf_ranges_add(ranges, (size_t)(stored - all->items));
+    return ranges;
+}
+
 static dtf_status call_writers(dtf_driver *driver, bool background) {
     dtf_saving *saving = &driver->saving;
     DTF_SHARES shares = dtf_shares_of(driver, is_saved);
@@ -113,9 +123,11 @@ static dtf_status call_writers(dtf_driver *driver, bool background) {
     DTF_EACH (share, &shares) {
         const dtf_task_description *info = dtf_crew_member(&driver->crew, share->task)->info;
         saving->threads = saving->writers.count ? DTF_MIN(saving->threads, info->threads) : info->threads;
-        dtf_calls_add(&calls, share->task, DTF_CALL_SAVE,
-                      dtf_save_request_write(&(dtf_save_request){driver->crew.generation, share->tensors,
-                                                                 saving->staging, share - shares.items, background}));
+        json_auto_t *frozen = frozen_on(driver, share->task);
+        dtf_calls_add(
+            &calls, share->task, DTF_CALL_SAVE,
+            dtf_save_request_write(&(dtf_save_request){driver->crew.generation, share->tensors, saving->staging,
+                                                       share - shares.items, background, frozen}));
         DTF_PUSH(&saving->writers, share->task);
     }
     DTF_TRY(dtf_crew_call(&driver->crew, &calls));

@@ -113,6 +113,27 @@ static void add_to_topology(const dtf_driver *driver, const dtf_member *member, 
     topology->tasks.items[task].gpu_trouble = info && info->gpu_trouble ? dtf_strdup(info->gpu_trouble) : NULL;
 }
 
+static char *host_of(const dtf_member *member) {
+    const char *port = strrchr(member->address, ':');
+    return dtf_format("%.*s", port ? (int)(port - member->address) : 0, member->address);
+}
+
+// The tasks of one host share its memory.
+static int64_t least_worker_memory(const dtf_driver *driver) {
+    json_auto_t *task_counts = json_object();
+    DTF_EACH (member, &driver->crew.members) {
+        DTF_AUTO_FREE char *host = host_of(member);
+        json_object_set_new_nocheck(task_counts, host, json_integer(dtf_json_int_at(task_counts, host) + 1));
+    }
+    int64_t least = INT64_MAX;
+    DTF_EACH (member, &driver->crew.members) {
+        DTF_AUTO_FREE char *host = host_of(member);
+        if (member->info && dtf_member_is_worker(member))
+            least = DTF_MIN(least, member->info->memory->available / dtf_json_int_at(task_counts, host));
+    }
+    return DTF_MAX(least, 1);
+}
+
 static dtf_status compile_for_crew(dtf_driver *driver, json_t *existing, dtf_compiled *compiled) {
     const dtf_submission *submission = driver->submission;
     DTF_AUTO_FREE bool *absent = DTF_NEW_ARRAY(bool, driver->crew.members.count);
@@ -134,7 +155,8 @@ static dtf_status compile_for_crew(dtf_driver *driver, json_t *existing, dtf_com
                                    .export = submission->export,
                                    .existing = existing,
                                    .absent = absent,
-                                   .replicas = driver->replicas};
+                                   .replicas = driver->replicas,
+                                   .worker_memory = least_worker_memory(driver)};
     return dtf_compile(submission->graph, &compiled->topology, &request, &compiled->program);
 }
 

@@ -124,7 +124,7 @@ DTF_DEFINE_MESSAGE({DTF_KEY(dir)}, {DTF_KEY(marker)});
 #define DTF_THIS dtf_save_request
 DTF_DEFINE_MESSAGE(
     {DTF_KEY(generation)}, {DTF_KEY(tensors), ARRAY}, {DTF_KEY(staging)}, {DTF_KEY(shard), .max = INT32_MAX},
-    {DTF_KEY(background)});
+    {DTF_KEY(background)}, {DTF_OPTIONAL(frozen), ARRAY});
 #undef DTF_THIS
 
 #define DTF_THIS dtf_named_histogram

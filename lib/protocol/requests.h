@@ -197,6 +197,7 @@ typedef struct {
     const char *staging;
     int64_t shard;
     bool background;
+    json_t *frozen; // those that need not be finite; may be NULL
 } dtf_save_request;
 DTF_MESSAGE(dtf_save_request)
 

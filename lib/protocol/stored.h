@@ -17,6 +17,7 @@ typedef struct {
     int64_t first_row;
     json_t *init; // NULL for zeros
     uint64_t init_key;
+    bool frozen; // the run never changes it; only the master knows
 } dtf_stored;
 
 typedef DTF_VEC(dtf_stored) dtf_stored_list;

@@ -43,7 +43,10 @@ void dtf_task_run_finish_saving(dtf_task_run *run) {
 }
 
 // The names are copied, since a later generation may drop the tensors.
-static void describe_pieces(dtf_shard_writer *writer) {
+static void describe_pieces(dtf_shard_writer *writer, const dtf_chosen_tensors *frozen) {
+    DTF_CLEANUP(dtf_map_free) dtf_map is_frozen = {0};
+    DTF_EACH (tensor, frozen)
+        dtf_map_put(&is_frozen, (*tensor)->declared.key, *tensor);
     writer->pieces = DTF_NEW_ARRAY(dtf_checkpoint_piece, writer->tensors.count);
     writer->starts = DTF_NEW_ARRAY(int64_t, writer->tensors.count + 1);
     for (size_t i = 0; i < writer->tensors.count; i++) {
@@ -53,7 +56,8 @@ static void describe_pieces(dtf_shard_writer *writer) {
                                                    dtf_arena_strdup(&writer->names, declared->slot),
                                                    declared->whole,
                                                    declared->first_row,
-                                                   dtf_spec_rows(&declared->spec)};
+                                                   dtf_spec_rows(&declared->spec),
+                                                   dtf_map_get(&is_frozen, declared->key) != NULL};
         writer->starts[i + 1] = writer->starts[i] + dtf_spec_bytes(&declared->spec);
     }
 }
@@ -99,7 +103,10 @@ static dtf_status copy_if_worthwhile(dtf_shard_writer *writer) {
 
 static dtf_status save(dtf_shard_writer *writer, const dtf_save_request *request, dtf_shard_result *result) {
     DTF_TRY(dtf_task_run_choose(writer->run, request->generation, request->tensors, &writer->tensors));
-    describe_pieces(writer);
+    DTF_AUTO_FREE dtf_chosen_tensors frozen = {0};
+    if (request->frozen)
+        DTF_TRY(dtf_task_run_choose(writer->run, request->generation, request->frozen, &frozen));
+    describe_pieces(writer, &frozen);
     if (request->background)
         DTF_TRY(copy_if_worthwhile(writer));
     if (!writer->copy) {

@@ -35,11 +35,11 @@ static dtf_status counting(void *context, size_t index, int64_t offset, size_t l
 static dtf_status write_shards(const char *staging, int64_t rows, bool poisoned, json_t *summaries) {
     dtf_spec table = {.shape = {2, {rows, WIDTH}}}, scalar = {.dtype = DTF_INT64};
     shard_case shards[] = {
-        {{{"../w", "../w", "", table, 0, 1},
-          {"count", "count", "", scalar, 0, 1},
-          {"../w", "../w", "", table, rows, 0}},
+        {{{"../w", "../w", "", table, 0, 1, false},
+          {"count", "count", "", scalar, 0, 1, false},
+          {"../w", "../w", "", table, rows, 0, false}},
          poisoned},
-        {{{"../w/m", "../w", "m", table, 0, rows}, {"../w", "../w", "", table, 1, rows - 1}}, poisoned},
+        {{{"../w/m", "../w", "m", table, 0, rows, false}, {"../w", "../w", "", table, 1, rows - 1, false}}, poisoned},
     };
     for (int i = 1; i >= 0; i--) {
         json_t *summary;
