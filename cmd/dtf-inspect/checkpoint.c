@@ -1,4 +1,5 @@
 // The checkpoint verb: lists a folder of checkpoints, or one, and verifies every byte.
+#include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 
@@ -26,6 +27,8 @@ static void add_contents(const dtf_checkpoint *checkpoint, json_t *entry) {
     json_object_set_new(entry, "rolling", json_boolean(dtf_checkpoint_is_rolling(checkpoint->path)));
     if (checkpoint->order.data)
         json_object_set_new(entry, "order", dtf_checkpoint_order_to_json(&checkpoint->order));
+    if (checkpoint->best.metric)
+        json_object_set_new(entry, "best", dtf_best_to_json(&checkpoint->best));
     if (!isnan(checkpoint->loss))
         json_object_set_new(entry, "loss", json_real(checkpoint->loss));
 }
@@ -81,6 +84,14 @@ static void print_tensors(json_t *checkpoint) {
     table_finish(&tensors, "no tensors");
 }
 
+static void print_best(const json_t *best) {
+    if (!json_object_get(best, "value"))
+        return;
+    putchar('\n');
+    print_line("The best is step %" PRId64 ", where \"%s\" was %.5g.", dtf_json_int_at(best, "step"),
+               dtf_json_string_at(best, "metric"), json_number_value(json_object_get(best, "value")));
+}
+
 static void print_checkpoints(const inspect_options *options, json_t *document) {
     (void)options;
     table checkpoints = table_new("CHECKPOINT|>STEP|STATE|>SHARDS|>BYTES|>LOSS|RUN|GRAPH");
@@ -105,8 +116,10 @@ static void print_checkpoints(const inspect_options *options, json_t *document) 
         else if (!newest_whole)
             newest_whole = checkpoint;
     }
-    if (newest_whole)
-        print_tensors(newest_whole);
+    if (!newest_whole)
+        return;
+    print_best(json_object_get(newest_whole, "best"));
+    print_tensors(newest_whole);
 }
 
 static dtf_status judge_checkpoints(json_t *document) {

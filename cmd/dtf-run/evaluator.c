@@ -142,6 +142,7 @@ static dtf_status plan_evaluation(run_session *session) {
     session->plan.action = DTF_ACTION_EVAL;
     json_object_set_new(submission, "action", json_string("eval"));
     json_object_set_new(submission, "export", json_false());
+    json_object_set_new(submission, "newest", json_true());
     json_object_del(submission, "init");
     return DTF_OK;
 }

@@ -125,11 +125,25 @@ static void print_eval(json_t *event) {
     console_line(line.chars);
 }
 
+static void print_best(json_t *event) {
+    if (!json_object_get(event, "best_step"))
+        return;
+    const char *checkpoint = json_string_value(json_object_get(event, "checkpoint"));
+    DTF_AUTO_FREE char *line =
+        dtf_format("best at step %" PRId64 ":  %s %.5g%s%s", dtf_json_int_at(event, "best_step"),
+                   dtf_json_string_at(event, "metric"), dtf_json_real_value(json_object_get(event, "value")),
+                   checkpoint ? "  in " : "", checkpoint ? checkpoint : "");
+    make_one_line(line);
+    console_line(line);
+}
+
 static void print_for_person(run_report *report, const char *kind, json_t *event) {
     if (strcmp(kind, "step") == 0)
         print_step(report, event);
     else if (strcmp(kind, "eval") == 0)
         print_eval(event);
+    else if (strcmp(kind, "best") == 0)
+        print_best(event);
     else if (strcmp(kind, "start") == 0 && report->detached)
         console_line(dtf_json_string_at(event, "run"));
     else if (strcmp(kind, "checkpoint") == 0)

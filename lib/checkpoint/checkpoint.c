@@ -11,7 +11,7 @@
 #include "checkpoint/folder.h"
 #include "checkpoint/manifest.h"
 
-enum { LARGEST_MANIFEST = 1 << 30, MOST_LOOKS = 1000 };
+enum { LARGEST_MANIFEST = 1 << 30, LARGEST_BEST_RECORD = 1 << 16, MOST_LOOKS = 1000 };
 
 static dtf_status as_damage(dtf_status status) {
     if (status)
@@ -31,12 +31,23 @@ static dtf_status open_shard(const dtf_checkpoint_shard *shard, int *fd) {
     return DTF_OK;
 }
 
+static dtf_status read_best(dtf_checkpoint *checkpoint) {
+    DTF_AUTO_FREE char *path = dtf_path_join(checkpoint->path, DTF_BEST_NAME);
+    if (access(path, F_OK) != 0 && errno == ENOENT)
+        return DTF_OK;
+    DTF_AUTO_FREE dtf_text bytes = {0};
+    DTF_TRY(dtf_read_file(path, LARGEST_BEST_RECORD, &bytes));
+    DTF_TRY(dtf_unseal_json(path, bytes.chars, bytes.length, &checkpoint->best_record));
+    json_object_del(checkpoint->best_record, "checksum");
+    return dtf_context(dtf_best_from_json(checkpoint->best_record, &checkpoint->best), "%s", path);
+}
+
 static dtf_status read_manifest(const char *folder, const char *path, dtf_checkpoint **out) {
     DTF_AUTO_FREE dtf_text bytes = {0};
     DTF_TRY(as_damage(dtf_read_file(path, LARGEST_MANIFEST, &bytes)));
     dtf_checkpoint *checkpoint;
     DTF_TRY(dtf_manifest_parse(folder, bytes.chars, bytes.length, &checkpoint));
-    dtf_status status = DTF_OK;
+    dtf_status status = as_damage(read_best(checkpoint));
     for (int i = 0; !status && i < checkpoint->shard_count; i++) {
         DTF_CLEANUP(dtf_close_at) int fd = -1;
         status = open_shard(&checkpoint->shards[i], &fd);
@@ -100,6 +111,7 @@ void dtf_checkpoint_close(dtf_checkpoint *checkpoint) {
     dtf_close_at(&checkpoint->manifest_fd);
     dtf_map_free(&checkpoint->by_key);
     json_decref(checkpoint->manifest);
+    json_decref(checkpoint->best_record);
     dtf_arena_free(&checkpoint->arena);
     free(checkpoint);
 }

@@ -3,6 +3,7 @@
 
 #include "base/map.h"
 #include "base/memory.h"
+#include "checkpoint/best.h"
 #include "checkpoint/order.h"
 #include "checkpoint/rating.h"
 #include "checkpoint/shard.h"
@@ -38,12 +39,13 @@ typedef struct {
     dtf_checkpoint_order order;
     double loss; // over the last steps; NaN if it is not known
     dtf_rated_checkpoint last_good;
+    dtf_best best; // without a metric if there is no such record
     dtf_checkpoint_shard *shards;
     int shard_count;
     dtf_checkpoint_tensor *tensors;
     size_t tensor_count;
     dtf_map by_key;
-    json_t *manifest;
+    json_t *manifest, *best_record;
     dtf_arena arena;
     int manifest_fd; // locked, or -1
 } dtf_checkpoint;

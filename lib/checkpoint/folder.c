@@ -133,11 +133,21 @@ dtf_status dtf_checkpoint_stop_rolling(const char *dir, int64_t step) {
     return errno == ENOENT ? DTF_OK : dtf_fail_errno(DTF_FAILED, "cannot remove %s", mark);
 }
 
+dtf_status dtf_checkpoint_write_best(const char *path, const dtf_best *best) {
+    json_auto_t *record = dtf_best_to_json(best);
+    DTF_AUTO_FREE dtf_text bytes = {0};
+    DTF_TRY(dtf_seal_json(record, &bytes));
+    DTF_AUTO_FREE char *file = dtf_path_join(path, DTF_BEST_NAME);
+    return dtf_write_file(file, bytes.chars, bytes.length);
+}
+
 dtf_status dtf_checkpoint_commit(const char *dir, const char *staging, const dtf_checkpoint_heading *heading,
                                  json_t *summaries, dtf_checkpoint_committed *out) {
     DTF_AUTO_FREE char *mark = dtf_path_join(staging, ROLLING_NAME);
     if (heading->rolling)
         DTF_TRY(dtf_write_file(mark, "", 0));
+    if (heading->best.metric)
+        DTF_TRY(dtf_checkpoint_write_best(staging, &heading->best));
     DTF_TRY(write_manifest(staging, heading, summaries));
     DTF_AUTO_FREE char *path = dtf_checkpoint_path(dir, heading->step);
     DTF_AUTO_FREE char *moved = exists(path) ? name_aside(path) : NULL;
@@ -226,7 +236,7 @@ dtf_status dtf_checkpoint_prune(const char *dir, const dtf_checkpoint_retention 
             continue;
         bool stays = rolling ? newer < keep_rolling : newer_asked++ < keep;
         newer++;
-        if (!stays && entry->step != retention->spared)
+        if (!stays && entry->step != retention->spared && entry->step != retention->best)
             DTF_TRY(remove_unless_open(dir, entry));
     }
     return DTF_OK;

@@ -9,6 +9,7 @@
 #include <stdint.h>
 
 #include "base/memory.h"
+#include "checkpoint/best.h"
 #include "checkpoint/order.h"
 #include "checkpoint/rating.h"
 
@@ -48,6 +49,7 @@ typedef struct {
     double loss;                    // or NaN
     bool rolling;                   // nobody asked for it, so it goes once there are newer ones
     dtf_rated_checkpoint last_good; // an earlier one, which stays until a run ends well
+    dtf_best best;
 } dtf_checkpoint_heading;
 
 // `summaries` lists what the shards' writers returned, in any order; their pieces must cover each tensor exactly once.
@@ -55,6 +57,9 @@ typedef struct {
 DTF_MUST_USE dtf_status dtf_checkpoint_commit(const char *dir, const char *staging,
                                               const dtf_checkpoint_heading *heading, json_t *summaries,
                                               dtf_checkpoint_committed *out);
+
+// Replaces what a checkpoint says of the best, atomically. The evaluation of its own step may come after its save.
+DTF_MUST_USE dtf_status dtf_checkpoint_write_best(const char *path, const dtf_best *best);
 
 bool dtf_checkpoint_is_rolling(const char *path);
 
@@ -93,6 +98,7 @@ typedef struct {
     int64_t spared; // a step that stays in any case, or -1
     const int64_t *damaged;
     size_t damaged_count;
+    int64_t best; // another step that stays, or -1
 } dtf_checkpoint_retention;
 
 // Keeps the `keep` newest checkpoints that were asked for, and a rolling one while it is among the two newest of all,

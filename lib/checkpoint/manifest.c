@@ -47,6 +47,22 @@ static dtf_phrase seal(const char *rest, size_t length) {
     return start;
 }
 
+dtf_status dtf_seal_json(const json_t *object, dtf_text *out) {
+    DTF_AUTO_FREE char *members = json_dumps(object, JSON_COMPACT | JSON_EMBED);
+    if (!members)
+        return dtf_fail(DTF_FAILED, "cannot put the checkpoint's description into JSON");
+    DTF_AUTO_FREE char *rest = dtf_format("%s}\n", members);
+    dtf_text_printf(out, "%s%s", seal(rest, strlen(rest)).chars, rest);
+    return DTF_OK;
+}
+
+dtf_status dtf_unseal_json(const char *path, const char *bytes, size_t length, json_t **object) {
+    if (length < SEAL_BYTES || memcmp(bytes, seal(bytes + SEAL_BYTES, length - SEAL_BYTES).chars, SEAL_BYTES) != 0)
+        return dtf_fail(DTF_FAILED, "%s is damaged: it does not match its checksum", path);
+    // Its checksum is right, so what cannot be read is too large, and not damaged.
+    return dtf_context(dtf_json_parse(bytes, length, DTF_JSON_MAX_MEMORY, object), "%s", path);
+}
+
 dtf_status dtf_manifest_format(const dtf_checkpoint_heading *heading, json_t *shards, dtf_text *out) {
     const dtf_rated_checkpoint *good = &heading->last_good;
     json_auto_t *manifest = json_pack("{s:i, s:I, s:O, s:o, s:o*, s:o*, s:o*, s:O}", "version", DTF_CHECKPOINT_VERSION,
@@ -54,12 +70,7 @@ dtf_status dtf_manifest_format(const dtf_checkpoint_heading *heading, json_t *sh
                                       dtf_checkpoint_order_to_json(&heading->order), "loss", json_real(heading->loss),
                                       "last_good_step", good->step < 0 ? NULL : json_integer(good->step),
                                       "last_good_loss", json_real(good->loss), "shards", shards);
-    DTF_AUTO_FREE char *members = json_dumps(manifest, JSON_COMPACT | JSON_EMBED);
-    if (!members)
-        return dtf_fail(DTF_FAILED, "cannot put the checkpoint's manifest into JSON");
-    DTF_AUTO_FREE char *rest = dtf_format("%s}\n", members);
-    dtf_text_printf(out, "%s%s", seal(rest, strlen(rest)).chars, rest);
-    return DTF_OK;
+    return dtf_seal_json(manifest, out);
 }
 
 typedef struct {
@@ -232,10 +243,7 @@ static dtf_status parse_contents(dtf_checkpoint *checkpoint) {
 
 static dtf_status parse(dtf_checkpoint *checkpoint, const char *bytes, size_t length) {
     DTF_AUTO_FREE char *path = dtf_path_join(checkpoint->path, DTF_MANIFEST_NAME);
-    if (length < SEAL_BYTES || memcmp(bytes, seal(bytes + SEAL_BYTES, length - SEAL_BYTES).chars, SEAL_BYTES) != 0)
-        return dtf_fail(DTF_FAILED, "%s is damaged: it does not match its checksum", path);
-    // Its checksum is right, so what cannot be read is too large, and not damaged.
-    DTF_TRY_IN(dtf_json_parse(bytes, length, DTF_JSON_MAX_MEMORY, &checkpoint->manifest), "%s", path);
+    DTF_TRY(dtf_unseal_json(path, bytes, length, &checkpoint->manifest));
     int64_t version = dtf_json_int_at(checkpoint->manifest, "version");
     if (version > DTF_CHECKPOINT_VERSION)
         return dtf_invalid("%s has format version %" PRId64 ", and this dtf reads up to %d; use a newer dtf",

@@ -32,7 +32,7 @@ typedef struct {
     double adopted_by; // when attached: until then a master that lacks the run may yet be given it
     bool is_known;     // when attached: the cluster has had the run, so it is not a mistyped id
     bool cancels;      // it follows only to see the run cancelled
-    bool started, exported, ended;
+    bool started, told_best, exported, ended;
     dtf_run_result end;
     dtf_status transfer_error; // the client's own, of which the master's is only an echo
 
@@ -242,12 +242,13 @@ static dtf_status take_event(following *run, json_t *json) {
         return take_end(run, event);
     if (run->submission)
         remember(run, type, event);
-    bool is_start = type == &dtf_start_event_type;
+    bool is_start = type == &dtf_start_event_type, is_best = type == &dtf_best_event_type;
     if (is_start)
         json_object_del(json, "_origin");
-    if (run->observer->on_event && !(is_start && run->started))
+    if (run->observer->on_event && !(is_start && run->started) && !(is_best && run->told_best))
         run->observer->on_event(run->observer->context, json);
     run->started |= is_start;
+    run->told_best |= is_best;
     return is_start && run->submission && run->submission->detach ? finish_with(run, DTF_RUN_LEFT) : DTF_OK;
 }
 

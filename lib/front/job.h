@@ -64,11 +64,18 @@ typedef struct {
 } dtf_job_train;
 
 typedef struct {
+    const char *metric; // one of the evaluation's; NULL without eval.best
+    bool maximizes;
+    int64_t patience; // evaluations; 0 never stops the run
+} dtf_job_best;
+
+typedef struct {
     bool present; // there are metrics
     dtf_metrics metrics;
-    int64_t every;      // 0: only at the end
+    int64_t every;      // 0: only at the end, or with `best` once an epoch
     int64_t batch_size; // training's by default; 0 if neither is given
     bool batch_size_given;
+    dtf_job_best best;
 } dtf_job_eval;
 
 typedef struct {

@@ -16,6 +16,7 @@ enum { MAX_BATCH = INT_MAX, MAX_REPLICAS = 65536 };
 const char *const dtf_mode_names[] = {"sync", "async", "allreduce", NULL};
 static const char *const replication_names[] = {"between_graph", "in_graph", NULL};
 static const char *const collective_names[] = {"builtin", "mpi", "nccl", NULL};
+static const char *const goal_names[] = {"min", "max", NULL};
 static const char *const wire_names[] = {"float32", "bfloat16", NULL};
 
 typedef struct {
@@ -208,16 +209,44 @@ dtf_status dtf_job_parse_train(dtf_job *job, json_t *section) {
 }
 
 typedef struct {
-    json_t *metrics;
+    json_t *metrics, *best;
     int64_t every, batch_size;
 } written_eval;
 
 static const dtf_field eval_fields[] = {
     {DTF_FIELD(written_eval, metrics, JSON)},
+    {DTF_FIELD(written_eval, best, JSON)},
     {DTF_FIELD(written_eval, every, INT), .min = 1, .max = MAX_STEPS},
     {DTF_FIELD(written_eval, batch_size, INT), .min = 1, .max = MAX_BATCH},
     {0},
 };
+
+typedef struct {
+    const char *metric;
+    enum { GOAL_MIN, GOAL_MAX } goal;
+    int64_t patience;
+} written_best;
+
+static const dtf_field best_fields[] = {
+    {DTF_FIELD(written_best, metric, STRING), .required = true},
+    {DTF_FIELD(written_best, goal, CHOICE), .required = true, .choices = goal_names},
+    {DTF_FIELD(written_best, patience, INT), .min = 1, .max = MAX_STEPS},
+    {0},
+};
+
+static dtf_status parse_best(dtf_job_eval *eval, json_t *section) {
+    written_best written = {0};
+    DTF_TRY(dtf_fields_parse(best_fields, section, &written));
+    eval->best = (dtf_job_best){written.metric, written.goal == GOAL_MAX, written.patience};
+    dtf_speller speller = {.wrong = written.metric};
+    DTF_EACH (metric, &eval->metrics) {
+        if (strcmp(metric->name, written.metric) == 0)
+            return DTF_OK;
+        dtf_speller_offer(&speller, metric->name);
+    }
+    return dtf_invalid("\"metric\": expected one of eval.metrics, found \"%s\"%s", written.metric,
+                       dtf_speller_hint(&speller).chars);
+}
 
 dtf_status dtf_job_parse_eval(dtf_job *job, json_t *section) {
     written_eval written = {0};
@@ -229,7 +258,7 @@ dtf_status dtf_job_parse_eval(dtf_job *job, json_t *section) {
     job->eval.present = job->eval.metrics.count > 0;
     if (written.every && !job->eval.present)
         return dtf_invalid("\"every\" is given, but there are no \"metrics\" to evaluate");
-    return DTF_OK;
+    return written.best ? dtf_context(parse_best(&job->eval, written.best), "\"best\"") : DTF_OK;
 }
 
 static dtf_status check_fed(const dtf_job *job, const char *split_name, const dtf_job_split *split,
@@ -249,6 +278,17 @@ static dtf_status check_fed(const dtf_job *job, const char *split_name, const dt
     return DTF_OK;
 }
 
+static dtf_status check_best(const dtf_job *job) {
+    if (!job->eval.every && !job->data.train.count)
+        return dtf_invalid("eval: \"best\" needs \"every\", since without data.train there are no epochs");
+    DTF_EACH (variable, &job->variables)
+        if (dtf_job_container_of(job, *variable))
+            return dtf_invalid("eval: \"best\" needs variables that only this run changes, but \"%s\" is in the "
+                               "container \"%s\"",
+                               (*variable)->name, dtf_job_container_of(job, *variable));
+    return DTF_OK;
+}
+
 dtf_status dtf_job_check_training(const dtf_job *job) {
     const dtf_job_train *train = &job->train;
     if (!train->present)
@@ -261,6 +301,8 @@ dtf_status dtf_job_check_training(const dtf_job *job) {
         return dtf_invalid("train: \"batch_size\" is missing, and a job with data needs it");
     if (job->eval.present && job->data.eval.count && !job->eval.batch_size)
         return dtf_invalid("eval: \"batch_size\" is missing, and training has none to take");
+    if (job->eval.best.metric)
+        DTF_TRY(check_best(job));
     DTF_TRY(check_fed(job, "train", &job->data.train, &train->metrics, train->loss.output.node));
     return check_fed(job, "eval", &job->data.eval, &job->eval.metrics, NULL);
 }

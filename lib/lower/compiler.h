@@ -13,6 +13,7 @@ typedef struct {
     json_t *predict;         // a list of names
     const char *input;       // a path that replaces those of the eval sources
     bool export;             // store every variable, needed or not
+    bool copies_best;        // in training with eval.best: store a copy of all that is exported and may change
     bool offline;            // only to look at: neither data nor a number of steps is required
     json_t *existing;        // as in dtf_place_request
     const bool *absent;      // one a task: workers that are lost

@@ -224,7 +224,7 @@ static dtf_task_costs add_task(describer *self, int task) {
 }
 
 static json_t *task_json(const dtf_program *program, int task, dtf_task_costs costs) {
-    int64_t stored[DTF_STORED_RESULT + 1] = {0};
+    int64_t stored[DTF_STORED_ROLE_COUNT] = {0};
     DTF_EACH (tensor, &program->tasks[task].stored) {
         stored[tensor->role] += dtf_spec_bytes(&tensor->spec);
         costs.peak_bytes += dtf_spec_bytes(&tensor->spec);

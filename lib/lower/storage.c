@@ -39,6 +39,17 @@ static dtf_status store_slot(dtf_compiler *compiler, int task, dtf_stored part, 
     return DTF_OK;
 }
 
+// They are in the host's memory.
+static void store_best_copies(dtf_compiler *compiler, int task, dtf_stored part, bool averaged) {
+    part.role = DTF_STORED_BEST;
+    part.device = 0;
+    part.init = NULL;
+    store(compiler->program, task, part);
+    part.slot = "ema";
+    if (averaged)
+        store(compiler->program, task, part);
+}
+
 static dtf_status store_part(dtf_compiler *compiler, const dtf_placed_variable *variable, int part, int device) {
     dtf_program *program = compiler->program;
     const dtf_variable_params *params = variable->node->params;
@@ -70,6 +81,8 @@ static dtf_status store_part(dtf_compiler *compiler, const dtf_placed_variable *
     if (use->averaged)
         DTF_TRY(store_slot(compiler, task, stored, "ema", json_incref(params->init)));
     use->stored_count = (int)program->tasks[task].stored.count - use->first_stored[part];
+    if (compiler->request.copies_best && !use->frozen)
+        store_best_copies(compiler, task, stored, use->averaged);
     return DTF_OK;
 }
 

@@ -158,11 +158,24 @@ void dtf_checkpoints_rate(dtf_driver *driver) {
     dtf_checkpoint_close(latest);
 }
 
+static bool ends_well(const dtf_driver *driver, dtf_rated_checkpoint last_good, double loss) {
+    return driver->step >= driver->target && !dtf_has_diverged(last_good, loss);
+}
+
 dtf_rated_checkpoint dtf_checkpoints_choose_last_good(dtf_driver *driver) {
     driver->folder.best = dtf_better_checkpoint(driver->folder.best, driver->folder.latest, driver->losses.since_save);
     driver->losses.since_save = NAN;
-    bool ends_well = driver->step >= driver->target && !dtf_has_diverged(driver->folder.best, driver->losses.recent);
-    return ends_well ? (dtf_rated_checkpoint){-1, NAN} : driver->folder.best;
+    return ends_well(driver, driver->folder.best, driver->losses.recent) ? (dtf_rated_checkpoint){-1, NAN}
+                                                                         : driver->folder.best;
+}
+
+static void prune(dtf_driver *driver, int64_t step, int64_t last_good, int64_t best) {
+    dtf_checkpoint_retention retention = {
+        step, driver->submission->keep, last_good, driver->folder.damaged.items, driver->folder.damaged.count, best};
+    dtf_status status = dtf_checkpoint_prune(driver->submission->checkpoint_dir, &retention);
+    if (status)
+        dtf_run_note(driver->run, "old checkpoints stay: %s", status->message);
+    dtf_status_free(status);
 }
 
 void dtf_checkpoints_prune(dtf_driver *driver, const dtf_checkpoint_heading *saved) {
@@ -178,10 +191,20 @@ void dtf_checkpoints_prune(dtf_driver *driver, const dtf_checkpoint_heading *sav
         dtf_run_note(driver->run, "the loss has ended at %.3g, and was %.3g at %s, which stays", saved->loss, good.loss,
                      label);
     }
-    dtf_checkpoint_retention retention = {saved->step, driver->submission->keep, good.step,
-                                          driver->folder.damaged.items, damaged};
-    dtf_status status = dtf_checkpoint_prune(driver->submission->checkpoint_dir, &retention);
-    if (status)
-        dtf_run_note(driver->run, "old checkpoints stay: %s", status->message);
-    dtf_status_free(status);
+    prune(driver, saved->step, good.step, saved->best.step);
+}
+
+dtf_status dtf_checkpoints_record_best(dtf_driver *driver, const dtf_best *best) {
+    DTF_AUTO_FREE char *path = dtf_checkpoint_path(driver->submission->checkpoint_dir, best->step);
+    return dtf_checkpoint_write_best(path, best);
+}
+
+void dtf_checkpoints_prune_again(dtf_driver *driver) {
+    DTF_AUTO_FREE char *path = dtf_checkpoint_path(driver->submission->checkpoint_dir, driver->step);
+    dtf_checkpoint *latest = NULL;
+    dtf_status_free(dtf_checkpoint_open(path, &latest));
+    if (latest)
+        prune(driver, latest->step, ends_well(driver, latest->last_good, latest->loss) ? -1 : latest->last_good.step,
+              driver->best.step);
+    dtf_checkpoint_close(latest);
 }

@@ -30,6 +30,7 @@ typedef struct {
 typedef struct {
     char *staging; // NULL when there is none
     dtf_checkpoint_heading heading;
+    bool dispensable;      // the run goes on if it fails
     int mirror;            // the task that writes it all, or DTF_NO_TASK for those that the program names
     double began, resumed; // the second is 0 until it goes on in the background
     int64_t threads;       // the fewest that a writer has
@@ -72,7 +73,9 @@ typedef struct {
     dtf_offsets offsets;
     bool unfinished_steps; // in async, some up to `step` must be dealt again
     int64_t evaluated_step;
-    int64_t parts_done; // a fetch's repeats, or a prediction's batches
+    dtf_best best;               // it goes with the variables, as the offsets do
+    dtf_phrase eval_fingerprint; // its `data`
+    int64_t parts_done;          // a fetch's repeats, or a prediction's batches
 
     struct {
         double recent, since_save; // the second is that of the first step after; either may be NaN
@@ -190,6 +193,9 @@ DTF_MUST_USE dtf_status dtf_order_settle_target(dtf_driver *driver);
 // Gives every variable its value, and settles the step.
 DTF_MUST_USE dtf_status dtf_establish_state(dtf_driver *driver);
 
+// Leaves the notes on the tasks again, as they are now.
+DTF_MUST_USE dtf_status dtf_renew_notes(dtf_driver *driver);
+
 // The error for the loss of variables that no checkpoint holds. It gives up.
 DTF_MUST_USE dtf_status dtf_state_lost(dtf_driver *driver, const char *task);
 
@@ -210,9 +216,16 @@ typedef DTF_VEC(dtf_share) dtf_shares;
 
 // One for each task with variables or slots that `filter` picks.
 dtf_shares dtf_shares_of(const dtf_driver *driver, dtf_stored_filter *filter);
+dtf_shares dtf_shares_of_any_role(const dtf_driver *driver, dtf_stored_filter *filter);
 void dtf_shares_free(dtf_shares *shares);
 
 #define DTF_SHARES DTF_CLEANUP(dtf_shares_free) dtf_shares
+
+// Picks the variables and their averages, of one mirror.
+bool dtf_is_exported(const dtf_driver *driver, dtf_stored_ref ref);
+
+// Before variables are overwritten, so that a half-written state is never taken for a live one.
+DTF_MUST_USE dtf_status dtf_shares_unmark(dtf_driver *driver, const dtf_shares *overwritten);
 
 // Adds a dtf_tensors_request for each.
 void dtf_calls_for_shares(const dtf_driver *driver, dtf_stored_filter *filter, dtf_verb verb, dtf_calls *calls);
@@ -241,23 +254,34 @@ dtf_rated_checkpoint dtf_checkpoints_choose_last_good(dtf_driver *driver);
 // After a commit.
 void dtf_checkpoints_prune(dtf_driver *driver, const dtf_checkpoint_heading *saved);
 
+// Once the checkpoint of this step has turned out to be the best.
+DTF_MUST_USE dtf_status dtf_checkpoints_record_best(dtf_driver *driver, const dtf_best *best);
+
+// When an evaluation has made this step's checkpoint the best or the last, after its commit.
+void dtf_checkpoints_prune_again(dtf_driver *driver);
+
 // A path in the folder as the user would write it, to free().
 char *dtf_checkpoints_label(const dtf_driver *driver, const char *path);
 
 // --- restoring.c
 
-// From the newest whole checkpoint; but a run that only reads goes back to the one that it began with.
+// From the newest whole checkpoint; but a run that only reads takes the best if it has eval.best, and goes back to the
+// one that it began with.
 DTF_MUST_USE dtf_status dtf_restore(dtf_driver *driver, dtf_stored_filter *filter);
 
 // For variables that live in a container: takes only the offsets from the newest checkpoint, if there is one.
 DTF_MUST_USE dtf_status dtf_restore_order(dtf_driver *driver);
+
+// Overwrites what is exported. The variables are no longer the run's after that.
+DTF_MUST_USE dtf_status dtf_restore_for_export(dtf_driver *driver, int64_t step);
 
 // --- saving.c
 
 typedef enum {
     DTF_SAVE_ROLLING, // nobody asked for it
     DTF_SAVE_ASKED,
-    DTF_SAVE_LAST, // only this kind is sure to be durable on return
+    DTF_SAVE_LAST, // only this kind and the next are sure to be durable on return
+    DTF_SAVE_BEST, // a rolling one that must not fail
 } dtf_save_reason;
 
 // Does nothing without a folder, or if this step is saved. `mirror` is as in dtf_saving.
@@ -273,6 +297,7 @@ void dtf_saving_take_news(dtf_driver *driver, const dtf_member *member, const dt
 DTF_MUST_USE dtf_status dtf_transfer_init(dtf_driver *driver, dtf_stored_filter *filter);
 DTF_MUST_USE dtf_status dtf_transfer_feeds(dtf_driver *driver);
 DTF_MUST_USE dtf_status dtf_transfer_export(dtf_driver *driver);
+DTF_MUST_USE dtf_status dtf_transfer_export_best_copies(dtf_driver *driver);
 DTF_MUST_USE dtf_status dtf_transfer_fetches(dtf_driver *driver);
 DTF_MUST_USE dtf_status dtf_transfer_prediction(dtf_driver *driver, int64_t until_batch);
 
@@ -296,6 +321,21 @@ void dtf_range_take_poll(void *context, dtf_member *member, const dtf_news *news
 void dtf_summarize_graph(dtf_driver *driver);
 DTF_MUST_USE dtf_status dtf_summarize_at_rest(dtf_driver *driver);
 DTF_MUST_USE dtf_status dtf_summarize_in_mid_range(dtf_driver *driver);
+
+// --- best.c
+
+// These set `best`: without any evaluation, or as an earlier record has it if that is about the same thing.
+void dtf_best_begin(dtf_driver *driver);
+void dtf_best_go_on(dtf_driver *driver, const dtf_best *earlier);
+DTF_MUST_USE dtf_status dtf_best_go_on_from_notes(dtf_driver *driver, const dtf_notes *notes);
+
+// Whether an evaluation of this step is still to be taken.
+bool dtf_best_awaits_verdict(dtf_driver *driver);
+DTF_MUST_USE dtf_status dtf_best_take_evaluation(dtf_driver *driver, const json_t *metrics);
+bool dtf_best_is_out_of_patience(const dtf_driver *driver);
+
+DTF_MUST_USE dtf_status dtf_best_announce(dtf_driver *driver, bool stopped);
+DTF_MUST_USE dtf_status dtf_best_export(dtf_driver *driver);
 
 // --- phases.c
 

@@ -27,20 +27,26 @@ static int64_t eval_batches(const dtf_driver *driver) {
     return examples ? dtf_ceil_div(examples, driver->program->eval_batch_size) : 1;
 }
 
+static void report_evaluation(dtf_driver *driver, json_t *metrics) {
+    dtf_run_emit(driver->run, dtf_eval_event_write(
+                                  &(dtf_eval_event){driver->step, dtf_example_count(driver, DTF_EVAL_SPLIT), metrics}));
+    driver->evaluated_step = driver->step;
+    dtf_explain_metrics(driver, metrics);
+}
+
+// The user may have had an evaluation whose verdict was then lost, or the reverse.
 static dtf_status evaluate(dtf_driver *driver) {
-    if (driver->evaluated_step == driver->step || !dtf_program_routine(driver->program, DTF_ACTION_EVAL))
+    bool reports = driver->evaluated_step != driver->step, judges = dtf_best_awaits_verdict(driver);
+    if (!(reports || judges) || !dtf_program_routine(driver->program, DTF_ACTION_EVAL))
         return DTF_OK;
     for (int64_t reached = 0; !reached;) {
         DTF_TRY(heed_requests(driver));
         DTF_TRY(dtf_range_run(driver, (dtf_step_range){DTF_ACTION_EVAL, 0, 1}, &reached));
     }
-    dtf_run_emit(driver->run,
-                 dtf_eval_event_write(&(dtf_eval_event){driver->step, dtf_example_count(driver, DTF_EVAL_SPLIT),
-                                                        driver->range.done->metrics}));
-    driver->evaluated_step = driver->step;
     json_auto_t *metrics = json_incref(driver->range.done->metrics);
-    dtf_explain_metrics(driver, metrics);
-    return DTF_OK;
+    if (reports)
+        report_evaluation(driver, metrics);
+    return judges ? dtf_best_take_evaluation(driver, metrics) : DTF_OK;
 }
 
 // --- Training
@@ -86,24 +92,44 @@ static dtf_status save_if_due(dtf_driver *driver) {
     return DTF_OK;
 }
 
-// Each way of keeping the model is tried before anything else that may fail, and whether or not the other has.
+static dtf_status look_at_last_step(dtf_driver *driver) {
+    DTF_TRY(dtf_summarize_at_rest(driver));
+    return evaluate(driver);
+}
+
+// Each way of keeping the model is tried before anything else that may fail, and whether or not the other has. But
+// with eval.best, the last evaluation decides what is exported.
 static dtf_status finish_training(dtf_driver *driver) {
+    bool stops_early = driver->step < driver->target, has_best = driver->best.metric;
+    driver->target = DTF_MIN(driver->target, driver->step);
     dtf_status status = save(driver, DTF_SAVE_LAST);
     if (status && status->code != DTF_FAILED && status->code != DTF_NOT_FINITE)
         return status;
     dtf_status_free(status);
-    status = driver->submission->export ? dtf_transfer_export(driver) : DTF_OK;
+    if (has_best) {
+        DTF_TRY(look_at_last_step(driver));
+        DTF_TRY(dtf_best_announce(driver, stops_early));
+    }
+    status = !driver->submission->export ? DTF_OK : has_best ? dtf_best_export(driver) : dtf_transfer_export(driver);
     if (status && (status->code == DTF_UNAVAILABLE || status->code == DTF_CANCELLED))
         return status;
     if (status && driver->folder.failure && status->code != DTF_NOT_FINITE)
         dtf_run_note(driver->run, "%s", driver->folder.failure->message);
     DTF_TRY(dtf_status_first(dtf_status_copy(driver->folder.failure), status));
-    DTF_TRY(dtf_summarize_at_rest(driver));
-    return evaluate(driver);
+    return has_best ? DTF_OK : look_at_last_step(driver);
+}
+
+static int64_t steps_between_evaluations(const dtf_driver *driver) {
+    const dtf_job *job = driver->job;
+    if (!dtf_program_routine(driver->program, DTF_ACTION_EVAL))
+        return 0;
+    if (job->eval.every || !job->eval.best.metric)
+        return job->eval.every;
+    return dtf_ceil_div(dtf_example_count(driver, DTF_TRAIN_SPLIT), job->train.batch_size);
 }
 
 static dtf_status train(dtf_driver *driver) {
-    int64_t eval_every = dtf_program_routine(driver->program, DTF_ACTION_EVAL) ? driver->job->eval.every : 0;
+    int64_t eval_every = steps_between_evaluations(driver);
     if (driver->unfinished_steps)
         DTF_TRY(train_until(driver, driver->step));
     while (driver->step < driver->target) {
@@ -111,6 +137,9 @@ static dtf_status train(dtf_driver *driver) {
         DTF_TRY(dtf_summarize_at_rest(driver));
         if (is_multiple(driver->step, eval_every))
             DTF_TRY(evaluate(driver));
+        if (dtf_best_is_out_of_patience(driver))
+            break;
+        DTF_TRY(dtf_status_copy(driver->folder.failure));
         DTF_TRY(heed_requests(driver));
         if (dtf_survey_has_newcomer(driver)) {
             driver->sequel = DTF_SEQUEL_REGROUP;

@@ -61,6 +61,15 @@ static dtf_status check_same_model(const dtf_driver *driver, const dtf_checkpoin
     return text ? dtf_invalid("%s is a checkpoint of another model: %s", label, text) : DTF_OK;
 }
 
+static dtf_status call_readers(dtf_driver *driver, const dtf_shares *shares, const dtf_checkpoint *checkpoint) {
+    DTF_CALLS(calls);
+    DTF_EACH (share, shares)
+        dtf_calls_add(&calls, share->task, DTF_CALL_RESTORE,
+                      dtf_restore_request_write(&(dtf_restore_request){driver->crew.generation, share->tensors,
+                                                                       checkpoint->path, checkpoint->checksum}));
+    return dtf_crew_call(&driver->crew, &calls);
+}
+
 static dtf_status restore_from(dtf_driver *driver, dtf_stored_filter *filter, const dtf_checkpoint *checkpoint) {
     DTF_AUTO_FREE char *label = dtf_checkpoints_label(driver, checkpoint->path);
     DTF_SHARES shares = dtf_shares_of(driver, filter);
@@ -68,17 +77,14 @@ static dtf_status restore_from(dtf_driver *driver, dtf_stored_filter *filter, co
     dtf_offsets offsets = {0};
     if (driver->training)
         DTF_TRY(dtf_order_go_on(driver, checkpoint, label, &offsets));
-    DTF_CALLS(calls);
-    DTF_EACH (share, &shares)
-        dtf_calls_add(&calls, share->task, DTF_CALL_RESTORE,
-                      dtf_restore_request_write(&(dtf_restore_request){driver->crew.generation, share->tensors,
-                                                                       checkpoint->path, checkpoint->checksum}));
-    DTF_TRY(dtf_crew_call(&driver->crew, &calls));
+    DTF_TRY(call_readers(driver, &shares, checkpoint));
     if (dtf_driver_has_started(driver) || driver->submission->resume)
         dtf_run_note(driver->run, "going back to the checkpoint %s", label);
     dtf_driver_set_origin(driver, &(dtf_origin){DTF_FROM_CHECKPOINT, label, checkpoint->checksum, checkpoint->step});
     driver->offsets = offsets;
     driver->step = driver->folder.saved_step = checkpoint->step;
+    if (dtf_order_is_shared(driver, checkpoint)) // on other data the patience begins anew, and so must the best
+        dtf_best_go_on(driver, &checkpoint->best);
     return DTF_OK;
 }
 
@@ -111,10 +117,53 @@ static dtf_status restore_origin(dtf_driver *driver, dtf_stored_filter *filter) 
                             origin->checkpoint));
 }
 
+// As the newest checkpoint that opens has it; without a step if that has none by this graph's eval.best.
+static dtf_best find_best(const dtf_driver *driver) {
+    const dtf_job_best *wish = &driver->job->eval.best;
+    dtf_best best = {wish->metric, wish->maximizes, .step = -1};
+    DTF_CLEANUP(dtf_checkpoint_entries_free) dtf_checkpoint_entries entries = {0};
+    dtf_status_free(dtf_checkpoint_list(driver->submission->checkpoint_dir, &entries));
+    dtf_checkpoint *newest = NULL;
+    for (size_t i = 0; i < entries.count && !newest; i++)
+        dtf_status_free(dtf_checkpoint_open(entries.items[i].path, &newest));
+    if (newest && dtf_best_has_same_aim(&best, &newest->best)) {
+        best.step = newest->best.step;
+        best.value = newest->best.value;
+    }
+    dtf_checkpoint_close(newest);
+    return best;
+}
+
+static dtf_status restore_best(dtf_driver *driver, dtf_stored_filter *filter, const dtf_best *best) {
+    static const char way_out[] = "--set eval.best=null takes the newest";
+    DTF_AUTO_FREE char *path = dtf_checkpoint_path(driver->submission->checkpoint_dir, best->step);
+    DTF_AUTO_FREE char *label = dtf_checkpoints_label(driver, path);
+    dtf_status status = restore_path(driver, filter, path, NULL);
+    if (!status)
+        dtf_run_note(driver->run, "using the best checkpoint, %s, where \"%s\" was %.5g; %s", label, best->metric,
+                     best->value, way_out);
+    if (!status || !is_about_the_checkpoint(driver, status))
+        return status;
+    if (find_best(driver).step == best->step)
+        return dtf_status_first(
+            dtf_fail(DTF_FAILED, "cannot read the best checkpoint, %s: %s; %s", label, status->message, way_out),
+            status);
+    status->code = DTF_UNAVAILABLE; // a trainer has found a better one
+    driver->sequel = DTF_SEQUEL_RETRY_QUIETLY;
+    return status;
+}
+
 dtf_status dtf_restore(dtf_driver *driver, dtf_stored_filter *filter) {
     if (!driver->training && driver->origin && driver->origin->from == DTF_FROM_CHECKPOINT &&
         dtf_driver_origin_is_told(driver))
         return restore_origin(driver, filter);
+    if (!driver->training && driver->job->eval.best.metric && !driver->submission->newest) {
+        dtf_best best = find_best(driver);
+        if (best.step >= 0)
+            return restore_best(driver, filter, &best);
+        dtf_run_note(driver->run, "%s has no best checkpoint by \"%s\", so the newest is used",
+                     driver->submission->checkpoint_label, best.metric);
+    }
     DTF_CLEANUP(dtf_checkpoint_entries_free) dtf_checkpoint_entries entries = {0};
     DTF_TRY(dtf_checkpoint_list(driver->submission->checkpoint_dir, &entries));
     DTF_EACH (entry, &entries) {
@@ -135,6 +184,18 @@ dtf_status dtf_restore(dtf_driver *driver, dtf_stored_filter *filter) {
         return dtf_fail(DTF_UNAVAILABLE, "%s no longer has a checkpoint", driver->submission->checkpoint_label);
     return dtf_fail(DTF_FAILED, "every checkpoint in %s is damaged; move them away to start afresh",
                     driver->submission->checkpoint_label);
+}
+
+dtf_status dtf_restore_for_export(dtf_driver *driver, int64_t step) {
+    DTF_AUTO_FREE char *path = dtf_checkpoint_path(driver->submission->checkpoint_dir, step);
+    dtf_checkpoint *checkpoint = NULL;
+    DTF_TRY(dtf_checkpoint_open(path, &checkpoint));
+    DTF_SHARES shares = dtf_shares_of(driver, dtf_is_exported);
+    dtf_status status = dtf_shares_unmark(driver, &shares);
+    if (!status)
+        status = call_readers(driver, &shares, checkpoint);
+    dtf_checkpoint_close(checkpoint);
+    return status;
 }
 
 dtf_status dtf_restore_order(dtf_driver *driver) {

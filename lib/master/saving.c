@@ -44,8 +44,8 @@ static dtf_status commit(dtf_driver *driver) {
 }
 
 // A save that nobody asked for must not be what ends a run: the disk may have room again by the next.
-static dtf_status excuse(dtf_driver *driver, bool rolling, dtf_status status) {
-    if (!status || !rolling || status->code != DTF_FAILED || driver->crew.failure)
+static dtf_status excuse(dtf_driver *driver, bool dispensable, dtf_status status) {
+    if (!status || !dispensable || status->code != DTF_FAILED || driver->crew.failure)
         return status;
     dtf_run_note(driver->run, "%s; the run goes on", status->message);
     dtf_status_free(status);
@@ -62,7 +62,7 @@ static dtf_status conclude(dtf_driver *driver, dtf_status status) {
     // In the background a task writes on one of its threads.
     double end = dtf_now(), resumed = saving->resumed > 0 ? saving->resumed : end;
     driver->folder.cost = resumed - saving->began + (end - resumed) / (double)saving->threads;
-    status = excuse(driver, saving->heading.rolling, status);
+    status = excuse(driver, saving->dispensable, status);
     end_save(driver);
     dtf_checkpoints_schedule_next(driver);
     return status;
@@ -137,6 +137,14 @@ static dtf_status call_writers(dtf_driver *driver, bool background) {
     return DTF_OK;
 }
 
+static bool is_asked_for(dtf_save_reason reason) {
+    return reason == DTF_SAVE_ASKED || reason == DTF_SAVE_LAST;
+}
+
+static bool is_awaited(dtf_save_reason reason) {
+    return reason == DTF_SAVE_LAST || reason == DTF_SAVE_BEST;
+}
+
 static dtf_status begin(dtf_driver *driver, dtf_save_reason reason, int mirror) {
     const dtf_submission *submission = driver->submission;
     DTF_AUTO_FREE char *tag = dtf_format("%s-%" PRId64, submission->run, driver->crew.generation);
@@ -152,22 +160,25 @@ static dtf_status begin(dtf_driver *driver, dtf_save_reason reason, int mirror) 
                                        (json_int_t)driver->program->replicas),
                     .order = dtf_order_at(driver, driver->step),
                     .loss = driver->losses.recent,
-                    .rolling = reason == DTF_SAVE_ROLLING,
-                    .last_good = dtf_checkpoints_choose_last_good(driver)},
+                    .rolling = !is_asked_for(reason),
+                    .last_good = dtf_checkpoints_choose_last_good(driver),
+                    .best = driver->best},
+        .dispensable = reason == DTF_SAVE_ROLLING,
         .mirror = mirror,
         .began = dtf_now(),
         .threads = 1,
         .summaries = json_array(),
     };
-    return conclude(driver, call_writers(driver, reason != DTF_SAVE_LAST));
+    return conclude(driver, call_writers(driver, !is_awaited(reason)));
 }
 
 dtf_status dtf_save(dtf_driver *driver, dtf_save_reason reason, int mirror) {
     if (!driver->folder.lock)
         return DTF_OK;
     if (driver->saving.staging && driver->saving.heading.step == driver->step) {
-        driver->saving.heading.rolling &= reason == DTF_SAVE_ROLLING;
-        if (reason != DTF_SAVE_LAST)
+        driver->saving.heading.rolling &= !is_asked_for(reason);
+        driver->saving.dispensable &= reason == DTF_SAVE_ROLLING;
+        if (!is_awaited(reason))
             return DTF_OK;
     }
     dtf_saving_settle(driver);
@@ -177,7 +188,7 @@ dtf_status dtf_save(dtf_driver *driver, dtf_save_reason reason, int mirror) {
         status = excuse(driver, reason == DTF_SAVE_ROLLING, status);
     else if (driver->folder.saved_step != driver->step)
         status = begin(driver, reason, mirror);
-    else if (reason != DTF_SAVE_ROLLING)
+    else if (is_asked_for(reason))
         status = dtf_checkpoint_stop_rolling(driver->submission->checkpoint_dir, driver->step);
     dtf_checkpoints_schedule_next(driver);
     return status;

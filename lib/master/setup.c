@@ -153,6 +153,8 @@ static dtf_status compile_for_crew(dtf_driver *driver, json_t *existing, dtf_com
                                    .predict = submission->predict,
                                    .input = submission->input,
                                    .export = submission->export,
+                                   .copies_best = driver->training && driver->job->eval.best.metric &&
+                                                  submission->export && !submission->checkpoint_dir,
                                    .existing = existing,
                                    .absent = absent,
                                    .replicas = driver->replicas,

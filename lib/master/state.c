@@ -112,12 +112,14 @@ static int64_t container_step(const dtf_driver *driver) {
 // --- Marks
 
 static void make_notes(dtf_driver *driver) {
+    json_auto_t *best = dtf_best_to_json(&driver->best);
     dtf_notes notes = {
         .generation = driver->crew.generation,
         .replicas = driver->replicas,
         .origin = driver->origin,
         .offsets = &driver->offsets,
         .in_step = driver->training && spread_of(driver) == DTF_SPREAD_IN_STEP,
+        .best = best,
     };
     for (int task = 0; task < task_count(driver); task++) {
         const char *name = dtf_crew_member(&driver->crew, task)->name;
@@ -145,28 +147,22 @@ static dtf_status mark(dtf_driver *driver, bool set_step) {
     return dtf_crew_call(&driver->crew, &calls);
 }
 
-// Before a task's variables are overwritten, so that a half-written state is never taken for a live one.
-static dtf_status unmark(dtf_driver *driver, const dtf_shares *overwritten) {
-    DTF_CALLS(calls);
-    DTF_EACH (share, overwritten)
-        if (notes_on(driver, share->task))
-            dtf_calls_add(&calls, share->task, DTF_CALL_MARK,
-                          dtf_mark_request_write(&(dtf_mark_request){driver->crew.generation, NULL, -1}));
-    return dtf_crew_call(&driver->crew, &calls);
+dtf_status dtf_renew_notes(dtf_driver *driver) {
+    return mark(driver, false);
 }
 
 // --- This run's live state
 
 static bool is_behind(const dtf_driver *driver, dtf_stored_ref ref) {
-    return standing_of(driver, ref.task)->behind;
+    return standing_of(driver, ref.task)->behind && dtf_stored_is_of_variable(dtf_program_stored(driver->program, ref));
 }
 
 static dtf_status copy_mirror(dtf_driver *driver, const dtf_task_report *reports, int witness) {
     for (int task = 0; task < task_count(driver); task++)
         driver->standings.items[task].behind = dtf_is_behind(&reports[task], &reports[witness]);
     const dtf_member *source = dtf_crew_member(&driver->crew, witness);
-    DTF_SHARES shares = dtf_shares_of(driver, is_behind);
-    DTF_TRY(unmark(driver, &shares));
+    DTF_SHARES shares = dtf_shares_of_any_role(driver, is_behind);
+    DTF_TRY(dtf_shares_unmark(driver, &shares));
     DTF_CALLS(pulls);
     DTF_EACH (share, &shares)
         dtf_calls_add(&pulls, share->task, DTF_CALL_PULL,
@@ -184,6 +180,7 @@ static dtf_status keep_live_state(dtf_driver *driver, const dtf_task_report *rep
     driver->step = halted->step;
     driver->unfinished_steps = halted->unfinished > 0;
     driver->offsets = *halted->notes->offsets;
+    DTF_TRY(dtf_best_go_on_from_notes(driver, halted->notes));
     dtf_driver_set_origin(driver, halted->notes->origin);
     if (!dtf_driver_has_started(driver))
         dtf_checkpoints_rate(driver);
@@ -214,7 +211,8 @@ static dtf_status refuse_untrained(const dtf_driver *driver, const dtf_stored *v
 
 static dtf_status fill(dtf_driver *driver, dtf_stored_filter *filter, dtf_origin_kind origin) {
     DTF_SHARES overwritten = dtf_shares_of(driver, filter);
-    DTF_TRY(unmark(driver, &overwritten));
+    DTF_TRY(dtf_shares_unmark(driver, &overwritten));
+    dtf_best_begin(driver);
     if (origin == DTF_FROM_CHECKPOINT)
         return dtf_restore(driver, filter);
     DTF_CALLS(calls);
@@ -298,5 +296,6 @@ dtf_status dtf_save_live_state(dtf_driver *driver) {
         return DTF_OK;
     driver->step = reports[plan.witness].step;
     driver->offsets = *notes_on(driver, plan.witness)->offsets;
+    DTF_TRY(dtf_best_go_on_from_notes(driver, notes_on(driver, plan.witness)));
     return dtf_save(driver, DTF_SAVE_LAST, situation.spread == DTF_SPREAD_MIRRORED ? plan.witness : DTF_NO_TASK);
 }

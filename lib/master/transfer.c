@@ -2,7 +2,6 @@
 #include "master/driver.h"
 
 #include <math.h>
-#include <string.h>
 
 #include "base/clock.h"
 #include "base/json.h"
@@ -63,14 +62,14 @@ static dtf_status transfer(dtf_driver *driver, dtf_transfer_purpose purpose, dtf
     return await_reply(driver);
 }
 
-static dtf_transfer_event list_stored(const dtf_driver *driver, dtf_stored_filter *filter, bool state) {
+static dtf_transfer_event list_stored(const dtf_driver *driver, dtf_stored_filter *filter, bool state_only) {
     const dtf_program *program = driver->program;
     dtf_transfer_event listing = {0};
     json_auto_t *places = json_object(); // in the listing, by name
     for (dtf_stored_ref ref = {0}; ref.task < (int)program->topology->tasks.count; ref.task++)
         for (ref.index = 0; ref.index < (int)program->tasks[ref.task].stored.count; ref.index++) {
             const dtf_stored *stored = dtf_program_stored(program, ref);
-            if (dtf_stored_is_state(stored) != state || !filter(driver, ref))
+            if ((state_only && !dtf_stored_is_state(stored)) || !filter(driver, ref))
                 continue;
             const json_t *place = json_object_get(places, stored->name);
             if (!place)
@@ -99,14 +98,20 @@ dtf_status dtf_transfer_feeds(dtf_driver *driver) {
     return transfer(driver, DTF_TRANSFER_FEED, &list);
 }
 
-static bool is_exported(const dtf_driver *driver, dtf_stored_ref ref) {
-    const dtf_stored *stored = dtf_program_stored(driver->program, ref);
-    return !driver->program->tasks[ref.task].is_copy &&
-           (stored->role == DTF_STORED_VARIABLE || strcmp(stored->slot, "ema") == 0);
+dtf_status dtf_transfer_export(dtf_driver *driver) {
+    LISTING list = list_stored(driver, dtf_is_exported, true);
+    return transfer(driver, DTF_TRANSFER_EXPORT, &list);
 }
 
-dtf_status dtf_transfer_export(dtf_driver *driver) {
-    LISTING list = list_stored(driver, is_exported, true);
+// What is frozen has no copy.
+static bool is_of_best_model(const dtf_driver *driver, dtf_stored_ref ref) {
+    const dtf_stored *stored = dtf_program_stored(driver->program, ref);
+    return stored->frozen ? dtf_is_exported(driver, ref)
+                          : stored->role == DTF_STORED_BEST && !driver->program->tasks[ref.task].is_copy;
+}
+
+dtf_status dtf_transfer_export_best_copies(dtf_driver *driver) {
+    LISTING list = list_stored(driver, is_of_best_model, false);
     return transfer(driver, DTF_TRANSFER_EXPORT, &list);
 }
 

@@ -18,6 +18,7 @@ const dtf_call_form dtf_call_forms[] = {
     [DTF_CALL_INITIALIZE] = {"initialize", &dtf_tensors_request_type, NOTHING},
     [DTF_CALL_RESTORE] = {"restore", &dtf_restore_request_type, NOTHING},
     [DTF_CALL_PULL] = {"pull", &dtf_pull_request_type, NOTHING},
+    [DTF_CALL_KEEP] = {"keep", &dtf_tensors_request_type, NOTHING},
     [DTF_CALL_MARK] = {"mark", &dtf_mark_request_type, NOTHING},
     [DTF_CALL_PROBE] = {"probe", &dtf_probe_request_type, NOTHING},
     [DTF_CALL_SAVE] = {"save", &dtf_save_request_type, &dtf_shard_result_type},

@@ -12,7 +12,14 @@ extern const char *const dtf_action_names[];
 typedef enum { DTF_PACING_LOCKSTEP, DTF_PACING_FREE, DTF_PACING_QUORUM } dtf_pacing;
 extern const char *const dtf_pacing_names[];
 
-typedef enum { DTF_STORED_VARIABLE, DTF_STORED_SLOT, DTF_STORED_FEED, DTF_STORED_RESULT } dtf_stored_role;
+typedef enum {
+    DTF_STORED_VARIABLE,
+    DTF_STORED_SLOT,
+    DTF_STORED_FEED,
+    DTF_STORED_RESULT,
+    DTF_STORED_BEST, // a copy of a variable or a slot, as it was at the best evaluation
+} dtf_stored_role;
+enum { DTF_STORED_ROLE_COUNT = DTF_STORED_BEST + 1 };
 extern const char *const dtf_stored_role_names[];
 
 // Where a run's variables had their first values from.

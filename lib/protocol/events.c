@@ -1,5 +1,6 @@
 #include "protocol/events.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "base/json.h"
@@ -36,6 +37,12 @@ DTF_DEFINE_EVENT("recovered", {DTF_KEY(step)}, {DTF_KEY(lost)});
 
 #define DTF_THIS dtf_eval_event
 DTF_DEFINE_EVENT("eval", {DTF_KEY(step)}, {DTF_KEY(examples)}, {DTF_KEY(metrics)});
+#undef DTF_THIS
+
+#define DTF_THIS dtf_best_event
+DTF_DEFINE_EVENT("best",
+    {DTF_KEY(step)}, {DTF_KEY(metric)}, {DTF_KEY(stopped)}, {DTF_OPTIONAL(best_step), .fallback = -1},
+    {DTF_MEASURE(value), .optional = true, .fallback = NAN}, {DTF_OPTIONAL(checkpoint)});
 #undef DTF_THIS
 
 #define DTF_THIS dtf_note_event
@@ -79,19 +86,13 @@ DTF_DEFINE_EVENT("_end", {DTF_KEY(step)}, {DTF_KEY(outcome), .choices = dtf_run_
 #undef DTF_THIS
 // clang-format on
 
-const dtf_message_type *const dtf_event_types[] = {&dtf_step_event_type,
-                                                   &dtf_start_event_type,
-                                                   &dtf_checkpoint_event_type,
-                                                   &dtf_recovered_event_type,
-                                                   &dtf_eval_event_type,
-                                                   &dtf_note_event_type,
-                                                   &dtf_progress_event_type,
-                                                   &dtf_trace_event_type,
-                                                   &dtf_graph_event_type,
-                                                   &dtf_histograms_event_type,
-                                                   &dtf_transfer_event_type,
-                                                   &dtf_end_event_type,
-                                                   NULL};
+const dtf_message_type *const dtf_event_types[] = {&dtf_step_event_type,       &dtf_start_event_type,
+                                                   &dtf_checkpoint_event_type, &dtf_recovered_event_type,
+                                                   &dtf_eval_event_type,       &dtf_best_event_type,
+                                                   &dtf_note_event_type,       &dtf_progress_event_type,
+                                                   &dtf_trace_event_type,      &dtf_graph_event_type,
+                                                   &dtf_histograms_event_type, &dtf_transfer_event_type,
+                                                   &dtf_end_event_type,        NULL};
 
 dtf_status dtf_event_read(json_t *json, const dtf_message_type **type, void **event) {
     const char *kind = dtf_json_string_at(json, "event");

@@ -51,6 +51,17 @@ typedef struct {
 } dtf_eval_event;
 DTF_MESSAGE(dtf_eval_event)
 
+// At the end of training with eval.best.
+typedef struct {
+    int64_t step;
+    const char *metric;
+    bool stopped;      // for lack of patience, before the last step
+    int64_t best_step; // -1 if the metric was never finite
+    double value;
+    const char *checkpoint; // or NULL
+} dtf_best_event;
+DTF_MESSAGE(dtf_best_event)
+
 typedef struct {
     const char *message;
 } dtf_note_event;

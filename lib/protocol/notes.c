@@ -14,6 +14,6 @@ DTF_DEFINE_MESSAGE({DTF_KEY(steps)}, {DTF_KEY(examples), .min = -DTF_MAX_COUNT},
 #define DTF_THIS dtf_notes
 DTF_DEFINE_MESSAGE(
     {DTF_KEY(generation)}, {DTF_KEY(replicas)}, {DTF_NESTED(origin, dtf_origin)}, {DTF_NESTED(offsets, dtf_offsets)},
-    {DTF_KEY(tasks)}, {DTF_KEY(holders)}, {DTF_KEY(in_step)});
+    {DTF_KEY(tasks)}, {DTF_KEY(holders)}, {DTF_KEY(in_step)}, {DTF_OPTIONAL(best)});
 #undef DTF_THIS
 // clang-format on

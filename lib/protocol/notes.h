@@ -27,5 +27,6 @@ typedef struct {
     dtf_texts tasks;   // all that take part
     dtf_texts holders; // those with the only copy of a variable
     bool in_step;      // the holders apply each step together
+    json_t *best;      // for checkpoint/best.h; NULL without eval.best
 } dtf_notes;
 DTF_MESSAGE(dtf_notes)

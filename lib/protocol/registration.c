@@ -34,7 +34,7 @@ json_t *dtf_stored_to_json(const dtf_stored_list *list) {
     DTF_EACH (stored, list) {
         dtf_table_put(&table, stored->role);
         dtf_table_put(&table, stored->device);
-        dtf_table_put_text(&table, dtf_stored_is_state(stored) ? stored->variable : stored->name);
+        dtf_table_put_text(&table, dtf_stored_is_of_variable(stored) ? stored->variable : stored->name);
         dtf_table_put_text(&table, stored->slot);
         dtf_table_put_text(&table, stored->container);
         dtf_table_put_value(&table, stored->init);
@@ -59,7 +59,7 @@ dtf_status dtf_stored_from_json(const json_t *json, int device_count, dtf_arena 
     while (dtf_table_has_row(&table)) {
         if (list->count == MOST_STORED)
             return dtf_invalid("a task stores at most %d tensors", MOST_STORED);
-        dtf_stored stored = {.role = (dtf_stored_role)dtf_table_get(&table, 0, DTF_STORED_RESULT)};
+        dtf_stored stored = {.role = (dtf_stored_role)dtf_table_get(&table, 0, DTF_STORED_ROLE_COUNT - 1)};
         stored.device = (int)dtf_table_get(&table, 0, device_count - 1);
         stored.variable = stored.name = get_text_or_nothing(&table);
         stored.slot = get_text_or_nothing(&table);

@@ -2,9 +2,16 @@
 
 #include <inttypes.h>
 
+#include "base/text.h"
+
+char *dtf_stored_state_key(const dtf_stored *stored) {
+    return dtf_format("%s:%s:%" PRId64, stored->variable, stored->slot, stored->first_row);
+}
+
 int dtf_stored_add(dtf_stored_list *list, dtf_stored stored, dtf_arena *arena) {
-    if (dtf_stored_is_state(&stored)) {
-        stored.key = dtf_arena_format(arena, "%s:%s:%" PRId64, stored.variable, stored.slot, stored.first_row);
+    if (dtf_stored_is_of_variable(&stored)) {
+        DTF_AUTO_FREE char *key = dtf_stored_state_key(&stored);
+        stored.key = dtf_arena_format(arena, "%s%s", key, stored.role == DTF_STORED_BEST ? ":best" : "");
         stored.name = *stored.slot ? dtf_arena_format(arena, "%s/%s", stored.variable, stored.slot) : stored.variable;
     } else {
         stored.key = dtf_arena_format(arena, "%s:%zu", dtf_stored_role_names[stored.role], list->count);

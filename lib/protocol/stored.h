@@ -26,5 +26,13 @@ static inline bool dtf_stored_is_state(const dtf_stored *stored) {
     return stored->role == DTF_STORED_VARIABLE || stored->role == DTF_STORED_SLOT;
 }
 
+// Such a tensor is named after its variable and slot.
+static inline bool dtf_stored_is_of_variable(const dtf_stored *stored) {
+    return dtf_stored_is_state(stored) || stored->role == DTF_STORED_BEST;
+}
+
+// The key of the variable's or the slot's own rows, also for a copy of them. To free().
+DTF_NEVER_NULL char *dtf_stored_state_key(const dtf_stored *stored);
+
 // Adds it to a task's list, with its key and, for a variable or slot, its name. Returns its index.
 int dtf_stored_add(dtf_stored_list *list, dtf_stored stored, dtf_arena *arena);

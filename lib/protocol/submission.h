@@ -25,6 +25,7 @@ typedef struct {
     double checkpoint_seconds;
     double rolling_seconds; // between the checkpoints that nobody asked for, if they are cheap
     bool continues;         // from the checkpoint, even on other data
+    bool newest;            // a run that does not train takes that checkpoint, whatever eval.best says
     const char *init;
     bool export;
 

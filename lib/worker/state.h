@@ -144,7 +144,7 @@ const dtf_split_data *dtf_task_run_split(const dtf_task_run *run, dtf_split spli
 void dtf_open_split_free(dtf_open_split *split);
 
 // tensors.c
-dtf_run_call dtf_call_initialize, dtf_call_restore, dtf_call_pull;
+dtf_run_call dtf_call_initialize, dtf_call_restore, dtf_call_pull, dtf_call_keep;
 DTF_MUST_USE dtf_status dtf_task_run_choose(dtf_task_run *run, int64_t generation, const json_t *tensors,
                                             dtf_chosen_tensors *chosen);
 DTF_MUST_USE dtf_status dtf_stored_read(dtf_task_run *run, const dtf_stored_tensor *tensor, int64_t offset,

@@ -173,3 +173,26 @@ dtf_status dtf_call_pull(dtf_task_run *run, const void *message, json_t **reply)
         status->code = DTF_UNAVAILABLE;
     return status;
 }
+
+static dtf_status keep_copy(dtf_task_run *run, dtf_stored_tensor *copy) {
+    DTF_AUTO_FREE char *key = dtf_stored_state_key(&copy->declared);
+    pthread_mutex_lock(&run->worker->lock);
+    const dtf_stored_tensor *live = dtf_container_find(run->containers.items[0], key);
+    pthread_mutex_unlock(&run->worker->lock);
+    if (copy->declared.role != DTF_STORED_BEST || copy->device.gpu || !live)
+        return dtf_invalid("\"%s\" is no copy of a variable in the host's memory", copy->declared.key);
+    int64_t bytes = dtf_spec_bytes(&copy->declared.spec);
+    for (int64_t offset = 0; offset < bytes; offset += CHUNK_BYTES)
+        DTF_TRY(dtf_stored_read(run, live, offset, DTF_MIN(bytes - offset, CHUNK_BYTES), (char *)copy->data + offset));
+    return DTF_OK;
+}
+
+dtf_status dtf_call_keep(dtf_task_run *run, const void *message, json_t **reply) {
+    (void)reply;
+    const dtf_tensors_request *request = message;
+    DTF_AUTO_FREE dtf_chosen_tensors chosen = {0};
+    DTF_TRY(dtf_task_run_choose(run, request->generation, request->tensors, &chosen));
+    DTF_EACH (copy, &chosen)
+        DTF_TRY(keep_copy(run, *copy));
+    return DTF_OK;
+}

@@ -172,6 +172,7 @@ static const struct {
     [DTF_CALL_SAVE] = {dtf_call_save, true},        [DTF_CALL_HISTOGRAMS] = {dtf_call_histograms, true},
     [DTF_CALL_START] = {dtf_call_start, false},     [DTF_CALL_PAUSE] = {dtf_call_pause, false},
     [DTF_CALL_RECORD] = {dtf_call_record, false},   [DTF_CALL_COLLECT] = {dtf_call_collect, false},
+    [DTF_CALL_KEEP] = {dtf_call_keep, true},
 };
 
 static dtf_status call_run(dtf_task_run *run, dtf_verb verb, const void *message, json_t **reply) {

@@ -24,6 +24,7 @@ static const dtf_message_type *const all_messages[] = {
     &dtf_checkpoint_event_type,
     &dtf_recovered_event_type,
     &dtf_eval_event_type,
+    &dtf_best_event_type,
     &dtf_note_event_type,
     &dtf_progress_event_type,
     &dtf_trace_event_type,

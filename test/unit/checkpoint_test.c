@@ -53,7 +53,8 @@ static dtf_status write_shards(const char *staging, int64_t rows, bool poisoned,
 static dtf_status commit(const char *staging, int64_t step, bool rolling, json_t *summaries,
                          dtf_checkpoint_committed *committed) {
     json_auto_t *facts = json_pack("{s:i}", "seed", 4), *data = json_pack("{s:s}", "x", "0123456789abcdef");
-    dtf_checkpoint_heading heading = {step, facts, {data, 100, -7, true, 8, 5 * step, 1}, 0.25, rolling, {-1, NAN}};
+    dtf_checkpoint_heading heading = {step, facts,   {data, 100, -7, true, 8, 5 * step, 1},
+                                      0.25, rolling, .last_good = {-1, NAN}};
     return dtf_checkpoint_commit("d", staging, &heading, summaries, committed);
 }
 
@@ -300,7 +301,7 @@ static void pruning_spares_the_damaged(void **state) {
     assert_int_equal(truncate("d/ckpt-10/shard-0.safetensors", 9), 0);
     assert_int_equal(unlink("d/ckpt-6/manifest.json"), 0);
     assert_pruned_to((dtf_checkpoint_retention){.step = 11}, "12 11 10 9 8 7 6 5 ");
-    assert_pruned_to((dtf_checkpoint_retention){11, 2, -1, (int64_t[]){9, 11}, 2}, "12 11 10 9 8 6 ");
+    assert_pruned_to((dtf_checkpoint_retention){11, 2, -1, (int64_t[]){9, 11}, 2, -1}, "12 11 10 9 8 6 ");
 }
 
 static void rolling_checkpoints_displace_none_that_was_asked_for(void **state) {
@@ -310,7 +311,39 @@ static void rolling_checkpoints_displace_none_that_was_asked_for(void **state) {
     assert_succeeds(dtf_checkpoint_stop_rolling("d", 5));
     assert_pruned_to((dtf_checkpoint_retention){.step = 8, .spared = 2}, "8 7 5 4 2 1 ");
     assert_pruned_to((dtf_checkpoint_retention){.step = 8, .keep = 3}, "8 7 5 4 1 ");
+    assert_pruned_to((dtf_checkpoint_retention){.step = 8, .keep = 1, .best = 7}, "8 7 5 ");
     assert_pruned_to((dtf_checkpoint_retention){.step = 8, .keep = 1}, "8 5 ");
+}
+
+static void ties_and_values_that_are_not_finite_are_never_the_best(void **state) {
+    (void)state;
+    for (int sign = -1; sign <= 1; sign += 2) {
+        static const double values[] = {NAN, INFINITY, 1, 2, 2, NAN, -INFINITY, INFINITY, 1};
+        dtf_best best = {"score", .maximizes = sign > 0};
+        dtf_best_reset(&best);
+        for (size_t i = 0; i < DTF_COUNT(values); i++) {
+            dtf_best_judge(&best, (int64_t)i, sign * values[i]);
+            assert_int_equal(best.step, i < 2 ? -1 : DTF_MIN((int64_t)i, 3));
+        }
+        assert_true(best.value == sign * 2 && best.misses == 5 && best.judged_step == 8);
+    }
+}
+
+static void the_record_of_the_best_may_come_later_and_is_checked(void **state) {
+    (void)state;
+    assert_succeeds(save(9, 2, NULL));
+    dtf_checkpoint *before, *after;
+    assert_succeeds(dtf_checkpoint_open("d", &before));
+    assert_succeeds(dtf_checkpoint_write_best("d/ckpt-9", &(dtf_best){"score", true, "f00d", 3, 0.1, 9, 2}));
+    assert_succeeds(dtf_checkpoint_open("d", &after));
+    assert_null(before->best.metric);
+    assert_string_equal(before->checksum, after->checksum);
+    assert_true(dtf_best_has_same_aim(&(dtf_best){"score", .maximizes = true}, &after->best));
+    assert_true(after->best.step == 3 && after->best.value == 0.1 && after->best.misses == 2);
+    dtf_checkpoint_close(before);
+    dtf_checkpoint_close(after);
+    assert_int_equal(truncate("d/ckpt-9/best.json", 60), 0);
+    assert_fails(verify("d/ckpt-9"), DTF_FAILED, "best.json is damaged");
 }
 
 static void an_open_checkpoint_is_not_pruned(void **state) {
@@ -360,6 +393,8 @@ int main(void) {
         SCRATCH_TEST(version_2_stays_readable_with_its_order),
         SCRATCH_TEST(an_order_goes_by_values_and_seed),
         SCRATCH_TEST(rolling_checkpoints_displace_none_that_was_asked_for),
+        SCRATCH_TEST(ties_and_values_that_are_not_finite_are_never_the_best),
+        SCRATCH_TEST(the_record_of_the_best_may_come_later_and_is_checked),
         SCRATCH_TEST(an_open_checkpoint_is_not_pruned),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
