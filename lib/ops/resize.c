@@ -11,11 +11,12 @@
 #include "ops/infer.h"
 
 #define LARGEST_SCALE 16777216.0 // 2^24
+#define TIE_SLACK 1e-6           // how far rounding may have moved a position from half way between cells
 
 typedef struct {
     dtf_builder *b;
     const dtf_resize_options *options;
-    bool by_inverse; // PyTorch multiplies by the scale's inverse, where ONNX Runtime divides by the scale
+    bool as_pytorch; // or else as ONNX Runtime
     int axis;
     double scale;
     const dtf_size *size, *length; // of the result, and of x
@@ -25,11 +26,26 @@ static const dtf_size *at_least_one(dtf_builder *b, const dtf_size *size) {
     return dtf_size_max(b, size, dtf_size_number(b, 1));
 }
 
+// PyTorch's scale gives way to 1 where the size stays, except for cubic; and for nearest to 2 where it doubles.
+static const dtf_size *scale_in_use(const resizing *r) {
+    dtf_builder *b = r->b;
+    const dtf_size *scale = dtf_size_number(b, r->scale);
+    int most = !r->as_pytorch || r->options->method == DTF_RESIZE_CUBIC ? 0
+               : r->options->method == DTF_RESIZE_LINEAR                ? 1
+                                                                        : 2;
+    for (int factor = 1; factor <= most; factor++) {
+        const dtf_size *gives_way = dtf_size_equal(b, r->size, dtf_size_linear(b, r->length, factor, 0));
+        scale = dtf_size_sum(b, scale, dtf_size_linear(b, gives_way, factor - r->scale, 0));
+    }
+    return scale;
+}
+
+// The two frameworks round differently.
 static dtf_output unscaled(const resizing *r, dtf_output cells) {
     dtf_builder *b = r->b;
-    const dtf_size *to = r->scale > 0 ? dtf_size_number(b, r->scale) : at_least_one(b, r->size);
+    const dtf_size *to = r->scale > 0 ? scale_in_use(r) : at_least_one(b, r->size);
     const dtf_size *from = r->scale > 0 ? dtf_size_number(b, 1) : at_least_one(b, r->length);
-    return r->by_inverse ? dtf_build_by_size(b, "Mul", cells, dtf_size_ratio(b, from, to))
+    return r->as_pytorch ? dtf_build_by_size(b, "Mul", cells, dtf_size_ratio(b, from, to))
                          : dtf_build_by_size(b, "Div", cells, dtf_size_ratio(b, to, from));
 }
 
@@ -43,9 +59,11 @@ static dtf_output find_positions(const resizing *r) {
     if (coordinates == DTF_ALIGN_CORNERS)
         return dtf_build_by_size(b, "Div", dtf_build_by_size(b, "Mul", cells, dtf_size_linear(b, r->length, 1, -1)),
                                  at_least_one(b, last));
+    if (coordinates == DTF_TF_HALF_PIXEL) { // it would shift even an axis whose given size turns out to be its own
+        const dtf_size *stays = dtf_size_equal(b, r->size, r->length);
+        return unscaled(r, dtf_build_by_size(b, "Add", cells, dtf_size_linear(b, stays, r->scale > 0 ? 0 : -0.5, 0.5)));
+    }
     dtf_output centres = unscaled(r, dtf_build_by_number(b, "Add", cells, 0.5));
-    if (coordinates == DTF_TF_HALF_PIXEL)
-        return centres;
     if (coordinates == DTF_HALF_PIXEL_SYMMETRIC && r->scale > 0) {
         const dtf_size *uncovered = dtf_size_difference(b, r->length, dtf_size_linear(b, r->size, 1 / r->scale, 0));
         centres = dtf_build_by_size(b, "Add", centres, dtf_size_linear(b, uncovered, 0.5, 0));
@@ -71,7 +89,7 @@ static double repeats(const resizing *r) {
         return 0;
     if (factor < 1 || factor > LARGEST_SCALE || factor != floor(factor))
         return 0;
-    if (r->by_inverse && (float)((float)factor * (float)(1 / factor)) != 1)
+    if (r->as_pytorch && (float)((float)factor * (float)(1 / factor)) != 1)
         return 0;
     dtf_resize_coordinates coordinates = r->options->coordinates;
     dtf_resize_rounding rounding = r->options->rounding;
@@ -87,7 +105,7 @@ static dtf_output rounded(const resizing *r, dtf_output positions) {
     dtf_output below = dtf_build(b, "Floor", NULL, positions);
     if (rounding == DTF_ROUND_DOWN)
         return below;
-    double most_left = rounding == DTF_ROUND_UP ? 0 : rounding == DTF_ROUND_HALF_DOWN ? 0.5 : nextafterf(0.5F, 0);
+    double most_left = rounding == DTF_ROUND_UP ? 0 : 0.5 + (rounding == DTF_ROUND_HALF_DOWN ? TIE_SLACK : -TIE_SLACK);
     dtf_output up = dtf_build_by_number(b, "Greater", dtf_build_binary(b, "Sub", positions, below), most_left);
     return dtf_build_binary(b, "Add", below, dtf_build_cast(b, up, DTF_FLOAT32));
 }
