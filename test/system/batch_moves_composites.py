@@ -109,7 +109,7 @@ def einsum(t: Tangle, x: Value) -> Value:
 
 @move
 def convolve_sequences(t: Tangle, x: Value) -> Value:
-    need(x.rank == 3)
+    x = x if x.rank == 3 else t.merged(t.pictures(x), 1)
     x = t.transpose(x) if t.chance(0.5) else x
     sequences, length, channels = x.shape
     layout = t.pick("WIO", "OIW")
