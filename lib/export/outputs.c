@@ -121,8 +121,6 @@ static dtf_status add_named(const dtf_job *job, dtf_export_outputs *outputs) {
     DTF_EACH (name, &job->outputs) {
         dtf_output output;
         DTF_TRY(dtf_job_resolve(job, *name, &output));
-        if (output.node->output_count == 0)
-            return dtf_invalid("\"outputs\": \"%s\" is a %s, which has no value", *name, output.node->op->name);
         DTF_PUSH(&outputs->list, (dtf_export_output){*name, output});
     }
     return DTF_OK;
