@@ -57,12 +57,9 @@ static void run_cells(const dtf_recurrence *run, int stage, int64_t time, int64_
         dtf_cell at = dtf_cell_at(&run->stages[stage], row, time);
         if (time < length_of(run, row))
             (run->backward ? backward_row : forward_row)(run->stages[stage].kind, &at);
-        else if (run->backward)
-            for (int64_t unit = 0; unit < at.hidden; unit++)
-                dtf_cell_skip_backward(&at, unit);
         else
             for (int64_t unit = 0; unit < at.hidden; unit++)
-                dtf_cell_skip_forward(&at, unit);
+                dtf_cell_skip(&at, unit);
     }
 }
 

@@ -27,7 +27,7 @@ typedef struct {
     float *states;
     float *h, *c; // they start as the first step's inputs, and end as the last one's outputs
     float *gates, *previous, *memory;
-    float *d_gates, *d_from_h;
+    float *d_gates, *d_from_h; // NULL when going forward
     const float *bias;
 
     // Scratch. The rows of the first are `width` apart, and those of the second `product_width`.
@@ -115,15 +115,6 @@ DTF_FORMULA void dtf_cell_forward(int64_t kind, const dtf_cell *at, int64_t unit
     }
 }
 
-// Past a row's length, the states pass through.
-DTF_FORMULA void dtf_cell_skip_forward(const dtf_cell *at, int64_t unit) {
-    for (int64_t column = unit; column < at->width; column += at->hidden)
-        at->gates[column] = at->factor[column] = 0;
-    at->states[unit] = at->previous[unit] = 0;
-    if (at->memory)
-        at->memory[unit] = 0;
-}
-
 DTF_FORMULA void dtf_cell_pass_back(const dtf_cell *at, int64_t column, float gradient) {
     at->d_gates[column] = at->factor[column] = gradient;
 }
@@ -178,10 +169,17 @@ DTF_FORMULA void dtf_cell_backward(int64_t kind, const dtf_cell *at, int64_t uni
     }
 }
 
-DTF_FORMULA void dtf_cell_skip_backward(const dtf_cell *at, int64_t unit) {
+// In place of either cell, past a row's length: h and c pass through, and all else that a cell writes is 0.
+DTF_FORMULA void dtf_cell_skip(const dtf_cell *at, int64_t unit) {
+    float *gates = at->d_gates ? at->d_gates : at->gates;
     for (int64_t column = unit; column < at->width; column += at->hidden) {
-        dtf_cell_pass_back(at, column, 0);
+        gates[column] = at->factor[column] = 0;
         if (at->d_from_h)
             at->d_from_h[column] = 0;
     }
+    if (at->d_gates)
+        return;
+    at->states[unit] = at->previous[unit] = 0;
+    if (at->memory)
+        at->memory[unit] = 0;
 }

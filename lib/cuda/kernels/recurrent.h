@@ -23,13 +23,10 @@ typedef struct {
 DTF_GPU_INLINE void dtf_gpu_cells(const dtf_gpu_cells_args *a, int64_t item) {
     const int64_t row = item / a->stage.cell.hidden, unit = item % a->stage.cell.hidden;
     const dtf_cell at = dtf_cell_at(&a->stage, row, a->time);
-    const bool past_length = a->lengths.data && a->time >= dtf_gpu_whole_at(&a->lengths, row);
-    if (a->backward && past_length)
-        dtf_cell_skip_backward(&at, unit);
+    if (a->lengths.data && a->time >= dtf_gpu_whole_at(&a->lengths, row))
+        dtf_cell_skip(&at, unit);
     else if (a->backward)
         dtf_cell_backward(a->stage.kind, &at, unit);
-    else if (past_length)
-        dtf_cell_skip_forward(&at, unit);
     else
         dtf_cell_forward(a->stage.kind, &at, unit);
 }
