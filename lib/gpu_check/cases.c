@@ -77,6 +77,14 @@ const dtf_check_case dtf_check_cases[] = {
     {"UnstitchRows", NULL, {BELOW(DTF_INT32, 38, 700), REAL(700, 3), SOME_ROWS, SOME_ROWS}},
     {"MergeRows", JSON({"rows": 300}), {BELOW(DTF_INT64, 300, 700), REAL(700, 3), SOME_ROWS, REAL(19, 3)}},
 
+    {"TakeAlong", JSON({"axis": 1}), {X, BELOW(DTF_INT64, 21, 37, 9)}},
+    {"ScatterAlong", JSON({"axis": 0, "reduction": "max"}), {REAL(700), BELOW(DTF_INT32, 700, 1100), REAL(1100)}},
+    {"CumSum", JSON({"axis": 1}), {REAL(37, 150)}}, {"Prod", JSON({"axis": 1}), {P}}, {"TopK", JSON({"k": 5}), {X}},
+    {"LSTM", NULL, {REAL(37, 3, 5), REAL(32, 5), REAL(32, 8), REAL(64), BELOW(DTF_INT32, 4, 37)}},
+    {"GRU", NULL, {REAL(37, 3, 5), REAL(24, 5), REAL(24, 8), REAL(48)}},
+    {"GRU", JSON({"linear_before_reset": false}), {REAL(37, 3, 5), REAL(24, 5), REAL(24, 8), REAL(48)}},
+    {"RNN", NULL, {REAL(37, 3, 5), REAL(8, 5), REAL(8, 8), REAL(16)}},
+
     {"Assign", NULL, {X, X}}, {"AssignAdd", NULL, {X, X}}, {"ApplyIncrement", NULL, {REAL(700), REAL(700)}},
     {"PrepareGradient", JSON({"l2": 0.2, "clip_value": 0.5}), {X, X}},
     {"PrepareRows", JSON({"l2": 0.2}), {X, SOME_ROWS, REAL(19, 21)}},

@@ -74,6 +74,7 @@ static dtf_output gather(dtf_slicer *slicer, const dtf_laid_out *value) {
 static dtf_output make_whole(dtf_slicer *slicer, dtf_laid_out *value) {
     if (value->layout == DTF_WHOLE || !value->made.node)
         return value->made;
+    slicer->joined = true;
     if (!value->whole.node) {
         dtf_builder *builder = &slicer->builder, before = *builder;
         dtf_build_for(builder, value->made.node);

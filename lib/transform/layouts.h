@@ -17,6 +17,7 @@ typedef struct {
     dtf_slice_graph *sliced;
     dtf_builder builder;
     const dtf_node *reader; // the logical node that is being split, or NULL for a root
+    bool joined;            // a value of the slices has been made whole for it, or for an earlier reader of that value
 } dtf_slicer;
 
 // Gives a note to each node that has none yet. A node is per slice if it reads one that is, unless it is a collective.

@@ -315,7 +315,7 @@ static bool pairs_examples(const splitter *self, const dtf_node *node) {
 
 static bool mixes_slices(const splitter *self, const visit *v, size_t first_made) {
     const dtf_nodes *made = &self->slicer.builder.graph->nodes;
-    bool mixes = false;
+    bool mixes = self->slicer.joined;
     for (size_t id = first_made; id < made->count; id++)
         mixes |= made->items[id]->op->flags & DTF_OP_COLLECTIVE || dtf_node_is(made->items[id], "Part") ||
                  dtf_node_is(made->items[id], "Blank");
@@ -351,6 +351,7 @@ static void visit_node(splitter *self, const dtf_node *node) {
         builder->status = dtf_context(unbound, "node \"%s\" (%s)", dtf_node_label(node), node->op->name);
     } else {
         size_t first_made = builder->graph->nodes.count;
+        self->slicer.joined = false;
         self->slicer.reader = node;
         dtf_build_for(builder, node);
         split_node(self, &v);

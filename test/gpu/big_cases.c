@@ -160,6 +160,16 @@ const big_case big_cases[] = {
     {"Apply", "{'scaled': true, 'optimizer': {'type': 'sgd', 'learning_rate': 1}}",
      {"[700] = 0", "[2] = 0.7, -140", "[700] -3e38 to 3e38"}},
 
+    {"TakeAlong", "{'axis': 1}", {"[9, 40, 7]", "int64 [8, 50, 5] -40 to 39"}},
+    {"TakeAlong", "{'axis': 0}", {"[5]", "int64 [2] = 1, -6"}, .fails = true},
+    {"ScatterAlong", "{'axis': 1}", {"[300, 9, 3]", "int32 [300, 12, 2] -9 to 8", "[300, 12, 2]"}},
+    {"ScatterAlong", "{'axis': 0, 'reduction': 'add'}", {"[200, 3]", "int64 [1100, 2] -200 to 199", "[1100, 2]"}},
+    {"CumSum", "{'axis': 1, 'reverse': true}", {"[3, 5000, 2]"}, NEAR},
+    {"CumSum", "{'axis': 0, 'exclusive': true}", {"int64 [70, 300] -1e12 to 1e12"}},
+    {"Prod", "{'axis': 0}", {"[9000, 3] 0.99 to 1.01"}, LONG_SUMMED}, {"Prod", NULL, {"int64 [21000] = 3, -5, 7"}},
+    {"TopK", "{'k': 37}", {"[5, 1030]"}}, {"TopK", "{'k': 300, 'smallest': true}", {"int32 [3, 300] -9 to 9"}},
+    {"TopK", "{'k': 16}", {"[16] = 0, -0, 1, -1, 0.5, -2.5, 3, nan, 100, -100, 3e38, -3e38, inf, -inf, nan, 300"}},
+
     {"EmbeddingLookup", NULL, {"[5000, 8]", "int32 [100, 26] 0 to 4999"}},
     {"EmbeddingLookup", NULL, {"[5, 0]", "int32 [3] = 1, 9, 2"}, .fails = true},
     {"EmbeddingLookup", NULL, {"[0, 3]", "int32 [1] = 0"}, .fails = true},
