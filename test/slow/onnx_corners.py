@@ -5,6 +5,7 @@ dtype, infinities, and rows without steps. Each comes with two sets of inputs, a
 """
 
 import random
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -148,7 +149,7 @@ class Corner:
         factors.insert(0, "batch")
         for _ in range(4):
             cuts = [0, *sorted(self.draw.choices(range(8), k=self.between(0, 5))), 7]
-            groups = [factors[start:end] or [1] for start, end in zip(cuts, cuts[1:], strict=False)]
+            groups = [factors[start:end] or [1] for start, end in pairwise(cuts)]
             shape: list[int | str] = ["*".join(map(str, group)) for group in groups]
             if self.pick(False, True):
                 shape[self.between(0, len(shape) - 1)] = -1

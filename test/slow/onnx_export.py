@@ -29,8 +29,8 @@ import onnxruntime
 
 sys.dont_write_bytecode = True
 sys.path.append(str(Path(__file__).resolve().parent.parent / "system"))
-from onnx_corners import make_corner
-from whole_batch import make_case, write_case
+from onnx_corners import make_corner  # noqa: E402
+from whole_batch import make_case, write_case  # noqa: E402
 
 TOLERANCE = 1e-4  # of an element's size, or of 1
 PATIENCE = 600  # seconds, for a run
