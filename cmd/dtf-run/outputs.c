@@ -14,6 +14,7 @@
 #include "console.h"
 #include "data/source.h"
 #include "export/onnx/file.h"
+#include "formats/onnx.h"
 
 // Without opening it, which would wake the reader of a named pipe.
 static dtf_status check_writable(dtf_output_file output) {
@@ -135,5 +136,5 @@ dtf_status check_outputs(const run_options *options, const dtf_job *job, const c
     if (!options->export)
         return DTF_OK;
     DTF_TRY(check_writable(outputs[1]));
-    return dtf_export_is_onnx(options->export) ? dtf_context(check_onnx(options->export, job), "--export") : DTF_OK;
+    return dtf_is_onnx_path(options->export) ? dtf_context(check_onnx(options->export, job), "--export") : DTF_OK;
 }

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "checkpoint/manifest.h"
+#include "formats/onnx.h"
 #include "ops/variable.h"
 #include "transform/gradients.h"
 #include "transform/select.h"
@@ -165,8 +166,8 @@ static dtf_status append_tensors(dtf_transfer *transfer, const tensor_list *tens
 
 dtf_status dtf_export(dtf_transfer *transfer, const dtf_job *job, const char *path, dtf_export_progress *progress) {
     DTF_AUTO_FREE tensor_list tensors = {0};
-    dtf_status status = dtf_export_is_onnx(path) ? begin_onnx(transfer, job, path, progress, &tensors)
-                                                 : begin_safetensors(transfer, path, progress, &tensors);
+    dtf_status status = dtf_is_onnx_path(path) ? begin_onnx(transfer, job, path, progress, &tensors)
+                                               : begin_safetensors(transfer, path, progress, &tensors);
     bool is_direct = is_written_directly(path);
     if (!status)
         status = append_tensors(transfer, &tensors, job, is_direct, progress);

@@ -101,6 +101,8 @@ class Corner:
         places, flags = self.shuffled(shape, "int32", range(-3, 3)), self.shuffled(shape, "bool", [0, 1])
         self.add("ScatterAlong", x, places, y, axis=3, reduction=self.pick("none", "add", "mul", "max", "min"))
         self.add("OneHot", places, depth=2)
+        for op in "And", "Or", "Xor":
+            self.add(op, flags, self.add("Less", x, y))
         for value in x, flags:
             self.add("TakeAlong", value, places, axis=self.pick(1, -1))
             self.add(
@@ -129,6 +131,9 @@ class Corner:
         self.add("SigmoidCrossEntropy", logits, labels)
         self.add("SoftmaxCrossEntropy", logits, labels)
         self.add("AUC", self.fed([-1, 9], among=[-1, 0, 0.5, 2]), self.fed([-1, 9], "bool", [0, 1]))
+        many = self.add("Const", value=0.1, shape=[2000, 1000])
+        self.outputs.pop()
+        self.add(self.pick("Sum", "L2Loss"), many)
         names = self.add("Const", value=["one", "", "três"], dtype="string")
         self.add("EmbeddingLookup", names, self.fed([-1], "uint8", range(3)))
 

@@ -32,6 +32,23 @@ last_values() {
     cmp alone.onnx ring.Onnx
 }
 
+@test "read back as a model or by --init, an export predicts what its graph does" {
+    for name in conv batch-norm lengths schedule-clip-ema; do
+        graph=$cases/$name/graph.json
+        run=(dtf-run "$graph" --checkpoint-dir "$name")
+        exits 0 "${run[@]}" --init "$cases/$name/init.safetensors" --export m.onnx
+        [[ $stderr =~ output\ is\ \"([^\"]*)\" ]]
+        predict=(--predict "${BASH_REMATCH[1]}" --output)
+        exits 0 "${run[@]}" "${predict[@]}" own.npy
+        exits 0 dtf-run "$graph" --init m.onnx "${predict[@]}" loaded.npy
+        cmp own.npy loaded.npy
+        jq '{model: "m.onnx", data: {eval: (.data.eval | del(.y, .next))}}' "$graph" >model.json
+        exits 0 dtf-run model.json --data-dir "$cases/$name" "${predict[@]}" read.npy
+        { arrays show own.npy && arrays show read.npy; } |
+            jq -se 'map(flatten) | transpose | length > 0 and all(.[0] - .[1] | fabs < 1e-5)'
+    done
+}
+
 @test "a run with moving averages exports those, whole, under the variables' names" {
     exits 0 dtf-run graph.json --export plain.onnx
     same "$(last_values plain.onnx)" "2 2 2 2 2 2 2 2"

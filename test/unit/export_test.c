@@ -379,6 +379,8 @@ static void only_its_own_stale_data_is_removed(void **state) {
     for (size_t i = 0; i < DTF_COUNT(others); i++)
         assert_int_equal(scratch_size(others[i]), 4);
     assert_int_equal(scratch_count("*"), DTF_COUNT(others) + 2);
+    assert_true(dtf_export_would_remove("m.onnx", "./m.onnx.0123456789abcdef.data"));
+    assert_false(dtf_export_would_remove("m.onnx", "../m.onnx.0123456789abcdef.data"));
     ONNX_FILE *file = unpack("m.onnx");
     struct stat facts;
     assert_int_equal(stat(file->graph->initializer[0]->external_data[0]->value, &facts), 0);

@@ -190,6 +190,17 @@ static void take_branch(dtf_translation *t, int branch) {
     dtf_translation_give(t, dtf_draft_op(t->draft, "Expand", value, dtf_export_shape_of(t, &other, &order)), &order);
 }
 
+// Runtimes lack a Where of bools.
+static dtf_draft_value *select_bools(const dtf_translation *t, const operands *o) {
+    dtf_draft *d = o->draft;
+    if (t->needs->known[t->node->inputs[1].node->id] == 1)
+        return dtf_draft_op(d, "Or", o->x, o->z);
+    dtf_draft_value *first = dtf_draft_op(d, "And", o->x, o->y);
+    if (t->needs->known[t->node->inputs[2].node->id] == 0)
+        return first;
+    return dtf_draft_op(d, "Or", first, dtf_draft_op(d, "And", dtf_draft_op(d, "Not", o->x), o->z));
+}
+
 static void select_by(dtf_translation *t) {
     int branch = dtf_needs_branch(t->needs, t->node);
     if (branch) {
@@ -197,6 +208,10 @@ static void select_by(dtf_translation *t) {
         return;
     }
     operands o = line_up(t);
+    if (o.y->type == DTF_DRAFT_BOOL) {
+        dtf_translation_give(t, select_bools(t, &o), &o.order);
+        return;
+    }
     dtf_draft_value *yes = dtf_draft_widen(o.draft, o.y), *no = dtf_draft_widen(o.draft, o.z);
     dtf_translation_give(t, dtf_draft_op(o.draft, "Where", o.x, yes, no), &o.order);
 }

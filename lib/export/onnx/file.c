@@ -8,7 +8,6 @@
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
-#include <strings.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <xxhash.h>
@@ -35,11 +34,6 @@ struct dtf_export_file {
     int64_t data_bytes;
     XXH3_state_t *hash;
 };
-
-bool dtf_export_is_onnx(const char *path) {
-    const char *dot = strrchr(path, '.');
-    return dot && strcasecmp(dot, ".onnx") == 0;
-}
 
 static int64_t bytes_of(const dtf_export_variable *variable) {
     return dtf_spec_bytes(variable->node->outputs);
@@ -167,6 +161,12 @@ static bool is_data_of(const char *name, const char *model_name) {
     return strncmp(name, model_name, length) == 0 && name[length] == '.' &&
            strspn(name + length + 1, "0123456789abcdef") == DIGITS &&
            strcmp(name + length + 1 + DIGITS, DATA_SUFFIX) == 0;
+}
+
+bool dtf_export_would_remove(const char *path, const char *other) {
+    DTF_AUTO_FREE char *target = dtf_path_resolve(path), *found = dtf_path_resolve(other);
+    size_t folder = (size_t)(last_name(target) - target);
+    return strncmp(target, found, folder) == 0 && is_data_of(found + folder, last_name(target));
 }
 
 // That of older exports to this name, and what a killed one has left. `kept` may be NULL.

@@ -1,4 +1,5 @@
 // Ops that combine the elements along some axes.
+#include <limits.h>
 #include <math.h>
 
 #include "export/onnx/sizes.h"
@@ -23,6 +24,23 @@ static dtf_draft_value *reduce_with(dtf_translation *t, const char *op, dtf_draf
     return dtf_draft_reduce(t->draft, op, x, dtf_order_places(&t->inputs->order, reduced_axes(t)), keep);
 }
 
+// Runtimes add floats one after another, which loses the third digit over some millions of them.
+static dtf_draft_value *fit_for_sums(dtf_translation *t, unsigned axes) {
+    enum { MOST_FLOAT_TERMS = 1 << 17 };
+    const dtf_term *x = t->inputs;
+    int64_t terms = 1;
+    for (int axis = 0; axis < x->shape.rank; axis++)
+        terms *= axes >> axis & 1 && x->shape.dims[axis] >= 0 ? x->shape.dims[axis] : 1;
+    bool is_long = x->value->type == DTF_DRAFT_FLOAT && terms > MOST_FLOAT_TERMS;
+    return is_long ? dtf_draft_cast(t->draft, x->value, DTF_DRAFT_DOUBLE) : dtf_draft_widen(t->draft, x->value);
+}
+
+static void add_up(dtf_translation *t) {
+    dtf_axis_order order;
+    dtf_draft_value *y = reduce_with(t, t->onnx_op, fit_for_sums(t, reduced_axes(t)), &order);
+    dtf_translation_give(t, y, &order);
+}
+
 static void reduce(dtf_translation *t) {
     dtf_axis_order order;
     dtf_draft_value *y = reduce_with(t, t->onnx_op, dtf_draft_widen(t->draft, t->inputs->value), &order);
@@ -32,7 +50,7 @@ static void reduce(dtf_translation *t) {
 // That of integers is rounded toward zero, from a sum that their dtype may not hold.
 static void mean(dtf_translation *t) {
     if (t->inputs->value->type == DTF_DRAFT_FLOAT) {
-        reduce(t);
+        add_up(t);
         return;
     }
     dtf_draft *d = t->draft;
@@ -48,7 +66,7 @@ static void mean(dtf_translation *t) {
 
 static void l2_loss(dtf_translation *t) {
     dtf_draft *d = t->draft;
-    dtf_draft_value *squares = dtf_draft_op(d, "Mul", t->inputs->value, t->inputs->value);
+    dtf_draft_value *x = fit_for_sums(t, UINT_MAX), *squares = dtf_draft_op(d, "Mul", x, x);
     dtf_draft_value *sum = dtf_draft_reduce(d, "ReduceSum", squares, (1U << t->inputs->order.rank) - 1, false);
     dtf_translation_give_plain(t, dtf_draft_with(d, "Mul", sum, 0.5));
 }
@@ -155,7 +173,7 @@ static void area_under_curve(dtf_translation *t) {
 }
 
 const dtf_export_rule dtf_export_reduce_rules[] = {
-    {"Sum", reduce, "ReduceSum"},
+    {"Sum", add_up, "ReduceSum"},
     {"Max", reduce, "ReduceMax"},
     {"Prod", reduce, "ReduceProd"},
     {"Mean", mean, "ReduceMean"},
