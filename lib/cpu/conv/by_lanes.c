@@ -11,7 +11,8 @@
 
 // So many sums stay in registers, with AVX2 too.
 enum { TILE = 7 };
-#define UNROLL_TILE _Pragma("GCC unroll 7")
+
+#define UNROLLED _Pragma("GCC unroll 16")
 
 // A band has about this many floats of the source, in all channels.
 enum { BAND_FLOATS = 1 << 16 };
@@ -186,18 +187,31 @@ typedef struct {
     lanes *weights;
 } task;
 
+// Groups of 4 channels on both sides, as in ResNeXt, lie within a vector, and are spread by shuffles.
+DTF_INLINE void spread_fours(lanes *restrict to, const float *restrict from) {
+    UNROLLED
+    for (int i = 0; i < 4; i++) {
+        UNROLLED
+        for (int lane = 0; lane < DTF_LANES; lane++)
+            to[i].of[lane] = from[lane / 4 * 4 + i];
+    }
+}
+
 DTF_INLINE void copy_source(const job *j, const task *t) {
     const int64_t depth = j->source.in_group, width = j->source.sides[1], channels = j->source.channels;
-    const bool as_it_is = depth == 1 && j->result.in_group == 1;
+    const bool ones = depth == 1 && j->result.in_group == 1;
+    const bool fours = depth == 4 && j->result.in_group == 4 && t->channels == DTF_LANES, gathers = !ones && !fours;
     int64_t group_starts[DTF_LANES];
-    for (int lane = 0; !as_it_is && lane < DTF_LANES; lane++)
+    for (int lane = 0; gathers && lane < DTF_LANES; lane++)
         group_starts[lane] = (t->channel + DTF_MIN(lane, t->channels - 1)) / j->result.in_group * depth;
     const float *from = t->source;
     for (int64_t line = 0; line < t->source_lines; line++) {
         lanes *to = j->copy + (line * j->line + j->left) * depth;
-        for (int64_t column = 0; as_it_is && column < width; column++, from += channels)
+        for (int64_t column = 0; ones && column < width; column++, from += channels)
             move_lanes(to[column].of, from + t->channel, t->channels);
-        for (int64_t column = 0; !as_it_is && column < width; column++, from += channels) {
+        for (int64_t column = 0; fours && column < width; column++, from += channels)
+            spread_fours(to + column * 4, from + t->channel);
+        for (int64_t column = 0; gathers && column < width; column++, from += channels) {
             for (int64_t i = 0; i < depth; i++, to++) {
                 DTF_SIMD_LOOP
                 for (int lane = 0; lane < DTF_LANES; lane++)
@@ -217,7 +231,7 @@ DTF_INLINE void add_product(lanes *sum, const lanes *a, const lanes *b) {
 DTF_INLINE void sum_tile(const job *j, const task *t, int64_t depth, comb row, comb column, int64_t first,
                          lanes sums[TILE]) {
     const int64_t apart = j->advance * depth, window_width = j->conv->window.size[1];
-    UNROLL_TILE
+    UNROLLED
     for (int k = 0; k < TILE; k++)
         sums[k] = (lanes){0};
     for (int64_t down = 0; down < row.count; down++) {
@@ -228,7 +242,7 @@ DTF_INLINE void sum_tile(const job *j, const task *t, int64_t depth, comb row, c
              across++, source += j->source_step[1], cell += j->cell_step[1]) {
             for (int64_t i = 0; i < depth; i++) {
                 const lanes *from = j->copy + source * depth + i, *weight = t->weights + cell * depth + i;
-                UNROLL_TILE
+                UNROLLED
                 for (int k = 0; k < TILE; k++)
                     add_product(&sums[k], from + k * apart, weight);
             }
@@ -244,7 +258,7 @@ DTF_INLINE void write_result(const job *j, const task *t, int64_t depth) {
             for (int64_t first = 0, column = phase; column < width; first += TILE, column += TILE * j->phases) {
                 lanes sums[TILE];
                 sum_tile(j, t, depth, j->rows[line], j->columns[phase], first, sums);
-                UNROLL_TILE
+                UNROLLED
                 for (int k = 0; k < TILE; k++) {
                     const lanes sum = sums[k];
                     if (column + k * j->phases < width)
@@ -259,16 +273,16 @@ DTF_INLINE void write_result(const job *j, const task *t, int64_t depth) {
 DTF_INLINE void add_line(const job *j, int64_t depth, const lanes *from, const lanes *dy, lanes *weights, int count) {
     const int64_t apart = j->source_step[1] * depth, advance = j->advance * depth;
     lanes sums[TILE];
-    UNROLL_TILE
+    UNROLLED
     for (int k = 0; k < TILE; k++)
         sums[k] = (lanes){0};
     for (int64_t column = 0; column < j->result.sides[1]; column++) {
-        UNROLL_TILE
+        UNROLLED
         for (int k = 0; k < TILE; k++)
             if (k < count)
                 add_product(&sums[k], from + column * advance + k * apart, dy + column);
     }
-    UNROLL_TILE
+    UNROLLED
     for (int k = 0; k < TILE; k++) {
         if (k < count) {
             DTF_SIMD_LOOP

@@ -164,11 +164,22 @@ static void forget_primitive(dnnl_primitive_desc_t *description) {
 
 #define AUTO_FORGET DTF_CLEANUP(forget_primitive)
 
-// The reference kernels are plain loops, many times slower than a matrix product.
-static bool is_fast(const_dnnl_primitive_desc_t description) {
+static bool has_name(const char *name, const char *prefix) {
+    return strncmp(name, prefix, strlen(prefix)) == 0;
+}
+
+static bool is_usable(const_dnnl_primitive_desc_t description, dtf_conv_kind kind, const dtf_window *w) {
     const char *name = NULL;
-    return description && !dnnl.primitive_desc_query(description, dnnl_query_impl_info_str, 0, (void *)&name) &&
-           strncmp(name, "ref", 3) != 0;
+    if (!description || dnnl.primitive_desc_query(description, dnnl_query_impl_info_str, 0, (void *)&name))
+        return false;
+    // In 2.6, this kernel writes past its scratchpad when it gathers strided pixels that do not fill a vector of 8.
+    bool overruns = has_name(name, "jit_1x1:avx") && !has_name(name, "jit_1x1:avx512") &&
+                    kind == DTF_CONV_FILTER_GRAD && w->stride[0] * w->stride[1] > 1 && w->in_channels / w->groups < 8;
+    // Groups and dilations often come to oneDNN's matrix products, which are no faster than dtf's and may read past dy.
+    if (strstr(name, "gemm:") && (w->groups > 1 || w->dilation[0] > 1 || w->dilation[1] > 1))
+        return false;
+    // The reference kernels are plain loops, many times slower than a matrix product.
+    return !overruns && !has_name(name, "ref");
 }
 
 static bool build(dtf_onednn_conv *plan, dtf_conv_kind kind, const dtf_window *w, layout_ref tensors[TENSORS]) {
@@ -180,7 +191,7 @@ static bool build(dtf_onednn_conv *plan, dtf_conv_kind kind, const dtf_window *w
     AUTO_FORGET dnnl_primitive_desc_t forward =
         kind == DTF_CONV_FORWARD ? NULL : describe_conv(DTF_CONV_FORWARD, x, any, y, &steps, NULL);
     AUTO_FORGET dnnl_primitive_desc_t conv = describe_conv(kind, x, any, y, &steps, forward);
-    if (!is_fast(conv))
+    if (!is_usable(conv, kind, w))
         return false;
     bool unpacks = kind == DTF_CONV_FILTER_GRAD;
     tensors[PACKED_FILTER] =
