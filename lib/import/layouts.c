@@ -70,13 +70,31 @@ static dtf_output improve_transpose(dtf_rewriter *self, dtf_output value) {
     return self->tidy(self, dtf_build_reshape(self->builder, x, &wanted));
 }
 
+// An exporter swaps the last two axes of many by merging the others, and parting them again.
+static dtf_output swapped_in_place(dtf_rewriter *self, dtf_output value) {
+    dtf_output swapped = source_of(value);
+    if (!has_order(swapped, (order){3, {0, 2, 1}}) || !dtf_is_made_by(source_of(swapped), "Reshape"))
+        return (dtf_output){0};
+    dtf_output x = source_of(source_of(swapped));
+    dtf_sizes before = dtf_sizes_of(self->builder, x), between = dtf_sizes_of(self->builder, swapped),
+              after = dtf_sizes_of(self->builder, value);
+    order o = {.rank = after.rank};
+    bool is = o.rank >= 3 && before.rank == o.rank && dtf_sizes_match(between.of[1], after.of[o.rank - 2]) &&
+              dtf_sizes_match(between.of[2], after.of[o.rank - 1]);
+    for (int axis = 0; is && axis < o.rank; axis++) {
+        o.from[axis] = axis < o.rank - 2 ? axis : 2 * o.rank - 3 - axis;
+        is = dtf_sizes_match(after.of[axis], before.of[o.from[axis]]);
+    }
+    return is ? transposed(self, x, o) : (dtf_output){0};
+}
+
 static dtf_output improve_reshape(dtf_rewriter *self, dtf_output value) {
     dtf_output x = source_of(value);
     const dtf_shape *shape = &dtf_output_spec(value)->shape;
     if (is_exact(shape) && dtf_shape_equal(shape, &dtf_output_spec(x)->shape))
         return x;
     if (!dtf_is_made_by(x, "Reshape"))
-        return (dtf_output){0};
+        return swapped_in_place(self, value);
     DTF_AUTO_FREE dtf_outputs inputs = {0};
     for (int i = 0; i < value.node->input_count; i++)
         DTF_PUSH(&inputs, i ? value.node->inputs[i] : source_of(x));

@@ -220,12 +220,14 @@ static void gather_points(dtf_composition *c) {
 
 static void scatter_points(dtf_composition *c) {
     dtf_builder *b = c->builder;
-    points found = find_points(c, 0);
-    dtf_output each = spread_indices(b, &found.shape, found.places, 0, 0);
+    int shared = (int)((const points_params *)c->params)->batch_dims;
+    points found = find_points(c, shared);
+    dtf_output each = spread_indices(b, &found.shape, found.places, shared, shared);
     dtf_sizes original = dtf_sizes_of(b, c->inputs[0]), places = dtf_sizes_of(b, found.places), rows = found.shape;
-    rows.of[0] = dtf_sizes_span(b, &places, 0, places.rank);
-    dtf_output changed = dtf_build(b, "ScatterAlong", dtf_attrs_with(c->attrs, "axis", json_integer(0)), found.x, each,
-                                   dtf_build_reshape(b, c->inputs[2], &rows));
+    rows.of[shared] = dtf_sizes_span(b, &places, shared, places.rank);
+    json_t *attrs = dtf_attrs_with(c->attrs, "axis", json_integer(shared));
+    json_object_del(attrs, "batch_dims");
+    dtf_output changed = dtf_build(b, "ScatterAlong", attrs, found.x, each, dtf_build_reshape(b, c->inputs[2], &rows));
     c->result = dtf_build_reshape(b, changed, &original);
 }
 
@@ -237,6 +239,7 @@ static const dtf_field gather_points_fields[] = {
     {0},
 };
 static const dtf_field scatter_points_fields[] = {
+    {DTF_FIELD(points_params, batch_dims, INT), .max = DTF_MAX_RANK - 1},
     {DTF_FIELD(points_params, reduction, CHOICE), .choices = reduction_names},
     {0},
 };
