@@ -124,7 +124,7 @@ static void print_model(const inspect_options *options, json_t *document) {
         if (!*signs)
             continue;
         putchar('\n');
-        print_line("It looks exported for inference: %s.", signs);
+        print_line("It may have been exported for inference: %s.", signs);
         puts("It trains as it is. To train it as PyTorch would, export it with dtf_torch.export, or with\n"
              "  torch.onnx.export(model.train(), ..., dynamo=False, training=torch.onnx.TrainingMode.TRAINING,\n"
              "                    do_constant_folding=False)");

@@ -104,6 +104,15 @@ static dtf_status spare_named_files(dtf_output_file output, const run_options *o
     return spare_folder(output, options->logdir, "--logdir");
 }
 
+static dtf_status spare_models(dtf_output_file output, const dtf_models *models) {
+    DTF_EACH (model, models) {
+        DTF_TRY(dtf_output_spares(output, model->file->path, "the model's file"));
+        DTF_EACH (weight, &model->weights)
+            DTF_TRY(dtf_output_spares(output, weight->tensor.external, "the file of the model's weights"));
+    }
+    return DTF_OK;
+}
+
 // --- ONNX
 
 static dtf_status check_onnx(const char *path, const dtf_job *job) {
@@ -115,7 +124,8 @@ static dtf_status check_onnx(const char *path, const dtf_job *job) {
     return DTF_OK;
 }
 
-dtf_status check_outputs(const run_options *options, const dtf_job *job, const char *data_dir) {
+dtf_status check_outputs(const run_options *options, const dtf_job *job, const dtf_models *models,
+                         const char *data_dir) {
     const dtf_output_file outputs[] = {
         {"--output", options->output}, {"--export", options->export}, {"--trace", options->trace}};
     for (const dtf_output_file *output = outputs; output < outputs + DTF_COUNT(outputs); output++) {
@@ -123,6 +133,7 @@ dtf_status check_outputs(const run_options *options, const dtf_job *job, const c
             continue;
         DTF_TRY(dtf_output_check(*output, &options->access));
         DTF_TRY(spare_named_files(*output, options));
+        DTF_TRY(spare_models(*output, models));
         DTF_TRY(spare_split(*output, &job->data.train, "train", data_dir));
         DTF_TRY(spare_split(*output, &job->data.eval, "eval", data_dir));
         for (const dtf_output_file *earlier = outputs; earlier < output; earlier++) {

@@ -192,7 +192,7 @@ static dtf_status open_files(const run_options *options, run_plan *plan) {
         DTF_TRY(dtf_checkpoint_check_folder(options->checkpoint_dir, options->checkpoint_dir));
     DTF_TRY_IN(open_init(options, plan), "--init");
     DTF_AUTO_FREE char *data_dir = data_folder(options);
-    DTF_TRY(check_outputs(options, plan->job, data_dir));
+    DTF_TRY(check_outputs(options, plan->job, &plan->models, data_dir));
     if (!options->output)
         return DTF_OK;
     return dtf_predictions_new(options->output, plan->job, options->predictions.items, options->predictions.count,

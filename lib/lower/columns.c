@@ -167,8 +167,9 @@ dtf_status dtf_with_named_sizes(dtf_status status, const dtf_compiler *compiler,
                                    : dtf_context(status, "where %s", sizes.chars);
 }
 
-static void guess_split(dtf_program *program, dtf_program_split *split, int64_t sizes[DTF_MAX_DIM_NAMES + 1]) {
-    enum { ASSUMED_SIZE = 64 };
+static bool guess_split(dtf_program *program, dtf_program_split *split, int assumed,
+                        int64_t sizes[DTF_MAX_DIM_NAMES + 1]) {
+    bool assumes = false;
     DTF_EACH (column, &split->columns) {
         const json_t *request = json_array_get(split->requests, (size_t)(column - split->columns.items));
         int64_t window = dtf_json_int_at(json_object_get(request, "source"), "window");
@@ -179,21 +180,25 @@ static void guess_split(dtf_program *program, dtf_program_split *split, int64_t 
         for (int axis = 0; axis < column->shape.rank; axis++) {
             int name = name_of(program, column, axis);
             if (name && !sizes[name]) {
-                sizes[name] = ASSUMED_SIZE;
+                sizes[name] = assumed;
+                assumes = true;
                 DTF_PUSH(&program->warnings,
                          dtf_arena_format(&program->arena, "the data was not opened, so \"%s\" is taken to be %d",
-                                          program->job->graph->dim_names.names[name], ASSUMED_SIZE));
+                                          program->job->graph->dim_names.names[name], assumed));
             }
             column->shape.dims[axis] = name ? sizes[name] : column->shape.dims[axis];
         }
     }
+    return assumes;
 }
 
-void dtf_guess_sizes(dtf_program *program) {
+bool dtf_guess_sizes(dtf_program *program, int assumed) {
+    bool assumes = false;
     int64_t sizes[DTF_MAX_DIM_NAMES + 1] = {0};
     program->compiler->sizes_guessed = true;
     for (dtf_program_split *split = program->splits; split < program->splits + DTF_SPLIT_COUNT; split++) {
         split->examples = program->eval_batch_size * (int64_t)program->compiler->workers.count;
-        guess_split(program, split, sizes);
+        assumes |= guess_split(program, split, assumed, sizes);
     }
+    return assumes;
 }

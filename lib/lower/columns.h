@@ -16,5 +16,5 @@ DTF_MUST_USE dtf_status dtf_check_named_sizes(const dtf_program *program, dtf_sp
 // Adds the named sizes, if there are any, to an error about shapes.
 DTF_MUST_USE dtf_status dtf_with_named_sizes(dtf_status status, const dtf_compiler *compiler, dtf_split split);
 
-// In place of opening the data.
-void dtf_guess_sizes(dtf_program *program);
+// In place of opening the data. False if the graph file gave all the sizes away, so that none is `assumed`.
+bool dtf_guess_sizes(dtf_program *program, int assumed);

@@ -218,14 +218,25 @@ dtf_status dtf_lower(dtf_program *program) {
 
 dtf_status dtf_compile_without_data(json_t *document, const dtf_topology *topology, const dtf_compile_request *request,
                                     dtf_program **program) {
-    DTF_TRY(dtf_compile(document, topology, request, program));
-    dtf_guess_sizes(*program);
-    dtf_status status = dtf_lower(*program);
-    if (status) {
+    // A model may have too few positions for the first guess, or too many strides.
+    static const int guesses[] = {64, 8, 512};
+    dtf_status first = DTF_OK;
+    bool assumes = true;
+    for (size_t i = 0; assumes && i < DTF_COUNT(guesses); i++) {
+        dtf_status status = dtf_compile(document, topology, request, program);
+        if (status)
+            return dtf_status_first(first, status);
+        assumes = dtf_guess_sizes(*program, guesses[i]);
+        status = dtf_lower(*program);
+        if (!status) {
+            dtf_status_free(first);
+            return DTF_OK;
+        }
+        first = dtf_status_first(first, status);
         dtf_program_free(*program);
         *program = NULL;
     }
-    return status;
+    return first;
 }
 
 void dtf_program_free(dtf_program *program) {

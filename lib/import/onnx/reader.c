@@ -278,11 +278,19 @@ static void list_gaps_within(dtf_onnx_node *node) {
     }
 }
 
+// ONNX has no op that stops a gradient, so dtf_torch.py writes one of dtf's own.
+static const dtf_onnx_op *find_op(const Onnx__NodeProto *proto) {
+    static const dtf_onnx_op stop_gradient = {"StopGradient", dtf_onnx_same, 1, .max_inputs = 1};
+    const char *name = dtf_onnx_text(proto->op_type);
+    if (dtf_onnx_is_standard(proto->domain))
+        return dtf_onnx_op_find(name);
+    return strcmp(proto->domain, "dtf") == 0 && strcmp(name, stop_gradient.name) == 0 ? &stop_gradient : NULL;
+}
+
 static bool dispatch(scope *s, dtf_onnx_node *node) {
     dtf_onnx_reader *self = s->reader;
     const Onnx__FunctionProto *callee = dtf_onnx_callee(&self->functions, node->proto);
-    const dtf_onnx_op *op =
-        dtf_onnx_is_standard(node->proto->domain) ? dtf_onnx_op_find(dtf_onnx_text(node->proto->op_type)) : NULL;
+    const dtf_onnx_op *op = find_op(node->proto);
     bool readable = true;
     for (int i = 0; i < node->input_count; i++)
         readable &= !node->inputs[i].failed;
