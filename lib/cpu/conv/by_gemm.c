@@ -10,14 +10,20 @@
 #include "cpu/gemm/gemm.h"
 #include "cpu/simd.h"
 
-enum { BLOCK_FLOATS = 1 << 16, FEWEST_ROWS = 128, TURNED_FLOATS = 1 << 17, FEWEST_TURNED_CHANNELS = 32 };
+enum {
+    BLOCK_FLOATS = 1 << 16,
+    FEWEST_ROWS = 128,
+    TURNED_FLOATS = 1 << 17,
+    FEWEST_TURNED_CHANNELS = 32,
+    TURNED_STRIP = 16
+};
 
 // Some input channels of one group, with all of that group's output channels.
 typedef struct {
     dtf_conv conv; // its tensors start at those channels
     int64_t ins, outs;
     bool first;     // of its group
-    float *weights; // a matrix of a patch's elements by the output channels; for OIHW, the transpose of that
+    float *weights; // a matrix of a patch's elements by the output channels; for OIHW that is not turned, its transpose
 } piece;
 
 static int64_t cell_count(const dtf_window *w) {
@@ -94,17 +100,21 @@ DTF_VECTORIZED(void, move_patches, (const piece *p, int64_t first, int64_t count
     }
 }
 
-// From OIHW to the piece's weights, or a gradient back.
+// From OIHW to the piece's weights, or a gradient back. A strip of output channels at a time, for the cache's sake.
 static void turn_filter(const piece *p) {
     int64_t cells = cell_count(&p->conv.window), ins = p->ins, apart = dtf_filter_strides_of(&p->conv.window).out;
     bool back = p->conv.kind == DTF_CONV_FILTER_GRAD;
-    for (int64_t out = 0; out < p->outs; out++) {
-        for (int64_t cell = 0; cell < cells; cell++) {
-            float *given = p->conv.filter + out * apart + cell, *own = p->weights + (out * cells + cell) * ins;
-            for (int64_t in = 0; back && in < ins; in++)
-                given[in * cells] = own[in];
-            for (int64_t in = 0; !back && in < ins; in++)
-                own[in] = given[in * cells];
+    for (int64_t strip = 0; strip < p->outs; strip += TURNED_STRIP) {
+        int64_t count = DTF_MIN(p->outs - strip, TURNED_STRIP);
+        for (int64_t in = 0; in < ins; in++) {
+            for (int64_t cell = 0; cell < cells; cell++) {
+                float *given = p->conv.filter + strip * apart + in * cells + cell;
+                float *own = p->weights + (cell * ins + in) * p->outs + strip;
+                for (int64_t out = 0; back && out < count; out++)
+                    given[out * apart] = own[out];
+                for (int64_t out = 0; !back && out < count; out++)
+                    own[out] = given[out * apart];
+            }
         }
     }
 }
@@ -112,8 +122,9 @@ static void turn_filter(const piece *p) {
 // The patches are `apart` floats from one to the next.
 static dtf_status multiply_block(const piece *p, int64_t first, int64_t rows, float *patches, int64_t apart) {
     const dtf_window *w = &p->conv.window;
-    bool by_output = w->filter_layout == DTF_FILTER_OIHW;
-    int64_t size = cell_count(w) * p->ins, outs = p->outs, line = w->out_channels, weights = by_output ? size : line;
+    bool turned = turns_filter(w), by_output = w->filter_layout == DTF_FILTER_OIHW && !turned;
+    int64_t size = cell_count(w) * p->ins, outs = p->outs, line = w->out_channels;
+    int64_t weights = turned ? outs : by_output ? size : line;
     float *y = p->conv.y + first * line;
     dtf_gemm_args g;
     if (p->conv.kind == DTF_CONV_FORWARD)
