@@ -3,7 +3,8 @@
 
 #include "base/memory.h"
 #include "formats/number.h"
-#include "onnx.pb-c.h"
+
+#include <onnx.pb-c.h>
 
 typedef struct {
     char *path;
