@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <libgen.h>
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
@@ -17,7 +18,7 @@
 enum {
     FLOAT_DATA = 4,
     RAW_DATA = 9,
-    NODE_NOTES = 6,
+    ENTRY_VALUE = 2,
     TENSOR_METADATA = 16,
     VALUE_METADATA = 4,
     NODE_OVERLOAD = 8,
@@ -25,10 +26,21 @@ enum {
     FUNCTION_OVERLOAD = 13,
 };
 
+// Its doc_string.
+#define NOTES(message, field) \
+    { &onnx__##message##_proto__descriptor, field, DTF_PROTOBUF_IGNORED, NULL }
+
 static const dtf_protobuf_rule rules[] = {
     {&onnx__tensor_proto__descriptor, FLOAT_DATA, DTF_PROTOBUF_BULK, NULL},
     {&onnx__tensor_proto__descriptor, RAW_DATA, DTF_PROTOBUF_BULK, NULL},
-    {&onnx__node_proto__descriptor, NODE_NOTES, DTF_PROTOBUF_IGNORED, NULL},
+    NOTES(model, 6),
+    NOTES(graph, 10),
+    NOTES(function, 8),
+    NOTES(node, 6),
+    NOTES(attribute, 13),
+    NOTES(value_info, 3),
+    NOTES(tensor, 12),
+    {&onnx__string_string_entry_proto__descriptor, ENTRY_VALUE, DTF_PROTOBUF_PROSE, NULL},
     {&onnx__tensor_proto__descriptor, TENSOR_METADATA, DTF_PROTOBUF_NEWER,
      &onnx__string_string_entry_proto__descriptor},
     {&onnx__value_info_proto__descriptor, VALUE_METADATA, DTF_PROTOBUF_NEWER,
@@ -151,6 +163,8 @@ static dtf_status external_number(const Onnx__TensorProto *proto, const char *ke
 // A hub's cache has the model and its data as links into one other folder, which is then the model's folder too.
 static dtf_status locate_external(dtf_onnx_tensor *tensor, dtf_arena *arena, int64_t *length) {
     const char *location = external_entry(tensor->proto, "location");
+    if (location && strlen(location) >= PATH_MAX)
+        return dtf_invalid("the path of its external data has over %d bytes", PATH_MAX - 1);
     DTF_AUTO_FREE char *typed = dtf_strdup(tensor->file->path), *real = dtf_path_resolve(tensor->file->path);
     const char *folder = dirname(typed);
     DTF_AUTO_FREE char *path = dtf_path_join(folder, location ? location : ""), *target = dtf_path_resolve(path);
@@ -162,7 +176,9 @@ static dtf_status locate_external(dtf_onnx_tensor *tensor, dtf_arena *arena, int
     struct stat facts;
     if (stat(target, &facts) != 0)
         return dtf_fail_errno(DTF_INVALID, "cannot find its external data, %s", path);
-    if (!S_ISREG(facts.st_mode) || tensor->offset > facts.st_size - *length)
+    if (!S_ISREG(facts.st_mode))
+        return dtf_invalid("its external data, %s, is no regular file", path);
+    if (tensor->offset > facts.st_size - *length)
         return dtf_invalid("%s is cut off: it has %jd bytes, and the tensor has %" PRId64 " from byte %" PRId64, path,
                            (intmax_t)facts.st_size, *length, tensor->offset);
     tensor->external = dtf_arena_strdup(arena, target);

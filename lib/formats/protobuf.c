@@ -164,6 +164,10 @@ static dtf_status copy_plain(walker *self, const field *f) {
     bool prefixed = f->wire == PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED;
     bool stays = f->rule && f->rule->treatment == DTF_PROTOBUF_BULK && prefixed && span.length >= LEAST_BULK;
     bool widens = prefixed && f->known && wire_type_of(f->known->type) == PROTOBUF_C_WIRE_TYPE_VARINT;
+    bool is_name = !f->known || (f->known->type == PROTOBUF_C_TYPE_STRING && !f->rule);
+    if (is_name && span.length > DTF_PROTOBUF_MAX_NAME)
+        return damaged(self, f->start, "a name has %" PRId64 " bytes, over the limit of %d", span.length,
+                       DTF_PROTOBUF_MAX_NAME);
     DTF_TRY(take_memory(self, FIELD_MEMORY + (stays ? 0 : (double)span.length * (widens ? 10 : 3))));
     DTF_TRY(check_packed(self, f));
     write_varint(self, (uint64_t)(f->number + (stays ? BULK_MARK : 0)) << 3 | f->wire);

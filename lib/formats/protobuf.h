@@ -10,12 +10,14 @@
 
 enum {
     DTF_PROTOBUF_MAX_NESTING = 64,
+    DTF_PROTOBUF_MAX_NAME = 16 << 10,             // bytes of any string that is no prose
     DTF_PROTOBUF_MAX_MEMORY = 2000 * 1000 * 1000, // once unpacked, without the bulk
 };
 
 typedef enum {
     DTF_PROTOBUF_BULK,    // bytes or packed fixed-size numbers, which stay in the file if they are many
     DTF_PROTOBUF_IGNORED, // never read
+    DTF_PROTOBUF_PROSE,   // a string of any length
     DTF_PROTOBUF_NEWER,   // the descriptor lacks it, and it is kept among the unknown fields; all others go
 } dtf_protobuf_treatment;
 

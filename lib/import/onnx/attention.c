@@ -1,8 +1,10 @@
-// ONNX's Attention and RotaryEmbedding, without the caches that only generation uses.
+// ONNX's Attention and RotaryEmbedding.
 #include <math.h>
 
 #include "import/onnx/node.h"
 #include "ops/arrange.h"
+
+enum { QUERIES, KEYS, VALUES, MASK, PAST_KEYS, PAST_VALUES, KEY_COUNTS };
 
 // [batch, length, heads × size] as [batch, heads, length, size]
 static dtf_output by_head(dtf_onnx_node *node, int input, const char *heads_attribute) {
@@ -41,30 +43,81 @@ static dtf_output masked(dtf_onnx_node *node, dtf_output scores, dtf_output mask
     return dtf_onnx_apply(node, "Add", scores, mask);
 }
 
+// With those of the past before them. They are also the output of the same index.
+static dtf_output keys_or_values(dtf_onnx_node *node, int input, int past_input) {
+    dtf_output own = by_head(node, input, "kv_num_heads"), past = dtf_onnx_input(node, past_input);
+    own = past.node ? dtf_build(node->builder, "Concat", json_pack("{s:i}", "axis", 2), past, own) : own;
+    dtf_onnx_give(node, input, own);
+    return own;
+}
+
+// Keys past the end of a short mask are hidden.
+static dtf_output apply_given_mask(dtf_onnx_node *node, dtf_output scores) {
+    dtf_builder *b = node->builder;
+    dtf_output mask = dtf_onnx_input(node, MASK);
+    if (!mask.node)
+        return scores;
+    dtf_spec spec = dtf_spec_of(mask);
+    int last = spec.shape.rank - 1;
+    int64_t covered = last < 0 ? 1 : spec.shape.dims[last], keys = dtf_spec_of(scores).shape.dims[3];
+    if (covered > 1 && covered < keys)
+        mask = dtf_build_pad(b, mask, last, dtf_size_number(b, 0), dtf_size_number(b, (double)(keys - covered)),
+                             DTF_PAD_CONSTANT, dtf_onnx_number(node, spec.dtype == DTF_BOOL ? 0 : -INFINITY, mask));
+    return masked(node, scores, mask);
+}
+
+// The queries are the last of the keys where there is a cache, and the first otherwise.
+static dtf_output mask_by_position(dtf_onnx_node *node, dtf_output scores) {
+    dtf_builder *b = node->builder;
+    const dtf_size *one = dtf_size_number(b, 1), *query_count = dtf_size_of(b, scores, 2);
+    dtf_output keys = dtf_build_range(b, dtf_size_of(b, scores, 3)), past = dtf_onnx_input(node, PAST_KEYS);
+    dtf_output first = dtf_build_size(b, past.node ? dtf_size_of(b, past, 2) : dtf_size_number(b, 0), DTF_INT64);
+    dtf_output counts = dtf_onnx_input(node, KEY_COUNTS);
+    if (counts.node) {
+        counts = dtf_build_reshape(b, counts, &(dtf_sizes){4, {dtf_size_of(b, counts, 0), one, one, one}});
+        scores = masked(node, scores, dtf_onnx_apply(node, "Less", keys, counts));
+        first = dtf_onnx_apply(node, "Sub", counts, dtf_build_size(b, query_count, DTF_INT64));
+    }
+    dtf_output queries = dtf_onnx_apply(node, "Add", dtf_build_unsqueeze(b, dtf_build_range(b, query_count), 1), first);
+    int64_t reach[] = {dtf_onnx_int(node, "left_window_size", -1), dtf_onnx_int(node, "right_window_size", -1)};
+    reach[1] = dtf_onnx_int(node, "is_causal", 0) ? 0 : reach[1];
+    for (int ahead = 0; ahead < 2; ahead++) {
+        if (reach[ahead] < 0)
+            continue;
+        dtf_output distance = dtf_onnx_apply(node, "Sub", ahead ? keys : queries, ahead ? queries : keys);
+        scores = masked(node, scores,
+                        dtf_onnx_apply(node, "LessEqual", distance, dtf_onnx_number(node, (double)reach[ahead], keys)));
+    }
+    return scores;
+}
+
+static dtf_output capped(dtf_onnx_node *node, dtf_output scores) {
+    double cap = dtf_onnx_real(node, "softcap", 0);
+    if (cap <= 0)
+        return scores;
+    dtf_output most = dtf_build_scalar(node->builder, cap);
+    return dtf_onnx_apply(node, "Mul", dtf_onnx_apply(node, "Tanh", dtf_onnx_apply(node, "Div", scores, most)), most);
+}
+
 static void attention(dtf_onnx_node *node) {
+    enum { PRODUCTS, CAPPED, MASKED, SHARES, STAGES }; // of the scores, any of which may be the last output
     dtf_builder *b = node->builder;
     (void)dtf_onnx_attribute(node, "softmax_precision");
-    (void)dtf_onnx_attribute(node, "qk_matmul_output_mode"); // of an output that dtf does not give
-    if (node->input_count > 4)
-        dtf_onnx_refuse(node, "past keys and values");
-    if (dtf_onnx_real(node, "softcap", 0) != 0)
-        dtf_onnx_refuse(node, "softcap");
-    dtf_output q = by_head(node, 0, "q_num_heads");
-    dtf_output k = for_each_query_head(node, by_head(node, 1, "kv_num_heads"), q);
-    dtf_output v = for_each_query_head(node, by_head(node, 2, "kv_num_heads"), q);
+    dtf_output q = by_head(node, QUERIES, "q_num_heads"), scores[STAGES];
+    dtf_output k = for_each_query_head(node, keys_or_values(node, KEYS, PAST_KEYS), q);
+    dtf_output v = for_each_query_head(node, keys_or_values(node, VALUES, PAST_VALUES), q);
     dtf_output scale = dtf_onnx_attribute(node, "scale")
                            ? dtf_build_scalar(b, dtf_onnx_real(node, "scale", 1))
                            : dtf_onnx_apply(node, "Rsqrt", dtf_build_size(b, dtf_size_of(b, q, 3), DTF_FLOAT32));
-    dtf_output scores =
+    scores[PRODUCTS] =
         dtf_build(b, "MatMul", json_pack("{s:b}", "transpose_b", true), dtf_onnx_apply(node, "Mul", q, scale), k);
-    scores = node->input_count > 3 ? masked(node, scores, dtf_onnx_input(node, 3)) : scores;
-    if (dtf_onnx_int(node, "is_causal", 0)) {
-        dtf_output rows = dtf_build_unsqueeze(b, dtf_build_range(b, dtf_size_of(b, q, 2)), 1);
-        scores =
-            masked(node, scores, dtf_onnx_apply(node, "GreaterEqual", rows, dtf_build_range(b, dtf_size_of(b, k, 2))));
-    }
-    give_heads(node,
-               dtf_onnx_apply(node, "MatMul", dtf_build(b, "Softmax", json_pack("{s:b}", "masked", true), scores), v));
+    scores[CAPPED] = capped(node, scores[PRODUCTS]);
+    scores[MASKED] = mask_by_position(node, apply_given_mask(node, scores[CAPPED]));
+    scores[SHARES] = dtf_build(b, "Softmax", json_pack("{s:b}", "masked", true), scores[MASKED]);
+    give_heads(node, dtf_onnx_apply(node, "MatMul", scores[SHARES], v));
+    int64_t shown = dtf_onnx_int(node, "qk_matmul_output_mode", PRODUCTS);
+    if (shown >= 0 && shown < STAGES)
+        dtf_onnx_give(node, 3, scores[shown]);
 }
 
 // For each example and position, and the same for all heads.

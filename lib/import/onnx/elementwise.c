@@ -79,16 +79,28 @@ static void leaky_relu(dtf_onnx_node *node) {
     dtf_onnx_give_op(node, json_pack("{s:f}", "alpha", dtf_onnx_real(node, "alpha", 0.01)));
 }
 
+// A gated activation has a second input, by which it is multiplied.
+static void give_gated(dtf_onnx_node *node, dtf_output gate) {
+    dtf_onnx_give(node, 0, node->input_count > 1 ? dtf_onnx_apply(node, "Mul", gate, dtf_onnx_input(node, 1)) : gate);
+}
+
 static void gelu(dtf_onnx_node *node) {
     static const char *const forms[] = {"none", "tanh", NULL};
-    dtf_onnx_give_op(node, json_pack("{s:b}", "approximate", dtf_onnx_choice(node, "approximate", forms)));
+    json_t *attrs = json_pack("{s:b}", "approximate", dtf_onnx_choice(node, "approximate", forms));
+    give_gated(node, dtf_build(node->builder, "Gelu", attrs, dtf_onnx_input(node, 0)));
 }
 
 static void swish(dtf_onnx_node *node) {
     dtf_output x = dtf_onnx_input(node, 0), alpha = dtf_onnx_number(node, dtf_onnx_real(node, "alpha", 1), x);
-    dtf_onnx_give(
-        node, 0,
-        dtf_onnx_apply(node, "Mul", x, dtf_onnx_apply(node, "Sigmoid", dtf_onnx_apply(node, "Mul", x, alpha))));
+    give_gated(node,
+               dtf_onnx_apply(node, "Mul", x, dtf_onnx_apply(node, "Sigmoid", dtf_onnx_apply(node, "Mul", x, alpha))));
+}
+
+// Before opset 7 the slopes went along the channels, and not the last axis.
+static void parametric_relu(dtf_onnx_node *node) {
+    if (node->opset < 7 && dtf_shape_count(&dtf_output_spec(dtf_onnx_input(node, 1))->shape) != 1)
+        dtf_onnx_refuse(node, "its form before opset 7");
+    dtf_onnx_give_op(node, NULL);
 }
 
 // clang-format off
@@ -115,16 +127,18 @@ const dtf_onnx_op dtf_onnx_elementwise_ops[] = {
     {"Where", dtf_onnx_same, 3, 3, .op = "Select"},
 
     UNARY("Neg"), UNARY("Abs"), UNARY("Sign"), UNARY("Floor"), UNARY("Ceil"), UNARY("Round"), UNARY("Reciprocal"),
-    UNARY("Sqrt"), UNARY("Exp"), UNARY("Log"), UNARY("Erf"),
+    UNARY("Sqrt"), UNARY("Exp"), UNARY("Expm1"), UNARY("Log"), UNARY("Log1p"), UNARY("Erf"),
     UNARY("Sin"), UNARY("Cos"), UNARY("Tan"), UNARY("Asin"), UNARY("Acos"), UNARY("Atan"),
     UNARY("Sinh"), UNARY("Cosh"), UNARY("Tanh"), UNARY("Asinh"), UNARY("Acosh"), UNARY("Atanh"),
 
     UNARY("Relu"), UNARY("Sigmoid"), UNARY("Elu"), UNARY("Selu"), UNARY("Celu"), UNARY("HardSigmoid"),
     UNARY("HardSwish"), UNARY("Mish"), UNARY("Softplus"), UNARY("Softsign"), UNARY("ThresholdedRelu"), UNARY("Shrink"),
-    BINARY("PRelu", "PRelu"),
+    {"PRelu", parametric_relu, 2, .max_inputs = 2},
     {"LeakyRelu", leaky_relu, 1, .max_inputs = 1},
     {"Gelu", gelu, 1, .max_inputs = 1},
+    {"GeGLU", gelu, 2, .max_inputs = 2},
     {"Swish", swish, 1, .max_inputs = 1},
+    {"SwiGLU", swish, 2, .max_inputs = 2},
     {0},
 };
 // clang-format on

@@ -31,9 +31,9 @@ static dtf_output joined(dtf_onnx_node *node, const dtf_output *parts, int count
     }
     int axis = dtf_onnx_axis(node, written_axis, dtf_spec_of(parts[0]).shape.rank + stacks);
     DTF_AUTO_FREE dtf_outputs inputs = {0};
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < count && !dtf_onnx_is_refused(node); i++)
         DTF_PUSH(&inputs, stacks ? dtf_build_unsqueeze(node->builder, parts[i], axis) : parts[i]);
-    return dtf_build_from(node->builder, "Concat", json_pack("{s:i}", "axis", axis), inputs.items, count);
+    return dtf_build_from(node->builder, "Concat", json_pack("{s:i}", "axis", axis), inputs.items, (int)inputs.count);
 }
 
 // The body's inputs and outputs, and what each turn has added to the outputs that are stacked.
@@ -43,6 +43,7 @@ typedef struct {
     int carried, stacked, first_in, first_out; // the last two are where the carried values are among the body's
     dtf_onnx_value *in, *out;
     dtf_outputs *stacks;
+    dtf_ints stack_axes, stacks_backward; // zeros unless a Scan gives them
     bool failed;
 } loop;
 
@@ -78,13 +79,27 @@ static bool goes_on(const loop *self) {
     return !self->failed && !dtf_onnx_is_refused(self->node);
 }
 
+static int64_t entry_of(const dtf_ints *list, int index) {
+    return index < list->count ? list->values[index] : 0;
+}
+
+static dtf_output stack(const loop *self, int index) {
+    dtf_output *parts = self->stacks[index].items;
+    int count = (int)self->stacks[index].count;
+    for (int i = 0; entry_of(&self->stacks_backward, index) && i < count / 2; i++) {
+        dtf_output early = parts[i];
+        parts[i] = parts[count - 1 - i];
+        parts[count - 1 - i] = early;
+    }
+    return joined(self->node, parts, count, entry_of(&self->stack_axes, index), true);
+}
+
 static void end_loop(loop *self) {
     for (int i = 0; i < self->carried; i++)
         self->node->outputs[i] = self->in[self->first_in + i];
     for (int i = 0; i < self->stacked; i++) {
         if (goes_on(self))
-            dtf_onnx_give(self->node, self->carried + i,
-                          joined(self->node, self->stacks[i].items, (int)self->stacks[i].count, 0, true));
+            dtf_onnx_give(self->node, self->carried + i, stack(self, i));
         free(self->stacks[i].items);
     }
     for (int i = 0; i < self->node->output_count; i++)
@@ -135,9 +150,14 @@ static double fixed_count(dtf_onnx_node *node, const dtf_size *size) {
     return dtf_onnx_is_refused(node) ? NAN : count;
 }
 
-static dtf_output row_of(dtf_onnx_node *node, dtf_output x, int index) {
-    dtf_builder *b = node->builder;
-    return dtf_build_squeeze(b, dtf_build_slice(b, x, 0, dtf_size_number(b, index), dtf_size_number(b, 1), 1), 0);
+static int scanned_axis(const loop *self, const dtf_ints *axes, int input) {
+    if (!dtf_onnx_input(self->node, input).node)
+        dtf_onnx_refuse(self->node, "its input %d is left out", input);
+    return dtf_onnx_axis(self->node, entry_of(axes, input - self->carried), dtf_onnx_rank(self->node, input));
+}
+
+static dtf_output row_of(dtf_builder *b, dtf_output x, int axis, double index) {
+    return dtf_build_squeeze(b, dtf_build_slice(b, x, axis, dtf_size_number(b, index), dtf_size_number(b, 1), 1), axis);
 }
 
 static void scan(dtf_onnx_node *node) {
@@ -149,13 +169,15 @@ static void scan(dtf_onnx_node *node) {
     if (!body)
         return;
     loop self = begin_loop(node, body, node->input_count - (int)scanned, 0, 0);
-    double turns = fixed_count(node, dtf_size_of(node->builder, dtf_onnx_input(node, self.carried), 0));
+    dtf_ints axes = dtf_onnx_ints(node, "scan_input_axes"), backward = dtf_onnx_ints(node, "scan_input_directions");
+    self.stack_axes = dtf_onnx_ints(node, "scan_output_axes");
+    self.stacks_backward = dtf_onnx_ints(node, "scan_output_directions");
+    double turns = fixed_count(
+        node, dtf_size_of(node->builder, dtf_onnx_input(node, self.carried), scanned_axis(&self, &axes, self.carried)));
     for (int turn = 0; turn < turns && goes_on(&self); turn++) {
-        for (int i = self.carried; i < node->input_count; i++) {
-            if (!dtf_onnx_input(node, i).node)
-                dtf_onnx_refuse(node, "its input %d is left out", i);
-            self.in[i].tensor = row_of(node, dtf_onnx_input(node, i), turn);
-        }
+        for (int i = self.carried; i < node->input_count && goes_on(&self); i++)
+            self.in[i].tensor = row_of(node->builder, dtf_onnx_input(node, i), scanned_axis(&self, &axes, i),
+                                       entry_of(&backward, i - self.carried) ? turns - 1 - turn : turn);
         if (goes_on(&self))
             take_turn(&self);
     }
@@ -250,7 +272,7 @@ static void split_to_sequence(dtf_onnx_node *node) {
     dtf_output *items = give_sequence(node, count);
     bool equal = !listed && count > 1 && dtf_sizes_match(dtf_size_linear(b, each, count, 0), whole);
     dtf_output split = equal ? dtf_build(b, "Split", json_pack("{s:i, s:i}", "num", count, "axis", axis), x) : x;
-    for (int i = 0; i < count; i++) {
+    for (int i = 0; i < count && !dtf_onnx_is_refused(node); i++) {
         const dtf_size *part = listed ? sizes.of[i] : dtf_size_min(b, each, dtf_size_difference(b, whole, begin));
         items[i] = equal ? dtf_port(split, i) : dtf_build_slice(b, x, axis, begin, part, 1);
         items[i] = keep ? items[i] : dtf_build_squeeze(b, items[i], axis);
@@ -258,10 +280,28 @@ static void split_to_sequence(dtf_onnx_node *node) {
     }
 }
 
+// --- Optional values, each of which is the value itself, or is left out
+
+static bool is_present(const dtf_onnx_node *node) {
+    return node->input_count && (node->inputs[0].tensor.node || node->inputs[0].is_sequence);
+}
+
+static void optional_has_element(dtf_onnx_node *node) {
+    dtf_onnx_give(node, 0, dtf_build_number(node->builder, is_present(node), DTF_BOOL));
+}
+
+static void optional_element(dtf_onnx_node *node) {
+    (void)dtf_onnx_attribute(node, "type");
+    if (is_present(node))
+        node->outputs[0] = node->inputs[0];
+    else
+        dtf_onnx_refuse(node, "an empty one");
+}
+
 const dtf_onnx_op dtf_onnx_flow_ops[] = {
     {"If", branch, 1, .max_inputs = 1},
     {"Loop", repeat, 0, DTF_ONNX_ANY, .takes_sequences = true},
-    {"Scan", scan, 1, .max_inputs = DTF_ONNX_ANY},
+    {"Scan", scan, 0, .max_inputs = DTF_ONNX_ANY},
     {"SequenceEmpty", sequence_construct, 0, .max_inputs = 0},
     {"SequenceConstruct", sequence_construct, 1, .max_inputs = DTF_ONNX_ANY},
     {"SequenceAt", sequence_at, 2, 2, .takes_sequences = true},
@@ -270,5 +310,8 @@ const dtf_onnx_op dtf_onnx_flow_ops[] = {
     {"SequenceErase", sequence_erase, 1, 2, .takes_sequences = true},
     {"ConcatFromSequence", concat_from_sequence, 1, 1, .takes_sequences = true},
     {"SplitToSequence", split_to_sequence, 1, .max_inputs = 2},
+    {"Optional", optional_element, 0, 1, .takes_sequences = true},
+    {"OptionalGetElement", optional_element, 1, 1, .takes_sequences = true},
+    {"OptionalHasElement", optional_has_element, 0, 1, .takes_sequences = true},
     {0},
 };

@@ -28,7 +28,7 @@ static inline bool dtf_onnx_is_op(const Onnx__NodeProto *node, const char *op) {
 int64_t dtf_onnx_opset(Onnx__OperatorSetIdProto *const *imports, size_t count, int64_t otherwise);
 
 typedef struct {
-    dtf_map by_key;
+    dtf_map by_key, defaults;
     dtf_arena arena;
 } dtf_onnx_functions;
 
@@ -37,3 +37,7 @@ void dtf_onnx_functions_free(dtf_onnx_functions *functions);
 
 // NULL if the node calls none.
 const Onnx__FunctionProto *dtf_onnx_callee(const dtf_onnx_functions *functions, const Onnx__NodeProto *node);
+
+// The function's own value for an attribute that a call leaves out; or NULL.
+const Onnx__AttributeProto *dtf_onnx_default(const dtf_onnx_functions *functions, const Onnx__FunctionProto *function,
+                                             const char *name);

@@ -1,6 +1,7 @@
 // ONNX's ops that read or write elements by index.
 #include "base/json.h"
 #include "import/onnx/node.h"
+#include "ops/compose.h"
 
 // NULL unless they are known. Negative ones are counted from the end.
 static dtf_elements from_start(dtf_onnx_node *node, dtf_output indices, const dtf_size *size) {
@@ -66,6 +67,19 @@ static void top_k(dtf_onnx_node *node) {
         dtf_onnx_give(node, port, dtf_build_move_axis(b, dtf_port(top, port), last, axis));
 }
 
+static void reverse_sequence(dtf_onnx_node *node) {
+    dtf_builder *b = node->builder;
+    dtf_output x = dtf_onnx_input(node, 0);
+    dtf_sizes shape = dtf_sizes_of(b, x);
+    int batch = dtf_onnx_axis(node, dtf_onnx_int(node, "batch_axis", 1), shape.rank);
+    int time = dtf_onnx_axis(node, dtf_onnx_int(node, "time_axis", 0), shape.rank);
+    dtf_output steps = dtf_build_along(b, dtf_build_range(b, shape.of[time]), shape.rank, time);
+    dtf_output lengths = dtf_build_along(b, dtf_onnx_input(node, 1), shape.rank, batch);
+    dtf_output mirrored = dtf_onnx_apply(node, "Sub", dtf_build_by_number(b, "Sub", lengths, 1), steps);
+    dtf_output sources = dtf_onnx_apply(node, "Select", dtf_onnx_apply(node, "Less", steps, lengths), mirrored, steps);
+    dtf_onnx_give(node, 0, dtf_build(b, "TakeAlong", dtf_axis_attrs(time), x, dtf_build_broadcast(b, sources, &shape)));
+}
+
 const dtf_onnx_op dtf_onnx_index_ops[] = {
     {"Gather", gather, 2, .max_inputs = 2},
     {"GatherElements", along_axis, 2, 2, .op = "TakeAlong"},
@@ -75,5 +89,6 @@ const dtf_onnx_op dtf_onnx_index_ops[] = {
     {"ScatterND", dtf_onnx_same, 3, .max_inputs = 3},
     {"OneHot", one_hot, 3, .max_inputs = 3},
     {"TopK", top_k, 2, .max_inputs = 2},
+    {"ReverseSequence", reverse_sequence, 2, .max_inputs = 2},
     {0},
 };

@@ -5,8 +5,10 @@
 
 #include "base/json.h"
 
-// Within a function or a subgraph, where it cannot be a variable.
-enum { LARGEST_INNER_CONSTANT = 1 << 20 };
+enum {
+    LARGEST_CONSTANT = 1 << 20, // that cannot be a variable: a list, or one within a function or a subgraph
+    LONGEST_STRING = 1000,
+};
 
 void dtf_onnx_refuse(dtf_onnx_node *node, const char *format, ...) {
     va_list args;
@@ -55,7 +57,9 @@ const char *dtf_onnx_string(dtf_onnx_node *node, const char *name, const char *f
     const Onnx__AttributeProto *attribute = typed(node, name, TYPE(STRING));
     if (!attribute)
         return fallback;
-    return dtf_arena_format(&node->builder->graph->arena, "%.*s", (int)DTF_MIN(attribute->s.len, 1000),
+    if (attribute->s.len > LONGEST_STRING)
+        dtf_onnx_refuse(node, "its attribute \"%s\" has over %d bytes", name, LONGEST_STRING);
+    return dtf_arena_format(&node->builder->graph->arena, "%.*s", (int)DTF_MIN(attribute->s.len, LONGEST_STRING),
                             attribute->s.len ? (const char *)attribute->s.data : "");
 }
 
@@ -88,17 +92,25 @@ dtf_dtype dtf_onnx_dtype_attribute(dtf_onnx_node *node, const char *name, dtf_dt
     return dtype;
 }
 
-static dtf_status read_constant(dtf_model *model, const Onnx__TensorProto *proto, dtf_spec *spec, void **elements) {
+// Each time counts, so that a loop cannot make the same one without end.
+static dtf_status make_room_for(dtf_builder *builder, const dtf_spec *spec) {
+    enum { JSON_BYTES = 100 };
+    int64_t count = dtf_shape_count(&spec->shape);
+    if (count > LARGEST_CONSTANT)
+        return dtf_invalid("as a list, or within a function or a subgraph, a constant has at most %d elements",
+                           LARGEST_CONSTANT);
+    return dtf_grow(&builder->graph->growth, (double)count * JSON_BYTES, "the graph is too big: its constants");
+}
+
+static dtf_status read_constant(dtf_builder *builder, dtf_model *model, const Onnx__TensorProto *proto, dtf_spec *spec,
+                                void **elements) {
+    DTF_CLEANUP(dtf_arena_free) dtf_arena scratch = {0};
     dtf_onnx_tensor tensor;
     if (!dtf_onnx_dtype(proto->data_type, &spec->dtype))
         return dtf_invalid("dtf has no dtype for %s", dtf_onnx_type_name(proto->data_type).chars);
-    DTF_TRY(dtf_onnx_locate(model->file, proto, &model->arena, &tensor));
+    DTF_TRY(dtf_onnx_locate(model->file, proto, &scratch, &tensor));
     *spec = tensor.spec;
-    if (dtf_shape_count(&spec->shape) > LARGEST_INNER_CONSTANT)
-        return dtf_invalid("within a function or a subgraph, a constant has at most %d elements",
-                           LARGEST_INNER_CONSTANT);
-    enum { JSON_BYTES = 100 };
-    DTF_TRY(dtf_check_headroom((double)dtf_shape_count(&spec->shape) * JSON_BYTES, "the constant"));
+    DTF_TRY(make_room_for(builder, spec));
     *elements = dtf_calloc((size_t)dtf_spec_bytes(spec) + 1, 1);
     return dtf_onnx_read(&tensor, 0, dtf_spec_bytes(spec), *elements);
 }
@@ -107,8 +119,14 @@ dtf_output dtf_onnx_constant(dtf_builder *builder, dtf_model *model, const Onnx_
     dtf_spec spec;
     DTF_AUTO_FREE void *elements = NULL;
     if (!builder->status)
-        builder->status = read_constant(model, proto, &spec, &elements);
+        builder->status = read_constant(builder, model, proto, &spec, &elements);
     return builder->status ? (dtf_output){0} : dtf_build_constant(builder, &spec, elements);
+}
+
+dtf_output dtf_onnx_listed_constant(dtf_builder *builder, const dtf_spec *spec, const void *elements) {
+    if (!builder->status)
+        builder->status = make_room_for(builder, spec);
+    return builder->status ? (dtf_output){0} : dtf_build_constant(builder, spec, elements);
 }
 
 // --- Inputs and outputs

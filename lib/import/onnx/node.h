@@ -72,6 +72,7 @@ dtf_dtype dtf_onnx_dtype_attribute(dtf_onnx_node *node, const char *name, dtf_dt
 
 // A Const, for a tensor that is no weight.
 dtf_output dtf_onnx_constant(dtf_builder *builder, dtf_model *model, const Onnx__TensorProto *proto);
+dtf_output dtf_onnx_listed_constant(dtf_builder *builder, const dtf_spec *spec, const void *elements);
 
 // --- Inputs and outputs
 

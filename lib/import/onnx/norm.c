@@ -1,5 +1,6 @@
 // ONNX's normalizations.
 #include "import/onnx/node.h"
+#include "ops/compose.h"
 
 static json_t *with_epsilon(dtf_onnx_node *node) {
     (void)dtf_onnx_attribute(node, "stash_type"); // all is float32
@@ -25,12 +26,38 @@ static const dtf_weight *weight_of(const dtf_onnx_node *node, int input) {
     return dtf_node_is(source, "Variable") ? dtf_map_get(node->weights, source->name) : NULL;
 }
 
+// Where there are no moving statistics to keep, the batch's own serve outside training too.
+static void normalize_by_batch(dtf_onnx_node *node) {
+    dtf_builder *b = node->builder;
+    dtf_output x = dtf_onnx_input(node, 0);
+    int rank = dtf_onnx_rank(node, 0), channels = dtf_onnx_axis(node, 1, rank);
+    json_auto_t *across = json_pack("{s:[]}", "axis");
+    for (int axis = 0; axis < rank; axis++)
+        if (axis != channels)
+            json_array_append_new(json_object_get(across, "axis"), json_integer(axis));
+    dtf_output own[] = {dtf_build(b, "Mean", json_incref(across), x), dtf_build(b, "Variance", json_incref(across), x)};
+    dtf_output padded = dtf_build_by_number(b, "Add", own[1], dtf_onnx_real(node, "epsilon", 1e-5));
+    dtf_output factor = dtf_onnx_apply(node, "Mul", dtf_onnx_apply(node, "Rsqrt", padded), dtf_onnx_input(node, 1));
+    dtf_output y = dtf_onnx_apply(node, "Sub", x, dtf_build_along(b, own[0], rank, channels));
+    y = dtf_onnx_apply(node, "Mul", y, dtf_build_along(b, factor, rank, channels));
+    dtf_onnx_give(node, 0, dtf_onnx_apply(node, "Add", y, dtf_build_along(b, dtf_onnx_input(node, 2), rank, channels)));
+    double momentum = dtf_onnx_real(node, "momentum", 0.9);
+    for (int i = 0; i < 2; i++)
+        dtf_onnx_give(node, 1 + i,
+                      dtf_onnx_apply(node, "Add", dtf_build_by_number(b, "Mul", dtf_onnx_input(node, 3 + i), momentum),
+                                     dtf_build_by_number(b, "Mul", own[i], 1 - momentum)));
+}
+
 static void batch_norm(dtf_onnx_node *node) {
     bool trains = node->opset < 14 ? node->output_count > 1 : dtf_onnx_int(node, "training_mode", 0) != 0;
     *(trains ? &node->model->training_layers : &node->model->inference_norms) += 1;
     const dtf_weight *mean = weight_of(node, 3), *variance = weight_of(node, 4);
+    if (trains && !mean && !variance) {
+        normalize_by_batch(node);
+        return;
+    }
     if (trains && (!mean || !variance))
-        dtf_onnx_refuse(node, "training mode, with moving statistics that are no initializers");
+        dtf_onnx_refuse(node, "training mode, with only one of its moving statistics an initializer");
     bool moves = trains && mean && variance && dtf_weight_may_change(mean) && dtf_weight_may_change(variance);
     json_t *attrs = with_epsilon(node);
     json_object_set_new(attrs, "momentum", json_real(dtf_onnx_real(node, "momentum", 0.9)));

@@ -17,9 +17,14 @@ static dtf_output scaled(dtf_onnx_node *node, dtf_output x, double factor) {
 }
 
 static void gemm(dtf_onnx_node *node) {
-    json_t *attrs = json_pack("{s:b, s:b}", "transpose_a", dtf_onnx_int(node, "transA", 0) != 0, "transpose_b",
+    dtf_builder *b = node->builder;
+    dtf_output x = dtf_onnx_input(node, 0);
+    bool is_row = dtf_onnx_rank(node, 0) == 1;
+    json_t *attrs = json_pack("{s:b, s:b}", "transpose_a", dtf_onnx_int(node, "transA", 0) && !is_row, "transpose_b",
                               dtf_onnx_int(node, "transB", 0) != 0);
-    dtf_output product = dtf_build(node->builder, "MatMul", attrs, dtf_onnx_input(node, 0), dtf_onnx_input(node, 1));
+    dtf_output product =
+        dtf_build(b, "MatMul", attrs, is_row ? dtf_build_unsqueeze(b, x, 0) : x, dtf_onnx_input(node, 1));
+    product = is_row ? dtf_build_squeeze(b, product, 0) : product;
     product = scaled(node, product, dtf_onnx_real(node, "alpha", 1));
     double beta = dtf_onnx_real(node, "beta", 1);
     bool adds = node->input_count > 2 && beta != 0;

@@ -65,11 +65,11 @@ static void standardize(dtf_onnx_node *node) {
     dtf_output x = dtf_onnx_input(node, 0);
     dtf_ints axes = dtf_onnx_ints(node, "axes");
     axes = axes.given ? axes : (dtf_ints){true, 3, {0, 2, 3}};
+    axes.given = axes.count > 0;
+    dtf_output epsilon = dtf_onnx_number(node, dtf_onnx_real(node, "epsilon", 1e-9), x);
     dtf_output centred = dtf_onnx_apply(node, "Sub", x, dtf_build(node->builder, "Mean", over(&axes, true), x));
     dtf_output spread = root_of(node, dtf_build(node->builder, "Variance", over(&axes, true), x));
-    dtf_onnx_give(
-        node, 0,
-        dtf_onnx_apply(node, "Div", centred, dtf_onnx_apply(node, "Add", spread, dtf_onnx_number(node, 1e-9, x))));
+    dtf_onnx_give(node, 0, dtf_onnx_apply(node, "Div", centred, dtf_onnx_apply(node, "Add", spread, epsilon)));
 }
 
 static void global_pool(dtf_onnx_node *node) {

@@ -24,7 +24,7 @@ static const dtf_size *rounded_up(const dtf_onnx_node *node, const dtf_size *a, 
 // --- Constants and shapes
 
 static dtf_output listed(const dtf_onnx_node *node, dtf_dtype dtype, int rank, size_t count, const void *elements) {
-    return dtf_build_constant(node->builder, &(dtf_spec){dtype, .shape = {rank, {(int64_t)count}}}, elements);
+    return dtf_onnx_listed_constant(node->builder, &(dtf_spec){dtype, .shape = {rank, {(int64_t)count}}}, elements);
 }
 
 static void constant(dtf_onnx_node *node) {
@@ -76,6 +76,8 @@ static void range(dtf_onnx_node *node) {
         known[i] = list.count ? list.of[0] : number(node, 1);
         scalars[i] = dtf_build_reshape(b, dtf_onnx_input(node, i), &(dtf_sizes){0});
     }
+    if (dtf_size_is(known[2], 0))
+        dtf_onnx_refuse(node, "a \"delta\" of 0");
     const dtf_size *count = rounded_up(node, dtf_size_difference(b, known[1], known[0]), known[2]);
     dtf_output steps =
         dtf_build_cast(b, dtf_build_range(b, dtf_size_max(b, count, number(node, 0))), dtf_spec_of(scalars[0]).dtype);
@@ -164,22 +166,15 @@ static void transpose(dtf_onnx_node *node) {
     dtf_onnx_give(node, 0, dtf_build_transpose(node->builder, dtf_onnx_input(node, 0), perm));
 }
 
-static void give_from_channels_last(dtf_onnx_node *node, json_t *attrs) {
+static void move_blocks(dtf_onnx_node *node) {
+    static const char *const modes[] = {"DCR", "CRD", NULL};
     dtf_builder *b = node->builder;
     if (dtf_onnx_rank(node, 0) != 4)
         dtf_onnx_refuse(node, "an input of %d axes", dtf_onnx_rank(node, 0));
+    json_t *attrs = json_pack("{s:I, s:b}", "block", (json_int_t)dtf_onnx_int(node, "blocksize", 0), "channel_major",
+                              dtf_onnx_choice(node, "mode", modes));
     dtf_output moved = dtf_build(b, node->op, attrs, dtf_build_move_axis(b, dtf_onnx_input(node, 0), 1, 3));
     dtf_onnx_give(node, 0, dtf_build_move_axis(b, moved, 3, 1));
-}
-
-static void depth_to_space(dtf_onnx_node *node) {
-    static const char *const modes[] = {"DCR", "CRD", NULL};
-    give_from_channels_last(node, json_pack("{s:I, s:b}", "block", (json_int_t)dtf_onnx_int(node, "blocksize", 0),
-                                            "channel_major", dtf_onnx_choice(node, "mode", modes)));
-}
-
-static void space_to_depth(dtf_onnx_node *node) {
-    give_from_channels_last(node, json_pack("{s:I}", "block", (json_int_t)dtf_onnx_int(node, "blocksize", 0)));
 }
 
 // --- More elements, or fewer
@@ -233,6 +228,9 @@ static void split(dtf_onnx_node *node) {
         dtf_onnx_give(node, i, dtf_build_slice(b, x, axis, begin, part, 1));
         begin = dtf_size_sum(b, begin, part);
     }
+    double left;
+    if (dtf_size_is_number(dtf_size_difference(b, whole, begin), &left) && left != 0)
+        dtf_onnx_refuse(node, "its parts do not add up to its input");
     // One Split has a cheaper gradient than its slices.
     dtf_output parts = equal && count > 1
                            ? dtf_build(b, "Split", json_pack("{s:i, s:i}", "num", count, "axis", axis), x)
@@ -337,8 +335,8 @@ const dtf_onnx_op dtf_onnx_shape_ops[] = {
     {"Squeeze", squeeze, 1, .max_inputs = 2},
     {"Unsqueeze", unsqueeze, 1, .max_inputs = 2},
     {"Transpose", transpose, 1, .max_inputs = 1},
-    {"DepthToSpace", depth_to_space, 1, .max_inputs = 1},
-    {"SpaceToDepth", space_to_depth, 1, .max_inputs = 1},
+    {"DepthToSpace", move_blocks, 1, .max_inputs = 1},
+    {"SpaceToDepth", move_blocks, 1, .max_inputs = 1},
     {"Expand", expand, 2, .max_inputs = 2},
     {"Tile", tile, 2, .max_inputs = 2},
     {"Concat", concat, 1, .max_inputs = DTF_ONNX_ANY},

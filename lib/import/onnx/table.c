@@ -6,6 +6,7 @@ extern const dtf_onnx_op dtf_onnx_index_ops[];
 extern const dtf_onnx_op dtf_onnx_product_ops[];
 extern const dtf_onnx_op dtf_onnx_reduction_ops[];
 extern const dtf_onnx_op dtf_onnx_window_ops[];
+extern const dtf_onnx_op dtf_onnx_sampling_ops[];
 extern const dtf_onnx_op dtf_onnx_norm_ops[];
 extern const dtf_onnx_op dtf_onnx_loss_ops[];
 extern const dtf_onnx_op dtf_onnx_recurrent_ops[];
@@ -14,9 +15,9 @@ extern const dtf_onnx_op dtf_onnx_random_ops[];
 extern const dtf_onnx_op dtf_onnx_flow_ops[];
 
 static const dtf_onnx_op *const families[] = {
-    dtf_onnx_elementwise_ops, dtf_onnx_shape_ops,     dtf_onnx_index_ops,  dtf_onnx_product_ops,
-    dtf_onnx_reduction_ops,   dtf_onnx_window_ops,    dtf_onnx_norm_ops,   dtf_onnx_loss_ops,
-    dtf_onnx_recurrent_ops,   dtf_onnx_attention_ops, dtf_onnx_random_ops, dtf_onnx_flow_ops,
+    dtf_onnx_elementwise_ops, dtf_onnx_shape_ops, dtf_onnx_index_ops,    dtf_onnx_product_ops,   dtf_onnx_reduction_ops,
+    dtf_onnx_window_ops,      dtf_onnx_norm_ops,  dtf_onnx_loss_ops,     dtf_onnx_recurrent_ops, dtf_onnx_attention_ops,
+    dtf_onnx_random_ops,      dtf_onnx_flow_ops,  dtf_onnx_sampling_ops,
 };
 
 const dtf_onnx_op *dtf_onnx_op_at(size_t index) {
