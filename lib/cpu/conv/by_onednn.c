@@ -175,11 +175,8 @@ static bool is_usable(const_dnnl_primitive_desc_t description, dtf_conv_kind kin
     // In 2.6, this kernel writes past its scratchpad when it gathers strided pixels that do not fill a vector of 8.
     bool overruns = has_name(name, "jit_1x1:avx") && !has_name(name, "jit_1x1:avx512") &&
                     kind == DTF_CONV_FILTER_GRAD && w->stride[0] * w->stride[1] > 1 && w->in_channels / w->groups < 8;
-    // Groups and dilations often come to oneDNN's matrix products, which are no faster than dtf's and may read past dy.
-    if (strstr(name, "gemm:") && (w->groups > 1 || w->dilation[0] > 1 || w->dilation[1] > 1))
-        return false;
-    // The reference kernels are plain loops, many times slower than a matrix product.
-    return !overruns && !has_name(name, "ref");
+    // Its matrix products are no faster than dtf's, and may read past dy. Its reference kernels are plain loops.
+    return !overruns && !strstr(name, "gemm:") && !has_name(name, "ref");
 }
 
 static bool build(dtf_onednn_conv *plan, dtf_conv_kind kind, const dtf_window *w, layout_ref tensors[TENSORS]) {
