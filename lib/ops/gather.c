@@ -25,15 +25,30 @@ static dtf_output look_up(dtf_builder *b, dtf_output x, dtf_output ids, int axis
     return dtf_build_transpose(b, rows, perm);
 }
 
+// True if the batch is merged with other sizes, on an axis from `first` on that is not the indexed one.
+static bool has_merged_batch(const dtf_shape *shape, int axis, int first) {
+    bool merged = false;
+    for (int i = first; i < shape->rank; i++)
+        merged |= i != axis && dtf_dim_degree(shape->dims[i], DTF_BATCH_NAME) &&
+                  shape->dims[i] != dtf_dim_named(DTF_BATCH_NAME);
+    return merged;
+}
+
 // One index for each element that is picked from x. The first `shared` axes of the indices are those of x, and their
 // others become `axis`.
-static dtf_output spread_indices(dtf_builder *b, const dtf_sizes *x, dtf_output indices, int axis, int shared) {
-    dtf_sizes own = dtf_sizes_of(b, indices), picked = *x;
+static dtf_output spread_indices(dtf_builder *b, dtf_output x, dtf_output indices, int axis, int shared) {
+    dtf_shape shape = dtf_spec_of(x).shape;
+    dtf_sizes own = dtf_sizes_of(b, indices), picked = dtf_sizes_of(b, x);
     picked.of[axis] = dtf_sizes_span(b, &own, shared, own.rank);
-    dtf_sizes lined_up = dtf_sizes_along(b, x->rank, axis, picked.of[axis]);
+    dtf_sizes lined_up = dtf_sizes_along(b, picked.rank, axis, picked.of[axis]);
     for (int i = 0; i < shared; i++)
-        lined_up.of[i] = x->of[i];
-    return dtf_build_broadcast(b, dtf_build_reshape(b, indices, &lined_up), &picked);
+        lined_up.of[i] = picked.of[i];
+    indices = dtf_build_reshape(b, indices, &lined_up);
+    if (!has_merged_batch(&shape, axis, shared) || shape.dims[axis] == 0)
+        return dtf_build_broadcast(b, indices, &picked);
+    // A size does not say in what order such an axis has the examples. Broadcasting against a part of x follows it.
+    dtf_output part = dtf_build_slice(b, x, axis, dtf_size_number(b, 0), dtf_size_number(b, 1), 1);
+    return dtf_build(b, "Select", NULL, dtf_build_cast(b, part, DTF_BOOL), indices, indices);
 }
 
 static dtf_output take_each(dtf_builder *b, dtf_output x, dtf_output indices, int axis, int shared) {
@@ -43,7 +58,7 @@ static dtf_output take_each(dtf_builder *b, dtf_output x, dtf_output indices, in
     dtf_sizes_extend(&shape, &from, 0, axis);
     dtf_sizes_extend(&shape, &own, shared, own.rank);
     dtf_sizes_extend(&shape, &from, axis + 1, from.rank);
-    dtf_output each = spread_indices(b, &from, indices, axis, shared);
+    dtf_output each = spread_indices(b, x, indices, axis, shared);
     return dtf_build_reshape(b, dtf_build(b, "TakeAlong", dtf_axis_attrs(axis), x, each), &shape);
 }
 
@@ -222,7 +237,7 @@ static void scatter_points(dtf_composition *c) {
     dtf_builder *b = c->builder;
     int shared = (int)((const points_params *)c->params)->batch_dims;
     points found = find_points(c, shared);
-    dtf_output each = spread_indices(b, &found.shape, found.places, shared, shared);
+    dtf_output each = spread_indices(b, found.x, found.places, shared, shared);
     dtf_sizes original = dtf_sizes_of(b, c->inputs[0]), places = dtf_sizes_of(b, found.places), rows = found.shape;
     rows.of[shared] = dtf_sizes_span(b, &places, shared, places.rank);
     json_t *attrs = dtf_attrs_with(c->attrs, "axis", json_integer(shared));

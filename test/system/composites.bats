@@ -41,6 +41,13 @@ fetch() {
     same "$(jq '[.collectives[] | select(.tensor | contains("grad") | not) | .bytes] | max' <<<"$output")" 4
 }
 
+@test "so does a Gather across an axis on which time steps are merged with the batch" {
+    chain '{"op": "Transpose", "perm": [1, 2, 0, 3]}' '{"op": "Reshape", "shape": [-1, 4]}' \
+        '{"op": "Gather", "inputs": ["some"], "axis": 1}' '{"op": "Mean"}'
+    exits 0 dtf-inspect placement graph.json --workers 2 --json --set data.train.labels=null
+    same "$(jq -c '.collectives | map(.kind) | unique' <<<"$output")" '["sum"]'
+}
+
 @test "Gather counts a negative index from the end, except in the rows of a variable" {
     local table='"value": [[1, 2], [3, 4], [5, 6]]'
     local ids='{"name": "ids", "op": "Const", "dtype": "int32", "value": [-1, 0]}'
