@@ -94,6 +94,8 @@ const dtf_check_case dtf_check_cases[] = {
     {"ClipScale", JSON({"clip_norm": 2}), {WIDE_NUMBER(7), WIDE_NUMBER(3)}},
     UPDATE(JSON("sgd"), X), UPDATE(JSON("momentum", "momentum": 0.9), X, X), UPDATE(JSON("adagrad"), X, P),
     UPDATE(JSON("rmsprop"), X, P, X), UPDATE(JSON("adam"), X, X, P), UPDATE(JSON("ftrl"), X, P, X),
+    {"ApplyRows", JSON({"every_row": true, "optimizer": {"type": "adamw", "learning_rate": 0.3}}),
+     {X, X, P, SOME_ROWS, REAL(19, 21)}},
     {0},
 };
 // clang-format on

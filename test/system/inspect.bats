@@ -28,7 +28,7 @@ answer() {
         '[["statistics","batch"],["momentum",0.99],["epsilon",0.001]]'
     same "$(answer '.ops | map(select(.name == "Send" or .name == "MaxGrad"))')" '[]'
     exits 0 dtf-inspect ops
-    contains "$output" 'MatMul(a, b): ' 'VALID, SAME; default VALID' 'integers; required'
+    contains "$output" 'MatMul(a, b): ' 'VALID, SAME, SAME_LOWER; default VALID' 'integers; required'
 }
 
 @test "devices counts the cores that the process may use" {
