@@ -101,7 +101,7 @@ class Corner:
         places, flags = self.shuffled(shape, "int32", range(-3, 3)), self.shuffled(shape, "bool", [0, 1])
         self.add("ScatterAlong", x, places, y, axis=3, reduction=self.pick("none", "add", "mul", "max", "min"))
         self.add("OneHot", places, depth=2)
-        for op in "And", "Or", "Xor":
+        for op in "And", "Or", "NotEqual":
             self.add(op, flags, self.add("Less", x, y))
         for value in x, flags:
             self.add("TakeAlong", value, places, axis=self.pick(1, -1))

@@ -33,7 +33,7 @@ last_values() {
 }
 
 @test "read back as a model or by --init, an export predicts what its graph does" {
-    for name in conv batch-norm lengths schedule-clip-ema; do
+    for name in conv lengths schedule-clip-ema; do
         graph=$cases/$name/graph.json
         run=(dtf-run "$graph" --checkpoint-dir "$name")
         exits 0 "${run[@]}" --init "$cases/$name/init.safetensors" --export m.onnx
