@@ -172,7 +172,7 @@ static void truncate_div(dtf_translation *t) {
     }
     dtf_draft_value *is_trap =
         dtf_draft_op(d, "Or", dtf_draft_with(d, "Equal", o.y, 0), dtf_draft_with(d, "Equal", o.y, -1));
-    dtf_draft_value *divisor = dtf_draft_op(d, "Where", is_trap, dtf_draft_scalar(d, o.y->type, 1), o.y);
+    dtf_draft_value *divisor = dtf_draft_op(d, "Where", is_trap, dtf_draft_scalar(d, o.x->type, 1), o.y);
     dtf_draft_value *quotient = dtf_draft_op(d, "Div", o.x, divisor);
     dtf_translation_give(t, dtf_draft_op(d, "Where", is_trap, dtf_draft_op(d, "Mul", o.x, o.y), quotient), &o.order);
 }
