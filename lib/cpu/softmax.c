@@ -23,7 +23,7 @@ DTF_FOLD(highest_of, float, float, -INFINITY, DTF_FOLD_MAX, a[i])
 DTF_LONG_SUM(sum_of, a[i])
 DTF_LONG_SUM(dot_product, a[i] * b[i])
 
-DTF_MAP2(multiply, float, float, x * y)
+DTF_MAP2(scale_slope, float, float, x * dtf_choose((x == 0) & (y != y), 0, y)) // a row left out may be NaN
 DTF_MAP2(sigmoid_entropy, float, float, sigmoid_loss(x, y))
 DTF_MAP3(sigmoid_entropy_grad, float, float, float, x * (dtf_sigmoid(y) - z))
 DTF_MAP_KERNEL(map_sigmoid_entropy, ELEMENT_COST, sigmoid_entropy)
@@ -266,7 +266,7 @@ static dtf_status run_scale_rows(dtf_call *call) {
     dtf_tensor operands[] = {call->inputs[0], call->inputs[1]};
     dtf_shape *factors = &operands[0].spec.shape;
     factors->dims[factors->rank++] = 1;
-    dtf_cpu_map(call->team, multiply, DTF_MAP_CHEAP, operands, 2, call->outputs);
+    dtf_cpu_map(call->team, scale_slope, DTF_MAP_CHEAP, operands, 2, call->outputs);
     return DTF_OK;
 }
 

@@ -49,7 +49,7 @@ static dtf_node *add_composite(dtf_builder *builder, dtf_node_def def) {
     builder->composite = outer ? outer : &def;
     builder->draws = outer ? builder->draws : 0;
     builder->name = def.name;
-    dtf_composition composition = {builder, checked.attrs, checked.params, .inputs = def.inputs};
+    dtf_composition composition = {builder, checked.attrs, checked.params, def.input_count, .inputs = def.inputs};
     def.op->compose(&composition);
     dtf_node *result = dtf_build(builder, "Identity", NULL, composition.result).node;
     builder->composite = outer;

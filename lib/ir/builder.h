@@ -64,6 +64,7 @@ typedef struct dtf_composition {
     dtf_builder *builder;
     json_t *attrs;
     const void *params;
+    int input_count;
     const dtf_output *inputs;
     dtf_output result;
 } dtf_composition;

@@ -73,18 +73,22 @@ static void add_variable(describer *self, const dtf_placed_variable *variable, c
 }
 
 // A variable stands for its parts, a composite's parts for what they read, and a bare number for nothing.
-static void add_user_inputs(describer *self, const dtf_node *node, json_t *names) {
+// Parts may share parts, so each is followed only once.
+static void add_user_inputs(describer *self, const dtf_node *node, dtf_int_map *followed, json_t *names) {
     for (int i = 0; i < node->input_count + node->after_count; i++) {
         const dtf_node *input = i < node->input_count ? node->inputs[i].node : node->after[i - node->input_count];
         const dtf_placed_variable *variable = dtf_placement_variable(&self->program->placement, input);
-        if (i > 0 && i < node->input_count && dtf_node_is(node, "Reshape"))
+        bool gives_size = i < node->input_count && dtf_input_in_mask(node->op->shape_only, i);
+        if ((gives_size && (i > 0 || !node->written)) || dtf_int_map_get(followed, (uint64_t)input->id))
             continue;
         for (int part = 0; variable && part < variable->part_count; part++)
             json_array_append(names, shared_text(self, variable->parts[part].name));
-        if (!variable && input->written)
+        if (!variable && input->written) {
             json_array_append(names, shared_text(self, input->name));
-        else if (!variable)
-            add_user_inputs(self, input, names);
+        } else if (!variable) {
+            dtf_int_map_put(followed, (uint64_t)input->id, names);
+            add_user_inputs(self, input, followed, names);
+        }
     }
 }
 
@@ -102,7 +106,8 @@ static void add_user_nodes(describer *self) {
         if (variable || !node->written)
             continue;
         json_t *inputs = json_array();
-        add_user_inputs(self, node, inputs);
+        DTF_CLEANUP(dtf_int_map_free) dtf_int_map followed = {0};
+        add_user_inputs(self, node, &followed, inputs);
         add_entry(self, node->name, dtf_node_op_name(node), node->name,
                   dtf_placement_device(placement, node, first->first_device), dtf_placement_why(placement, node),
                   "user", inputs);

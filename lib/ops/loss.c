@@ -56,7 +56,7 @@ static void compose_loss(dtf_composition *c, row_loss_fn *row_loss) {
         labels = zero_where(b, ignored, labels);
     }
     dtf_output losses = zero_where(b, ignored, row_loss(b, c->inputs[SCORES], labels));
-    if (b->composite->input_count > WEIGHTS) {
+    if (c->input_count > WEIGHTS) {
         dtf_output of_classes = dtf_build(b, "StopGradient", NULL, c->inputs[WEIGHTS]);
         weights = zero_where(b, ignored, dtf_build_binary(b, "EmbeddingLookup", of_classes, labels));
         losses = dtf_build_binary(b, "Mul", losses, weights);

@@ -53,7 +53,7 @@ const op_case op_loss_cases[] = {
     {"CrossEntropy", "{'ignore': -1}", {"[?2, 2] = 3, 3, -inf, 0", "int32 [?2] = 1, -1", "[2] = 5, 2"},
      .outputs = {"[] = 0.693147"}, .gradients = {"[2, 2] = 0.5, -0.5, 0, 0", NULL, "[2] = 0"}},
     {"CrossEntropy", "{'ignore': -1}", {"[?3, 2] = 3, 3, -inf, -inf, inf, 0", "int32 [?3] = 1, -1, -1"},
-     .outputs = {"[] = 0.693147"}},
+     .outputs = {"[] = 0.693147"}, .gradients = {"[3, 2] = 0.5, -0.5, 0, 0, 0, 0"}},
 
     OVER_CLASSES("NegativeLogLikelihood"),
     {"NegativeLogLikelihood", "{'ignore': 7}", {"[?2, 2] = -1, -2, -inf, nan", "int32 [?2] = 1, 7"},

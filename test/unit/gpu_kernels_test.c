@@ -22,6 +22,11 @@ static bool is_library_op(const char *op) {
     return false;
 }
 
+// So are the composites that are made of them.
+static bool needs_a_library(const char *op) {
+    return is_library_op(op) || !strcmp(op, "Einsum") || !strcmp(op, "Conv1D") || !strcmp(op, "LocalResponseNorm");
+}
+
 static int count_failure(dtf_status status) {
     int failures = status != DTF_OK;
     if (status)
@@ -63,7 +68,8 @@ static void the_table_of_cases_passes(void **state) {
     int failures = 0, cases = 0;
     for (const op_case *const *table = op_case_tables; *table; table++) {
         for (const op_case *test = *table; test->op; test++) {
-            if (dtf_cpu_backend.find_kernel(test->op) && !dtf_gpu_find_own_kernel(test->op))
+            if (needs_a_library(test->op) ||
+                (dtf_cpu_backend.find_kernel(test->op) && !dtf_gpu_find_own_kernel(test->op)))
                 continue;
             host_gpu.order = (gpu_order)(cases++ % (GPU_SHUFFLED + 1));
             failures += count_failure(op_case_check(&host_gpu_backend, test));

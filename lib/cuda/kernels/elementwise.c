@@ -121,7 +121,7 @@ DTF_GPU_PLANNER(scale_rows) {
     dtf_tensor operands[] = {plan->call->inputs[0], plan->call->inputs[1]};
     dtf_shape *factors = &operands[0].spec.shape;
     factors->dims[factors->rank++] = 1;
-    dtf_gpu_map(plan, DTF_GPU_MUL, operands, 2, plan->call->outputs, 0);
+    dtf_gpu_map(plan, DTF_GPU_SCALE_SLOPE, operands, 2, plan->call->outputs, 0);
 }
 
 DTF_GPU_PLANNER(assign) {

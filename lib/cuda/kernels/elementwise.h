@@ -19,6 +19,7 @@ typedef enum {
     DTF_GPU_ADD,
     DTF_GPU_SUB,
     DTF_GPU_MUL,
+    DTF_GPU_SCALE_SLOPE,
     DTF_GPU_MAXIMUM,
     DTF_GPU_MINIMUM,
     DTF_GPU_SQUARED_DIFFERENCE,
@@ -120,6 +121,7 @@ DTF_GPU_INLINE float dtf_gpu_cheap_function(int function, float x, float y) {
     case DTF_GPU_ADD: return x + y;
     case DTF_GPU_SUB: return x - y;
     case DTF_GPU_MUL: return x * y;
+    case DTF_GPU_SCALE_SLOPE: return x == 0 && isnan(y) ? x : x * y;
     case DTF_GPU_MAXIMUM: return x > y || isnan(x) ? x : y;
     case DTF_GPU_MINIMUM: return x < y || isnan(x) ? x : y;
     case DTF_GPU_SQUARED_DIFFERENCE: return (x - y) * (x - y);
