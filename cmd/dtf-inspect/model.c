@@ -36,6 +36,8 @@ static json_t *describe(const dtf_model *model) {
                                                  dtf_json_text((*gap)->reason), "nodes", (json_int_t)(*gap)->count,
                                                  "first", dtf_json_text((*gap)->first_node)));
     DTF_AUTO_FREE char *signs = dtf_model_signs_of_inference(model);
+    if (!signs && dtf_model_lacks_dropout(model))
+        signs = dtf_strdup("it has no dropout");
     return json_pack("{s:o, s:o, s:I, s:o, s:o, s:o, s:o, s:o}", "path", dtf_json_text(model->path), "producer",
                      dtf_json_text(proto->producer_name ? proto->producer_name : ""), "opset", (json_int_t)model->opset,
                      "inputs", describe_ports(&model->inputs), "outputs", describe_ports(&model->outputs), "variables",

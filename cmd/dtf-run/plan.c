@@ -9,6 +9,7 @@
 #include "base/path.h"
 #include "checkpoint/folder.h"
 #include "checkpoint/place.h"
+#include "console.h"
 #include "formats/npy.h"
 #include "outputs.h"
 
@@ -108,6 +109,18 @@ static dtf_status add_predictions(const run_options *options, run_plan *plan) {
     return DTF_OK;
 }
 
+static void note_inference_exports(const dtf_models *models) {
+    DTF_EACH (model, models) {
+        DTF_AUTO_FREE char *signs = dtf_model_signs_of_inference(model);
+        bool trained = false;
+        DTF_EACH (weight, &model->weights)
+            trained |= weight->trained;
+        if (signs && trained)
+            console_note("%s was exported for inference, and trains as it is: %s; see dtf-model(5)", model->path,
+                         signs);
+    }
+}
+
 static dtf_status add_action(const run_options *options, run_plan *plan) {
     plan->action = choose_action(options, plan->job);
     json_object_set_new(plan->submission, "action", json_string(dtf_action_names[plan->action]));
@@ -116,6 +129,7 @@ static dtf_status add_action(const run_options *options, run_plan *plan) {
     switch (plan->action) {
     case DTF_ACTION_TRAIN:
         DTF_TRY(dtf_job_check_training(plan->job));
+        note_inference_exports(&plan->models);
         return dtf_models_check_training(&plan->models, plan->job);
     case DTF_ACTION_EVAL:
         if (!plan->job->eval.present)

@@ -21,6 +21,8 @@ enum {
     ENTRY_VALUE = 2,
     TENSOR_METADATA = 16,
     VALUE_METADATA = 4,
+    NODE_METADATA = 9,
+    GRAPH_METADATA = 16,
     NODE_OVERLOAD = 8,
     FUNCTION_DEFAULTS = 11,
     FUNCTION_OVERLOAD = 13,
@@ -29,6 +31,9 @@ enum {
 // Its doc_string.
 #define NOTES(message, field) \
     { &onnx__##message##_proto__descriptor, field, DTF_PROTOBUF_IGNORED, NULL }
+
+#define METADATA(message, field) \
+    { &onnx__##message##_proto__descriptor, field, DTF_PROTOBUF_NEWER, &onnx__string_string_entry_proto__descriptor }
 
 static const dtf_protobuf_rule rules[] = {
     {&onnx__tensor_proto__descriptor, FLOAT_DATA, DTF_PROTOBUF_BULK, NULL},
@@ -41,10 +46,10 @@ static const dtf_protobuf_rule rules[] = {
     NOTES(value_info, 3),
     NOTES(tensor, 12),
     {&onnx__string_string_entry_proto__descriptor, ENTRY_VALUE, DTF_PROTOBUF_PROSE, NULL},
-    {&onnx__tensor_proto__descriptor, TENSOR_METADATA, DTF_PROTOBUF_NEWER,
-     &onnx__string_string_entry_proto__descriptor},
-    {&onnx__value_info_proto__descriptor, VALUE_METADATA, DTF_PROTOBUF_NEWER,
-     &onnx__string_string_entry_proto__descriptor},
+    METADATA(tensor, TENSOR_METADATA),
+    METADATA(value_info, VALUE_METADATA),
+    METADATA(node, NODE_METADATA),
+    METADATA(graph, GRAPH_METADATA),
     {&onnx__node_proto__descriptor, NODE_OVERLOAD, DTF_PROTOBUF_NEWER, NULL},
     {&onnx__function_proto__descriptor, FUNCTION_DEFAULTS, DTF_PROTOBUF_NEWER, &onnx__attribute_proto__descriptor},
     {&onnx__function_proto__descriptor, FUNCTION_OVERLOAD, DTF_PROTOBUF_NEWER, NULL},
@@ -291,7 +296,10 @@ static void *unpack(const ProtobufCMessageDescriptor *type, ProtobufCBinaryData 
 }
 
 const char *dtf_onnx_metadata(const ProtobufCMessage *message, const char *key, dtf_arena *arena) {
-    unsigned field = message->descriptor == &onnx__tensor_proto__descriptor ? TENSOR_METADATA : VALUE_METADATA;
+    unsigned field = message->descriptor == &onnx__tensor_proto__descriptor  ? TENSOR_METADATA
+                     : message->descriptor == &onnx__node_proto__descriptor  ? NODE_METADATA
+                     : message->descriptor == &onnx__graph_proto__descriptor ? GRAPH_METADATA
+                                                                             : VALUE_METADATA;
     ProtobufCBinaryData bytes;
     for (unsigned index = 0; dtf_protobuf_next_newer(message, field, &index, &bytes);) {
         const Onnx__StringStringEntryProto *entry = unpack(&onnx__string_string_entry_proto__descriptor, bytes, arena);

@@ -46,7 +46,7 @@ DTF_MUST_USE dtf_status dtf_onnx_read(const dtf_onnx_tensor *tensor, int64_t off
 
 // Fields that are newer than the onnx.proto of the build. Results are in the arena.
 
-// Of a tensor or a value's description; NULL if it has no such key.
+// Of a graph, a node, a tensor or a value's description; NULL if it has no such key.
 const char *dtf_onnx_metadata(const ProtobufCMessage *message, const char *key, dtf_arena *arena);
 
 // Of a node or a function; "" if it has none.

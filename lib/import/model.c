@@ -104,9 +104,12 @@ char *dtf_model_signs_of_inference(const dtf_model *model) {
         dtf_text_printf(&text, "BatchNorm is folded into its convolutions, ");
     if (model->inference_norms && !model->marked_for_dtf)
         dtf_text_printf(&text, "its BatchNorm keeps to the moving statistics, ");
-    if (model->renamed_weights)
-        dtf_text_printf(&text, "%" PRId64 " weights have lost their names, ", model->renamed_weights);
-    if (!model->training_layers && !model->marked_for_dtf)
+    if (model->lost_parameters)
+        dtf_text_printf(&text, "the exporter has renamed or folded away %" PRId64 " of its parameters (\"%.100s\"%s), ",
+                        model->lost_parameters, model->first_lost, model->lost_parameters > 1 ? " and others" : "");
+    else if (model->renamed_weights)
+        dtf_text_printf(&text, "the exporter has renamed %" PRId64 " of its weights, ", model->renamed_weights);
+    if (text.chars && dtf_model_lacks_dropout(model))
         dtf_text_printf(&text, "it has no dropout, ");
     if (text.chars)
         text.chars[text.length - strlen(", ")] = '\0';

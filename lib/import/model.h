@@ -57,6 +57,8 @@ typedef struct {
 
     // Weights that an exporter has made of others: by transposing them, and by folding a BatchNorm into a convolution.
     int64_t renamed_weights, folded_weights;
+    int64_t lost_parameters; // that its exporter lists, and that have no variable of their name
+    const char *first_lost;
     bool marked_for_dtf; // so its layers are in the modes that were meant
 
     dtf_arena arena;
@@ -75,6 +77,11 @@ static inline bool dtf_weight_may_change(const dtf_weight *weight) {
 
 // What shows that it was exported for inference; or NULL. Freed with free().
 char *dtf_model_signs_of_inference(const dtf_model *model);
+
+// As many a model that was exported for training does too.
+static inline bool dtf_model_lacks_dropout(const dtf_model *model) {
+    return !model->training_layers && !model->marked_for_dtf;
+}
 
 // Counts a node under the gap of that op and reason.
 void dtf_model_add_gap(dtf_model *model, const char *op, const char *reason, const char *node);

@@ -4,6 +4,7 @@
 
 #include "base/json.h"
 #include "import/onnx/functions.h"
+#include "import/onnx/signature.h"
 
 #define TORCH_KIND "pkg.torch.export.graph_signature.InputSpec.kind"
 #define DTF_UNTRAINED "dtf.untrained"
@@ -255,6 +256,8 @@ dtf_status dtf_onnx_list_weights(dtf_model *model) {
     const Onnx__GraphProto *graph = model->file->model->graph;
     DTF_CLEANUP(free_lister) lister self = {model, .graph = graph};
     DTF_TRY(take_marks(&self));
+    DTF_AUTO_FREE dtf_onnx_twins twins = {0};
+    dtf_onnx_read_signature(model, &twins);
     if (!self.marked_by_torch && !self.untrained)
         DTF_TRY(find_merged_weights(&self));
     // A weight that has been parted from another says nothing of that one.
@@ -269,6 +272,10 @@ dtf_status dtf_onnx_list_weights(dtf_model *model) {
 
     for (size_t i = 0; i < graph->n_initializer; i++)
         DTF_TRY(add_tensor(&self, dtf_onnx_text(graph->initializer[i]->name), graph->initializer[i], false));
+    DTF_EACH (twin, &twins) {
+        dtf_map_put(&self.marks, twin->name, dtf_map_get(&self.marks, twin->kept->name));
+        DTF_TRY(add_tensor(&self, twin->name, twin->kept, false));
+    }
     for (size_t i = 0; i < graph->n_node; i++) {
         const Onnx__NodeProto *node = graph->node[i];
         const Onnx__TensorProto *merged = node->n_output == 1 ? dtf_map_get(&self.merged, node->output[0]) : NULL;
