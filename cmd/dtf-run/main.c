@@ -81,6 +81,9 @@ static int run(run_session *session) {
     if (status)
         return dtf_finish(PROGRAM, status);
     session->report.init = session->plan.init ? dtf_init_path(session->plan.init) : NULL;
+    session->report.init_is_model = !session->options->init;
+    if (session->report.init && !session->options->init && session->plan.models.count > 1)
+        session->report.init = "its models' files";
     return options->launcher == NOT_GIVEN ? run_as_client(session) : run_launched(session);
 }
 

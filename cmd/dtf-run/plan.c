@@ -10,6 +10,7 @@
 #include "checkpoint/folder.h"
 #include "checkpoint/place.h"
 #include "console.h"
+#include "data/source.h"
 #include "formats/npy.h"
 #include "outputs.h"
 
@@ -109,12 +110,18 @@ static dtf_status add_predictions(const run_options *options, run_plan *plan) {
     return DTF_OK;
 }
 
-static void note_inference_exports(const dtf_models *models) {
+static void note_surprises(const dtf_models *models) {
     DTF_EACH (model, models) {
         DTF_AUTO_FREE char *signs = dtf_model_signs_of_inference(model);
-        bool trained = false;
-        DTF_EACH (weight, &model->weights)
+        bool trained = false, added = false, unlisted = false;
+        DTF_EACH (weight, &model->weights) {
             trained |= weight->trained;
+            added |= weight->trained && weight->kind >= DTF_WEIGHT_UNCLEAR;
+            unlisted |= weight->trained && !weight->listing;
+        }
+        if (dtf_item_count(model->trained) && !model->frozen && unlisted && !added)
+            console_note("all the parameters of %s are trained; for those in \"trained\" alone, add \"frozen\": \"*\"",
+                         model->path);
         if (signs && trained)
             console_note("%s was exported for inference, and trains as it is: %s; see dtf-model(5)", model->path,
                          signs);
@@ -129,7 +136,7 @@ static dtf_status add_action(const run_options *options, run_plan *plan) {
     switch (plan->action) {
     case DTF_ACTION_TRAIN:
         DTF_TRY(dtf_job_check_training(plan->job));
-        note_inference_exports(&plan->models);
+        note_surprises(&plan->models);
         return dtf_models_check_training(&plan->models, plan->job);
     case DTF_ACTION_EVAL:
         if (!plan->job->eval.present)

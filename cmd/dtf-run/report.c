@@ -35,7 +35,7 @@ static void note_origin(const run_report *report, json_t *start) {
     const char *from = dtf_json_string_at(start, "from");
     if (strcmp(from, "checkpoint") == 0)
         console_note("starting from checkpoint %s%s", dtf_json_string_at(start, "checkpoint"),
-                     report->init ? ", which comes before --init" : "");
+                     report->init && !report->init_is_model ? ", which comes before --init" : "");
     else if (strcmp(from, "init") == 0)
         console_note("starting from %s", report->init ? report->init : "its --init");
     else if (report->training && strcmp(from, "container") == 0)

@@ -10,7 +10,8 @@
 typedef struct {
     bool json;
     bool detached;    // the start is printed as the run's id
-    const char *init; // --init, or NULL
+    const char *init; // --init, the model's file, or NULL
+    bool init_is_model;
 
     bool started, training;
     int64_t last_step;

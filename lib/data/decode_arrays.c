@@ -9,6 +9,30 @@
 
 enum { BLOCK_BYTES = 1 << 20 };
 
+static dtf_shape without_ones(const dtf_shape *shape) {
+    dtf_shape left = {0};
+    for (int axis = 0; axis < shape->rank; axis++)
+        if (shape->dims[axis] != 1)
+            left.dims[left.rank++] = shape->dims[axis];
+    return left;
+}
+
+// Such as images with their channels last, for a model that takes them first. Reshaping would scramble them.
+static bool has_other_order(const dtf_shape *example, const dtf_shape *wanted) {
+    dtf_shape found = without_ones(example), asked = without_ones(wanted);
+    if (found.rank != asked.rank || dtf_shape_equal(&found, &asked))
+        return false;
+    for (int axis = 0; axis < asked.rank; axis++) {
+        int match = 0;
+        while (match < found.rank && found.dims[match] != asked.dims[axis])
+            match++;
+        if (match == found.rank)
+            return false;
+        found.dims[match] = 1;
+    }
+    return true;
+}
+
 static dtf_status open_array(const dtf_decoding *decoding, const char *path, dtf_stream **stream,
                              dtf_array_header *header) {
     DTF_TRY(dtf_stream_open(path, stream));
@@ -28,6 +52,13 @@ static dtf_status open_array(const dtf_decoding *decoding, const char *path, dtf
                                " for placeholder \"%s\", whose examples have shape %s",
                                path, dtf_shape_text(&header->shape).chars, width, width == 1 ? "" : "s", column->width,
                                column->placeholder, dtf_shape_text(&column->spec.shape).chars);
+        if (has_other_order(&example, &column->spec.shape))
+            return dtf_invalid(
+                "%s has examples of shape %s, and placeholder \"%s\" takes those axes in another order, %s; "
+                "transpose the array, or read it into a Placeholder of its own shape, and make \"%s\" a Transpose of "
+                "that",
+                path, dtf_shape_text(&example).chars, column->placeholder, dtf_shape_text(&column->spec.shape).chars,
+                column->placeholder);
     }
     return DTF_OK;
 }

@@ -144,7 +144,7 @@ static dtf_status no_such_value(const importer *self, const char *name) {
     for (size_t i = 0; i < json_array_size(nodes); i++)
         dtf_speller_offer(&speller, dtf_json_string_at(json_array_get(nodes, i), "name"));
     return dtf_invalid("there is no node \"%.200s\"%s", name,
-                       speller.best ? dtf_speller_hint(&speller).chars : dtf_text_get(&known));
+                       speller.best && strlen(name) > 3 ? dtf_speller_hint(&speller).chars : dtf_text_get(&known));
 }
 
 // The name of the models' value that a reference means; or NULL if it means one of the file's own nodes.
@@ -285,10 +285,10 @@ static dtf_status check_batches(const importer *self) {
             const json_t *first =
                 json_array_get(json_object_get(json_object_get(self->placeholders, name), "shape"), 0);
             if (json_is_integer(first) && json_integer_value(first) >= 0)
-                return dtf_invalid(
-                    "data.%s: the model was exported for batches of exactly %lld in \"%s\", and dtf needs any "
-                    "size; export it with that axis dynamic, as dtf-model(5) shows",
-                    split, json_integer_value(first), name);
+                return dtf_invalid("data.%s: %s was exported for batches of exactly %lld in \"%s\", and dtf needs any "
+                                   "size; export it with that axis dynamic, as dtf-model(5) shows",
+                                   split, self->models->items[owner_of(self, name, 0)].path, json_integer_value(first),
+                                   name);
         }
     }
     return DTF_OK;
@@ -376,10 +376,12 @@ static dtf_status ask_to_choose(const dtf_model *model, json_t *unclear) {
     DTF_AUTO_FREE char *line = json_dumps(entry, 0);
     size_t others = json_array_size(unclear) - 1;
     DTF_AUTO_FREE char *more = others ? dtf_format(" and %zu more", others) : dtf_strdup("");
-    return dtf_invalid("%s does not say whether \"%s\"%s %s. Paste this, and move each parameter from \"frozen\" to "
+    DTF_AUTO_FREE char *signs = dtf_model_signs_of_inference(model);
+    return dtf_invalid("%s does not say whether \"%s\"%s %s. %s this, and move each parameter from \"frozen\" to "
                        "\"trained\":\n  \"model\": %s",
                        model->path, json_string_value(json_array_get(unclear, 0)), more,
-                       others ? "are parameters or buffers" : "is a parameter or a buffer", line);
+                       others ? "are parameters or buffers" : "is a parameter or a buffer",
+                       signs ? "Export it for training, or paste" : "Paste", line);
 }
 
 dtf_status dtf_models_check_training(const dtf_models *models, const dtf_job *job) {

@@ -11,6 +11,7 @@ enum { DIFFERENCES_SHOWN = 5 };
 typedef struct {
     dtf_text text;
     json_t *named;
+    bool beyond_slots;
 } differences;
 
 static DTF_PRINTF(3) void add_difference(differences *found, const char *name, const char *format, ...) {
@@ -30,6 +31,9 @@ static void compare_tensor(const dtf_checkpoint *checkpoint, const dtf_stored *s
     const dtf_checkpoint_tensor *saved = dtf_checkpoint_find(checkpoint, stored->name);
     if (json_object_get(found->named, stored->variable))
         return; // its slots differ as it does
+    found->beyond_slots |=
+        saved ? !dtf_shape_equal(&saved->spec.shape, &stored->whole.shape) || saved->spec.dtype != stored->whole.dtype
+              : strcmp(stored->name, stored->variable) == 0;
     if (!saved)
         add_difference(found, stored->name, "is not in the checkpoint");
     else if (saved->spec.dtype != stored->whole.dtype || !dtf_shape_equal(&saved->spec.shape, &stored->whole.shape))
@@ -52,12 +56,19 @@ static dtf_status check_same_model(const dtf_driver *driver, const dtf_checkpoin
     for (size_t i = 0; driver->training && i < checkpoint->tensor_count; i++) {
         const char *variable = checkpoint->tensors[i].variable;
         const dtf_node *node = dtf_graph_find(driver->job->graph, variable);
-        if (!node || !dtf_node_is(node, "Variable"))
-            add_difference(&found, variable, "is in the checkpoint but not in the graph");
+        if (node && dtf_node_is(node, "Variable"))
+            continue;
+        add_difference(&found, variable, "is in the checkpoint but not in the graph");
+        found.beyond_slots = true;
     }
     if (json_object_size(named) > DIFFERENCES_SHOWN)
         dtf_text_printf(&found.text, "; and %zu more", json_object_size(named) - DIFFERENCES_SHOWN);
     DTF_AUTO_FREE char *text = found.text.chars;
+    if (text && !found.beyond_slots)
+        return dtf_invalid(
+            "%s was trained with another optimizer, or with other variables frozen: %s. To go on from its "
+            "variables, give it as --init, with a new --checkpoint-dir",
+            label, text);
     return text ? dtf_invalid("%s is a checkpoint of another model: %s", label, text) : DTF_OK;
 }
 

@@ -99,7 +99,8 @@ dtf_status dtf_size_expression_infer(const dtf_size_expression *expression, cons
     DTF_TRY(dtf_size_expression_check(expression, inputs, input_count));
     dtf_size_estimate estimate = dtf_size_expression_estimate(expression, inputs);
     if (!estimate.symbol && !is_size(estimate.number))
-        return dtf_invalid("one of its sizes comes to %.15g", estimate.number);
+        return dtf_invalid("one of its sizes comes to %.15g; does a size in the model fit only one batch or length?",
+                           estimate.number);
     *dim = as_dim(estimate);
     return DTF_OK;
 }

@@ -282,3 +282,15 @@ with open(sys.argv[1], "wb", buffering=0) as turn:
     exits 0 dtf-run "$small" --cache-dir cache
     same "$(find cache -name '*.column' | wc -l)" "$((2 * count))"
 }
+
+@test "an array with its placeholder's axes in another order is refused, and any other is reshaped" {
+    arrays npy x.npy float32 '[[[1, 2, 3], [4, 5, 6]]]'
+    cat >graph.json <<'END'
+{"nodes": [{"name": "x", "op": "Placeholder", "shape": [-1, 3, 2]}], "data": {"eval": {"x": "x.npy"}}}
+END
+    exits 2 dtf-run graph.json --predict x --output y.npy
+    contains "$stderr" 'x.npy has examples of shape [2, 3], and placeholder "x" takes those axes in another order, [3, 2]'
+    sed -i 's/-1, 3, 2/-1, 1, 2, 3/' graph.json
+    exits 0 dtf-run graph.json --predict x --output y.npy
+    same "$(arrays show y.npy | jq -c 'map_values(map_values(map_values(map_values(floor))))')" '[[[[1,2,3],[4,5,6]]]]'
+}

@@ -444,6 +444,14 @@ cut_short() {
         '"w2" is float32 [16, 64] in the checkpoint but float32 [24, 64] in the graph'
 }
 
+@test "a checkpoint that lacks only slots is refused with the way to go on" {
+    exits 0 dtf-run "${model[@]}" --set 'train.optimizer={"type": "sgd", "learning_rate": 0.01}' --checkpoint-dir ckpt
+    local adam=(--set 'train.optimizer={"type": "adam", "learning_rate": 0.01}')
+    exits 2 dtf-run "${model[@]}" "${adam[@]}" --checkpoint-dir ckpt
+    contains "$stderr" 'was trained with another optimizer' 'give it as --init'
+    exits 0 dtf-run "${model[@]}" "${adam[@]}" --init ckpt --checkpoint-dir next
+}
+
 # bats test_tags=threads
 @test "a local cluster restarts its own tasks" {
     start run dtf-run "${model[@]}" --ps 1 --workers 2 --threads 1 "${forever[@]}" --json --log-every 50 \

@@ -103,8 +103,8 @@ dtf_status dtf_onnx_placeholder(dtf_model *model, const dtf_onnx_size_names *nam
         const char *name =
             size_of(info, axis) < 0 ? dtf_map_get(&names->short_names, name_of(model, info, axis)) : NULL;
         if (size_of(info, axis) < 0 && axis && !name)
-            return dtf_invalid("it is %s, and data has the batch first; give \"nodes\" a Transpose of its name, of a "
-                               "Placeholder of your own",
+            return dtf_invalid("it is %s, but data has the batch first; add a Placeholder to \"nodes\", and a "
+                               "Transpose of it with this input's name",
                                dtf_onnx_type_text(model, info));
         json_array_append_new(shape, name ? json_string(name) : json_integer(DTF_MAX(size_of(info, axis), -1)));
     }
