@@ -11,8 +11,9 @@ typedef enum {
     DTF_WEIGHT_SO_NAMED,
     DTF_WEIGHT_UNCLEAR, // a glob must decide
     DTF_WEIGHT_BUFFER,  // these two are trained only if `trained` has their very names
-    DTF_WEIGHT_OF_CLASSES,
-    DTF_WEIGHT_STATISTIC, // and these never
+    DTF_WEIGHT_OF_POSITIVES,
+    DTF_WEIGHT_OF_CLASSES, // and these never
+    DTF_WEIGHT_STATISTIC,
     DTF_WEIGHT_NOT_FINITE,
     DTF_WEIGHT_SETTING,
     DTF_WEIGHT_CONSTANT,

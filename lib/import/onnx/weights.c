@@ -181,10 +181,12 @@ static dtf_weight_kind kind_of(const lister *self, const dtf_weight *weight, uns
     const char *name = weight->own_name, *mark = dtf_map_get(&self->marks, name);
     if (use & AS_STATISTIC)
         return DTF_WEIGHT_STATISTIC;
+    if (use & AS_CLASS_WEIGHTS)
+        return DTF_WEIGHT_OF_CLASSES;
     if (mark && strcmp(mark, "PARAMETER") != 0)
         return DTF_WEIGHT_BUFFER;
-    if (use & AS_CLASS_WEIGHTS || (!mark && has_suffix(name, "pos_weight")))
-        return DTF_WEIGHT_OF_CLASSES;
+    if (!mark && !self->untrained && has_suffix(name, "pos_weight"))
+        return DTF_WEIGHT_OF_POSITIVES;
     if (mark || self->untrained)
         return DTF_WEIGHT_PARAMETER;
     if (use & (AS_WEIGHT | AS_GATES))
