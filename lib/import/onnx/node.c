@@ -153,7 +153,8 @@ dtf_onnx_list dtf_onnx_known(dtf_onnx_node *node, int input, const char *what) {
     dtf_elements elements = dtf_known(node->knowledge, tensor);
     if (tensor.node && !elements)
         dtf_onnx_refuse(node, "its \"%s\" must follow from constants and shapes, and not from the data's values", what);
-    return (dtf_onnx_list){elements ? (int)dtf_shape_count(&dtf_output_spec(tensor)->shape) : 0, elements};
+    dtf_shape shape = dtf_spec_of(tensor).shape;
+    return (dtf_onnx_list){elements ? (int)dtf_shape_count(&shape) : 0, elements};
 }
 
 dtf_sizes dtf_onnx_known_shape(dtf_onnx_node *node, int input, const char *what) {

@@ -123,7 +123,7 @@ static void give_groups(dtf_onnx_node *node, int64_t groups) {
 static void instance_norm(dtf_onnx_node *node) {
     dtf_builder *b = node->builder;
     if (dtf_onnx_rank(node, 0) != 3) {
-        give_groups(node, dtf_spec_of(dtf_onnx_input(node, 0)).shape.dims[1]);
+        give_groups(node, dtf_spec_of(dtf_onnx_input(node, 1)).shape.dims[0]);
         return;
     }
     dtf_output y =
