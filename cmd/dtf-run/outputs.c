@@ -107,13 +107,8 @@ static dtf_status spare_named_files(dtf_output_file output, const run_options *o
 static dtf_status spare_models(dtf_output_file output, const dtf_models *models) {
     DTF_EACH (model, models) {
         DTF_TRY(dtf_output_spares(output, model->file->path, "the model's file"));
-        DTF_EACH (weight, &model->weights) {
-            const char *data = weight->tensor.external;
-            DTF_TRY(dtf_output_spares(output, data, "the file of the model's weights"));
-            if (data && dtf_export_would_remove(output.path, data)) // the model is an earlier export, renamed
-                return dtf_invalid("%s %s would remove %s, which has the weights of %s; give it another name",
-                                   output.flag, output.path, data, model->path);
-        }
+        DTF_EACH (weight, &model->weights)
+            DTF_TRY(dtf_output_spares(output, weight->tensor.external, "the file of the model's weights"));
     }
     return DTF_OK;
 }

@@ -1,6 +1,7 @@
 // A run as it will be submitted, with the files that this program reads and writes for it.
 #pragma once
 
+#include "client/export.h"
 #include "client/init.h"
 #include "client/results.h"
 #include "options.h"

@@ -1,7 +1,6 @@
 // What a run hands back: predictions and fetched values.
 #pragma once
 
-#include "client/export.h"
 #include "client/transfer.h"
 #include "front/job.h"
 

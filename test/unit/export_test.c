@@ -379,12 +379,23 @@ static void only_its_own_stale_data_is_removed(void **state) {
     for (size_t i = 0; i < DTF_COUNT(others); i++)
         assert_int_equal(scratch_size(others[i]), 4);
     assert_int_equal(scratch_count("*"), DTF_COUNT(others) + 2);
-    assert_true(dtf_export_would_remove("m.onnx", "./m.onnx.0123456789abcdef.data"));
-    assert_false(dtf_export_would_remove("m.onnx", "../m.onnx.0123456789abcdef.data"));
     ONNX_FILE *file = unpack("m.onnx");
     struct stat facts;
     assert_int_equal(stat(file->graph->initializer[0]->external_data[0]->value, &facts), 0);
     assert_int_equal(facts.st_mode & 0777, 0600);
+}
+
+static void an_export_that_was_renamed_keeps_its_data(void **state) {
+    (void)state;
+    JOB *job = jobs_parse(VARIABLES);
+    MODEL *model = model_of(job);
+    assert_succeeds(dtf_export_file_finish(filled("m.onnx", model, SMALL_LIMIT, 0, 999)));
+    assert_int_equal(rename("m.onnx", "m.onnx.bak"), 0);
+    assert_succeeds(dtf_export_file_finish(filled("m.onnx", model, SMALL_LIMIT, 1, 999)));
+    assert_int_equal(scratch_count("*.data"), 2);
+    assert_int_equal(remove("m.onnx.bak"), 0);
+    assert_succeeds(dtf_export_file_finish(filled("m.onnx", model, SMALL_LIMIT, 2, 999)));
+    assert_int_equal(scratch_count("*.data"), 1);
 }
 
 int main(void) {
@@ -403,6 +414,7 @@ int main(void) {
         SCRATCH_TEST(it_is_one_file_up_to_the_limit),
         SCRATCH_TEST(an_older_export_is_whole_until_it_is_replaced),
         SCRATCH_TEST(only_its_own_stale_data_is_removed),
+        SCRATCH_TEST(an_export_that_was_renamed_keeps_its_data),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

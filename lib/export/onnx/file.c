@@ -15,6 +15,7 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "export/onnx/draft.h"
+#include "formats/onnx.h"
 
 enum { MODEL_GRAPH = 7, GRAPH_INITIALIZER = 5, TENSOR_RAW_DATA = 9 }; // field numbers
 enum { DIGITS = 16, SMALL_ALIGNMENT = 64, PAGE_ALIGNMENT = 4096 };
@@ -163,20 +164,43 @@ static bool is_data_of(const char *name, const char *model_name) {
            strcmp(name + length + 1 + DIGITS, DATA_SUFFIX) == 0;
 }
 
-bool dtf_export_would_remove(const char *path, const char *other) {
-    DTF_AUTO_FREE char *target = dtf_path_resolve(path), *found = dtf_path_resolve(other);
-    size_t folder = (size_t)(last_name(target) - target);
-    return strncmp(target, found, folder) == 0 && is_data_of(found + folder, last_name(target));
+static bool reads_data(const char *model_path, const char *data_name) {
+    dtf_onnx *file = NULL;
+    dtf_status_free(dtf_onnx_open(model_path, &file));
+    bool reads = false;
+    for (size_t i = 0; file && i < file->model->graph->n_initializer; i++) {
+        const Onnx__TensorProto *tensor = file->model->graph->initializer[i];
+        for (size_t entry = 0; entry < tensor->n_external_data; entry++)
+            reads |= tensor->external_data[entry]->value && strcmp(tensor->external_data[entry]->value, data_name) == 0;
+    }
+    dtf_onnx_close(file);
+    return reads;
+}
+
+// An older export may have been kept under another name.
+static bool is_in_use(const char *folder, const char *data_name) {
+    DIR *listing = opendir(folder);
+    bool used = !listing;
+    for (const struct dirent *entry; !used && (entry = readdir(listing));) {
+        DTF_AUTO_FREE char *path = dtf_path_join(folder, entry->d_name);
+        const char *suffix = strrchr(entry->d_name, '.');
+        used = strcasestr(entry->d_name, ".onnx") && strcmp(suffix, DATA_SUFFIX) != 0 && reads_data(path, data_name);
+    }
+    if (listing)
+        closedir(listing);
+    return used;
 }
 
 // That of older exports to this name, and what a killed one has left. `kept` may be NULL.
 static void remove_stale_data(const char *target, const char *kept) {
     DTF_AUTO_FREE char *copy = dtf_strdup(target);
-    DIR *listing = opendir(dirname(copy));
+    const char *folder = dirname(copy);
+    DIR *listing = opendir(folder);
     if (!listing)
         return;
     for (const struct dirent *entry; (entry = readdir(listing));)
-        if (is_data_of(entry->d_name, last_name(target)) && !(kept && strcmp(entry->d_name, last_name(kept)) == 0))
+        if (is_data_of(entry->d_name, last_name(target)) && !(kept && strcmp(entry->d_name, last_name(kept)) == 0) &&
+            !is_in_use(folder, entry->d_name))
             unlinkat(dirfd(listing), entry->d_name, 0);
     closedir(listing);
 }

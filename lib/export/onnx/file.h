@@ -9,9 +9,6 @@
 // Protobuf's readers stop at 2^31 bytes, and some of ONNX's tools here.
 #define DTF_EXPORT_MOST_BYTES ((int64_t)2000 * 1000 * 1000)
 
-// Whether an export to the path would take the other file for an older export's data.
-bool dtf_export_would_remove(const char *path, const char *other);
-
 // Refuses a model that could not be written there, whatever its values.
 DTF_MUST_USE dtf_status dtf_export_file_check(const char *path, const dtf_export_model *model, int64_t most_bytes);
 
