@@ -5,13 +5,9 @@
 # bats file_tags=sweep
 
 load helpers
+load values
 
 clusters=('' '--ps 1 --workers 2' '--workers 4' '--set train.replicas=7')
-
-# column NAME DTYPE VALUES: a placeholder's examples, given by a jq expression.
-column() {
-    arrays npy "$1.npy" "$2" "$(jq -nc "$3")"
-}
 
 # write_graph <<<JSON: a node is NAME: [OP, INPUT..., ATTRIBUTES], and each placeholder reads NAME.npy in both splits.
 # Unless the JSON says otherwise, two steps of SGD at a rate of 1 lower "loss", on batches of 4 in the file's order.
@@ -22,31 +18,6 @@ write_graph() {
         | {data: {train: $files, eval: $files},
            train: {loss: "loss", optimizer: {type: "sgd", learning_rate: 1}, batch_size: 4, steps: 2, shuffle: false}}
           * . | if .eval then . else del(.data.eval) end' >graph.json
-}
-
-# train FLAGS...: each argument may hold several.
-train() {
-    local flags
-    read -ra flags <<<"$*"
-    exits 0 dtf-run graph.json --json --log-every 1 --threads 1 --export out.safetensors "${flags[@]}"
-}
-
-# The step events of $output, as a list of a jq filter's values.
-steps() {
-    jq -cs "map(select(.event == \"step\") | $1)" <<<"$output"
-}
-
-trained() {
-    arrays show out.safetensors | jq -c "$1"
-}
-
-# near FOUND EXPECTED: JSON and a jq expression have the same numbers in the same order, to rounding.
-near() {
-    local expected
-    expected=$(jq -nc "$2")
-    jq -en --argjson found "$1" --argjson expected "$expected" '[$found, $expected | [.. | scalars]] | transpose
-        | all(map(type) == ["number", "number"] and (.[0] - .[1] | fabs) <= 1e-5 * ([(.[1] | fabs), 1] | max))' \
-        >/dev/null || same "$1" "$expected"
 }
 
 # --- Losses
@@ -161,6 +132,23 @@ JSON
         near "$(field eval '.metrics | [.widest, .most]')" '[(1 + 3 + 8) / 3, 28]'
         train "$cluster" --set eval.batch_size=3
         near "$(field eval '.metrics | [.widest, .most]')" '[(10 + 15) / 2, 28]'
+    done
+}
+
+# The batches 1 2 3, 4 5 6 and 7 have the successors 2 3 0, 5 6 0 and 0.
+@test "so is one that pairs each example with the successors in its batch" {
+    column x float32 '[range(1; 8) | [.]]'
+    write_metrics <<'JSON'
+{"nodes": {"x": ["Placeholder", {"shape": [-1, 1]}],
+           "top": ["Slice", "x", {"begin": [0, 0], "size": [1, -1]}], "first": ["Sum", "top"],
+           "padded": ["Pad", "x", {"paddings": [[0, 1], [0, 0]]}],
+           "next": ["Slice", "padded", {"begin": [1, 0], "size": [-1, -1]}],
+           "pairs": ["MatMul", "next", "x", {"transpose_b": true}], "mean": ["Mean", "pairs"]},
+ "eval": {"metrics": ["mean", "first"], "batch_size": 3}}
+JSON
+    for cluster in "${clusters[@]}"; do
+        train "$cluster"
+        near "$(field eval .metrics.mean)" '(3 * (5 * 6 / 9) + 3 * (11 * 15 / 9) + 0) / 7'
     done
 }
 
