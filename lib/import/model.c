@@ -110,6 +110,8 @@ char *dtf_model_signs_of_inference(const dtf_model *model) {
                         model->lost_parameters, model->first_lost, model->lost_parameters > 1 ? " and others" : "");
     else if (model->renamed_weights)
         dtf_text_printf(&text, "the exporter has renamed %" PRId64 " of its weights, ", model->renamed_weights);
+    if (model->merged_parameter)
+        dtf_text_printf(&text, "\"%.100s\" may have been merged with an equal constant, ", model->merged_parameter);
     if (text.chars && dtf_model_lacks_dropout(model))
         dtf_text_printf(&text, "it has no dropout, ");
     if (text.chars)

@@ -60,7 +60,8 @@ typedef struct {
     int64_t renamed_weights, folded_weights;
     int64_t lost_parameters; // that its exporter lists, and that have no variable of their name
     const char *first_lost;
-    bool marked_for_dtf; // so its layers are in the modes that were meant
+    const char *merged_parameter; // NULL, or one that may also stand for an equal constant or buffer
+    bool marked_for_dtf;          // so its layers are in the modes that were meant
 
     dtf_arena arena;
 } dtf_model;

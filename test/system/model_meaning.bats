@@ -46,6 +46,11 @@ drops_in_training_only() {
     near "$(field step '.metrics | [.least, .most]')" '[1, 1]'
 }
 
+@test "so does any Dropout of opset 11, which has no mode" {
+    write_noisy 'Dropout(x, ratio=0.25); opset(11)'
+    drops_in_training_only
+}
+
 @test "so does the mask of stochastic depth, in either spelling, while other draws go on in evaluation" {
     for mask in 'Cast(Less(RandomUniformLike(x), 0.75), to=1)' 'Floor(0.75 + RandomUniformLike(x))'; do
         write_noisy "x * $mask / 0.75"

@@ -305,6 +305,21 @@ END
     contains "$stderr" '1 of its parameters ("gone")'
 }
 
+@test "training says when a parameter is read by a node that had none" {
+    model <<'END'
+graph_metadata("pkg.torch.export.ExportedProgram.graph_signature", "p_scale: PARAMETER target='scale'")
+x = input(float32, "batch", 2, data=[[1, 1]] * 4)
+scale = weight([1, 1], mark="PARAMETER")
+first = Mul(x, scale, source="(args = (%x, %p_scale), kwargs = {})")
+second = Mul(first, scale, source="(args = (%first, %b_ones), kwargs = {})")
+loss = ReduceMean(second, keepdims=0)
+output(loss)
+END
+    write_graph
+    train
+    contains "$stderr" '"scale" may have been merged with an equal constant'
+}
+
 # --- Files
 
 @test "weights of float16, bfloat16 and float64 are read, and trained in float32" {

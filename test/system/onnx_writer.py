@@ -8,6 +8,7 @@ The description has Python's syntax. A name may have dots.
     y = Softmax(x @ fc.weight, axis=1)    any op, DOMAIN.Op, or + - * / @ **; `a, b = ...` for several outputs
     z = Clip(y, None, 0.5)                a number or a list is a Constant: float32 if it has a point, else int64
     output(y, z)
+    opset(11)                             in place of 20
     metadata("key", "value")              also graph_metadata; an op's source="..." is PyTorch's note on it
 """
 
@@ -132,6 +133,8 @@ class Model:
                 self.add_weight(names[0], literal(value), **options(keywords))
             case ast.Call(ast.Name("output"), arguments):
                 self.graph += field(12, *(field(1, ast.unparse(name)) for name in arguments))
+            case ast.Call(ast.Name("opset"), [version]):
+                self.domains[""] = literal(version)
             case ast.Call(ast.Name("metadata"), [key, value]):
                 self.metadata += field(14, pair(literal(key), literal(value)))
             case ast.Call(ast.Name("graph_metadata"), [key, value]):

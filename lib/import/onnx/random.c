@@ -5,9 +5,10 @@ static void dropout(dtf_onnx_node *node) {
     dtf_builder *b = node->builder;
     dtf_output x = dtf_onnx_input(node, 0);
     (void)dtf_onnx_attribute(node, "seed");
-    (void)dtf_onnx_attribute(node, "ratio"); // before opset 12, whose Dropout does nothing
-    bool trains = dtf_onnx_known_number(node, 2, "training_mode", 0) != 0;
-    double rate = trains ? dtf_onnx_known_number(node, 1, "ratio", 0.5) : 0;
+    // Before opset 12 it has no mode, and an export for inference leaves it out.
+    double written = dtf_onnx_real(node, "ratio", 0.5);
+    bool trains = node->opset < 12 || dtf_onnx_known_number(node, 2, "training_mode", 0) != 0;
+    double rate = trains ? dtf_onnx_known_number(node, 1, "ratio", written) : 0;
     node->model->training_layers += trains;
     dtf_onnx_give(node, 0, rate == 0 ? x : dtf_build(b, "Dropout", json_pack("{s:f}", "rate", rate), x));
     dtf_sizes shape = dtf_sizes_of(b, x);

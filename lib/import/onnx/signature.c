@@ -26,6 +26,7 @@ typedef struct {
     dtf_model *model;
     dtf_onnx_twins *twins;
     dtf_map parameters;   // their names, by what the nodes call them
+    dtf_map listed;       // the same, by those names
     dtf_map initializers; // by name, and the twins too
     dtf_map readings;     // by an initializer's name
     DTF_VEC(const char *) names;
@@ -43,6 +44,7 @@ static void list_parameters(signature *self, const char *text) {
         name += strlen(between);
         name[strcspn(name, "'")] = '\0';
         dtf_map_put(&self->parameters, line, name);
+        dtf_map_put(&self->listed, name, name);
         DTF_PUSH(&self->names, name);
     }
 }
@@ -75,8 +77,10 @@ static const char *last_part(const char *name) {
 
 // The parameter's own, unless the tensor is one that the exporter has made of it.
 static const char *twin_name(signature *self, const char *kept, const operands *own) {
+    bool is_sole = own->count == 1 && dtf_map_get(&self->listed, kept);
     for (int i = 0; i < own->count; i++)
-        if (strcmp(last_part(own->names[i]), last_part(kept)) == 0 && !dtf_map_get(&self->initializers, own->names[i]))
+        if ((is_sole || strcmp(last_part(own->names[i]), last_part(kept)) == 0) &&
+            !dtf_map_get(&self->initializers, own->names[i]))
             return own->names[i];
     return dtf_arena_format(&self->model->arena, "%s/%s", kept, own->names[0]);
 }
@@ -102,6 +106,9 @@ static void visit_node(signature *self, Onnx__NodeProto *node) {
     const char *source = dtf_onnx_text(dtf_onnx_metadata(&node->base, SOURCE_NODE, &notes));
     operands own = operands_of(self, source);
     self->model->folded_weights += dtf_onnx_is_op(node, "Conv") && strstr(source, "_batch_norm");
+    // It may equally read the parameter through a cast that has been folded away.
+    for (size_t i = 0; !own.count && *source && !self->model->merged_parameter && i < node->n_input; i++)
+        self->model->merged_parameter = dtf_map_get(&self->listed, node->input[i]);
     for (size_t i = 0; own.count && i < node->n_input; i++) {
         Onnx__TensorProto *kept = dtf_map_get(&self->initializers, node->input[i]);
         dtf_dtype dtype;
@@ -133,6 +140,7 @@ void dtf_onnx_read_signature(dtf_model *model, dtf_onnx_twins *twins) {
         if (optimized && !dtf_map_get(&self.initializers, *name) && !model->lost_parameters++)
             model->first_lost = *name;
     dtf_map_free(&self.parameters);
+    dtf_map_free(&self.listed);
     dtf_map_free(&self.initializers);
     dtf_map_free(&self.readings);
     free(self.names.items);
