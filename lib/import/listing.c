@@ -1,6 +1,9 @@
 #include "import/listing.h"
 
+#include <string.h>
+
 #include "base/json.h"
+#include "front/job.h"
 #include "import/tidy.h"
 
 typedef struct {
@@ -12,7 +15,7 @@ typedef struct {
 } lister;
 
 static const char *derived_name(lister *self, const char *stem) {
-    json_auto_t *valid = dtf_json_text(stem);
+    json_auto_t *valid = dtf_json_text(dtf_arena_format(&self->arena, "%.300s", stem)); // a bad byte may become three
     char *clean = dtf_arena_format(&self->arena, "%s%s#", *stem == '^' ? "_" : "", json_string_value(valid));
     dtf_make_printable(clean);
     for (char *c = clean; *c; c++)
@@ -28,6 +31,13 @@ static const char *derived_name(lister *self, const char *stem) {
 
 static dtf_status add_node(lister *self, const char *name, const char *op, json_t *attrs, const dtf_output *inputs,
                            int input_count) {
+    DTF_AUTO_FREE char *printable = dtf_strdup(name);
+    dtf_make_printable(printable);
+    if (!*name || *name == '^' || strlen(name) > DTF_JOB_MAX_NAME || strpbrk(name, "\n\t") ||
+        strcmp(name, printable) != 0)
+        return dtf_invalid("a model has the name \"%.200s\"; expected 1 to %d bytes, with no control character, and no "
+                           "'^' first",
+                           printable, DTF_JOB_MAX_NAME);
     json_t *node = json_pack("{s:s, s:s}", "name", name, "op", op), *list = input_count ? json_array() : NULL;
     for (int i = 0; i < input_count; i++) {
         const char *source = self->names[inputs[i].node->id];

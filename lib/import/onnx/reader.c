@@ -43,7 +43,8 @@ struct dtf_onnx_reader {
     scope top;
     bool *translated; // for each node of the main graph
     int64_t visits;
-    dtf_status fatal; // no gap, but the end of reading
+    dtf_growth growth; // by all that the arenas hold, since a node may work out many sizes and add nothing
+    dtf_status fatal;  // no gap, but the end of reading
     dtf_arena arena;
 };
 
@@ -62,7 +63,10 @@ static binding *find(const scope *s, const char *name) {
 }
 
 static const char *label_of(const Onnx__NodeProto *node) {
-    return node->n_output && *node->output[0] ? node->output[0] : dtf_onnx_text(node->name);
+    for (size_t i = 0; i < node->n_output; i++)
+        if (*node->output[i])
+            return node->output[i];
+    return dtf_onnx_text(node->name);
 }
 
 static const char *op_of(dtf_onnx_reader *self, const Onnx__NodeProto *node) {
@@ -122,7 +126,7 @@ static dtf_onnx_value value_of(scope *s, const char *name) {
         return (dtf_onnx_value){.failed = true};
     }
     if (!found->made) {
-        self->builder->name = dtf_arena_format(&self->builder->graph->arena, "%s%s", self->model->prefix, name);
+        self->builder->name = dtf_arena_format(&self->builder->graph->arena, "%s%.900s", self->model->prefix, name);
         dtf_output made = found->input ? make_input(self, found->input)
                                        : dtf_onnx_constant(self->builder, self->model, found->constant);
         found->value =
@@ -173,6 +177,9 @@ static bool may_visit(scope *s) {
     if (!self->fatal && s->depth > DTF_ONNX_MAX_DEPTH)
         self->fatal =
             dtf_invalid("%s: its functions and subgraphs nest deeper than the limit of %d", path, DTF_ONNX_MAX_DEPTH);
+    double held = (double)(self->builder->graph->arena.bytes + self->arena.bytes);
+    if (!self->fatal)
+        self->fatal = dtf_context(dtf_grow(&self->growth, held - self->growth.bytes, "going on with it"), "%s", path);
     return !self->fatal;
 }
 
@@ -233,16 +240,13 @@ static const Onnx__AttributeProto *resolve(scope *s, const Onnx__AttributeProto 
     for (size_t i = 0; i < s->call->proto->n_attribute; i++)
         if (strcmp(dtf_onnx_text(s->call->proto->attribute[i]->name), wanted) == 0 && s->call->attributes[i])
             return s->call->attributes[i];
-    unsigned index = 0;
-    while ((attribute = dtf_onnx_next_default(s->function, &index, &s->reader->arena)))
-        if (s->reader->visits++ && strcmp(dtf_onnx_text(attribute->name), wanted) == 0)
-            break;
-    return attribute;
+    return dtf_onnx_default(&s->reader->functions, s->function, wanted);
 }
 
 static void check_inputs(dtf_onnx_node *node, const dtf_onnx_op *op) {
     if (node->input_count < op->min_inputs || node->input_count > op->max_inputs || !node->output_count)
-        dtf_onnx_refuse(node, "%d inputs and %d outputs", node->input_count, node->output_count);
+        dtf_onnx_refuse(node, "%d inputs and %d outputs%s", node->input_count, node->output_count,
+                        node->opset < 11 ? ", in an opset before 11" : "");
     for (int i = 0; i < node->input_count; i++) {
         if (node->inputs[i].is_sequence && !op->takes_sequences)
             dtf_onnx_refuse(node, "a sequence as its input");
@@ -438,8 +442,12 @@ dtf_status dtf_onnx_reader_new(dtf_model *model, dtf_reading reading, dtf_onnx_r
                 bind(&self->top, name, (binding){.node = graph->node[i], .place = i});
         }
     }
-    for (size_t i = 0; i < graph->n_output; i++)
-        list_port(model, &model->outputs, graph->output[i]);
+    DTF_CLEANUP(dtf_map_free) dtf_map listed = {0};
+    for (size_t i = 0; i < graph->n_output; i++) {
+        if (!dtf_map_get(&listed, dtf_onnx_text(graph->output[i]->name)))
+            list_port(model, &model->outputs, graph->output[i]);
+        dtf_map_put(&listed, dtf_onnx_text(graph->output[i]->name), graph->output[i]);
+    }
     DTF_EACH (weight, &model->weights)
         DTF_TRY(add_variable(self, weight));
     return DTF_OK;

@@ -86,9 +86,11 @@ static void follow_call(use_finder *self, const Onnx__NodeProto *node, const Onn
 
 // Past the limits it stops, and reading the nodes will say so.
 static void find_uses(use_finder *self, Onnx__NodeProto *const *nodes, size_t count, dtf_map *map, int depth) {
-    while (count-- > 0 && depth <= DTF_ONNX_MAX_DEPTH && self->visits++ < DTF_ONNX_MAX_VISITS) {
+    self->visits = depth > DTF_ONNX_MAX_DEPTH ? DTF_ONNX_MAX_VISITS : self->visits;
+    while (count-- > 0 && self->visits++ < DTF_ONNX_MAX_VISITS) {
         const Onnx__NodeProto *node = nodes[count];
         const Onnx__FunctionProto *callee = dtf_onnx_callee(&self->functions, node);
+        self->visits += (int64_t)(node->n_input + node->n_output + node->n_attribute) / 16;
         if (callee)
             follow_call(self, node, callee, map, depth);
         for (size_t i = 0; i < node->n_attribute; i++)
