@@ -73,3 +73,46 @@ PYTHON
         '- **MISSED**: it is faster (first 0.5x).'
     same "$(sed '/<!-- link/,/<!-- end/d' bench/README.md)" "$(sed '/<!-- link/,/<!-- end/d' "$top/contrib/bench/README.md")"
 }
+
+@test "the written models have the weights of the published ones, and dropout unless they are fixed" {
+    local name weights dropouts
+    while read -r name weights dropouts; do
+        exits 0 python3 -B "$top/contrib/bench/graphs/models.py" "$name" . exported
+        exits 0 dtf-inspect placement written.json
+        exits 0 python3 - <<'PYTHON'
+import json, math
+
+usual, fixed = (json.load(open(f"written{suffix}.json"))["nodes"] for suffix in ("", "-fixed"))
+print(sum(math.prod(node["shape"]) for node in usual if node["op"] == "Variable" and node.get("trainable", True)))
+print(*(sum(node["op"] == "Dropout" for node in nodes) for nodes in (usual, fixed)))
+PYTHON
+        same "$output" "$weights"$'\n'"$dropouts 0"
+    done <<'MODELS'
+bert 22713986 20
+gpt2 81912576 19
+resnet18 11689512 0
+MODELS
+}
+
+@test "a long step is timed only while its run has the machine" {
+    exits 0 env PYTHONPATH=bench python3 - <<'PYTHON'
+from sections.turns import rate_while_running
+
+# A step takes 2.5 turns, and the last line is read after its turn has ended.
+turns = [(0, 1), (3, 4), (5, 6), (20, 21), (22, 23), (30, 31), (32, 33), (34, 35)]
+print(round(rate_while_running(turns, [(0.5, 7), (6, 8), (30.5, 9), (35.7, 10)]), 6))
+PYTHON
+    same "$output" 0.4
+}
+
+@test "an imported model misses each goal by itself, and its start leaves out one step" {
+    exits 0 env PYTHONPATH=bench python3 - <<'PYTHON'
+from sections.models import Figures, Table, add_case
+
+for difference, *imported in (0, 1.92, 104, 1.5), (2e-5, 2, 100, 1), (0, 1.88, 100, 1), (0, 2, 106, 1), (0, 2, 100, 1.6):
+    table = Table([])
+    add_case(table, "bert", difference, [[Figures(*imported)], [Figures(2, 100, 9)], [Figures(9, 1, 9)]])
+    print("".join("+" if goal.met else "-" for goal in table.goals), end=" ")
+PYTHON
+    same "$output" "++++ -+++ +-++ ++-+ +++- "
+}

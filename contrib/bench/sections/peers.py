@@ -207,11 +207,11 @@ def without_chance(graph: Json) -> Json:
     return graph
 
 
-def losses(command: list[Argument]) -> list[float]:
+def losses(command: list[Argument], count: int = COMPARED_STEPS) -> list[float]:
     events = map(json.loads, run_to_end(command)[0].splitlines())
     found = [event["loss"] for event in events if event["event"] == "step"]
-    if len(found) != COMPARED_STEPS:
-        raise Failure(f"{len(found)} losses, and not {COMPARED_STEPS}, from {' '.join(map(str, command))}")
+    if len(found) != count:
+        raise Failure(f"{len(found)} losses, and not {count}, from {' '.join(map(str, command))}")
     return found
 
 

@@ -6,11 +6,12 @@ import statistics
 import time
 from contextlib import ExitStack
 
-from .bench import Argument, Bench
+from .bench import PATIENCE, Argument, Bench
 from .kernel import with_children
-from .live import steady
+from .live import Run, steady
 
 TURN = 0.1  # seconds
+LEAST_LONG_STEPS = 4  # that end in a round
 
 
 def signal_each(pids: list[int], number: int) -> None:
@@ -54,3 +55,33 @@ def rates_in_turns(bench: Bench, base: list[Argument], other: list[Argument]) ->
         base_rates.append(base_rate)
         other_rates.append(other_rate)
     return base_rates, other_rates
+
+
+def rate_while_running(turns: list[tuple[float, float]], steps: list[tuple[float, int]]) -> float:
+    """Steps a second, from when each ended, by a clock that goes only from the start to the end of each turn."""
+    times = [sum(min(at, end) - start for start, end in turns if start < at) for at, _ in steps]
+    return 1 / statistics.linear_regression([step for _, step in steps], times).slope
+
+
+def long_steps_in_turns(seconds: float, runs: list[Run]) -> list[float]:
+    """The steps a second of stopped runs, each of one process, whose steps last many turns. They end up stopped."""
+    turns: list[list[tuple[float, float]]] = [[] for _ in runs]
+    began = time.monotonic()
+
+    def steps_of(run: Run) -> list[tuple[float, int]]:
+        # A line from before the round may be read within its first turn.
+        fresh = [event for event in run.events if event["event"] == "step" and event["at"] > began + TURN]
+        return [(event["at"], event["step"]) for event in fresh]
+
+    while (behind := [run for run in runs if len(steps_of(run)) < LEAST_LONG_STEPS]) or len(turns[0]) * TURN < seconds:
+        if behind and len(turns[0]) * TURN > max(seconds, PATIENCE):
+            raise behind[0].failure(f"under {LEAST_LONG_STEPS} steps in {PATIENCE} s")
+        for run, own in zip(runs, turns, strict=True):
+            if run.ended:
+                raise run.failure("it ended while it was timed")
+            start = time.monotonic()
+            run.signal_all(signal.SIGCONT)
+            time.sleep(TURN)
+            run.signal_all(signal.SIGSTOP)
+            own.append((start, time.monotonic()))
+    return [rate_while_running(own, steps_of(run)) for run, own in zip(runs, turns, strict=True)]
