@@ -2,7 +2,8 @@
 #include <glob.h>
 #include <string.h>
 
-#include "base/memory.h"
+#include "base/file.h"
+#include "import/onnx/table.h"
 #include "support/onnx_case.h"
 #include "support/scratch.h"
 
@@ -90,11 +91,28 @@ static void later_opsets_and_open_sizes_pass(void **state) {
     assert_int_equal(own.passed_with_constants, 0);
 }
 
+static void the_manual_lists_exactly_the_ops(void **state) {
+    (void)state;
+    DTF_AUTO_FREE dtf_text page = {0};
+    assert_succeeds(dtf_read_file("man/dtf-model.5", 1 << 20, &page));
+    char *list = strstr(page.chars, ".Bd -ragged");
+    assert_non_null(list);
+    list = strchr(list, '\n');
+    *strstr(list, "\n.Ed") = '\0';
+    size_t count = 0;
+    for (char *rest, *name = strtok_r(list, " \n", &rest); name; name = strtok_r(NULL, " \n", &rest), count++)
+        if (!dtf_onnx_op_find(name))
+            fail_msg("dtf-model(5) lists %s, which is no op", name);
+    assert_non_null(dtf_onnx_op_at(count - 1));
+    assert_null(dtf_onnx_op_at(count));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(node_cases_pass_or_are_refused_by_their_op),
         cmocka_unit_test(small_models_pass_or_are_refused_by_their_op),
         cmocka_unit_test(later_opsets_and_open_sizes_pass),
+        cmocka_unit_test(the_manual_lists_exactly_the_ops),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -48,7 +48,7 @@ struct dtf_onnx_reader {
     dtf_arena arena;
 };
 
-static binding *bind(scope *s, const char *name, binding bound) {
+static binding *define(scope *s, const char *name, binding bound) {
     binding *kept = DTF_ARENA_ARRAY(&s->reader->arena, binding, 1);
     *kept = bound;
     dtf_map_put(&s->names, dtf_onnx_text(name), kept);
@@ -160,7 +160,7 @@ static dtf_status add_variable(dtf_onnx_reader *self, const dtf_weight *weight) 
         return dtf_invalid("%s: the file is damaged: two tensors are named \"%.200s\"", self->model->file->path,
                            weight->own_name);
     dtf_map_put(&self->weights, weight->name, (void *)weight);
-    bind(&self->top, weight->own_name, (binding){{.tensor = value}, true, .weight = weight});
+    define(&self->top, weight->own_name, (binding){{.tensor = value}, true, .weight = weight});
     return DTF_OK;
 }
 
@@ -199,9 +199,9 @@ static void run_graph(dtf_onnx_node *node, const Onnx__GraphProto *graph, const 
     inner.names = (dtf_map){0};
     inner.depth++;
     for (size_t i = 0; i < graph->n_initializer; i++)
-        bind(&inner, graph->initializer[i]->name, (binding){.constant = graph->initializer[i]});
+        define(&inner, graph->initializer[i]->name, (binding){.constant = graph->initializer[i]});
     for (size_t i = 0; i < graph->n_input; i++)
-        bind(&inner, graph->input[i]->name, (binding){inputs[i], .made = true});
+        define(&inner, graph->input[i]->name, (binding){inputs[i], .made = true});
     self->visits += (int64_t)(graph->n_initializer + graph->n_input + graph->n_output);
     translate_all(&inner, graph->node, graph->n_node);
     for (size_t i = 0; i < graph->n_output; i++)
@@ -222,8 +222,8 @@ static void call(dtf_onnx_node *node, const Onnx__FunctionProto *function) {
                    outer->depth + 1};
     const dtf_onnx_value left_out = {0};
     for (size_t i = 0; i < function->n_input; i++)
-        bind(&inner, function->input[i],
-             (binding){.value = i < (size_t)node->input_count ? node->inputs[i] : left_out, .made = true});
+        define(&inner, function->input[i],
+               (binding){.value = i < (size_t)node->input_count ? node->inputs[i] : left_out, .made = true});
     inner.reader->visits += (int64_t)function->n_input;
     translate_all(&inner, function->node, function->n_node);
     for (size_t i = 0; i < DTF_MIN(function->n_output, (size_t)node->output_count); i++)
@@ -348,7 +348,7 @@ static void translate(scope *s, const Onnx__NodeProto *proto) {
         binding made = {translated ? node.outputs[i] : (dtf_onnx_value){.failed = true}, true, proto, .port = i};
         const binding *earlier = s->depth ? NULL : find(s, proto->output[i]);
         if (*proto->output[i] && !(earlier && earlier->weight))
-            bind(s, proto->output[i], made);
+            define(s, proto->output[i], made);
     }
 }
 
@@ -426,11 +426,11 @@ dtf_status dtf_onnx_reader_new(dtf_model *model, dtf_reading reading, dtf_onnx_r
     dtf_onnx_index_functions(proto, &self->functions);
     dtf_onnx_name_sizes(model, &self->size_names);
     for (size_t i = 0; i < graph->n_initializer; i++)
-        bind(&self->top, graph->initializer[i]->name, (binding){.constant = graph->initializer[i]});
+        define(&self->top, graph->initializer[i]->name, (binding){.constant = graph->initializer[i]});
     for (size_t i = 0; i < graph->n_input; i++) {
         if (find(&self->top, dtf_onnx_text(graph->input[i]->name)))
             continue;
-        bind(&self->top, graph->input[i]->name, (binding){.input = graph->input[i]});
+        define(&self->top, graph->input[i]->name, (binding){.input = graph->input[i]});
         list_port(model, &model->inputs, graph->input[i]);
     }
     for (size_t i = 0; i < graph->n_node; i++) {
@@ -439,7 +439,7 @@ dtf_status dtf_onnx_reader_new(dtf_model *model, dtf_reading reading, dtf_onnx_r
             if (*name && find(&self->top, name))
                 return dtf_invalid("%s: the file is damaged: two values are named \"%.200s\"", model->file->path, name);
             if (*name)
-                bind(&self->top, name, (binding){.node = graph->node[i], .place = i});
+                define(&self->top, name, (binding){.node = graph->node[i], .place = i});
         }
     }
     DTF_CLEANUP(dtf_map_free) dtf_map listed = {0};

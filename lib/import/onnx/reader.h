@@ -21,10 +21,10 @@ typedef struct dtf_onnx_reader dtf_onnx_reader;
 
 // Lists the model's inputs and outputs, and adds its variables. The reader must be freed even after a failure.
 DTF_MUST_USE dtf_status dtf_onnx_reader_new(dtf_model *model, dtf_reading reading, dtf_onnx_reader **reader);
-void dtf_onnx_reader_free(dtf_onnx_reader *reader);
+void dtf_onnx_reader_free(dtf_onnx_reader *self);
 
 // Names are without the model's prefix.
-bool dtf_onnx_reader_has(const dtf_onnx_reader *reader, const char *name);
+bool dtf_onnx_reader_has(const dtf_onnx_reader *self, const char *name);
 
 // `*value` is "none" if it needs one of the gaps.
-DTF_MUST_USE dtf_status dtf_onnx_reader_get(dtf_onnx_reader *reader, const char *name, dtf_output *value);
+DTF_MUST_USE dtf_status dtf_onnx_reader_get(dtf_onnx_reader *self, const char *name, dtf_output *value);
