@@ -18,19 +18,19 @@ typedef struct {
     bool exhausted;
 } dtf_knowledge;
 
-void dtf_knowledge_free(dtf_knowledge *knowledge);
+void dtf_knowledge_free(dtf_knowledge *self);
 
 // NULL unless all are known.
-dtf_elements dtf_known(dtf_knowledge *knowledge, dtf_output value);
+dtf_elements dtf_known(dtf_knowledge *self, dtf_output value);
 
 // Whether it is known even if the run gives its variables other values than the file's.
-bool dtf_is_fixed(dtf_knowledge *knowledge, dtf_output value);
+bool dtf_is_fixed(dtf_knowledge *self, dtf_output value);
 
 // Of a fixed tensor with one element.
-bool dtf_fixed_number(dtf_knowledge *knowledge, dtf_output value, double *number);
+bool dtf_fixed_number(dtf_knowledge *self, dtf_output value, double *number);
 
 // The values of a small variable that is not trained, before any node reads it.
-void dtf_know_variable(dtf_knowledge *knowledge, const dtf_node *variable, const void *elements);
+void dtf_know_variable(dtf_knowledge *self, const dtf_node *variable, const void *elements);
 
 // A Const. The elements are in row-major order.
 dtf_output dtf_build_constant(dtf_builder *builder, const dtf_spec *spec, const void *elements);

@@ -4,4 +4,4 @@
 
 #include "import/rewriter.h"
 
-dtf_output dtf_improve_layout(dtf_rewriter *rewriter, dtf_output value);
+dtf_output dtf_improve_layout(dtf_rewriter *self, dtf_output value);
