@@ -151,14 +151,14 @@ static const char *synopsis(const inspect_verb *verb, dtf_arena *arena) {
 }
 
 static dtf_command describe_program(dtf_arena *arena) {
-    const char *summary = "Shows a cluster, a run, checkpoints or data, and changes none of them.\n";
+    const char *summary = "Shows a cluster, a run, checkpoints, data or a model, and changes none.\n";
     for (size_t i = 0; i < DTF_COUNT(verbs); i++)
         summary = dtf_arena_format(arena, "%s\n  %-22s  %s", summary, synopsis(verbs[i], arena), verbs[i]->summary);
     return (dtf_command){
         .program = PROGRAM,
         .usage = "VERB [ARGUMENT] [FLAG...]",
         .summary = summary,
-        .example = PROGRAM " cluster --master 127.0.0.1:2220\n" PROGRAM " placement --help",
+        .example = PROGRAM " cluster --master 127.0.0.1:2220",
         .flags = flags,
         .max_positionals = 2,
         .featured = "json master",

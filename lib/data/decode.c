@@ -144,8 +144,10 @@ static uint64_t member_key(const dtf_column *column) {
     if (column->format == DTF_DATA_TFRECORD && !column->source.feature)
         json_object_set_new(options, "feature", json_string_nocheck(column->placeholder));
     // Open axes refuse some files that a fixed shape of the same width reads, and choose a table's columns otherwise.
-    if (dtf_column_is_open(column))
-        json_object_set_new(options, "_shape", dtf_shape_to_json(&column->asked));
+    // So does another order of fixed axes.
+    if (dtf_column_is_open(column) || column->spec.shape.rank > 1)
+        json_object_set_new(options, "_shape",
+                            dtf_shape_to_json(dtf_column_is_open(column) ? &column->asked : &column->spec.shape));
     return hash_json(json_pack("[o, i, I]", options, (int)column->spec.dtype, (json_int_t)column->width), 0);
 }
 

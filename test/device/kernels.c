@@ -104,14 +104,14 @@ static void release(void *state) {
 #define SIXTY_FOUR(each, n) EIGHT(each, n##0) EIGHT(each, n##1) EIGHT(each, n##2) EIGHT(each, n##3) \
                             EIGHT(each, n##4) EIGHT(each, n##5) EIGHT(each, n##6) EIGHT(each, n##7)
 // clang-format on
-#define ALL(each) SIXTY_FOUR(each, 00) SIXTY_FOUR(each, 01)
+#define ALL(each) SIXTY_FOUR(each, 00) SIXTY_FOUR(each, 01) SIXTY_FOUR(each, 02) SIXTY_FOUR(each, 03)
 #define DEFINE_ENTRY(number) \
     static dtf_status entry_##number(dtf_call *call) { \
         return queue_launch(wrapped[number], call); \
     }
 #define LIST_ENTRY(number) {.run = entry_##number, .release = release, .settle = settle},
 
-enum { MOST_OPS = 128 };
+enum { MOST_OPS = 256 };
 static const dtf_backend *host;
 static const dtf_kernel *wrapped[MOST_OPS];
 ALL(DEFINE_ENTRY)

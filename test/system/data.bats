@@ -288,6 +288,9 @@ with open(sys.argv[1], "wb", buffering=0) as turn:
     cat >graph.json <<'END'
 {"nodes": [{"name": "x", "op": "Placeholder", "shape": [-1, 3, 2]}], "data": {"eval": {"x": "x.npy"}}}
 END
+    # What the right shape has left in the cache does not hide it.
+    sed 's/3, 2/2, 3/' graph.json >right.json
+    exits 0 dtf-run right.json --predict x --output y.npy
     exits 2 dtf-run graph.json --predict x --output y.npy
     contains "$stderr" 'x.npy has examples of shape [2, 3], and placeholder "x" takes those axes in another order, [3, 2]'
     sed -i 's/-1, 3, 2/-1, 1, 2, 3/' graph.json

@@ -39,7 +39,7 @@ static void shards_of_arrays_must_agree(void **state) {
     assert_settles("['none.npy', 'wide.npy', 'wide.npy']", SHAPE(OPEN, OPEN), "[2, 3]");
     assert_fails(datasets_try_shape("'none.npy'", SHAPE(OPEN, OPEN)), DTF_INVALID, "no examples", "none.npy");
     // The entry that a fixed shape leaves in the cache does not hide the difference.
-    assert_settles("['wide.npy', 'tall.npy']", SHAPE(2, 3), "[2, 3]");
+    assert_settles("['wide.npy', 'tall.npy']", SHAPE(6), "[6]");
     assert_fails(datasets_try_shape("['wide.npy', 'tall.npy']", SHAPE(OPEN, OPEN)), DTF_INVALID, "tall.npy",
                  "shape [3, 2], expected [2, 3]", "first in wide.npy");
 }

@@ -126,7 +126,7 @@ static dtf_status read_stored(const char *rows) {
 static void malformed_stored_tensors_are_refused(void **state) {
     (void)state;
     static const char *const cases[][2] = {
-        {"4 1 1 0 0 0 0 0 0 1 9 2 7", "from 0 to 3"},
+        {"5 1 1 0 0 0 0 0 0 1 9 2 7", "from 0 to 4"},
         {"0 2 1 0 0 0 0 0 0 1 9 2 7", "from 0 to 1"},
         {"0 1 3 0 0 0 0 0 0 1 9 2 7", "from 0 to 2"},
         {"0 1 2 0 0 0 0 0 0 1 9 2 7", "expected a text as value 2"},
