@@ -95,7 +95,7 @@ static void the_manual_lists_exactly_the_ops(void **state) {
     (void)state;
     DTF_AUTO_FREE dtf_text page = {0};
     assert_succeeds(dtf_read_file("man/dtf-model.5", 1 << 20, &page));
-    char *list = strstr(page.chars, ".Bd -ragged");
+    char *list = strstr(page.chars, ".Bd -unfilled");
     assert_non_null(list);
     list = strchr(list, '\n');
     *strstr(list, "\n.Ed") = '\0';
