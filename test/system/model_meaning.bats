@@ -51,6 +51,13 @@ drops_in_training_only() {
     drops_in_training_only
 }
 
+@test "so does that of PyTorch's attention, which it exports without a mode" {
+    write_noisy 'Dropout(x, 0.25); producer("pytorch")'
+    drops_in_training_only
+    write_noisy 'Dropout(x, 0.25)'
+    near "$(field step '.metrics | [.least, .most]')" '[1, 1]'
+}
+
 @test "so does the mask of stochastic depth, in either spelling, while other draws go on in evaluation" {
     for mask in 'Cast(Less(RandomUniformLike(x), 0.75), to=1)' 'Floor(0.75 + RandomUniformLike(x))'; do
         write_noisy "x * $mask / 0.75"

@@ -8,7 +8,7 @@ The description has Python's syntax. A name may have dots.
     y = Softmax(x @ fc.weight, axis=1)    any op, DOMAIN.Op, or + - * / @ **; `a, b = ...` for several outputs
     z = Clip(y, None, 0.5)                a number or a list is a Constant: float32 if it has a point, else int64
     output(y, z)
-    opset(11)                             in place of 20
+    opset(11)                             in place of 20; also producer("pytorch")
     metadata("key", "value")              also graph_metadata; an op's source="..." is PyTorch's note on it
 """
 
@@ -94,6 +94,7 @@ class Model:
         self.graph = field(2, "graph")
         self.metadata = b""
         self.domains = {"": OPSET}
+        self.producer = "onnx_writer"
         self.unnamed = 0
 
     def add_node(self, op: str, inputs: list[str], outputs: list[str], attributes: dict[str, Any]) -> None:
@@ -135,6 +136,8 @@ class Model:
                 self.graph += field(12, *(field(1, ast.unparse(name)) for name in arguments))
             case ast.Call(ast.Name("opset"), [version]):
                 self.domains[""] = literal(version)
+            case ast.Call(ast.Name("producer"), [name]):
+                self.producer = literal(name)
             case ast.Call(ast.Name("metadata"), [key, value]):
                 self.metadata += field(14, pair(literal(key), literal(value)))
             case ast.Call(ast.Name("graph_metadata"), [key, value]):
@@ -150,7 +153,7 @@ class Model:
 
     def encode(self) -> bytes:
         opsets = field(8, *(field(1, domain) + field(2, version) for domain, version in self.domains.items()))
-        return field(1, 10) + field(2, "onnx_writer") + field(7, self.graph) + opsets + self.metadata
+        return field(1, 10) + field(2, self.producer) + field(7, self.graph) + opsets + self.metadata
 
 
 def main(path: Path, description: str) -> None:

@@ -1,13 +1,22 @@
 // ONNX's ops that draw random numbers. The draws are dtf's own, from train.seed, whatever seed the file gives.
+#include <string.h>
+
 #include "import/onnx/node.h"
+
+// Before opset 12 it has no mode, and an export for inference leaves it out. PyTorch also gives none to that of
+// scaled_dot_product_attention, which has a rate only in training.
+static bool drops_in_training(dtf_onnx_node *node) {
+    bool by_pytorch = strcmp(dtf_onnx_text(node->model->file->model->producer_name), "pytorch") == 0;
+    return node->opset < 12 || (by_pytorch && node->input_count == 2) ||
+           dtf_onnx_known_number(node, 2, "training_mode", 0) != 0;
+}
 
 static void dropout(dtf_onnx_node *node) {
     dtf_builder *b = node->builder;
     dtf_output x = dtf_onnx_input(node, 0);
     (void)dtf_onnx_attribute(node, "seed");
-    // Before opset 12 it has no mode, and an export for inference leaves it out.
     double written = dtf_onnx_real(node, "ratio", 0.5);
-    bool trains = node->opset < 12 || dtf_onnx_known_number(node, 2, "training_mode", 0) != 0;
+    bool trains = drops_in_training(node);
     double rate = trains ? dtf_onnx_known_number(node, 1, "ratio", written) : 0;
     node->model->training_layers += trains;
     dtf_onnx_give(node, 0, rate == 0 ? x : dtf_build(b, "Dropout", json_pack("{s:f}", "rate", rate), x));
