@@ -139,6 +139,9 @@ DTF_MUST_USE dtf_status dtf_survey(dtf_driver *driver);
 // Waits for any missing task, after the compiler found `reason`, which this takes.
 DTF_MUST_USE dtf_status dtf_survey_await_any(dtf_driver *driver, dtf_status reason);
 
+// Waits for the workers that are not known to be dead. DTF_OK if none answers; otherwise it asks for a new attempt.
+DTF_MUST_USE dtf_status dtf_survey_await_silent(dtf_driver *driver);
+
 // True when a worker has returned or joined, so that a new attempt would use it.
 bool dtf_survey_has_newcomer(dtf_driver *driver);
 

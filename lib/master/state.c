@@ -242,6 +242,8 @@ static dtf_status carry_out(dtf_driver *driver, const dtf_situation *situation, 
     case DTF_KEEP_LIVE:
         return keep_live_state(driver, situation->tasks, plan.witness);
     case DTF_END_AS_LOST:
+        if (situation->spread == DTF_SPREAD_MIRRORED) // the survey gave the last mirror only a moment
+            DTF_TRY(dtf_survey_await_silent(driver));
         return dtf_state_lost(driver, plan.culprit == DTF_NO_TASK ? "every worker"
                                                                   : dtf_crew_member(&driver->crew, plan.culprit)->name);
     case DTF_END_UNTRAINED:

@@ -245,6 +245,24 @@ dtf_status dtf_survey_await_any(dtf_driver *driver, dtf_status reason) {
     return status;
 }
 
+static bool may_be_alive(const dtf_driver *driver, const dtf_member *member) {
+    (void)driver;
+    return dtf_member_is_worker(member) &&
+           (member->state == DTF_MEMBER_SOUGHT ||
+            (member->state == DTF_MEMBER_MISSING && member->last_loss == DTF_LOST_TO_SILENCE));
+}
+
+dtf_status dtf_survey_await_silent(dtf_driver *driver) {
+    vigil wait = begin_vigil();
+    while (!has_fit_answer(driver)) {
+        if (!count_members(driver, may_be_alive))
+            return DTF_OK;
+        DTF_TRY(wait_a_while(driver, &wait, may_be_alive));
+    }
+    driver->sequel = DTF_SEQUEL_REGROUP;
+    return dtf_fail(DTF_UNAVAILABLE, "a worker that may hold the variables has answered");
+}
+
 bool dtf_survey_has_newcomer(dtf_driver *driver) {
     choose_members(driver);
     return has_fit_answer(driver);

@@ -521,3 +521,18 @@ train_behind_relay() {
     contains "$(<run.err)" "no progress in" "the link between"
     has_event run '.event == "checkpoint"'
 }
+
+@test "a new master waits for the last mirror, which is slow to answer, though an empty worker is there" {
+    start_cluster 0 2
+    train
+    kill -STOP "${pids[worker0]}"
+    end_with KILL master
+    end_with KILL worker1
+    start_task worker 1
+    start_master
+    wait_until grep -q 'waiting up to .* for /job:worker/task:0\|every worker was lost' run.err
+    kill -CONT "${pids[worker0]}"
+    wait_for_recovery master
+    end_with INT run
+    same "$status" 130
+}
