@@ -31,12 +31,12 @@ static void compare_tensor(const dtf_checkpoint *checkpoint, const dtf_stored *s
     const dtf_checkpoint_tensor *saved = dtf_checkpoint_find(checkpoint, stored->name);
     if (json_object_get(found->named, stored->variable))
         return; // its slots differ as it does
-    found->beyond_slots |=
-        saved ? !dtf_shape_equal(&saved->spec.shape, &stored->whole.shape) || saved->spec.dtype != stored->whole.dtype
-              : strcmp(stored->name, stored->variable) == 0;
+    bool misfits = saved && (saved->spec.dtype != stored->whole.dtype ||
+                             !dtf_shape_equal(&saved->spec.shape, &stored->whole.shape));
+    found->beyond_slots |= misfits || (!saved && strcmp(stored->name, stored->variable) == 0);
     if (!saved)
         add_difference(found, stored->name, "is not in the checkpoint");
-    else if (saved->spec.dtype != stored->whole.dtype || !dtf_shape_equal(&saved->spec.shape, &stored->whole.shape))
+    else if (misfits)
         add_difference(found, stored->name, "is %s in the checkpoint but %s in the graph",
                        dtf_spec_text(&saved->spec).chars, dtf_spec_text(&stored->whole).chars);
 }

@@ -70,25 +70,6 @@ static int axis_in_product(const dtf_reduce_params *params, int rank, int axis) 
     return kept.dims[axis] ? DTF_PARTIAL : place;
 }
 
-static dtf_status infer_prod(const dtf_inference *call) {
-    const dtf_reduce_params *params = call->params;
-    const dtf_shape *x = &call->inputs[X].shape;
-    DTF_TRY(dtf_infer_dtypes(call, X, X, DTF_NUMBERS));
-    unsigned seen = 0;
-    for (int i = 0, axis = 0; i < params->axis.count; i++) {
-        DTF_TRY(dtf_infer_axis(call, params->axis.values[i], &axis));
-        if (seen >> axis & 1)
-            return dtf_invalid("\"axis\" names axis %d twice", axis);
-        seen |= 1U << axis;
-    }
-    dtf_shape shape = {0}, kept = dtf_reduce_kept_shape(params, x);
-    for (int axis = 0; axis < x->rank; axis++)
-        if (params->keepdims || axis_in_product(params, x->rank, axis) >= 0)
-            shape.dims[shape.rank++] = kept.dims[axis];
-    call->outputs[0] = (dtf_spec){.dtype = call->inputs[X].dtype, .shape = shape};
-    return DTF_OK;
-}
-
 // --- Gradients
 
 static const char *const reduction_names[] = {"none", "add", "mul", "max", "min", NULL};
@@ -307,7 +288,7 @@ const dtf_op dtf_index_ops[] = {
      .params_size = sizeof(dtf_top_k_params), .count_outputs = dtf_two_outputs, .infer = infer_top_k,
      .gradient = derive_top_k, .cut = cut_top_k},
     {"Prod", "x", "the product over some axes", 1, 1, .fields = dtf_reduce_fields,
-     .params_size = sizeof(dtf_reduce_params), .infer = infer_prod, .gradient = derive_prod, .cut = cut_prod,
+     .params_size = sizeof(dtf_reduce_params), .infer = dtf_infer_reduce, .gradient = derive_prod, .cut = cut_prod,
      .split = split_prod},
     {0},
 };

@@ -22,7 +22,7 @@ dtf_shape dtf_reduce_kept_shape(const dtf_reduce_params *params, const dtf_shape
     return kept;
 }
 
-static dtf_status infer_reduce(const dtf_inference *call) {
+dtf_status dtf_infer_reduce(const dtf_inference *call) {
     const dtf_reduce_params *params = call->params;
     const dtf_shape *x = &call->inputs[0].shape;
     DTF_TRY(dtf_infer_dtypes(call, 0, 0, DTF_NUMBERS));
@@ -80,7 +80,8 @@ static dtf_status infer_sum_like(const dtf_inference *call) {
 static dtf_status infer_reduce_grad(const dtf_inference *call) {
     DTF_TRY(dtf_infer_dtypes(call, 0, call->input_count - 1, DTF_REALS));
     dtf_spec y;
-    DTF_TRY(infer_reduce(&(dtf_inference){call->params, 1, call->inputs + 1, call->input_names + 1, 1, .outputs = &y}));
+    DTF_TRY(
+        dtf_infer_reduce(&(dtf_inference){call->params, 1, call->inputs + 1, call->input_names + 1, 1, .outputs = &y}));
     for (int i = 0; i < call->input_count; i += 2)
         if (!dtf_shape_compatible(&y.shape, &call->inputs[i].shape))
             return dtf_invalid("%s is no reduction of %s", dtf_infer_input_text(call, i).chars,
@@ -208,11 +209,11 @@ static const dtf_field argmax_fields[] = {
 #define AXES .fields = dtf_reduce_fields, .params_size = sizeof(dtf_reduce_params)
 
 const dtf_op dtf_reduce_ops[] = {
-    {"Sum", "x", "the sum over some axes", 1, 1, AXES, .infer = infer_reduce, .gradient = derive_sum, .cut = cut_reduce,
-     .linear = 1},
-    {"Mean", "x", "the mean over some axes", 1, 1, AXES, .infer = infer_reduce, .gradient = derive_mean,
+    {"Sum", "x", "the sum over some axes", 1, 1, AXES, .infer = dtf_infer_reduce, .gradient = derive_sum,
+     .cut = cut_reduce, .linear = 1},
+    {"Mean", "x", "the mean over some axes", 1, 1, AXES, .infer = dtf_infer_reduce, .gradient = derive_mean,
      .cut = cut_mean, .split = split_mean},
-    {"Max", "x", "the maximum over some axes", 1, 1, AXES, .infer = infer_reduce, .gradient = derive_max,
+    {"Max", "x", "the maximum over some axes", 1, 1, AXES, .infer = dtf_infer_reduce, .gradient = derive_max,
      .cut = cut_reduce, .split = split_max},
     {"ArgMax", "x", "the index of the first maximum along an axis", 1, 1, .fields = argmax_fields,
      .params_size = sizeof(dtf_argmax_params), .infer = infer_argmax, .cut = cut_argmax},
