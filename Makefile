@@ -14,7 +14,8 @@ FUZZ_SECONDS ?= 10
 ONNX_PROTO ?= /usr/include/onnx/onnx.proto
 FASHION_MNIST ?= /usr/share/datasets/fashion-mnist
 
-PACKAGES := jansson libcurl libmicrohttpd zlib libxxhash gnutls libprotobuf-c
+PACKAGES := jansson libcurl libmicrohttpd zlib libxxhash gnutls libprotobuf-c \
+    snappy libzstd liblz4 libjpeg spng libutf8proc libisal
 SOURCE_FLAGS := -std=gnu11 -D_GNU_SOURCE -Ilib -isystem $(BUILD)/generated $(shell pkg-config --cflags $(PACKAGES) 2>/dev/null) $(CPPFLAGS)
 ALL_CFLAGS = $(SOURCE_FLAGS) -Wall -Wextra -Wshadow $(WERROR) -pthread $(CFLAGS) $(FOLDER_CFLAGS)
 LIBS := $(shell pkg-config --libs $(PACKAGES) 2>/dev/null) -lm -ldl -pthread

@@ -64,7 +64,7 @@ dtf_status dtf_column_check_bound(const dtf_column *column, const dtf_value_boun
         int64_t index = done + find_outside(column, done, count, bound);
         if (index == done + count)
             continue;
-        int64_t example = index < column->width ? 0 : (index - column->width) / column->stride + 1;
+        int64_t example = dtf_column_example_of(column, index);
         DTF_AUTO_FREE char *found = describe_value(column, example, index);
         return dtf_invalid("%s, but node \"%s\" needs one from 0 to %" PRId64, found, bound->node, bound->most);
     }
@@ -79,8 +79,10 @@ typedef struct {
 
 static void find_larger(const dtf_column *column, int64_t example, suspect *worst) {
     float reals[SCANNED_NUMBERS];
-    for (int64_t done = 0; done < column->width; done += SCANNED_NUMBERS) {
-        int64_t first = example * column->stride + done, count = DTF_MIN(column->width - done, SCANNED_NUMBERS);
+    int64_t start = dtf_column_example_start(column, example);
+    int64_t end = column->lists.per_example ? dtf_column_example_start(column, example + 1) : start + column->width;
+    for (int64_t first = start; first < end; first += SCANNED_NUMBERS) {
+        int64_t count = DTF_MIN(end - first, SCANNED_NUMBERS);
         dtf_column_read(column, first, count, DTF_FLOAT32, reals);
         for (int64_t i = 0; i < count; i++) {
             float size = isnan(reals[i]) ? INFINITY : fabsf(reals[i]);

@@ -4,7 +4,9 @@
 #include <string.h>
 
 #include "base/map.h"
+#include "data/coded.h"
 #include "data/decode.h"
+#include "data/value.h"
 
 // Never changes once made, so threads may share it.
 typedef struct {
@@ -28,6 +30,11 @@ typedef struct {
 // One for each column of the decoding, whose stored types it settles. They are freed whether or not this fails.
 DTF_MUST_USE dtf_status dtf_coders_init(dtf_decoding *decoding, dtf_coders *coders);
 void dtf_coders_free(dtf_coders *coders);
+
+// Adds one value of the cell at `position` among those chosen: one number, unless the source splits texts into lists or
+// is carried. An error says what was found and expected, and the caller adds the place. It does not count how often a
+// value comes, so a decoder may code a dictionary's entries once and copy the results.
+DTF_MUST_USE dtf_status dtf_coder_add(const dtf_coder *coder, int64_t position, dtf_value value, dtf_coded *out);
 
 static inline bool dtf_coder_takes_text(const dtf_coder *coder) {
     return coder->buckets || coder->classes.count;

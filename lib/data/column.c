@@ -103,6 +103,35 @@ dtf_status dtf_column_settle(dtf_column *column, const char *path, const dtf_sha
     return dtf_context(settle(column, path, found, has_axes), "%s: for placeholder \"%s\"", path, column->placeholder);
 }
 
+dtf_status dtf_column_set_length(dtf_column *column, int64_t length) {
+    if (dtf_column_is_open(column))
+        column->spec.shape.dims[column->lists.axis] = DTF_MAX(length, 1);
+    return set_layout(column);
+}
+
+static dtf_status take_cells(dtf_column *column, const char *path, int64_t cells, bool some_are_lists) {
+    const dtf_source *source = &column->source;
+    bool open = dtf_column_is_open(column);
+    if (source->carried && some_are_lists)
+        return dtf_invalid("--carry takes a column of single values, found one of lists");
+    bool lists = source->pad || source->max_length != DTF_NO_OPTION || source->carried ||
+                 (open && (some_are_lists || source->split));
+    if (column->lists.per_example && (!lists || cells != column->lists.per_example))
+        return dtf_invalid("found %" PRId64 " %s, but an earlier file has %" PRId64 " of lists", cells,
+                           lists ? "columns" : "columns of single values", column->lists.per_example);
+    if (!lists)
+        return open ? settle(column, path, &(dtf_shape){1, {cells}}, false) : DTF_OK;
+    if (column->sized_by)
+        return dtf_invalid("found lists, but %s has single values", column->sized_by);
+    DTF_TRY(dtf_lay_out_lists(&column->asked, source, cells, &column->lists));
+    return dtf_column_set_length(column, 1);
+}
+
+dtf_status dtf_column_take_cells(dtf_column *column, const char *path, int64_t cells, bool some_are_lists) {
+    return dtf_context(take_cells(column, path, cells, some_are_lists), "%s: for placeholder \"%s\"", path,
+                       column->placeholder);
+}
+
 dtf_status dtf_column_explain_size(const dtf_column *column, dtf_status status) {
     if (!status || !column->sized_by)
         return status;
@@ -117,6 +146,8 @@ static void unload(dtf_column *column) {
         munmap((void *)column->numbers, column->mapped_bytes);
     dtf_close_at(&column->fd);
     json_decref(column->file_facts);
+    dtf_cache_discard(&column->ends.draft);
+    column->ends = (dtf_list_ends){0};
     column->numbers = NULL;
     column->fd = -1;
     column->file_facts = NULL;
@@ -132,7 +163,12 @@ void dtf_column_close(dtf_column *column) {
     free(column->placeholder);
 }
 
-#define RECORD_FORMAT "{s:i, s:I, s:I, s:[I, I], s:O}"
+#define RECORD_FORMAT "{s:i, s:I, s:I, s:[I, I], s:O, s:[I, I, I, I, I]}"
+
+// What a file's "end" counts.
+static int64_t length_so_far(const dtf_column *column) {
+    return column->lists.per_example ? column->ends.count : column->count;
+}
 
 static bool ends_are_in_order(const dtf_column *column) {
     int64_t last = 0;
@@ -142,7 +178,22 @@ static bool ends_are_in_order(const dtf_column *column) {
             return false;
         last = end;
     }
-    return json_array_size(column->file_facts) == column->files.count && last == column->count;
+    return json_array_size(column->file_facts) == column->files.count && last == length_so_far(column);
+}
+
+static bool succeeds(dtf_status status) {
+    bool succeeded = !status;
+    dtf_status_free(status);
+    return succeeded;
+}
+
+static bool take_lists(dtf_column *column, int64_t per_example) {
+    if (!per_example)
+        return !column->lists.per_example && !column->ends.count;
+    return succeeds(dtf_lay_out_lists(&column->asked, &column->source, per_example, &column->lists)) &&
+           column->ends.count % per_example == 0 && column->ends.longest <= column->lists.most_numbers &&
+           dtf_list_ends_are_sound(&column->ends, column->lists.item_width) &&
+           succeeds(dtf_column_set_length(column, column->ends.longest / column->lists.item_width));
 }
 
 // `bytes` is how many come before the record.
@@ -150,20 +201,25 @@ static bool parse_record(dtf_column *column, const char *text, size_t length, si
     json_auto_t *record = NULL;
     dtf_status_free(dtf_json_parse(text, length, DTF_JSON_MAX_MEMORY, &record));
     int stored;
-    json_int_t count, missing, least, most;
+    json_int_t count, missing, least, most, per_example, lists, shortest, longest, hash;
     if (json_unpack(record, RECORD_FORMAT, "stored", &stored, "count", &count, "missing", &missing, "span", &least,
-                    &most, "files", &column->file_facts) != 0 ||
-        stored < 0 || stored > DTF_NUMBER_F64 || count < 0 || (uint64_t)count > bytes)
+                    &most, "files", &column->file_facts, "lists", &per_example, &lists, &shortest, &longest,
+                    &hash) != 0 ||
+        lists < 0 || (uint64_t)lists > bytes || stored < 0 || stored > DTF_NUMBER_F64 || count < 0 ||
+        (uint64_t)count > bytes)
         return false;
     column->stored = (dtf_number_type)stored;
     column->count = count;
     column->missing = missing;
     column->span = (dtf_value_span){least, most};
     size_t number_bytes = (size_t)count * dtf_number_size(column->stored);
-    if (number_bytes + (size_t)count / DTF_HASHED_BLOCK * sizeof(uint64_t) != bytes)
+    size_t hash_bytes = (size_t)count / DTF_HASHED_BLOCK * sizeof(uint64_t);
+    if (number_bytes + hash_bytes + (size_t)lists * sizeof(int64_t) != bytes)
         return false;
     column->block_hashes = column->numbers + number_bytes;
-    return ends_are_in_order(column);
+    column->ends =
+        (dtf_list_ends){lists, count, shortest, longest, (uint64_t)hash, .mapped = column->block_hashes + hash_bytes};
+    return take_lists(column, per_example) && ends_are_in_order(column);
 }
 
 static bool map_entry(dtf_column *column) {
@@ -260,21 +316,28 @@ dtf_status dtf_column_append(dtf_column *column, dtf_number_type type, const voi
     return DTF_OK;
 }
 
+dtf_status dtf_column_append_lengths(dtf_column *column, const uint32_t *lengths, size_t count) {
+    return dtf_list_ends_add(&column->ends, column->draft.cache, column->key, lengths, count);
+}
+
 void dtf_column_end_file(dtf_column *column, json_t *facts) {
     json_t *copy = json_copy(facts);
-    json_object_set_new(copy, "end", json_integer(column->count));
+    json_object_set_new(copy, "end", json_integer(length_so_far(column)));
     json_array_append_new(column->file_facts, copy);
 }
 
 dtf_status dtf_column_finish(dtf_column *column, const dtf_cache *cache) {
-    json_auto_t *record = json_pack(RECORD_FORMAT, "stored", (int)column->stored, "count", (json_int_t)column->count,
-                                    "missing", (json_int_t)column->missing, "span", (json_int_t)column->span.least,
-                                    (json_int_t)column->span.most, "files", column->file_facts);
+    json_auto_t *record = json_pack(
+        RECORD_FORMAT, "stored", (int)column->stored, "count", (json_int_t)column->count, "missing",
+        (json_int_t)column->missing, "span", (json_int_t)column->span.least, (json_int_t)column->span.most, "files",
+        column->file_facts, "lists", (json_int_t)column->lists.per_example, (json_int_t)column->ends.count,
+        (json_int_t)column->ends.shortest, (json_int_t)column->ends.longest, (json_int_t)column->ends.hash);
     DTF_AUTO_FREE char *text = json_dumps(record, JSON_COMPACT);
     uint64_t length = text ? strlen(text) : 0;
     DTF_TRY(
         dtf_cache_write(&column->draft, column->hasher.hashes.items, column->hasher.hashes.count * sizeof(uint64_t)));
     dtf_block_hasher_free(&column->hasher);
+    DTF_TRY(dtf_list_ends_move(&column->ends, &column->draft));
     DTF_TRY(dtf_cache_write(&column->draft, text, length));
     DTF_TRY(dtf_cache_write(&column->draft, &length, sizeof length));
     unload(column);
@@ -302,14 +365,37 @@ uint64_t dtf_column_hash(const dtf_column *column) {
 }
 
 int64_t dtf_column_examples(const dtf_column *column) {
+    if (column->lists.per_example)
+        return column->ends.count / column->lists.per_example;
     return column->count < column->width ? 0 : (column->count - column->width) / column->stride + 1;
 }
 
 int64_t dtf_column_examples_before(const dtf_column *column, size_t file) {
     int64_t start = file ? dtf_json_int_at(json_array_get(column->file_facts, file - 1), "end") : 0;
-    return DTF_MIN(dtf_ceil_div(start, column->stride), dtf_column_examples(column));
+    int64_t per_example = column->lists.per_example ? column->lists.per_example : column->stride;
+    return DTF_MIN(dtf_ceil_div(start, per_example), dtf_column_examples(column));
+}
+
+int64_t dtf_column_example_start(const dtf_column *column, int64_t example) {
+    return column->lists.per_example ? dtf_list_start(&column->ends, example * column->lists.per_example)
+                                     : example * column->stride;
+}
+
+int64_t dtf_column_example_of(const dtf_column *column, int64_t index) {
+    if (!column->lists.per_example)
+        return index < column->width ? 0 : (index - column->width) / column->stride + 1;
+    int64_t low = 0, high = dtf_column_examples(column) - 1;
+    while (low < high) {
+        int64_t middle = low + (high - low) / 2;
+        if (dtf_column_example_start(column, middle + 1) <= index)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
 }
 
 void dtf_column_truncate(dtf_column *column, int64_t size) {
-    column->count = (size - 1) * column->stride + column->width;
+    if (!column->lists.per_example)
+        column->count = (size - 1) * column->stride + column->width;
 }

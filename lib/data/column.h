@@ -1,12 +1,13 @@
 // One placeholder's data: a flat run of numbers in a cache entry. Internal to this module.
 //
-// An entry is the numbers, the hash of each whole block of them, a JSON record of what they are, and that record's
-// length in 8 bytes.
+// An entry is the numbers, the hash of each whole block of them, the end of each list if they are lists, a JSON record
+// of what they are, and that record's length in 8 bytes.
 #pragma once
 
 #include "data/cache.h"
 #include "data/files.h"
 #include "data/fingerprint.h"
+#include "data/lists.h"
 #include "data/source.h"
 #include "formats/number.h"
 
@@ -26,6 +27,7 @@ typedef struct {
     dtf_data_format format;
     dtf_cache_key key;
     int64_t width, stride; // example i is `width` numbers from number i * stride
+    dtf_list_layout lists; // with these, `width` is that of a padded example; until they are mapped, of one item a list
     json_t *trained_names; // of the columns that training read, if this table names none of its own
     bool order_unchecked;  // they were sought, but the training table cannot be read
 
@@ -34,6 +36,8 @@ typedef struct {
     int64_t missing;        // how many of them stand for a missing value
     dtf_value_span span;    // of all that were decoded
     json_t *file_facts;     // for each file, "end" (the count of numbers after it) and what its decoder understood
+
+    dtf_list_ends ends;
 
     dtf_cache_draft draft;
     dtf_block_hasher hasher;
@@ -55,6 +59,10 @@ static inline bool dtf_column_is_open(const dtf_column *column) {
 // `has_axes` is false for a format that only has a count of numbers, which is then `found`'s one dimension.
 DTF_MUST_USE dtf_status dtf_column_settle(dtf_column *column, const char *path, const dtf_shape *found, bool has_axes);
 
+// For a table or a record, before each file is decoded, and in place of dtf_column_settle when one is measured: an
+// example is so many cells, of which some may be lists. It settles whether the column has `lists`.
+DTF_MUST_USE dtf_status dtf_column_take_cells(dtf_column *column, const char *path, int64_t cells, bool some_are_lists);
+
 // For an error about an example's size: adds where that size came from, if it came from the data.
 DTF_MUST_USE dtf_status dtf_column_explain_size(const dtf_column *column, dtf_status status);
 
@@ -67,6 +75,8 @@ DTF_MUST_USE dtf_status dtf_column_begin(dtf_column *column, const dtf_cache *ca
 // index; for any other error it is -1.
 DTF_MUST_USE dtf_status dtf_column_append(dtf_column *column, dtf_number_type type, const void *numbers, int64_t count,
                                           int64_t *bad);
+
+DTF_MUST_USE dtf_status dtf_column_append_lengths(dtf_column *column, const uint32_t *lengths, size_t count);
 
 // `facts` is an object, which is copied.
 void dtf_column_end_file(dtf_column *column, json_t *facts);
@@ -84,6 +94,15 @@ int64_t dtf_column_examples(const dtf_column *column);
 
 // How many examples start before the file does. The index may be the number of files.
 int64_t dtf_column_examples_before(const dtf_column *column, size_t file);
+
+// The index of the example's first number. The example may be the one after the last.
+int64_t dtf_column_example_start(const dtf_column *column, int64_t example);
+
+// The first example that has the number.
+int64_t dtf_column_example_of(const dtf_column *column, int64_t index);
+
+// Pads lists on an open axis to this many items.
+DTF_MUST_USE dtf_status dtf_column_set_length(dtf_column *column, int64_t length);
 
 // Forgets numbers that no example below `size` has.
 void dtf_column_truncate(dtf_column *column, int64_t size);

@@ -7,7 +7,7 @@
 #include "base/headroom.h"
 
 // Raised whenever the same files and options would decode differently, so that old entries are not used.
-enum { DECODER_VERSION = 4 };
+enum { DECODER_VERSION = 5 };
 
 #define REPORT_SECONDS 0.1
 #define POLL_SECONDS 0.01

@@ -55,12 +55,14 @@ void dtf_records_close(dtf_records *records) {
 }
 
 char *dtf_part_add_example(dtf_part *part, size_t column, size_t bytes) {
-    __auto_type out = &part->columns[column].bytes;
-    if (out->capacity - out->count < bytes)
-        out->items = dtf_realloc(out->items, out->capacity = 2 * out->count + bytes, 1);
-    out->count += bytes;
     part->output_bytes += bytes;
-    return out->items + out->count - bytes;
+    return dtf_coded_extend(&part->columns[column], bytes);
+}
+
+void dtf_part_count_output(dtf_part *part) {
+    part->output_bytes = 0;
+    for (const dtf_coded *coded = part->columns; coded < part->columns + part->column_count; coded++)
+        part->output_bytes += coded->bytes.count + coded->lengths.count * sizeof *coded->lengths.items;
 }
 
 typedef struct {
@@ -74,7 +76,7 @@ typedef struct {
 static void free_block(block *work) {
     for (int i = 0; i < MOST_PARTS; i++) {
         for (size_t column = 0; column < work->column_count; column++)
-            free(work->parts[i].columns[column].bytes.items);
+            dtf_coded_free(&work->parts[i].columns[column]);
         free(work->parts[i].columns);
         dtf_status_free(work->parts[i].status);
     }
@@ -90,11 +92,13 @@ static void cut_block(const dtf_records *records, block *work, int most) {
             continue;
         dtf_part *part = &work->parts[work->count++];
         dtf_status_free(part->status);
-        *part = (dtf_part){.at = at, .end = cut, .last = cut == end && records->ended, .columns = part->columns};
-        for (size_t column = 0; column < work->column_count; column++) {
-            part->columns[column].bytes.count = 0;
-            part->columns[column].missing = 0;
-        }
+        *part = (dtf_part){.at = at,
+                           .end = cut,
+                           .last = cut == end && records->ended,
+                           .columns = part->columns,
+                           .column_count = work->column_count};
+        for (size_t column = 0; column < work->column_count; column++)
+            dtf_coded_clear(&part->columns[column]);
         at = cut;
     }
 }
@@ -117,12 +121,8 @@ static dtf_status take_part(dtf_records *records, const block *work, const dtf_p
                work->format->place_name, records->place);
     records->start = (size_t)(part->at - records->bytes);
     records->empty_rows += part->empty_rows;
-    for (size_t i = 0; i < work->column_count; i++) {
-        dtf_column *column = records->decoding->columns[i];
-        int64_t count = (int64_t)(part->columns[i].bytes.count / dtf_number_size(column->stored)), bad;
-        column->missing += part->columns[i].missing;
-        DTF_TRY(dtf_column_append(column, column->stored, part->columns[i].bytes.items, count, &bad));
-    }
+    for (size_t i = 0; i < work->column_count; i++)
+        DTF_TRY(dtf_coded_store(&part->columns[i], records->decoding->columns[i]));
     return DTF_OK;
 }
 

@@ -4,6 +4,7 @@
 // thrown away and read again, so the result never depends on the cuts.
 #pragma once
 
+#include "data/coded.h"
 #include "data/decode.h"
 #include "formats/text_stream.h"
 
@@ -31,16 +32,17 @@ typedef struct {
     int64_t places;       // the lines or records that it has passed
     int64_t empty_rows;
     int64_t total_row; // as the records' own, but counted from the part's first place as 1
-    struct {
-        DTF_VEC(char) bytes;
-        int64_t missing;
-    } * columns;
+    dtf_coded *columns;
+    size_t column_count;
     size_t output_bytes;
     dtf_status status;
 } dtf_part;
 
 // Room for one more example of a column, in its stored type.
 char *dtf_part_add_example(dtf_part *part, size_t column, size_t bytes);
+
+// For a parser that fills `columns` itself, after each row.
+void dtf_part_count_output(dtf_part *part);
 
 // False at the part's end, and once it holds as much output as it should.
 static inline bool dtf_part_has_more(const dtf_part *part) {

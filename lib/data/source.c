@@ -7,35 +7,44 @@
 #include "base/memory.h"
 #include "formats/number.h"
 
-const char *const dtf_data_format_names[] = {"idx", "npy", "csv", "tfrecord", "bytes", NULL};
+const char *const dtf_data_format_names[] = {"idx",     "npy",   "csv",    "tfrecord", "bytes",
+                                             "parquet", "jsonl", "images", NULL};
 
 enum {
     CSV = 1 << DTF_DATA_CSV,
     TFRECORD = 1 << DTF_DATA_TFRECORD,
     BYTES = 1 << DTF_DATA_BYTES,
-    ANY_FORMAT = (1 << (DTF_DATA_BYTES + 1)) - 1,
+    IMAGES = 1 << DTF_DATA_IMAGES,
+    TABLES = CSV | 1 << DTF_DATA_PARQUET | 1 << DTF_DATA_JSONL,
+    ANY_FORMAT = (1 << DTF_DATA_FORMAT_COUNT) - 1,
 };
 
 static const struct {
     const char *key;
     unsigned formats;
 } uses[] = {
-    {"columns", CSV},
-    {"except", CSV},
+    {"columns", TABLES},
+    {"except", TABLES},
     {"header", CSV},
     {"delimiter", CSV},
     {"decimal", CSV},
     {"encoding", CSV},
     {"skip_lines", CSV},
-    {"round", CSV},
+    {"round", TABLES},
     {"feature", TFRECORD},
     {"decode_raw", TFRECORD},
     {"window", BYTES},
     {"offset", BYTES},
     {"stride", BYTES},
-    {"classes", CSV | TFRECORD},
-    {"missing", CSV | TFRECORD},
-    {"hash_buckets", CSV | TFRECORD},
+    {"classes", TABLES | TFRECORD},
+    {"missing", TABLES | TFRECORD},
+    {"hash_buckets", TABLES | TFRECORD},
+    {"keys", TABLES | TFRECORD},
+    {"split", TABLES | TFRECORD},
+    {"pad", TABLES | TFRECORD},
+    {"max_length", TABLES | TFRECORD},
+    {"label", IMAGES},
+    {"crop", IMAGES},
 };
 
 #define SPLIT_COLUMNS "_split_columns"
@@ -57,6 +66,13 @@ static const dtf_field fields[] = {
     {DTF_FIELD(dtf_source, classes, JSON)},
     {DTF_FIELD(dtf_source, missing, JSON)},
     OPTIONAL_INT(hash_buckets, 1),
+    {DTF_FIELD(dtf_source, keys, BOOL)},
+    {DTF_FIELD(dtf_source, split, STRING)},
+    {DTF_FIELD(dtf_source, pad, JSON)},
+    OPTIONAL_INT(max_length, 1),
+    {DTF_FIELD(dtf_source, label, STRING)},
+    {DTF_FIELD(dtf_source, crop, JSON)},
+    {.name = "_carried", .offset = offsetof(dtf_source, carried), .kind = DTF_FIELD_BOOL},
     {DTF_FIELD(dtf_source, feature, JSON)},
     {DTF_FIELD(dtf_source, decode_raw, CHOICE), .fallback = DTF_NO_OPTION, .choices = dtf_number_names},
     OPTIONAL_INT(window, 1),

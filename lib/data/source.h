@@ -24,7 +24,17 @@ json_t *dtf_source_like(json_t *source, json_t *trained_on);
 #define DTF_TRAINED_ON_KEY "_trained_on"
 #define DTF_REPLACED_KEY "_replaced"
 
-typedef enum { DTF_DATA_IDX, DTF_DATA_NPY, DTF_DATA_CSV, DTF_DATA_TFRECORD, DTF_DATA_BYTES } dtf_data_format;
+typedef enum {
+    DTF_DATA_IDX,
+    DTF_DATA_NPY,
+    DTF_DATA_CSV,
+    DTF_DATA_TFRECORD,
+    DTF_DATA_BYTES,
+    DTF_DATA_PARQUET,
+    DTF_DATA_JSONL,
+    DTF_DATA_IMAGES,
+    DTF_DATA_FORMAT_COUNT,
+} dtf_data_format;
 
 // Indexed by format and ended by NULL.
 extern const char *const dtf_data_format_names[];
@@ -45,9 +55,16 @@ typedef struct {
     json_t *classes, *missing;
     bool round;
     int64_t hash_buckets;
+    bool keys;
+    const char *split; // what parts the items of a list in one cell
+    json_t *pad;
+    int64_t max_length;
+    bool carried; // its values are kept as they are, for --carry
     json_t *feature;
     int decode_raw; // a dtf_number_type
     int64_t window, offset, stride;
+    const char *label;
+    json_t *crop;
 } dtf_source;
 
 DTF_MUST_USE dtf_status dtf_source_parse(json_t *json, dtf_source *source);
