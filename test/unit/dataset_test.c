@@ -68,7 +68,8 @@ static void paths_that_name_no_data(void **state) {
     (void)state;
     assert_fails(datasets_try("'absent'", DTF_UINT8, 0), DTF_INVALID, "\"a\"", "absent", "No such file");
     assert_fails(datasets_try("'part-*'", DTF_UINT8, 0), DTF_INVALID, "no file matches part-*");
-    assert_fails(datasets_try("'.'", DTF_UINT8, 0), DTF_INVALID, "is a folder");
+    assert_succeeds(dtf_make_folders("bare"));
+    assert_fails(datasets_try("'bare'", DTF_UINT8, 0), DTF_INVALID, "found no files in bare");
     WRITE("empty", "");
     assert_fails(datasets_try("'empty'", DTF_UINT8, 0), DTF_INVALID, "empty is empty");
     WRITE("none", "\0\0\x08\1\0\0\0\0");
