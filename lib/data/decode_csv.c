@@ -174,14 +174,14 @@ static dtf_status put_row(row_reader *reader, dtf_part *part) {
     const dtf_csv_cell *cells = reader->row.cells;
     for (size_t i = 0; i < table->coders->count; i++) {
         const dtf_coder coder = table->coders->items[i]; // a copy, which writes to `out` cannot be thought to change
-        const size_t *chosen = table->chosen[i];
+        const size_t *chosen = table->choice.chosen[i].items;
         int64_t width = coder.column->width, missing = 0;
         char *out = dtf_part_add_example(part, i, (size_t)width * coder.size);
         for (int64_t position = 0; position < width; position++, out += coder.size)
             if (!put_common_cell(&coder, position, cells[chosen[position]], &missing, out))
                 DTF_TRY_IN(put_any_cell(reader, &table->coders->items[i], position, cells[chosen[position]],
                                         &part->columns[i].missing, out),
-                           "%s", dtf_table_column_text(table, chosen[position]).chars);
+                           "%s", dtf_cell_text(&table->choice.header, chosen[position]).chars);
         part->columns[i].missing += missing;
     }
     return DTF_OK;
@@ -193,7 +193,8 @@ static dtf_status check_width(const dtf_table *table, const dtf_csv_row *row) {
         return DTF_OK;
     if (row->count < table->cells)
         return dtf_invalid("the row is short: found %zu cell%s, expected %zu; it ends before %s", row->count,
-                           row->count == 1 ? "" : "s", table->cells, dtf_table_column_text(table, row->count).chars);
+                           row->count == 1 ? "" : "s", table->cells,
+                           dtf_cell_text(&table->choice.header, row->count).chars);
     return dtf_invalid("the row is long: found %zu cells, expected %zu; a cell that holds the delimiter needs quotes",
                        row->count, row->count > table->cells ? table->cells : table->filled_cells);
 }
@@ -262,15 +263,12 @@ static dtf_status open_table(const char *path, const dtf_table *model, dtf_recor
 
 dtf_status dtf_read_column_names(dtf_column *column, json_t **names) {
     DTF_CLEANUP(dtf_coders_free) dtf_coders coders = {0};
-    DTF_TRY(dtf_coders_init(&(dtf_decoding){.columns = &column, .count = 1}, &coders));
+    dtf_decoding *decoding = &(dtf_decoding){.columns = &column, .count = 1};
+    DTF_TRY(dtf_coders_init(decoding, &coders));
     DTF_CLEANUP(dtf_records_close) dtf_records records = {.place = 1};
-    DTF_CLEANUP(dtf_table_free) dtf_table table = {.coders = &coders};
+    DTF_CLEANUP(dtf_table_free) dtf_table table = {.decoding = decoding, .coders = &coders};
     DTF_TRY(open_table(column->files.items[0].path, NULL, &records, &table));
-    if (!table.header_line)
-        return DTF_OK;
-    *names = json_array();
-    for (int64_t position = 0; position < table.widths[0]; position++)
-        json_array_append_new(*names, dtf_json_text(table.names[table.chosen[0][position]]));
+    *names = dtf_choice_names(&table.choice, 0);
     return DTF_OK;
 }
 
@@ -278,12 +276,9 @@ dtf_status dtf_measure_csv(dtf_decoding *decoding, const char *path) {
     DTF_CLEANUP(dtf_coders_free) dtf_coders coders = {0};
     DTF_TRY(dtf_coders_init(decoding, &coders));
     DTF_CLEANUP(dtf_records_close) dtf_records records = {.place = 1};
-    DTF_CLEANUP(dtf_table_free) dtf_table table = {.coders = &coders};
+    DTF_CLEANUP(dtf_table_free) dtf_table table = {.decoding = decoding, .coders = &coders};
     DTF_TRY(open_table(path, NULL, &records, &table));
-    for (size_t i = 0; table.chosen && i < decoding->count; i++)
-        if (decoding->columns[i]->width == DTF_UNKNOWN)
-            DTF_TRY(dtf_column_settle(decoding->columns[i], path, &(dtf_shape){1, {table.widths[i]}}, false));
-    return DTF_OK;
+    return dtf_choice_settle(&table.choice, decoding, path);
 }
 
 static dtf_status decode_file(dtf_decoding *decoding, const char *path, const dtf_table *model, dtf_table *table) {
@@ -293,12 +288,7 @@ static dtf_status decode_file(dtf_decoding *decoding, const char *path, const dt
     dtf_status status = dtf_records_decode(&records, &format, table);
     DTF_TRY(with_layout_hint(status, table, &records));
     dtf_decoding_end_file(decoding, records.stream, describe(table, &records));
-    for (size_t i = 0; table->chosen && i < decoding->count; i++) {
-        json_t *cells = json_array(), *facts = decoding->columns[i]->file_facts;
-        for (int64_t position = 0; position < decoding->columns[i]->width; position++)
-            json_array_append_new(cells, json_integer((json_int_t)table->chosen[i][position]));
-        json_object_set_new(json_array_get(facts, json_array_size(facts) - 1), "columns", cells);
-    }
+    dtf_choice_add_facts(&table->choice, decoding);
     return DTF_OK;
 }
 
@@ -307,11 +297,11 @@ dtf_status dtf_decode_csv(dtf_decoding *decoding) {
     DTF_TRY(dtf_coders_init(decoding, &coders));
     DTF_CLEANUP(dtf_table_free) dtf_table model = {0};
     DTF_EACH (file, decoding->files) {
-        DTF_CLEANUP(dtf_table_free) dtf_table table = {.coders = &coders};
+        DTF_CLEANUP(dtf_table_free) dtf_table table = {.decoding = decoding, .coders = &coders};
         DTF_TRY(decode_file(decoding, file->path, model.header_line ? &model : NULL, &table));
         if (table.header_line && !model.header_line) {
             model = table;
-            table.arena = (dtf_arena){0};
+            table = (dtf_table){0};
         }
     }
     return DTF_OK;

@@ -20,16 +20,20 @@ static dtf_status check_pair(const dtf_column *a, const dtf_column *b, const cha
 }
 
 static bool has_parts(const dtf_column *column) {
-    return column->format == DTF_DATA_CSV || column->format == DTF_DATA_TFRECORD;
+    return column->format == DTF_DATA_CSV || column->format == DTF_DATA_PARQUET || column->format == DTF_DATA_JSONL ||
+           column->format == DTF_DATA_TFRECORD;
 }
 
 dtf_status dtf_check_stand_in_format(const dtf_dataset *dataset) {
     const dtf_column *first = NULL;
     for (const dtf_column *column = dataset->columns; column < dataset->columns + dataset->count; column++) {
-        if (has_parts(column))
+        if (has_parts(column) || column->source.label)
             continue;
         first = first ? first : column;
-        DTF_TRY(check_pair(first, column, column->format == DTF_DATA_BYTES ? "bytes" : "array"));
+        DTF_TRY(check_pair(first, column,
+                           column->format == DTF_DATA_BYTES    ? "bytes"
+                           : column->format == DTF_DATA_IMAGES ? "images"
+                                                               : "array"));
     }
     return DTF_OK;
 }

@@ -35,9 +35,11 @@ typedef struct {
     const dtf_source *options;
     const dtf_coders *coders;
     const dtf_table *model;
+    const dtf_decoding *decoding;
 } sample;
 
 void dtf_table_free(dtf_table *table) {
+    dtf_choice_free(&table->choice);
     dtf_arena_free(&table->arena);
 }
 
@@ -267,12 +269,17 @@ static dtf_status lay_out(const sample *text, reading *way) {
     table->first_line = way->first_data < way->row_count ? way->rows[way->first_data].line : 0;
     if (header >= 0 && table->first_line && looks_like_units(way, way->first_data))
         table->units_line = table->first_line;
-    return dtf_table_choose_cells(table, text->model, table->cells - DTF_MIN(filled, table->cells));
+    dtf_header found = {table->names, NULL, table->filled_cells,
+                        table->filled_cells - DTF_MIN(filled, table->filled_cells), table->header_line};
+    DTF_TRY(dtf_choose_cells(table->decoding, &found, text->model ? &text->model->choice : NULL, &table->choice));
+    table->filled_cells = table->choice.filled_cells;
+    return DTF_OK;
 }
 
 static reading *read_with(const sample *text, const char *delimiter) {
     reading *way = DTF_NEW(reading);
     way->table.coders = text->coders;
+    way->table.decoding = text->decoding;
     (void)snprintf(way->table.delimiter, sizeof way->table.delimiter, "%s", delimiter);
     way->status = split_sample(text, way);
     if (way->row_count > 0) {
@@ -297,8 +304,9 @@ static bool first_row_fits(const reading *way) {
     bool fits = row->count == way->table.cells && row->filled <= way->table.filled_cells;
     for (size_t i = 0; fits && i < way->table.coders->count; i++) {
         const dtf_coder *coder = &way->table.coders->items[i];
-        for (int64_t position = 0; fits && !coder->buckets && position < way->table.widths[i]; position++) {
-            const char *text = row->cells[way->table.chosen[i][position]];
+        for (int64_t position = 0; fits && !coder->buckets && position < (int64_t)way->table.choice.chosen[i].count;
+             position++) {
+            const char *text = row->cells[way->table.choice.chosen[i].items[position]];
             fits =
                 is_missing(text) || (coder->classes.count ? dtf_coder_find_class(coder, text) >= 0 : is_number(text));
         }
@@ -377,8 +385,9 @@ static char find_decimal_mark(const dtf_table *table, const char *at, const char
         dtf_status_free(dtf_csv_split(table->delimiter, row.next, end, &row));
         for (size_t i = 0; row.next && row.count == table->cells && i < table->coders->count; i++) {
             const dtf_coder *coder = &table->coders->items[i];
-            for (int64_t position = 0; !dtf_coder_takes_text(coder) && position < table->widths[i]; position++) {
-                char mark = decimal_mark_in(row.cells[table->chosen[i][position]]);
+            for (int64_t position = 0;
+                 !dtf_coder_takes_text(coder) && position < (int64_t)table->choice.chosen[i].count; position++) {
+                char mark = decimal_mark_in(row.cells[table->choice.chosen[i].items[position]]);
                 if (mark)
                     return mark;
             }
@@ -439,8 +448,13 @@ dtf_status dtf_table_understand(dtf_records *records, const dtf_table *model, dt
     const dtf_source *options = &table->coders->items[0].column->source;
     char declared[2] = "";
     DTF_TRY(skip_preamble(records, options, declared));
-    sample text = {
-        records->bytes + records->start, whole_lines_end(records), records->place, options, table->coders, model};
+    sample text = {records->bytes + records->start,
+                   whole_lines_end(records),
+                   records->place,
+                   options,
+                   table->coders,
+                   model,
+                   table->decoding};
     const char *given = options->delimiter ? options->delimiter : declared;
     DTF_AUTO_FREE reading *way = given[0] ? read_with(&text, given) : guess_delimiter(&text);
     *table = way->table;

@@ -1,10 +1,12 @@
 // What is understood of one CSV file before its rows are decoded. Internal to this module.
 #pragma once
 
+#include "data/choice.h"
 #include "data/coder.h"
 #include "data/records.h"
 
 typedef struct {
+    const dtf_decoding *decoding;
     const dtf_coders *coders;
     char delimiter[8];
     char decimal_mark; // '.' or ',', as given or as the first numbers show; else 0
@@ -18,8 +20,7 @@ typedef struct {
     int64_t first_line;  // of the data
     size_t cells;        // in each row
     size_t filled_cells; // those after these must be empty
-    size_t **chosen;     // for each coder, the cell of each number of an example
-    int64_t *widths;     // for each coder, how many those are: its column's width, if that is known
+    dtf_choice choice;
 
     dtf_arena arena;
 } dtf_table;
@@ -29,10 +30,3 @@ typedef struct {
 DTF_MUST_USE dtf_status dtf_table_understand(dtf_records *records, const dtf_table *model, dtf_table *table);
 
 void dtf_table_free(dtf_table *table);
-
-// Fills in `chosen` and `widths`. The last `empty_cells` of the rows seem to be empty, as after a separator that ends
-// each line.
-DTF_MUST_USE dtf_status dtf_table_choose_cells(dtf_table *table, const dtf_table *model, size_t empty_cells);
-
-// `column "age"`, or `column 3 (from 0)`.
-dtf_phrase dtf_table_column_text(const dtf_table *table, size_t cell);
