@@ -5,7 +5,7 @@
 
 enum { DTF_TFRECORD_HEADER_BYTES = 12, DTF_TFRECORD_FOOTER_BYTES = 4 };
 
-// CRC32C, rotated and offset as the format asks.
+// CRC32C, rotated and offset as the format asks, of under 2 GB.
 uint32_t dtf_tfrecord_checksum(const void *bytes, size_t length);
 
 // True if the bytes start with a length and its checksum.
