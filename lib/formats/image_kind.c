@@ -43,9 +43,13 @@ bool dtf_is_named_as_image(const char *path) {
     static const char *const extensions[] = {"jpg",  "jpeg", "jpe",  "jfif", "png", "webp", "gif", "bmp", "tif", "tiff",
                                              "heic", "heif", "avif", "jp2",  "jxl", "ppm",  "pgm", "pbm", "pnm", "tga",
                                              "svg",  "psd",  "exr",  "dcm",  "dng", "cr2",  "cr3", "nef", "arw"};
-    const char *dot = strrchr(path, '.');
+    size_t length = strlen(path);
+    if (length > 3 && strcasecmp(path + length - 3, ".gz") == 0)
+        length -= 3;
+    const char *dot = memrchr(path, '.', length);
+    size_t letters = dot ? length - (size_t)(dot + 1 - path) : 0;
     for (size_t i = 0; dot && i < DTF_COUNT(extensions); i++)
-        if (strcasecmp(dot + 1, extensions[i]) == 0)
+        if (letters == strlen(extensions[i]) && strncasecmp(dot + 1, extensions[i], letters) == 0)
             return true;
     return false;
 }
