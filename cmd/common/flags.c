@@ -1,6 +1,7 @@
 #include "flags.h"
 
 #include <errno.h>
+#include <getopt.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
@@ -167,15 +168,19 @@ static dtf_status set_value(const dtf_flag *flag, const char *text, void *member
 
 // --- Arguments
 
-static bool same_name(const char *known, const char *typed) {
-    for (; known && (*known == *typed || (*known && *typed && strchr("-_", *known) && strchr("-_", *typed))); typed++)
-        if (!*known++)
-            return true;
-    return false;
+// Up to any '=', with '-' for each '_'.
+static char *with_dashes(dtf_arena *arena, const char *word) {
+    char *copy = dtf_arena_strdup(arena, word);
+    for (char *c = copy; *(c += strcspn(c, "_=")) == '_'; c++)
+        *c = '-';
+    return copy;
 }
 
 bool dtf_flag_is_named(const dtf_flag *flag, const char *name) {
-    return same_name(flag->name, name) || same_name(flag->alias, name);
+    DTF_CLEANUP(dtf_arena_free) dtf_arena arena = {0};
+    const char *typed = with_dashes(&arena, name);
+    return strcmp(with_dashes(&arena, flag->name), typed) == 0 ||
+           (flag->alias && strcmp(with_dashes(&arena, flag->alias), typed) == 0);
 }
 
 static dtf_status unknown_flag(const dtf_command *command, const flag_list *flags, const char *typed) {
@@ -190,26 +195,33 @@ static dtf_status unknown_flag(const dtf_command *command, const flag_list *flag
     return dtf_invalid("unknown flag %s; see %s --help", typed, command->program);
 }
 
-// Reads the flag at argv[*at], and leaves `*at` on the last word that it used.
-static dtf_status read_flag(const dtf_command *command, const flag_list *flags, int argc, char *const *argv, int *at,
-                            void *options) {
-    const char *word = argv[*at], *equals = strchr(word, '=');
-    DTF_AUTO_FREE char *typed = dtf_format("%.*s", (int)strcspn(word, "="), word);
-    const dtf_flag *found = NULL;
-    DTF_EACH (flag, flags)
-        if (!found && typed[1] == '-' && dtf_flag_is_named(flag, typed + 2))
-            found = flag;
-    if (!found)
-        return unknown_flag(command, flags, typed);
+// What getopt_long gives for a word that is no flag, and for the first flag of the list.
+enum { POSITIONAL = 1, FIRST_FLAG = 256 };
 
-    const char *value;
-    if (equals)
-        value = equals + 1;
-    else if (found->kind == DTF_FLAG_BOOL)
-        value = "true";
-    else if (*at + 1 < argc && strncmp(argv[*at + 1], "--", 2) != 0)
-        value = argv[++*at];
-    else
+static struct option *long_options(dtf_arena *arena, const flag_list *flags) {
+    struct option *table = DTF_ARENA_ARRAY(arena, struct option, 2 * flags->count + 1), *row = table;
+    DTF_EACH (flag, flags) {
+        int argument = flag->kind == DTF_FLAG_BOOL ? optional_argument : required_argument;
+        int code = FIRST_FLAG + (int)(flag - flags->items);
+        *row++ = (struct option){with_dashes(arena, flag->name), argument, NULL, code};
+        if (flag->alias)
+            *row++ = (struct option){with_dashes(arena, flag->alias), argument, NULL, code};
+    }
+    return table;
+}
+
+// `code` and optarg are what getopt_long made of the word. It takes abbreviations, which a later flag could make mean
+// another thing, and takes the next flag for a value that was left out; both are refused here.
+static dtf_status read_flag(const dtf_command *command, const flag_list *flags, const char *word, int code,
+                            void *options) {
+    DTF_AUTO_FREE char *typed = dtf_format("%.*s", (int)strcspn(word, "="), word);
+    int index = (code == ':' ? optopt : code) - FIRST_FLAG;
+    if (index < 0 || !flags->items || !dtf_flag_is_named(&flags->items[index], typed + 2))
+        return unknown_flag(command, flags, typed);
+    const dtf_flag *found = &flags->items[index];
+    const char *equals = strchr(word, '=');
+    const char *value = equals ? equals + 1 : found->kind == DTF_FLAG_BOOL ? "true" : optarg;
+    if (code == ':' || (!equals && strncmp(value, "--", 2) == 0))
         return dtf_invalid("%s needs a value", typed);
     void *member = (char *)options + found->offset;
     const char *earlier = found->single ? *(const char **)member : NULL;
@@ -242,21 +254,29 @@ static bool answer_built_in(const dtf_command *command, int argc, char *const *a
     return false;
 }
 
+static dtf_status add_positional(const dtf_command *command, const char *word, dtf_words *positionals) {
+    if ((int)positionals->count == command->max_positionals)
+        return dtf_invalid("unexpected argument \"%s\"; usage: %s %s", word, command->program, command->usage);
+    DTF_PUSH(positionals, word);
+    return DTF_OK;
+}
+
 static dtf_status read_arguments(const dtf_command *command, int argc, char *const *argv, void *options,
                                  dtf_words *positionals) {
     DTF_AUTO_FREE flag_list flags = {0};
+    DTF_CLEANUP(dtf_arena_free) dtf_arena arena = {0};
     flatten(command->flags, 0, &flags);
-    bool flags_ended = false;
-    for (int i = 1; i < argc; i++) {
-        if (!flags_ended && strcmp(argv[i], "--") == 0)
-            flags_ended = true;
-        else if (!flags_ended && argv[i][0] == '-' && argv[i][1])
-            DTF_TRY(read_flag(command, &flags, argc, argv, &i, options));
-        else if ((int)positionals->count < command->max_positionals)
-            DTF_PUSH(positionals, argv[i]);
-        else
-            return dtf_invalid("unexpected argument \"%s\"; usage: %s %s", argv[i], command->program, command->usage);
-    }
+    const struct option *table = long_options(&arena, &flags);
+    char **words = DTF_ARENA_ARRAY(&arena, char *, argc + 1);
+    for (int i = 0; i < argc; i++)
+        words[i] = strncmp(argv[i], "--", 2) == 0 ? with_dashes(&arena, argv[i]) : argv[i];
+    optind = 0; // starts afresh
+    // "-" keeps the words in their order, and ":" leaves the messages to us.
+    for (int at = 1, code; (code = getopt_long(argc, words, "-:", table, NULL)) != -1; at = optind)
+        DTF_TRY(code == POSITIONAL ? add_positional(command, argv[at], positionals)
+                                   : read_flag(command, &flags, argv[at], code, options));
+    for (int at = optind; at < argc; at++)
+        DTF_TRY(add_positional(command, argv[at], positionals));
     return DTF_OK;
 }
 

@@ -45,7 +45,7 @@ static void every_spelling_is_read(void **state) {
     test_options options = {.parent_fd = -1};
     dtf_arguments arguments;
     assert_succeeds(parse((char *[]){"prog", "--json", "a", "--task-id", "1e2", "--timeout=2m", "--transport", "tcp",
-                                     "--set", "x=1", "--set=y=2", "--token_file", "-", "--", "--help", NULL},
+                                     "--set", "x=1", "--set=y_z=2", "--token_file", "-", "--", "--help", NULL},
                           &options, &arguments));
     DTF_AUTO_FREE dtf_words positionals = arguments.positionals, set = options.set;
     assert_true(options.json && !arguments.answered && options.timeout == 120);
@@ -54,7 +54,7 @@ static void every_spelling_is_read(void **state) {
     assert_int_equal(options.transport, 1);
     assert_string_equal(options.shared.token_file, "-");
     assert_int_equal(set.count, 2);
-    assert_string_equal(set.items[1], "y=2");
+    assert_string_equal(set.items[1], "y_z=2");
     assert_int_equal(positionals.count, 2);
     assert_string_equal(positionals.items[1], "--help");
 }
@@ -77,6 +77,12 @@ static void mistakes_are_explained(void **state) {
         {{"prog", "--timeot=3"}, "unknown flag --timeot; did you mean --timeout?"},
         {{"prog", "-json"}, "did you mean --json?"},
         {{"prog", "--parent-f"}, "see prog --help"},
+        {{"prog", "--time=3"}, "unknown flag --time;"},
+        {{"prog", "--trans"}, "unknown flag --trans;"},
+        {{"prog", "--t", "3"}, "unknown flag --t;"},
+        {{"prog", "--=3"}, "unknown flag --;"},
+        {{"prog", "-:"}, "unknown flag -:;"},
+        {{"prog", "--set", "--"}, "--set needs a value"},
         {{"prog", "--timeout"}, "--timeout needs a value"},
         {{"prog", "--token-file", "--json"}, "--token-file needs a value"},
         {{"prog", "--timeout", "nan"}, "expected a time"},
