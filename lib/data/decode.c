@@ -7,7 +7,7 @@
 #include "base/headroom.h"
 
 // Raised whenever the same files and options would decode differently, so that old entries are not used.
-enum { DECODER_VERSION = 5 };
+enum { DECODER_VERSION = 6 };
 
 #define REPORT_SECONDS 0.1
 #define POLL_SECONDS 0.01
@@ -65,7 +65,7 @@ static dtf_status wait_for_turn(dtf_decoding *decoding) {
 static const struct {
     dtf_status (*measure)(dtf_decoding *, const char *path);
     dtf_status (*decode)(dtf_decoding *);
-} decoders[] = {
+} decoders[DTF_DATA_FORMAT_COUNT] = {
     [DTF_DATA_IDX] = {dtf_measure_arrays, dtf_decode_arrays},
     [DTF_DATA_NPY] = {dtf_measure_arrays, dtf_decode_arrays},
     [DTF_DATA_CSV] = {dtf_measure_csv, dtf_decode_csv},
@@ -161,6 +161,10 @@ static void bind_keys(dtf_column **columns, size_t count) {
 }
 
 static dtf_status open_group(dtf_decoding *decoding, bool *decoded) {
+    dtf_data_format format = decoding->columns[0]->format;
+    if (!decoders[format].decode)
+        return dtf_invalid("%s: format %s cannot be read", decoding->files->items[0].path,
+                           dtf_data_format_names[format]);
     DTF_TRY(settle_open_axes(decoding));
     for (size_t i = 0; i < decoding->count; i++)
         decoding->columns[i]->key.member = member_key(decoding->columns[i]);

@@ -14,6 +14,7 @@ enum {
     CSV = 1 << DTF_DATA_CSV,
     TFRECORD = 1 << DTF_DATA_TFRECORD,
     BYTES = 1 << DTF_DATA_BYTES,
+    ARRAYS = 1 << DTF_DATA_IDX | 1 << DTF_DATA_NPY,
     IMAGES = 1 << DTF_DATA_IMAGES,
     TABLES = CSV | 1 << DTF_DATA_PARQUET | 1 << DTF_DATA_JSONL,
     ANY_FORMAT = (1 << DTF_DATA_FORMAT_COUNT) - 1,
@@ -30,7 +31,7 @@ static const struct {
     {"decimal", CSV},
     {"encoding", CSV},
     {"skip_lines", CSV},
-    {"round", TABLES},
+    {"round", TABLES | TFRECORD},
     {"feature", TFRECORD},
     {"decode_raw", TFRECORD},
     {"window", BYTES},
@@ -40,6 +41,11 @@ static const struct {
     {"missing", TABLES | TFRECORD},
     {"hash_buckets", TABLES | TFRECORD},
     {"keys", TABLES | TFRECORD},
+    {"min_count", TABLES | TFRECORD},
+    {"per_column", TABLES | TFRECORD},
+    {"verbatim", TABLES | TFRECORD},
+    {"dates", TABLES | TFRECORD},
+    {"scale", TABLES | TFRECORD | ARRAYS},
     {"split", TABLES | TFRECORD},
     {"pad", TABLES | TFRECORD},
     {"max_length", TABLES | TFRECORD},
@@ -51,6 +57,12 @@ static const struct {
 
 #define OPTIONAL_INT(member, least) \
     { DTF_FIELD(dtf_source, member, INT), .fallback = DTF_NO_OPTION, .min = (least), .max = 0x1p62 }
+
+#define HIDDEN(key, member, type) \
+    { .name = (key), .offset = offsetof(dtf_source, member), .kind = DTF_FIELD_##type }
+
+static const char *const scale_names[] = {"standard", NULL};
+static const char *const date_order_names[] = {"day_first", "month_first", NULL};
 
 static const dtf_field fields[] = {
     {DTF_FIELD(dtf_source, path, JSON), .required = true},
@@ -67,6 +79,14 @@ static const dtf_field fields[] = {
     {DTF_FIELD(dtf_source, missing, JSON)},
     OPTIONAL_INT(hash_buckets, 1),
     {DTF_FIELD(dtf_source, keys, BOOL)},
+    OPTIONAL_INT(min_count, 1),
+    {DTF_FIELD(dtf_source, per_column, BOOL)},
+    {DTF_FIELD(dtf_source, verbatim, BOOL)},
+    {DTF_FIELD(dtf_source, scale, CHOICE), .fallback = DTF_NO_OPTION, .choices = scale_names},
+    {DTF_FIELD(dtf_source, dates, CHOICE), .fallback = DTF_NO_OPTION, .choices = date_order_names},
+    HIDDEN(DTF_FIT_KEY, fit, JSON),
+    HIDDEN(DTF_LABELS_KEY, labels, BOOL),
+    HIDDEN(DTF_FIRST_RELEASE_KEY, first_release, BOOL),
     {DTF_FIELD(dtf_source, split, STRING)},
     {DTF_FIELD(dtf_source, pad, JSON)},
     OPTIONAL_INT(max_length, 1),
@@ -127,7 +147,7 @@ static dtf_status check_columns(const char *key, json_t *items) {
 
 static dtf_status check_classes(json_t *classes) {
     if (json_array_size(classes) == 0)
-        return expected("classes", "a list of the labels' texts", classes);
+        return expected("classes", "a list of the labels' texts, or \"auto\"", classes);
     json_auto_t *seen = json_object();
     size_t i;
     json_t *item;
@@ -156,6 +176,49 @@ static dtf_status check_dialect(json_t *json, dtf_source *source) {
     return DTF_OK;
 }
 
+static bool is_word(const json_t *json, const char *word) {
+    return json_is_string(json) && strcmp(json_string_value(json), word) == 0;
+}
+
+static bool is_set(const json_t *json, const char *key) {
+    return json_object_get(json, key) && !json_is_false(json_object_get(json, key));
+}
+
+static dtf_status check_rivals(const json_t *json) {
+    static const char *const rivals[][5] = {
+        {"columns", "except"},
+        {"classes", "hash_buckets", "keys", "scale"},
+        {"classes", "hash_buckets", "keys", "split", "decode_raw"},
+    };
+    for (size_t i = 0; i < DTF_COUNT(rivals); i++) {
+        const char *given = NULL;
+        for (const char *const *key = rivals[i]; key < rivals[i] + DTF_COUNT(rivals[i]) && *key; key++) {
+            bool goes_with_ids = strcmp(*key, "split") == 0;
+            if (given && is_set(json, *key) && !goes_with_ids)
+                return dtf_invalid("give \"%s\" or \"%s\", not both", given, *key);
+            given = is_set(json, *key) ? *key : given;
+        }
+    }
+    return DTF_OK;
+}
+
+static dtf_status check_coding(json_t *json, dtf_source *source) {
+    source->auto_classes = is_word(source->classes, "auto");
+    source->census = NULL;
+    source->fitted_classes = source->auto_classes ? json_object_get(source->fit, "classes") : NULL;
+    if (source->auto_classes)
+        source->classes = NULL;
+    if (source->classes)
+        DTF_TRY(check_classes(source->classes));
+    if (source->missing && !json_is_number(source->missing) && !is_word(source->missing, "mean"))
+        return expected("missing", "a number, or \"mean\"", source->missing);
+    if (source->split && !source->split[0])
+        return expected("split", "what parts the items of a list, such as \"|\"", json_object_get(json, "split"));
+    if (source->pad && !json_is_number(source->pad))
+        return expected("pad", "a number", source->pad);
+    return check_rivals(json);
+}
+
 static dtf_status check_values(json_t *json, dtf_source *source) {
     DTF_TRY(check_names("path", "a file, a glob or a list of them", source->path));
     if (source->feature)
@@ -164,15 +227,7 @@ static dtf_status check_values(json_t *json, dtf_source *source) {
     DTF_TRY(check_columns("except", source->except));
     if (source->columns && dtf_item_count(source->columns) == 0)
         return expected("columns", "at least one column", source->columns);
-    if (source->classes)
-        DTF_TRY(check_classes(source->classes));
-    if (source->missing && !json_is_number(source->missing))
-        return expected("missing", "a number", source->missing);
-    static const char *const rivals[][2] = {
-        {"columns", "except"}, {"classes", "hash_buckets"}, {"classes", "decode_raw"}, {"hash_buckets", "decode_raw"}};
-    for (size_t i = 0; i < DTF_COUNT(rivals); i++)
-        if (json_object_get(json, rivals[i][0]) && json_object_get(json, rivals[i][1]))
-            return dtf_invalid("give \"%s\" or \"%s\", not both", rivals[i][0], rivals[i][1]);
+    DTF_TRY(check_coding(json, source));
     return check_dialect(json, source);
 }
 

@@ -22,6 +22,9 @@ json_t *dtf_split_with_path(json_t *split, const char *path);
 json_t *dtf_source_like(json_t *source, json_t *trained_on);
 
 #define DTF_TRAINED_ON_KEY "_trained_on"
+#define DTF_FIT_KEY "_fit"
+#define DTF_LABELS_KEY "_labels"
+#define DTF_FIRST_RELEASE_KEY "_first_release"
 #define DTF_REPLACED_KEY "_replaced"
 
 typedef enum {
@@ -40,6 +43,7 @@ typedef enum {
 extern const char *const dtf_data_format_names[];
 
 enum { DTF_NO_OPTION = -1, DTF_MAX_TABLE_COLUMNS = 1 << 20 };
+enum { DTF_MOST_CLASSES = 1000000, DTF_MOST_CLASS_BYTES = 16000000 }; // that are fitted
 
 // It borrows from the JSON. A number or a choice that is left out is DTF_NO_OPTION, and anything else NULL.
 typedef struct {
@@ -52,7 +56,18 @@ typedef struct {
     json_t *split_columns; // what all the sources of its split list in `columns`; set by dtf_split_with_path
     json_t *replaced;      // the path that it had before that, or JSON's null if it had no source
     json_t *trained_on;    // set by dtf_source_like
-    json_t *classes, *missing;
+    json_t *classes;       // only if they are listed
+    json_t *missing;
+    bool auto_classes, per_column;
+    int64_t min_count;
+    int scale;   // 0 for "standard"
+    json_t *fit; // what was fitted on the training data, if that is known; see data/coding.h
+    json_t *fitted_classes;
+    bool labels;        // a loss takes them, so a text that was not fitted is an error
+    bool first_release; // the model is from then, and so has learnt the hashes of texts as they were spelt
+    bool verbatim;
+    int dates;                 // a dtf_date_order
+    struct dtf_census *census; // no option: it is set while the classes are being fitted
     bool round;
     int64_t hash_buckets;
     bool keys;

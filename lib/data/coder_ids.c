@@ -1,0 +1,211 @@
+// Values that stand for things: classes, hash buckets and keys.
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+
+#include "data/census.h"
+#include "data/coder_kinds.h"
+
+static bool has_text(dtf_value value) {
+    return value.kind == DTF_VALUE_TEXT || value.kind == DTF_VALUE_CELL;
+}
+
+static const char *class_text(const json_t *item, char room[24]) {
+    if (json_is_string(item))
+        return json_string_value(item);
+    (void)snprintf(room, 24, "%" PRId64, (int64_t)json_integer_value(item));
+    return room;
+}
+
+static uint64_t seed_of(int64_t position) {
+    char prefix[24];
+    return dtf_hash_bytes(prefix, (size_t)snprintf(prefix, sizeof prefix, "%" PRId64 ":", position));
+}
+
+// Those that are listed come first, so "1" and "1.0" may both be.
+static void learn_classes(dtf_coder *coder, json_t *classes, bool respell) {
+    size_t i;
+    json_t *item;
+    json_array_foreach (classes, i, item) {
+        char room[24];
+        dtf_value value = {.kind = DTF_VALUE_TEXT, .text = class_text(item, room)};
+        value.length = strlen(value.text);
+        DTF_CLEANUP(dtf_spelling_free) dtf_spelling spelling = {.text = value.text, .length = value.length};
+        if (respell)
+            dtf_status_free(dtf_spell(value, coder->style, &spelling));
+        dtf_vocabulary_add(&coder->classes, spelling.text, spelling.length, (int64_t)i);
+    }
+}
+
+dtf_status dtf_coder_learn_ids(dtf_coder *coder) {
+    const dtf_source *source = &coder->column->source;
+    learn_classes(coder, source->classes ? source->classes : source->fitted_classes, false);
+    if (!source->verbatim)
+        learn_classes(coder, source->classes, true);
+    if (source->keys && coder->column->spec.dtype != DTF_INT64)
+        return dtf_invalid("\"keys\" are int64, but the placeholder is %s", dtf_dtype_names[coder->column->spec.dtype]);
+    if (source->hash_buckets == DTF_NO_OPTION)
+        return DTF_OK;
+    coder->buckets = (uint64_t)source->hash_buckets;
+    coder->seed_count = DTF_MIN(DTF_MAX(coder->column->width, 64), DTF_MAX_TABLE_COLUMNS);
+    coder->seeds = DTF_ARENA_ARRAY(&coder->arena, uint64_t, coder->seed_count);
+    for (int64_t position = 0; position < coder->seed_count; position++)
+        coder->seeds[position] = seed_of(position);
+    return DTF_OK;
+}
+
+void dtf_coder_put_hash(const dtf_coder *coder, int64_t position, const char *text, size_t length, char *out) {
+    uint64_t hash = position < coder->seed_count ? coder->seeds[position] : seed_of(position);
+    for (size_t i = 0; i < length; i++)
+        hash = (hash ^ (unsigned char)text[i]) * DTF_FNV_PRIME;
+    dtf_coder_put(coder, (int64_t)(hash % coder->buckets), out);
+}
+
+// A list of integers also takes "007", "1e3" and "true", which cannot be meant as anything else there.
+static int64_t find_as_integer(const dtf_coder *coder, const char *text, size_t length) {
+    int64_t index = -1, value;
+    for (const char *mark = ".,"; index < 0 && *mark; mark++) {
+        dtf_decimal number;
+        char digits[24];
+        if (dtf_decimal_parse(text, length, *mark, &number) && !number.grouped && !number.has_unit &&
+            dtf_decimal_to_int64(&number, &value))
+            index = dtf_vocabulary_find(&coder->classes, digits,
+                                        (size_t)snprintf(digits, sizeof digits, "%" PRId64, value));
+    }
+    return index;
+}
+
+static dtf_status spell(const dtf_coder *coder, dtf_value value, dtf_spelling *spelling) {
+    if (!coder->column->source.verbatim || !has_text(value))
+        return dtf_spell(value, coder->style, spelling);
+    spelling->text = value.text;
+    spelling->length = value.length;
+    return DTF_OK;
+}
+
+static dtf_status find_listed(const dtf_coder *coder, dtf_value value, dtf_spelling *spelling, int64_t *index) {
+    if (has_text(value) && (*index = dtf_vocabulary_find(&coder->classes, value.text, value.length)) >= 0)
+        return DTF_OK;
+    DTF_TRY(spell(coder, value, spelling));
+    *index = dtf_vocabulary_find(&coder->classes, spelling->text, spelling->length);
+    if (*index < 0)
+        *index = find_as_integer(coder, spelling->text, spelling->length);
+    return DTF_OK;
+}
+
+int64_t dtf_coder_find_class(const dtf_coder *coder, const char *text) {
+    DTF_CLEANUP(dtf_spelling_free) dtf_spelling spelling = {0};
+    dtf_value cell = {.kind = DTF_VALUE_CELL, .text = text, .length = strlen(text)};
+    int64_t index = -1;
+    if (coder->column->source.classes)
+        dtf_status_free(find_listed(coder, cell, &spelling, &index));
+    return index;
+}
+
+dtf_status dtf_coder_unknown_class(const dtf_coder *coder, const char *text) {
+    const dtf_source *source = &coder->column->source;
+    DTF_AUTO_FREE dtf_text known = {0};
+    dtf_speller speller = {.wrong = text};
+    json_t *classes = source->classes ? source->classes : source->fitted_classes, *item;
+    size_t i;
+    json_array_foreach (classes, i, item) {
+        char room[24];
+        const char *name = class_text(item, room);
+        dtf_list_name(&known, name, strlen(name));
+        if (json_is_string(item))
+            dtf_speller_offer(&speller, name);
+    }
+    const char *why = source->classes ? ""
+                      : source->min_count > 1
+                          ? " (a loss takes no other label than those that training has \"min_count\" times)"
+                          : " (a loss takes no other label than training's; if these are spelt otherwise, list them in "
+                            "this source's \"classes\", in the same order)";
+    return dtf_invalid("found %s, expected one of the classes %s%s%s", dtf_quote_text(text, strlen(text)).chars,
+                       dtf_text_get(&known), why, dtf_speller_hint(&speller).chars);
+}
+
+static dtf_status unknown_class(const dtf_coder *coder, const dtf_spelling *spelling) {
+    DTF_AUTO_FREE char *text = dtf_format("%.*s", (int)DTF_MIN(spelling->length, 1000), spelling->text);
+    return dtf_coder_unknown_class(coder, text);
+}
+
+static dtf_status add_listed(const dtf_coder *coder, dtf_value value, dtf_coded *out) {
+    DTF_CLEANUP(dtf_spelling_free) dtf_spelling spelling = {0};
+    int64_t index;
+    DTF_TRY(find_listed(coder, value, &spelling, &index));
+    if (index >= 0)
+        dtf_coder_put(coder, index, dtf_coded_extend(out, coder->size));
+    else if (has_text(value) && dtf_is_missing_value(value.text, value.length))
+        return dtf_code_missing(coder, value, out);
+    else
+        return unknown_class(coder, &spelling);
+    return DTF_OK;
+}
+
+static dtf_status add_fitted(const dtf_coder *coder, int64_t position, const dtf_spelling *spelling, dtf_coded *out) {
+    const dtf_source *source = &coder->column->source;
+    DTF_AUTO_FREE dtf_text placed = {0};
+    if (source->per_column) {
+        dtf_text_printf(&placed, "%" PRId64 ":", position);
+        dtf_text_append(&placed, spelling->text, spelling->length);
+    }
+    const char *text = placed.chars ? placed.chars : spelling->text;
+    size_t length = placed.chars ? placed.length : spelling->length;
+    int64_t index = dtf_vocabulary_find(&coder->classes, text, length);
+    if (source->census)
+        DTF_TRY(dtf_census_number(source->census, text, length, &index));
+    if (index < 0 && source->labels)
+        return unknown_class(coder, spelling);
+    dtf_coder_put(coder, index < 0 ? (int64_t)coder->classes.count : index, dtf_coded_extend(out, coder->size));
+    return DTF_OK;
+}
+
+bool dtf_coder_is_missing_cell(const dtf_coder *coder, dtf_value value) {
+    const dtf_source *source = &coder->column->source;
+    if (value.kind != DTF_VALUE_CELL && !(value.kind == DTF_VALUE_TEXT && source->auto_classes))
+        return false;
+    if (coder->kind == DTF_CODE_NUMBERS && value.length == 3 && memcmp(value.text, "NaT", 3) == 0)
+        return true;
+    if (!dtf_is_missing_value(value.text, value.length))
+        return false;
+    if (source->classes)
+        return dtf_vocabulary_find(&coder->classes, value.text, value.length) < 0;
+    return coder->kind == DTF_CODE_NUMBERS || source->missing || source->labels || value.length == 0;
+}
+
+// The first release hashed every text as it was spelt.
+static dtf_status check_first_release(dtf_value value, const dtf_spelling *spelling) {
+    if (value.length == spelling->length && memcmp(value.text, spelling->text, value.length) == 0)
+        return DTF_OK;
+    return dtf_invalid("found %s, which is now hashed as %s%s, but the model is from the first release of dtf, which "
+                       "hashed it as it is spelt; set \"verbatim\" to true in this source to keep that, or train anew",
+                       dtf_quote_text(value.text, value.length).chars,
+                       dtf_quote_text(spelling->text, spelling->length).chars,
+                       spelling->owned ? " with its accents composed" : "");
+}
+
+dtf_status dtf_code_id(const dtf_coder *coder, int64_t position, dtf_value value, dtf_coded *out) {
+    const dtf_source *source = &coder->column->source;
+    bool real = value.kind == DTF_VALUE_FLOAT || value.kind == DTF_VALUE_DOUBLE;
+    if (value.kind == DTF_VALUE_NULL || (real && isnan(value.real)))
+        return dtf_code_missing(coder, value, out);
+    if (source->classes)
+        return add_listed(coder, value, out);
+    if (dtf_coder_is_missing_cell(coder, value))
+        return dtf_code_missing(coder, value, out);
+    DTF_CLEANUP(dtf_spelling_free) dtf_spelling spelling = {0};
+    DTF_TRY(spell(coder, value, &spelling));
+    if (coder->kind == DTF_CODE_CLASSES)
+        return add_fitted(coder, position, &spelling, out);
+    if (source->first_release && has_text(value))
+        DTF_TRY(check_first_release(value, &spelling));
+    char *place = dtf_coded_extend(out, coder->size);
+    int64_t key;
+    if (coder->buckets)
+        dtf_coder_put_hash(coder, position, spelling.text, spelling.length, place);
+    else if (dtf_spelt_integer(spelling.text, spelling.length, &key))
+        dtf_coder_put(coder, key, place);
+    else
+        dtf_coder_put(coder, (int64_t)dtf_hash_bytes(spelling.text, spelling.length), place);
+    return DTF_OK;
+}
