@@ -9,7 +9,10 @@ dtf_container *dtf_container_new(const char *name) {
 }
 
 static void free_tensor(dtf_stored_tensor *tensor) {
-    dtf_device_free(tensor->device, tensor->data, (size_t)dtf_spec_bytes(&tensor->declared.spec));
+    if (dtf_stored_table(tensor))
+        dtf_keyed_free(dtf_stored_table(tensor));
+    else
+        dtf_device_free(tensor->device, tensor->data, (size_t)dtf_spec_bytes(&tensor->declared.spec));
     json_decref(tensor->declared.init);
     free(tensor);
 }
@@ -34,7 +37,8 @@ bool dtf_stored_fits(const dtf_stored_tensor *tensor, const dtf_stored *declared
     const dtf_stored *held = &tensor->declared;
     return held->spec.dtype == declared->spec.dtype && held->spec.text_width == declared->spec.text_width &&
            held->first_row == declared->first_row && dtf_shape_equal(&held->spec.shape, &declared->spec.shape) &&
-           dtf_shape_equal(&held->whole.shape, &declared->whole.shape);
+           dtf_shape_equal(&held->whole.shape, &declared->whole.shape) &&
+           dtf_keyed_forms_equal(&held->table, &declared->table);
 }
 
 // Its strings follow it in the same block.
@@ -59,7 +63,12 @@ static dtf_stored_tensor *new_tensor(const dtf_stored *declared) {
 dtf_status dtf_container_add(dtf_container *container, const dtf_stored *declared, dtf_device device,
                              dtf_stored_tensor **added) {
     void *data = NULL;
-    DTF_TRY_IN(dtf_device_alloc(device, (size_t)dtf_spec_bytes(&declared->spec), &data), "\"%s\"", declared->key);
+    if (dtf_stored_is_table(declared) && device.gpu)
+        return dtf_invalid("table \"%s\" cannot be on a GPU", declared->name);
+    if (dtf_stored_is_table(declared))
+        data = dtf_keyed_new(declared->name, &declared->table);
+    else
+        DTF_TRY_IN(dtf_device_alloc(device, (size_t)dtf_spec_bytes(&declared->spec), &data), "\"%s\"", declared->key);
     dtf_stored_tensor *tensor = new_tensor(declared);
     tensor->device = device;
     tensor->data = data;

@@ -5,6 +5,7 @@
 
 #include "base/map.h"
 #include "exec/buffer.h"
+#include "keyed/table.h"
 #include "protocol/stored.h"
 
 // It owns its declaration's strings, and a reference to its `init`.
@@ -12,9 +13,14 @@ typedef struct {
     dtf_stored declared;
     dtf_device device;
     int gpu_index; // in the name of that device, if it is a GPU
-    void *data;
-    bool ready; // it holds a value
+    void *data;    // of a table, its dtf_keyed
+    bool ready;    // it holds a value
 } dtf_stored_tensor;
+
+// NULL unless it is a part of a Table.
+static inline dtf_keyed *dtf_stored_table(const dtf_stored_tensor *tensor) {
+    return dtf_stored_is_table(&tensor->declared) ? tensor->data : NULL;
+}
 
 typedef struct {
     char *name; // "" for a run's own

@@ -29,6 +29,22 @@ static dtf_spec get_spec(dtf_table_reader *table) {
     return spec;
 }
 
+static void put_form(dtf_table_writer *table, const dtf_keyed_form *form) {
+    dtf_table_put(table, form->dim);
+    if (!form->dim)
+        return;
+    const int64_t row[] = {form->ttl, form->part, form->parts, form->slot_count};
+    for (size_t i = 0; i < DTF_COUNT(row); i++)
+        dtf_table_put(table, row[i]);
+    for (int i = 0; i < form->slot_count; i++) {
+        uint32_t bits;
+        memcpy(&bits, &form->slots[i].initial, sizeof bits);
+        dtf_table_put_text(table, form->slots[i].name);
+        dtf_table_put(table, bits);
+        dtf_table_put(table, form->slots[i].copies_row);
+    }
+}
+
 json_t *dtf_stored_to_json(const dtf_stored_list *list) {
     dtf_table_writer table = {0};
     DTF_EACH (stored, list) {
@@ -42,6 +58,7 @@ json_t *dtf_stored_to_json(const dtf_stored_list *list) {
         put_spec(&table, &stored->whole);
         dtf_table_put(&table, stored->first_row);
         dtf_table_put(&table, dtf_spec_rows(&stored->spec));
+        put_form(&table, &stored->table);
         dtf_table_end_row(&table);
     }
     return dtf_table_finish(&table);
@@ -52,8 +69,31 @@ static const char *get_text_or_nothing(dtf_table_reader *table) {
     return text ? text : "";
 }
 
+static void get_form(dtf_table_reader *table, dtf_stored *stored) {
+    dtf_keyed_form *form = &stored->table;
+    form->dim = dtf_table_get(table, 0, DTF_KEYED_WIDEST_ROW);
+    if (!form->dim)
+        return;
+    form->ttl = dtf_table_get(table, 0, DTF_KEYED_LONGEST_TTL);
+    form->part = (int)dtf_table_get(table, 0, INT_MAX);
+    form->parts = (int)dtf_table_get(table, 1, INT_MAX);
+    form->slot_count = (int)dtf_table_get(table, 0, DTF_KEYED_MOST_SLOTS);
+    for (int i = 0; i < form->slot_count; i++) {
+        snprintf(form->slots[i].name, sizeof form->slots[i].name, "%s", get_text_or_nothing(table));
+        uint32_t bits = (uint32_t)dtf_table_get(table, 0, UINT32_MAX);
+        memcpy(&form->slots[i].initial, &bits, sizeof bits);
+        form->slots[i].copies_row = dtf_table_get(table, 0, 1);
+    }
+    if (!table->status)
+        table->status = dtf_keyed_form_check(form);
+    if (!table->status && (!dtf_stored_is_of_variable(stored) || stored->whole.dtype != DTF_FLOAT32 ||
+                           !dtf_shape_equal(&stored->whole.shape, &(dtf_shape){2, {0, form->dim}})))
+        table->status = dtf_invalid("a table is a variable of float32 [0, dim]");
+}
+
 dtf_status dtf_stored_from_json(const json_t *json, int device_count, dtf_arena *arena, dtf_stored_list *list) {
-    enum { TENSOR_BYTES = 1500, NAME_COPIES = 6 }; // what a task takes to keep one, apart from its values
+    // What a task takes to keep one, apart from its values.
+    enum { TENSOR_BYTES = 1900, TABLE_BYTES = 12000, NAME_COPIES = 6 };
     dtf_growth growth = {0};
     dtf_table_reader table = dtf_table_open(json);
     while (dtf_table_has_row(&table)) {
@@ -70,11 +110,13 @@ dtf_status dtf_stored_from_json(const json_t *json, int device_count, dtf_arena 
         stored.first_row = dtf_table_get(&table, 0, dtf_spec_rows(&stored.whole));
         int64_t rows = dtf_table_get(&table, 0, dtf_spec_rows(&stored.whole) - stored.first_row);
         stored.spec.shape.dims[0] = stored.spec.shape.rank ? rows : 0;
+        get_form(&table, &stored);
         if (!table.status)
             table.status = dtf_spec_check(&stored.whole);
         size_t names = strlen(stored.variable) + strlen(stored.slot) + strlen(stored.container);
+        size_t bytes = (dtf_stored_is_table(&stored) ? TABLE_BYTES : TENSOR_BYTES) + NAME_COPIES * names;
         if (!table.status)
-            table.status = dtf_grow(&growth, (double)(TENSOR_BYTES + NAME_COPIES * names), "the variables' partitions");
+            table.status = dtf_grow(&growth, (double)bytes, "the variables' partitions");
         dtf_stored_add(list, stored, arena);
     }
     return dtf_context(table.status, "stored tensor %zu", list->count);

@@ -5,7 +5,8 @@
 #include "base/text.h"
 
 char *dtf_stored_state_key(const dtf_stored *stored) {
-    return dtf_format("%s:%s:%" PRId64, stored->variable, stored->slot, stored->first_row);
+    return dtf_format("%s:%s:%" PRId64, stored->variable, stored->slot,
+                      dtf_stored_is_table(stored) ? stored->table.part : stored->first_row);
 }
 
 int dtf_stored_add(dtf_stored_list *list, dtf_stored stored, dtf_arena *arena) {

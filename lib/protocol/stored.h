@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 #include "ir/tensor.h"
+#include "keyed/form.h"
 #include "protocol/enums.h"
 
 // It borrows its strings and `init`.
@@ -18,9 +19,16 @@ typedef struct {
     json_t *init; // NULL for zeros
     uint64_t init_key;
     bool frozen; // the run never changes it; only the master knows
+
+    // A part of a Table has its slots within it. Its specs are float32 [0, dim], so it has no bytes at any offset.
+    dtf_keyed_form table;
 } dtf_stored;
 
 typedef DTF_VEC(dtf_stored) dtf_stored_list;
+
+static inline bool dtf_stored_is_table(const dtf_stored *stored) {
+    return stored->table.dim > 0;
+}
 
 static inline bool dtf_stored_is_state(const dtf_stored *stored) {
     return stored->role == DTF_STORED_VARIABLE || stored->role == DTF_STORED_SLOT;

@@ -115,7 +115,8 @@ static void stored_tensors_arrive_as_they_were_written(void **state) {
     }
 }
 
-// A row is: role, device, name, slot, container, init, its key; dtype, text width, rank, dimensions; first row, rows.
+// A row is: role, device, name, slot, container, init, its key; dtype, text width, rank, dimensions; first row, rows;
+// and 0, or a table's dim, ttl, part, parts and slots.
 static dtf_status read_stored(const char *rows) {
     json_auto_t *json = json_pack("{s:s, s:[s, i]}", "rows", rows, "values", "w", 5);
     DTF_CLEANUP(dtf_arena_free) dtf_arena arena = {0};
@@ -136,9 +137,13 @@ static void malformed_stored_tensors_are_refused(void **state) {
         {"0 1 1 0 0 0 99999999999999999999 0 0 1 9 2 7", "expected a number"},
         {"0 1 1 0 0 0 0 0 0 1 9 2\n7", "expected a number"},
         {"0 1 1 0 0 0 0 0 0 1 9 2", "expected a number"},
-        {"0 1 1 0 0 0 0 0 0 3 1000000000 1000000000 1000000000 0 1", "stored tensor 1"},
+        {"0 1 1 0 0 0 0 0 0 3 1000000000 1000000000 1000000000 0 1 0", "stored tensor 1"},
+        {"0 1 1 0 0 0 0 0 0 2 0 4 0 0 4 9 3 3 0", "has no part 3"},
+        {"0 1 1 0 0 0 0 0 0 2 0 4 0 0 5 9 2 3 0", "float32 [0, dim]"},
+        {"0 1 1 0 0 0 0 0 0 2 0 4 0 0 4 9 2 3 2 1 0 0 1 0 0", "a name of its own"},
     };
-    assert_succeeds(read_stored("0 1 1 0 0 0 0 0 0 1 9 2 7\n"));
+    assert_succeeds(read_stored("0 1 1 0 0 0 0 0 0 1 9 2 7 0\n"));
+    assert_succeeds(read_stored("0 1 1 0 0 0 0 0 0 2 0 4 0 0 4 9 2 3 1 1 0 0\n"));
     for (size_t i = 0; i < DTF_COUNT(cases); i++)
         assert_fails(read_stored(cases[i][0]), DTF_INVALID, cases[i][1]);
 }

@@ -1,0 +1,39 @@
+// What a part of a Table is like, and which keys it has.
+#pragma once
+
+#include "base/memory.h"
+
+enum { DTF_KEYED_MOST_SLOTS = 4, DTF_KEYED_LONGEST_TTL = 1 << 30, DTF_KEYED_WIDEST_ROW = 1 << 16 };
+
+typedef struct {
+    char name[20]; // "adagrad"
+    float initial;
+    bool copies_row; // it starts as the row does, as a moving average must
+} dtf_keyed_slot;
+
+typedef struct {
+    int64_t dim; // from 1; 0 in what describes no table
+    int64_t ttl; // 0 for none
+    int part, parts;
+    int slot_count;
+    dtf_keyed_slot slots[DTF_KEYED_MOST_SLOTS];
+} dtf_keyed_form;
+
+// A bijection. Checkpoints depend on it.
+static inline uint64_t dtf_key_hash(int64_t key) {
+    uint64_t bits = (uint64_t)key;
+    bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
+    bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
+    return bits ^ bits >> 31;
+}
+
+// Each part has one range of the hash's low half, so a restore on other tasks reads few of the saved parts.
+static inline int dtf_key_part(int64_t key, int parts) {
+    return (int)((dtf_key_hash(key) & UINT32_MAX) * (uint64_t)parts >> 32);
+}
+
+DTF_MUST_USE dtf_status dtf_keyed_form_check(const dtf_keyed_form *form);
+bool dtf_keyed_forms_equal(const dtf_keyed_form *a, const dtf_keyed_form *b);
+
+// 0 for "", which is the row itself, 1 for the first slot, and so on; -1 if there is no such slot.
+int dtf_keyed_column(const dtf_keyed_form *form, const char *slot);
