@@ -1,0 +1,200 @@
+#include "formats/parquet/reader.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+static dtf_status wrong_count(void) {
+    return dtf_invalid("the file is damaged: the column's rows are not as many as the footer says");
+}
+
+static dtf_status damaged_levels(const dtf_parquet_reader *reader) {
+    return dtf_parquet_damaged_page(&reader->pages, "its levels cannot be decoded");
+}
+
+dtf_status dtf_parquet_start_reading(dtf_parquet_reader *reader, const dtf_parquet_file *file,
+                                     const dtf_parquet_group *group, const dtf_parquet_column *column) {
+    if (!column->readable)
+        return dtf_invalid("its type is %s, expected numbers, texts, dates or times, or lists of them", column->type);
+    const dtf_parquet_chunk *chunk = &group->chunks[column->leaf];
+    DTF_TRY(dtf_parquet_start_pages(&reader->pages, file, column, chunk));
+    if (chunk->entries < group->rows || (column->depth == 0 && chunk->entries > group->rows))
+        return wrong_count();
+    if (chunk->entries > DTF_PARQUET_MOST_VALUES)
+        return dtf_invalid("a row group has more values than the limit of %lld", DTF_PARQUET_MOST_VALUES);
+    size_t room = (size_t)DTF_MIN(chunk->entries, DTF_PARQUET_BATCH_ITEMS) + 1;
+    DTF_TRY(dtf_parquet_reserve(&reader->levels, (column->depth ? 4 : 1) * room * sizeof(uint32_t)));
+    reader->present = (uint32_t *)reader->levels.bytes;
+    if (column->depth) {
+        reader->repetition = reader->present + room;
+        reader->definition = reader->repetition + room;
+        reader->row_starts = reader->definition + room;
+    }
+    reader->group = group;
+    reader->rows = reader->page_entries = 0;
+    reader->next_level = reader->level_count = 0;
+    reader->chunk_entries = chunk->entries;
+    reader->had_page = false;
+    reader->dictionary = (dtf_parquet_values){0};
+    for (int depth = 0; depth < column->depth; depth++)
+        reader->inner[depth] = (dtf_parquet_inner_list){-1, -1};
+    return DTF_OK;
+}
+
+void dtf_parquet_reader_free(dtf_parquet_reader *reader) {
+    dtf_parquet_pages_free(&reader->pages);
+    dtf_parquet_decoder_free(&reader->decoder);
+    dtf_parquet_decoder_free(&reader->dictionary_decoder);
+    free(reader->dictionary_page.bytes);
+    free(reader->levels.bytes);
+}
+
+static dtf_status keep_dictionary(dtf_parquet_reader *reader, dtf_parquet_page page) {
+    size_t bytes = (size_t)(page.values.end - page.values.at);
+    DTF_TRY(dtf_parquet_reserve(&reader->dictionary_page, bytes));
+    uint8_t *copy = memcpy(reader->dictionary_page.bytes, page.values.at, bytes + DTF_PARQUET_PADDING);
+    page.values = (dtf_parquet_span){copy, copy + bytes};
+    DTF_TRY(dtf_parquet_start_values(&reader->dictionary_decoder, &reader->pages, &page, 0));
+    return dtf_parquet_read_values(&reader->dictionary_decoder, (size_t)page.entries, &reader->dictionary);
+}
+
+static dtf_parquet_runs start_levels(dtf_parquet_span span, uint32_t highest) {
+    return (dtf_parquet_runs){span.at, span.end, .width = highest ? 32 - (unsigned)__builtin_clz(highest) : 0};
+}
+
+// Moves to a page that has entries, which the chunk must still have.
+static dtf_status open_page(dtf_parquet_reader *reader) {
+    const dtf_parquet_column *column = reader->pages.column;
+    while (reader->page_entries == 0) {
+        dtf_parquet_page page;
+        DTF_TRY(dtf_parquet_next_page(&reader->pages, &page));
+        if (page.is_dictionary && reader->had_page)
+            return dtf_parquet_damaged_page(&reader->pages, "it is a dictionary, but not the column's first page");
+        reader->had_page = true;
+        if (page.is_dictionary) {
+            DTF_TRY(keep_dictionary(reader, page));
+            continue;
+        }
+        if (page.entries > reader->chunk_entries)
+            return dtf_parquet_damaged_page(&reader->pages, "it has more values than the footer says");
+        DTF_TRY(dtf_parquet_start_values(&reader->decoder, &reader->pages, &page, reader->dictionary.count));
+        reader->repetition_runs = start_levels(page.repetition, (uint32_t)column->depth);
+        reader->definition_runs = start_levels(page.definition, column->present_level);
+        reader->page_entries = page.entries;
+    }
+    return DTF_OK;
+}
+
+// Counts as many entries as decoded as a batch may have, and no more than `most`.
+static size_t claim_entries(dtf_parquet_reader *reader, int64_t most) {
+    int64_t count = (int64_t)DTF_MIN(reader->decoder.most_at_once, DTF_PARQUET_BATCH_ITEMS);
+    count = DTF_MIN(count, DTF_MIN(reader->page_entries, most));
+    reader->page_entries -= count;
+    reader->chunk_entries -= count;
+    return (size_t)count;
+}
+
+static dtf_status read_present_values(dtf_parquet_reader *reader, bool all_present, dtf_parquet_batch *batch) {
+    uint32_t present = all_present ? (uint32_t)batch->items : 0;
+    for (size_t i = 0; !all_present && i < batch->items; i++)
+        present += reader->present[i];
+    batch->present = present < batch->items ? reader->present : NULL;
+    reader->rows += (int64_t)batch->rows;
+    return dtf_parquet_read_values(&reader->decoder, present, &batch->values);
+}
+
+static dtf_status read_flat(dtf_parquet_reader *reader, int64_t end_row, dtf_parquet_batch *batch) {
+    if (reader->rows == end_row)
+        return DTF_OK;
+    DTF_TRY(open_page(reader));
+    batch->rows = batch->items = claim_entries(reader, end_row - reader->rows);
+    bool all_present =
+        !reader->pages.column->present_level || dtf_parquet_pass_repeats(&reader->definition_runs, batch->items, 1);
+    if (!all_present && !dtf_parquet_read_runs(&reader->definition_runs, batch->items, reader->present))
+        return damaged_levels(reader);
+    return read_present_values(reader, all_present, batch);
+}
+
+static dtf_status decode_levels(dtf_parquet_reader *reader) {
+    const dtf_parquet_column *column = reader->pages.column;
+    DTF_TRY(open_page(reader));
+    size_t count = claim_entries(reader, INT64_MAX);
+    if (!dtf_parquet_read_runs(&reader->repetition_runs, count, reader->repetition) ||
+        !dtf_parquet_read_runs(&reader->definition_runs, count, reader->definition))
+        return damaged_levels(reader);
+    uint32_t wrong = reader->rows == 0 && reader->repetition[0] != 0;
+    for (size_t i = 0; i < count; i++)
+        wrong |= (reader->repetition[i] > (uint32_t)column->depth) | (reader->definition[i] > column->present_level);
+    reader->next_level = 0;
+    reader->level_count = count;
+    return wrong ? damaged_levels(reader) : DTF_OK;
+}
+
+// Ends those of this depth and deeper, in the row that is the last of `rows`.
+static dtf_status end_inner_lists(dtf_parquet_reader *reader, int depth, int64_t rows) {
+    for (dtf_parquet_inner_list *list = reader->inner + DTF_MAX(depth, 1);
+         list < reader->inner + reader->pages.column->depth; list++) {
+        if (list->so_far >= 0 && list->length >= 0 && list->so_far != list->length)
+            return dtf_invalid("row %" PRId64 " (from 0) has an inner list of %" PRId64 " after one of %" PRId64
+                               "; the lists within a list must be of one length, like vectors",
+                               reader->group->first_row + rows - 1, list->so_far, list->length);
+        *list = (dtf_parquet_inner_list){DTF_MAX(list->length, list->so_far), -1};
+    }
+    return DTF_OK;
+}
+
+// An entry's repetition level is how many of the lists around it go on.
+static dtf_status measure_inner_lists(dtf_parquet_reader *reader, size_t first, size_t end) {
+    const dtf_parquet_column *column = reader->pages.column;
+    int64_t rows = reader->rows;
+    for (size_t i = first; i < end; i++) {
+        int going_on = (int)reader->repetition[i];
+        if (going_on < column->depth)
+            DTF_TRY(end_inner_lists(reader, going_on, rows));
+        rows += going_on == 0;
+        for (int depth = DTF_MAX(going_on - 1, 1);
+             depth < column->depth && reader->definition[i] >= column->item_level[depth - 1]; depth++) {
+            dtf_parquet_inner_list *list = &reader->inner[depth];
+            list->so_far = DTF_MAX(list->so_far, 0) + (reader->definition[i] >= column->item_level[depth]);
+        }
+    }
+    return DTF_OK;
+}
+
+// Lists' lengths cannot be foreseen, so this does not branch on them.
+static void find_items(dtf_parquet_reader *reader, size_t most_rows, dtf_parquet_batch *batch) {
+    const dtf_parquet_column *column = reader->pages.column;
+    const uint32_t item_level = column->item_level[column->depth - 1], present_level = column->present_level;
+    const uint32_t *restrict repetition = reader->repetition, *restrict definition = reader->definition;
+    uint32_t *restrict row_starts = reader->row_starts, *restrict present = reader->present;
+    size_t rows = 0, items = 0, i = reader->next_level;
+    for (size_t end = reader->level_count; i < end && rows + (repetition[i] == 0) <= most_rows; i++) {
+        row_starts[rows] = (uint32_t)items;
+        present[items] = definition[i] == present_level;
+        rows += repetition[i] == 0;
+        items += definition[i] >= item_level;
+    }
+    reader->next_level = i;
+    *batch = (dtf_parquet_batch){.rows = rows, .items = items, .row_starts = row_starts};
+}
+
+static dtf_status read_lists(dtf_parquet_reader *reader, int64_t end_row, dtf_parquet_batch *batch) {
+    if (reader->next_level == reader->level_count && reader->chunk_entries > 0)
+        DTF_TRY(decode_levels(reader));
+    size_t first = reader->next_level;
+    find_items(reader, (size_t)(end_row - reader->rows), batch);
+    if (reader->pages.column->depth > 1)
+        DTF_TRY(measure_inner_lists(reader, first, reader->next_level));
+    if (batch->rows || batch->items)
+        return read_present_values(reader, false, batch);
+    if (reader->next_level > first)
+        return damaged_levels(reader);
+    bool more = reader->next_level < reader->level_count;
+    if (reader->rows < end_row || more != (end_row < reader->group->rows))
+        return wrong_count();
+    return end_inner_lists(reader, 0, reader->rows);
+}
+
+dtf_status dtf_parquet_read(dtf_parquet_reader *reader, int64_t end_row, dtf_parquet_batch *batch) {
+    *batch = (dtf_parquet_batch){0};
+    return (reader->pages.column->depth ? read_lists : read_flat)(reader, end_row, batch);
+}
