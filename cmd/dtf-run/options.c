@@ -44,8 +44,10 @@ static const dtf_flag flags[] = {
     {FLAG("repeat", repeat, INT), .min = 1, .value = "N", .help = "run the fetches and targets N times"},
     {FLAG("eval", eval, BOOL), .help = "evaluate a checkpoint or --init"},
     {FLAG("predict", predictions, REPEATED), .value = "NODE", .help = "write a node's value for each example"},
+    {FLAG("carry", carried, REPEATED), .value = "COLUMN", .help = "copy a column of the input beside them"},
     {FLAG("input", input, STRING), .single = true, .value = "FILE", .help = "the examples, in place of data.eval"},
-    {FLAG("output", output, STRING), .single = true, .value = "FILE", .help = "the predictions: .npy or .csv"},
+    {FLAG("output", output, STRING), .single = true, .value = "FILE",
+     .help = "the predictions: .csv, .parquet, .jsonl or .npy"},
     {FLAG("detach", detach, BOOL), .help = "print the run's id, and leave it running"},
     {FLAG("attach", attach, STRING), .single = true, .value = "RUN", .help = "watch a run"},
     {FLAG("cancel", cancel, STRING), .single = true, .value = "RUN", .help = "end a run"},
@@ -117,8 +119,9 @@ static dtf_status check_combinations(const run_options *o) {
         {o->detach && o->shutdown, "--shutdown would end the run that --detach leaves running"},
         {run_options_fetch(o) + o->eval + predicts > 1,
          "give only one of --eval, --predict, and --fetch, --target, --feed or --repeat"},
-        {predicts && !o->output, "--predict needs --output FILE, ending in .npy or .csv"},
+        {predicts && !o->output, "--predict needs --output FILE, ending in .csv, .parquet, .jsonl or .npy"},
         {o->output && !predicts, "--output needs --predict NODE"},
+        {o->carried.count && !predicts, "--carry needs --predict NODE"},
         {o->input && !predicts && !o->eval, "--input needs --predict NODE or --eval"},
         {(o->checkpoint_every || o->keep) && !o->checkpoint_dir, "--checkpoint-every and --keep need --checkpoint-dir"},
         {(o->init_renames.count || o->init_partly) && !o->init, "--init-rename and --init-partly need --init FILE"},
@@ -185,4 +188,5 @@ void run_options_free(run_options *options) {
     free(options->targets.items);
     free(options->feeds.items);
     free(options->predictions.items);
+    free(options->carried.items);
 }

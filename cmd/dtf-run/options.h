@@ -36,7 +36,7 @@ typedef struct {
     dtf_words fetches, targets, feeds;
     int64_t repeat; // 0 if not given
     bool eval;
-    dtf_words predictions;
+    dtf_words predictions, carried;
     const char *input, *output;
 
     const char *reset, *attach, *cancel;

@@ -9,6 +9,7 @@
 #include "base/path.h"
 #include "checkpoint/folder.h"
 #include "checkpoint/place.h"
+#include "client/carrying.h"
 #include "console.h"
 #include "data/source.h"
 #include "formats/npy.h"
@@ -52,6 +53,33 @@ static dtf_status read_job(const run_options *options, run_plan *plan) {
     }
     DTF_TRY(import_models(options, document, &plan->models));
     return dtf_job_parse(document, &plan->job);
+}
+
+static dtf_status list_carried(const dtf_words *columns, json_t *names) {
+    DTF_EACH (column, columns) {
+        json_t *name = json_string(*column);
+        int64_t first, last;
+        if (json_array_append_new(names, name) != 0 || !**column)
+            return dtf_invalid("--carry: expected a column's name in UTF-8, or its number from 0");
+        if (dtf_column_span(name, &first, &last) && last > first)
+            return dtf_invalid("--carry takes one column, found the range %s; repeat the flag", *column);
+        for (const char *const *earlier = columns->items; earlier < column; earlier++)
+            if (strcmp(*earlier, *column) == 0)
+                return dtf_invalid("--carry: \"%s\" is given twice", *column);
+    }
+    return DTF_OK;
+}
+
+static dtf_status add_carried(const run_options *options, run_plan *plan) {
+    plan->carried = json_array();
+    DTF_TRY(list_carried(&options->carried, plan->carried));
+    json_auto_t *document = NULL;
+    DTF_TRY_IN(dtf_job_document_carrying(plan->job, options->predictions.items, options->predictions.count,
+                                         plan->carried, options->input != NULL, &document),
+               "%s", options->graph);
+    dtf_job_free(plan->job);
+    plan->job = NULL;
+    return dtf_context(dtf_job_parse(document, &plan->job), "%s: with --carry", options->graph);
 }
 
 static dtf_action choose_action(const run_options *options, const dtf_job *job) {
@@ -102,6 +130,8 @@ static dtf_status add_fetches(const run_options *options, run_plan *plan) {
 static dtf_status add_predictions(const run_options *options, run_plan *plan) {
     json_t *names = json_array();
     json_object_set_new(plan->submission, "predict", names);
+    if (plan->carried)
+        json_array_append_new(names, json_string(DTF_CARRY_PLACEHOLDER));
     DTF_EACH (name, &options->predictions) {
         dtf_output output;
         DTF_TRY_IN(dtf_job_resolve(plan->job, *name, &output), "--predict");
@@ -217,7 +247,7 @@ static dtf_status open_files(const run_options *options, run_plan *plan) {
     if (!options->output)
         return DTF_OK;
     return dtf_predictions_new(options->output, plan->job, options->predictions.items, options->predictions.count,
-                               &plan->predictions);
+                               plan->carried, &plan->predictions);
 }
 
 // The tasks have other working folders, so paths travel whole.
@@ -259,6 +289,8 @@ static dtf_status add_settings(const run_options *options, json_t *submission) {
 dtf_status run_plan_make(const run_options *options, run_plan *plan) {
     *plan = (run_plan){0};
     DTF_TRY_IN(read_job(options, plan), "%s", options->graph);
+    if (options->carried.count)
+        DTF_TRY(add_carried(options, plan));
     plan->submission =
         json_pack("{s:O, s:o, s:b, s:I, s:f, s:b}", "graph", plan->job->document, "graph_name",
                   dtf_json_text(options->graph), "export", options->export != NULL, "log_every",
@@ -275,6 +307,7 @@ void run_plan_free(run_plan *plan) {
     }
     free(plan->feeds.items);
     dtf_predictions_free(plan->predictions);
+    json_decref(plan->carried);
     dtf_export_progress_clear(&plan->export);
     dtf_init_close(plan->init);
     dtf_models_free(&plan->models);

@@ -19,6 +19,7 @@ typedef struct {
     json_t *submission;
     dtf_init *init; // or NULL
     DTF_VEC(run_feed) feeds;
+    json_t *carried;              // the columns' names, or NULL
     dtf_predictions *predictions; // or NULL
     dtf_export_progress export;
 } run_plan;

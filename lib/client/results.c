@@ -1,10 +1,9 @@
 #include "client/results.h"
 
 #include <string.h>
-#include <strings.h>
 
-#include "formats/csv_writer.h"
-#include "formats/npy.h"
+#include "client/carrying.h"
+#include "client/prediction_file.h"
 
 static dtf_status allocate(const dtf_remote_tensor *tensor, int64_t bytes, void **block) {
     *block = malloc((size_t)DTF_MAX(bytes, 1));
@@ -26,45 +25,61 @@ dtf_status dtf_fetch(dtf_transfer *transfer, const dtf_remote_tensor *tensor, dt
 
 struct dtf_predictions {
     const char *path;
-    DTF_VEC(dtf_csv_tensor) nodes; // their specs come with the first transfer
-    bool is_csv, finished;
+    const dtf_job *job;
+    DTF_VEC(dtf_predicted_tensor) nodes; // their specs and classes come with the first transfer
+    json_t *fitted_classes;              // by placeholder
+    bool finished;
     int64_t rows;
-    dtf_csv_writer *csv;
-    dtf_npy_writer *npy;
+    dtf_prediction_file *file;
 };
 
-static bool has_suffix(const char *path, const char *suffix) {
-    const char *dot = strrchr(path, '.');
-    return dot && strcasecmp(dot, suffix) == 0;
-}
-
-// What is computed from the data alone, such as an id, is no guess at a class.
-static bool is_guess(const dtf_job *job, const bool *needed) {
+static bool needs(const dtf_job *job, const bool *needed, const char *op) {
     DTF_EACH (node, &job->graph->nodes)
-        if (needed[(*node)->id] && (dtf_node_is(*node, "Variable") || dtf_node_is(*node, "ArgMax")))
+        if (needed[(*node)->id] && dtf_node_is(*node, op))
             return true;
     return false;
 }
 
+// The largest scores are in no class's place, and their indexes are classes only if there is a score for each.
+static bool ranks_others(const dtf_job *job, const bool *needed, dtf_output predicted, const json_t *classes) {
+    DTF_EACH (node, &job->graph->nodes) {
+        if (!needed[(*node)->id] || !dtf_node_is(*node, "TopK"))
+            continue;
+        const dtf_shape *scores = &dtf_output_spec((*node)->inputs[0])->shape;
+        bool real = dtf_output_spec(predicted)->dtype == DTF_FLOAT32;
+        if (real ? predicted.node == *node : scores->dims[scores->rank - 1] != (int64_t)json_array_size(classes))
+            return true;
+    }
+    return false;
+}
+
+static json_t *classes_of_source(const dtf_predictions *file, const dtf_job_source *source) {
+    json_t *listed = json_object_get(source->source, "classes");
+    return json_is_array(listed) ? listed : json_object_get(file->fitted_classes, source->placeholder->name);
+}
+
 // A placeholder has its own classes. A guess has the labels', which are the source with classes that it does not read.
 // NULL unless they are unambiguous.
-static json_t *classes_of(const dtf_job *job, const dtf_node *predicted) {
+static json_t *classes_of(const dtf_predictions *file, dtf_output predicted) {
+    const dtf_job *job = file->job;
     DTF_AUTO_FREE bool *needed = DTF_NEW_ARRAY(bool, job->graph->nodes.count);
-    needed[predicted->id] = true;
+    needed[predicted.node->id] = true;
     dtf_graph_mark_needed(job->graph, needed);
-    bool guesses = is_guess(job, needed);
+    // What is computed from the data alone, such as an id, is no guess at a class.
+    bool guesses = needs(job, needed, "Variable") || needs(job, needed, "Table") || needs(job, needed, "ArgMax") ||
+                   needs(job, needed, "TopK");
     const dtf_job_split *splits[] = {&job->data.train, &job->data.eval};
     json_t *found = NULL;
     for (size_t i = 0; i < DTF_COUNT(splits); i++) {
         DTF_EACH (source, splits[i]) {
-            bool applies = guesses ? !needed[source->placeholder->id] : source->placeholder == predicted;
-            json_t *classes = applies ? json_object_get(source->source, "classes") : NULL;
+            bool applies = guesses ? !needed[source->placeholder->id] : source->placeholder == predicted.node;
+            json_t *classes = applies ? classes_of_source(file, source) : NULL;
             if (classes && found && !json_equal(classes, found))
                 return NULL;
             found = classes ? classes : found;
         }
     }
-    return found;
+    return !needs(job, needed, "ArgMax") && ranks_others(job, needed, predicted, found) ? NULL : found;
 }
 
 static dtf_status resolve_each_once(const dtf_job *job, const char *const *nodes, size_t count, dtf_output *outputs) {
@@ -77,35 +92,51 @@ static dtf_status resolve_each_once(const dtf_job *job, const char *const *nodes
     return DTF_OK;
 }
 
+static dtf_status check_carried(const json_t *carried, const char *const *nodes, size_t count) {
+    size_t i;
+    const json_t *column;
+    json_array_foreach (carried, i, column)
+        for (size_t node = 0; node < count; node++)
+            if (strcmp(json_string_value(column), nodes[node]) == 0)
+                return dtf_invalid("--carry and --predict would each write a column \"%s\"; leave one out, or predict "
+                                   "an Identity of another name",
+                                   nodes[node]);
+    return DTF_OK;
+}
+
 dtf_status dtf_predictions_new(const char *path, const dtf_job *job, const char *const *nodes, size_t count,
-                               dtf_predictions **out) {
-    bool is_csv = has_suffix(path, ".csv");
-    if (!is_csv && !has_suffix(path, ".npy"))
-        return dtf_invalid("%s: expected a name that ends in .npy or .csv for the predictions", path);
+                               json_t *carried, dtf_predictions **out) {
     DTF_AUTO_FREE dtf_output *outputs = DTF_NEW_ARRAY(dtf_output, count);
     DTF_TRY_IN(resolve_each_once(job, nodes, count, outputs), "--predict");
-    if (!is_csv && count > 1)
-        return dtf_invalid("%s: a .npy file holds one array, and --predict names %zu nodes; write a .csv, or predict "
-                           "each in a run of its own",
-                           path, count);
-    *out = DTF_NEW(dtf_predictions);
-    **out = (dtf_predictions){.path = path, .is_csv = is_csv};
+    DTF_TRY(check_carried(carried, nodes, count));
+    dtf_predictions *file = DTF_NEW(dtf_predictions);
+    *file = (dtf_predictions){.path = path, .job = job, .fitted_classes = json_object()};
+    if (carried)
+        DTF_PUSH(&file->nodes, (dtf_predicted_tensor){.name = DTF_CARRY_PLACEHOLDER, .carried = carried});
     for (size_t i = 0; i < count; i++)
-        DTF_PUSH(&(*out)->nodes, (dtf_csv_tensor){.name = nodes[i], .classes = classes_of(job, outputs[i].node)});
-    return DTF_OK;
+        DTF_PUSH(&file->nodes, (dtf_predicted_tensor){.name = nodes[i]});
+    dtf_status status = dtf_prediction_file_check(path, file->nodes.items, file->nodes.count);
+    if (status)
+        dtf_predictions_free(file);
+    else
+        *out = file;
+    return status;
+}
+
+void dtf_predictions_set_classes(dtf_predictions *file, const char *placeholder, json_t *classes) {
+    if (!file->file && json_is_array(classes))
+        json_object_set(file->fitted_classes, placeholder, classes);
 }
 
 // `chunk` gets each tensor's rows in turn.
 static dtf_status append_chunk(dtf_predictions *file, dtf_transfer *transfer, int64_t rows, char *chunk) {
-    DTF_AUTO_FREE DTF_VEC(const void *) blocks = {0};
     char *block = chunk;
     DTF_EACH (tensor, &transfer->tensors) {
         int64_t row_bytes = dtf_spec_row_bytes(&tensor->spec);
         DTF_TRY(dtf_transfer_read(transfer, tensor, file->rows * row_bytes, rows * row_bytes, block));
-        DTF_PUSH(&blocks, block);
         block += rows * row_bytes;
     }
-    DTF_TRY(file->is_csv ? dtf_csv_append(file->csv, blocks.items, rows) : dtf_npy_append(file->npy, chunk, rows));
+    DTF_TRY(dtf_prediction_file_append(file->file, chunk, rows));
     file->rows += rows;
     return DTF_OK;
 }
@@ -132,13 +163,13 @@ static dtf_status take_specs(dtf_predictions *file, const dtf_transfer *transfer
         return dtf_fail(DTF_FAILED, "the master offered %zu tensors for %zu predicted nodes", transfer->tensors.count,
                         file->nodes.count);
     for (size_t i = 0; i < file->nodes.count; i++) {
-        dtf_csv_tensor *node = &file->nodes.items[i];
+        dtf_predicted_tensor *node = &file->nodes.items[i];
         const dtf_spec *spec = &transfer->tensors.items[i].spec;
         if (dtf_spec_row_bytes(spec) == 0)
             return dtf_invalid("\"%s\" is %s, so there is nothing to write", node->name, dtf_spec_text(spec).chars);
         bool same = spec->dtype == node->spec.dtype && spec->text_width == node->spec.text_width &&
                     dtf_shape_equal(&spec->shape, &node->spec.shape);
-        if ((file->csv || file->npy) && !same)
+        if (file->file && !same)
             return dtf_fail(DTF_FAILED, "\"%s\" was %s when the file was begun, and is now %s", node->name,
                             dtf_spec_text(&node->spec).chars, dtf_spec_text(spec).chars);
         node->spec = *spec;
@@ -146,20 +177,26 @@ static dtf_status take_specs(dtf_predictions *file, const dtf_transfer *transfer
     return DTF_OK;
 }
 
+static dtf_status begin_file(dtf_predictions *file) {
+    DTF_EACH (node, &file->nodes) {
+        dtf_output output;
+        DTF_TRY(dtf_job_resolve(file->job, node->name, &output));
+        node->classes = classes_of(file, output);
+    }
+    return dtf_prediction_file_create(file->path, file->nodes.items, file->nodes.count, &file->file);
+}
+
 dtf_status dtf_predictions_add(dtf_predictions *file, dtf_transfer *transfer) {
     if (file->finished)
         return DTF_OK;
     DTF_TRY(take_specs(file, transfer));
-    const dtf_spec *first = &file->nodes.items->spec;
-    if (!file->csv && !file->npy)
-        DTF_TRY(file->is_csv ? dtf_csv_create(file->path, file->nodes.items, file->nodes.count, &file->csv)
-                             : dtf_npy_create(file->path, first, &file->npy));
+    if (!file->file)
+        DTF_TRY(begin_file(file));
     DTF_TRY(append_rows(file, transfer));
-    if (file->rows < dtf_spec_rows(first))
+    if (file->rows < dtf_spec_rows(&file->nodes.items->spec))
         return DTF_OK;
-    dtf_status status = file->is_csv ? dtf_csv_finish(file->csv) : dtf_npy_finish(file->npy);
-    file->csv = NULL;
-    file->npy = NULL;
+    dtf_status status = dtf_prediction_file_finish(file->file);
+    file->file = NULL;
     file->finished = !status;
     return status;
 }
@@ -171,8 +208,8 @@ int64_t dtf_predictions_written(const dtf_predictions *predictions) {
 void dtf_predictions_free(dtf_predictions *predictions) {
     if (!predictions)
         return;
-    dtf_csv_abandon(predictions->csv);
-    dtf_npy_abandon(predictions->npy);
+    dtf_prediction_file_abandon(predictions->file);
+    json_decref(predictions->fitted_classes);
     free(predictions->nodes.items);
     free(predictions);
 }

@@ -10,10 +10,13 @@ DTF_MUST_USE dtf_status dtf_fetch(dtf_transfer *transfer, const dtf_remote_tenso
 // A file of predictions, which appears when its last row has been written.
 typedef struct dtf_predictions dtf_predictions;
 
-// The nodes' columns go side by side. Refuses a path that ends in neither .npy nor .csv, several nodes for a .npy, and
-// a node that the job lacks or that is given twice. The arguments are borrowed.
+// The nodes' columns go side by side, after those that are `carried`: a list of names, or NULL. Refuses a path of no
+// format that can hold them, a node that the job lacks, and a name that is given twice. The arguments are borrowed.
 DTF_MUST_USE dtf_status dtf_predictions_new(const char *path, const dtf_job *job, const char *const *nodes,
-                                            size_t count, dtf_predictions **predictions);
+                                            size_t count, json_t *carried, dtf_predictions **predictions);
+
+// For a placeholder whose classes the graph file does not list. It counts only before the first transfer.
+void dtf_predictions_set_classes(dtf_predictions *predictions, const char *placeholder, json_t *classes);
 
 // Takes the rows of a transfer that it does not have yet.
 DTF_MUST_USE dtf_status dtf_predictions_add(dtf_predictions *predictions, dtf_transfer *transfer);

@@ -6,7 +6,6 @@
 #include "base/json.h"
 #include "base/memory.h"
 #include "data/records.h"
-#include "formats/csv_writer.h"
 #include "formats/decimal.h"
 #include "support/datasets.h"
 
@@ -430,31 +429,6 @@ static void rows_longer_than_a_block(void **state) {
     assert_reads(WITH("'columns': 'n'"), DTF_INT32, 0, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11);
 }
 
-static void assert_writes(dtf_spec spec, const char *classes, const void *rows, const char *expected) {
-    json_auto_t *names = classes ? datasets_json(classes) : NULL;
-    dtf_csv_tensor tensor = {"y", spec, names};
-    dtf_csv_writer *writer;
-    assert_succeeds(dtf_csv_create("out.csv", &tensor, 1, &writer));
-    for (int64_t row = 0; row < dtf_spec_rows(&spec); row++)
-        assert_succeeds(
-            dtf_csv_append(writer, (const void *[]){(const char *)rows + row * dtf_spec_row_bytes(&spec)}, 1));
-    assert_succeeds(dtf_csv_finish(writer));
-    DTF_AUTO_FREE dtf_text text = {0};
-    assert_succeeds(dtf_read_file("out.csv", 1000, &text));
-    assert_string_equal(text.chars, expected);
-}
-
-static void predictions_are_safe_for_spreadsheets(void **state) {
-    (void)state;
-    const float reals[] = {0.1F, -2, 16777216, NAN};
-    assert_writes((dtf_spec){.shape = {2, {2, 2}}}, NULL, reals, "y_0,y_1\n0.1,-2\n16777216,NaN\n");
-    assert_writes((dtf_spec){.shape = {2, {1, 2}}}, "['é', 3]", reals, "\ufeffé,3\n0.1,-2\n");
-    assert_writes((dtf_spec){.dtype = DTF_INT64, .shape = {1, {7}}}, "['=1+1', '-1', 'a,\\'b', '', ' @x']",
-                  (int64_t[]){0, 1, 2, 3, 4, 5, -1}, "y\n'=1+1\n-1\n\"a,\"\"b\"\n\"\"\n\"' @x\"\n5\n-1\n");
-    assert_writes((dtf_spec){.dtype = DTF_STRING, .text_width = 3, .shape = {1, {2}}}, NULL, "+a\0xyz",
-                  "y\n'+a\nxyz\n");
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(every_form_reads_as_the_clean_file),
@@ -468,7 +442,6 @@ int main(void) {
         SCRATCH_TEST(an_input_file_may_lack_the_label),
         SCRATCH_TEST(random_tables_in_random_dialects),
         SCRATCH_TEST(rows_longer_than_a_block),
-        SCRATCH_TEST(predictions_are_safe_for_spreadsheets),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
