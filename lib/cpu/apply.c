@@ -1,4 +1,6 @@
 // Optimizer updates. Work goes block by block, so that summing, clipping, updating and averaging read memory once.
+#include "cpu/apply.h"
+
 #include <string.h>
 
 #include "base/memory.h"
@@ -213,10 +215,71 @@ static job job_of(const dtf_call *call) {
         .scale_exponent = (int)scale.exponent,
         .offset = params->offset,
     };
-    for (int slot = 0; slot < params->slot_count; slot++)
+    for (int slot = 0; slot < params->slot_count && !params->admission.dim; slot++)
         j.slots[slot] = call->inputs[1 + slot].data;
     return j;
 }
+
+// --- Records
+
+static job job_for_records(const dtf_call *call) {
+    const dtf_apply_params *params = call->params;
+    job j = job_of(call);
+    j.terms++;
+    j.term_count--;
+    j.width = params->admission.dim;
+    j.other_rows = params->other_rows;
+    return j;
+}
+
+DTF_INLINE void aim_at(job *j, const dtf_record_layout *layout, float *record) {
+    j->variable = record;
+    for (int slot = 0; slot < DTF_MAX_SLOTS; slot++)
+        j->slots[slot] = record + layout->slots[slot] * j->width;
+    j->ema = layout->ema ? record + layout->ema * j->width : NULL;
+}
+
+void dtf_cpu_update_records(const dtf_call *call, const dtf_record_layout *layout, float *const *records, int64_t begin,
+                            int64_t end) {
+    job j = job_for_records(call);
+    int64_t stride = j.terms->spec.shape.dims[1], bytes = (1 + j.slot_count) * j.width * (int64_t)sizeof(float);
+    for (int64_t i = begin; i < end; i++) {
+        if (i + DTF_ROWS_AHEAD < end && records[i + DTF_ROWS_AHEAD])
+            dtf_prefetch_row(records[i + DTF_ROWS_AHEAD], bytes);
+        if (!records[i])
+            continue;
+        aim_at(&j, layout, records[i]);
+        apply_span(&j, i * stride, 0, j.width);
+    }
+}
+
+void dtf_cpu_coast_records(const dtf_call *call, const dtf_record_layout *layout, float *const *records,
+                           int64_t count) {
+    job j = job_for_records(call);
+    for (int64_t i = 0; i < count; i++) {
+        if (!records[i])
+            continue;
+        aim_at(&j, layout, records[i]);
+        coast_span(&j, 0, j.width);
+    }
+}
+
+double dtf_cpu_prepare_records(const dtf_call *call, float *const *records, int64_t first, int64_t count) {
+    job j = job_for_records(call);
+    j.prepared = call->outputs[0].data;
+    int64_t stride = j.terms->spec.shape.dims[1];
+    if (j.prepared != j.terms->data)
+        memcpy(j.prepared + first * stride, (const float *)j.terms->data + first * stride,
+               (size_t)(count * stride) * sizeof(float));
+    double squares = 0;
+    for (int64_t i = 0; i < count; i++) {
+        j.variable = records[i];
+        squares += records[i] ? prepare_span(&j, (first + i) * stride, 0, j.width) : 0;
+    }
+    return squares;
+}
+
+// --- Kernels
 
 // Takes the first term as the ids of the second's rows, and checks them all before anything changes.
 static dtf_status take_ids(const dtf_call *call, job *j, int64_t *count) {

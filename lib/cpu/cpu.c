@@ -26,6 +26,8 @@ extern const dtf_kernel dtf_cpu_index_kernels[];
 extern const dtf_kernel dtf_cpu_cumsum_kernels[];
 extern const dtf_kernel dtf_cpu_top_k_kernels[];
 extern const dtf_kernel dtf_cpu_recurrent_kernels[];
+extern const dtf_kernel dtf_cpu_table_kernels[];
+extern const dtf_kernel dtf_cpu_bag_kernels[];
 
 static const dtf_kernel *const families[] = {
     dtf_cpu_binary_kernels,     dtf_cpu_unary_kernels,      dtf_cpu_matmul_kernels, dtf_cpu_reduce_kernels,
@@ -33,7 +35,7 @@ static const dtf_kernel *const families[] = {
     dtf_cpu_apply_kernels,      dtf_cpu_bfloat16_kernels,   dtf_cpu_random_kernels, dtf_cpu_embedding_kernels,
     dtf_cpu_layer_norm_kernels, dtf_cpu_batch_norm_kernels, dtf_cpu_conv_kernels,   dtf_cpu_pooling_kernels,
     dtf_cpu_fused_kernels,      dtf_cpu_ranks_kernels,      dtf_cpu_index_kernels,  dtf_cpu_cumsum_kernels,
-    dtf_cpu_top_k_kernels,      dtf_cpu_recurrent_kernels,
+    dtf_cpu_top_k_kernels,      dtf_cpu_recurrent_kernels,  dtf_cpu_table_kernels,  dtf_cpu_bag_kernels,
 };
 
 enum { CACHE_LINE = 64 };

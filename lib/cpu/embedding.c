@@ -5,62 +5,22 @@
 #include "base/memory.h"
 #include "cpu/cpu.h"
 #include "cpu/rows.h"
-
-// Rows that lie in one block, or else anywhere.
-typedef struct {
-    char *block;
-    char **scattered;
-    int64_t count, row_bytes;
-} table;
-
-DTF_INLINE char *row_at(const table *t, int64_t id) {
-    return t->scattered ? t->scattered[id] : t->block + id * t->row_bytes;
-}
-
-static table table_of(const dtf_tensor *tensor) {
-    return (table){tensor->data, NULL, tensor->spec.shape.dims[0], dtf_spec_row_bytes(&tensor->spec)};
-}
-
-// Several tensors' rows, end to end.
-static dtf_status join_tables(dtf_call *call, const dtf_tensor *parts, int part_count, table *joined) {
-    *joined = table_of(parts);
-    for (int part = 1; part < part_count; part++)
-        joined->count += parts[part].spec.shape.dims[0];
-    if (part_count == 1 || joined->row_bytes == 0)
-        return DTF_OK;
-    void *scratch;
-    DTF_TRY(dtf_cpu_scratch(call, (size_t)joined->count * sizeof(char *), &scratch));
-    char **next = joined->scattered = scratch;
-    for (int part = 0; part < part_count; part++)
-        for (int64_t row = 0; row < parts[part].spec.shape.dims[0]; row++)
-            *next++ = (char *)parts[part].data + row * joined->row_bytes;
-    return DTF_OK;
-}
+#include "keyed/table.h"
 
 // A table, ids into it, and a block with a row for each id.
 typedef struct {
-    table table;
+    dtf_row_table table;
     dtf_tensor ids;
     char *rows;
 } transfer;
-
-// Rows are short, so a call to memcpy would cost more than the copy.
-DTF_INLINE void copy_row(char *to, const char *from, int64_t bytes) {
-    int64_t at = 0;
-    for (; at + 32 <= bytes; at += 32)
-        memcpy(to + at, from + at, 32);
-    for (; at + 4 <= bytes; at += 4)
-        memcpy(to + at, from + at, 4);
-    for (; at < bytes; at++)
-        to[at] = from[at];
-}
 
 DTF_VECTORIZED(void, gather_rows, (const transfer *shared, int64_t begin, int64_t end), (shared, begin, end)) {
     const transfer t = *shared;
     for (int64_t i = begin; i < end; i++) {
         if (i + DTF_ROWS_AHEAD < end)
-            dtf_prefetch_row(row_at(&t.table, dtf_cpu_integer_at(&t.ids, i + DTF_ROWS_AHEAD)), t.table.row_bytes);
-        copy_row(t.rows + i * t.table.row_bytes, row_at(&t.table, dtf_cpu_integer_at(&t.ids, i)), t.table.row_bytes);
+            dtf_prefetch_row(dtf_row_at(&t.table, dtf_cpu_integer_at(&t.ids, i + DTF_ROWS_AHEAD)), t.table.row_bytes);
+        dtf_copy_row(t.rows + i * t.table.row_bytes, dtf_row_at(&t.table, dtf_cpu_integer_at(&t.ids, i)),
+                     t.table.row_bytes);
     }
 }
 
@@ -69,11 +29,11 @@ static void gather_part(void *context, int part, int64_t begin, int64_t end) {
     gather_rows(context, begin, end);
 }
 
-static int64_t row_grain(const table *t) {
+static int64_t row_grain(const dtf_row_table *t) {
     return dtf_cpu_grain(DTF_ROW_COST + t->row_bytes / (int64_t)sizeof(float));
 }
 
-static dtf_status gather(dtf_call *call, table from, const dtf_tensor *ids) {
+static dtf_status gather(dtf_call *call, dtf_row_table from, const dtf_tensor *ids) {
     DTF_TRY(dtf_check_ids(ids, from.count));
     if (from.row_bytes)
         dtf_parallel_for(call->team, dtf_shape_count(&ids->spec.shape), row_grain(&from), gather_part,
@@ -89,7 +49,7 @@ DTF_VECTORIZED(void, add_rows, (const transfer *shared, int64_t first, int64_t e
         int64_t id = dtf_cpu_integer_at(&t.ids, i);
         if (id < first || id >= end)
             continue;
-        float *sum = (float *)row_at(&t.table, id);
+        float *sum = (float *)dtf_row_at(&t.table, id);
         const float *row = (const float *)t.rows + i * width;
         DTF_SIMD_LOOP
         for (int64_t at = 0; at < width; at++)
@@ -103,7 +63,7 @@ static void add_part(void *context, int part, int64_t begin, int64_t end) {
 }
 
 // For checked ids.
-static void scatter_add(dtf_team team, table to, const dtf_tensor *ids, void *rows) {
+static void scatter_add(dtf_team team, dtf_row_table to, const dtf_tensor *ids, void *rows) {
     team.width = dtf_parallel_parts(team, dtf_shape_count(&ids->spec.shape), row_grain(&to));
     if (to.row_bytes)
         dtf_parallel_for(team, to.count, 1, add_part, &(transfer){to, *ids, rows});
@@ -111,8 +71,8 @@ static void scatter_add(dtf_team team, table to, const dtf_tensor *ids, void *ro
 
 // The outputs, end to end, are the table.
 static dtf_status scatter_to_outputs(dtf_call *call, const dtf_tensor *ids, const dtf_tensor *rows) {
-    table sums;
-    DTF_TRY(join_tables(call, call->outputs, call->output_count, &sums));
+    dtf_row_table sums;
+    DTF_TRY(dtf_join_rows(call, call->outputs, call->output_count, &sums));
     DTF_TRY(dtf_check_ids(ids, sums.count));
     for (int i = 0; i < call->output_count; i++)
         dtf_cpu_zero(call->team, &call->outputs[i]);
@@ -121,7 +81,7 @@ static dtf_status scatter_to_outputs(dtf_call *call, const dtf_tensor *ids, cons
 }
 
 static dtf_status lookup(dtf_call *call) {
-    return gather(call, table_of(&call->inputs[0]), &call->inputs[1]);
+    return gather(call, dtf_rows_of(&call->inputs[0]), &call->inputs[1]);
 }
 
 static dtf_status lookup_grad(dtf_call *call) {
@@ -129,8 +89,8 @@ static dtf_status lookup_grad(dtf_call *call) {
 }
 
 static dtf_status stitch(dtf_call *call) {
-    table joined;
-    DTF_TRY(join_tables(call, call->inputs + 1, call->input_count - 1, &joined));
+    dtf_row_table joined;
+    DTF_TRY(dtf_join_rows(call, call->inputs + 1, call->input_count - 1, &joined));
     return gather(call, joined, &call->inputs[0]);
 }
 
@@ -162,11 +122,16 @@ static dtf_status start_numbering(dtf_call *call, int64_t most, int64_t spare, n
     return DTF_OK;
 }
 
-static void number_ids(numbering *shared, const dtf_tensor *tensor, int32_t *numbers) {
+// An id whose mask is 0 gets -1. `mask` may be NULL.
+static void number_ids(numbering *shared, const dtf_tensor *tensor, const float *mask, int32_t *numbers) {
     const uint64_t golden_ratio = UINT64_C(0x9e3779b97f4a7c15);
     numbering n = *shared;
     const dtf_tensor ids = *tensor;
     for (int64_t i = 0, count = dtf_shape_count(&tensor->spec.shape); i < count; i++) {
+        if (mask && mask[i] == 0) {
+            numbers[i] = -1;
+            continue;
+        }
         int64_t id = dtf_cpu_integer_at(&ids, i);
         uint64_t at = (uint64_t)id * golden_ratio >> (64 - n.bits);
         while (n.buckets[at] >= 0 && n.ids[n.buckets[at]] != id)
@@ -191,19 +156,24 @@ static int part_of(const dtf_shard_ids_params *params, int64_t id) {
 static dtf_status shard_ids(dtf_call *call) {
     const dtf_shard_ids_params *params = call->params;
     int parts = params->part_count;
-    int64_t count = dtf_shape_count(&call->inputs[0].spec.shape), most = DTF_MIN(count, params->starts[parts]);
-    DTF_TRY(dtf_check_ids(&call->inputs[0], params->starts[parts]));
+    bool by_key = params->key_parts;
+    const float *mask = call->input_count > 1 ? call->inputs[1].data : NULL;
+    int64_t count = dtf_shape_count(&call->inputs[0].spec.shape);
+    int64_t most = by_key ? count : DTF_MIN(count, params->starts[parts]);
+    if (!by_key)
+        DTF_TRY(dtf_check_unmasked_ids(&call->inputs[0], mask, params->starts[parts]));
     numbering distinct;
     DTF_TRY(start_numbering(call, most, 2 * most + parts, &distinct));
     int32_t *positions = call->outputs[0].data;
-    number_ids(&distinct, &call->inputs[0], positions);
+    number_ids(&distinct, &call->inputs[0], mask, positions);
 
     int32_t *owners = distinct.spare, *places = owners + most, *lengths = places + most;
     memset(lengths, 0, (size_t)parts * sizeof *lengths);
     for (int32_t i = 0; i < distinct.count; i++) {
-        int part = owners[i] = part_of(params, distinct.ids[i]);
+        int64_t id = distinct.ids[i];
+        int part = owners[i] = by_key ? dtf_key_part(id, parts) : part_of(params, id);
         places[i] = lengths[part]++;
-        ((int64_t *)call->outputs[1 + part].data)[places[i]] = distinct.ids[i] - params->starts[part];
+        ((int64_t *)call->outputs[1 + part].data)[places[i]] = by_key ? id : id - params->starts[part];
     }
     int32_t *firsts = lengths;
     for (int32_t part = 0, total = 0; part < parts; part++) {
@@ -214,8 +184,8 @@ static dtf_status shard_ids(dtf_call *call) {
     }
     for (int32_t i = 0; i < distinct.count; i++)
         places[i] += firsts[owners[i]];
-    for (int64_t i = 0; i < count; i++)
-        positions[i] = places[positions[i]];
+    for (int64_t i = 0; parts > 1 && i < count; i++)
+        positions[i] = positions[i] < 0 ? -1 : places[positions[i]];
     return DTF_OK;
 }
 
@@ -226,14 +196,15 @@ static dtf_status merge_rows(dtf_call *call) {
         if (ids->dims[0] != rows->dims[0])
             return dtf_fail(DTF_FAILED, "ids of shape %s came with rows of shape %s", dtf_shape_text(ids).chars,
                             dtf_shape_text(rows).chars);
-        DTF_TRY(dtf_check_ids(&call->inputs[i], table_rows));
+        if (table_rows != DTF_ROWS_BY_KEY)
+            DTF_TRY(dtf_check_ids(&call->inputs[i], table_rows));
         count += ids->dims[0];
     }
     numbering distinct;
     DTF_TRY(start_numbering(call, DTF_MIN(count, table_rows), count, &distinct));
     int32_t *numbers = distinct.spare;
     for (int i = 0; i < call->input_count; numbers += call->inputs[i].spec.shape.dims[0], i += 2)
-        number_ids(&distinct, &call->inputs[i], numbers);
+        number_ids(&distinct, &call->inputs[i], NULL, numbers);
 
     call->outputs[0].spec.shape.dims[0] = call->outputs[1].spec.shape.dims[0] = distinct.count;
     if (distinct.count)
@@ -242,17 +213,14 @@ static dtf_status merge_rows(dtf_call *call) {
     numbers = distinct.spare;
     for (int i = 0; i < call->input_count; numbers += call->inputs[i].spec.shape.dims[0], i += 2) {
         dtf_tensor positions = {.spec = {.dtype = DTF_INT32, .shape = call->inputs[i].spec.shape}, .data = numbers};
-        scatter_add(call->team, table_of(&call->outputs[1]), &positions, call->inputs[i + 1].data);
+        scatter_add(call->team, dtf_rows_of(&call->outputs[1]), &positions, call->inputs[i + 1].data);
     }
     return DTF_OK;
 }
 
 const dtf_kernel dtf_cpu_embedding_kernels[] = {
-    {.op = "EmbeddingLookup", .run = lookup},
-    {.op = "EmbeddingLookupGrad", .run = lookup_grad},
-    {.op = "ShardIds", .run = shard_ids},
-    {.op = "StitchRows", .run = stitch},
-    {.op = "UnstitchRows", .run = unstitch},
-    {.op = "MergeRows", .run = merge_rows},
-    {0},
+    {.op = "EmbeddingLookup", .run = lookup}, {.op = "EmbeddingLookupGrad", .run = lookup_grad},
+    {.op = "ShardIds", .run = shard_ids},     {.op = "ShardKeys", .run = shard_ids},
+    {.op = "StitchRows", .run = stitch},      {.op = "UnstitchRows", .run = unstitch},
+    {.op = "MergeRows", .run = merge_rows},   {0},
 };

@@ -134,6 +134,17 @@ static void locate_run_steps(dtf_plan_node *node) {
     node->call.params = own;
 }
 
+// A kernel takes the data of such an input for the table itself.
+static dtf_status check_tables(const dtf_plan_node *node) {
+    if (!(node->source->op->flags & DTF_OP_KEYED))
+        return DTF_OK;
+    const dtf_plan_node *read = dtf_node_earlier(node, 0);
+    bool is_table =
+        dtf_node_is(read->source, "ReadVariable") && read->stored[node->source->inputs[0].port]->declared.table.dim ==
+                                                         dtf_input_spec(node->source, 0)->shape.dims[1];
+    return is_table ? DTF_OK : dtf_invalid("expected a part of a Table, found \"%s\"", read->label);
+}
+
 static dtf_status choose_action(dtf_plan_node *node, const dtf_node_note *note) {
     dtf_executor *executor = node->lane->plan->executor;
     const dtf_op *op = node->source->op;
@@ -152,7 +163,9 @@ static dtf_status choose_action(dtf_plan_node *node, const dtf_node_note *note) 
     node->on_loop |= (op->flags & DTF_OP_MUTATES) != 0;
     if (op->flags & DTF_OP_RANDOM)
         locate_draws(node);
-    if (dtf_node_is(node->source, "Apply") || dtf_node_is(node->source, "ApplyRows"))
+    DTF_TRY(check_tables(node));
+    if (dtf_node_is(node->source, "Apply") || dtf_node_is(node->source, "ApplyRows") ||
+        dtf_node_is(node->source, "ApplyKeys"))
         locate_run_steps(node);
     int64_t bytes = 0;
     for (int i = 0; i < node->source->output_count && !(op->flags & DTF_OP_SHRINKS) && !node->device.gpu; i++)

@@ -5,7 +5,12 @@
 #include "ops/variable.h"
 
 dtf_status dtf_job_resolve(const dtf_job *job, const char *reference, dtf_output *output) {
-    return dtf_graph_resolve(job->graph, reference, output);
+    DTF_TRY(dtf_graph_resolve(job->graph, reference, output));
+    if (dtf_is_table(output->node))
+        return dtf_invalid(
+            "\"%s\" is a Table, which has no value of its own; name a lookup in it, or see all its rows with --export",
+            output->node->name);
+    return DTF_OK;
 }
 
 dtf_status dtf_job_resolve_fetch(const dtf_job *job, const char *name, dtf_output *output, bool *gradient) {

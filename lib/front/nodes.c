@@ -9,6 +9,7 @@
 #include "ir/builder.h"
 #include "ops/ops.h"
 #include "ops/source.h"
+#include "ops/variable.h"
 
 // A node as the file declares it.
 typedef struct {
@@ -258,10 +259,21 @@ static dtf_status check_written_inputs(const dtf_node *node) {
     return DTF_OK;
 }
 
+static dtf_status check_tables(const dtf_op *op, const dtf_outputs *inputs) {
+    bool looks_up = op->flags & DTF_OP_LOOKS_UP || strcmp(op->name, "EmbeddingBag") == 0;
+    for (size_t i = looks_up; i < inputs->count; i++)
+        if (dtf_is_table(inputs->items[i].node))
+            return dtf_invalid(
+                "\"%s\" is a Table, which can only be the first input of EmbeddingLookup or EmbeddingBag",
+                inputs->items[i].node->name);
+    return DTF_OK;
+}
+
 static dtf_status add_node(reader *self, declaration *declared) {
     DTF_CLEANUP(free_edges) edges found = {0};
     size_t first_part = self->graph->nodes.count;
     DTF_TRY(in_node(declared, connect_inputs(self, declared, &found)));
+    DTF_TRY(in_node(declared, check_tables(declared->op, &found.inputs)));
     json_auto_t *attrs = json_copy(declared->json);
     for (size_t i = 0; i < DTF_COUNT(common_keys); i++)
         json_object_del(attrs, common_keys[i]);
@@ -382,7 +394,7 @@ static dtf_status add_all(reader *self, dtf_job *job, bool imported) {
     DTF_EACH (declared, &self->all) {
         if (declared->imported == imported && !declared->node)
             DTF_TRY(add_with_inputs(self, declared));
-        if (declared->imported == imported && dtf_node_is(declared->node, "Variable"))
+        if (declared->imported == imported && dtf_is_variable(declared->node))
             DTF_PUSH(&job->variables, declared->node);
     }
     return DTF_OK;

@@ -32,6 +32,8 @@ enum {
     DTF_OP_COLLECTIVE = 1 << 10, // it joins the slices' values, and each task expands it (ops/collective.h)
     DTF_OP_REARRANGES = 1 << 11, // every element of every input is in its one output, unchanged
     DTF_OP_FOR_MODELS = 1 << 12, // internal, but a model file's nodes may become it
+    DTF_OP_LOOKS_UP = 1 << 13,   // it reads only those rows of input 0 that input 1 names, so they can be sent for
+    DTF_OP_KEYED = 1 << 14,      // input 0 is a part of a Table (ops/table.h)
 };
 
 enum { DTF_ANY_COUNT = -1 };

@@ -74,7 +74,7 @@ static void deliver_dense(const courier *self, dtf_delivery *delivery) {
 static void deliver_rows(const courier *self, dtf_delivery *delivery) {
     dtf_emitter *emitter = self->emitter;
     DTF_AUTO_FREE dtf_outputs pairs = {0};
-    int64_t longest = 0, rows = delivery->change->variable->parts[delivery->part].rows, most;
+    int64_t longest = 0, rows = dtf_part_id_limit(delivery->change->variable, delivery->part), most;
     for (int role = first_source(self, false); role < end_of_sources(self, false); role++) {
         DTF_PUSH(&pairs, value_of(self, role, delivery, 0));
         DTF_PUSH(&pairs, value_of(self, role, delivery, 1));

@@ -56,7 +56,7 @@ static void add_variable(describer *self, const dtf_placed_variable *variable, c
     const dtf_placement *placement = &self->program->placement;
     const char *label = variable->node->name;
     for (const dtf_variable_part *part = variable->parts; part < variable->parts + variable->part_count; part++)
-        add_entry(self, part->name, "Variable", label,
+        add_entry(self, part->name, variable->node->op->name, label,
                   variable->mirrored ? dtf_placement_device(placement, variable->node, first->first_device)
                                      : part->device,
                   part->why, "variable", json_array());
@@ -67,8 +67,9 @@ static void add_variable(describer *self, const dtf_placed_variable *variable, c
         if (!self->listed[worker->task] || !self->program->tasks[worker->task].is_copy)
             continue;
         DTF_AUTO_FREE char *name = dtf_format("replica_%d/%s", ++copies, label);
-        add_entry(self, name, "Variable", label, dtf_placement_device(placement, variable->node, worker->first_device),
-                  variable->parts[0].why, "replica", json_array());
+        add_entry(self, name, variable->node->op->name, label,
+                  dtf_placement_device(placement, variable->node, worker->first_device), variable->parts[0].why,
+                  "replica", json_array());
     }
 }
 

@@ -39,7 +39,7 @@ void dtf_find_frozen(dtf_compiler *compiler) {
         use->frozen = is_frozen(compiler, variable);
         // Whoever gives a table partitions means that no task should have all of it.
         use->copied_whole = use->frozen && looked_up[variable->node->id] && !variable->mirrored &&
-                            params->partitions == 1 && bytes <= room;
+                            params->partitions == 1 && !dtf_is_table(variable->node) && bytes <= room;
         room -= use->copied_whole ? bytes : 0;
     }
 }

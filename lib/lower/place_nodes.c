@@ -1,9 +1,10 @@
 #include "lower/place_nodes.h"
 
 #include "lower/place_state.h"
+#include "ops/variable.h"
 
 const dtf_placed_variable *dtf_placement_variable(const dtf_placement *placement, const dtf_node *node) {
-    return dtf_node_is(node, "Variable") ? placement->state->variable_of[dtf_node_origin(node)->id] : NULL;
+    return dtf_is_variable(node) ? placement->state->variable_of[dtf_node_origin(node)->id] : NULL;
 }
 
 static int requested_device(const dtf_placement *placement, const dtf_node *node, int replica_device) {
@@ -14,7 +15,7 @@ static int requested_device(const dtf_placement *placement, const dtf_node *node
     int replica_task = state->topology->devices.items[replica_device].task;
     if (!group->leader)
         return dtf_place_pick(state, group, group->task == DTF_NO_INDEX ? replica_task : group->task, replica_device);
-    bool is_tied = dtf_node_is(node, "Variable") || node->op->flags & DTF_OP_MUTATES;
+    bool is_tied = dtf_is_variable(node) || node->op->flags & DTF_OP_MUTATES;
     const dtf_placed_variable *own =
         is_tied ? dtf_placement_variable(placement, node->input_count ? node->inputs[0].node : node) : NULL;
     // Variables of one group are apart only if a container already held them so.

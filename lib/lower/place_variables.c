@@ -174,8 +174,12 @@ static dtf_status cut_for_dealing(dealer *self, dtf_placed_variable *variable, d
     int64_t parts = params_of(variable)->partitions, bytes = bytes_of(variable);
     bool split = self->state->job->config.ps_strategy == DTF_STRATEGY_AUTO && parts == 1 && tasks > 1 &&
                  !group->colocated && bytes >= SMALLEST_SPLIT_BYTES && (double)bytes * 5 * tasks > self->server_bytes;
-    if (split)
+    if (dtf_is_table(variable->node)) {
+        split = !group->colocated;
+        parts = split ? tasks : 1;
+    } else if (split) {
         parts = DTF_MIN(tasks, dtf_spec_rows(&params_of(variable)->spec));
+    }
     DTF_TRY(make_parts(self, variable, parts));
     for (int i = 0; i < parts; i++)
         DTF_PUSH(&self->undealt,
@@ -212,7 +216,8 @@ static void deal(dealer *self, const undealt_part *undealt) {
         part->why = "its device";
     } else if (undealt->share != DTF_NO_INDEX) {
         task = tasks[undealt->share];
-        part->why = "auto: big, so split over all tasks";
+        part->why = dtf_is_table(undealt->group->leader->node) ? "a Table: split by key over all tasks"
+                                                               : "auto: big, so split over all tasks";
     } else if (strategy == DTF_STRATEGY_ROUND_ROBIN) {
         task = tasks[self->turns[task]++ % count];
         part->why = "round_robin";
@@ -263,6 +268,13 @@ static dtf_status place_leaders(dealer *self) {
     return DTF_OK;
 }
 
+static void keep_off_gpus(const dtf_topology *topology, dtf_placed_variable *table) {
+    for (dtf_variable_part *part = table->parts; part < table->parts + table->part_count; part++) {
+        const dtf_device_info *device = &topology->devices.items[part->device];
+        part->device = device->type == DTF_GPU ? topology->tasks.items[device->task].first_device : part->device;
+    }
+}
+
 static void free_dealer(dealer *self) {
     free(self->undealt.items);
 }
@@ -286,6 +298,8 @@ dtf_status dtf_place_variables(dtf_placement *placement, const dtf_place_request
         if (!variable->parts)
             DTF_TRY(put_on(&self, variable, leader->parts[0].device,
                            dtf_arena_format(&state->arena, "colocated with \"%s\"", leader->node->name)));
+        if (dtf_is_table(variable->node))
+            keep_off_gpus(state->topology, variable);
     }
     return DTF_OK;
 }

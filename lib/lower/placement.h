@@ -20,8 +20,8 @@ typedef struct {
 } dtf_placed_worker;
 
 typedef struct {
-    const char *name; // "w", or "w/part_0", which a node of the file may be called too
-    int64_t first_row, rows;
+    const char *name;        // "w", or "w/part_0", which a node of the file may be called too
+    int64_t first_row, rows; // both 0 in a Table, whose keys go to its parts by dtf_key_part
     int device;
     const char *why;
 } dtf_variable_part;

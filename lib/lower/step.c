@@ -1,5 +1,7 @@
 #include "lower/step.h"
 
+#include "lower/storage.h"
+
 void dtf_list_training_roots(const dtf_compiler *compiler, dtf_split_roots *roots) {
     DTF_PUSH(&roots->values, compiler->job->train.loss.output);
     DTF_EACH (metric, &compiler->job->train.metrics)
@@ -50,14 +52,15 @@ static void sparse_values(collector *self, const dtf_placed_variable *table, siz
         DTF_AUTO_FREE dtf_outputs pairs = {0};
         for (int i = 0; i < emitter->roles.items[self->role].towers; i++) {
             for (size_t root = 0; root < root_count; root++) {
-                dtf_output rows = self->towers->of_role[self->role][i].copies[self->lookup[root].lookup->id];
-                DTF_PUSH(&pairs, rows.node->inputs[2 + part]);
-                DTF_PUSH(&pairs, dtf_port(rows, part));
+                const dtf_output *all =
+                    self->towers->of_role[self->role][i].row_gradients[self->lookup[root].lookup->id];
+                DTF_PUSH(&pairs, all[2 * part]);
+                DTF_PUSH(&pairs, all[2 * part + 1]);
             }
         }
         bring_to_one_pass(self, &pairs);
         if (pairs.count)
-            dtf_emit_merge_rows(emitter, dtf_site_of(emitter, pairs.items[0]), &pairs, table->parts[part].rows);
+            dtf_emit_merge_rows(emitter, dtf_site_of(emitter, pairs.items[0]), &pairs, dtf_part_id_limit(table, part));
         DTF_EACH (value, &pairs)
             *values++ = *value;
     }

@@ -1,8 +1,10 @@
 #include "lower/storage.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "lower/place_nodes.h"
+#include "ops/embedding.h"
 #include "ops/optimizer.h"
 #include "ops/random.h"
 #include "ops/variable.h"
@@ -12,6 +14,10 @@ dtf_spec dtf_part_spec(const dtf_placed_variable *variable, int part) {
     if (spec.shape.rank)
         spec.shape.dims[0] = variable->parts[part].rows;
     return spec;
+}
+
+int64_t dtf_part_id_limit(const dtf_placed_variable *variable, int part) {
+    return dtf_is_table(variable->node) ? DTF_ROWS_BY_KEY : variable->parts[part].rows;
 }
 
 static int store(dtf_program *program, int task, dtf_stored stored) {
@@ -25,18 +31,25 @@ dtf_stored_ref dtf_store_tensor(dtf_program *program, dtf_stored_role role, cons
     return (dtf_stored_ref){task, store(program, task, stored)};
 }
 
+// `suffix` is a slot's name, or a Table's "keys".
+static dtf_status check_saved_name(const dtf_compiler *compiler, const char *variable, const char *suffix,
+                                   bool is_slot) {
+    DTF_AUTO_FREE char *name = dtf_format("%s/%s", variable, suffix);
+    const dtf_node *namesake = dtf_graph_find(compiler->job->graph, name);
+    if (!namesake || !dtf_is_variable(namesake))
+        return DTF_OK;
+    DTF_AUTO_FREE char *what = dtf_format(is_slot ? "slot \"%s\"" : "%s", suffix);
+    return dtf_invalid("variable \"%s\" has the name under which the %s of \"%s\" %s saved; rename it", name, what,
+                       variable, is_slot ? "is" : "are");
+}
+
 // Takes over the reference to `init`.
 static dtf_status store_slot(dtf_compiler *compiler, int task, dtf_stored part, const char *slot, json_t *init) {
     part.role = DTF_STORED_SLOT;
     part.slot = slot;
     part.init = init;
-    const dtf_stored *stored =
-        dtf_program_stored(compiler->program, (dtf_stored_ref){task, store(compiler->program, task, part)});
-    const dtf_node *namesake = dtf_graph_find(compiler->job->graph, stored->name);
-    if (namesake && dtf_node_is(namesake, "Variable"))
-        return dtf_invalid("variable \"%s\" has the name under which the slot \"%s\" of \"%s\" is saved; rename it",
-                           stored->name, slot, stored->variable);
-    return DTF_OK;
+    store(compiler->program, task, part);
+    return check_saved_name(compiler, part.variable, slot, true);
 }
 
 // They are in the host's memory.
@@ -44,10 +57,49 @@ static void store_best_copies(dtf_compiler *compiler, int task, dtf_stored part,
     part.role = DTF_STORED_BEST;
     part.device = 0;
     part.init = NULL;
+    if (part.table.dim) {
+        part.table.slots[0] = averaged ? part.table.slots[part.table.slot_count - 1] : (dtf_keyed_slot){0};
+        part.table.slot_count = averaged;
+    }
     store(compiler->program, task, part);
     part.slot = "ema";
-    if (averaged)
+    if (averaged && !part.table.dim)
         store(compiler->program, task, part);
+}
+
+typedef struct {
+    int count;
+    dtf_slot items[DTF_MAX_SLOTS];
+} slot_list;
+
+static dtf_status store_with_slots(dtf_compiler *compiler, int task, const dtf_stored *part, const slot_list *slots,
+                                   bool averaged) {
+    store(compiler->program, task, *part);
+    for (const dtf_slot *slot = slots->items; slot < slots->items + slots->count; slot++)
+        DTF_TRY(store_slot(compiler, task, *part, slot->name,
+                           slot->initial != 0 ? json_pack("{s:s, s:f}", "type", "constant", "value", slot->initial)
+                                              : NULL));
+    return averaged ? store_slot(compiler, task, *part, "ema", json_incref(part->init)) : DTF_OK;
+}
+
+static void add_table_slot(dtf_keyed_form *form, const char *name, double initial, bool copies_row) {
+    dtf_keyed_slot *slot = &form->slots[form->slot_count++];
+    *slot = (dtf_keyed_slot){.initial = (float)initial, .copies_row = copies_row};
+    (void)snprintf(slot->name, sizeof slot->name, "%s", name);
+}
+
+// A Table's slots are inside it.
+static dtf_status store_table(dtf_compiler *compiler, int task, dtf_stored *part, const slot_list *slots,
+                              bool averaged) {
+    dtf_keyed_form *form = &part->table;
+    for (const dtf_slot *slot = slots->items; slot < slots->items + slots->count; slot++)
+        add_table_slot(form, slot->name, slot->initial, false);
+    if (averaged)
+        add_table_slot(form, "ema", 0, true);
+    store(compiler->program, task, *part);
+    for (int i = 0; i < form->slot_count; i++)
+        DTF_TRY(check_saved_name(compiler, part->variable, form->slots[i].name, true));
+    return check_saved_name(compiler, part->variable, "keys", false);
 }
 
 static dtf_status store_part(dtf_compiler *compiler, const dtf_placed_variable *variable, int part, int device) {
@@ -55,6 +107,12 @@ static dtf_status store_part(dtf_compiler *compiler, const dtf_placed_variable *
     const dtf_variable_params *params = variable->node->params;
     dtf_variable_use *use = &compiler->uses[variable->node->id];
     int task = dtf_task_of(program, device);
+    slot_list slots = {0};
+    if (use->rule) {
+        dtf_optimizer optimizer;
+        DTF_TRY(dtf_optimizer_parse(use->rule, &optimizer));
+        slots.count = dtf_optimizer_slots(&optimizer, slots.items);
+    }
     dtf_stored stored = {
         .container = variable->container ? variable->container : "",
         .variable = variable->node->name,
@@ -64,22 +122,18 @@ static dtf_status store_part(dtf_compiler *compiler, const dtf_placed_variable *
         .spec = dtf_part_spec(variable, part),
         .whole = params->spec,
         .first_row = variable->parts[part].first_row,
-        .init = json_incref(params->init),
-        .init_key = dtf_random_key(program->job->train.seed, variable->node->name),
         .frozen = use->frozen,
     };
     compiler->holds[task] = true;
-    use->first_stored[part] = store(program, task, stored);
-    dtf_optimizer optimizer = {0};
-    dtf_slot slots[DTF_MAX_SLOTS];
-    if (use->rule)
-        DTF_TRY(dtf_optimizer_parse(use->rule, &optimizer));
-    for (int i = 0, count = use->rule ? dtf_optimizer_slots(&optimizer, slots) : 0; i < count; i++)
-        DTF_TRY(store_slot(
-            compiler, task, stored, slots[i].name,
-            slots[i].initial != 0 ? json_pack("{s:s, s:f}", "type", "constant", "value", slots[i].initial) : NULL));
-    if (use->averaged)
-        DTF_TRY(store_slot(compiler, task, stored, "ema", json_incref(params->init)));
+    use->first_stored[part] = (int)program->tasks[task].stored.count;
+    if (dtf_is_table(variable->node)) {
+        stored.table = (dtf_keyed_form){params->dim, params->ttl, .part = part, .parts = variable->part_count};
+        DTF_TRY(store_table(compiler, task, &stored, &slots, use->averaged));
+    } else {
+        stored.init = json_incref(params->init);
+        stored.init_key = dtf_random_key(program->job->train.seed, variable->node->name);
+        DTF_TRY(store_with_slots(compiler, task, &stored, &slots, use->averaged));
+    }
     use->stored_count = (int)program->tasks[task].stored.count - use->first_stored[part];
     if (compiler->request.copies_best && !use->frozen)
         store_best_copies(compiler, task, stored, use->averaged);

@@ -11,3 +11,6 @@ dtf_stored_ref dtf_store_tensor(dtf_program *program, dtf_stored_role role, cons
                                 int task);
 
 dtf_spec dtf_part_spec(const dtf_placed_variable *variable, int part);
+
+// The part's rows, or DTF_ROWS_BY_KEY.
+int64_t dtf_part_id_limit(const dtf_placed_variable *variable, int part);

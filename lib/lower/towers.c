@@ -3,9 +3,11 @@
 #include <string.h>
 
 #include "lower/columns.h"
+#include "lower/lookups.h"
 #include "lower/place_nodes.h"
 #include "lower/variables.h"
 #include "ops/collective.h"
+#include "ops/variable.h"
 
 static const dtf_slice_note *slice_note(const dtf_towers *towers, const dtf_node *node) {
     return &towers->sliced->notes.items[node->id];
@@ -93,7 +95,7 @@ dtf_output dtf_tower_value(const dtf_towers *towers, const dtf_tower *tower, dtf
     const dtf_slice_note *note = slice_note(towers, node);
     if (note->feed)
         return read_feed(emitter, note->feed - 1);
-    if (dtf_node_is(node, "Variable") || dtf_is_assignment(node))
+    if (dtf_is_variable(node) || dtf_is_assignment(node))
         return dtf_read_whole(emitter, variable_of(towers, node), node->input_count ? node : NULL, site);
     // It has no data that could travel, so each reader gets its own.
     if (dtf_node_is(node, "Blank")) {
@@ -279,20 +281,18 @@ static void emit_copy(const dtf_towers *towers, const dtf_tower *tower, const dt
     }
 }
 
-// The copy's outputs are the rows for each part of the table, and its inputs from the third on are their ids.
 static void emit_row_gradient(const dtf_towers *towers, const dtf_tower *tower, const dtf_node *node, int loop) {
     dtf_emitter *emitter = towers->emitter;
     dtf_site site = dtf_tower_site(towers, tower, node);
     site.loop = loop;
     const dtf_placed_variable *table =
         dtf_placement_variable(&emitter->program->placement, slice_note(towers, node)->table);
-    dtf_output shards = dtf_shard_ids(emitter, table, dtf_tower_value(towers, tower, node->inputs[0], site), site);
     DTF_AUTO_FREE dtf_outputs inputs = {0};
-    DTF_PUSH(&inputs, shards);
-    DTF_PUSH(&inputs, dtf_tower_value(towers, tower, node->inputs[1], site));
-    for (int part = 0; part < table->part_count; part++)
-        DTF_PUSH(&inputs, dtf_port(shards, 1 + part));
-    tower->copies[node->id] = dtf_emit_from(emitter, site, "UnstitchRows", NULL, inputs.items, inputs.count, NULL);
+    for (int i = 0; i < node->input_count; i++)
+        DTF_PUSH(&inputs, dtf_tower_value(towers, tower, node->inputs[i], site));
+    bool has_all_ids = !slice_note(towers, node->inputs[0].node)->per_slice;
+    double share = has_all_ids ? 1 / ((double)emitter->routine->slicing.slices * DTF_MAX(site.towers, 1)) : 1;
+    tower->row_gradients[node->id] = dtf_emit_row_gradient(emitter, table, site, &inputs, share);
 }
 
 static void emit_assignment(const dtf_towers *towers, const dtf_node *node) {
@@ -308,7 +308,7 @@ static void take_turn(dtf_towers *towers, const dtf_turn *turn) {
     dtf_emitter *emitter = towers->emitter;
     const dtf_node *node = turn->node;
     dtf_emit_for(emitter, node);
-    if (dtf_node_is(node, "Variable") || dtf_node_is(node, "Blank"))
+    if (dtf_is_variable(node) || dtf_node_is(node, "Blank"))
         return;
     if (node->op->flags & DTF_OP_COLLECTIVE) {
         emit_collective(towers, node);
@@ -325,7 +325,10 @@ static void take_turn(dtf_towers *towers, const dtf_turn *turn) {
 }
 
 static dtf_tower new_tower(const dtf_towers *towers, dtf_site site, int device) {
-    return (dtf_tower){site, device, DTF_ARENA_ARRAY(&towers->emitter->arena, dtf_output, towers->sliced->notes.count)};
+    dtf_arena *arena = &towers->emitter->arena;
+    size_t count = towers->sliced->notes.count;
+    return (dtf_tower){site, device, DTF_ARENA_ARRAY(arena, dtf_output, count),
+                       DTF_ARENA_ARRAY(arena, const dtf_output *, count)};
 }
 
 dtf_towers dtf_emit_towers(dtf_emitter *emitter, const dtf_slice_graph *sliced, const dtf_timetable *timetable) {

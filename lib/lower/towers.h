@@ -7,8 +7,9 @@
 // One copy of the slice's nodes, with one default device.
 typedef struct {
     dtf_site site;
-    int device;         // the topology's, on the role's first worker
-    dtf_output *copies; // by the id in the slice's graph: output 0 of its latest copy
+    int device;                       // the topology's, on the role's first worker
+    dtf_output *copies;               // by the id in the slice's graph: output 0 of its latest copy
+    const dtf_output **row_gradients; // likewise, of a RowGradient: ids and rows for each part of its table
 } dtf_tower;
 
 typedef struct {

@@ -62,17 +62,19 @@ dtf_output dtf_read_part(dtf_emitter *emitter, const dtf_placed_variable *variab
     return *read;
 }
 
-// Evaluation and prediction use the moving average.
-static dtf_output read_for_use(dtf_emitter *emitter, const dtf_placed_variable *variable, int part, int role) {
-    const dtf_variable_use *use = dtf_use_of(emitter->compiler, variable);
-    bool average = only_reads(emitter, variable) && use->averaged;
-    return dtf_port(dtf_read_part(emitter, variable, part, role), average ? use->stored_count - 1 : 0);
+bool dtf_reads_average(const dtf_emitter *emitter, const dtf_placed_variable *variable) {
+    return only_reads(emitter, variable) && dtf_use_of(emitter->compiler, variable)->averaged;
+}
+
+dtf_output dtf_read_for_use(dtf_emitter *emitter, const dtf_placed_variable *variable, int part, int role) {
+    int last = dtf_use_of(emitter->compiler, variable)->stored_count - 1;
+    return dtf_port(dtf_read_part(emitter, variable, part, role), dtf_reads_average(emitter, variable) ? last : 0);
 }
 
 static dtf_output snapshot(dtf_emitter *emitter, const dtf_placed_variable *variable, int part, int role) {
     dtf_output *copy = dtf_emit_memo(emitter, "snapshot", variable->node->id, part, copy_for(variable, role));
     if (!copy->node)
-        *copy = dtf_emit_detached(emitter, read_for_use(emitter, variable, part, role));
+        *copy = dtf_emit_detached(emitter, dtf_read_for_use(emitter, variable, part, role));
     return *copy;
 }
 
@@ -90,7 +92,7 @@ static dtf_output read_piece(dtf_emitter *emitter, const dtf_placed_variable *va
                    dtf_sites_may_meet(emitter, dtf_part_site(emitter, variable, part, reader.role), reader);
     if (exposed || (is_assigned(emitter, variable) && !is_staged(emitter, variable)))
         return snapshot(emitter, variable, part, reader.role);
-    return read_for_use(emitter, variable, part, reader.role);
+    return dtf_read_for_use(emitter, variable, part, reader.role);
 }
 
 dtf_output dtf_read_whole(dtf_emitter *emitter, const dtf_placed_variable *variable, const dtf_node *assignment,
@@ -114,70 +116,6 @@ dtf_output dtf_read_whole(dtf_emitter *emitter, const dtf_placed_variable *varia
         *whole = dtf_emit_assemble(emitter, site, &pieces, variable->node->outputs);
     dtf_emit_for(emitter, origin);
     return *whole;
-}
-
-// Tables that are cut alike share it.
-dtf_output dtf_shard_ids(dtf_emitter *emitter, const dtf_placed_variable *table, dtf_output ids, dtf_site site) {
-    if (!ids.node || emitter->builder.status)
-        return (dtf_output){0};
-    json_auto_t *attrs = json_pack("{s:[]}", "row_counts");
-    for (int part = 0; part < table->part_count; part++)
-        json_array_append_new(json_object_get(attrs, "row_counts"), json_integer(table->parts[part].rows));
-    dtf_output *shards = dtf_emit_memo(emitter, "shard", ids.node->id, ids.port, dtf_spec_rows(table->node->outputs),
-                                       table->part_count, site.role, site.task, site.device, site.loop);
-    if (!shards->node || !json_equal(shards->node->attrs, attrs))
-        *shards = dtf_emit(emitter, site, "ShardIds", json_incref(attrs), ids);
-    dtf_emit_describe(emitter, *shards, "the ids for \"%s\"", table->node->name);
-    return *shards;
-}
-
-// For each slice, but where the part is.
-static dtf_site beside_part(const dtf_emitter *emitter, const dtf_placed_variable *table, int part, dtf_site site) {
-    dtf_site home = dtf_part_site(emitter, table, part, site.role);
-    site.task = site.role == DTF_NO_ROLE ? dtf_site_task(emitter, home) : home.task;
-    site.device = home.device;
-    return site;
-}
-
-// A table on the reader's own task may have been put on another device for lack of room.
-static bool looks_up_in_a_copy(const dtf_emitter *emitter, const dtf_placed_variable *table, dtf_site site) {
-    return emitter->routine->action == DTF_ACTION_TRAIN && dtf_use_of(emitter->compiler, table)->copied_whole &&
-           (table->part_count > 1 || dtf_part_site(emitter, table, 0, site.role).task != site.task);
-}
-
-// The copy takes none of a GPU's memory.
-static void look_up_in_a_copy(dtf_emitter *emitter, const dtf_placed_variable *table, dtf_site site, dtf_node_def *def,
-                              dtf_outputs *inputs) {
-    dtf_output ids = inputs->items[0], whole = dtf_read_whole(emitter, table, NULL, site);
-    if (dtf_site_is_gpu(emitter, site)) {
-        def->op = emitter->builder.graph->find_op("Identity");
-        inputs->items[0] = dtf_emit(emitter, dtf_on_host(site), "EmbeddingLookup", NULL, whole, ids);
-    } else {
-        inputs->items[0] = whole;
-        DTF_PUSH(inputs, ids);
-    }
-}
-
-void dtf_lower_lookup(dtf_emitter *emitter, const dtf_placed_variable *table, dtf_site site, dtf_node_def *def,
-                      dtf_outputs *inputs) {
-    dtf_output ids = inputs->items[0];
-    if (looks_up_in_a_copy(emitter, table, site)) {
-        look_up_in_a_copy(emitter, table, site, def, inputs);
-        return;
-    }
-    if (table->part_count == 1 && dtf_sites_are_equal(beside_part(emitter, table, 0, site), site)) {
-        inputs->items[0] = read_for_use(emitter, table, 0, site.role);
-        DTF_PUSH(inputs, ids);
-        return;
-    }
-    def->op = emitter->builder.graph->find_op("StitchRows");
-    dtf_output shards = inputs->items[0] = dtf_shard_ids(emitter, table, ids, site);
-    for (int part = 0; part < table->part_count; part++) {
-        dtf_output rows = dtf_emit(emitter, beside_part(emitter, table, part, site), "EmbeddingLookup", NULL,
-                                   read_for_use(emitter, table, part, site.role), dtf_port(shards, 1 + part));
-        dtf_emit_describe(emitter, rows, "rows of \"%s\"", table->parts[part].name);
-        DTF_PUSH(inputs, rows);
-    }
 }
 
 static void assign_part(dtf_emitter *emitter, const dtf_placed_variable *variable, const dtf_node *assignment, int part,

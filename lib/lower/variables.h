@@ -1,4 +1,4 @@
-// How nodes reach variables that lie in parts on other tasks: whole, by rows, or to assign to them.
+// How nodes reach variables that lie in parts on other tasks: to read them, or to assign to them.
 #pragma once
 
 #include "lower/emit.h"
@@ -9,16 +9,15 @@ dtf_site dtf_part_site(const dtf_emitter *emitter, const dtf_placed_variable *va
 // The stored tensors themselves: output 0 is the part, and the others are its slots and then its average.
 dtf_output dtf_read_part(dtf_emitter *emitter, const dtf_placed_variable *variable, int part, int role);
 
+// Evaluation and prediction use the moving average.
+bool dtf_reads_average(const dtf_emitter *emitter, const dtf_placed_variable *variable);
+
+// The part, or that average of it.
+dtf_output dtf_read_for_use(dtf_emitter *emitter, const dtf_placed_variable *variable, int part, int role);
+
 // Its value for a reader at `site`: as `assignment` left it, or if that is NULL as the step found it.
 dtf_output dtf_read_whole(dtf_emitter *emitter, const dtf_placed_variable *variable, const dtf_node *assignment,
                           dtf_site site);
-
-// The ShardIds of a lookup in this table.
-dtf_output dtf_shard_ids(dtf_emitter *emitter, const dtf_placed_variable *table, dtf_output ids, dtf_site site);
-
-// Completes a lookup at `site`: sets its op, and replaces `inputs`, which hold the ids.
-void dtf_lower_lookup(dtf_emitter *emitter, const dtf_placed_variable *table, dtf_site site, dtf_node_def *def,
-                      dtf_outputs *inputs);
 
 // Carries out an Assign or AssignAdd of the slice's graph on each part or mirror.
 void dtf_assign(dtf_emitter *emitter, const dtf_placed_variable *variable, const dtf_node *assignment, dtf_output value,

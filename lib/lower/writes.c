@@ -1,5 +1,7 @@
 #include "lower/writes.h"
 
+#include "lower/lookups.h"
+#include "lower/storage.h"
 #include "lower/variables.h"
 #include "ops/optimizer.h"
 #include "ops/variable.h"
@@ -10,6 +12,14 @@ static bool has_gradient(const dtf_change *change) {
 
 static const dtf_variable_use *use_of(const dtf_emitter *emitter, const dtf_write *write) {
     return dtf_use_of(emitter->compiler, write->change->variable);
+}
+
+static bool is_table(const dtf_write *write) {
+    return dtf_is_table(write->change->variable->node);
+}
+
+static json_t *new_attrs(const dtf_emitter *emitter, const dtf_write *write) {
+    return is_table(write) ? dtf_admission_attrs(emitter, write->change->variable) : json_object();
 }
 
 static bool moves_average(const dtf_emitter *emitter, const dtf_write *write) {
@@ -33,7 +43,7 @@ static bool updates_every_row(const dtf_emitter *emitter, const dtf_write *write
 static void merge_rows(dtf_emitter *emitter, dtf_write *write, int64_t rows) {
     dtf_emit_merge_rows(emitter, write->site, &write->values, rows);
     // With l2, each row has a gradient of its own, which clipping must see.
-    write->by_rows = !updates_every_row(emitter, write) || optimizer_of(emitter, write).l2 == 0;
+    write->by_rows = is_table(write) || !updates_every_row(emitter, write) || optimizer_of(emitter, write).l2 == 0;
     if (write->by_rows || write->values.count != 2)
         return;
     dtf_output *pair = write->values.items;
@@ -59,7 +69,11 @@ void dtf_writes_add(dtf_emitter *emitter, dtf_writes *writes, const dtf_delivery
     else if (change->kind == DTF_CHANGE_AVERAGE)
         DTF_PUSH(&write.values, dtf_emit(emitter, write.site, "ZerosLike", NULL, write.state));
     else if (change->kind == DTF_CHANGE_SPARSE)
-        merge_rows(emitter, &write, variable->parts[to->part].rows);
+        merge_rows(emitter, &write, dtf_part_id_limit(variable, to->part));
+    if (is_table(&write) && write.values.count)
+        write.reserved =
+            dtf_emit(emitter, write.site, "ReserveKeys", new_attrs(emitter, &write), write.state, write.values.items[0])
+                .node;
     DTF_PUSH(&writes->list, write);
 }
 
@@ -80,11 +94,12 @@ static dtf_output prepare(dtf_emitter *emitter, dtf_write *write) {
     DTF_PUSH(&inputs, write->state);
     DTF_EACH (value, &write->values)
         DTF_PUSH(&inputs, *value);
-    json_t *attrs = json_pack("{s:f}", "l2", optimizer_of(emitter, write).l2);
+    json_t *attrs = new_attrs(emitter, write);
+    json_object_set_new(attrs, "l2", json_real(optimizer_of(emitter, write).l2));
     set_clip_value(emitter, attrs);
     dtf_emit_for(emitter, write->change->variable->node);
-    dtf_output prepared = dtf_emit_from(emitter, write->site, write->by_rows ? "PrepareRows" : "PrepareGradient", attrs,
-                                        inputs.items, inputs.count, NULL);
+    const char *op = is_table(write) ? "PrepareKeys" : write->by_rows ? "PrepareRows" : "PrepareGradient";
+    dtf_output prepared = dtf_emit_from(emitter, write->site, op, attrs, inputs.items, inputs.count, NULL);
     dtf_emit_describe(emitter, prepared, "the norm of the gradient of \"%s\"", write->change->variable->node->name);
     write->values.count = write->by_rows;
     DTF_PUSH(&write->values, prepared);
@@ -94,9 +109,18 @@ static dtf_output prepare(dtf_emitter *emitter, dtf_write *write) {
 void dtf_writes_clip(dtf_emitter *emitter, dtf_writes *writes, dtf_site site) {
     double norm = emitter->program->job->train.clip_global_norm;
     DTF_AUTO_FREE dtf_outputs squares = {0};
-    DTF_EACH (write, &writes->list)
-        if (norm > 0 && has_gradient(write->change))
-            DTF_PUSH(&squares, prepare(emitter, write));
+    DTF_AUTO_FREE dtf_outputs of_table = {0};
+    DTF_EACH (write, &writes->list) {
+        if (norm <= 0 || !has_gradient(write->change))
+            continue;
+        dtf_outputs *list = is_table(write) ? &of_table : &squares;
+        DTF_PUSH(list, prepare(emitter, write));
+        if (of_table.count == (size_t)write->change->variable->part_count) {
+            DTF_PUSH(&squares, dtf_emit_from(emitter, dtf_on_host(site), "JoinSquares", NULL, of_table.items,
+                                             of_table.count, NULL));
+            of_table.count = 0;
+        }
+    }
     if (!squares.count)
         return;
     dtf_emit_for(emitter, NULL);
@@ -110,14 +134,14 @@ static void add_inputs(const dtf_writes *writes, int task, dtf_nodes *after) {
     DTF_EACH (write, &writes->list) {
         if (write->site.task != task)
             continue;
-        DTF_PUSH(after, write->state.node);
+        DTF_PUSH(after, write->reserved ? write->reserved : write->state.node);
         DTF_EACH (input, &write->values)
             DTF_PUSH(after, input->node);
     }
 }
 
 static json_t *attrs_of(const dtf_emitter *emitter, const dtf_write *write, bool scaled) {
-    json_t *attrs = json_object();
+    json_t *attrs = new_attrs(emitter, write);
     if (has_gradient(write->change)) {
         json_object_set(attrs, "optimizer", use_of(emitter, write)->rule);
         json_object_set_new(attrs, "scaled", json_boolean(scaled));
@@ -140,7 +164,7 @@ static const char *op_of(const dtf_write *write) {
         return "Assign";
     if (write->change->kind == DTF_CHANGE_INCREMENT)
         return "ApplyIncrement";
-    return write->by_rows ? "ApplyRows" : "Apply";
+    return is_table(write) ? "ApplyKeys" : write->by_rows ? "ApplyRows" : "Apply";
 }
 
 static dtf_node *emit_write(dtf_emitter *emitter, const dtf_write *write, dtf_output scale, const dtf_nodes *after) {
@@ -178,7 +202,9 @@ void dtf_writes_emit(dtf_emitter *emitter, const dtf_writes *writes, int task, d
                 DTF_PUSH(&after, made->items[i]);
             current = write->change;
         }
+        DTF_PUSH(&after, write->reserved);
         DTF_PUSH(made, emit_write(emitter, write, writes->scale, &after));
+        after.count--;
     }
 }
 

@@ -10,6 +10,7 @@ typedef struct {
     dtf_output state;   // the part, with its slots as further outputs
     dtf_outputs values; // terms of a sum, or ids and rows
     bool by_rows;       // the latter
+    dtf_node *reserved; // for a Table: it has the memory for the step
 } dtf_write;
 
 typedef struct {

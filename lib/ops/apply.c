@@ -5,7 +5,7 @@
 
 #include "ops/infer.h"
 
-static const dtf_spec wide = {.dtype = DTF_FLOAT32, .shape = {1, {sizeof(dtf_wide) / sizeof(float)}}};
+const dtf_spec dtf_wide_spec = {.dtype = DTF_FLOAT32, .shape = {1, {sizeof(dtf_wide) / sizeof(float)}}};
 
 static dtf_other_rows other_rows_of(const dtf_apply_params *p) {
     const dtf_optimizer *rule = &p->rule;
@@ -15,7 +15,7 @@ static dtf_other_rows other_rows_of(const dtf_apply_params *p) {
     return zeros_change_nothing ? DTF_OTHER_ROWS_STAY : DTF_OTHER_ROWS_UPDATE;
 }
 
-static dtf_status prepare_apply(void *params, dtf_arena *arena) {
+dtf_status dtf_prepare_update(void *params, dtf_arena *arena) {
     (void)arena;
     dtf_apply_params *p = params;
     DTF_TRY_IN(dtf_optimizer_parse(p->optimizer, &p->rule), "\"optimizer\"");
@@ -47,7 +47,8 @@ static dtf_status check_state(const dtf_inference *call) {
                            call->input_count);
     DTF_TRY(dtf_infer_dtypes(call, 0, 0, DTF_REALS));
     for (int i = 1; i < p->gradient_input; i++)
-        DTF_TRY(dtf_infer_spec(call, i, DTF_FLOAT32, i == p->scale_input ? &wide.shape : &call->inputs[0].shape));
+        DTF_TRY(
+            dtf_infer_spec(call, i, DTF_FLOAT32, i == p->scale_input ? &dtf_wide_spec.shape : &call->inputs[0].shape));
     return DTF_OK;
 }
 
@@ -56,7 +57,7 @@ static void set_prepared(const dtf_inference *call, int gradient) {
     if (!call->output_count)
         return;
     call->outputs[0] = call->inputs[gradient];
-    call->outputs[1] = wide;
+    call->outputs[1] = dtf_wide_spec;
 }
 
 static dtf_status infer_dense(const dtf_inference *call) {
@@ -88,27 +89,20 @@ static dtf_status infer_rows(const dtf_inference *call) {
 
 static dtf_status infer_clip_scale(const dtf_inference *call) {
     for (int i = 0; i < call->input_count; i++)
-        DTF_TRY(dtf_infer_spec(call, i, DTF_FLOAT32, &wide.shape));
-    call->outputs[0] = wide;
+        DTF_TRY(dtf_infer_spec(call, i, DTF_FLOAT32, &dtf_wide_spec.shape));
+    call->outputs[0] = dtf_wide_spec;
     return DTF_OK;
 }
 
 // clang-format off
 #define ATTR(member, kind) DTF_FIELD(dtf_apply_params, member, kind)
 #define OFFSET {ATTR(offset, INT), .max = DTF_MAX_TENSOR_BYTES}
-#define CLIP_VALUE {ATTR(clip_value, REAL), .fallback = INFINITY, .max = INFINITY}
-#define UPDATE \
-    {ATTR(optimizer, JSON), .required = true}, \
-    {ATTR(ema_decay, REAL), .fallback = -1, .max = 1}, \
-    {ATTR(scaled, BOOL)}, \
-    {ATTR(prepared, BOOL)}, \
-    CLIP_VALUE
 // clang-format on
 
-static const dtf_field apply_fields[] = {OFFSET, UPDATE, {0}};
-static const dtf_field apply_rows_fields[] = {UPDATE, {ATTR(every_row, BOOL)}, {0}};
+static const dtf_field apply_fields[] = {OFFSET, DTF_UPDATE_FIELDS, {0}};
+static const dtf_field apply_rows_fields[] = {DTF_UPDATE_FIELDS, {ATTR(every_row, BOOL)}, {0}};
 // PrepareRows takes all but the first.
-static const dtf_field prepare_fields[] = {OFFSET, {ATTR(l2, REAL), .max = INFINITY}, CLIP_VALUE, {0}};
+static const dtf_field prepare_fields[] = {OFFSET, DTF_L2_FIELD, DTF_CLIP_VALUE_FIELD, {0}};
 static const dtf_field increment_fields[] = {OFFSET, {0}};
 static const dtf_field clip_scale_fields[] = {
     {DTF_FIELD(dtf_clip_scale_params, clip_norm, REAL), .required = true, .max = INFINITY},
@@ -130,7 +124,7 @@ const dtf_op dtf_apply_ops[] = {
         .min_inputs = 2,
         CHANGES_VARIABLE,
         .fields = apply_fields,
-        .prepare = prepare_apply,
+        .prepare = dtf_prepare_update,
         .infer = infer_dense,
     },
     {
@@ -140,7 +134,7 @@ const dtf_op dtf_apply_ops[] = {
         .min_inputs = 3,
         CHANGES_VARIABLE,
         .fields = apply_rows_fields,
-        .prepare = prepare_apply,
+        .prepare = dtf_prepare_update,
         .infer = infer_rows,
     },
     {

@@ -16,7 +16,9 @@
 #include <math.h>
 
 #include "base/formula.h"
+#include "base/memory.h"
 #include "ops/optimizer.h"
+#include "ops/table.h"
 
 // value × 2^exponent. The exponent is whole, and is 0 wherever a normal float32 can hold the number.
 typedef struct {
@@ -50,13 +52,14 @@ typedef enum {
 
 typedef struct {
     json_t *optimizer;
-    double ema_decay;  // below 0 without the input `ema`
-    bool scaled;       // whether there is the input `scale`
-    bool prepared;     // l2 and clip_value are already in the gradient
-    double clip_value; // infinite for none
-    double l2;         // an attribute of the Prepare ops; the Apply ops take it from the optimizer
-    int64_t offset;    // the element of the variable at which a dense gradient starts
-    bool every_row;    // ApplyRows updates the other rows too, though without l2
+    double ema_decay;        // below 0 without the input `ema`
+    bool scaled;             // whether there is the input `scale`
+    bool prepared;           // l2 and clip_value are already in the gradient
+    double clip_value;       // infinite for none
+    double l2;               // an attribute of the Prepare ops; the Apply ops take it from the optimizer
+    int64_t offset;          // the element of the variable at which a dense gradient starts
+    bool every_row;          // ApplyRows updates the other rows too, though without l2
+    dtf_admission admission; // for a Table
 
     dtf_optimizer rule;
     const int64_t *run_steps; // for a schedule that spans the run, an executor points its own copy at their number
@@ -69,3 +72,21 @@ typedef struct {
 typedef struct {
     double clip_norm;
 } dtf_clip_scale_params;
+
+// --- For a Table's ops
+
+extern const dtf_spec dtf_wide_spec;
+
+// The `prepare` of the ops that have an optimizer.
+DTF_MUST_USE dtf_status dtf_prepare_update(void *params, dtf_arena *arena);
+
+// clang-format off
+#define DTF_L2_FIELD {DTF_FIELD(dtf_apply_params, l2, REAL), .max = INFINITY}
+#define DTF_CLIP_VALUE_FIELD {DTF_FIELD(dtf_apply_params, clip_value, REAL), .fallback = INFINITY, .max = INFINITY}
+#define DTF_UPDATE_FIELDS \
+    {DTF_FIELD(dtf_apply_params, optimizer, JSON), .required = true}, \
+    {DTF_FIELD(dtf_apply_params, ema_decay, REAL), .fallback = -1, .max = 1}, \
+    {DTF_FIELD(dtf_apply_params, scaled, BOOL)}, \
+    {DTF_FIELD(dtf_apply_params, prepared, BOOL)}, \
+    DTF_CLIP_VALUE_FIELD
+// clang-format on

@@ -69,6 +69,7 @@ const dtf_op dtf_collective_ops[] = {
     {"Part", "x", "A slice's rows of a whole value, without a copy", 1, 1, RUNTIME, PART, .infer = infer_part},
     {"Blank", "", "A shape without data", 0, 0, RUNTIME, PART, .infer = infer_part},
     {"SliceWeight", "", "The slice's share of the batch's examples", 0, 0, RUNTIME | DTF_OP_HOST, .infer = NULL},
-    {"RowGradient", "ids, dy", "The gradient of some rows of a table", 2, 2, RUNTIME, .count_outputs = dtf_no_outputs},
+    {"RowGradient", "ids, [mask, weights], dy", "The gradient of some rows of a table", 2, 4, RUNTIME,
+     .count_outputs = dtf_no_outputs},
     {0},
 };

@@ -11,7 +11,7 @@
 //     Part(x)         a slice's own rows of a whole value
 //     Blank()         a shape without data, for an input of which only that is read
 //     SliceWeight()   the slice's examples over the batch's
-//     RowGradient(ids, dy)  marks a lookup's sparse gradient
+//     RowGradient(ids, [mask, weights], dy)  marks the sparse gradient of a lookup or of bags
 #pragma once
 
 #include "ir/builder.h"

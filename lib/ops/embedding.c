@@ -7,6 +7,8 @@
 #include "ops/cut.h"
 #include "ops/infer.h"
 
+enum { MOST_KEY_PARTS = 1 << 20 };
+
 // Positions are int32.
 static dtf_status check_id_count(int64_t count) {
     if (count > INT32_MAX)
@@ -34,10 +36,11 @@ static dtf_status infer_lookup(const dtf_inference *call) {
     return infer_gathered(call, 0, 1, call->outputs);
 }
 
-static bool lookup_bound(const dtf_inference *call, int input, int64_t *most) {
+// A Table has no rows, and takes any id.
+bool dtf_bound_ids(const dtf_inference *call, int input, int64_t *most) {
     int64_t rows = call->inputs[0].shape.dims[0];
     *most = DTF_MAX(rows, 0) - 1;
-    return input == 1 && rows >= 0;
+    return input == 1 && rows > 0;
 }
 
 static void lookup_gradient(dtf_gradient *g) {
@@ -63,6 +66,10 @@ static bool cut_lookup_grad(const dtf_inference *call, dtf_cut *cut) {
 
 static dtf_status prepare_shard(void *params, dtf_arena *arena) {
     dtf_shard_ids_params *p = params;
+    if (p->key_parts) {
+        p->part_count = (int)p->key_parts;
+        return DTF_OK;
+    }
     size_t parts = json_array_size(p->row_counts);
     if (parts == 0 || parts >= INT32_MAX)
         return dtf_invalid("\"row_counts\": expected a list of sizes, found %s",
@@ -91,9 +98,12 @@ static dtf_status infer_shard(const dtf_inference *call) {
     const dtf_shard_ids_params *p = call->params;
     int64_t count = dtf_shape_count(&call->inputs[0].shape);
     DTF_TRY(dtf_infer_dtypes(call, 0, 0, DTF_INTEGERS));
+    if (call->input_count > 1)
+        DTF_TRY(dtf_infer_spec(call, 1, DTF_FLOAT32, &call->inputs[0].shape));
     call->outputs[0] = (dtf_spec){.dtype = DTF_INT32, .shape = call->inputs[0].shape};
     for (int part = 0; part < p->part_count; part++)
-        call->outputs[1 + part] = id_list(count, p->starts[part + 1] - p->starts[part]);
+        call->outputs[1 + part] =
+            id_list(count, p->key_parts ? DTF_ROWS_BY_KEY : p->starts[part + 1] - p->starts[part]);
     return check_id_count(count);
 }
 
@@ -145,6 +155,11 @@ static dtf_status infer_merge(const dtf_inference *call) {
 }
 
 static const dtf_field shard_fields[] = {{DTF_FIELD(dtf_shard_ids_params, row_counts, JSON), .required = true}, {0}};
+static const dtf_field shard_keys_fields[] = {
+    {DTF_FIELD(dtf_shard_ids_params, row_counts, JSON)},
+    {DTF_FIELD(dtf_shard_ids_params, key_parts, INT), .max = MOST_KEY_PARTS},
+    {0},
+};
 static const dtf_field merge_fields[] = {
     {DTF_FIELD(dtf_merge_rows_params, rows, INT), .required = true, .max = DTF_MAX_TENSOR_BYTES},
     {0},
@@ -157,10 +172,11 @@ const dtf_op dtf_embedding_ops[] = {
         .summary = "the table's row for each id",
         .min_inputs = 2,
         .max_inputs = 2,
+        .flags = DTF_OP_LOOKS_UP,
         .infer = infer_lookup,
         .gradient = lookup_gradient,
         .cut = cut_lookup,
-        .bound = lookup_bound,
+        .bound = dtf_bound_ids,
     },
     {
         .name = "EmbeddingLookupGrad",
@@ -182,6 +198,19 @@ const dtf_op dtf_embedding_ops[] = {
         .max_inputs = 1,
         .flags = DTF_OP_INTERNAL | DTF_OP_SHRINKS,
         .fields = shard_fields,
+        .params_size = sizeof(dtf_shard_ids_params),
+        .prepare = prepare_shard,
+        .count_outputs = count_shard_outputs,
+        .infer = infer_shard,
+    },
+    {
+        .name = "ShardKeys",
+        .inputs = "ids, [mask]",
+        .summary = "as ShardIds, also for a Table's keys, and without those whose mask is 0",
+        .min_inputs = 1,
+        .max_inputs = 2,
+        .flags = DTF_OP_INTERNAL | DTF_OP_SHRINKS | DTF_OP_HOST,
+        .fields = shard_keys_fields,
         .params_size = sizeof(dtf_shard_ids_params),
         .prepare = prepare_shard,
         .count_outputs = count_shard_outputs,

@@ -1,6 +1,8 @@
-// Variable, and the ops with which a graph writes to one: Assign and AssignAdd.
+// Variable, and the ops with which a graph writes to one: Assign and AssignAdd. A Table is a variable too, with the
+// spec float32 [0, dim]; only lookups read it (ops/table.h).
 #pragma once
 
+#include "ir/graph.h"
 #include "ops/initializer.h"
 
 typedef struct {
@@ -11,6 +13,16 @@ typedef struct {
     int64_t partitions;
     const char *container; // NULL if not given
 
+    int64_t dim, min_count, ttl; // of a Table; `ttl` is 0 for none
+
     dtf_ints shape;              // as written; read `spec`
     dtf_initializer initializer; // `init`, parsed
 } dtf_variable_params;
+
+static inline bool dtf_is_table(const dtf_node *node) {
+    return dtf_node_is(node, "Table");
+}
+
+static inline bool dtf_is_variable(const dtf_node *node) {
+    return dtf_node_is(node, "Variable") || dtf_is_table(node);
+}

@@ -3,6 +3,8 @@
 #include "transform/gradients.h"
 
 #include "ir/builder.h"
+#include "ops/bag.h"
+#include "ops/variable.h"
 
 typedef struct {
     dtf_outputs terms;
@@ -26,7 +28,7 @@ dtf_node *dtf_variable_behind(dtf_output output) {
     dtf_node *node = output.node;
     while (dtf_node_is(node, "Identity"))
         node = node->inputs[0].node;
-    return dtf_node_is(node, "Variable") ? node : NULL;
+    return dtf_is_variable(node) ? node : NULL;
 }
 
 static bool takes_gradient(const backward_pass *pass, dtf_output output) {
@@ -76,9 +78,9 @@ static void visit_variable(backward_pass *pass, dtf_node *variable) {
     if (!sum->terms.count)
         return;
     DTF_EACH (lookup, &result->lookups) {
-        dtf_output dx[2] = {0};
+        dtf_output dx[DTF_BAG_INPUTS] = {0};
         dtf_build_for(&pass->builder, lookup->lookup);
-        call_hook(pass, lookup->lookup, &lookup->gradient, (const bool[]){true, false}, dx);
+        call_hook(pass, lookup->lookup, &lookup->gradient, (const bool[DTF_BAG_INPUTS]){true}, dx);
         contribute(pass, (dtf_output){variable, 0}, dx[0], lookup->lookup);
     }
     result->lookups.count = 0;
@@ -101,13 +103,12 @@ static void visit_op(backward_pass *pass, dtf_node *node) {
         dy[port] = total(pass, &sums[port]);
 
     dtf_variable_gradient *table = pass->nodes[node->inputs[0].node->id].result;
-    if (table && pass->form == DTF_GRADIENTS_SPARSE_OR_DENSE && dtf_node_is(node, "EmbeddingLookup")) {
+    bool put_off = table && pass->form == DTF_GRADIENTS_SPARSE_OR_DENSE && node->op->flags & DTF_OP_LOOKS_UP;
+    if (put_off)
         DTF_PUSH(&table->lookups, (dtf_lookup_gradient){node, dy[0]});
-        return;
-    }
     bool *wanted = DTF_ARENA_ARRAY(&pass->arena, bool, node->input_count);
     dtf_output *dx = DTF_ARENA_ARRAY(&pass->arena, dtf_output, node->input_count);
-    for (int i = 0; i < node->input_count; i++)
+    for (int i = put_off; i < node->input_count; i++)
         wanted[i] = takes_gradient(pass, node->inputs[i]);
     call_hook(pass, node, dy, wanted, dx);
     for (int i = 0; i < node->input_count; i++)
@@ -139,7 +140,7 @@ dtf_status dtf_differentiate(dtf_graph *graph, dtf_output loss, dtf_node *const 
         contribute(&pass, loss, seed, loss.node);
     for (int id = loss.node->id; id >= 0 && !pass.builder.status; id--) {
         dtf_node *node = graph->nodes.items[id];
-        if (pass.nodes[id].sums && dtf_node_is(node, "Variable"))
+        if (pass.nodes[id].sums && dtf_is_variable(node))
             visit_variable(&pass, node);
         else if (pass.nodes[id].sums)
             visit_op(&pass, node);

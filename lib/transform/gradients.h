@@ -4,7 +4,7 @@
 #include "ir/graph.h"
 
 typedef struct {
-    dtf_node *lookup;    // an EmbeddingLookup; its input 1 holds the rows
+    dtf_node *lookup;    // an EmbeddingLookup or a SumRows; its input 1 holds the rows
     dtf_output gradient; // of its output
 } dtf_lookup_gradient;
 
@@ -30,5 +30,5 @@ DTF_MUST_USE dtf_status dtf_differentiate(dtf_graph *graph, dtf_output loss, dtf
 // Also safe on a zeroed one, and after a failure.
 void dtf_gradients_free(dtf_gradients *gradients);
 
-// The Variable that `output` is, directly or through Identity nodes; else NULL.
+// The Variable or Table that `output` is, directly or through Identity nodes; else NULL.
 dtf_node *dtf_variable_behind(dtf_output output);

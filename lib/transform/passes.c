@@ -1,5 +1,7 @@
 #include "transform/passes.h"
 
+#include "ops/variable.h"
+
 typedef struct {
     int level;    // how many passes must have ended before it can run
     int visited;  // the last pass that has taken it, plus one
@@ -61,7 +63,7 @@ static void find_scopes(planner *self, const dtf_split_roots *roots, bool divide
     DTF_EACH (each, self->nodes) {
         const dtf_node *node = *each;
         bool tail = is_collective(node);
-        self->facts[node->id].learned = dtf_node_is(node, "Variable");
+        self->facts[node->id].learned = dtf_is_variable(node);
         for (int i = 0; i < earlier_count(node); i++) {
             tail |= scopes[earlier(node, i)->id] == DTF_SCOPE_TAIL;
             self->facts[node->id].learned |= self->facts[earlier(node, i)->id].learned;

@@ -1,5 +1,7 @@
 #include "transform/select.h"
 
+#include "ops/variable.h"
+
 void dtf_selection_start(dtf_selection *selection, const dtf_graph *graph) {
     *selection = (dtf_selection){.graph = graph};
     dtf_arena *arena = &selection->arena;
@@ -72,13 +74,13 @@ static void find_tables(dtf_selection *selection) {
         dtf_node *first = node->input_count ? behind[node->inputs[0].node->id] : NULL;
         if (dtf_is_assignment(node))
             selection->assigned[node->inputs[0].node->id] = true;
-        else if (dtf_node_is(node, "Variable") && !selection->feeds[id])
+        else if (dtf_is_variable(node) && !selection->feeds[id])
             behind[id] = node;
         else if (dtf_node_is(node, "Identity"))
             behind[id] = first;
-        else if (dtf_node_is(node, "EmbeddingLookup"))
+        else if (node->op->flags & DTF_OP_LOOKS_UP)
             selection->tables[id] = first;
-        else if (first && dtf_node_is(node, "EmbeddingLookupGrad"))
+        else if (first && (dtf_node_is(node, "EmbeddingLookupGrad") || dtf_node_is(node, "SumRowsGrad")))
             dense[first->id] = true;
     }
     for (size_t id = 0; id < count; id++) {
