@@ -162,6 +162,8 @@ static dtf_status add_fitted(const dtf_coder *coder, int64_t position, const dtf
 
 bool dtf_coder_is_missing_cell(const dtf_coder *coder, dtf_value value) {
     const dtf_source *source = &coder->column->source;
+    if (source->label != DTF_NO_OPTION) // a folder may well be named NA
+        return false;
     if (value.kind != DTF_VALUE_CELL && !(value.kind == DTF_VALUE_TEXT && source->auto_classes))
         return false;
     if (coder->kind == DTF_CODE_NUMBERS && value.length == 3 && memcmp(value.text, "NaT", 3) == 0)

@@ -28,16 +28,25 @@ static dtf_status report(dtf_decoding *decoding, const char *path, int64_t done)
     return DTF_OK;
 }
 
+dtf_status dtf_decoding_report(dtf_decoding *decoding, const char *path, int64_t bytes_into_file) {
+    return report(decoding, path, decoding->bytes_before + bytes_into_file);
+}
+
 dtf_status dtf_decoding_advance(dtf_decoding *decoding, const dtf_stream *stream) {
-    return report(decoding, dtf_stream_path(stream), decoding->bytes_before + dtf_stream_position(stream));
+    return dtf_decoding_report(decoding, dtf_stream_path(stream), dtf_stream_position(stream));
+}
+
+void dtf_decoding_end_path(dtf_decoding *decoding, int64_t bytes, json_t *facts) {
+    json_auto_t *all = facts ? facts : json_object();
+    for (size_t i = 0; i < decoding->count; i++)
+        dtf_column_end_file(decoding->columns[i], all);
+    decoding->bytes_before += bytes;
 }
 
 void dtf_decoding_end_file(dtf_decoding *decoding, const dtf_stream *stream, json_t *facts) {
-    json_auto_t *all = facts ? facts : json_object();
+    json_t *all = facts ? facts : json_object();
     json_object_set_new(all, "compression", json_string(dtf_stream_compression(stream)));
-    for (size_t i = 0; i < decoding->count; i++)
-        dtf_column_end_file(decoding->columns[i], all);
-    decoding->bytes_before += dtf_stream_position(stream);
+    dtf_decoding_end_path(decoding, dtf_stream_position(stream), all);
 }
 
 static bool load_all(dtf_decoding *decoding) {
@@ -128,8 +137,9 @@ static uint64_t hash_json(json_t *json, uint64_t seed) {
 
 static uint64_t group_key(const dtf_column *column) {
     const dtf_source *source = &column->source;
-    json_t *reading = json_pack("[i, i, s?, s?, s?, O?, I]", DECODER_VERSION, (int)column->format, source->delimiter,
-                                source->decimal, source->encoding, source->header, (json_int_t)source->skip_lines);
+    json_t *reading = json_pack("[i, i, s?, s?, s?, O?, I, O?, i]", DECODER_VERSION, (int)column->format,
+                                source->delimiter, source->decimal, source->encoding, source->header,
+                                (json_int_t)source->skip_lines, source->quotes, source->odd_rows);
     return hash_json(reading, dtf_data_files_identity(&column->files));
 }
 

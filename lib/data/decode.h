@@ -25,6 +25,10 @@ DTF_MUST_USE dtf_status dtf_decoding_advance(dtf_decoding *decoding, const dtf_s
 // For decoders, after each file. Takes `facts`, an object of what was understood, or NULL.
 void dtf_decoding_end_file(dtf_decoding *decoding, const dtf_stream *stream, json_t *facts);
 
+// The same two, for a file that is not read as a stream.
+DTF_MUST_USE dtf_status dtf_decoding_report(dtf_decoding *decoding, const char *path, int64_t bytes_into_file);
+void dtf_decoding_end_path(dtf_decoding *decoding, int64_t bytes, json_t *facts);
+
 // Reads only the start of a table's first file. `*names` is left alone if it has no header.
 DTF_MUST_USE dtf_status dtf_read_column_names(dtf_column *column, json_t **names);
 

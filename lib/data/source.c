@@ -31,13 +31,15 @@ static const struct {
     {"decimal", CSV},
     {"encoding", CSV},
     {"skip_lines", CSV},
+    {"quotes", CSV},
+    {"odd_rows", CSV},
     {"round", TABLES | TFRECORD},
     {"feature", TFRECORD},
     {"decode_raw", TFRECORD},
     {"window", BYTES},
     {"offset", BYTES},
     {"stride", BYTES},
-    {"classes", TABLES | TFRECORD},
+    {"classes", TABLES | TFRECORD | IMAGES},
     {"missing", TABLES | TFRECORD},
     {"hash_buckets", TABLES | TFRECORD},
     {"keys", TABLES | TFRECORD},
@@ -50,7 +52,9 @@ static const struct {
     {"pad", TABLES | TFRECORD},
     {"max_length", TABLES | TFRECORD},
     {"label", IMAGES},
-    {"crop", IMAGES},
+    {"resize", IMAGES},
+    {"random_crop", IMAGES},
+    {"background", IMAGES},
 };
 
 #define SPLIT_COLUMNS "_split_columns"
@@ -61,6 +65,7 @@ static const struct {
 #define HIDDEN(key, member, type) \
     { .name = (key), .offset = offsetof(dtf_source, member), .kind = DTF_FIELD_##type }
 
+static const char *const odd_rows_names[] = {"skip", "keep", NULL};
 static const char *const scale_names[] = {"standard", NULL};
 static const char *const date_order_names[] = {"day_first", "month_first", NULL};
 
@@ -74,6 +79,8 @@ static const dtf_field fields[] = {
     {DTF_FIELD(dtf_source, decimal, STRING)},
     {DTF_FIELD(dtf_source, encoding, STRING)},
     OPTIONAL_INT(skip_lines, 0),
+    {DTF_FIELD(dtf_source, quotes, JSON)},
+    {DTF_FIELD(dtf_source, odd_rows, CHOICE), .fallback = DTF_NO_OPTION, .choices = odd_rows_names},
     {DTF_FIELD(dtf_source, round, BOOL)},
     {DTF_FIELD(dtf_source, classes, JSON)},
     {DTF_FIELD(dtf_source, missing, JSON)},
@@ -90,9 +97,12 @@ static const dtf_field fields[] = {
     {DTF_FIELD(dtf_source, split, STRING)},
     {DTF_FIELD(dtf_source, pad, JSON)},
     OPTIONAL_INT(max_length, 1),
-    {DTF_FIELD(dtf_source, label, STRING)},
-    {DTF_FIELD(dtf_source, crop, JSON)},
+    {DTF_FIELD(dtf_source, label, CHOICE), .fallback = DTF_NO_OPTION, .choices = dtf_image_label_names},
+    {DTF_FIELD(dtf_source, resize, JSON)},
+    {DTF_FIELD(dtf_source, random_crop, JSON)},
+    {DTF_FIELD(dtf_source, background, INT), .fallback = DTF_NO_OPTION, .max = UINT8_MAX},
     {.name = "_carried", .offset = offsetof(dtf_source, carried), .kind = DTF_FIELD_BOOL},
+    {.name = DTF_CARRIED_NAMES_KEY, .offset = offsetof(dtf_source, carried_names), .kind = DTF_FIELD_JSON},
     {DTF_FIELD(dtf_source, feature, JSON)},
     {DTF_FIELD(dtf_source, decode_raw, CHOICE), .fallback = DTF_NO_OPTION, .choices = dtf_number_names},
     OPTIONAL_INT(window, 1),
@@ -173,6 +183,8 @@ static dtf_status check_dialect(json_t *json, dtf_source *source) {
         return expected("decimal", "\".\" or \",\"", json_object_get(json, "decimal"));
     if (source->header && !json_is_boolean(source->header))
         return expected("header", "true or false", source->header);
+    if (source->quotes && !json_is_boolean(source->quotes))
+        return expected("quotes", "true or false", source->quotes);
     return DTF_OK;
 }
 
@@ -203,7 +215,9 @@ static dtf_status check_rivals(const json_t *json) {
 }
 
 static dtf_status check_coding(json_t *json, dtf_source *source) {
-    source->auto_classes = is_word(source->classes, "auto");
+    bool names_folders = source->label != DTF_NO_OPTION;
+    source->auto_classes = is_word(source->classes, "auto") || (names_folders && !source->classes);
+    source->verbatim |= names_folders; // "1.1" and "1.10" are two folders
     source->census = NULL;
     source->fitted_classes = source->auto_classes ? json_object_get(source->fit, "classes") : NULL;
     if (source->auto_classes)
@@ -228,6 +242,7 @@ static dtf_status check_values(json_t *json, dtf_source *source) {
     if (source->columns && dtf_item_count(source->columns) == 0)
         return expected("columns", "at least one column", source->columns);
     DTF_TRY(check_coding(json, source));
+    DTF_TRY(dtf_image_framing_parse(source->resize, source->random_crop, &source->framing));
     return check_dialect(json, source);
 }
 
@@ -244,6 +259,8 @@ dtf_status dtf_source_parse(json_t *json, dtf_source *source) {
         return dtf_invalid("expected a path, or an object with \"path\", found %s", dtf_json_describe(json).chars);
     json_auto_t *object = json_is_object(json) ? json_incref(json) : json_pack("{s:O}", "path", json);
     DTF_TRY(dtf_fields_parse(fields, object, source));
+    if (source->carried_names)
+        source->columns = source->feature = source->carried_names;
     DTF_TRY(check_values(object, source));
     source->formats = source->format == DTF_NO_OPTION ? ANY_FORMAT : 1U << source->format;
     for (size_t i = 0; i < DTF_COUNT(uses); i++) {

@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include "base/status.h"
+#include "data/image_options.h"
 
 // Checks all that can be checked without opening a file.
 DTF_MUST_USE dtf_status dtf_source_check(json_t *source);
@@ -26,6 +27,7 @@ json_t *dtf_source_like(json_t *source, json_t *trained_on);
 #define DTF_LABELS_KEY "_labels"
 #define DTF_FIRST_RELEASE_KEY "_first_release"
 #define DTF_REPLACED_KEY "_replaced"
+#define DTF_CARRIED_NAMES_KEY "_carried_names"
 
 typedef enum {
     DTF_DATA_IDX,
@@ -42,6 +44,8 @@ typedef enum {
 // Indexed by format and ended by NULL.
 extern const char *const dtf_data_format_names[];
 
+typedef enum { DTF_SKIP_ODD_ROWS, DTF_KEEP_ODD_ROWS } dtf_odd_rows;
+
 enum { DTF_NO_OPTION = -1, DTF_MAX_TABLE_COLUMNS = 1 << 20 };
 enum { DTF_MOST_CLASSES = 1000000, DTF_MOST_CLASS_BYTES = 16000000 }; // that are fitted
 
@@ -53,6 +57,8 @@ typedef struct {
     json_t *columns, *except, *header;
     const char *delimiter, *decimal, *encoding;
     int64_t skip_lines;
+    json_t *quotes;
+    int odd_rows;          // a dtf_odd_rows
     json_t *split_columns; // what all the sources of its split list in `columns`; set by dtf_split_with_path
     json_t *replaced;      // the path that it had before that, or JSON's null if it had no source
     json_t *trained_on;    // set by dtf_source_like
@@ -74,12 +80,15 @@ typedef struct {
     const char *split; // what parts the items of a list in one cell
     json_t *pad;
     int64_t max_length;
-    bool carried; // its values are kept as they are, for --carry
+    bool carried;          // its values are kept as they are, for --carry
+    json_t *carried_names; // they serve as `columns` and as `feature`, since --carry does not know the format
     json_t *feature;
     int decode_raw; // a dtf_number_type
     int64_t window, offset, stride;
-    const char *label;
-    json_t *crop;
+    int label; // a dtf_image_label
+    json_t *resize, *random_crop;
+    dtf_image_framing framing; // what those two say
+    int64_t background;
 } dtf_source;
 
 DTF_MUST_USE dtf_status dtf_source_parse(json_t *json, dtf_source *source);
