@@ -35,7 +35,7 @@ PLUGINS := $(if $(HAVE_MPI),$(BUILD)/lib/dtf/mpi.so)
 MPI_FLAGS = $(if $(HAVE_MPI),$(patsubst -I%,-isystem %,$(shell pkg-config --cflags ompi-c)))
 LIB_SOURCES := $(filter-out lib/mpi/% lib/cuda/%,$(wildcard lib/*/*.c lib/*/*/*.c))
 SOURCES := $(LIB_SOURCES) $(wildcard $(if $(HAVE_MPI),lib/mpi/*.c) cmd/*/*.c test/*/*.c)
-HEADERS := $(wildcard lib/*/*.h lib/cpu/*/*.h lib/import/*/*.h lib/export/*/*.h cmd/*/*.h test/*/*.h)
+HEADERS := $(wildcard lib/*/*.h lib/cpu/*/*.h lib/formats/*/*.h lib/import/*/*.h lib/export/*/*.h cmd/*/*.h test/*/*.h)
 PROGRAMS := $(patsubst cmd/%/main.c,$(BUILD)/bin/%,$(wildcard cmd/dtf-*/main.c))
 UNIT_TESTS := $(patsubst test/unit/%.c,$(BUILD)/test/%,$(wildcard test/unit/*_test.c))
 FUZZERS := $(patsubst test/fuzz/%.c,$(BUILD)/fuzzers/%,$(wildcard test/fuzz/*_fuzz.c))
@@ -65,14 +65,17 @@ $(BUILD)/settings: always | can-build
 $(BUILD)/sources: always
 	$(call record,$(filter lib/% cmd/% test/support/%,$(SOURCES)))
 
-$(BUILD)/obj/%.o: %.c $(BUILD)/settings | $(BUILD)/generated/onnx.pb-c.h
+$(BUILD)/obj/%.o: %.c $(BUILD)/settings | $(BUILD)/generated/onnx.pb-c.h $(BUILD)/generated/event.pb-c.h
 	mkdir -p $(@D)
 	$(CC) $(ALL_CFLAGS) -MMD -MP -c $< -o $@
+
+$(BUILD)/generated/%.pb-c.c $(BUILD)/generated/%.pb-c.h: lib/board/%.proto | can-build
+	mkdir -p $(@D) && protoc-c -I$(<D) --c_out=$(@D) $<
 
 $(BUILD)/generated/%.pb-c.c $(BUILD)/generated/%.pb-c.h: | can-build
 	mkdir -p $(@D) && protoc-c -I$(dir $(ONNX_PROTO)) --c_out=$(@D) $(ONNX_PROTO)
 
-GENERATED := $(BUILD)/generated/onnx.pb-c.o
+GENERATED := $(BUILD)/generated/onnx.pb-c.o $(BUILD)/generated/event.pb-c.o
 $(GENERATED): %.o: %.c $(BUILD)/settings
 	$(CC) $(ALL_CFLAGS) -c $< -o $@
 
@@ -95,7 +98,7 @@ $(UNIT_TESTS): $(BUILD)/test/%: $(BUILD)/obj/test/unit/%.o $(call objects,test/s
 # Only the modules that read files and frames are instrumented: the kernels would double the build.
 # Fusion asks them what they can do, so it is left out too.
 FUZZED_MODULES := base ir trace cluster formats net ops data checkpoint front import transform lower protocol
-FUZZED := $(filter-out lib/transform/fuse.c,$(wildcard $(FUZZED_MODULES:%=lib/%/*.c) lib/import/*/*.c)) lib/launch/host_list.c
+FUZZED := $(filter-out lib/transform/fuse.c,$(wildcard $(FUZZED_MODULES:%=lib/%/*.c) lib/formats/*/*.c lib/import/*/*.c)) lib/launch/host_list.c
 $(FUZZERS): $(BUILD)/fuzzers/%: $(BUILD)/obj/test/fuzz/%.o $(call objects,$(FUZZED)) $(GENERATED)
 	$(link) -fsanitize=fuzzer
 
