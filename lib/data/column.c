@@ -25,6 +25,21 @@ static dtf_status take_spec(dtf_column *column) {
     return DTF_OK;
 }
 
+static dtf_status take_pad(dtf_column *column) {
+    json_t *pad = column->source.pad;
+    if (!pad)
+        return DTF_OK;
+    if (!json_is_number(pad))
+        return dtf_invalid("expected a number, found %s", dtf_json_describe(pad).chars);
+    int64_t integer = json_integer_value(pad), bad;
+    double real = json_number_value(pad);
+    dtf_number_type type = json_is_integer(pad) ? DTF_NUMBER_I64 : DTF_NUMBER_F64;
+    const void *number = json_is_integer(pad) ? (const void *)&integer : &real;
+    DTF_TRY(dtf_numbers_check(type, number, 1, column->spec.dtype, &bad));
+    dtf_numbers_convert(type, number, 1, column->spec.dtype, column->pad);
+    return DTF_OK;
+}
+
 static dtf_status set_layout(dtf_column *column) {
     const dtf_source *source = &column->source;
     DTF_TRY(dtf_spec_check(&column->spec));
@@ -47,6 +62,7 @@ dtf_status dtf_column_init(const dtf_column_request *request, const char *data_d
     column->options = json_is_object(copy) ? copy : json_pack("{s:o}", "path", copy);
     DTF_TRY(dtf_source_parse(column->options, &column->source));
     DTF_TRY(take_spec(column));
+    DTF_TRY_IN(take_pad(column), "\"pad\"");
     DTF_TRY(set_layout(column));
     DTF_TRY(dtf_data_files_find(column->source.path, data_dir, &column->files));
     DTF_TRY(dtf_detect_format(&column->source, &column->files, column->spec.dtype, &column->format));

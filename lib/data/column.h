@@ -28,8 +28,9 @@ typedef struct {
     dtf_cache_key key;
     int64_t width, stride; // example i is `width` numbers from number i * stride
     dtf_list_layout lists; // with these, `width` is that of a padded example; until they are mapped, of one item a list
-    json_t *trained_names; // of the columns that training read, if this table names none of its own
-    bool order_unchecked;  // they were sought, but the training table cannot be read
+    _Alignas(int64_t) char pad[8]; // in the spec's dtype
+    json_t *trained_names;         // of the columns that training read, if this table names none of its own
+    bool order_unchecked;          // they were sought, but the training table cannot be read
 
     dtf_number_type stored; // a decoder may change it before it appends
     int64_t count;          // of numbers

@@ -2,20 +2,12 @@
 
 #include <inttypes.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 #include <xxhash.h>
 
 #include "data/bad_values.h"
+#include "data/batch.h"
 #include "data/decode.h"
 #include "data/stand_in.h"
-
-enum {
-    GATHER_GROUP = 128,    // examples whose places are worked out at once
-    PREFETCH_BYTES = 4096, // how far ahead of the copying the prefetching runs
-    CACHE_LINE = 64,
-    READ_AHEAD_FROM_BYTES = 1 << 28, // a smaller column soon is in memory as a whole
-};
 
 static dtf_status length_mismatch(const dtf_column *a, const dtf_column *b) {
     DTF_AUTO_FREE char *a_files = dtf_data_files_text(&a->files);
@@ -127,7 +119,12 @@ const dtf_spec *dtf_dataset_spec(const dtf_dataset *dataset, int column) {
 uint64_t dtf_dataset_column_fingerprint(const dtf_dataset *dataset, int column) {
     const dtf_column *from = &dataset->columns[column];
     int64_t layout[] = {dataset->size, from->width, from->stride};
-    return XXH3_64bits_withSeed(layout, sizeof layout, dtf_column_hash(from));
+    uint64_t hash = XXH3_64bits_withSeed(layout, sizeof layout, dtf_column_hash(from));
+    if (!from->lists.per_example || from->count == dataset->size * from->width)
+        return hash;
+    uint64_t padding[] = {from->ends.hash, 0};
+    memcpy(&padding[1], from->pad, dtf_dtype_size(from->spec.dtype));
+    return XXH3_64bits_withSeed(padding, sizeof padding, hash);
 }
 
 uint64_t dtf_dataset_fingerprint(const dtf_dataset *dataset) {
@@ -139,42 +136,11 @@ uint64_t dtf_dataset_fingerprint(const dtf_dataset *dataset) {
     return sum;
 }
 
-static void read_ahead(const dtf_column *column, dtf_order order, int64_t size, int64_t first_position, int64_t count) {
-    size_t example_bytes = (size_t)column->stride * dtf_number_size(column->stored), page = (size_t)getpagesize();
-    for (int64_t position = dtf_ceil_div(first_position, DTF_ORDER_BLOCK) * DTF_ORDER_BLOCK;
-         position < first_position + count; position += DTF_ORDER_BLOCK) {
-        int64_t example = dtf_order_coming_block(order, size, position);
-        if (example < 0)
-            return;
-        size_t start = (size_t)example * example_bytes / page * page;
-        size_t end = (size_t)DTF_MIN(example + DTF_ORDER_BLOCK, size) * example_bytes;
-        madvise((void *)(column->numbers + start), end - start, MADV_WILLNEED);
-    }
-}
-
-static void copy_examples(const dtf_column *column, const int64_t *examples, int64_t count, char *out) {
-    int64_t size = (int64_t)dtf_number_size(column->stored), stride = column->stride * size;
-    int64_t out_bytes = column->width * (int64_t)dtf_dtype_size(column->spec.dtype);
-    int64_t prefetched = DTF_MIN(column->width * size, PREFETCH_BYTES);
-    int64_t lead = dtf_ceil_div(PREFETCH_BYTES, prefetched + CACHE_LINE);
-    for (int64_t i = -lead; i < count; i++) {
-        for (int64_t at = 0; i + lead < count && at < prefetched + CACHE_LINE - 1; at += CACHE_LINE)
-            __builtin_prefetch(column->numbers + examples[i + lead] * stride + DTF_MIN(at, prefetched - 1), 0, 2);
-        if (i >= 0)
-            dtf_numbers_convert(column->stored, column->numbers + examples[i] * stride, column->width,
-                                column->spec.dtype, out + i * out_bytes);
-    }
-}
-
 void dtf_dataset_gather(const dtf_dataset *dataset, int column, dtf_order order, int64_t first_position, int64_t count,
                         void *out) {
+    DTF_AUTO_FREE int64_t *examples = DTF_NEW_ARRAY(int64_t, count);
+    dtf_order_examples(order, dataset->size, first_position, count, examples);
     const dtf_column *from = &dataset->columns[column];
-    if (from->mapped_bytes >= READ_AHEAD_FROM_BYTES)
-        read_ahead(from, order, dataset->size, first_position, count);
-    int64_t examples[GATHER_GROUP], out_bytes = dtf_spec_bytes(&from->spec);
-    for (int64_t done = 0; done < count; done += GATHER_GROUP) {
-        int64_t some = DTF_MIN(count - done, GATHER_GROUP);
-        dtf_order_examples(order, dataset->size, first_position + done, some, examples);
-        copy_examples(from, examples, some, (char *)out + done * out_bytes);
-    }
+    dtf_batch batch = {order, first_position, count, examples, from->spec.shape.dims[from->lists.axis]};
+    dtf_batch_gather(dataset, column, &batch, out);
 }

@@ -4,7 +4,9 @@
 #include <math.h>
 #include <string.h>
 
+#include "exec/batch.h"
 #include "exec/copy.h"
+#include "exec/outline.h"
 #include "exec/slices.h"
 
 static dtf_status act_nothing(dtf_plan_node *node, bool *finished) {
@@ -75,12 +77,15 @@ static dtf_status copy_pieces(const dtf_plan_node *node) {
 
 static dtf_status act_join(dtf_plan_node *node, bool *finished) {
     (void)finished;
-    int64_t left = dtf_spec_bytes(node->source->outputs);
-    for (int i = 0; i < node->source->input_count; i++)
-        left -= dtf_spec_bytes(&dtf_node_input(node, i)->spec);
-    if (left)
+    dtf_spec joined = dtf_node_input(node, 0)->spec;
+    bool fits = joined.shape.rank > 0;
+    for (int i = 1; i < node->source->input_count; i++) {
+        fits &= dtf_spec_row_bytes(&dtf_node_input(node, i)->spec) == dtf_spec_row_bytes(&joined);
+        joined.shape.dims[0] += dtf_spec_rows(&dtf_node_input(node, i)->spec);
+    }
+    if (!fits || dtf_spec_bytes(&joined) > dtf_spec_bytes(node->source->outputs))
         return dtf_fail(DTF_FAILED, "the slices do not make up %s", dtf_spec_text(node->source->outputs).chars);
-    DTF_TRY(dtf_node_shape_outputs(node));
+    node->call.outputs[0].spec = joined;
     DTF_TRY(dtf_node_allocate(node));
     return copy_pieces(node);
 }
@@ -100,64 +105,6 @@ static dtf_status act_assemble(dtf_plan_node *node, bool *finished) {
     if (!output->buffer)
         DTF_TRY(dtf_node_allocate(node));
     return copy_pieces(node);
-}
-
-static dtf_status plan_batch(dtf_plan_node *node) {
-    const dtf_batch_params *params = node->source->params;
-    const dtf_split_data *data = node->lane->plan->executor->setting.data[params->split];
-    if (!data || (size_t)params->column >= data->columns.count ||
-        dtf_spec_bytes(&data->columns.items[params->column]) != dtf_spec_row_bytes(&params->spec.parsed))
-        return dtf_invalid("no such column of the %s data is open", dtf_split_names[params->split]);
-    if (dtf_slice_examples(&node->lane->plan->routine->slicing, 0, node->tower, node->towers).count >
-        dtf_spec_rows(&params->spec.parsed))
-        return dtf_invalid("it has no room for a slice");
-    node->seconds += (float)dtf_spec_bytes(&params->spec.parsed) * 1e-10f;
-    node->on_loop = true;
-    return DTF_OK;
-}
-
-typedef struct {
-    const dtf_dataset *dataset;
-    const dtf_batch_params *params;
-    int64_t position;
-    char *rows;
-} gathering;
-
-static void gather_rows(void *context, int part, int64_t begin, int64_t end) {
-    (void)part;
-    const gathering *work = context;
-    const dtf_batch_params *params = work->params;
-    dtf_dataset_gather(work->dataset, (int)params->column, (dtf_order){params->shuffle, params->seed},
-                       work->position + begin, end - begin,
-                       work->rows + begin * dtf_spec_row_bytes(&params->spec.parsed));
-}
-
-dtf_status dtf_gather_batch(dtf_plan_node *node, int64_t step, dtf_tensor *output) {
-    enum { BYTES_A_THREAD = 256 << 10 };
-    const dtf_batch_params *params = node->source->params;
-    gathering work = {node->lane->plan->executor->setting.data[params->split]->dataset, params, 0, NULL};
-    if (!dtf_checked_mul(step - 1, node->lane->plan->routine->slicing.stride, &work.position) ||
-        work.position > INT64_MAX / 2)
-        return dtf_fail(DTF_FAILED, "the step's number is too large for its batch size");
-    if (node->lane->plan->id == DTF_ACTION_TRAIN)
-        work.position = DTF_MAX(work.position + node->lane->plan->executor->setting.offsets->examples, 0);
-    dtf_span examples = dtf_node_examples(node);
-    work.position += (node->replica ? node->replica->first_example : 0) + examples.first;
-    output->spec = params->spec.parsed;
-    int64_t *rows = &output->spec.shape.dims[0];
-    *rows = examples.count;
-    if (params->clip)
-        *rows = DTF_MIN(*rows, DTF_MAX(dtf_dataset_size(work.dataset) - work.position, 0));
-    DTF_TRY(dtf_shelf_take(node->outputs[0].shelf, output));
-    work.rows = output->data;
-    dtf_parallel_for(node->call.team, *rows, BYTES_A_THREAD / (dtf_spec_row_bytes(&output->spec) + 1) + 1, gather_rows,
-                     &work);
-    return DTF_OK;
-}
-
-static dtf_status act_batch(dtf_plan_node *node, bool *finished) {
-    (void)finished;
-    return dtf_gather_batch(node, node->lane->step, &node->call.outputs[0]);
 }
 
 static dtf_status act_check_loss(dtf_plan_node *node, bool *finished) {
@@ -209,11 +156,12 @@ static const struct {
     {"Join", act_join, NULL},
     {"Part", dtf_act_part, dtf_plan_part},
     {"Blank", dtf_act_blank, dtf_plan_part},
+    {"Outline", dtf_act_outline, dtf_plan_outline},
     {"SliceWeight", dtf_act_slice_weight, NULL},
     {"Hold", dtf_act_hold, dtf_plan_hold},
     {"Recall", dtf_act_recall, dtf_plan_recall},
     {"Fold", dtf_act_fold, dtf_plan_fold},
-    {"Batch", act_batch, plan_batch},
+    {"Batch", dtf_act_batch, dtf_plan_batch},
     {"Send", dtf_act_send, dtf_plan_send},
     {"Recv", dtf_act_recv, dtf_plan_recv},
     {"CheckLoss", act_check_loss, NULL},

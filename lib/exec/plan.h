@@ -8,6 +8,7 @@
 #pragma once
 
 #include "exec/executor.h"
+#include "exec/known_examples.h"
 #include "ir/graph.h"
 #include "net/link.h"
 #include "ops/random.h"
@@ -138,7 +139,8 @@ struct dtf_plan_node {
         dtf_dispatch *dispatch;     // Send
         dtf_fold *fold;             // Fold
         dtf_tensor *held;           // Hold and Recall, by round
-        dtf_random_params *draws;   // a random op of a slice, by round
+        struct dtf_outliner *outliner;
+        dtf_random_params *draws; // a random op of a slice, by round
     };
 };
 
@@ -183,6 +185,7 @@ struct dtf_plan {
     dtf_plan_node *nodes;      // by id
     dtf_plan_nodes *receivers; // by the sender's task, and then by edge number
     DTF_VEC(dtf_slice_loop *) loops;
+    dtf_known_examples known_examples;
 
     // On the leader, while a range of steps is in progress.
     bool running, paused;

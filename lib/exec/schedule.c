@@ -1,5 +1,6 @@
 // Runs the nodes that are ready: short kernels on the event loop itself, and long ones on the pool.
 #include "exec/plan.h"
+#include "exec/slices.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -236,7 +237,7 @@ dtf_status dtf_node_prepare_call(dtf_plan_node *node) {
         arguments[i] = *dtf_node_input(node, i);
     node->call.inputs = arguments;
     if (node->source->op->flags & DTF_OP_RANDOM && node->draws)
-        node->call.params = &node->draws[node->loop ? node->loop->round : 0];
+        node->call.params = dtf_locate_draws(node);
     node->call.step = node->lane->step;
     node->call.earlier_steps = node->lane->plan->executor->setting.offsets->steps;
     return DTF_OK;

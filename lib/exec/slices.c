@@ -4,18 +4,22 @@
 
 #include "exec/copy.h"
 #include "ops/collective.h"
+#include "ops/outline.h"
 
 static dtf_executor *executor_of(const dtf_plan_node *node) {
     return node->lane->plan->executor;
 }
 
 // The spec with as many rows as the slice has examples for.
-static dtf_spec sized_for_slice(const dtf_plan_node *node) {
+static dtf_spec sized_for_slice(const dtf_plan_node *node, dtf_spec whole, int64_t *first) {
     const dtf_part_params *params = node->source->params;
-    dtf_spec spec = params->spec.parsed;
-    if (params->rows)
-        spec.shape.dims[params->axis] = params->rows * dtf_node_examples(node).count;
-    return spec;
+    if (!params->rows)
+        return whole;
+    int64_t *size = &whole.shape.dims[params->axis];
+    int64_t rows = node->source->input_count ? *size / node->lane->plan->routine->slicing.examples : params->rows;
+    *first = rows * dtf_node_examples(node).first;
+    *size = rows * dtf_node_examples(node).count;
+    return whole;
 }
 
 dtf_status dtf_plan_part(dtf_plan_node *node) {
@@ -24,18 +28,16 @@ dtf_status dtf_plan_part(dtf_plan_node *node) {
     int64_t planned = params->spec.parsed.shape.dims[params->axis];
     int64_t longest = dtf_slice_examples(slicing, 0, node->tower, node->towers).count;
     bool fits = !params->rows || planned / params->rows >= longest;
-    if (node->source->input_count)
-        fits &= params->rows && dtf_spec_rows(dtf_input_spec(node->source, 0)) / params->rows >= slicing->examples;
+    if (dtf_node_is(node->source, "Part"))
+        fits &= params->rows && dtf_spec_rows(dtf_input_spec(node->source, 0)) / params->rows == slicing->examples;
     return fits ? DTF_OK : dtf_invalid("it does not fit the batch's slices");
 }
 
 dtf_status dtf_act_part(dtf_plan_node *node, bool *finished) {
     (void)finished;
     dtf_tensor *output = &node->call.outputs[0];
-    int64_t first = ((const dtf_part_params *)node->source->params)->rows * dtf_node_examples(node).first;
-    dtf_spec spec = sized_for_slice(node);
-    if (first + dtf_spec_rows(&spec) > dtf_spec_rows(&dtf_node_input(node, 0)->spec))
-        return dtf_fail(DTF_FAILED, "the whole batch's value lacks this slice's rows");
+    int64_t first = 0;
+    dtf_spec spec = sized_for_slice(node, dtf_node_input(node, 0)->spec, &first);
     *output = dtf_tensor_share(dtf_node_input(node, 0));
     output->spec = spec;
     output->data = (char *)output->data + first * dtf_spec_row_bytes(&spec);
@@ -44,8 +46,26 @@ dtf_status dtf_act_part(dtf_plan_node *node, bool *finished) {
 
 dtf_status dtf_act_blank(dtf_plan_node *node, bool *finished) {
     (void)finished;
-    node->call.outputs[0] = (dtf_tensor){.spec = sized_for_slice(node)};
+    dtf_spec whole = node->source->outputs[0];
+    if (node->source->input_count)
+        whole.shape = dtf_outlined_shape(&dtf_node_input(node, 0)->spec);
+    node->call.outputs[0] = (dtf_tensor){.spec = sized_for_slice(node, whole, &(int64_t){0})};
     return DTF_OK;
+}
+
+const dtf_random_params *dtf_locate_draws(dtf_plan_node *node) {
+    const dtf_random_params *planned = node->source->params;
+    dtf_random_params *own = &node->draws[node->loop ? node->loop->round : 0];
+    dtf_span slice = dtf_node_examples(node);
+    int64_t examples = node->lane->plan->routine->slicing.examples, rows = planned->_total / examples;
+    int64_t each = slice.count ? dtf_node_input(node, 0)->spec.shape.dims[planned->_axis] / slice.count : 0;
+    if (each && rows && planned->_runs_vary)
+        own->_runs = each / rows;
+    else if (each)
+        rows = each / DTF_MAX(planned->_runs, 1);
+    own->_total = rows * examples;
+    own->_first = rows * slice.first;
+    return own;
 }
 
 dtf_status dtf_act_slice_weight(dtf_plan_node *node, bool *finished) {

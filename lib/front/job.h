@@ -47,7 +47,7 @@ typedef struct {
     int64_t batch_size;
     int64_t steps; // or DTF_NOT_GIVEN
     double epochs;
-    bool shuffle;
+    bool shuffle, group_by_length;
     int64_t seed;
     dtf_mode mode; // as written; placement settles it
     bool mode_given;

@@ -34,6 +34,7 @@ static const dtf_field train_fields[] = {
     {FIELD(steps, INT), .fallback = DTF_NOT_GIVEN, .max = MAX_STEPS},
     {FIELD(epochs, REAL), .max = 1e9},
     {FIELD(shuffle, BOOL), .fallback = true},
+    {FIELD(group_by_length, BOOL)},
     {FIELD(seed, INT)},
     {DTF_FIELD(written_train, metrics, JSON)},
     {FIELD(mode, CHOICE), .choices = dtf_mode_names},

@@ -57,6 +57,10 @@ typedef struct dtf_splitting {
     const dtf_cut *cut;
     const dtf_output *inputs; // as the cut asks for them
     dtf_output *outputs;      // all "none", if the op serves as it is after all
+
+    // Where shapes differ from step to step, `whole` has their bounds (ops/outline.h).
+    const dtf_output *input_outlines, *output_outlines;
+    bool runs_vary; // of the cut's input; else its indexes for each example in a run may
 } dtf_splitting;
 
 // For `compose`.

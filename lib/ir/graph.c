@@ -91,8 +91,15 @@ static uint64_t hash_json(json_t *value) {
 typedef struct {
     const dtf_op *op;
     json_t *attrs;
-    void *params;
+    const void *params;
 } known_attrs;
+
+dtf_status dtf_read_op_params(const dtf_op *op, json_t *attrs, dtf_arena *arena, const void **params) {
+    void *read = dtf_arena_alloc(arena, 1, op->params_size);
+    *params = read;
+    DTF_TRY(dtf_fields_parse(op->fields, attrs, read));
+    return op->prepare ? op->prepare(read, arena) : DTF_OK;
+}
 
 static dtf_status read_attrs(dtf_graph *graph, const dtf_node_def *def, dtf_node *node) {
     const dtf_op *op = def->op;
@@ -109,10 +116,8 @@ static dtf_status read_attrs(dtf_graph *graph, const dtf_node_def *def, dtf_node
     }
     if (!known || known->op != op || (known->attrs != def->attrs && !json_equal(known->attrs, def->attrs))) {
         known = DTF_ARENA_ARRAY(&graph->arena, known_attrs, 1);
-        *known = (known_attrs){op, def->attrs, dtf_arena_alloc(&graph->arena, 1, op->params_size)};
-        DTF_TRY(dtf_fields_parse(op->fields, def->attrs, known->params));
-        if (op->prepare)
-            DTF_TRY(op->prepare(known->params, &graph->arena));
+        *known = (known_attrs){op, .attrs = def->attrs};
+        DTF_TRY(dtf_read_op_params(op, def->attrs, &graph->arena, &known->params));
         DTF_PUSH(&graph->held, json_incref(def->attrs));
         dtf_int_map_put(&graph->known_attrs, hash, known);
         dtf_int_map_put(&graph->known_attrs, address, known);

@@ -101,6 +101,9 @@ DTF_MUST_USE dtf_status dtf_graph_check(dtf_graph *graph, const dtf_node_def *de
 // The op's struct for these attributes, which the graph owns.
 DTF_MUST_USE dtf_status dtf_graph_params(dtf_graph *graph, const dtf_op *op, json_t *attrs, const void **params);
 
+// The same in an arena. It borrows from the attributes.
+DTF_MUST_USE dtf_status dtf_read_op_params(const dtf_op *op, json_t *attrs, dtf_arena *arena, const void **params);
+
 // For a caller that knows more of a symbolic dimension than the op's inference did, before any node reads it.
 void dtf_graph_refine(dtf_graph *graph, dtf_output value, int axis, int64_t dim);
 

@@ -20,7 +20,8 @@ typedef struct {
 
 typedef struct {
     const dtf_node *placeholder;
-    dtf_shape shape; // of an example; its named axes are negative until the data has been opened
+    dtf_shape shape;       // of an example; its named axes are negative until the data has been opened
+    int64_t shortest_list; // at least 1 if lists fill its named axis; else 0
 } dtf_program_column;
 
 typedef struct {

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <limits.h>
 
+#include "lower/batches.h"
 #include "lower/columns.h"
 #include "lower/mixing.h"
 #include "lower/schemes.h"
@@ -170,10 +171,12 @@ static dtf_status split_work(dtf_emitter *emitter, dtf_work *work) {
     DTF_AUTO_FREE dtf_spec *feeds = DTF_NEW_ARRAY(dtf_spec, compiler->feeds.count);
     for (size_t i = 0; i < compiler->feeds.count; i++)
         feeds[i] = compiler->feeds.items[i].spec;
+    int64_t fixed_sizes[DTF_MAX_DIM_NAMES + 1] = {0};
     dtf_split_request request = {
         .selection = emitter->selection,
         .sources = sources,
         .feeds = feeds,
+        .fixed_sizes = dtf_find_fixed_sizes(emitter, fixed_sizes) ? fixed_sizes : NULL,
         .forward_count = compiler->forward_count,
         .gradient_seed = compiler->gradients.seed,
         .gradient_weight = trains && compiler->quorum ? 1 / (double)compiler->quorum : 1,
@@ -250,6 +253,7 @@ static void prioritize(dtf_routine *routine) {
 dtf_status dtf_add_routine(dtf_compiler *compiler, dtf_action action, const dtf_selection *selection, dtf_split split) {
     dtf_program *program = compiler->program;
     bool trains = action == DTF_ACTION_TRAIN;
+    dtf_align_lists(&program->splits[split]);
     DTF_TRY(dtf_check_named_sizes(program, split));
     DTF_PUSH(&program->routines,
              (dtf_routine){action, pacing_for(compiler, action), compiler->leader,

@@ -6,6 +6,7 @@
 #include "ops/collective.h"
 #include "ops/cut.h"
 #include "ops/infer.h"
+#include "ops/outline.h"
 
 enum { X, SCALE, OFFSET, MOVING_MEAN, MOVING_VARIANCE };
 enum { DY = 2, MEAN, INVERSE_STDDEV };
@@ -107,9 +108,14 @@ static dtf_output by_number(const dtf_splitting *s, const char *op, dtf_output a
     return apply(s, op, a, dtf_build_scalar(s->builder, number));
 }
 
-static double rows_in_batch(const dtf_splitting *s) {
-    const dtf_shape *x = &s->whole->inputs[X].shape;
-    return (double)dtf_shape_span(x, 0, x->rank - 1);
+// Divides by `sign` times the batch's rows, less `fewer`; but by no less than one row.
+static dtf_output over_rows(const dtf_splitting *s, dtf_output a, int fewer, int sign) {
+    DTF_AUTO_FREE dtf_outputs outlines = {0};
+    json_t *rows = dtf_whole_span(dtf_whole_input(s, X), 0, s->whole->inputs[X].shape.rank - 1, &outlines);
+    rows = dtf_operate_on_sizes(DTF_SIZE_SUM, rows, json_integer(-fewer));
+    rows = dtf_operate_on_sizes(DTF_SIZE_MAX, rows, json_integer(1));
+    rows = dtf_operate_on_sizes(DTF_SIZE_PRODUCT, rows, json_integer(sign));
+    return apply(s, "Div", a, dtf_build_real_size(s->builder, rows, &outlines));
 }
 
 // The op as it is outside training, where it takes the statistics that it is given.
@@ -120,12 +126,11 @@ static dtf_output with_given_statistics(const dtf_splitting *s, const dtf_output
 static void normalize_by_batch(dtf_splitting *s, const dtf_norm_params *params) {
     dtf_builder *b = s->builder;
     const dtf_output *in = s->inputs;
-    double rows = rows_in_batch(s);
     dtf_output moments = dtf_build_combined(b, "MergeMoments", NULL, NULL, dtf_build(b, "Moments", NULL, in[X]));
     dtf_output parts = dtf_build(b, "Split", json_pack("{s:i, s:i}", "num", 3, "axis", 0),
                                  dtf_build(b, "Reshape", json_pack("{s:[i]}", "shape", -1), moments));
-    dtf_output mean = dtf_port(parts, 1), variance = by_number(s, "Div", dtf_port(parts, 2), fmax(rows, 1));
-    dtf_output unbiased = by_number(s, "Div", dtf_port(parts, 2), fmax(rows - 1, 1));
+    dtf_output mean = dtf_port(parts, 1), variance = over_rows(s, dtf_port(parts, 2), 0, 1);
+    dtf_output unbiased = over_rows(s, dtf_port(parts, 2), 1, 1);
     s->outputs[0] = with_given_statistics(s, (const dtf_output[]){in[X], in[SCALE], in[OFFSET], mean, variance});
     s->outputs[DTF_BATCH_NORM_MEAN_INCREMENT] =
         by_number(s, "Mul", apply(s, "Sub", mean, in[MOVING_MEAN]), 1 - params->momentum);
@@ -166,7 +171,7 @@ static void split_batch_norm_grad(dtf_splitting *s) {
     s->outputs[OFFSET] = dtf_port(direct, OFFSET);
     dtf_output both = dtf_build(b, "Concat", json_pack("{s:i}", "axis", 0), s->outputs[SCALE], s->outputs[OFFSET]);
     dtf_output sums = dtf_build(b, "Split", json_pack("{s:i, s:i}", "num", 2, "axis", 0), dtf_build_slice_sum(b, both));
-    dtf_output gain = by_number(s, "Div", apply(s, "Mul", in[SCALE], in[INVERSE_STDDEV]), -fmax(rows_in_batch(s), 1));
+    dtf_output gain = over_rows(s, apply(s, "Mul", in[SCALE], in[INVERSE_STDDEV]), 0, -1);
     dtf_output slope = apply(s, "Mul", apply(s, "Mul", gain, sums), in[INVERSE_STDDEV]);
     dtf_output level = apply(s, "Mul", gain, dtf_port(sums, 1));
     dtf_output centred = apply(s, "Sub", in[X], in[MEAN]);

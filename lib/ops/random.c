@@ -93,6 +93,8 @@ static void locate_draws(dtf_splitting *s) {
     json_t *attrs = dtf_attrs_with(s->attrs, "_axis", json_integer(axis));
     json_object_set_new(attrs, "_total", json_integer(s->whole->inputs[0].shape.dims[axis] / s->cut->runs));
     json_object_set_new(attrs, "_runs", json_integer(s->cut->runs));
+    if (s->runs_vary)
+        json_object_set_new(attrs, "_runs_vary", json_true());
     s->outputs[0] = dtf_build_from(s->builder, s->op->name, attrs, s->inputs, s->whole->input_count);
 }
 
@@ -100,6 +102,7 @@ static void locate_draws(dtf_splitting *s) {
 #define ATTR(member, kind) DTF_FIELD(dtf_random_params, member, kind)
 #define HIDDEN_ATTRS \
     {ATTR(_training, BOOL)}, \
+    {ATTR(_runs_vary, BOOL)}, \
     {ATTR(_key, INT)}, \
     {ATTR(_axis, INT), .max = DTF_MAX_RANK - 1}, \
     {ATTR(_first, INT), .max = DTF_MAX_TENSOR_BYTES}, \

@@ -52,6 +52,7 @@ typedef struct {
     // The tensor is the slice from `_first` on `_axis` of one with `_total` entries there. It is whole if that is 0.
     // With several `_runs`, the axis is so many such slices, end to end.
     int64_t _axis, _first, _total, _runs;
+    bool _runs_vary; // if the axis is shorter than planned, it has fewer runs, and not shorter ones
 
     double rate;   // Dropout
     dtf_ints size; // RandomCrop

@@ -6,6 +6,7 @@
 #include "ops/cut.h"
 #include "ops/derive.h"
 #include "ops/infer.h"
+#include "ops/outline.h"
 
 static bool is_reduced(const dtf_reduce_params *params, int rank, int axis) {
     for (int i = 0; i < params->axis.count; i++)
@@ -124,15 +125,19 @@ static bool cut_mean(const dtf_inference *call, dtf_cut *cut) {
     return cut_reduce(call, cut) && (cut->outputs[0] >= 0 || call->inputs[0].dtype == DTF_FLOAT32);
 }
 
-static dtf_output over_term_count(const dtf_splitting *s, dtf_output value, const dtf_spec *x, const dtf_spec *mean) {
-    int64_t terms = dtf_shape_count(&x->shape) / DTF_MAX(dtf_shape_count(&mean->shape), 1);
-    return dtf_build(s->builder, "Div", NULL, value, dtf_build_scalar(s->builder, (double)terms));
+static dtf_output over_term_count(const dtf_splitting *s, dtf_output value, dtf_whole_shape x) {
+    DTF_AUTO_FREE dtf_outputs outlines = {0};
+    json_t *terms = json_integer(1);
+    for (int axis = 0; axis < x.shape->rank; axis++)
+        if (is_reduced(s->whole->params, x.shape->rank, axis))
+            terms = dtf_operate_on_sizes(DTF_SIZE_PRODUCT, terms, dtf_whole_span(x, axis, axis + 1, &outlines));
+    return dtf_build(s->builder, "Div", NULL, value, dtf_build_real_size(s->builder, terms, &outlines));
 }
 
 static void split_mean(dtf_splitting *s) {
     if (s->cut->outputs[0] == DTF_PARTIAL)
         s->outputs[0] = over_term_count(s, dtf_build(s->builder, "Sum", json_incref(s->attrs), s->inputs[0]),
-                                        s->whole->inputs, s->whole->outputs);
+                                        dtf_whole_input(s, 0));
 }
 
 static void split_max(dtf_splitting *s) {
@@ -181,7 +186,7 @@ static dtf_output spread(const dtf_splitting *s, dtf_output reduced) {
 
 static void split_mean_grad(dtf_splitting *s) {
     if (s->cut->inputs[0] == DTF_WHOLE)
-        s->outputs[0] = spread(s, over_term_count(s, s->inputs[0], &s->whole->inputs[1], &s->whole->inputs[0]));
+        s->outputs[0] = spread(s, over_term_count(s, s->inputs[0], dtf_whole_input(s, 1)));
 }
 
 // Ties are counted over all slices.

@@ -2,6 +2,7 @@
 #include "ops/cut.h"
 #include "ops/derive.h"
 #include "ops/infer.h"
+#include "ops/outline.h"
 #include "ops/sized.h"
 
 static int unknown_axes(const dtf_shape *shape) {
@@ -80,10 +81,14 @@ static bool cut_reshape(const dtf_inference *call, dtf_cut *cut) {
 }
 
 static void split_reshape(dtf_splitting *s) {
-    dtf_shape shape = s->whole->outputs[0].shape;
-    shape.dims[s->cut->outputs[0]] = DTF_UNKNOWN;
-    s->outputs[0] =
-        dtf_build(s->builder, "Reshape", json_pack("{s:o}", "shape", dtf_shape_to_json(&shape)), s->inputs[0]);
+    DTF_AUTO_FREE dtf_outputs inputs = {0};
+    DTF_PUSH(&inputs, s->inputs[0]);
+    json_t *sizes = json_array();
+    for (int axis = 0; axis < s->whole->outputs[0].shape.rank; axis++)
+        json_array_append_new(sizes, axis == s->cut->outputs[0]
+                                         ? json_integer(DTF_UNKNOWN)
+                                         : dtf_whole_span(dtf_whole_output(s, 0), axis, axis + 1, &inputs));
+    s->outputs[0] = dtf_build_with_sizes(s->builder, "Reshape", sizes, &inputs);
 }
 
 static bool cut_reshape_like(const dtf_inference *call, dtf_cut *cut) {

@@ -5,6 +5,7 @@
 #include "ops/infer.h"
 
 const char *const dtf_split_names[] = {"train", "eval", NULL};
+const char *const dtf_batch_part_names[] = {"values", "mask", "outline", NULL};
 
 #define RUNTIME (DTF_OP_INTERNAL | DTF_OP_RUNTIME)
 #define PARAMS(type, table) .params_size = sizeof(type), .fields = (table)
@@ -31,6 +32,9 @@ static const dtf_field batch_fields[] = {
     {DTF_FIELD(dtf_batch_params, seed, INT)},
     {DTF_FIELD(dtf_batch_params, shuffle, BOOL)},
     {DTF_FIELD(dtf_batch_params, clip, BOOL)},
+    {DTF_FIELD(dtf_batch_params, part, CHOICE), .choices = dtf_batch_part_names},
+    {DTF_FIELD(dtf_batch_params, grouped, BOOL)},
+    {DTF_FIELD(dtf_batch_params, as_long_as, JSON)},
     {0},
 };
 

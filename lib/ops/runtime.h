@@ -31,11 +31,23 @@ typedef enum { DTF_TRAIN_SPLIT, DTF_EVAL_SPLIT, DTF_SPLIT_COUNT } dtf_split;
 // Indexed by split, and ended by NULL.
 extern const char *const dtf_split_names[];
 
+typedef enum {
+    DTF_BATCH_VALUES,
+    DTF_BATCH_MASK,
+    DTF_BATCH_OUTLINE, // of the whole batch (ops/outline.h)
+} dtf_batch_part;
+
+// Indexed by part, and ended by NULL.
+extern const char *const dtf_batch_part_names[];
+
 typedef struct {
     dtf_spec_attr spec;
     dtf_split split;
+    dtf_batch_part part;
     int64_t column, seed;
     bool shuffle, clip; // the second: the data's last batch may be short
+    bool grouped;       // by length
+    json_t *as_long_as; // the columns whose longest list in the step's batch gives the named axis its size; or NULL
 } dtf_batch_params;
 
 // Send, Recv and Offer. Edges are numbered for each pair of tasks and direction.

@@ -8,6 +8,7 @@
 #include "ir/builder.h"
 #include "ops/cut.h"
 #include "ops/infer.h"
+#include "ops/outline.h"
 
 // --- Shapes
 
@@ -89,18 +90,23 @@ static bool cut_broadcast(const dtf_inference *call, dtf_cut *cut) {
 
 static void split_broadcast(dtf_splitting *s) {
     const dtf_cut *cut = s->cut;
-    dtf_shape shape = s->whole->outputs[0].shape;
-    json_int_t copies = shape.dims[cut->outputs[0]] / DTF_MAX(s->whole->inputs[cut->input].shape.dims[cut->axis], 1);
-    shape.dims[cut->outputs[0]] = 1;
+    DTF_AUTO_FREE dtf_outputs inputs = {0};
+    DTF_PUSH(&inputs, s->inputs[0]);
+    if (cut->input)
+        DTF_PUSH(&inputs, s->inputs[cut->input]);
     json_t *sizes = json_array();
-    for (int axis = 0; cut->input && axis <= cut->outputs[0]; axis++)
-        json_array_append_new(sizes, axis < cut->outputs[0]
-                                         ? json_null()
-                                         : json_pack("[s, I, [s, i, i]]", "*", copies, "size", 1, cut->axis));
-    dtf_output inputs[] = {s->inputs[0], s->inputs[cut->input]};
-    s->outputs[0] = dtf_build_from(s->builder, "Broadcast",
-                                   json_pack("{s:o, s:o}", "shape", dtf_shape_to_json(&shape), "_sizes", sizes), inputs,
-                                   cut->input ? 2 : 1);
+    for (int axis = 0; axis < s->whole->outputs[0].shape.rank; axis++) {
+        bool is_cut = axis == cut->outputs[0];
+        json_t *size =
+            is_cut && !cut->input ? json_integer(1) : dtf_whole_span(dtf_whole_output(s, 0), axis, axis + 1, &inputs);
+        if (is_cut && cut->input) {
+            json_t *given = dtf_whole_span(dtf_whole_input(s, cut->input), cut->axis, cut->axis + 1, &inputs);
+            size = dtf_operate_on_sizes(DTF_SIZE_PRODUCT, dtf_operate_on_sizes(DTF_SIZE_RATIO, size, given),
+                                        json_pack("[s, i, i]", "size", 1, cut->axis));
+        }
+        json_array_append_new(sizes, size);
+    }
+    s->outputs[0] = dtf_build_with_sizes(s->builder, "Broadcast", sizes, &inputs);
 }
 
 // --- StridedSlice

@@ -1,6 +1,7 @@
 #include "transform/layouts.h"
 
 #include "ops/collective.h"
+#include "ops/outline.h"
 
 static bool differs_by_slice(const dtf_slicer *slicer, const dtf_node *node) {
     const dtf_slice_note *notes = slicer->sliced->notes.items;
@@ -25,13 +26,6 @@ dtf_slice_note *dtf_slicer_note(dtf_slicer *slicer, const dtf_node *node) {
     return node ? &sliced->notes.items[node->id] : NULL;
 }
 
-dtf_output dtf_slicer_source(dtf_slicer *slicer, const char *op, json_t *attrs) {
-    dtf_output value = dtf_build_from(&slicer->builder, op, attrs, NULL, 0);
-    if (value.node)
-        dtf_slicer_note(slicer, value.node)->per_slice = slicer->request->divided;
-    return value;
-}
-
 // Swaps an axis with the first, along which alone values are gathered and cut. Doing so again undoes it.
 static dtf_output swapped(dtf_slicer *slicer, dtf_output value, int axis) {
     if (axis == 0)
@@ -42,33 +36,60 @@ static dtf_output swapped(dtf_slicer *slicer, dtf_output value, int axis) {
     return dtf_build(&slicer->builder, "Transpose", json_pack("{s:o}", "perm", perm), value);
 }
 
-static dtf_output reshaped(dtf_slicer *slicer, dtf_output value, const dtf_shape *shape) {
-    return dtf_build(&slicer->builder, "Reshape", json_pack("{s:o}", "shape", dtf_shape_to_json(shape)), value);
+// A value on its way to or from having its cut axis first.
+typedef struct {
+    dtf_whole_shape whole;
+    int axis;
+    dtf_runs runs;
+} cut_shape;
+
+static cut_shape cut_shape_of(const dtf_laid_out *value, int axis, dtf_runs runs) {
+    return (cut_shape){{&value->spec->shape, value->outline}, axis, runs};
+}
+
+static json_t *size_when_swapped(const cut_shape *cut, int place, dtf_outputs *inputs) {
+    int axis = place == 0 ? cut->axis : place == cut->axis ? 0 : place;
+    return dtf_whole_span(cut->whole, axis, axis + 1, inputs);
 }
 
 // The value with all of an example's elements together, on the first axis.
-static dtf_output by_example(dtf_slicer *slicer, dtf_output value, int axis, int64_t runs) {
-    value = swapped(slicer, value, axis);
-    if (runs == 1)
+static dtf_output by_example(dtf_slicer *slicer, dtf_output value, const cut_shape *cut) {
+    value = swapped(slicer, value, cut->axis);
+    if (cut->runs.count == 1)
         return value;
-    dtf_shape shape = dtf_spec_of(value).shape;
-    dtf_shape apart = {3, {runs, DTF_UNKNOWN, dtf_shape_span(&shape, 1, shape.rank)}};
-    return swapped(slicer, reshaped(slicer, value, &apart), 1);
+    DTF_AUTO_FREE dtf_outputs inputs = {0};
+    DTF_PUSH(&inputs, value);
+    json_t *runs = json_integer(cut->runs.count), *rest = json_integer(1);
+    if (dtf_runs_vary(cut->runs)) {
+        json_decref(runs);
+        json_t *run = json_integer(cut->whole.shape->dims[cut->axis] / cut->runs.count);
+        runs = dtf_operate_on_sizes(DTF_SIZE_RATIO, size_when_swapped(cut, 0, &inputs), run);
+    }
+    for (int place = 1; place < cut->whole.shape->rank; place++)
+        rest = dtf_operate_on_sizes(DTF_SIZE_PRODUCT, rest, size_when_swapped(cut, place, &inputs));
+    json_t *sizes = json_pack("[o, i, o]", runs, DTF_UNKNOWN, rest);
+    return swapped(slicer, dtf_build_with_sizes(&slicer->builder, "Reshape", sizes, &inputs), 1);
 }
 
 // The way back, for any number of examples.
-static dtf_output from_examples(dtf_slicer *slicer, dtf_output rows, dtf_shape shape, int axis, int64_t runs) {
-    shape.dims[axis] = shape.dims[0];
-    shape.dims[0] = DTF_UNKNOWN;
-    return swapped(slicer, runs == 1 ? rows : reshaped(slicer, swapped(slicer, rows, 1), &shape), axis);
+static dtf_output from_examples(dtf_slicer *slicer, dtf_output rows, const cut_shape *cut) {
+    if (cut->runs.count == 1)
+        return swapped(slicer, rows, cut->axis);
+    DTF_AUTO_FREE dtf_outputs inputs = {0};
+    DTF_PUSH(&inputs, swapped(slicer, rows, 1));
+    json_t *sizes = json_pack("[i]", DTF_UNKNOWN);
+    for (int place = 1; place < cut->whole.shape->rank; place++)
+        json_array_append_new(sizes, size_when_swapped(cut, place, &inputs));
+    return swapped(slicer, dtf_build_with_sizes(&slicer->builder, "Reshape", sizes, &inputs), cut->axis);
 }
 
 static dtf_output gather(dtf_slicer *slicer, const dtf_laid_out *value) {
-    dtf_output rows = by_example(slicer, value->made, value->layout, value->runs);
+    cut_shape cut = cut_shape_of(value, value->layout, value->runs);
+    dtf_output rows = by_example(slicer, value->made, &cut);
     dtf_spec spec = dtf_spec_of(rows);
-    spec.shape.dims[0] = value->spec->shape.dims[value->layout] / value->runs;
+    spec.shape.dims[0] = value->spec->shape.dims[value->layout] / value->runs.count;
     rows = dtf_build(&slicer->builder, "GatherSlices", json_pack("{s:o}", "spec", dtf_spec_to_json(&spec)), rows);
-    return from_examples(slicer, rows, value->spec->shape, value->layout, value->runs);
+    return from_examples(slicer, rows, &cut);
 }
 
 static dtf_output make_whole(dtf_slicer *slicer, dtf_laid_out *value) {
@@ -91,7 +112,7 @@ static json_t *part_attrs(const dtf_slicer *slicer, dtf_spec whole, int axis) {
     return json_pack("{s:o, s:i, s:I}", "spec", dtf_spec_to_json(&whole), "axis", axis, "rows", (json_int_t)rows);
 }
 
-dtf_output dtf_lay_out(dtf_slicer *slicer, dtf_laid_out *value, int layout, int64_t runs) {
+dtf_output dtf_lay_out(dtf_slicer *slicer, dtf_laid_out *value, int layout, dtf_runs runs) {
     if (dtf_is_laid_out(value, layout, runs) || layout == DTF_PRIVATE || !slicer->request->divided)
         return value->made;
     dtf_output whole = make_whole(slicer, value);
@@ -99,18 +120,21 @@ dtf_output dtf_lay_out(dtf_slicer *slicer, dtf_laid_out *value, int layout, int6
         return whole;
     if (layout == DTF_PARTIAL)
         return dtf_build(&slicer->builder, "Share", NULL, whole);
-    dtf_output rows = by_example(slicer, whole, layout, runs);
+    cut_shape cut = cut_shape_of(value, layout, runs);
+    dtf_output rows = by_example(slicer, whole, &cut);
     rows = dtf_build(&slicer->builder, "Part", part_attrs(slicer, dtf_spec_of(rows), 0), rows);
-    return from_examples(slicer, rows, dtf_spec_of(whole).shape, layout, runs);
+    return from_examples(slicer, rows, &cut);
 }
 
 dtf_output dtf_lay_out_shape(dtf_slicer *slicer, const dtf_laid_out *value, int layout) {
     if (layout == value->layout || !slicer->request->divided)
         return value->made;
-    if (layout >= 0)
-        return dtf_slicer_source(slicer, "Blank", part_attrs(slicer, *value->spec, layout));
-    return dtf_build_from(&slicer->builder, "Blank", json_pack("{s:o}", "spec", dtf_spec_to_json(value->spec)), NULL,
-                          0);
+    json_t *attrs = layout >= 0 ? part_attrs(slicer, *value->spec, layout)
+                                : json_pack("{s:o}", "spec", dtf_spec_to_json(value->spec));
+    dtf_output blank = dtf_build_from(&slicer->builder, "Blank", attrs, &value->outline, value->outline.node != NULL);
+    if (blank.node)
+        dtf_slicer_note(slicer, blank.node)->per_slice = layout >= 0;
+    return blank;
 }
 
 dtf_node *dtf_after_all_slices(dtf_slicer *slicer, dtf_node *node) {

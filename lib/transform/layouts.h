@@ -2,12 +2,25 @@
 #pragma once
 
 #include "ir/builder.h"
-#include "transform/slice_graph.h"
+#include "transform/varying.h"
+
+// Along a cut axis (dtf_cut). If lengths vary, so may the runs or each example's indexes in a run, but never both.
+typedef struct {
+    int64_t count;
+    int64_t generic; // the count in generic shapes (transform/varying.h)
+} dtf_runs;
+
+#define DTF_ONE_RUN ((dtf_runs){1, 1})
+
+static inline bool dtf_runs_vary(dtf_runs runs) {
+    return runs.count != runs.generic || dtf_generic_varies(runs.generic);
+}
 
 typedef struct {
     const dtf_spec *spec; // for the whole batch
     int layout;           // an axis, or DTF_WHOLE, DTF_PARTIAL or DTF_PRIVATE
-    int64_t runs;         // along that axis (dtf_cut)
+    dtf_runs runs;
+    dtf_output outline; // if the spec is only a bound (ops/outline.h)
     dtf_output made;
     dtf_output whole; // once something has needed that
 } dtf_laid_out;
@@ -23,15 +36,13 @@ typedef struct {
 // Gives a note to each node that has none yet. A node is per slice if it reads one that is, unless it is a collective.
 dtf_slice_note *dtf_slicer_note(dtf_slicer *slicer, const dtf_node *node);
 
-// A source whose value differs from slice to slice.
-dtf_output dtf_slicer_source(dtf_slicer *slicer, const char *op, json_t *attrs);
-
-static inline bool dtf_is_laid_out(const dtf_laid_out *value, int layout, int64_t runs) {
-    return layout == value->layout && (layout < 0 || runs == value->runs);
+static inline bool dtf_is_laid_out(const dtf_laid_out *value, int layout, dtf_runs runs) {
+    return layout == value->layout &&
+           (layout < 0 || (runs.count == value->runs.count && runs.generic == value->runs.generic));
 }
 
 // `layout` may be DTF_PRIVATE for the value as it is.
-dtf_output dtf_lay_out(dtf_slicer *slicer, dtf_laid_out *value, int layout, int64_t runs);
+dtf_output dtf_lay_out(dtf_slicer *slicer, dtf_laid_out *value, int layout, dtf_runs runs);
 
 // The same for a reader of its shape alone, for which nothing travels.
 dtf_output dtf_lay_out_shape(dtf_slicer *slicer, const dtf_laid_out *value, int layout);

@@ -12,6 +12,9 @@ typedef struct {
     const dtf_node *gradient_seed;
     double gradient_weight; // of this batch's gradients and increments, in an update that averages several
 
+    // By name: its size, or 0 if that differs from step to step, and `sources` have its bound. NULL if none does.
+    const int64_t *fixed_sizes;
+
     int64_t examples;
     int64_t slice_examples; // at most
     bool divided;           // there are several slices or towers
@@ -36,6 +39,7 @@ typedef struct {
 typedef struct {
     dtf_graph *graph;
     DTF_VEC(dtf_slice_note) notes; // by node id
+    bool varies;                   // some are bounds, of sizes that differ from step to step
     bool averages;                 // some value is the mean of an evaluation's batches
     const dtf_node *unbound;       // the first logical node that is so only because the whole has no shape for it
 } dtf_slice_graph;

@@ -1,11 +1,11 @@
 #include "transform/split.h"
 
 #include <inttypes.h>
-#include <math.h>
 
 #include "ops/collective.h"
 #include "ops/random.h"
-#include "transform/layouts.h"
+#include "transform/choose_cut.h"
+#include "transform/outlines.h"
 
 // What is known of a logical node.
 typedef struct {
@@ -25,6 +25,7 @@ typedef struct {
     node_state *states; // by id
     dtf_laid_out *feeds;
     bool reads_data;
+    dtf_outlines outlines;
     dtf_arena arena;
 } splitter;
 
@@ -131,25 +132,25 @@ static dtf_node *add_placeholder(splitter *self, const dtf_node *node, bool cut)
 
 // --- One node
 
-static void set_outputs(splitter *self, const visit *v, dtf_node *copy, const dtf_cut *cut, int layout) {
+static void set_outputs(splitter *self, const visit *v, dtf_node *copy, const dtf_chosen_cut *chosen, int layout) {
     node_state *state = &self->states[v->node->id];
     state->anchor = copy;
     for (int i = 0; i < v->node->output_count; i++) {
         state->outputs[i].made = (dtf_output){copy, i};
-        state->outputs[i].layout = cut ? cut->outputs[i] : layout;
-        state->outputs[i].runs = cut ? cut->output_runs[i] : 1;
+        state->outputs[i].layout = chosen ? chosen->cut.outputs[i] : layout;
+        state->outputs[i].runs = chosen ? chosen->output_runs[i] : DTF_ONE_RUN;
         if (copy && !self->request->divided)
             state->outputs[i].spec = &copy->outputs[i];
     }
 }
 
-static void lay_out_inputs(splitter *self, const visit *v, const int *layouts, const int64_t *runs,
+static void lay_out_inputs(splitter *self, const visit *v, const int *layouts, const dtf_runs *runs,
                            dtf_output *inputs) {
     for (int i = 0; i < v->node->input_count; i++) {
         int layout = layouts ? layouts[i] : DTF_WHOLE;
         inputs[i] = dtf_input_in_mask(v->node->op->shape_only, i)
                         ? dtf_lay_out_shape(&self->slicer, v->inputs[i], layout)
-                        : dtf_lay_out(&self->slicer, v->inputs[i], layout, runs ? runs[i] : 1);
+                        : dtf_lay_out(&self->slicer, v->inputs[i], layout, runs ? runs[i] : DTF_ONE_RUN);
     }
 }
 
@@ -161,14 +162,19 @@ static dtf_node *copy_with(splitter *self, const visit *v, const int *layouts) {
 }
 
 // False if the op serves as it is.
-static bool apply_hook(splitter *self, const visit *v, const dtf_cut *cut, const dtf_output *inputs) {
+static bool apply_hook(splitter *self, const visit *v, const dtf_chosen_cut *chosen, const dtf_output *inputs) {
+    const dtf_cut *cut = &chosen->cut;
     const dtf_node *node = v->node;
     dtf_slicer *slicer = &self->slicer;
     node_state *state = &self->states[node->id];
     DTF_AUTO_FREE dtf_output *outputs = DTF_NEW_ARRAY(dtf_output, node->output_count);
     if (!node->op->split || slicer->builder.status)
         return false;
-    node->op->split(&(dtf_splitting){&slicer->builder, node->op, v->attrs, &v->whole, cut, inputs, outputs});
+    DTF_AUTO_FREE dtf_output *outlines = DTF_NEW_ARRAY(dtf_output, node->input_count + node->output_count);
+    for (int i = 0; i < node->input_count + node->output_count; i++)
+        outlines[i] = i < node->input_count ? v->inputs[i]->outline : state->outputs[i - node->input_count].outline;
+    node->op->split(&(dtf_splitting){&slicer->builder, node->op, v->attrs, &v->whole, cut, inputs, outputs, outlines,
+                                     outlines + node->input_count, dtf_runs_vary(v->inputs[cut->input]->runs)});
     if (!outputs[0].node || slicer->builder.status)
         return false;
     bool per_slice = dtf_slicer_note(slicer, outputs[0].node)->per_slice;
@@ -180,66 +186,39 @@ static bool apply_hook(splitter *self, const visit *v, const dtf_cut *cut, const
     for (int i = 0; i < node->output_count && !slicer->builder.status; i++) {
         state->outputs[i].made = outputs[i];
         state->outputs[i].layout = dtf_slicer_note(slicer, outputs[i].node)->per_slice ? cut->outputs[i] : DTF_WHOLE;
-        state->outputs[i].runs = cut->output_runs[i];
+        state->outputs[i].runs = chosen->output_runs[i];
     }
     return true;
 }
 
-static bool ask_rule(const visit *v, int input, dtf_cut *cut) {
-    cut->input = input;
-    cut->axis = v->inputs[input]->layout;
-    cut->runs = v->inputs[input]->runs;
-    for (int i = 0; i < v->node->input_count; i++) {
-        cut->inputs[i] = DTF_WHOLE;
-        cut->input_runs[i] = cut->runs;
-    }
-    for (int i = 0; i < v->node->output_count; i++) {
-        cut->outputs[i] = DTF_PARTIAL;
-        cut->output_runs[i] = cut->runs;
-    }
-    return cut->axis >= 0 && v->node->op->cut && v->node->op->cut(&v->whole, cut);
-}
-
-static double bytes_to_gather(const visit *v, const dtf_cut *cut) {
-    double bytes = 0;
-    for (int i = 0; i < v->node->input_count; i++) {
-        const dtf_laid_out *input = v->inputs[i];
-        if (input->layout >= 0 && !dtf_is_laid_out(input, cut->inputs[i], cut->input_runs[i]) &&
-            !dtf_input_in_mask(v->node->op->shape_only, i))
-            bytes += (double)dtf_spec_bytes(input->spec);
-    }
-    return bytes;
-}
-
-// Of the inputs that are cut, it follows the one for which the least has to travel.
 static bool split_by_rule(splitter *self, const visit *v) {
     const dtf_node *node = v->node;
-    DTF_AUTO_FREE int *layouts = DTF_NEW_ARRAY(int, node->input_count + node->output_count);
-    DTF_AUTO_FREE int64_t *runs = DTF_NEW_ARRAY(int64_t, node->input_count + node->output_count);
-    dtf_cut cut = {.examples = self->request->examples,
-                   .inputs = layouts,
-                   .outputs = layouts + node->input_count,
-                   .input_runs = runs,
-                   .output_runs = runs + node->input_count};
-    int best = -1;
-    double least = INFINITY;
-    enum { MOST_ASKED = 64 }; // each answer takes a pass over the inputs, of which AddN may have a million
-    for (int i = 0, asked = 0; i < node->input_count && least > 0 && asked < MOST_ASKED; i++) {
-        if (v->inputs[i]->layout < 0)
-            continue;
-        asked++;
-        double bytes = ask_rule(v, i, &cut) ? bytes_to_gather(v, &cut) : INFINITY;
-        best = bytes < least ? i : best;
-        least = fmin(bytes, least);
-    }
-    if (best < 0 || !ask_rule(v, best, &cut))
+    DTF_CLEANUP(dtf_chosen_cut_free) dtf_chosen_cut chosen = {0};
+    if (!dtf_choose_cut(self->request, node, &v->whole, v->inputs, &chosen))
         return false;
     DTF_AUTO_FREE dtf_output *inputs = DTF_NEW_ARRAY(dtf_output, node->input_count);
-    lay_out_inputs(self, v, cut.inputs, cut.input_runs, inputs);
-    if (!apply_hook(self, v, &cut, inputs))
+    lay_out_inputs(self, v, chosen.cut.inputs, chosen.input_runs, inputs);
+    if (!apply_hook(self, v, &chosen, inputs))
         set_outputs(self, v, add_copy(self, node, node->op, json_incref(v->attrs), inputs, node->input_count, true),
-                    &cut, 0);
+                    &chosen, 0);
     return true;
+}
+
+// A value that is fed has no padding.
+static void add_list_mask(splitter *self, const visit *v) {
+    dtf_builder *builder = &self->slicer.builder;
+    const dtf_laid_out *input = v->inputs[0];
+    dtf_output data = input->made;
+    while (data.node && dtf_node_is(data.node, "Identity"))
+        data = data.node->inputs[0];
+    dtf_node *mask = NULL;
+    if (data.node && dtf_node_is(data.node, "Placeholder"))
+        mask = add_copy(self, v->node, v->node->op, NULL, &data, 1, false);
+    else if (data.node)
+        mask = dtf_build(builder, "Add", NULL, dtf_build_scalar(builder, 1),
+                         dtf_build(builder, "Cast", NULL, dtf_build(builder, "ZerosLike", NULL, data)))
+                   .node;
+    set_outputs(self, v, mask, NULL, input->layout);
 }
 
 // On the way to a variable, a gradient's terms are summed only once, at the end. Without data, all that follows from
@@ -270,6 +249,8 @@ static void split_node(splitter *self, const visit *v) {
     if (dtf_node_is(node, "Placeholder")) {
         bool cut = request->divided && has_batch(node);
         set_outputs(self, v, add_placeholder(self, node, cut), NULL, cut ? 0 : DTF_WHOLE);
+    } else if (dtf_node_is(node, "ListMask")) {
+        add_list_mask(self, v);
     } else if (dtf_node_is(node, "Training")) {
         json_t *attrs = json_pack("{s:b, s:s}", "value", request->training, "dtype", "bool");
         set_outputs(self, v, add_copy(self, node, builder->graph->find_op("Const"), attrs, NULL, 0, false), NULL,
@@ -354,6 +335,8 @@ static void visit_node(splitter *self, const dtf_node *node) {
         self->slicer.joined = false;
         self->slicer.reader = node;
         dtf_build_for(builder, node);
+        if (self->request->divided)
+            dtf_outline_node(&self->outlines, &self->slicer, node, &v.whole, inputs, state->outputs);
         split_node(self, &v);
         dtf_slicer_note(&self->slicer, NULL);
         state->mixes = may_average && mixes_slices(self, &v, first_made);
@@ -430,15 +413,21 @@ static void find_lasting_partials(splitter *self, const dtf_split_roots *roots) 
     }
 }
 
-// The ids and their gradients are cut alike; or else each slice has all ids, and a term of the gradient.
+// The ids and their gradients are cut alike; or else each slice has all ids, and a term of the gradient. Bags stay
+// whole, and their mask and weights go with their ids.
 static dtf_node *mark_row_gradient(splitter *self, const dtf_lookup_gradient *lookup) {
-    dtf_laid_out *ids = value_of(self, source_of(self, lookup->lookup, 1)), *dy = value_of(self, lookup->gradient);
-    int axis = ids->layout >= 0 ? ids->layout : dy->layout < ids->spec->shape.rank ? dy->layout : DTF_WHOLE;
-    int64_t runs = ids->layout >= 0 ? ids->runs : dy->runs;
-    dtf_build_for(&self->slicer.builder, lookup->lookup);
-    dtf_output inputs[] = {dtf_lay_out(&self->slicer, ids, axis >= 0 ? axis : DTF_WHOLE, runs), {0}};
-    inputs[1] = dtf_lay_out(&self->slicer, dy, axis >= 0 ? axis : DTF_PARTIAL, runs);
-    dtf_node *mark = dtf_build_from(&self->slicer.builder, "RowGradient", NULL, inputs, 2).node;
+    const dtf_node *node = lookup->lookup;
+    dtf_laid_out *ids = value_of(self, source_of(self, node, 1)), *dy = value_of(self, lookup->gradient);
+    int shared_axes = ids->spec->shape.rank - dtf_node_is(node, "SumRows");
+    const dtf_laid_out *leader = ids->layout >= 0 && ids->layout < shared_axes ? ids : dy;
+    int axis = leader->layout >= 0 && leader->layout < shared_axes ? leader->layout : DTF_WHOLE;
+    dtf_runs runs = leader->runs;
+    dtf_build_for(&self->slicer.builder, node);
+    DTF_AUTO_FREE dtf_outputs inputs = {0};
+    for (int i = 1; i < node->input_count; i++)
+        DTF_PUSH(&inputs, dtf_lay_out(&self->slicer, value_of(self, source_of(self, node, i)), axis, runs));
+    DTF_PUSH(&inputs, dtf_lay_out(&self->slicer, dy, axis >= 0 ? axis : DTF_PARTIAL, runs));
+    dtf_node *mark = dtf_build_from(&self->slicer.builder, "RowGradient", NULL, inputs.items, (int)inputs.count).node;
     if (mark)
         dtf_slicer_note(&self->slicer, mark)->table = dtf_variable_behind(lookup->lookup->inputs[0]);
     return mark;
@@ -450,13 +439,14 @@ static void replace_roots(splitter *self, dtf_split_roots *roots) {
     slicer->reader = NULL;
     DTF_EACH (value, &roots->values) {
         dtf_build_for(&slicer->builder, value->node);
-        *value = self->states[value->node->id].per_batch ? mean_of_batches(self, *value)
-                                                         : dtf_lay_out(slicer, value_of(self, *value), DTF_WHOLE, 1);
+        *value = self->states[value->node->id].per_batch
+                     ? mean_of_batches(self, *value)
+                     : dtf_lay_out(slicer, value_of(self, *value), DTF_WHOLE, DTF_ONE_RUN);
     }
     DTF_EACH (term, &roots->terms) {
         dtf_build_for(&slicer->builder, term->node);
         bool weighed = self->request->gradient_weight == 1 || term->node->id >= self->request->forward_count;
-        *term = dtf_lay_out(slicer, value_of(self, *term), DTF_PARTIAL, 1);
+        *term = dtf_lay_out(slicer, value_of(self, *term), DTF_PARTIAL, DTF_ONE_RUN);
         if (!weighed)
             *term = dtf_build(&slicer->builder, "Mul", NULL, *term,
                               dtf_build_scalar(&slicer->builder, self->request->gradient_weight));
@@ -471,7 +461,7 @@ static void replace_roots(splitter *self, dtf_split_roots *roots) {
 dtf_status dtf_split_graph(const dtf_split_request *request, dtf_split_roots *roots, dtf_slice_graph *out) {
     const dtf_selection *selection = request->selection;
     const dtf_nodes *nodes = &selection->graph->nodes;
-    *out = (dtf_slice_graph){.graph = dtf_graph_new(selection->graph->find_op)};
+    *out = (dtf_slice_graph){.graph = dtf_graph_new(selection->graph->find_op), .varies = request->fixed_sizes != NULL};
     splitter self = {{request, out, .builder.graph = out->graph}, request, .selection = selection};
     self.states = DTF_ARENA_ARRAY(&self.arena, node_state, nodes->count);
     self.feeds = DTF_ARENA_ARRAY(&self.arena, dtf_laid_out, selection->feed_count);
@@ -489,6 +479,7 @@ dtf_status dtf_split_graph(const dtf_split_request *request, dtf_split_roots *ro
         copy_for_batches(&self, roots);
     if (!*status)
         replace_roots(&self, roots);
+    dtf_outlines_free(&self.outlines);
     dtf_arena_free(&self.arena);
     dtf_graph_finish(out->graph);
     return *status;
