@@ -157,7 +157,38 @@ static void offer_sizes(dtf_needs *needs, dtf_node *placeholder) {
     }
 }
 
-dtf_needs dtf_needs_find(const dtf_graph *graph, const dtf_export_outputs *outputs, dtf_arena *arena) {
+static bool pads_in(const dtf_job_split *split, const dtf_node *placeholder) {
+    DTF_EACH (each, split)
+        if (each->placeholder == placeholder && json_object_get(each->source, "pad"))
+            return true;
+    return false;
+}
+
+static bool may_be_padded(const dtf_job *job, const dtf_node *placeholder) {
+    const dtf_shape *shape = &placeholder->outputs->shape;
+    for (int axis = 1; axis < shape->rank; axis++)
+        if (shape->dims[axis] < 0)
+            return true;
+    return pads_in(&job->data.train, placeholder) || pads_in(&job->data.eval, placeholder);
+}
+
+static void name_masks(dtf_needs *needs, const dtf_job *job, dtf_arena *arena) {
+    needs->masks = DTF_ARENA_ARRAY(arena, dtf_mask_input, job->graph->nodes.count);
+    DTF_EACH (node, &job->graph->nodes) {
+        if (!needs->needed[(*node)->id] || !dtf_node_is(*node, "ListMask"))
+            continue;
+        const dtf_node *placeholder = (*node)->inputs[0].node;
+        if (needs->masks[placeholder->id].name || !may_be_padded(job, placeholder))
+            continue;
+        const char *name = dtf_arena_format(arena, "%s/mask", placeholder->name);
+        while (dtf_graph_find(job->graph, name))
+            name = dtf_arena_format(arena, "%s_", name);
+        needs->masks[placeholder->id] = (dtf_mask_input){name, *node};
+    }
+}
+
+dtf_needs dtf_needs_find(const dtf_job *job, const dtf_export_outputs *outputs, dtf_arena *arena) {
+    const dtf_graph *graph = job->graph;
     size_t count = graph->nodes.count;
     dtf_needs needs = {.needed = DTF_ARENA_ARRAY(arena, bool, count),
                        .known = DTF_ARENA_ARRAY(arena, double, count),
@@ -173,5 +204,6 @@ dtf_needs dtf_needs_find(const dtf_graph *graph, const dtf_export_outputs *outpu
         if (needs.needed[(*node)->id] && dtf_node_is(*node, "Placeholder"))
             offer_sizes(&needs, *node);
     mark(&needs, graph, true);
+    name_masks(&needs, job, arena);
     return needs;
 }

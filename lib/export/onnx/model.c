@@ -66,8 +66,8 @@ static dtf_draft_value *named_output(dtf_draft *draft, const dtf_term *term, con
     return value;
 }
 
-static void finish_graph(const dtf_graph *graph, const dtf_export_outputs *outputs, dtf_term *const *terms,
-                         dtf_draft *draft, Onnx__GraphProto *message) {
+static void finish_graph(const dtf_graph *graph, const dtf_export_outputs *outputs, const dtf_needs *needs,
+                         dtf_term *const *terms, dtf_draft *draft, Onnx__GraphProto *message) {
     dtf_arena *arena = draft->arena;
     DTF_CLEANUP(dtf_map_free) dtf_map taken = {0};
     DTF_AUTO_FREE dtf_nodes placeholders = {0};
@@ -76,6 +76,8 @@ static void finish_graph(const dtf_graph *graph, const dtf_export_outputs *outpu
             DTF_PUSH(&placeholders, *node);
         if (dtf_node_is(*node, "Placeholder") || dtf_node_is(*node, "Variable"))
             dtf_map_put(&taken, (*node)->name, *node);
+        if (needs->masks[(*node)->id].name)
+            dtf_map_put(&taken, needs->masks[(*node)->id].name, *node);
     }
     dtf_draft_value **values = DTF_ARENA_ARRAY(arena, dtf_draft_value *, outputs->list.count);
     message->output = DTF_ARENA_ARRAY(arena, Onnx__ValueInfoProto *, outputs->list.count);
@@ -86,10 +88,15 @@ static void finish_graph(const dtf_graph *graph, const dtf_export_outputs *outpu
         dtf_map_put(&taken, each->name, output.node);
     }
     dtf_draft_settle(draft, values, message->n_output, &taken, message);
-    message->input = DTF_ARENA_ARRAY(arena, Onnx__ValueInfoProto *, placeholders.count);
+    message->input = DTF_ARENA_ARRAY(arena, Onnx__ValueInfoProto *, 2 * placeholders.count);
     DTF_EACH (node, &placeholders)
         if (terms[(*node)->id]->value->readers)
             message->input[message->n_input++] = describe(arena, (*node)->name, (*node)->outputs, &graph->dim_names);
+    DTF_EACH (node, &placeholders) {
+        const dtf_mask_input *mask = &needs->masks[(*node)->id];
+        if (mask->name && terms[mask->node->id]->value->readers)
+            message->input[message->n_input++] = describe(arena, mask->name, mask->node->outputs, &graph->dim_names);
+    }
 }
 
 // --- The rest of the model
@@ -168,19 +175,33 @@ static void remark_on_state(const dtf_graph *graph, const dtf_needs *needs, dtf_
                  dtf_arena_format(&model->arena, "\"%s\" is random, and a runtime will draw other numbers", draw));
 }
 
+static void remark_on_masks(const dtf_graph *graph, const dtf_needs *needs, dtf_export_model *model) {
+    DTF_EACH (node, &graph->nodes) {
+        if (!needs->masks[(*node)->id].name)
+            continue;
+        DTF_PUSH(&model->remarks,
+                 dtf_arena_format(
+                     &model->arena,
+                     "the model takes a mask beside each input of lists, such as \"%s\": 1 for data, and 0 for padding",
+                     needs->masks[(*node)->id].name));
+        return;
+    }
+}
+
 static dtf_status fill(const dtf_job *job, const dtf_export_outputs *outputs, dtf_export_model *model) {
     const dtf_graph *graph = job->graph;
-    dtf_needs needs = dtf_needs_find(graph, outputs, &model->arena);
+    dtf_needs needs = dtf_needs_find(job, outputs, &model->arena);
     DTF_CLEANUP(dtf_draft_free) dtf_draft draft = {.arena = &model->arena};
     DTF_AUTO_FREE dtf_term **terms = DTF_NEW_ARRAY(dtf_term *, graph->nodes.count);
     DTF_TRY(dtf_export_translate(graph, &needs, &draft, terms));
     start_model(model);
-    finish_graph(graph, outputs, terms, &draft, model->message.graph);
+    finish_graph(graph, outputs, &needs, terms, &draft, model->message.graph);
     DTF_EACH (variable, &job->variables)
         DTF_PUSH(&model->variables, (dtf_export_variable){*variable, !needs.assigned[(*variable)->id]});
     if (outputs->reason)
         remark_on_outputs(outputs, model);
     remark_on_state(graph, &needs, model);
+    remark_on_masks(graph, &needs, model);
     return mark_untrained(job, model);
 }
 

@@ -25,19 +25,32 @@ static void constant(dtf_translation *t) {
     dtf_translation_give_plain(t, value);
 }
 
-static dtf_draft_value *zeros_as(const dtf_translation *t, dtf_dtype dtype, const dtf_axis_order *order) {
-    dtf_draft_value *zero = dtf_draft_scalar(t->draft, dtf_draft_type_of(dtype), 0);
-    return order->rank ? dtf_draft_op(t->draft, "Expand", zero, dtf_export_shape_of(t, t->inputs, order)) : zero;
+static dtf_draft_value *filled_as(const dtf_translation *t, dtf_dtype dtype, double number,
+                                  const dtf_axis_order *order) {
+    dtf_draft_value *scalar = dtf_draft_scalar(t->draft, dtf_draft_type_of(dtype), number);
+    return order->rank ? dtf_draft_op(t->draft, "Expand", scalar, dtf_export_shape_of(t, t->inputs, order)) : scalar;
+}
+
+// No value can tell padding from data, so the caller gives the mask of lists. Any other placeholder is all data.
+static void list_mask(dtf_translation *t) {
+    const dtf_mask_input *mask = &t->needs->masks[t->node->inputs[0].node->id];
+    dtf_axis_order order = dtf_term_full_order(t->inputs);
+    if (!mask->name)
+        dtf_translation_give(t, filled_as(t, DTF_FLOAT32, 1, &order), &order);
+    else if (mask->node == t->node)
+        dtf_translation_give_plain(t, dtf_draft_given(t->draft, mask->name, dtf_draft_type_of(DTF_FLOAT32)));
+    else
+        dtf_translation_give_plain(t, t->terms[mask->node->id]->value);
 }
 
 static void zeros_like(dtf_translation *t) {
     dtf_axis_order order = dtf_term_full_order(t->inputs);
-    dtf_translation_give(t, zeros_as(t, t->node->outputs->dtype, &order), &order);
+    dtf_translation_give(t, filled_as(t, t->node->outputs->dtype, 0, &order), &order);
 }
 
 static void random_uniform(dtf_translation *t) {
     dtf_axis_order order = dtf_term_full_order(t->inputs);
-    dtf_translation_give(t, dtf_draft_op(t->draft, "RandomUniformLike", zeros_as(t, DTF_FLOAT32, &order)), &order);
+    dtf_translation_give(t, dtf_draft_op(t->draft, "RandomUniformLike", filled_as(t, DTF_FLOAT32, 0, &order)), &order);
 }
 
 static void range(dtf_translation *t) {
@@ -207,6 +220,7 @@ static void reshape(dtf_translation *t) {
 
 const dtf_export_rule dtf_export_shape_rules[] = {
     {"Placeholder", .translate = given},
+    {"ListMask", .translate = list_mask},
     {"Variable", .translate = given},
     {"Training", .translate = training},
     {"Const", .translate = constant},
