@@ -56,6 +56,15 @@ static void follow_training(dtf_column *column, const char *data_dir) {
     dtf_status_free(status);
 }
 
+static dtf_status fit_first_batch(dtf_dataset *dataset, int column, int64_t batch) {
+    if (!batch || dtf_dataset_list_axis(dataset, column) < 0)
+        return DTF_OK;
+    int64_t longest = 0;
+    for (int64_t example = 0; example < DTF_MIN(batch, dataset->size); example++)
+        longest = DTF_MAX(longest, dtf_batch_longest(dataset, column, &(dtf_batch){.count = 1, .examples = &example}));
+    return dtf_column_set_length(&dataset->columns[column], longest);
+}
+
 static dtf_status load(dtf_dataset *dataset, const dtf_column_request *requests, int count,
                        const dtf_data_options *options) {
     while (dataset->count < count) {
@@ -68,8 +77,10 @@ static dtf_status load(dtf_dataset *dataset, const dtf_column_request *requests,
     DTF_TRY(dtf_decode_columns(dataset->columns, count, options));
     DTF_TRY(dtf_check_stand_in_parts(dataset));
     DTF_TRY(settle_size(dataset));
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < count; i++) {
         DTF_TRY(dtf_column_check_bound(&dataset->columns[i], &requests[i].bound));
+        DTF_TRY(fit_first_batch(dataset, i, requests[i].batch));
+    }
     return DTF_OK;
 }
 

@@ -14,6 +14,8 @@ json_t *dtf_column_request_to_json(const dtf_column_request *request) {
         json_object_set_new(json, "bound",
                             json_pack("{s:s, s:I, s:b}", "node", bound->node, "most", (json_int_t)bound->most,
                                       "truncated", bound->truncated));
+    if (request->batch)
+        json_object_set_new(json, "batch", json_integer(request->batch));
     return json;
 }
 
@@ -21,12 +23,14 @@ dtf_status dtf_column_request_from_json(json_t *json, dtf_column_request *reques
     typedef struct {
         const char *placeholder;
         json_t *source, *spec, *bound;
+        int64_t batch;
     } request_fields;
     static const dtf_field fields[] = {
         {DTF_FIELD(request_fields, placeholder, STRING), .required = true},
         {DTF_FIELD(request_fields, source, JSON), .required = true},
         {DTF_FIELD(request_fields, spec, JSON), .required = true},
         {DTF_FIELD(request_fields, bound, JSON)},
+        {DTF_FIELD(request_fields, batch, INT), .max = 0x1p53},
         {0},
     };
     static const dtf_field bound_fields[] = {
@@ -37,7 +41,7 @@ dtf_status dtf_column_request_from_json(json_t *json, dtf_column_request *reques
     };
     request_fields read;
     DTF_TRY(dtf_fields_parse(fields, json, &read));
-    *request = (dtf_column_request){.placeholder = read.placeholder, .source = read.source};
+    *request = (dtf_column_request){.placeholder = read.placeholder, .source = read.source, .batch = read.batch};
     DTF_TRY_IN(dtf_partial_spec_from_json(read.spec, &request->spec), "\"spec\"");
     if (read.bound)
         DTF_TRY_IN(dtf_fields_parse(bound_fields, read.bound, &request->bound), "\"bound\"");

@@ -19,9 +19,10 @@ typedef struct {
     json_t *source;
     dtf_spec spec; // of one example: the placeholder's without the batch axis. A negative size is left to the data
     dtf_value_bound bound;
+    int64_t batch; // if only so many examples are read, lists are padded to their longest; else 0
 } dtf_column_request;
 
-// {"placeholder", "source", "spec": {"dtype", "shape"}, "bound": {"node", "most", "truncated"}}
+// {"placeholder", "source", "spec": {"dtype", "shape"}, "bound": {"node", "most", "truncated"}, "batch"}
 json_t *dtf_column_request_to_json(const dtf_column_request *request);
 
 // Strict. The request borrows from the JSON.
