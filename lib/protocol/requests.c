@@ -39,7 +39,7 @@ DTF_DEFINE_MESSAGE(
 #undef DTF_THIS
 
 #define DTF_THIS dtf_column_summary
-DTF_DEFINE_MESSAGE({DTF_KEY(spec)}, {DTF_KEY(fingerprint)});
+DTF_DEFINE_MESSAGE({DTF_KEY(spec)}, {DTF_KEY(fingerprint)}, {DTF_KEY(shortest_list)});
 #undef DTF_THIS
 
 #define DTF_THIS dtf_data_reply

@@ -67,6 +67,7 @@ DTF_MESSAGE(dtf_data_request)
 typedef struct {
     json_t *spec; // of an example
     const char *fingerprint;
+    int64_t shortest_list; // at least 1 if lists fill a named axis; else 0
 } dtf_column_summary;
 DTF_MESSAGE(dtf_column_summary)
 
