@@ -35,6 +35,7 @@ int dtf_exit_code(dtf_status status) {
     case DTF_FAILED:
     case DTF_CANCELLED:
     case DTF_NOT_FINITE:
+    case DTF_FULL:
         break;
     }
     return DTF_EXIT_FAILED;

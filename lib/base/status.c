@@ -12,9 +12,10 @@
 #undef dtf_fail_errno
 
 static const char *const code_names[] = {
-    [DTF_FAILED] = "failed",         [DTF_INVALID] = "invalid",         [DTF_NOT_FOUND] = "not_found",
-    [DTF_DENIED] = "denied",         [DTF_UNAVAILABLE] = "unavailable", [DTF_CANCELLED] = "cancelled",
-    [DTF_NOT_FINITE] = "not_finite",
+    [DTF_FAILED] = "failed",           [DTF_INVALID] = "invalid",
+    [DTF_NOT_FOUND] = "not_found",     [DTF_DENIED] = "denied",
+    [DTF_UNAVAILABLE] = "unavailable", [DTF_CANCELLED] = "cancelled",
+    [DTF_NOT_FINITE] = "not_finite",   [DTF_FULL] = "full",
 };
 
 static dtf_status new_error(dtf_code code, char *message) {

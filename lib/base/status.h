@@ -11,6 +11,7 @@ typedef enum {
     DTF_UNAVAILABLE, // a peer is missing, and a retry may work
     DTF_CANCELLED,
     DTF_NOT_FINITE, // a loss or a variable is NaN or infinite
+    DTF_FULL,       // a table has no room to grow, and is as it was
 } dtf_code;
 
 typedef struct dtf_error {

@@ -4,12 +4,12 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "checkpoint/folder.h"
 #include "checkpoint/manifest.h"
+#include "checkpoint/table_read.h"
 
 enum { LARGEST_MANIFEST = 1 << 30, LARGEST_BEST_RECORD = 1 << 16, MOST_LOOKS = 1000 };
 
@@ -19,16 +19,8 @@ static dtf_status as_damage(dtf_status status) {
     return status;
 }
 
-// Opening first makes an NFS client ask for the size afresh.
 static dtf_status open_shard(const dtf_checkpoint_shard *shard, int *fd) {
-    struct stat info;
-    *fd = open(shard->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (*fd < 0 || fstat(*fd, &info) != 0)
-        return dtf_fail_errno(DTF_FAILED, "cannot open %s", shard->path);
-    if (info.st_size != shard->bytes)
-        return dtf_fail(DTF_FAILED, "%s is damaged: found %" PRId64 " bytes, expected %" PRId64, shard->path,
-                        (int64_t)info.st_size, shard->bytes);
-    return DTF_OK;
+    return dtf_open_sized(shard->path, shard->bytes, fd);
 }
 
 static dtf_status read_best(dtf_checkpoint *checkpoint) {
@@ -52,6 +44,8 @@ static dtf_status read_manifest(const char *folder, const char *path, dtf_checkp
         DTF_CLEANUP(dtf_close_at) int fd = -1;
         status = open_shard(&checkpoint->shards[i], &fd);
     }
+    if (!status)
+        status = dtf_saved_tables_verify(&checkpoint->tables, DTF_ALL_SHARDS, false);
     if (status)
         dtf_checkpoint_close(checkpoint);
     else
@@ -110,6 +104,7 @@ void dtf_checkpoint_close(dtf_checkpoint *checkpoint) {
         return;
     dtf_close_at(&checkpoint->manifest_fd);
     dtf_map_free(&checkpoint->by_key);
+    dtf_map_free(&checkpoint->tables.by_name);
     json_decref(checkpoint->manifest);
     json_decref(checkpoint->best_record);
     dtf_arena_free(&checkpoint->arena);
@@ -120,13 +115,8 @@ const dtf_checkpoint_tensor *dtf_checkpoint_find(const dtf_checkpoint *checkpoin
     return dtf_map_get(&checkpoint->by_key, key);
 }
 
-static dtf_status read_checked(const dtf_checkpoint_shard *shard, int fd, int64_t offset, size_t length,
-                               const char *checksum, void *out) {
-    DTF_TRY(as_damage(dtf_read_at(fd, shard->path, offset, out, length)));
-    if (memcmp(dtf_checksum(out, length).chars, checksum, DTF_CHECKSUM_DIGITS) != 0)
-        return dtf_fail(DTF_FAILED, "%s is damaged: bytes %" PRId64 " to %" PRId64 " do not match their checksum",
-                        shard->path, offset, offset + (int64_t)length - 1);
-    return DTF_OK;
+const dtf_saved_table *dtf_checkpoint_table(const dtf_checkpoint *checkpoint, const char *name) {
+    return dtf_map_get(&checkpoint->tables.by_name, name);
 }
 
 // Where verified bytes go: those in [begin, end) of the whole tensor.
@@ -144,8 +134,8 @@ static dtf_status stream_extent(const dtf_checkpoint *checkpoint, const dtf_chec
     DTF_AUTO_FREE char *block = dtf_realloc(NULL, (size_t)DTF_MIN(bytes + 1, block_bytes), 1);
     for (int64_t at = begin - begin % block_bytes; at < end; at += block_bytes) {
         int64_t length = DTF_MIN(bytes - at, block_bytes), from = DTF_MAX(at, begin);
-        DTF_TRY_IN(read_checked(&checkpoint->shards[extent->shard], fd, extent->offset + at, (size_t)length,
-                                extent->checksums + at / block_bytes * DTF_CHECKSUM_DIGITS, block),
+        DTF_TRY_IN(dtf_read_checked(checkpoint->shards[extent->shard].path, fd, extent->offset + at, (size_t)length,
+                                    extent->checksums + at / block_bytes * DTF_CHECKSUM_DIGITS, block),
                    "\"%s\"", tensor->key);
         if (to->write)
             DTF_TRY(to->write(to->context, start + from - to->begin, block + (from - at),
@@ -159,7 +149,7 @@ static dtf_status verify_shard(const dtf_checkpoint *checkpoint, int index) {
     DTF_CLEANUP(dtf_close_at) int fd = -1;
     DTF_TRY(open_shard(shard, &fd));
     DTF_AUTO_FREE char *header = dtf_calloc((size_t)shard->header_bytes + 1, 1);
-    DTF_TRY(read_checked(shard, fd, 0, (size_t)shard->header_bytes, shard->header_checksum, header));
+    DTF_TRY(dtf_read_checked(shard->path, fd, 0, (size_t)shard->header_bytes, shard->header_checksum, header));
     for (size_t t = 0; t < checkpoint->tensor_count; t++) {
         const dtf_checkpoint_tensor *tensor = &checkpoint->tensors[t];
         destination nowhere = {.end = dtf_spec_bytes(&tensor->spec)};
@@ -167,7 +157,7 @@ static dtf_status verify_shard(const dtf_checkpoint *checkpoint, int index) {
             if (tensor->extents[e].shard == index)
                 DTF_TRY(stream_extent(checkpoint, tensor, &tensor->extents[e], fd, &nowhere));
     }
-    return DTF_OK;
+    return dtf_saved_tables_verify(&checkpoint->tables, index, true);
 }
 
 dtf_status dtf_checkpoint_verify(const dtf_checkpoint *checkpoint, int shard) {

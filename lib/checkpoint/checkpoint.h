@@ -7,6 +7,7 @@
 #include "checkpoint/order.h"
 #include "checkpoint/rating.h"
 #include "checkpoint/shard.h"
+#include "checkpoint/tables.h"
 
 enum { DTF_CHECKPOINT_VERSION = 2, DTF_ALL_SHARDS = -1 };
 
@@ -45,6 +46,7 @@ typedef struct {
     dtf_checkpoint_tensor *tensors;
     size_t tensor_count;
     dtf_map by_key;
+    dtf_saved_tables tables;
     json_t *manifest, *best_record;
     dtf_arena arena;
     int manifest_fd; // locked, or -1
@@ -60,6 +62,7 @@ DTF_MUST_USE dtf_status dtf_checkpoint_verify(const dtf_checkpoint *checkpoint, 
 
 // NULL if there is none.
 const dtf_checkpoint_tensor *dtf_checkpoint_find(const dtf_checkpoint *checkpoint, const char *key);
+const dtf_saved_table *dtf_checkpoint_table(const dtf_checkpoint *checkpoint, const char *name);
 
 // Takes whole elements in order, `offset` counting bytes from the first row that was asked for.
 typedef dtf_status dtf_checkpoint_sink_fn(void *context, int64_t offset, const void *bytes, size_t length);

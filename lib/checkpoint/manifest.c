@@ -4,7 +4,6 @@
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
-#include <xxhash.h>
 
 #include "base/file.h"
 #include "base/json.h"
@@ -17,12 +16,6 @@
 enum { SEAL_BYTES = sizeof SEAL_START - 1 + DTF_CHECKSUM_DIGITS + sizeof SEAL_END - 1 };
 
 #define LARGEST_OFFSET 0x1p60
-
-dtf_phrase dtf_checksum(const void *bytes, size_t length) {
-    dtf_phrase hex;
-    (void)snprintf(hex.chars, sizeof hex.chars, "%016" PRIx64, (uint64_t)XXH3_64bits(bytes, length));
-    return hex;
-}
 
 char *dtf_shard_path(const char *folder, int64_t number) {
     DTF_AUTO_FREE char *name = dtf_format("shard-%" PRId64 ".safetensors", number);
@@ -141,7 +134,7 @@ static dtf_status parse_shard(dtf_checkpoint *checkpoint, json_t *json, int inde
     typedef struct {
         int64_t number, bytes, header_bytes;
         const char *header_checksum;
-        json_t *pieces;
+        json_t *pieces, *tables;
     } shard_fields;
     static const dtf_field fields[] = {
         {DTF_FIELD(shard_fields, number, INT), .required = true, .max = INT32_MAX},
@@ -149,6 +142,7 @@ static dtf_status parse_shard(dtf_checkpoint *checkpoint, json_t *json, int inde
         {DTF_FIELD(shard_fields, header_bytes, INT), .required = true, .max = 1 << 27},
         {DTF_FIELD(shard_fields, header_checksum, STRING), .required = true},
         {DTF_FIELD(shard_fields, pieces, JSON), .required = true},
+        {DTF_FIELD(shard_fields, tables, JSON)},
         {0},
     };
     shard_fields shard;
@@ -238,6 +232,10 @@ static dtf_status parse_contents(dtf_checkpoint *checkpoint) {
     DTF_AUTO_FREE owned_extents all = {0};
     json_array_foreach (manifest.shards, i, shard)
         DTF_TRY(parse_shard(checkpoint, shard, (int)i, &all));
+    DTF_TRY(dtf_saved_tables_parse(checkpoint->path, manifest.shards, &checkpoint->arena, &checkpoint->tables));
+    DTF_EACH (table, &checkpoint->tables)
+        if (dtf_checkpoint_find(checkpoint, table->name))
+            return dtf_invalid("\"%s\" is both a table and a tensor", table->name);
     return deal_extents(checkpoint, &all);
 }
 

@@ -7,11 +7,6 @@
 #define DTF_MANIFEST_NAME "manifest.json"
 #define DTF_BEST_NAME "best.json"
 
-enum { DTF_CHECKSUM_DIGITS = 16 };
-
-// XXH3's 64 bits, in hex.
-dtf_phrase dtf_checksum(const void *bytes, size_t length);
-
 char *dtf_shard_path(const char *folder, int64_t number);
 
 // One shard's record and its pieces, as they travel to the commit and lie in the manifest.

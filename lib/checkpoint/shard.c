@@ -31,23 +31,11 @@ static dtf_status format_header(const dtf_checkpoint_piece *pieces, size_t count
     return dtf_safetensors_header(entries.items, entries.count, NULL, header);
 }
 
-static bool all_finite(const float *values, size_t count) {
-    enum { EXPONENT = 0x7f800000 };
-    int found = 0;
-    for (size_t i = 0; i < count; i++) {
-        int32_t bits;
-        memcpy(&bits, &values[i], sizeof bits);
-        found |= (bits & EXPONENT) == EXPONENT;
-    }
-    return !found;
-}
-
 static dtf_status check_finite(const dtf_checkpoint_piece *piece, int64_t offset, const float *values, size_t length) {
-    if (piece->spec.dtype != DTF_FLOAT32 || piece->frozen || all_finite(values, length / sizeof *values))
+    size_t count = length / sizeof *values;
+    size_t i = piece->spec.dtype != DTF_FLOAT32 || piece->frozen ? count : dtf_first_not_finite(values, count);
+    if (i == count)
         return DTF_OK;
-    size_t i = 0;
-    while (isfinite(values[i]))
-        i++;
     int64_t row = piece->first_row + (offset + (int64_t)(i * sizeof *values)) / dtf_spec_row_bytes(&piece->spec);
     return dtf_fail(DTF_NOT_FINITE, "variable \"%s\" is not finite (%s in row %" PRId64 "%s%s), so it is not saved",
                     piece->variable, isnan(values[i]) ? "NaN" : "infinity", row, piece->slot[0] ? " of its slot " : "",

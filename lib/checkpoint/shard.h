@@ -1,6 +1,7 @@
 // Writing one task's share of a checkpoint.
 #pragma once
 
+#include "checkpoint/checksum.h"
 #include "ir/tensor.h"
 
 // Some rows of a tensor. A scalar is one row.
@@ -12,9 +13,6 @@ typedef struct {
     int64_t first_row, rows;
     bool frozen; // training has not touched it, so an infinity in it is meant, as in a mask
 } dtf_checkpoint_piece;
-
-// Checksums cover blocks of this size, and no callback is given more at once.
-enum { DTF_CHECKPOINT_BLOCK_BYTES = 1 << 20 };
 
 // Fills `out` with bytes of a piece, `offset` counting from its first row. An error ends the write.
 typedef dtf_status dtf_checkpoint_source_fn(void *context, size_t piece, int64_t offset, size_t length, void *out);

@@ -1,7 +1,11 @@
 #include "keyed/form.h"
 
+#include <float.h>
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
+
+#include "base/fields.h"
 
 dtf_status dtf_keyed_form_check(const dtf_keyed_form *form) {
     if (form->dim < 1 || form->dim > DTF_KEYED_WIDEST_ROW)
@@ -27,6 +31,59 @@ bool dtf_keyed_forms_equal(const dtf_keyed_form *a, const dtf_keyed_form *b) {
     for (int i = 0; equal && i < a->slot_count; i++)
         equal = strcmp(a->slots[i].name, b->slots[i].name) == 0;
     return equal;
+}
+
+json_t *dtf_keyed_form_to_json(const dtf_keyed_form *form) {
+    json_t *slots = json_array();
+    for (const dtf_keyed_slot *slot = form->slots; slot < form->slots + form->slot_count; slot++)
+        json_array_append_new(slots, json_pack("{s:s, s:f, s:b}", "name", slot->name, "initial", (double)slot->initial,
+                                               "copies_row", slot->copies_row));
+    return json_pack("{s:I, s:I, s:i, s:i, s:o}", "dim", (json_int_t)form->dim, "ttl", (json_int_t)form->ttl, "part",
+                     form->part, "parts", form->parts, "slots", slots);
+}
+
+static dtf_status slot_from_json(json_t *json, dtf_keyed_slot *slot) {
+    typedef struct {
+        const char *name;
+        double initial;
+        bool copies_row;
+    } slot_fields;
+    static const dtf_field fields[] = {
+        {DTF_FIELD(slot_fields, name, STRING), .required = true},
+        {DTF_FIELD(slot_fields, initial, REAL), .required = true, .min = -FLT_MAX, .max = FLT_MAX},
+        {DTF_FIELD(slot_fields, copies_row, BOOL), .required = true},
+        {0},
+    };
+    slot_fields read;
+    DTF_TRY(dtf_fields_parse(fields, json, &read));
+    *slot = (dtf_keyed_slot){.initial = (float)read.initial, .copies_row = read.copies_row};
+    if (snprintf(slot->name, sizeof slot->name, "%s", read.name) >= (int)sizeof slot->name)
+        return dtf_invalid("a slot's name has at most %zu bytes", sizeof slot->name - 1);
+    return DTF_OK;
+}
+
+dtf_status dtf_keyed_form_from_json(json_t *json, dtf_keyed_form *form) {
+    typedef struct {
+        int64_t dim, ttl, part, parts;
+        json_t *slots;
+    } form_fields;
+    static const dtf_field fields[] = {
+        {DTF_FIELD(form_fields, dim, INT), .required = true},
+        {DTF_FIELD(form_fields, ttl, INT), .required = true},
+        {DTF_FIELD(form_fields, part, INT), .required = true, .max = INT32_MAX},
+        {DTF_FIELD(form_fields, parts, INT), .required = true, .max = INT32_MAX},
+        {DTF_FIELD(form_fields, slots, JSON), .required = true},
+        {0},
+    };
+    form_fields read;
+    DTF_TRY(dtf_fields_parse(fields, json, &read));
+    if (!json_is_array(read.slots) || json_array_size(read.slots) > DTF_KEYED_MOST_SLOTS)
+        return dtf_invalid("expected a list of at most %d \"slots\"", DTF_KEYED_MOST_SLOTS);
+    *form = (dtf_keyed_form){read.dim, read.ttl, (int)read.part, (int)read.parts,
+                             .slot_count = (int)json_array_size(read.slots)};
+    for (int i = 0; i < form->slot_count; i++)
+        DTF_TRY(slot_from_json(json_array_get(read.slots, (size_t)i), &form->slots[i]));
+    return dtf_keyed_form_check(form);
 }
 
 int dtf_keyed_column(const dtf_keyed_form *form, const char *slot) {

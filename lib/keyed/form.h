@@ -1,9 +1,11 @@
 // What a part of a Table is like, and which keys it has.
 #pragma once
 
+#include <jansson.h>
+
 #include "base/memory.h"
 
-enum { DTF_KEYED_MOST_SLOTS = 4, DTF_KEYED_LONGEST_TTL = 1 << 30, DTF_KEYED_WIDEST_ROW = 1 << 16 };
+enum { DTF_KEYED_MOST_SLOTS = 4, DTF_KEYED_LONGEST_TTL = 1 << 30, DTF_KEYED_WIDEST_ROW = 1 << 15 };
 
 typedef struct {
     char name[20]; // "adagrad"
@@ -27,6 +29,9 @@ static inline uint64_t dtf_key_hash(int64_t key) {
     return bits ^ bits >> 31;
 }
 
+// The hash's top byte is a key's stripe. An index grows, and a saved table is renewed, a few stripes at a time.
+enum { DTF_KEY_STRIPES = 256 };
+
 // Each part has one range of the hash's low half, so a restore on other tasks reads few of the saved parts.
 static inline int dtf_key_part(int64_t key, int parts) {
     return (int)((dtf_key_hash(key) & UINT32_MAX) * (uint64_t)parts >> 32);
@@ -34,6 +39,10 @@ static inline int dtf_key_part(int64_t key, int parts) {
 
 DTF_MUST_USE dtf_status dtf_keyed_form_check(const dtf_keyed_form *form);
 bool dtf_keyed_forms_equal(const dtf_keyed_form *a, const dtf_keyed_form *b);
+
+// {"dim", "ttl", "part", "parts", "slots": [{"name", "initial", "copies_row"}]}. Reading checks it.
+json_t *dtf_keyed_form_to_json(const dtf_keyed_form *form);
+DTF_MUST_USE dtf_status dtf_keyed_form_from_json(json_t *json, dtf_keyed_form *form);
 
 // 0 for "", which is the row itself, 1 for the first slot, and so on; -1 if there is no such slot.
 int dtf_keyed_column(const dtf_keyed_form *form, const char *slot);

@@ -1,12 +1,12 @@
 #include "keyed/region.h"
 
-#include <math.h>
 #include <sys/mman.h>
 
 #include "base/headroom.h"
 #include "base/memory.h"
 
-enum { PAGE = 4096, HUGE_PAGE = 2 << 20, LONGEST_STRIDE = 8 << 20, SMALLEST_ASKED_ABOUT = 256 << 10 };
+enum { PAGE = 4096, HUGE_PAGE = 2 << 20, LONGEST_STRIDE = 8 << 20 };
+enum { SMALLEST_ASKED_ABOUT = 256 << 10, KEPT_FOR_A_SAVE = 32 << 20 };
 
 static size_t round_up(size_t bytes, size_t unit) {
     return (bytes + unit - 1) / unit * unit;
@@ -25,18 +25,16 @@ static void *remap(const dtf_region *region, size_t bytes) {
     return mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 }
 
-bool dtf_region_grow(dtf_region *region, size_t bytes, dtf_region_room *room) {
+bool dtf_region_grow(dtf_region *region, size_t bytes) {
     if (bytes <= region->bytes)
         return true;
     bytes = next_size(region->bytes, bytes);
     size_t more = bytes - region->bytes;
-    double left = more < SMALLEST_ASKED_ABOUT ? INFINITY : dtf_headroom() - (double)more;
-    char *start = left < 0 ? MAP_FAILED : remap(region, bytes);
-    if (start == MAP_FAILED) {
-        room->refused = more;
+    if (more >= SMALLEST_ASKED_ABOUT && dtf_headroom() < (double)more + KEPT_FOR_A_SAVE)
         return false;
-    }
-    room->left = fmin(room->left, left);
+    char *start = remap(region, bytes);
+    if (start == MAP_FAILED)
+        return false;
     if (bytes >= HUGE_PAGE)
         (void)madvise(start, bytes, MADV_HUGEPAGE);
     // Pages count against a limit only once they are touched, and the next question must find them counted.

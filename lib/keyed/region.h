@@ -10,13 +10,8 @@ typedef struct {
     size_t bytes;
 } dtf_region;
 
-// What growing has found out about the process's memory, by base/headroom.h.
-typedef struct {
-    size_t refused; // the bytes that could not be had, or 0
-    double left;    // the least headroom that a growth has left; the caller starts it at infinity
-} dtf_region_room;
-
-// Makes it at least that long. The new bytes are zero, and resident. False if there is no room.
-bool dtf_region_grow(dtf_region *region, size_t bytes, dtf_region_room *room);
+// Makes it at least that long. The new bytes are zero, and resident. False if that would leave the process, by
+// base/headroom.h, too little to save a checkpoint with.
+bool dtf_region_grow(dtf_region *region, size_t bytes);
 
 void dtf_region_free(dtf_region *region);

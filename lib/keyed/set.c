@@ -90,13 +90,13 @@ static uint64_t *changed_words(const dtf_key_set *set) {
     return (void *)set->changed.start;
 }
 
-int64_t dtf_key_set_next_changed(const dtf_key_set *set, int64_t number) {
-    for (; number < set->count; number += 64 - number % 64) {
-        uint64_t rest = changed_words(set)[number / 64] >> number % 64;
+int64_t dtf_key_set_previous_changed(const dtf_key_set *set, int64_t number) {
+    for (number--; number >= 0; number -= number % 64 + 1) {
+        uint64_t rest = changed_words(set)[number / 64] << (63 - number % 64);
         if (rest)
-            return number + __builtin_ctzll(rest);
+            return number - __builtin_clzll(rest);
     }
-    return set->count;
+    return -1;
 }
 
 int64_t dtf_key_set_count_changed(const dtf_key_set *set) {
@@ -231,10 +231,10 @@ static void rebuild(dtf_key_set *set, uint32_t stripe) {
 }
 
 // For stripes of up to `fullest` live entries.
-static bool widen(dtf_key_set *set, int64_t fullest, dtf_region_room *room) {
+static bool widen(dtf_key_set *set, int64_t fullest) {
     size_t width = (size_t)((double)fullest / (load_for(set->stride).after * WAYS)) + 1;
-    if (!dtf_region_grow(&set->scratch, width * (2 * sizeof(bucket) + 1), room) ||
-        !dtf_region_grow(&set->buckets, width * DTF_KEY_STRIPES * sizeof(bucket), room))
+    if (!dtf_region_grow(&set->scratch, width * (2 * sizeof(bucket) + 1)) ||
+        !dtf_region_grow(&set->buckets, width * DTF_KEY_STRIPES * sizeof(bucket)))
         return false;
     uint64_t numbers = width * DTF_KEY_STRIPES * WAYS + FIRST_NUMBER;
     set->goal = (dtf_stripe){(uint32_t)width, (uint32_t)(UINT64_MAX >> __builtin_clzll(numbers))};
@@ -258,7 +258,12 @@ static void widen_some(dtf_key_set *set) {
         set->widening_due = 0;
 }
 
-bool dtf_key_set_reserve(dtf_key_set *set, const int64_t *keys, int64_t count, dtf_region_room *room) {
+bool dtf_key_set_expect(dtf_key_set *set, int64_t count) {
+    int64_t fullest = DTF_MIN(count, DTF_MOST_KEYS) / DTF_KEY_STRIPES;
+    return (double)fullest <= load_for(set->stride).before * WAYS * set->goal.width || widen(set, fullest);
+}
+
+bool dtf_key_set_reserve(dtf_key_set *set, const int64_t *keys, int64_t count) {
     if (!count)
         return true;
     int64_t coming[DTF_KEY_STRIPES] = {0}, fullest = 0, total = set->count + count;
@@ -267,9 +272,9 @@ bool dtf_key_set_reserve(dtf_key_set *set, const int64_t *keys, int64_t count, d
     for (int s = 0; s < DTF_KEY_STRIPES; s++)
         fullest = DTF_MAX(fullest, set->live[s] + coming[s]);
     load aim = load_for(set->stride);
-    if (total > DTF_MOST_KEYS || !dtf_region_grow(&set->records, (size_t)total * set->stride, room) ||
-        !dtf_region_grow(&set->changed, (size_t)dtf_ceil_div(total, 64) * sizeof(uint64_t), room) ||
-        ((double)fullest > aim.before * WAYS * set->goal.width && !widen(set, fullest, room)))
+    if (total > DTF_MOST_KEYS || !dtf_region_grow(&set->records, (size_t)total * set->stride) ||
+        !dtf_region_grow(&set->changed, (size_t)dtf_ceil_div(total, 64) * sizeof(uint64_t)) ||
+        ((double)fullest > aim.before * WAYS * set->goal.width && !widen(set, fullest)))
         return false;
     widen_some(set);
     for (uint32_t s = 0; s < DTF_KEY_STRIPES; s++)

@@ -10,7 +10,7 @@
 #include "keyed/form.h"
 #include "keyed/region.h"
 
-enum { DTF_KEY_STRIPES = 256, DTF_KEY_BATCH = 64 };
+enum { DTF_KEY_BATCH = 64 };
 
 #define DTF_MOST_KEYS ((int64_t)4000 * 1000 * 1000)
 
@@ -54,8 +54,8 @@ static inline void dtf_key_set_mark(dtf_key_set *set, int64_t number, bool chang
     *word = changed ? *word | bit : *word & ~bit;
 }
 
-// The first changed record from that number on, or `count`.
-int64_t dtf_key_set_next_changed(const dtf_key_set *set, int64_t number);
+// The last changed record before that number, or -1.
+int64_t dtf_key_set_previous_changed(const dtf_key_set *set, int64_t number);
 int64_t dtf_key_set_count_changed(const dtf_key_set *set);
 void dtf_key_set_mark_all(dtf_key_set *set, bool changed);
 void dtf_key_set_mark_stripe(dtf_key_set *set, int stripe);
@@ -66,8 +66,11 @@ int64_t dtf_key_set_find_one(const dtf_key_set *set, int64_t key);
 // The same for at most DTF_KEY_BATCH keys, whose cache misses overlap. It prefetches each record's first `bytes`.
 void dtf_key_set_find(const dtf_key_set *set, const int64_t *keys, int count, size_t bytes, int64_t *numbers);
 
+// Widens the index at once for about so many keys in all. False if there is no room.
+bool dtf_key_set_expect(dtf_key_set *set, int64_t count);
+
 // Makes room to add any of these keys. False if there is none.
-bool dtf_key_set_reserve(dtf_key_set *set, const int64_t *keys, int64_t count, dtf_region_room *room);
+bool dtf_key_set_reserve(dtf_key_set *set, const int64_t *keys, int64_t count);
 
 // For a key that it lacks, and has room for. The rest of the record is undefined.
 int64_t dtf_key_set_add(dtf_key_set *set, int64_t key);

@@ -16,13 +16,10 @@ struct dtf_keyed {
     int64_t steps;
     dtf_key_set sets[DTF_KEYED_KINDS]; // no key is in both, unless its row has expired
     int64_t swept[DTF_KEYED_KINDS];    // where the sweep goes on
-    int scans;                         // no row moves while there is one
-
-    pthread_mutex_t saving;
-    uint64_t mark; // see dtf_keyed_begin_save
+    bool saving;
+    uint64_t last_file; // see dtf_keyed_begin_save
 
     _Atomic int64_t counts[DTF_KEYED_KINDS], bytes;
-    atomic_bool full;
 };
 
 static inline uint32_t dtf_record_seen(const void *record) {
@@ -46,5 +43,5 @@ static inline float *dtf_keyed_values(const dtf_keyed *table, char *record) {
 }
 
 // table.c
-DTF_MUST_USE dtf_status dtf_keyed_make_room(dtf_keyed *table, dtf_keyed_kind kind, const int64_t *keys, int64_t count);
+DTF_MUST_USE dtf_status dtf_keyed_note_growth(dtf_keyed *table, bool has_grown); // DTF_FULL if not
 void dtf_keyed_publish_size(dtf_keyed *table);

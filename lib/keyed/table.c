@@ -1,7 +1,6 @@
 #include "keyed/state.h"
 
 #include <inttypes.h>
-#include <math.h>
 
 #include "base/headroom.h"
 #include "base/text.h"
@@ -18,7 +17,6 @@ dtf_keyed *dtf_keyed_new(const char *name, const dtf_keyed_form *form) {
     pthread_rwlockattr_setkind_np(&fair, PTHREAD_RWLOCK_PREFER_WRITER_NONRECURSIVE_NP);
     pthread_rwlock_init(&table->lock, &fair);
     pthread_rwlockattr_destroy(&fair);
-    pthread_mutex_init(&table->saving, NULL);
     return table;
 }
 
@@ -28,7 +26,6 @@ void dtf_keyed_free(dtf_keyed *table) {
     for (int kind = 0; kind < DTF_KEYED_KINDS; kind++)
         dtf_key_set_clear(&table->sets[kind]);
     pthread_rwlock_destroy(&table->lock);
-    pthread_mutex_destroy(&table->saving);
     free(table->name);
     free(table);
 }
@@ -137,49 +134,29 @@ dtf_keyed_size dtf_keyed_size_of(const dtf_keyed *table) {
     return (dtf_keyed_size){table->counts[DTF_KEYED_ROWS], table->counts[DTF_KEYED_WAITING], table->bytes};
 }
 
-bool dtf_keyed_is_full(const dtf_keyed *table) {
-    return atomic_load_explicit(&table->full, memory_order_relaxed);
-}
-
-static dtf_status cannot_grow(const dtf_keyed *table, const char *why) {
-    dtf_keyed_size size = dtf_keyed_size_of(table);
-    return dtf_fail(DTF_FAILED,
-                    "table \"%s\" cannot grow: %" PRId64 " rows and %" PRId64
-                    " keys that wait for one take %s here, and %s. Spread it over more ps tasks, give them more "
-                    "memory, or keep fewer keys by its \"min_count\" or \"ttl\"",
-                    table->name, size.rows, size.waiting, dtf_bytes_text(size.bytes).chars, why);
-}
-
-static dtf_status out_of_memory(const dtf_keyed *table) {
-    DTF_AUTO_FREE char *why =
-        dtf_format("the process has only %s of memory left", dtf_bytes_text((int64_t)dtf_headroom()).chars);
-    return cannot_grow(table, why);
-}
-
-dtf_status dtf_keyed_report_full(dtf_keyed *table) {
-    table->full = false;
-    return out_of_memory(table);
-}
-
-dtf_status dtf_keyed_make_room(dtf_keyed *table, dtf_keyed_kind kind, const int64_t *keys, int64_t count) {
-    // What the steps in flight may still take, and then a save. An index widens by up to a third at once.
-    enum { STEPS_IN_FLIGHT = 8, FOR_A_SAVE = 48 << 20 };
-    dtf_key_set *set = &table->sets[kind];
-    dtf_region_room room = {.left = INFINITY};
-    bool reserved = dtf_key_set_reserve(set, keys, count, &room);
+dtf_status dtf_keyed_note_growth(dtf_keyed *table, bool has_grown) {
     dtf_keyed_publish_size(table);
-    if (room.left < FOR_A_SAVE + STEPS_IN_FLIGHT * (double)count * (double)set->stride + (double)set->buckets.bytes / 3)
-        table->full = true;
-    if (reserved)
+    if (has_grown)
         return DTF_OK;
-    return room.refused ? out_of_memory(table) : cannot_grow(table, "one task holds at most 4 billion of either");
+    dtf_keyed_size size = dtf_keyed_size_of(table);
+    DTF_AUTO_FREE char *why =
+        DTF_MAX(size.rows, size.waiting) > DTF_MOST_KEYS / 100 * 99
+            ? dtf_strdup("one task holds at most 4 billion keys")
+            : dtf_format("the process has only %s of memory left", dtf_bytes_text((int64_t)dtf_headroom()).chars);
+    DTF_AUTO_FREE char *waiting =
+        size.waiting ? dtf_format(", with %" PRId64 " keys that wait for one,", size.waiting) : dtf_strdup("");
+    return dtf_fail(DTF_FULL,
+                    "table \"%s\" cannot grow: its %" PRId64 " rows here%s take %s, and %s; spread it over more ps "
+                    "tasks, give them more memory, or keep fewer rows by its \"min_count\" or \"ttl\"",
+                    table->name, size.rows, waiting, dtf_bytes_text(size.bytes).chars, why);
 }
 
 // --- A step
 
 dtf_status dtf_keyed_reserve(dtf_keyed *table, const int64_t *keys, int64_t count, int64_t min_count) {
-    DTF_TRY(dtf_keyed_make_room(table, DTF_KEYED_ROWS, keys, count));
-    return min_count > 1 ? dtf_keyed_make_room(table, DTF_KEYED_WAITING, keys, count) : DTF_OK;
+    return dtf_keyed_note_growth(
+        table, dtf_key_set_reserve(&table->sets[DTF_KEYED_ROWS], keys, count) &&
+                   (min_count <= 1 || dtf_key_set_reserve(&table->sets[DTF_KEYED_WAITING], keys, count)));
 }
 
 static char *touch(dtf_keyed *table, dtf_keyed_kind kind, int64_t number) {
@@ -278,7 +255,7 @@ static void sweep(dtf_keyed *table, dtf_keyed_kind kind) {
 
 void dtf_keyed_end_step(dtf_keyed *table) {
     table->steps++;
-    for (dtf_keyed_kind kind = 0; table->form.ttl && !table->scans && kind < DTF_KEYED_KINDS; kind++)
+    for (dtf_keyed_kind kind = 0; table->form.ttl && kind < DTF_KEYED_KINDS; kind++)
         sweep(table, kind);
     dtf_keyed_publish_size(table);
 }

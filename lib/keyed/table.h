@@ -43,6 +43,7 @@ float *dtf_keyed_row(const dtf_keyed *table, int64_t number, int64_t *key);
 // A step, under the lock alone: dtf_keyed_meet, changes to the rows that it gave, dtf_keyed_end_step.
 
 // Takes the memory that meeting these keys may need, and changes nothing that can be seen. For before a step's commit.
+// DTF_FULL, with the ways out, if there is no room.
 DTF_MUST_USE dtf_status dtf_keyed_reserve(dtf_keyed *table, const int64_t *keys, int64_t count, int64_t min_count);
 
 // Notes that the step has met each key, sightings[i] times, or once if that is NULL. A key whose sightings reach
@@ -68,10 +69,3 @@ typedef struct {
 } dtf_keyed_size;
 
 dtf_keyed_size dtf_keyed_size_of(const dtf_keyed *table);
-
-// True once growing has left the process so little memory that training should stop while a checkpoint can still be
-// saved. It needs no lock.
-bool dtf_keyed_is_full(const dtf_keyed *table);
-
-// The error that says so, with the ways out. Afterwards the table is not full until it next grows.
-DTF_MUST_USE dtf_status dtf_keyed_report_full(dtf_keyed *table);

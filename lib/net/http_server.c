@@ -93,6 +93,7 @@ static enum MHD_Result send_status(struct MHD_Connection *connection, dtf_status
         [DTF_UNAVAILABLE] = MHD_HTTP_SERVICE_UNAVAILABLE,
         [DTF_CANCELLED] = MHD_HTTP_CONFLICT,
         [DTF_NOT_FINITE] = MHD_HTTP_INTERNAL_SERVER_ERROR,
+        [DTF_FULL] = MHD_HTTP_INTERNAL_SERVER_ERROR,
     };
     return send_error(connection, codes[status->code], status);
 }
