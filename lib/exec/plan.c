@@ -108,18 +108,14 @@ static void lay_out(dtf_plan_node *node) {
 }
 
 // Each round has params of its own, since a device may still be working on an earlier one.
-static void locate_draws(dtf_plan_node *node) {
+static void make_room_for_draws(dtf_plan_node *node) {
     const dtf_random_params *params = node->source->params;
     if (!params->_training || !params->_total)
         return;
-    const dtf_slicing *slicing = &node->lane->plan->routine->slicing;
-    int64_t rounds = node->loop ? node->loop->rounds : 1, first = node->replica ? node->replica->slices.first : 0;
+    int64_t rounds = node->loop ? node->loop->rounds : 1;
     node->draws = DTF_ARENA_ARRAY(&node->lane->plan->executor->arena, dtf_random_params, rounds);
-    for (int64_t round = 0; round < rounds; round++) {
+    for (int64_t round = 0; round < rounds; round++)
         node->draws[round] = *params;
-        node->draws[round]._first = dtf_slice_examples(slicing, first + round, node->tower, node->towers).first *
-                                    (params->_total / slicing->examples);
-    }
 }
 
 // The run's length is known only once its variables have values, which is after planning.
@@ -162,7 +158,7 @@ static dtf_status choose_action(dtf_plan_node *node, const dtf_node_note *note) 
     node->seconds += (float)estimate_seconds(node->source, executor->setting.team);
     node->on_loop |= (op->flags & DTF_OP_MUTATES) != 0;
     if (op->flags & DTF_OP_RANDOM)
-        locate_draws(node);
+        make_room_for_draws(node);
     DTF_TRY(check_tables(node));
     if (dtf_node_is(node->source, "Apply") || dtf_node_is(node->source, "ApplyRows") ||
         dtf_node_is(node->source, "ApplyKeys"))
@@ -334,6 +330,7 @@ void dtf_plan_free(dtf_plan *plan) {
         free((*loop)->roots.items);
     for (int task = 0; task < plan->executor->task_count; task++)
         free(plan->receivers[task].items);
+    dtf_known_examples_free(&plan->known_examples);
     free(plan->loops.items);
     free(plan->held_reports.items);
 }

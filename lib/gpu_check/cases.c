@@ -9,6 +9,8 @@
 #define POSITIVE(...) {DTF_FLOAT32, 0.25, 1, false, {__VA_ARGS__}}
 #define BELOW(dtype, limit, ...) {dtype, 0, (limit) - 1, false, {__VA_ARGS__}}
 
+#define MASK(...) {DTF_FLOAT32, 0, 1, true, {__VA_ARGS__}}
+
 #define X REAL(37, 21)
 #define P POSITIVE(37, 21)
 #define IMAGES REAL(3, 10, 10, 8)
@@ -79,6 +81,7 @@ const dtf_check_case dtf_check_cases[] = {
     {"StitchRows", NULL, {BELOW(DTF_INT32, 74, 700), X, X}},
     {"UnstitchRows", NULL, {BELOW(DTF_INT32, 38, 700), REAL(700, 3), SOME_ROWS, SOME_ROWS}},
     {"MergeRows", JSON({"rows": 300}), {BELOW(DTF_INT64, 300, 700), REAL(700, 3), SOME_ROWS, REAL(19, 3)}},
+    {"SumRows", NULL, {REAL(300, 4), BELOW(DTF_INT64, 300, 100, 7), MASK(100, 7), REAL(100, 7)}},
 
     {"TakeAlong", JSON({"axis": 1}), {X, BELOW(DTF_INT64, 21, 37, 9)}},
     {"ScatterAlong", JSON({"axis": 0, "reduction": "max"}), {REAL(700), BELOW(DTF_INT32, 700, 1100), REAL(1100)}},

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "lower/batches.h"
 #include "lower/columns.h"
 #include "lower/lookups.h"
 #include "lower/place_nodes.h"
@@ -29,6 +30,7 @@ static const dtf_placed_variable *variable_of(const dtf_towers *towers, const dt
 
 dtf_site dtf_tower_site(const dtf_towers *towers, const dtf_tower *tower, const dtf_node *node) {
     const dtf_emitter *emitter = towers->emitter;
+    node = dtf_node_is(node, "ListMask") ? node->inputs[0].node : node;
     const dtf_placement *placement = &emitter->program->placement;
     bool follows = dtf_placement_follows_replica(placement, node);
     if (follows && scope_of(towers, node) == DTF_SCOPE_TAIL && !emitter->independent)
@@ -37,7 +39,7 @@ dtf_site dtf_tower_site(const dtf_towers *towers, const dtf_tower *tower, const 
              placed = dtf_device_site(emitter, dtf_placement_device(placement, node, tower->device));
     site.task = follows ? site.task : placed.task;
     site.device = placed.device;
-    if (dtf_node_is(node, "Placeholder") && emitter->program->job->train.replication == DTF_IN_GRAPH)
+    if (dtf_reads_batch(node) && emitter->program->job->train.replication == DTF_IN_GRAPH)
         site.task = dtf_reader_of(emitter->compiler, node, emitter->compiler->workers.items);
     return slice_note(towers, node)->per_slice ? site : dtf_outside_loop(site);
 }
@@ -100,7 +102,10 @@ dtf_output dtf_tower_value(const dtf_towers *towers, const dtf_tower *tower, dtf
     // It has no data that could travel, so each reader gets its own.
     if (dtf_node_is(node, "Blank")) {
         site = note->per_slice ? site : dtf_outside_loop(site);
-        return dtf_emit_from(emitter, site, "Blank", part_attrs(emitter, node, site), NULL, 0, NULL);
+        dtf_output outline =
+            node->input_count ? dtf_tower_value(towers, tower, node->inputs[0], site) : (dtf_output){0};
+        return dtf_emit_from(emitter, site, "Blank", part_attrs(emitter, node, site), &outline,
+                             (size_t)node->input_count, NULL);
     }
     dtf_output copy = tower_with(towers, tower, node)->copies[node->id];
     return dtf_recall(emitter, dtf_port(copy, copy.port + value.port), site.loop);
@@ -183,6 +188,8 @@ static dtf_output finish_collective(const dtf_towers *towers, dtf_site site, con
                                     const dtf_outputs *values) {
     dtf_emitter *emitter = towers->emitter;
     json_t *attrs = collective->attrs ? json_copy(collective->attrs) : json_object();
+    if (towers->sliced->varies)
+        json_object_set_new(attrs, "shrinks", json_true());
     if (dtf_needs_collective(emitter))
         return dtf_emit_collective(emitter, site, collective->op->name, attrs, values, reason_for(towers, collective));
     json_decref(attrs);
@@ -222,21 +229,6 @@ static void add_controls(const dtf_towers *towers, const dtf_tower *tower, const
     }
 }
 
-static json_t *batch_attrs(const dtf_emitter *emitter, const dtf_node *placeholder, dtf_site site) {
-    const dtf_job_train *train = &emitter->program->job->train;
-    const dtf_program_split *split = &emitter->program->splits[emitter->split];
-    dtf_action action = emitter->routine->action;
-    dtf_spec spec = placeholder->outputs[0];
-    int column = 0;
-    while (split->columns.items[column].placeholder != placeholder->origin)
-        column++;
-    if (placeholder->origin->outputs[0].shape.dims[0] == dtf_dim_named(DTF_BATCH_NAME))
-        spec.shape.dims[0] = most_examples(emitter, site);
-    return json_pack("{s:s, s:i, s:o, s:b, s:I, s:b}", "split", dtf_split_names[emitter->split], "column", column,
-                     "spec", dtf_spec_to_json(&spec), "shuffle", action == DTF_ACTION_TRAIN && train->shuffle, "seed",
-                     (json_int_t)train->seed, "clip", action == DTF_ACTION_PREDICT);
-}
-
 // The product is the same for every slice, so it stays out of the loop.
 static dtf_output emit_share(dtf_emitter *emitter, dtf_output whole, dtf_site site) {
     dtf_site outside = dtf_outside_loop(site);
@@ -254,7 +246,7 @@ static void emit_copy(const dtf_towers *towers, const dtf_tower *tower, const dt
     site.loop = loop;
     DTF_AUTO_FREE dtf_outputs inputs = {0};
     DTF_AUTO_FREE dtf_nodes after = {0};
-    for (int i = note->by_rows; i < node->input_count; i++)
+    for (int i = note->by_rows; i < node->input_count && !dtf_reads_batch(node); i++)
         DTF_PUSH(&inputs, dtf_tower_value(towers, tower, node->inputs[i], site));
     add_controls(towers, tower, node, &after);
     if (dtf_node_is(node, "Share") && inputs.count) {
@@ -264,9 +256,9 @@ static void emit_copy(const dtf_towers *towers, const dtf_tower *tower, const dt
     dtf_node_def def = {.op = node->op};
     if (note->by_rows && inputs.count) {
         dtf_lower_lookup(emitter, variable_of(towers, node), site, &def, &inputs);
-    } else if (dtf_node_is(node, "Placeholder")) {
+    } else if (dtf_reads_batch(node)) {
         def.op = emitter->builder.graph->find_op("Batch");
-        def.attrs = batch_attrs(emitter, node, site);
+        def.attrs = dtf_batch_attrs(emitter, node, most_examples(emitter, site));
     } else {
         def.attrs = dtf_node_is(node, "Part") ? part_attrs(emitter, node, site) : json_incref(node->attrs);
     }

@@ -17,8 +17,8 @@
 
 #include "base/formula.h"
 #include "base/memory.h"
+#include "ops/admission.h"
 #include "ops/optimizer.h"
-#include "ops/table.h"
 
 // value × 2^exponent. The exponent is whole, and is 0 wherever a normal float32 can hold the number.
 typedef struct {

@@ -33,6 +33,13 @@ static dtf_status infer_part(const dtf_inference *call) {
     return infer_result(call);
 }
 
+static dtf_status infer_blank(const dtf_inference *call) {
+    const dtf_shape *shape = &((const dtf_part_params *)call->params)->spec.parsed.shape;
+    if (call->input_count && call->inputs[0].shape.rank != shape->rank + 1)
+        return dtf_infer_unexpected(call, 0, "an outline of %s", dtf_shape_text(shape).chars);
+    return infer_part(&(dtf_inference){call->params, .output_count = 1, .outputs = call->outputs});
+}
+
 #define ATTR(member, kind) DTF_FIELD(dtf_collective_params, member, kind)
 
 static const dtf_field collective_fields[] = {
@@ -44,6 +51,7 @@ static const dtf_field collective_fields[] = {
     {ATTR(own, BOOL)},
     {ATTR(spliced, BOOL)},
     {ATTR(narrow, BOOL)},
+    {ATTR(shrinks, BOOL)},
     {0},
 };
 
@@ -67,7 +75,7 @@ const dtf_op dtf_collective_ops[] = {
      .count_outputs = dtf_two_outputs, .infer = infer_merged_rows},
     {"Share", "x", "A slice's equal share of a whole value", 1, 1, RUNTIME, .infer = dtf_infer_same_reals},
     {"Part", "x", "A slice's rows of a whole value, without a copy", 1, 1, RUNTIME, PART, .infer = infer_part},
-    {"Blank", "", "A shape without data", 0, 0, RUNTIME, PART, .infer = infer_part},
+    {"Blank", "outline", "A shape without data", 0, 1, RUNTIME, PART, .infer = infer_blank},
     {"SliceWeight", "", "The slice's share of the batch's examples", 0, 0, RUNTIME | DTF_OP_HOST, .infer = NULL},
     {"RowGradient", "ids, [mask, weights], dy", "The gradient of some rows of a table", 2, 4, RUNTIME,
      .count_outputs = dtf_no_outputs},

@@ -9,7 +9,7 @@
 //
 //     Share(x)        a slice's equal share of a whole value, so that the shares add up to it
 //     Part(x)         a slice's own rows of a whole value
-//     Blank()         a shape without data, for an input of which only that is read
+//     Blank(outline)  a shape without data, for an input of which only that is read; the outline is optional
 //     SliceWeight()   the slice's examples over the batch's
 //     RowGradient(ids, [mask, weights], dy)  marks the sparse gradient of a lookup or of bags
 #pragma once
@@ -26,6 +26,7 @@ typedef struct {
     bool own;       // only of the slices of the replica that gets the result
     bool spliced;   // its one reader adds up the last few terms itself
     bool narrow;    // it travels as bfloat16
+    bool shrinks;   // it may be smaller than planned, so it cannot be cut into chunks
 } dtf_collective_params;
 
 // Part and Blank.

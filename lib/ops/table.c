@@ -1,40 +1,16 @@
 #include "ops/table.h"
 
-#include <math.h>
-#include <string.h>
-
 #include "keyed/table.h"
 #include "ops/apply.h"
 #include "ops/infer.h"
-#include "ops/random.h"
 #include "ops/variable.h"
-
-static dtf_status parse_row_initializer(json_t *init, int64_t dim, dtf_initializer *out) {
-    const char *type = json_string_value(json_is_object(init) ? json_object_get(init, "type") : init);
-    if (type && (strcmp(type, "glorot_uniform") == 0 || strcmp(type, "he_normal") == 0))
-        return dtf_invalid("\"init\": \"%s\" depends on the number of rows, which a Table leaves open; use "
-                           "{\"type\": \"normal\", \"stddev\": %.2g} or the like",
-                           type, 1 / sqrt((double)dim));
-    return dtf_context(dtf_initializer_parse(init, &(dtf_spec){.dtype = DTF_FLOAT32, .shape = {1, {dim}}}, out),
-                       "\"init\"");
-}
-
-void dtf_initial_row(const dtf_admission *admission, int64_t key, float *row) {
-    const dtf_initializer *initializer = &admission->initializer;
-    __extension__ unsigned __int128 first = (unsigned __int128)(uint64_t)key * (uint64_t)admission->dim;
-    // Without the high half, keys that differ only in their top bits would start alike. It mixes to 0 where it is 0.
-    uint64_t draws = (uint64_t)admission->init_key + dtf_random_mix((uint64_t)(first >> 64));
-    // A draw depends only on its key plus its index times the stride.
-    draws += (uint64_t)first * DTF_RANDOM_STRIDE;
-    dtf_initializer_fill(initializer, draws, 0, admission->dim, row);
-}
 
 static dtf_status prepare_table(void *params, dtf_arena *arena) {
     (void)arena;
     dtf_variable_params *p = params;
     p->spec = (dtf_spec){.dtype = DTF_FLOAT32, .shape = {2, {0, p->dim}}};
     p->partitions = 1;
-    return parse_row_initializer(p->init, p->dim, &p->initializer);
+    return dtf_row_initializer_parse(p->init, p->dim, &p->initializer);
 }
 
 static dtf_status infer_table(const dtf_inference *call) {
@@ -43,7 +19,7 @@ static dtf_status infer_table(const dtf_inference *call) {
 }
 
 static dtf_status prepare_admission(dtf_admission *admission) {
-    return parse_row_initializer(admission->init, admission->dim, &admission->initializer);
+    return dtf_row_initializer_parse(admission->init, admission->dim, &admission->initializer);
 }
 
 static dtf_status prepare_find(void *params, dtf_arena *arena) {

@@ -13,19 +13,7 @@
 // sightings, which is summed with them on their way.
 #pragma once
 
-#include "ops/initializer.h"
-
-// Sightings travel as float32.
-enum { DTF_HIGHEST_MIN_COUNT = 1 << 20 };
-
-// How a key comes by a row.
-typedef struct {
-    int64_t dim;
-    int64_t min_count; // 0 where no key is admitted
-    json_t *init;
-    int64_t init_key;
-    dtf_initializer initializer; // `init`, parsed
-} dtf_admission;
+#include "ops/admission.h"
 
 typedef struct {
     dtf_admission admission;
@@ -35,10 +23,3 @@ typedef struct {
 typedef struct {
     double share; // that each position counts for
 } dtf_add_sightings_params;
-
-// Row `key` of a Variable with the same name, seed and `init`, if one could have so many.
-void dtf_initial_row(const dtf_admission *admission, int64_t key, float *row);
-
-static inline bool dtf_counts_sightings(const dtf_admission *admission) {
-    return admission->min_count > 1;
-}

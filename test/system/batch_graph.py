@@ -605,6 +605,34 @@ class Tangle(Builder):
             y = self.add("Add", y, self.shrunk(self.add("L2Loss", table, gives=()), self.size(*table.shape)))
         return self.joined(y, x)
 
+    def pooled(self, table: Value, width: Dim) -> Value:
+        """Sometimes the examples are a bag."""
+        ids = self.pick(self.tokens, self.tokens, self.transposed(self.tokens, [1, 0]))
+        weights = [self.positive(self.joined(self.cast(ids), self.other()))] if self.chance(0.5) else []
+        combiner = self.pick({}, {"combiner": "sum"}, {"combiner": "sqrtn"})
+        y = self.add("EmbeddingBag", table, ids, *weights, gives=(ids.shape[0], width), **combiner)
+        return self.shrunk(y, self.size(ids.shape[1])) if combiner else y
+
+    @move
+    def bag(self, x: Value) -> Value:
+        table = self.variable(*static(CLASSES + 2, self.pick(2, 3)), **self.pick({}, {"partitions": 3}))
+        y = self.pooled(table, table.shape[1])
+        if self.chance(0.3):
+            y = self.add("Add", y, self.shrunk(self.add("L2Loss", table, gives=()), self.size(*table.shape)))
+        return self.joined(y, x)
+
+    @move
+    def look_up_keys(self, x: Value) -> Value:
+        width = Dim(self.pick(2, 3))
+        init = {"type": "uniform", "min": -1, "max": 1}
+        rules = self.pick({}, {"min_count": 2}, {"min_count": 3}, {"ttl": 1})
+        table = self.add("Table", gives=(), dim=width.factor, init=init, **rules)
+        ids = self.pick(self.tokens, self.labels, self.reduced("Max", self.tokens, [0]))
+        y = self.add("EmbeddingLookup", table, ids, gives=(*ids.shape, width))
+        if self.chance(0.5):
+            y = self.add("Add", y, self.fitted(self.pooled(table, width), y.shape))
+        return self.add("Add", self.fitted(y, x.shape), x)
+
     @move
     def look_up_in_value(self, x: Value) -> Value:
         table = self.moved(x, self.axis(x), 0)

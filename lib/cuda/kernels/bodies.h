@@ -3,6 +3,7 @@
 
 #include "cuda/kernels/apply.h"
 #include "cuda/kernels/array.h"
+#include "cuda/kernels/bag.h"
 #include "cuda/kernels/batch_norm.h"
 #include "cuda/kernels/cumsum.h"
 #include "cuda/kernels/elementwise.h"

@@ -1,6 +1,8 @@
 #include "cuda/kernels/embedding.h"
 
+#include "cuda/kernels/bag.h"
 #include "cuda/kernels/plan.h"
+#include "ops/bag.h"
 #include "ops/embedding.h"
 
 static int64_t row_count(const dtf_tensor *parts, int count) {
@@ -40,14 +42,48 @@ DTF_GPU_PLANNER(stitch) {
     gather(plan, plan->call->inputs + 1, plan->call->input_count - 1, &plan->call->inputs[0]);
 }
 
-// The ids are one tensor of any shape, or else every other one of several lists.
-static dtf_gpu_runs sort_ids(dtf_gpu_plan *plan, const dtf_tensor *ids, int list_count, int64_t rows) {
+static int64_t bag_length(const dtf_call *call) {
+    const dtf_shape *ids = &call->inputs[DTF_BAG_IDS].spec.shape;
+    return ids->dims[ids->rank - 1];
+}
+
+static dtf_gpu_sum_bags_args bag_arguments(dtf_gpu_plan *plan) {
+    const dtf_call *call = plan->call;
+    dtf_bag_lists lists = dtf_bag_lists_of(call->input_count, DTF_BAG_INPUTS);
+    const dtf_tensor *parts = call->inputs + lists.first;
+    return (dtf_gpu_sum_bags_args){
+        .count = dtf_gpu_count(call->outputs),
+        .length = bag_length(call),
+        .width = row_width(parts),
+        .rows = row_count(parts, lists.count),
+        .table = dtf_gpu_list_parts(plan, parts, lists.count, 1, NULL),
+        .ids = dtf_gpu_array_of(&call->inputs[DTF_BAG_IDS]),
+        .mask = call->inputs[DTF_BAG_MASK].data,
+        .factors = call->inputs[DTF_BAG_WEIGHTS].data,
+        .out = call->outputs[0].data,
+        .faults = dtf_gpu_plan_faults(plan),
+    };
+}
+
+DTF_GPU_PLANNER(sum_bags) {
+    dtf_gpu_sum_bags_args arguments = bag_arguments(plan);
+    DTF_GPU_LAUNCH_WITH(plan, sum_bags, &arguments);
+}
+
+DTF_GPU_PLANNER(dot_bags) {
+    dtf_gpu_dot_bags_args arguments = bag_arguments(plan);
+    DTF_GPU_LAUNCH_WITH(plan, dot_bags, &arguments);
+}
+
+// The ids are one tensor of any shape, or else every other one of several lists. `mask` may be NULL.
+static dtf_gpu_runs sort_ids(dtf_gpu_plan *plan, const dtf_tensor *ids, int list_count, const float *mask,
+                             int64_t rows) {
     dtf_gpu_runs runs = {.rows = rows};
     for (int i = 0; i < list_count; i++)
         runs.length += dtf_gpu_count(&ids[2 * i]);
     runs.unsorted = DTF_GPU_TAKE(plan, int64_t, runs.length);
     DTF_GPU_LAUNCH(plan, load_ids, .count = runs.length, .rows = rows,
-                   .lists = dtf_gpu_list_parts(plan, ids, list_count, 2, NULL), .dtype = ids->spec.dtype,
+                   .lists = dtf_gpu_list_parts(plan, ids, list_count, 2, NULL), .dtype = ids->spec.dtype, .mask = mask,
                    .keys = runs.unsorted, .faults = dtf_gpu_plan_faults(plan));
     runs.sorted = dtf_gpu_sort(plan, runs.unsorted, runs.length, rows);
     return runs;
@@ -64,30 +100,39 @@ static void sum_rows(dtf_gpu_plan *plan, dtf_gpu_sum_rows_args *sum) {
 }
 
 // The outputs, end to end, are the table.
-static void scatter_to_outputs(dtf_gpu_plan *plan, const dtf_tensor *ids, const dtf_tensor *rows) {
+static void scatter_to_outputs(dtf_gpu_plan *plan, const dtf_tensor *ids, const dtf_tensor *rows, bool bags) {
     const dtf_call *call = plan->call;
     for (int i = 0; i < call->output_count; i++)
         dtf_gpu_zero(plan, call->outputs[i].data, dtf_spec_bytes(&call->outputs[i].spec));
     dtf_gpu_sum_rows_args sum = {.width = row_width(call->outputs)};
-    sum.runs = sort_ids(plan, ids, 1, row_count(call->outputs, call->output_count));
+    if (bags) {
+        sum.weights = call->inputs[DTF_BAG_WEIGHTS].data;
+        sum.bag_length = bag_length(call);
+    }
+    sum.runs = sort_ids(plan, ids, 1, bags ? call->inputs[DTF_BAG_MASK].data : NULL,
+                        row_count(call->outputs, call->output_count));
     sum.terms = dtf_gpu_list_parts(plan, rows, 1, 1, NULL);
     sum.sums = dtf_gpu_list_parts(plan, call->outputs, call->output_count, 1, NULL);
     sum_rows(plan, &sum);
 }
 
 DTF_GPU_PLANNER(lookup_grad) {
-    scatter_to_outputs(plan, &plan->call->inputs[1], &plan->call->inputs[2]);
+    scatter_to_outputs(plan, &plan->call->inputs[1], &plan->call->inputs[2], false);
 }
 
 DTF_GPU_PLANNER(unstitch) {
-    scatter_to_outputs(plan, &plan->call->inputs[0], &plan->call->inputs[1]);
+    scatter_to_outputs(plan, &plan->call->inputs[0], &plan->call->inputs[1], false);
+}
+
+DTF_GPU_PLANNER(bags_grad) {
+    scatter_to_outputs(plan, &plan->call->inputs[DTF_BAG_IDS], &plan->call->inputs[DTF_BAG_GRAD_DY], true);
 }
 
 // `starts` has each list's first row, and then the table's row count.
 static dtf_gpu_list_ids_args list_distinct(dtf_gpu_plan *plan, int id_lists, const dtf_tensor *lists, int list_count,
                                            const int64_t *starts) {
     dtf_gpu_list_ids_args distinct = {.bounds = DTF_GPU_TAKE(plan, int64_t, list_count + 1)};
-    distinct.runs = sort_ids(plan, plan->call->inputs, id_lists, starts[list_count]);
+    distinct.runs = sort_ids(plan, plan->call->inputs, id_lists, NULL, starts[list_count]);
     int64_t length = distinct.runs.length;
     distinct.lists = dtf_gpu_list_parts(plan, lists, list_count, 1, starts);
     distinct.owners = DTF_GPU_TAKE(plan, int64_t, length);
@@ -157,5 +202,8 @@ const dtf_kernel dtf_gpu_embedding_kernels[] = {
     {DTF_GPU_OP("StitchRows", stitch)},
     {DTF_GPU_OP("UnstitchRows", unstitch)},
     {DTF_GPU_OP("MergeRows", merge_rows), .settle = settle_merge_rows},
+    {DTF_GPU_OP("SumRows", sum_bags)},
+    {DTF_GPU_OP("DotRows", dot_bags)},
+    {DTF_GPU_OP("SumRowsGrad", bags_grad)},
     {0},
 };

@@ -28,16 +28,18 @@ typedef struct {
     int64_t count, rows;
     dtf_gpu_parts lists;
     int64_t dtype;
+    const float *mask; // or NULL
     int64_t *keys;
     dtf_gpu_fault_sink faults;
 } dtf_gpu_load_ids_args;
 
-// An id out of range becomes `rows`, which sorts last and which the later kernels pass over.
+// Padding, or an id out of range, becomes `rows`, which sorts last and which the later kernels pass over.
 DTF_GPU_INLINE void dtf_gpu_load_ids(const dtf_gpu_load_ids_args *a, int64_t item) {
     const dtf_gpu_part list = dtf_gpu_part_at(&a->lists, dtf_gpu_part_of(&a->lists, item));
     const dtf_gpu_array ids = {list.data, a->dtype};
     const int64_t id = dtf_gpu_whole_at(&ids, item - list.start);
-    a->keys[item] = dtf_gpu_check(&a->faults, DTF_GPU_BAD_ID, id, a->rows) ? id : a->rows;
+    const bool padding = a->mask && a->mask[item] == 0;
+    a->keys[item] = !padding && dtf_gpu_check(&a->faults, DTF_GPU_BAD_ID, id, a->rows) ? id : a->rows;
 }
 
 typedef struct {
@@ -62,12 +64,20 @@ typedef struct {
     dtf_gpu_parts terms, sums;
     const int64_t *places; // the row of `sums` for each id's first occurrence; NULL if that is the id
     float *pieces;
+    const float *weights; // NULL, or one for each id; then `bag_length` ids share a term
+    int64_t bag_length;
 } dtf_gpu_sum_pieces_args, dtf_gpu_sum_rows_args;
 
 // For a multiple of DTF_GPU_PIECE.
 DTF_GPU_INLINE bool dtf_gpu_is_cut(const dtf_gpu_runs *runs, int64_t at, int64_t id) {
     return at >= DTF_GPU_PIECE && at < runs->length && runs->sorted.keys[at] == id &&
            runs->sorted.keys[at - DTF_GPU_PIECE] == id;
+}
+
+DTF_GPU_INLINE float dtf_gpu_term_of(const dtf_gpu_sum_rows_args *a, int64_t origin, int64_t column) {
+    const int64_t row = a->weights ? origin / a->bag_length : origin;
+    const float term = ((const float *)dtf_gpu_row_at(&a->terms, row, a->width * (int64_t)sizeof(float)))[column];
+    return a->weights ? a->weights[origin] * term : term;
 }
 
 // From the sorted id `at` to the end of its run, or to `limit` if that comes first.
@@ -80,14 +90,14 @@ DTF_GPU_INLINE float dtf_gpu_sum_run(const dtf_gpu_sum_rows_args *a, int64_t at,
     float sum = 0;
     DTF_GPU_UNROLL
     for (int64_t i = at; i < end; i++)
-        sum +=
-            ((const float *)dtf_gpu_row_at(&a->terms, sorted->origins[i], a->width * (int64_t)sizeof(float)))[column];
+        sum += dtf_gpu_term_of(a, sorted->origins[i], column);
     return sum;
 }
 
 DTF_GPU_INLINE void dtf_gpu_sum_pieces(const dtf_gpu_sum_pieces_args *a, int64_t item) {
     const int64_t at = item / a->width * DTF_GPU_PIECE;
-    if (dtf_gpu_is_cut(&a->runs, at, a->runs.sorted.keys[at]))
+    const int64_t id = a->runs.sorted.keys[at];
+    if (id < a->runs.rows && dtf_gpu_is_cut(&a->runs, at, id))
         a->pieces[item] = dtf_gpu_sum_run(a, at, at + DTF_GPU_PIECE, item % a->width);
 }
 

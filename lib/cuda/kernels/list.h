@@ -15,7 +15,7 @@
     ITEMS(dropout) ITEMS(crop) ITEMS(flip) \
     ITEMS(update_variable) ITEMS(coast) ITEMS(prepare) ITEMS(clip_scale) \
     BLOCKS(count_digits, dtf_gpu_digits) BLOCKS(sum_tiles, dtf_gpu_scan_memory) BLOCKS(deal_keys, dtf_gpu_digits) \
-    ITEMS(gather) ITEMS(load_ids) ITEMS(sum_pieces) ITEMS(sum_rows) \
+    ITEMS(gather) ITEMS(load_ids) ITEMS(sum_pieces) ITEMS(sum_rows) ITEMS(sum_bags) ITEMS(dot_bags) \
     ITEMS(find_owners) ITEMS(find_bounds) ITEMS(list_ids) ITEMS(place_ids) \
     ITEMS(take_along) ITEMS(scatter_lines) ITEMS(find_places) ITEMS(scatter_runs) \
     ITEMS(total_chunks) ITEMS(run_chunks) ITEMS(merge_best) ITEMS(cells)

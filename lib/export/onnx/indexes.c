@@ -1,6 +1,7 @@
 // Ops that take or give indexes.
 #include "export/onnx/rule.h"
 #include "ops/array.h"
+#include "ops/bag.h"
 #include "ops/index.h"
 #include "ops/infer.h"
 #include "ops/reduce.h"
@@ -18,6 +19,22 @@ static void lookup(dtf_translation *t) {
     }
     dtf_draft_value *y = dtf_draft_op(t->draft, "Gather", rows, dtf_draft_widen(t->draft, ids->value));
     dtf_translation_give(t, dtf_draft_set_int(t->draft, y, "axis", dtf_order_place(&table, 0)), &order);
+}
+
+// Padding looks up row 0, and is then replaced by zeros.
+static void sum_rows(dtf_translation *t) {
+    dtf_draft *d = t->draft;
+    int id_axes = t->inputs[DTF_BAG_IDS].shape.rank, row_axes = t->inputs[DTF_BAG_TABLE].shape.rank - 1;
+    unsigned of_rows = ((1U << row_axes) - 1) << id_axes;
+    dtf_draft_value *padding = dtf_draft_with(d, "Equal", dtf_term_plain(d, &t->inputs[DTF_BAG_MASK]), 0);
+    dtf_draft_value *ids = dtf_draft_cast(d, dtf_term_plain(d, &t->inputs[DTF_BAG_IDS]), DTF_DRAFT_INT64);
+    ids = dtf_draft_op(d, "Where", padding, dtf_draft_scalar(d, DTF_DRAFT_INT64, 0), ids);
+    dtf_draft_value *rows = dtf_draft_op(d, "Gather", dtf_term_plain(d, &t->inputs[DTF_BAG_TABLE]), ids);
+    dtf_draft_value *weights = dtf_draft_unsqueeze(d, dtf_term_plain(d, &t->inputs[DTF_BAG_WEIGHTS]), of_rows);
+    dtf_draft_value *terms =
+        dtf_draft_op(d, "Where", dtf_draft_unsqueeze(d, padding, of_rows), dtf_draft_scalar(d, DTF_DRAFT_FLOAT, 0),
+                     dtf_draft_op(d, "Mul", rows, weights));
+    dtf_translation_give_plain(t, dtf_draft_reduce(d, "ReduceSum", terms, 1U << (id_axes - 1), false));
 }
 
 // ONNX's own OneHot counts a negative id from the end.
@@ -72,6 +89,7 @@ static void top_k(dtf_translation *t) {
 
 const dtf_export_rule dtf_export_index_rules[] = {
     {"EmbeddingLookup", .translate = lookup},
+    {"SumRows", .translate = sum_rows},
     {"OneHot", .translate = one_hot},
     {"TakeAlong", along, "GatherElements"},
     {"ScatterAlong", along, "ScatterElements"},
