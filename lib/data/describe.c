@@ -38,13 +38,15 @@ static void describe_reals(const dtf_column *column, json_t *out) {
 
 static json_t *describe_example(const dtf_column *column, int64_t example) {
     json_t *values = json_array();
-    for (int64_t i = 0; i < column->width; i++) {
+    int64_t start = dtf_column_example_start(column, example);
+    int64_t end = column->lists.per_example ? dtf_column_example_start(column, example + 1) : start + column->width;
+    for (int64_t i = start; i < end; i++) {
         bool real = column->spec.dtype == DTF_FLOAT32;
         union {
             float real;
             int64_t integer;
         } value;
-        dtf_column_read(column, example * column->stride + i, 1, real ? DTF_FLOAT32 : DTF_INT64, &value);
+        dtf_column_read(column, i, 1, real ? DTF_FLOAT32 : DTF_INT64, &value);
         json_array_append_new(values, real ? dtf_json_real(value.real) : json_integer(value.integer));
     }
     return values;
@@ -63,6 +65,12 @@ static json_t *describe_column(const dtf_column *column, int64_t first_examples)
         json_object_set_new(out, "min", json_integer(min));
         json_object_set_new(out, "max", json_integer(max));
     }
+    if (column->lists.per_example)
+        json_object_set_new(out, "lists",
+                            json_pack("{s:I, s:I, s:f}", "shortest",
+                                      (json_int_t)(column->ends.shortest / column->lists.item_width), "longest",
+                                      (json_int_t)(column->ends.longest / column->lists.item_width), "mean",
+                                      (double)column->count / (double)(column->ends.count * column->lists.item_width)));
     json_t *first = json_array();
     for (int64_t example = 0; example < first_examples; example++)
         json_array_append_new(first, describe_example(column, example));
