@@ -243,7 +243,7 @@ static void scatter_and_gather(const expansion *self) {
     dtf_receiver *own = NULL;
     for (dtf_receiver *each = call->receivers; each < call->receivers + count; each++)
         own = is_here(self, each->task) ? each : own;
-    if (!self->sums || dtf_spec_bytes(&whole.spec) < SMALLEST_CHUNK_BYTES * count) {
+    if (!self->sums || self->params->shrinks || dtf_spec_bytes(&whole.spec) < SMALLEST_CHUNK_BYTES * count) {
         join_chunk(self, least_loaded(self), &whole, own);
         return;
     }
