@@ -3,7 +3,7 @@
 #include "data/batch.h"
 #include "data/column.h"
 
-enum { BATCHES_A_WINDOW = 64, MOST_EXAMPLES = 1 << 18 };
+enum { BATCHES_A_WINDOW = 64 };
 
 typedef struct {
     int64_t length, place, example;
@@ -43,7 +43,7 @@ static void load_window(dtf_grouping *window, const dtf_dataset *dataset, dtf_or
     int64_t epoch_start = position - position % dataset->size, epoch_end = epoch_start + dataset->size;
     int64_t first_batch = DTF_MIN(epoch_start + ((phase - epoch_start) % size + size) % size, epoch_end);
     int64_t last_batch_end = first_batch + (epoch_end - first_batch) / size * size;
-    int64_t most = DTF_MAX(DTF_MIN(MOST_EXAMPLES / size, BATCHES_A_WINDOW), 1) * size;
+    int64_t most = DTF_MAX(DTF_MIN(DTF_MOST_GROUPED / size, BATCHES_A_WINDOW), 1) * size;
     int64_t start = position < first_batch ? epoch_start : last_batch_end;
     int64_t end = position < first_batch ? first_batch : epoch_end;
     bool whole = position >= first_batch && position < last_batch_end;

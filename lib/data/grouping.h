@@ -5,6 +5,8 @@
 #include "base/memory.h"
 #include "data/dataset.h"
 
+enum { DTF_MOST_GROUPED = 1 << 18 }; // examples in a window, unless one batch has more
+
 // It starts zeroed, and keeps the last window. It serves one data set and one order.
 typedef struct {
     int64_t first_position, batch_size;
