@@ -5,12 +5,11 @@
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
-#include <time.h>
 #include <utf8proc.h>
 
+#include "base/memory.h"
+#include "formats/date.h"
 #include "formats/decimal.h"
-
-enum { DAY_SECONDS = 86400, MICROSECONDS = 1000000 };
 
 static void spell_real(double value, bool narrow, dtf_phrase *text) {
     locale_t previous = uselocale(dtf_number_locale());
@@ -23,30 +22,22 @@ static void spell_real(double value, bool narrow, dtf_phrase *text) {
     uselocale(previous);
 }
 
-static void spell_date(int64_t days, dtf_phrase *text) {
-    struct tm date = {0};
-    gmtime_r(&(time_t){(time_t)(int32_t)days * DAY_SECONDS}, &date);
-    (void)snprintf(text->chars, sizeof text->chars, "%04d-%02d-%02d", date.tm_year + 1900, date.tm_mon + 1,
-                   date.tm_mday);
-}
-
-static void spell_time(int64_t microseconds, dtf_phrase *text) {
-    const int64_t day = (int64_t)DAY_SECONDS * MICROSECONDS;
-    int64_t rest = microseconds % day;
-    spell_date(microseconds / day - (rest < 0), text);
-    rest += rest < 0 ? day : 0;
-    int seconds = (int)(rest / MICROSECONDS), fraction = (int)(rest % MICROSECONDS);
-    size_t length = strlen(text->chars);
-    (void)snprintf(text->chars + length, sizeof text->chars - length, "T%02d:%02d:%02d%s%.*d", seconds / 3600,
-                   seconds / 60 % 60, seconds % 60, fraction ? "." : "", fraction ? 6 : 0, fraction);
+// Midnight is written out, so that a column has one form.
+static void spell_time(int64_t micros, dtf_phrase *text) {
+    size_t length = dtf_date_format(micros, text->chars);
+    if (micros % DTF_DAY_MICROS == 0)
+        (void)snprintf(text->chars + length, sizeof text->chars - length, " 00:00:00");
 }
 
 dtf_phrase dtf_value_text(dtf_value value) {
     dtf_phrase text;
     text.chars[0] = '\0';
+    int64_t micros;
     if (value.kind == DTF_VALUE_BOOL)
         (void)snprintf(text.chars, sizeof text.chars, "%s", value.integer ? "true" : "false");
-    else if (value.kind == DTF_VALUE_INTEGER)
+    else if (value.kind == DTF_VALUE_DATE && dtf_checked_mul(value.integer, DTF_DAY_MICROS, &micros))
+        dtf_date_format(micros, text.chars);
+    else if (value.kind == DTF_VALUE_INTEGER || value.kind == DTF_VALUE_DATE)
         (void)snprintf(text.chars, sizeof text.chars, "%" PRId64, value.integer);
     else if (value.kind == DTF_VALUE_UNSIGNED)
         (void)snprintf(text.chars, sizeof text.chars, "%" PRIu64, (uint64_t)value.integer);
@@ -54,8 +45,6 @@ dtf_phrase dtf_value_text(dtf_value value) {
         (void)snprintf(text.chars, sizeof text.chars, "NaN");
     else if (dtf_value_is_real(value))
         spell_real(value.real, value.kind == DTF_VALUE_FLOAT, &text);
-    else if (value.kind == DTF_VALUE_DATE)
-        spell_date(value.integer, &text);
     else if (value.kind == DTF_VALUE_TIME)
         spell_time(value.integer, &text);
     return text;

@@ -12,8 +12,8 @@ static inline bool dtf_value_is_real(dtf_value value) {
     return value.kind == DTF_VALUE_FLOAT || value.kind == DTF_VALUE_DOUBLE;
 }
 
-// For a value that is no text. A real has the fewest digits that it needs, a date or time is in ISO 8601, and a null is
-// nothing.
+// For a value that is no text. A real has the fewest digits that it needs, a date or time is as in RFC 3339 without a
+// zone, and a null is nothing.
 dtf_phrase dtf_value_text(dtf_value value);
 
 bool dtf_is_utf8(const char *text, size_t length);

@@ -1,10 +1,9 @@
-// TFRecord files of tf.train.Example.
+// TFRecord files of tf.train.Example or SequenceExample.
 #include <inttypes.h>
-#include <stdio.h>
+#include <stdatomic.h>
 
-#include "data/coder.h"
+#include "data/feature_values.h"
 #include "data/records.h"
-#include "formats/example.h"
 #include "formats/tfrecord.h"
 
 enum { FRAME_BYTES = DTF_TFRECORD_HEADER_BYTES + DTF_TFRECORD_FOOTER_BYTES };
@@ -12,6 +11,7 @@ enum { FRAME_BYTES = DTF_TFRECORD_HEADER_BYTES + DTF_TFRECORD_FOOTER_BYTES };
 typedef struct {
     const char *name; // NULL in a free slot
     size_t length;
+    atomic_bool seen; // in any record so far
 } wanted_feature;
 
 // What is read of each record.
@@ -57,11 +57,12 @@ static dtf_status make_plan(dtf_decoding *decoding, plan *wanted) {
         dtf_column *column = decoding->columns[i];
         dtf_coder *coder = &wanted->coders.items[i];
         size_t count = feature_count(column);
-        if (column->width != DTF_UNKNOWN && column->width % (int64_t)count)
+        if (column->width != DTF_UNKNOWN && !column->lists.per_example && column->width % (int64_t)count)
             return dtf_invalid("data of \"%s\": %zu features cannot share examples of shape %s equally",
                                column->placeholder, count, dtf_shape_text(&column->spec.shape).chars);
         // Raw bytes, such as pixels, stay as narrow as they are.
-        if (column->source.decode_raw != DTF_NO_OPTION && !coder->has_missing &&
+        if (column->source.decode_raw != DTF_NO_OPTION && !coder->has_missing && coder->kind == DTF_CODE_NUMBERS &&
+            coder->stored != DTF_NUMBER_F64 &&
             dtf_number_size((dtf_number_type)column->source.decode_raw) < coder->size) {
             column->stored = coder->stored = (dtf_number_type)column->source.decode_raw;
             coder->size = dtf_number_size(coder->stored);
@@ -71,100 +72,15 @@ static dtf_status make_plan(dtf_decoding *decoding, plan *wanted) {
             const char *name = column->source.feature ? json_string_value(dtf_item_at(column->source.feature, j))
                                                       : column->placeholder;
             wanted->slots_of[i][j] = find_slot(wanted, name, strlen(name));
-            wanted->slots[wanted->slots_of[i][j]] = (wanted_feature){name, strlen(name)};
+            wanted->slots[wanted->slots_of[i][j]] = (wanted_feature){.name = name, .length = strlen(name)};
         }
     }
     return DTF_OK;
 }
 
-// Where one feature's values go. Those beyond `room` are only counted.
-typedef struct {
-    const dtf_coder *coder;
-    char *example;
-    int64_t first, room, count;
-    dtf_text *scratch;
-} sink;
+// --- Features
 
-static inline char *next_place(const sink *to) {
-    return to->example + (size_t)(to->first + to->count) * to->coder->size;
-}
-
-static dtf_status put_text(sink *to, const char *text, size_t length) {
-    if (to->count < to->room && to->coder->buckets) {
-        dtf_coder_put_hash(to->coder, to->first + to->count, text, length, next_place(to));
-    } else if (to->count < to->room) {
-        to->scratch->length = 0;
-        dtf_text_append(to->scratch, text, length);
-        int64_t index = dtf_coder_find_class(to->coder, to->scratch->chars);
-        if (index < 0)
-            return dtf_coder_unknown_class(to->coder, to->scratch->chars);
-        dtf_coder_put(to->coder, index, next_place(to));
-    }
-    to->count++;
-    return DTF_OK;
-}
-
-static dtf_status put_packed(sink *to, dtf_number_type type, dtf_wire bytes) {
-    if (type == DTF_NUMBER_F32 && to->coder->stored == type && to->coder->column->spec.dtype == DTF_FLOAT32 &&
-        dtf_wire_length(bytes) == sizeof(float) && to->count < to->room) { // a lone float, which needs no conversion
-        memcpy(next_place(to), bytes.at, sizeof(float));
-        to->count++;
-        return DTF_OK;
-    }
-    size_t size = dtf_number_size(type);
-    if (dtf_wire_length(bytes) % size)
-        return dtf_invalid("found %zu bytes, expected a whole number of %s", dtf_wire_length(bytes),
-                           dtf_number_names[type]);
-    int64_t count = (int64_t)(dtf_wire_length(bytes) / size);
-    if (count > 0 && count <= to->room - to->count)
-        DTF_TRY(dtf_coder_put_numbers(to->coder, type, bytes.at, count, next_place(to)));
-    to->count += count;
-    return DTF_OK;
-}
-
-static dtf_status not_an_example(void) {
-    return dtf_invalid("the record is not a tf.train.Example");
-}
-
-static dtf_status put_integers(sink *to, dtf_wire varints) {
-    const dtf_coder coder = *to->coder; // a copy, which writes to the example cannot be thought to change
-    for (uint64_t bits; varints.at < varints.end;) {
-        if (!dtf_wire_varint(&varints, &bits))
-            return not_an_example();
-        int64_t value = (int64_t)bits;
-        if (dtf_coder_takes_text(&coder)) {
-            char text[24];
-            DTF_TRY(put_text(to, text, (size_t)snprintf(text, sizeof text, "%" PRId64, value)));
-            continue;
-        }
-        if (to->count < to->room && value >= coder.min && value <= coder.max)
-            dtf_coder_put(&coder, value, next_place(to));
-        else if (to->count < to->room)
-            DTF_TRY(dtf_coder_put_numbers(to->coder, DTF_NUMBER_I64, &(int64_t){value}, 1, next_place(to)));
-        to->count++;
-    }
-    return DTF_OK;
-}
-
-static dtf_status put_values(sink *to, dtf_list_kind kind, dtf_wire values) {
-    int raw = to->coder->column->source.decode_raw;
-    bool takes_text = dtf_coder_takes_text(to->coder);
-    if (kind == DTF_BYTES_LIST && takes_text)
-        return put_text(to, (const char *)values.at, dtf_wire_length(values));
-    if (kind == DTF_BYTES_LIST && raw == DTF_NO_OPTION)
-        return dtf_invalid("found bytes, expected numbers; say how to read them with \"decode_raw\", \"classes\" or "
-                           "\"hash_buckets\"");
-    if (kind == DTF_BYTES_LIST)
-        return put_packed(to, (dtf_number_type)raw, values);
-    if (raw != DTF_NO_OPTION)
-        return dtf_invalid("found numbers, expected bytes for \"decode_raw\"");
-    if (kind == DTF_INT64_LIST)
-        return put_integers(to, values);
-    return takes_text ? dtf_invalid("found floats, expected bytes or integers for \"classes\" or \"hash_buckets\"")
-                      : put_packed(to, DTF_NUMBER_F32, values);
-}
-
-static dtf_status absent_feature(dtf_wire record, const char *name) {
+static dtf_status absent_feature(dtf_wire record, const char *name, const char *what) {
     DTF_AUTO_FREE dtf_text known = {0};
     DTF_CLEANUP(dtf_arena_free) dtf_arena names = {0};
     dtf_speller speller = {.wrong = name};
@@ -173,63 +89,68 @@ static dtf_status absent_feature(dtf_wire record, const char *name) {
         dtf_list_name(&known, (const char *)key.at, dtf_wire_length(key));
         dtf_speller_offer(&speller, dtf_arena_format(&names, "%.*s", (int)dtf_wire_length(key), key.at));
     }
-    return dtf_invalid("it is missing, and \"missing\" gives no value to stand in; the record has %s%s",
-                       known.length ? known.chars : "no features", dtf_speller_hint(&speller).chars);
+    return dtf_invalid("%s has %s%s", what, known.length ? known.chars : "no features",
+                       dtf_speller_hint(&speller).chars);
 }
 
-static dtf_status put_lists(sink *to, dtf_wire feature) {
-    dtf_wire values;
-    dtf_list_kind kind = dtf_feature_short_list(feature, &values);
-    if (kind != DTF_NO_LIST)
-        return put_values(to, kind, values);
-    dtf_feature_reader reader = {.feature = feature};
-    while (dtf_feature_next(&reader, &values))
-        DTF_TRY(put_values(to, reader.kind, values));
-    return reader.damaged ? not_an_example() : DTF_OK;
-}
-
-// `feature.at` is NULL if the record lacks it.
-static dtf_status put_feature(sink *to, dtf_wire record, const char *name, dtf_wire feature, int64_t *missing) {
-    DTF_TRY(put_lists(to, feature));
-    if (to->count == 0 && to->coder->has_missing) {
-        for (*missing += to->room; to->count < to->room; to->count++)
-            memcpy(next_place(to), to->coder->missing, to->coder->size);
-    }
-    if (to->count == to->room)
-        return DTF_OK;
-    if (!feature.at)
-        return absent_feature(record, name);
+// For a feature of a column without lists, which has added `count` numbers and not its share.
+static dtf_status fill_share(const dtf_feature_sink *to, int64_t count, int64_t share, dtf_wire record,
+                             const char *name, bool absent) {
     const dtf_column *column = to->coder->column;
-    dtf_status wrong = dtf_invalid("found %" PRId64 " value%s, expected %" PRId64 " for placeholder \"%s\"%s",
-                                   to->count, to->count == 1 ? "" : "s", to->room, column->placeholder,
-                                   to->count ? "" : "; \"missing\" gives a value to stand in");
-    return dtf_column_explain_size(column, wrong);
+    if (count == 0 && to->coder->has_missing && !to->coder->splits)
+        return dtf_feature_add_missing(to, share);
+    if (absent && !to->coder->splits)
+        return absent_feature(record, name, "it is missing, and \"missing\" gives no value to stand in; the record");
+    return dtf_column_explain_size(
+        column, dtf_invalid("found %" PRId64 " value%s, expected %" PRId64 " for placeholder \"%s\"; %sfor lists that "
+                            "differ in length, give the axis a name, or set \"pad\" to fill them and \"max_length\" to "
+                            "cut them",
+                            count, count == 1 ? "" : "s", share, column->placeholder,
+                            count || to->coder->splits ? "" : "\"missing\" gives a value to stand in; "));
 }
 
 // Fills `found`, which has a place for each slot.
-static inline dtf_status find_features(const plan *wanted, dtf_wire record, dtf_wire *found) {
+static inline dtf_status find_features(const plan *wanted, dtf_wire record, dtf_feature *found) {
     memset(found, 0, (wanted->slot_mask + 1) * sizeof *found);
     dtf_example_reader reader = {.example = record};
-    for (dtf_wire name, feature; dtf_example_next(&reader, &name, &feature);)
-        found[find_slot(wanted, (const char *)name.at, dtf_wire_length(name))] = feature;
-    return reader.damaged ? not_an_example() : DTF_OK;
+    for (dtf_wire name, feature; dtf_example_next(&reader, &name, &feature);) {
+        size_t slot = find_slot(wanted, (const char *)name.at, dtf_wire_length(name));
+        wanted_feature *asked = &wanted->slots[slot];
+        if (!asked->name)
+            continue;
+        if (found[slot].bytes.at && found[slot].is_sequence != reader.sequences)
+            return dtf_invalid("feature \"%s\" is in both the context and the feature_lists", asked->name);
+        found[slot] = (dtf_feature){feature, reader.sequences};
+        if (!atomic_load_explicit(&asked->seen, memory_order_relaxed))
+            asked->seen = true;
+    }
+    return reader.damaged ? dtf_not_an_example() : DTF_OK;
 }
 
-static dtf_status put_record(const plan *wanted, dtf_wire record, dtf_wire *found, dtf_text *scratch, dtf_part *part) {
-    DTF_TRY(find_features(wanted, record, found));
-    for (size_t i = 0; i < wanted->coders.count; i++) {
-        const dtf_coder *coder = &wanted->coders.items[i];
-        int64_t count = (int64_t)feature_count(coder->column), share = coder->column->width / count;
-        char *example = dtf_part_add_example(part, i, (size_t)coder->column->width * coder->size);
-        for (int64_t j = 0; j < count; j++) {
-            size_t slot = wanted->slots_of[i][j];
-            const char *name = wanted->slots[slot].name;
-            sink to = {coder, example, j * share, share, 0, scratch};
-            DTF_TRY_IN(put_feature(&to, record, name, found[slot], &part->columns[i].missing), "feature \"%s\"", name);
-        }
+static inline dtf_status add_example(const plan *wanted, size_t index, dtf_wire record, const dtf_feature *found,
+                                     dtf_coded *out) {
+    const dtf_coder *coder = &wanted->coders.items[index];
+    const dtf_column *column = coder->column;
+    int64_t features = (int64_t)feature_count(column), share = column->width / features;
+    size_t share_bytes = (size_t)share * coder->size;
+    bool lists = column->lists.per_example;
+    dtf_feature_sink to = {coder, out, .by_value = !lists && !coder->splits && coder->buckets};
+    for (; to.place < features; to.place++) {
+        size_t slot = wanted->slots_of[index][to.place], start = out->bytes.count;
+        dtf_status status = dtf_feature_add(&to, &found[slot]);
+        if (!status && lists)
+            status = dtf_coded_end_cell(column, out);
+        else if (!status && out->bytes.count - start != share_bytes)
+            status = fill_share(&to, (int64_t)((out->bytes.count - start) / coder->size), share, record,
+                                wanted->slots[slot].name, !found[slot].bytes.at);
+        if (status)
+            return dtf_context(status, "feature \"%s\"", wanted->slots[slot].name);
     }
+    out->example_start = out->bytes.count;
     return DTF_OK;
 }
+
+// --- Records
 
 static uint64_t payload_length(const char *header) {
     uint64_t length;
@@ -268,51 +189,87 @@ static inline dtf_status check_record(const dtf_part *part, dtf_wire *record) {
 
 static dtf_status parse_records(const void *context, dtf_part *part) {
     const plan *wanted = context;
-    DTF_AUTO_FREE dtf_wire *found = DTF_NEW_ARRAY(dtf_wire, wanted->slot_mask + 1);
-    DTF_AUTO_FREE dtf_text scratch = {0};
+    DTF_AUTO_FREE dtf_feature *found = DTF_NEW_ARRAY(dtf_feature, wanted->slot_mask + 1);
     for (; dtf_part_has_more(part); part->places++) {
         dtf_wire record;
         DTF_TRY(check_record(part, &record));
         if (!record.at)
             break;
-        DTF_TRY(put_record(wanted, record, found, &scratch, part));
+        DTF_TRY(find_features(wanted, record, found));
+        for (size_t i = 0; i < wanted->coders.count; i++)
+            DTF_TRY(add_example(wanted, i, record, found, &part->columns[i]));
+        dtf_part_count_output(part);
         part->at += FRAME_BYTES + dtf_wire_length(record);
     }
     return DTF_OK;
 }
 
+// `record->at` stays NULL if the file is empty.
+static dtf_status read_first_record(const char *path, dtf_records *records, dtf_wire *record) {
+    DTF_TRY(dtf_tfrecord_open_stream(path, &records->stream));
+    for (*record = (dtf_wire){0}; !record->at;) {
+        DTF_TRY(dtf_records_fill(records, "record"));
+        if (records->length == 0)
+            return DTF_OK;
+        dtf_part start = {.at = records->bytes, .end = records->bytes + records->length, .last = records->ended};
+        DTF_TRY_IN(check_record(&start, record), "%s: record 1", path);
+    }
+    return DTF_OK;
+}
+
+// --- Files
+
+// Any feature may be a list. They are taken for lists where a named axis follows a place for each; otherwise they
+// share one run of numbers.
+static bool takes_lists(const dtf_column *column) {
+    const dtf_source *source = &column->source;
+    if (source->pad || source->max_length != DTF_NO_OPTION || source->carried ||
+        (source->split && dtf_column_is_open(column)))
+        return true;
+    int64_t before = 1;
+    int axis = 0;
+    for (; axis < column->asked.rank && column->asked.dims[axis] != DTF_UNKNOWN; axis++)
+        before *= column->asked.dims[axis];
+    return axis < column->asked.rank && before == (int64_t)feature_count(column);
+}
+
+static dtf_status settle_lists(dtf_decoding *decoding, const char *path) {
+    for (size_t i = 0; i < decoding->count; i++) {
+        dtf_column *column = decoding->columns[i];
+        if (takes_lists(column))
+            DTF_TRY(dtf_column_take_cells(column, path, (int64_t)feature_count(column), !column->source.carried));
+    }
+    return DTF_OK;
+}
+
 // The numbers that a record has for a coder. Its features have equal shares, so the first with any values tells.
-static dtf_status count_values(const plan *wanted, size_t coder, dtf_wire record, int64_t *count) {
-    DTF_AUTO_FREE dtf_wire *found = DTF_NEW_ARRAY(dtf_wire, wanted->slot_mask + 1);
+static dtf_status count_values(const plan *wanted, size_t index, dtf_wire record, int64_t *count) {
+    DTF_AUTO_FREE dtf_feature *found = DTF_NEW_ARRAY(dtf_feature, wanted->slot_mask + 1);
     DTF_TRY(find_features(wanted, record, found));
-    sink counter = {.coder = &wanted->coders.items[coder]};
-    const size_t *slots = wanted->slots_of[coder], features = feature_count(counter.coder->column);
-    for (size_t i = 0; i < features && counter.count == 0; i++)
-        DTF_TRY_IN(put_lists(&counter, found[slots[i]]), "feature \"%s\"", wanted->slots[slots[i]].name);
-    *count = counter.count * (int64_t)features;
+    const dtf_coder *coder = &wanted->coders.items[index];
+    const size_t *slots = wanted->slots_of[index], features = feature_count(coder->column);
+    DTF_CLEANUP(dtf_coded_free) dtf_coded values = {0};
+    dtf_feature_sink to = {.coder = coder, .out = &values};
+    for (size_t i = 0; i < features && values.bytes.count == 0; i++)
+        DTF_TRY_IN(dtf_feature_add(&to, &found[slots[i]]), "feature \"%s\"", wanted->slots[slots[i]].name);
+    *count = (int64_t)(values.bytes.count / coder->size * features);
     if (*count > 0)
         return DTF_OK;
     const char *name = wanted->slots[slots[0]].name;
-    if (!found[slots[0]].at && !counter.coder->has_missing)
-        return dtf_context(absent_feature(record, name), "feature \"%s\"", name);
+    if (!found[slots[0]].bytes.at && !coder->has_missing)
+        return dtf_context(fill_share(&to, 0, 0, record, name, true), "feature \"%s\"", name);
     return dtf_invalid("feature \"%s\": found no values, but the first record must tell the size of placeholder \"%s\"",
-                       name, counter.coder->column->placeholder);
+                       name, coder->column->placeholder);
 }
 
 dtf_status dtf_measure_tfrecord(dtf_decoding *decoding, const char *path) {
+    DTF_TRY(settle_lists(decoding, path));
     DTF_CLEANUP(free_plan) plan wanted = {0};
     DTF_TRY(make_plan(decoding, &wanted));
     DTF_CLEANUP(dtf_records_close) dtf_records records = {.place = 1};
-    DTF_TRY(dtf_tfrecord_open_stream(path, &records.stream));
-    dtf_wire record = {0};
-    while (!record.at) {
-        DTF_TRY(dtf_records_fill(&records, "record"));
-        if (records.length == 0)
-            return DTF_OK;
-        dtf_part start = {.at = records.bytes, .end = records.bytes + records.length, .last = records.ended};
-        DTF_TRY_IN(check_record(&start, &record), "%s: record 1", path);
-    }
-    for (size_t i = 0; i < decoding->count; i++) {
+    dtf_wire record;
+    DTF_TRY(read_first_record(path, &records, &record));
+    for (size_t i = 0; record.at && i < decoding->count; i++) {
         if (decoding->columns[i]->width != DTF_UNKNOWN)
             continue;
         dtf_shape flat = {.rank = 1};
@@ -322,8 +279,25 @@ dtf_status dtf_measure_tfrecord(dtf_decoding *decoding, const char *path) {
     return DTF_OK;
 }
 
+// Such a feature is misspelt, and would otherwise be missing or empty throughout. Files without any record are refused
+// later.
+static dtf_status refuse_unseen(const dtf_decoding *decoding, const char *name) {
+    DTF_EACH (file, decoding->files) {
+        DTF_CLEANUP(dtf_records_close) dtf_records records = {.place = 1};
+        dtf_wire record;
+        DTF_TRY(read_first_record(file->path, &records, &record));
+        if (!record.at)
+            continue;
+        DTF_AUTO_FREE char *files = dtf_data_files_text(decoding->files);
+        DTF_AUTO_FREE char *what = dtf_format("%s: no record has the feature \"%s\"; the first", files, name);
+        return absent_feature(record, name, what);
+    }
+    return DTF_OK;
+}
+
 dtf_status dtf_decode_tfrecord(dtf_decoding *decoding) {
     static const dtf_record_format format = {"record", cut_records, parse_records};
+    DTF_TRY(settle_lists(decoding, decoding->files->items[0].path));
     DTF_CLEANUP(free_plan) plan wanted = {0};
     DTF_TRY(make_plan(decoding, &wanted));
     DTF_EACH (file, decoding->files) {
@@ -333,5 +307,8 @@ dtf_status dtf_decode_tfrecord(dtf_decoding *decoding) {
         DTF_TRY(dtf_records_decode(&records, &format, &wanted));
         dtf_decoding_end_file(decoding, records.stream, NULL);
     }
+    for (const wanted_feature *feature = wanted.slots; feature <= wanted.slots + wanted.slot_mask; feature++)
+        if (feature->name && !feature->seen)
+            return refuse_unseen(decoding, feature->name);
     return DTF_OK;
 }

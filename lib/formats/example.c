@@ -57,8 +57,9 @@ bool dtf_example_next(dtf_example_reader *reader, dtf_wire *name, dtf_wire *feat
                 break;
         } else if (!next_field(&reader->example, &member, &reader->damaged)) {
             return false;
-        } else if (member.number == 1 && member.type == DELIMITED) {
+        } else if (member.number <= 2 && member.type == DELIMITED) {
             reader->features = member.bytes;
+            reader->sequences = member.number == 2;
         }
     }
     *name = *feature = (dtf_wire){entry.bytes.at, entry.bytes.at};
@@ -66,6 +67,16 @@ bool dtf_example_next(dtf_example_reader *reader, dtf_wire *name, dtf_wire *feat
         if (member.type == DELIMITED && member.number <= 2)
             *(member.number == 1 ? name : feature) = member.bytes;
     return !reader->damaged;
+}
+
+bool dtf_sequence_next(dtf_wire *steps, dtf_wire *feature, bool *damaged) {
+    for (field step; next_field(steps, &step, damaged);) {
+        if (step.number == 1 && step.type == DELIMITED) {
+            *feature = step.bytes;
+            return true;
+        }
+    }
+    return false;
 }
 
 bool dtf_feature_next(dtf_feature_reader *reader, dtf_wire *values) {

@@ -1,7 +1,7 @@
-// tf.train.Example, read in place from protobuf's wire format.
+// tf.train.Example and SequenceExample, read in place from protobuf's wire format.
 //
-// protobuf-c allocates for each feature and list, wanted or not: its unpacking alone takes three to six times as long
-// as decoding a whole file takes this way.
+// protobuf-c copies each feature and list, wanted or not. Even into an arena, its unpacking alone takes as long as
+// tf.data does for records of many scalars, and several times as long as decoding a whole file takes this way.
 #pragma once
 
 #include <stdbool.h>
@@ -19,11 +19,15 @@ typedef enum { DTF_NO_LIST, DTF_BYTES_LIST, DTF_FLOAT_LIST, DTF_INT64_LIST } dtf
 typedef struct {
     dtf_wire example;
     dtf_wire features;
+    bool sequences; // the last name was among a SequenceExample's feature_lists, and came with steps
     bool damaged;
 } dtf_example_reader;
 
 // A name may come twice, and the last one then counts.
 bool dtf_example_next(dtf_example_reader *reader, dtf_wire *name, dtf_wire *feature);
+
+// The feature of a sequence's next step.
+bool dtf_sequence_next(dtf_wire *steps, dtf_wire *feature, bool *damaged);
 
 typedef struct {
     dtf_wire feature;
