@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <event.pb-c.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
@@ -15,125 +16,113 @@
 
 #define NAME_PREFIX "events.out.tfevents."
 
-// The numbers of the fields, by message.
-enum { EVENT_TIME = 1, EVENT_STEP, EVENT_VERSION, EVENT_GRAPH, EVENT_SUMMARY, EVENT_SESSION = 7 };
-enum { SESSION_STATUS = 1, STATUS_START = 1 };
-enum { SUMMARY_VALUE = 1, VALUE_TAG = 1, VALUE_SCALAR = 2, VALUE_HISTOGRAM = 5 };
-enum { HISTOGRAM_MIN = 1, HISTOGRAM_MAX, HISTOGRAM_COUNT, HISTOGRAM_SUM, HISTOGRAM_SQUARES, EDGES, COUNTS };
-enum { GRAPH_NODE = 1, NODE_NAME = 1, NODE_OP, NODE_INPUT, NODE_DEVICE };
-
-// --- Protocol Buffers
-
-enum { WIRE_VARINT = 0, WIRE_64_BITS = 1, WIRE_BYTES = 2, WIRE_32_BITS = 5 };
-
-static void put_raw(dtf_text *message, const void *bytes, size_t length) {
-    dtf_text_append(message, bytes, length);
-}
-
-static void put_varint(dtf_text *message, uint64_t value) {
-    do {
-        put_raw(message, &(uint8_t){(value & 0x7f) | (value > 0x7f ? 0x80 : 0)}, 1);
-        value >>= 7;
-    } while (value);
-}
-
-static void put_key(dtf_text *message, unsigned field, unsigned wire_type) {
-    put_varint(message, field << 3 | wire_type);
-}
-
-static void put_integer(dtf_text *message, unsigned field, int64_t value) {
-    put_key(message, field, WIRE_VARINT);
-    put_varint(message, (uint64_t)value);
-}
-
-static void put_double(dtf_text *message, unsigned field, double value) {
-    put_key(message, field, WIRE_64_BITS);
-    put_raw(message, &value, sizeof value);
-}
-
-static void put_bytes(dtf_text *message, unsigned field, const void *bytes, size_t length) {
-    put_key(message, field, WIRE_BYTES);
-    put_varint(message, length);
-    put_raw(message, bytes, length);
-}
-
-static void put_string(dtf_text *message, unsigned field, const char *text) {
-    put_bytes(message, field, text, strlen(text));
-}
-
-static void put_message(dtf_text *message, unsigned field, const dtf_text *inner) {
-    put_bytes(message, field, dtf_text_get(inner), inner->length);
-}
-
 // --- Messages
 
+// Messages that lie end to end read as one, which has the repeated fields of them all.
+static void append_message(dtf_text *text, const ProtobufCMessage *message) {
+    DTF_AUTO_FREE uint8_t *bytes = dtf_calloc(protobuf_c_message_get_packed_size(message), 1);
+    dtf_text_append(text, (const char *)bytes, protobuf_c_message_pack(message, bytes));
+}
+
+static void add_value(dtf_text *text, const char *tag, Tensorboard__Value *value) {
+    value->tag = (char *)tag;
+    Tensorboard__Summary summary = TENSORBOARD__SUMMARY__INIT;
+    summary.n_values = 1;
+    summary.values = &value;
+    append_message(text, &summary.base);
+}
+
 void dtf_summary_add_scalar(dtf_text *summary, const char *tag, double value) {
-    DTF_AUTO_FREE dtf_text entry = {0};
-    put_string(&entry, VALUE_TAG, tag);
-    put_key(&entry, VALUE_SCALAR, WIRE_32_BITS);
-    put_raw(&entry, &(float){(float)value}, sizeof(float));
-    put_message(summary, SUMMARY_VALUE, &entry);
+    Tensorboard__Value entry = TENSORBOARD__VALUE__INIT;
+    entry.has_scalar = true;
+    entry.scalar = (float)value;
+    add_value(summary, tag, &entry);
 }
 
 void dtf_summary_add_histogram(dtf_text *summary, const char *tag, const dtf_histogram *histogram) {
-    DTF_AUTO_FREE dtf_text entry = {0}, fields = {0};
-    put_double(&fields, HISTOGRAM_MIN, histogram->min);
-    put_double(&fields, HISTOGRAM_MAX, histogram->max);
-    put_double(&fields, HISTOGRAM_COUNT, histogram->count);
-    put_double(&fields, HISTOGRAM_SUM, histogram->sum);
-    put_double(&fields, HISTOGRAM_SQUARES, histogram->squares);
     double edges[DTF_HISTOGRAM_BINS] = {0};
     int count = dtf_histogram_bin_count(histogram);
     for (int bin = 0; bin < count; bin++)
         edges[bin] = dtf_histogram_upper_edge(histogram, bin);
-    put_bytes(&fields, EDGES, edges, (size_t)count * sizeof(double));
-    put_bytes(&fields, COUNTS, histogram->bins, (size_t)count * sizeof(double));
-    put_string(&entry, VALUE_TAG, tag);
-    put_message(&entry, VALUE_HISTOGRAM, &fields);
-    put_message(summary, SUMMARY_VALUE, &entry);
+    Tensorboard__Value entry = TENSORBOARD__VALUE__INIT;
+    entry.histogram = &(Tensorboard__Histogram){
+        .base = PROTOBUF_C_MESSAGE_INIT(&tensorboard__histogram__descriptor),
+        .min = histogram->min,
+        .max = histogram->max,
+        .count = histogram->count,
+        .sum = histogram->sum,
+        .squares = histogram->squares,
+        .n_upper_edges = (size_t)count,
+        .upper_edges = edges,
+        .n_bins = (size_t)count,
+        .bins = (double *)histogram->bins,
+    };
+    add_value(summary, tag, &entry);
 }
 
 void dtf_graph_def_add_node(dtf_text *graph, const char *name, const char *op, const char *device,
                             const json_t *inputs) {
-    DTF_AUTO_FREE dtf_text node = {0};
-    put_string(&node, NODE_NAME, name);
-    put_string(&node, NODE_OP, op);
+    DTF_AUTO_FREE DTF_VEC(char *) names = {0};
     size_t i;
     const json_t *input;
     json_array_foreach (inputs, i, input)
         if (json_is_string(input))
-            put_string(&node, NODE_INPUT, json_string_value(input));
-    put_string(&node, NODE_DEVICE, device);
-    put_message(graph, GRAPH_NODE, &node);
+            DTF_PUSH(&names, (char *)json_string_value(input));
+    Tensorboard__Node *node = &(Tensorboard__Node){
+        .base = PROTOBUF_C_MESSAGE_INIT(&tensorboard__node__descriptor),
+        .name = (char *)name,
+        .op = (char *)op,
+        .n_inputs = names.count,
+        .inputs = names.items,
+        .device = (char *)device,
+    };
+    Tensorboard__Graph one = TENSORBOARD__GRAPH__INIT;
+    one.n_nodes = 1;
+    one.nodes = &node;
+    append_message(graph, &one.base);
 }
 
 // --- Records
 
-static dtf_status add_event(dtf_event_file *file, double time, int64_t step, unsigned field, const dtf_text *content) {
-    DTF_AUTO_FREE dtf_text event = {0}, record = {0};
-    put_double(&event, EVENT_TIME, time);
-    put_integer(&event, EVENT_STEP, step);
-    put_message(&event, field, content);
-    uint64_t length = event.length;
-    put_raw(&record, &length, sizeof length);
-    put_raw(&record, &(uint32_t){dtf_tfrecord_checksum(&length, sizeof length)}, sizeof(uint32_t));
-    put_raw(&record, event.chars, event.length);
-    put_raw(&record, &(uint32_t){dtf_tfrecord_checksum(event.chars, event.length)}, sizeof(uint32_t));
+static void append_checked(dtf_text *record, const void *bytes, size_t length) {
+    dtf_text_append(record, bytes, length);
+    dtf_text_append(record, (const char *)&(uint32_t){dtf_tfrecord_checksum(bytes, length)}, sizeof(uint32_t));
+}
+
+static dtf_status add_event(dtf_event_file *file, double time, int64_t step, Tensorboard__Event *event) {
+    event->wall_time = time;
+    event->step = step;
+    DTF_AUTO_FREE dtf_text payload = {0}, record = {0};
+    append_message(&payload, &event->base);
+    append_checked(&record, &(uint64_t){payload.length}, sizeof(uint64_t));
+    append_checked(&record, payload.chars, payload.length);
     return dtf_write_all(file->fd, file->path, record.chars, record.length);
 }
 
+static ProtobufCBinaryData bytes_of(const dtf_text *message) {
+    return (ProtobufCBinaryData){message->length, (uint8_t *)dtf_text_get(message)};
+}
+
 dtf_status dtf_event_file_add_summary(dtf_event_file *file, double time, int64_t step, const dtf_text *summary) {
-    return add_event(file, time, step, EVENT_SUMMARY, summary);
+    Tensorboard__Event event = TENSORBOARD__EVENT__INIT;
+    event.has_summary = true;
+    event.summary = bytes_of(summary);
+    return add_event(file, time, step, &event);
 }
 
 dtf_status dtf_event_file_add_graph(dtf_event_file *file, const dtf_text *graph) {
-    return add_event(file, dtf_time_of_day(), 0, EVENT_GRAPH, graph);
+    Tensorboard__Event event = TENSORBOARD__EVENT__INIT;
+    event.has_graph = true;
+    event.graph = bytes_of(graph);
+    return add_event(file, dtf_time_of_day(), 0, &event);
 }
 
 dtf_status dtf_event_file_restart(dtf_event_file *file, int64_t step) {
-    DTF_AUTO_FREE dtf_text session = {0};
-    put_integer(&session, SESSION_STATUS, STATUS_START);
-    return add_event(file, dtf_time_of_day(), step, EVENT_SESSION, &session);
+    Tensorboard__SessionLog session = TENSORBOARD__SESSION_LOG__INIT;
+    session.status = TENSORBOARD__SESSION_LOG__STATUS__START;
+    Tensorboard__Event event = TENSORBOARD__EVENT__INIT;
+    event.session_log = &session;
+    return add_event(file, dtf_time_of_day(), step, &event);
 }
 
 // --- Files
@@ -188,9 +177,9 @@ dtf_status dtf_event_file_open(const char *folder, dtf_event_file *file) {
     if (file->fd < 0)
         return dtf_fail_errno(DTF_FAILED, "cannot write %s", file->path);
     (void)dtf_try_lock(file->fd, true); // a file system without locks still takes the events
-    DTF_AUTO_FREE dtf_text version = {0};
-    dtf_text_printf(&version, "brain.Event:2");
-    return add_event(file, dtf_time_of_day(), 0, EVENT_VERSION, &version);
+    Tensorboard__Event event = TENSORBOARD__EVENT__INIT;
+    event.file_version = "brain.Event:2";
+    return add_event(file, dtf_time_of_day(), 0, &event);
 }
 
 void dtf_event_file_close(dtf_event_file *file) {

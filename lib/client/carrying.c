@@ -31,7 +31,7 @@ static json_t *find_table(const dtf_job *job, const bool *needed, bool has_input
 
 static json_t *carried_source(json_t *table, json_t *columns) {
     static const char *const layout[] = {"path", "format", "header", "delimiter", "decimal", "encoding", "skip_lines"};
-    json_t *source = json_pack("{s:b, s:O}", "_carried", true, "_carried_names", columns);
+    json_t *source = json_pack("{s:b, s:O}", "_carried", true, DTF_CARRIED_NAMES_KEY, columns);
     if (!json_is_object(table))
         json_object_set_new(source, "path", table ? json_incref(table) : json_string("--input"));
     for (size_t i = 0; i < DTF_COUNT(layout); i++)
