@@ -51,6 +51,6 @@ static inline void fuzz_decode(const char *path, fuzz_request request, dtf_statu
     json_auto_t *source = dtf_source_with_path(options, path);
     dtf_column_request wanted = {"a", source, .spec = {.dtype = request.dtype, .shape = {1, {request.width}}}};
     DTF_CLEANUP(dtf_column_close) dtf_column column;
-    if (fuzz_decode_column(&wanted, decode, &column) && column.count % request.width)
+    if (fuzz_decode_column(&wanted, decode, &column) && !column.lists.per_example && column.count % column.width)
         abort();
 }

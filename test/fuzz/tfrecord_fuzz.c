@@ -14,6 +14,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length) {
         {"{\"format\": \"tfrecord\", \"feature\": \"b\", \"decode_raw\": \"float16\"}", DTF_INT32, 1},
         {"{\"format\": \"tfrecord\", \"feature\": \"b\", \"classes\": [\"x\", 1]}", DTF_INT64, 1},
         {"{\"format\": \"tfrecord\", \"hash_buckets\": 5}", DTF_INT64, 2},
+        {"{\"format\": \"tfrecord\", \"missing\": 0}", DTF_FLOAT32, DTF_UNKNOWN},
+        {"{\"format\": \"tfrecord\", \"keys\": true, \"split\": \"|\", \"pad\": 0, \"max_length\": 2}", DTF_INT64, 3},
+        {"{\"format\": \"tfrecord\", \"_carried\": true}", DTF_UINT8, DTF_UNKNOWN},
     };
     DTF_AUTO_FREE dtf_text file = {0};
     put_checked(&file, &(uint64_t){length}, sizeof(uint64_t));

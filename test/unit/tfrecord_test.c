@@ -151,10 +151,11 @@ static void bad_records_say_where_and_why(void **state) {
         {WITH("'feature': 'rare'"), "s: record 2: feature \"rare\": it is missing", "\"raw\", \"kind\""},
         {WITH("'feature': 'knid'"), "record 1", "did you mean \"kind\""},
         {"'s'", "record 1: feature \"a\"", "found 2 values, expected 1"},
+        {"'s'", "record 1", "\"pad\""},
         {WITH("'feature': 'kind'"), "found bytes", "\"decode_raw\""},
         {WITH("'feature': 'kind', 'classes': ['dog']"), "record 2", "found \"cat\""},
         {WITH("'feature': 'kind', 'decode_raw': 'int16'"), "found 3 bytes", "int16"},
-        {WITH("'feature': 'x', 'hash_buckets': 2"), "record 1", "found floats"},
+        {WITH("'feature': 'rave', 'missing': 0"), "s: no record has the feature \"rave\"", "did you mean \"rare\""},
         {WITH("'columns': 0"), "\"columns\" is an option of format csv", "not of tfrecord"},
     };
     for (size_t i = 0; i < DTF_COUNT(cases); i++)
@@ -215,19 +216,18 @@ static void threads_change_nothing(void **state) {
     dtf_pool_free(pool);
 }
 
-static void the_first_record_settles_an_open_axis(void **state) {
+static void the_records_settle_an_open_axis(void **state) {
     (void)state;
     write_shard("s");
     scratch_write_text("none", "");
     assert_reads("['none', 's']", DTF_INT32, DTF_UNKNOWN, 1, 300, -1, 7);
     assert_settles(WITH("'feature': ['x', 'a']"), SHAPE(DTF_UNKNOWN, 2), "[2, 2]");
-    assert_settles(WITH("'feature': ['absent', 'x'], 'missing': 0"), SHAPE(DTF_UNKNOWN), "[4]");
     assert_settles(WITH("'feature': 'raw', 'decode_raw': 'int16'"), SHAPE(DTF_UNKNOWN), "[1]");
     assert_settles(WITH("'feature': 'a', 'hash_buckets': 9"), SHAPE(DTF_UNKNOWN), "[2]");
     assert_fails(datasets_try_shape("'s'", SHAPE(DTF_UNKNOWN, 3)), DTF_INVALID, "s: ", "multiple of 3");
-    assert_fails(datasets_try_shape("'s'", SHAPE(DTF_UNKNOWN, DTF_UNKNOWN)), DTF_INVALID, "2 open sizes");
-    assert_fails(datasets_try_shape(WITH("'feature': 'rav'"), SHAPE(DTF_UNKNOWN)), DTF_INVALID, "record 1", "\"raw\"");
-    assert_fails(datasets_try_shape(WITH("'feature': 'absent', 'missing': 0"), SHAPE(DTF_UNKNOWN)), DTF_INVALID,
+    assert_fails(datasets_try_shape("'s'", SHAPE(DTF_UNKNOWN, DTF_UNKNOWN)), DTF_INVALID, "one named axis");
+    assert_fails(datasets_try_shape(WITH("'feature': 'rav'"), SHAPE(DTF_UNKNOWN)), DTF_INVALID, "no record", "\"raw\"");
+    assert_fails(datasets_try_shape(WITH("'feature': ['no', 'nor'], 'missing': 0"), SHAPE(DTF_UNKNOWN)), DTF_INVALID,
                  "record 1", "must tell the size");
 
     // Longer than the first read.
@@ -241,10 +241,101 @@ static void the_first_record_settles_an_open_axis(void **state) {
     put_example(&file, &features);
     scratch_write("long", file.chars, file.length);
     assert_settles("'long'", SHAPE(DTF_UNKNOWN), "[600000]");
-    assert_fails(datasets_try_shape("['s', 'long']", SHAPE(DTF_UNKNOWN)), DTF_INVALID, "long: record 1",
-                 "found 600000 values, expected 2", "first in s");
+    assert_settles("['s', 'long']", SHAPE(DTF_UNKNOWN), "[600000]");
+    assert_fails(datasets_try_shape("{'path': ['s', 'long'], 'feature': ['a', 'a']}", SHAPE(DTF_UNKNOWN)), DTF_INVALID,
+                 "long: record 1", "found 600000 values, expected 2", "first in s");
     scratch_write("long", file.chars, file.length - 1);
     assert_fails(datasets_try_shape("'long'", SHAPE(DTF_UNKNOWN)), DTF_INVALID, "long: record 1", "cut off");
+}
+
+// "a" is [1, 2, 3], [4], absent and empty; "tags" is "x|y" and "z", and then absent.
+static void write_lists(void) {
+    DTF_AUTO_FREE dtf_text file = {0};
+    DTF_AUTO_FREE dtf_text features = {0};
+    PUT_FEATURE(&features, "a", INT64_LIST, "\x0a\3\1\2\3");
+    PUT_FEATURE(&features, "tags", BYTES_LIST, "\x0a\3x|y");
+    put_example(&file, &features);
+    PUT_FEATURE(&features, "a", INT64_LIST, "\x08\4");
+    PUT_FEATURE(&features, "tags", BYTES_LIST, "\x0a\1z");
+    put_example(&file, &features);
+    PUT_FEATURE(&features, "other", INT64_LIST, "");
+    put_example(&file, &features);
+    PUT_FEATURE(&features, "a", INT64_LIST, "");
+    put_example(&file, &features);
+    scratch_write("s", file.chars, file.length);
+}
+
+static double bucket(const char *placed) {
+    return (double)(dtf_hash_bytes(placed, strlen(placed)) % 1000);
+}
+
+static void lists_of_any_length(void **state) {
+    (void)state;
+    write_lists();
+    assert_reads("'s'", DTF_INT32, DTF_UNKNOWN, 1, 2, 3, 4, 0, 0, 0, 0, 0, 0, 0, 0);
+    assert_reads(WITH("'pad': -1, 'max_length': 2"), DTF_FLOAT32, 2, 1, 2, 4, -1, -1, -1, -1, -1);
+    assert_reads(WITH("'keys': true, 'max_length': 1"), DTF_INT64, DTF_UNKNOWN, 1, 4, 0, 0);
+    assert_reads(WITH("'feature': 'tags', 'split': '|', 'classes': ['', 'x', 'y', 'z']"), DTF_INT32, DTF_UNKNOWN, 1, 2,
+                 3, 0, 0, 0, 0, 0);
+    assert_fails(datasets_try(WITH("'missing': 0"), DTF_INT32, 3), DTF_INVALID, "record 2", "\"pad\"");
+    assert_fails(datasets_try(WITH("'pad': 0"), DTF_INT32, 2), DTF_INVALID, "record 1", "\"max_length\"");
+    assert_fails(datasets_try(WITH("'feature': 'tag', 'pad': 0"), DTF_INT32, 2), DTF_INVALID, "no record has");
+}
+
+static void a_fixed_shape_hashes_by_the_value_and_a_list_by_the_feature(void **state) {
+    (void)state;
+    write_shard("s");
+    assert_reads(WITH("'hash_buckets': 1000"), DTF_INT64, 2, bucket("0:1"), bucket("1:300"), bucket("0:-1"),
+                 bucket("1:7"));
+    assert_reads(WITH("'hash_buckets': 1000"), DTF_INT64, DTF_UNKNOWN, bucket("0:1"), bucket("0:300"), bucket("0:-1"),
+                 bucket("0:7"));
+    assert_reads(WITH("'feature': ['kind', 'kind'], 'hash_buckets': 1000"), DTF_INT64, 2, bucket("0:dog"),
+                 bucket("1:dog"), bucket("0:cat"), bucket("1:cat"));
+}
+
+// The context has "user". Each byte of a step is an integer of the feature list `name`.
+static void put_sequence(dtf_text *file, const char *name, const char *const *steps) {
+    DTF_AUTO_FREE dtf_text context = {0}, all = {0}, entry = {0}, lists = {0}, example = {0};
+    PUT_FEATURE(&context, "user", INT64_LIST, "\x08\x09");
+    for (; *steps; steps++) {
+        DTF_AUTO_FREE dtf_text list = {0}, feature = {0};
+        put_field(&list, 1, *steps, strlen(*steps));
+        put_field(&feature, INT64_LIST, list.chars, list.length);
+        put_field(&all, 1, feature.chars, feature.length);
+    }
+    put_field(&entry, 1, name, strlen(name));
+    put_field(&entry, 2, dtf_text_get(&all), all.length);
+    put_field(&lists, 1, entry.chars, entry.length);
+    put_field(&example, 1, context.chars, context.length);
+    put_field(&example, 2, lists.chars, lists.length);
+    put_record(file, example.chars, example.length);
+    scratch_write("s", file->chars, file->length);
+}
+
+#define STEPS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+static void sequence_examples(void **state) {
+    (void)state;
+    DTF_AUTO_FREE dtf_text file = {0};
+    put_sequence(&file, "a", STEPS("\1", "\2", "\3"));
+    put_sequence(&file, "a", STEPS("\4"));
+    assert_reads(WITH("'feature': 'user'"), DTF_INT32, 0, 9, 9);
+    assert_reads("'s'", DTF_INT32, DTF_UNKNOWN, 1, 2, 3, 4, 0, 0);
+    put_sequence(&file, "a", STEPS("", "\5"));
+    assert_reads(WITH("'missing': 7"), DTF_INT32, DTF_UNKNOWN, 1, 2, 3, 4, 0, 0, 7, 5, 0);
+    assert_fails(datasets_try("'s'", DTF_INT32, DTF_UNKNOWN), DTF_INVALID, "record 3", "step 0", "\"missing\"");
+
+    file.length = 0;
+    put_sequence(&file, "a", STEPS("\1\2", "\3\4", "\5\6"));
+    assert_settles("'s'", SHAPE(DTF_UNKNOWN, 2), "[3, 2]");
+    assert_settles("'s'", SHAPE(3, 2), "[3, 2]");
+    assert_reads("'s'", DTF_INT32, 6, 1, 2, 3, 4, 5, 6);
+    assert_fails(datasets_try_shape("'s'", SHAPE(2, 3)), DTF_INVALID, "found 2 values, expected 3 in each step");
+    assert_fails(datasets_try_shape("'s'", SHAPE(DTF_UNKNOWN)), DTF_INVALID, "expected 1 in each step");
+    put_sequence(&file, "a", STEPS("\1", "\2\3\4", "\5\6"));
+    assert_fails(datasets_try("'s'", DTF_INT32, 6), DTF_INVALID, "record 2", "step 1");
+    put_sequence(&file, "user", STEPS("\1"));
+    assert_fails(datasets_try(WITH("'feature': 'user'"), DTF_INT32, 0), DTF_INVALID, "record 3", "in both");
 }
 
 int main(void) {
@@ -252,7 +343,10 @@ int main(void) {
         cmocka_unit_test(checksums_match_the_known_values),
         SCRATCH_TEST(features_of_every_kind),
         SCRATCH_TEST(one_file_stands_for_two_if_their_features_differ),
-        SCRATCH_TEST(the_first_record_settles_an_open_axis),
+        SCRATCH_TEST(the_records_settle_an_open_axis),
+        SCRATCH_TEST(lists_of_any_length),
+        SCRATCH_TEST(a_fixed_shape_hashes_by_the_value_and_a_list_by_the_feature),
+        SCRATCH_TEST(sequence_examples),
         SCRATCH_TEST(shards_in_every_wrapping),
         SCRATCH_TEST(plain_records_that_look_compressed),
         SCRATCH_TEST(bad_records_say_where_and_why),
