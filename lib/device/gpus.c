@@ -16,7 +16,7 @@ static dtf_status open_plugin(void **library, bool *expected) {
     const char *named = getenv("DTF_GPU_PLUGIN");
     *expected = named && *named;
     if (*expected) {
-        *library = dtf_open_library(named, RTLD_NOW | RTLD_LOCAL);
+        *library = dlopen(named, RTLD_NOW | RTLD_LOCAL);
         return *library ? DTF_OK : dtf_fail(DTF_FAILED, "cannot load DTF_GPU_PLUGIN: %s", dlerror());
     }
     // The plug-in brings hundreds of megabytes of libraries, which are of no use without the driver's.

@@ -9,7 +9,6 @@
 #include "base/text.h"
 
 #define PLUGINS "../lib/dtf/"
-#define SPARES PLUGINS "spare/"
 
 // Without /proc there is still the path that was given to exec, and no program changes its working folder.
 static char *own_path(void) {
@@ -27,33 +26,12 @@ dtf_status dtf_installed_path(const char *relative, char **path) {
     return DTF_OK;
 }
 
-// They stay loaded, and answer to their names from then on.
-static void load_spares(void) {
-    static const char *const spares[] = {SPARES "libgcc_s.so.1", SPARES "libstdc++.so.6"};
-    for (size_t i = 0; i < DTF_COUNT(spares); i++) {
-        DTF_AUTO_FREE char *path = NULL;
-        dtf_status_free(dtf_installed_path(spares[i], &path));
-        if (path)
-            (void)dlopen(path, RTLD_LAZY | RTLD_LOCAL);
-    }
-}
-
-void *dtf_open_library(const char *name, int flags) {
-    void *library = dlopen(name, flags);
-    if (library)
-        return library;
-    const char *cause = dlerror();
-    if (strstr(cause, "libstdc++.so") || strstr(cause, "libgcc_s.so"))
-        load_spares();
-    return dlopen(name, flags);
-}
-
 dtf_status dtf_open_plugin(const char *name, int flags, void **library) {
     DTF_AUTO_FREE char *relative = dtf_format(PLUGINS "%s", name);
     DTF_AUTO_FREE char *path = NULL;
     DTF_TRY(dtf_installed_path(relative, &path));
     if (access(path, F_OK) != 0)
         return dtf_fail_errno(DTF_NOT_FOUND, "%s", path);
-    *library = dtf_open_library(path, flags);
+    *library = dlopen(path, flags);
     return *library ? DTF_OK : dtf_fail(DTF_FAILED, "cannot load %s: %s", path, dlerror());
 }

@@ -10,7 +10,3 @@ DTF_MUST_USE dtf_status dtf_installed_path(const char *relative, char **path);
 // dlopen of the plug-in `name` ("mpi.so"). The error is DTF_NOT_FOUND if it is not there, and DTF_FAILED if it cannot
 // be loaded, as when a library that it needs is missing. Both give its path.
 DTF_MUST_USE dtf_status dtf_open_plugin(const char *name, int flags, void **library);
-
-// As dlopen, with the cause of a failure in dlerror(). In a bundle, its copy of GCC's runtime libraries serves if the
-// host's are missing or too old. They are never preferred, since the host's CUDA libraries may need its newer ones.
-void *dtf_open_library(const char *name, int flags);

@@ -54,7 +54,7 @@ make_bare_root() {
 @test "its C++ library serves only where the host's is missing or too old" {
     [[ -n $(find "$bundle" -name 'libdnnl.so*') ]] || skip "the bundle has no oneDNN"
     make_bare_root
-    spare='/opt/a bundle/libexec/../lib/dtf/spare/libstdc++.so.6'
+    spare='/opt/a bundle/lib/dtf/spare/libstdc++.so.6'
     loads root "${train[@]}" >missing.txt
     grep -q libraries/libdnnl missing.txt
     grep -q libraries/libopenblas missing.txt

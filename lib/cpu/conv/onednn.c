@@ -6,8 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "device/installed.h"
-
 #if DTF_HAS_ONEDNN_HEADERS && DNNL_VERSION_MAJOR == 2
 enum { VERSION = 2 };
 #else
@@ -22,7 +20,7 @@ static void load(void) {
     const char *setting = getenv("DTF_ONEDNN");
     if (setting && strcmp(setting, "0") == 0)
         return;
-    library = dtf_open_library(VERSION == 2 ? "libdnnl.so.2" : "libdnnl.so.3", RTLD_LAZY | RTLD_LOCAL);
+    library = dlopen(VERSION == 2 ? "libdnnl.so.2" : "libdnnl.so.3", RTLD_LAZY | RTLD_LOCAL);
     if (library)
         set_openmp_threads = dlsym(library, "omp_set_num_threads");
 }

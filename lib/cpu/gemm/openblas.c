@@ -10,7 +10,6 @@
 
 #include "base/memory.h"
 #include "cpu/simd.h"
-#include "device/installed.h"
 
 enum { CBLAS_ROW_MAJOR = 101, CBLAS_AS_STORED = 111, CBLAS_TRANSPOSED = 112 };
 
@@ -52,7 +51,7 @@ static unsigned most_callers(void *library) {
 }
 
 static void load(void) {
-    void *library = dtf_open_library("libopenblas.so.0", RTLD_LAZY | RTLD_LOCAL);
+    void *library = dlopen("libopenblas.so.0", RTLD_LAZY | RTLD_LOCAL);
     sgemm = library ? dlsym(library, "cblas_sgemm") : NULL;
     if (!sgemm) {
         (void)snprintf(load_error, sizeof load_error, "%s", dlerror());
