@@ -13,8 +13,7 @@ static dtf_status damaged_levels(const dtf_parquet_reader *reader) {
 
 dtf_status dtf_parquet_start_reading(dtf_parquet_reader *reader, const dtf_parquet_file *file,
                                      const dtf_parquet_group *group, const dtf_parquet_column *column) {
-    if (!column->readable)
-        return dtf_invalid("its type is %s, expected numbers, texts, dates or times, or lists of them", column->type);
+    DTF_TRY(dtf_parquet_check_readable(column));
     const dtf_parquet_chunk *chunk = &group->chunks[column->leaf];
     DTF_TRY(dtf_parquet_start_pages(&reader->pages, file, column, chunk));
     if (chunk->entries < group->rows || (column->depth == 0 && chunk->entries > group->rows))

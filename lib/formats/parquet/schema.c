@@ -14,7 +14,7 @@ typedef struct {
     int32_t physical, fixed_length, repetition, children;
     int32_t converted, logical;
     int32_t scale, precision, unit, bits;
-    bool is_unsigned;
+    bool is_unsigned, is_local;
 } node;
 
 static void read_logical_type(dtf_thrift *in, dtf_thrift_field *field, node *out) {
@@ -30,6 +30,8 @@ static void read_logical_type(dtf_thrift *in, dtf_thrift_field *field, node *out
                 out->bits = dtf_thrift_int32(in, &detail);
             else if (choice.id == DTF_PARQUET_LOGICAL_INTEGER && detail.id == 2)
                 out->is_unsigned = !dtf_thrift_bool(in, &detail);
+            else if (timed && detail.id == 1)
+                out->is_local = !dtf_thrift_bool(in, &detail);
             else if (timed && detail.id == 2)
                 for (dtf_thrift_field unit = dtf_thrift_enter(in, &detail); dtf_thrift_next(in, &unit);)
                     out->unit = unit.id;
@@ -108,6 +110,7 @@ static const char *describe_time(const node *leaf, dtf_parquet_column *column, d
         return NULL;
     column->meaning = of_day ? DTF_PARQUET_TIME_OF_DAY : DTF_PARQUET_TIMESTAMP;
     column->unit = leaf->unit;
+    column->in_utc = !leaf->is_local;
     return dtf_arena_format(arena, "%s[%s]", of_day ? "time" : "timestamp", units[leaf->unit]);
 }
 
@@ -125,14 +128,17 @@ static const char *describe_values(const node *leaf, dtf_parquet_column *column,
     case DTF_PARQUET_LOGICAL_STRING:
     case DTF_PARQUET_LOGICAL_ENUM:
     case DTF_PARQUET_LOGICAL_JSON:
+        column->meaning = DTF_PARQUET_TEXT;
         return bytes ? "string" : NULL;
     case DTF_PARQUET_LOGICAL_BSON:
         return bytes ? "binary" : NULL;
     case DTF_PARQUET_LOGICAL_INTEGER:
         column->meaning = leaf->is_unsigned ? DTF_PARQUET_UNSIGNED : DTF_PARQUET_ITSELF;
+        column->bits = leaf->bits;
         return integer ? dtf_arena_format(arena, "%sint%d", leaf->is_unsigned ? "u" : "", leaf->bits) : NULL;
     case DTF_PARQUET_LOGICAL_DECIMAL:
         column->meaning = DTF_PARQUET_DECIMAL;
+        column->precision = leaf->precision;
         column->scale = leaf->scale;
         return (integer || bytes) && leaf->scale >= 0 && leaf->scale <= MOST_SCALE
                    ? dtf_arena_format(arena, "decimal(%d, %d)", leaf->precision, leaf->scale)
@@ -245,6 +251,14 @@ dtf_status dtf_parquet_read_schema(dtf_thrift *in, size_t node_count, dtf_parque
 void dtf_parquet_schema_free(dtf_parquet_schema *schema) {
     dtf_arena_free(&schema->arena);
     *schema = (dtf_parquet_schema){0};
+}
+
+dtf_status dtf_parquet_check_readable(const dtf_parquet_column *column) {
+    if (column->readable)
+        return DTF_OK;
+    return dtf_invalid("its type is %s, expected numbers, texts, dates or times, or lists of them; leave it out with "
+                       "\"columns\" or \"except\"",
+                       column->type);
 }
 
 void dtf_parquet_mark_indexes(dtf_parquet_schema *schema, const char *pandas, size_t length) {

@@ -7,7 +7,8 @@
 
 // What a column's physical values stand for.
 typedef enum {
-    DTF_PARQUET_ITSELF, // a boolean, a signed integer, a float, a text or bytes
+    DTF_PARQUET_ITSELF, // a boolean, a signed integer, a float or bytes
+    DTF_PARQUET_TEXT,
     DTF_PARQUET_UNSIGNED,
     DTF_PARQUET_FLOAT16,
     DTF_PARQUET_DECIMAL,
@@ -28,8 +29,10 @@ typedef struct {
     dtf_parquet_physical physical;
     size_t width; // of a value in bytes; 1 for a boolean, and 0 if they vary
     dtf_parquet_meaning meaning;
-    int scale; // of a decimal
-    int unit;  // of a time
+    int bits;             // of an integer, or 0 if they are the physical type's
+    int precision, scale; // of a decimal
+    int unit;             // of a time
+    bool in_utc;          // and not in a zone that the file does not give
 
     int depth;                                        // of its lists
     uint32_t item_level[DTF_PARQUET_MOST_LIST_DEPTH]; // the definition level from which each list has an item
@@ -46,6 +49,9 @@ typedef struct {
 // Reads the footer's list of SchemaElements. The schema is freed whether or not this fails.
 DTF_MUST_USE dtf_status dtf_parquet_read_schema(dtf_thrift *in, size_t node_count, dtf_parquet_schema *schema);
 void dtf_parquet_schema_free(dtf_parquet_schema *schema);
+
+// An error that gives its type, unless it is readable.
+DTF_MUST_USE dtf_status dtf_parquet_check_readable(const dtf_parquet_column *column);
 
 // By the columns' names, and by the JSON that pandas leaves in a footer, which may be NULL.
 void dtf_parquet_mark_indexes(dtf_parquet_schema *schema, const char *pandas, size_t length);

@@ -16,22 +16,31 @@ enum { PAGE_BYTES = 1 << 20, GROUP_BYTES = 1 << 26, GROUP_ROWS = 1 << 20, NONE =
 // Definition levels. A single value has 0 for a null and 1 for any other.
 enum { EMPTY_LIST = 1, NULL_ITEM, PRESENT_ITEM };
 
+#define STORED(type) .physical = DTF_PARQUET_##type
+#define PLAIN(type) {STORED(type), .converted = NONE, .logical = NONE}
+#define MARKED(type, old, new) {STORED(type), DTF_PARQUET_CONVERTED_##old, .logical = DTF_PARQUET_LOGICAL_##new}
+#define INTEGER(type, sign, bits) {STORED(type), DTF_PARQUET_CONVERTED_##sign##_##bits, DTF_PARQUET_LOGICAL_INTEGER, bits}
+
 static const struct {
     dtf_parquet_physical physical;
-    int converted, logical;
+    int converted, logical, bits;
 } types[] = {
-    [DTF_PARQUET_AS_BOOL] = {DTF_PARQUET_BOOLEAN, NONE, NONE},
-    [DTF_PARQUET_AS_INT32] = {DTF_PARQUET_INT32, NONE, NONE},
-    [DTF_PARQUET_AS_INT64] = {DTF_PARQUET_INT64, NONE, NONE},
-    [DTF_PARQUET_AS_UINT64] = {DTF_PARQUET_INT64, DTF_PARQUET_CONVERTED_UINT_64, DTF_PARQUET_LOGICAL_INTEGER},
-    [DTF_PARQUET_AS_DATE] = {DTF_PARQUET_INT32, DTF_PARQUET_CONVERTED_DATE, DTF_PARQUET_LOGICAL_DATE},
-    [DTF_PARQUET_AS_TIMESTAMP] = {DTF_PARQUET_INT64, DTF_PARQUET_CONVERTED_TIMESTAMP_MICROS,
-                                  DTF_PARQUET_LOGICAL_TIMESTAMP},
-    [DTF_PARQUET_AS_LOCAL_TIMESTAMP] = {DTF_PARQUET_INT64, NONE, DTF_PARQUET_LOGICAL_TIMESTAMP},
-    [DTF_PARQUET_AS_FLOAT] = {DTF_PARQUET_FLOAT, NONE, NONE},
-    [DTF_PARQUET_AS_DOUBLE] = {DTF_PARQUET_DOUBLE, NONE, NONE},
-    [DTF_PARQUET_AS_TEXT] = {DTF_PARQUET_BYTE_ARRAY, DTF_PARQUET_CONVERTED_UTF8, DTF_PARQUET_LOGICAL_STRING},
-    [DTF_PARQUET_AS_BYTES] = {DTF_PARQUET_BYTE_ARRAY, NONE, NONE},
+    [DTF_PARQUET_AS_BOOL] = PLAIN(BOOLEAN),
+    [DTF_PARQUET_AS_INT8] = INTEGER(INT32, INT, 8),
+    [DTF_PARQUET_AS_INT16] = INTEGER(INT32, INT, 16),
+    [DTF_PARQUET_AS_INT32] = PLAIN(INT32),
+    [DTF_PARQUET_AS_INT64] = PLAIN(INT64),
+    [DTF_PARQUET_AS_UINT8] = INTEGER(INT32, UINT, 8),
+    [DTF_PARQUET_AS_UINT16] = INTEGER(INT32, UINT, 16),
+    [DTF_PARQUET_AS_UINT32] = INTEGER(INT32, UINT, 32),
+    [DTF_PARQUET_AS_UINT64] = INTEGER(INT64, UINT, 64),
+    [DTF_PARQUET_AS_DATE] = MARKED(INT32, DATE, DATE),
+    [DTF_PARQUET_AS_TIMESTAMP] = MARKED(INT64, TIMESTAMP_MICROS, TIMESTAMP),
+    [DTF_PARQUET_AS_LOCAL_TIMESTAMP] = {STORED(INT64), NONE, .logical = DTF_PARQUET_LOGICAL_TIMESTAMP},
+    [DTF_PARQUET_AS_FLOAT] = PLAIN(FLOAT),
+    [DTF_PARQUET_AS_DOUBLE] = PLAIN(DOUBLE),
+    [DTF_PARQUET_AS_TEXT] = MARKED(BYTE_ARRAY, UTF8, STRING),
+    [DTF_PARQUET_AS_BYTES] = PLAIN(BYTE_ARRAY),
 };
 
 typedef DTF_VEC(uint8_t) level_list;
@@ -264,13 +273,13 @@ dtf_status dtf_parquet_end_row(dtf_parquet_writer *writer) {
     return ++writer->group_rows == GROUP_ROWS || group_bytes >= GROUP_BYTES ? end_group(writer) : DTF_OK;
 }
 
-static void put_logical_type(dtf_thrift_struct *node, int logical, bool in_utc) {
+static void put_logical_type(dtf_thrift_struct *node, int logical, dtf_parquet_field_type of_values) {
     dtf_thrift_struct choice = dtf_thrift_put_struct(node, 10), type = dtf_thrift_put_struct(&choice, logical);
     if (logical == DTF_PARQUET_LOGICAL_INTEGER) {
-        dtf_thrift_put_integer(&type, 1, DTF_THRIFT_I8, 64);
-        dtf_thrift_put_bool(&type, 2, false);
+        dtf_thrift_put_integer(&type, 1, DTF_THRIFT_I8, types[of_values].bits);
+        dtf_thrift_put_bool(&type, 2, of_values < DTF_PARQUET_AS_UINT8);
     } else if (logical == DTF_PARQUET_LOGICAL_TIMESTAMP) {
-        dtf_thrift_put_bool(&type, 1, in_utc);
+        dtf_thrift_put_bool(&type, 1, of_values == DTF_PARQUET_AS_TIMESTAMP);
         dtf_thrift_struct unit = dtf_thrift_put_struct(&type, 2);
         dtf_thrift_struct micros = dtf_thrift_put_struct(&unit, DTF_PARQUET_MICROS);
         dtf_thrift_end(&micros);
@@ -280,7 +289,7 @@ static void put_logical_type(dtf_thrift_struct *node, int logical, bool in_utc) 
     dtf_thrift_end(&choice);
 }
 
-static void put_group_node(dtf_text *out, int repetition, const char *name, size_t children, bool list) {
+static void put_group_node(dtf_text *out, int repetition, const char *name, size_t children, const column *list) {
     dtf_thrift_struct node = {.out = out};
     if (repetition != NONE)
         dtf_thrift_put_integer(&node, 3, DTF_THRIFT_I32, repetition);
@@ -288,15 +297,15 @@ static void put_group_node(dtf_text *out, int repetition, const char *name, size
     dtf_thrift_put_integer(&node, 5, DTF_THRIFT_I32, (int64_t)children);
     if (list) {
         dtf_thrift_put_integer(&node, 6, DTF_THRIFT_I32, DTF_PARQUET_CONVERTED_LIST);
-        put_logical_type(&node, DTF_PARQUET_LOGICAL_LIST, false);
+        put_logical_type(&node, DTF_PARQUET_LOGICAL_LIST, list->type);
     }
     dtf_thrift_end(&node);
 }
 
 static void put_column_nodes(dtf_text *out, const column *source) {
     if (source->list) {
-        put_group_node(out, DTF_PARQUET_OPTIONAL, source->name, 1, true);
-        put_group_node(out, DTF_PARQUET_REPEATED, "list", 1, false);
+        put_group_node(out, DTF_PARQUET_OPTIONAL, source->name, 1, source);
+        put_group_node(out, DTF_PARQUET_REPEATED, "list", 1, NULL);
     }
     dtf_thrift_struct node = {.out = out};
     dtf_thrift_put_integer(&node, 1, DTF_THRIFT_I32, types[source->type].physical);
@@ -305,7 +314,7 @@ static void put_column_nodes(dtf_text *out, const column *source) {
     if (types[source->type].converted != NONE)
         dtf_thrift_put_integer(&node, 6, DTF_THRIFT_I32, types[source->type].converted);
     if (types[source->type].logical != NONE)
-        put_logical_type(&node, types[source->type].logical, source->type == DTF_PARQUET_AS_TIMESTAMP);
+        put_logical_type(&node, types[source->type].logical, source->type);
     dtf_thrift_end(&node);
 }
 
@@ -317,7 +326,7 @@ static dtf_status write_footer(dtf_parquet_writer *writer) {
     DTF_EACH (each, &writer->columns)
         nodes += each->list ? 3 : 1;
     dtf_thrift_put_list(&footer, 2, DTF_THRIFT_STRUCT, nodes);
-    put_group_node(&out, NONE, "schema", writer->columns.count, false);
+    put_group_node(&out, NONE, "schema", writer->columns.count, NULL);
     DTF_EACH (each, &writer->columns)
         put_column_nodes(&out, each);
     dtf_thrift_put_integer(&footer, 3, DTF_THRIFT_I64, writer->rows);
