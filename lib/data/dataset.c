@@ -7,6 +7,7 @@
 #include "data/bad_values.h"
 #include "data/batch.h"
 #include "data/decode.h"
+#include "data/decode_jsonl.h"
 #include "data/stand_in.h"
 
 static dtf_status length_mismatch(const dtf_column *a, const dtf_column *b) {
@@ -44,12 +45,16 @@ static dtf_status read_trained_names(dtf_column *column, const char *data_dir) {
         .placeholder = column->placeholder, .source = column->source.trained_on, .spec = column->spec};
     DTF_CLEANUP(dtf_column_close) dtf_column trained = {.fd = -1};
     DTF_TRY(dtf_column_init(&request, data_dir, &trained));
+    if (trained.format == DTF_DATA_JSONL)
+        return dtf_read_jsonl_names(&trained, &column->trained_names);
     return trained.format == DTF_DATA_CSV ? dtf_read_column_names(&trained, &column->trained_names) : DTF_OK;
 }
 
 // A model may well be used where its training data is not, so that is no error.
 static void follow_training(dtf_column *column, const char *data_dir) {
-    if (!column->source.trained_on || column->format != DTF_DATA_CSV || column->width == 1)
+    bool is_table =
+        column->format == DTF_DATA_CSV || column->format == DTF_DATA_JSONL || column->format == DTF_DATA_PARQUET;
+    if (!column->source.trained_on || !is_table || column->width == 1)
         return;
     dtf_status status = read_trained_names(column, data_dir);
     column->order_unchecked = status != DTF_OK;
