@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/headroom.h"
+#include "data/decode_jsonl.h"
 
 // Raised whenever the same files and options would decode differently, so that old entries are not used.
 enum { DECODER_VERSION = 6 };
@@ -78,6 +79,7 @@ static const struct {
     [DTF_DATA_IDX] = {dtf_measure_arrays, dtf_decode_arrays},
     [DTF_DATA_NPY] = {dtf_measure_arrays, dtf_decode_arrays},
     [DTF_DATA_CSV] = {dtf_measure_csv, dtf_decode_csv},
+    [DTF_DATA_JSONL] = {dtf_measure_jsonl, dtf_decode_jsonl},
     [DTF_DATA_TFRECORD] = {dtf_measure_tfrecord, dtf_decode_tfrecord},
     [DTF_DATA_BYTES] = {dtf_measure_bytes, dtf_decode_bytes},
 };

@@ -26,12 +26,13 @@ static bool has_batch(const dtf_node *placeholder) {
     return placeholder->outputs[0].shape.rank && placeholder->outputs[0].shape.dims[0] == dtf_dim_named(DTF_BATCH_NAME);
 }
 
-static void add_column(dtf_program_split *split, const dtf_node *placeholder, json_t *source, dtf_value_bound bound) {
+static void add_column(dtf_program_split *split, const dtf_node *placeholder, json_t *source, dtf_value_bound bound,
+                       int64_t batch) {
     dtf_spec spec = placeholder->outputs[0];
     if (has_batch(placeholder))
         memmove(spec.shape.dims, spec.shape.dims + 1, (size_t)--spec.shape.rank * sizeof(int64_t));
     DTF_PUSH(&split->columns, (dtf_program_column){placeholder, .shape = spec.shape});
-    dtf_column_request request = {placeholder->name, source, spec, bound};
+    dtf_column_request request = {placeholder->name, source, spec, bound, batch};
     json_array_append_new(split->requests, dtf_column_request_to_json(&request));
 }
 
@@ -102,6 +103,7 @@ dtf_status dtf_plan_columns(dtf_compiler *compiler, const dtf_selection *selecti
     json_auto_t *redirected = input ? sources_at(job, &placeholders, input) : NULL;
     DTF_AUTO_FREE dtf_value_bound *bounds = dtf_find_bounds(selection);
     split->requests = json_array();
+    int64_t batch = from_train ? dtf_train_batch_size(program) : program->eval_batch_size;
     DTF_EACH (each, &placeholders) {
         const dtf_node *node = *each;
         json_t *source = (from_train ? train : eval)[node->id];
@@ -113,7 +115,7 @@ dtf_status dtf_plan_columns(dtf_compiler *compiler, const dtf_selection *selecti
         if (input)
             source = json_object_get(redirected, node->name);
         json_auto_t *compared = dtf_source_like(source, train[node->id]);
-        add_column(split, node, compared, bounds[node->id]);
+        add_column(split, node, compared, bounds[node->id], action == DTF_ACTION_FETCH ? batch : 0);
     }
     list_readers(compiler, split, only_counted || action == DTF_ACTION_FETCH ? 1 : compiler->workers.count);
     return DTF_OK;

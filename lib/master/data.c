@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/json.h"
+#include "data/grouping.h"
 
 // A variable may have been spoilt long before the loss shows it, but not all of a large data set is read for that.
 enum { MOST_EXAMPLES_EXAMINED = 1 << 22 };
@@ -50,6 +51,7 @@ static dtf_status settle_sizes(dtf_program_split *split, const dtf_data_reply *d
             return dtf_invalid("a task has read examples of %s for \"%s\"", dtf_shape_text(&found.shape).chars,
                                column->placeholder->name);
         column->shape = found.shape;
+        column->shortest_list = summary->shortest_list;
         if (fingerprints)
             json_object_set_new(fingerprints, column->placeholder->name, json_string(summary->fingerprint));
     }
@@ -118,11 +120,18 @@ dtf_status dtf_explain_not_finite(dtf_driver *driver, dtf_status status) {
     int64_t step = driver->crew.failed_step ? driver->crew.failed_step : driver->step;
     int64_t first = position_after(driver, DTF_MAX(step - 1, 0)), end = position_after(driver, step);
     int64_t earlier = DTF_MIN(dtf_example_count(driver, DTF_TRAIN_SPLIT), MOST_EXAMPLES_EXAMINED);
+    // The step's examples are then any of a window around its positions.
+    bool grouped = driver->job->train.group_by_length;
+    if (grouped) {
+        first = DTF_MAX(first - DTF_MOST_GROUPED, 0);
+        end += DTF_MOST_GROUPED;
+    }
     DTF_AUTO_FREE char *in_step = examine(driver, DTF_TRAIN_SPLIT, first, end);
     DTF_AUTO_FREE char *before = in_step ? NULL : examine(driver, DTF_TRAIN_SPLIT, DTF_MAX(first - earlier, 0), first);
-    dtf_status explained = in_step  ? dtf_fail(status->code, "%s; in that step, %s", status->message, in_step)
-                           : before ? dtf_fail(status->code, "%s; in an earlier step, %s", status->message, before)
-                                    : dtf_fail(status->code, "%s; a lower learning rate may help", status->message);
+    dtf_status explained =
+        in_step  ? dtf_fail(status->code, "%s; %s%s", status->message, grouped ? "" : "in that step, ", in_step)
+        : before ? dtf_fail(status->code, "%s; in an earlier step, %s", status->message, before)
+                 : dtf_fail(status->code, "%s; a lower learning rate may help", status->message);
     return dtf_status_first(explained, status);
 }
 

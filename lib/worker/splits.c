@@ -3,6 +3,8 @@
 
 #include <inttypes.h>
 
+#include "data/batch.h"
+
 void dtf_open_split_free(dtf_open_split *split) {
     if (split->data.dataset)
         dtf_dataset_close(split->data.dataset);
@@ -54,7 +56,8 @@ static json_t *summarize(const dtf_split_data *data) {
         DTF_PUSH(&reply.columns,
                  (dtf_column_summary){
                      dtf_spec_to_json(&data->columns.items[i]),
-                     dtf_arena_format(&texts, "%016" PRIx64, dtf_dataset_column_fingerprint(data->dataset, (int)i))});
+                     dtf_arena_format(&texts, "%016" PRIx64, dtf_dataset_column_fingerprint(data->dataset, (int)i)),
+                     dtf_dataset_shortest_list(data->dataset, (int)i)});
     json_t *json = dtf_data_reply_write(&reply);
     DTF_EACH (column, &reply.columns)
         json_decref(column->spec);
