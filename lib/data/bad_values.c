@@ -5,6 +5,8 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "data/crops.h"
+
 enum { SCANNED_NUMBERS = 4096, SCANNED_EXAMPLES = 128 };
 
 // The fewest digits that tell it from its neighbours: 1.0000001 must not be shown as 1.
@@ -59,6 +61,9 @@ static int64_t find_outside(const dtf_column *column, int64_t first, int64_t cou
 dtf_status dtf_column_check_bound(const dtf_column *column, const dtf_value_bound *bound) {
     if (!bound->node || (column->span.least >= 0 && column->span.most <= bound->most))
         return DTF_OK;
+    if (dtf_source_is_cropped(&column->source))
+        return dtf_invalid("the pixels of \"%s\" are from 0 to 255, but node \"%s\" needs values up to %" PRId64,
+                           column->placeholder, bound->node, bound->most);
     for (int64_t done = 0; done < column->count; done += SCANNED_NUMBERS) {
         int64_t count = DTF_MIN(column->count - done, SCANNED_NUMBERS);
         int64_t index = done + find_outside(column, done, count, bound);

@@ -8,7 +8,9 @@
 
 #include "base/file.h"
 #include "base/json.h"
+#include "data/crops.h"
 #include "data/detect.h"
+#include "data/image_files.h"
 
 enum { CONVERSION_NUMBERS = 1 << 15, LONGEST_RECORD = 1 << 28 };
 
@@ -66,7 +68,11 @@ dtf_status dtf_column_init(const dtf_column_request *request, const char *data_d
     DTF_TRY(set_layout(column));
     DTF_TRY(dtf_data_files_find(column->source.path, data_dir, &column->files));
     DTF_TRY(dtf_detect_format(&column->source, &column->files, column->spec.dtype, &column->format));
-    return dtf_context(dtf_source_check_format(column->options, column->format), "%s", column->files.items[0].path);
+    DTF_TRY_IN(dtf_source_check_format(column->options, column->format), "%s", column->files.items[0].path);
+    if (column->format != DTF_DATA_IMAGES)
+        return DTF_OK;
+    return dtf_keep_only_images(&column->files, column->source.label != DTF_NO_OPTION || column->source.carried,
+                                &column->passed_over);
 }
 
 static dtf_status fit_shape(const dtf_shape *asked, const dtf_shape *found, bool has_axes, dtf_shape *shape) {
@@ -176,6 +182,7 @@ void dtf_column_close(dtf_column *column) {
     dtf_data_files_free(&column->files);
     json_decref(column->options);
     json_decref(column->trained_names);
+    free(column->passed_over);
     free(column->placeholder);
 }
 
@@ -186,7 +193,16 @@ static int64_t length_so_far(const dtf_column *column) {
     return column->lists.per_example ? column->ends.count : column->count;
 }
 
+static bool has_every_image(const dtf_column *column) {
+    int64_t images = (int64_t)column->files.count;
+    if (dtf_source_is_cropped(&column->source))
+        return column->stored == DTF_NUMBER_U8 && column->count >= images * (int64_t)sizeof(int64_t);
+    return length_so_far(column) == images * (column->lists.per_example ? 1 : column->width);
+}
+
 static bool ends_are_in_order(const dtf_column *column) {
+    if (column->format == DTF_DATA_IMAGES)
+        return has_every_image(column);
     int64_t last = 0;
     for (size_t i = 0; i < column->files.count; i++) {
         int64_t end = dtf_json_int_at(json_array_get(column->file_facts, i), "end");
@@ -381,12 +397,16 @@ uint64_t dtf_column_hash(const dtf_column *column) {
 }
 
 int64_t dtf_column_examples(const dtf_column *column) {
+    if (dtf_source_is_cropped(&column->source))
+        return (int64_t)column->files.count;
     if (column->lists.per_example)
         return column->ends.count / column->lists.per_example;
     return column->count < column->width ? 0 : (column->count - column->width) / column->stride + 1;
 }
 
 int64_t dtf_column_examples_before(const dtf_column *column, size_t file) {
+    if (column->format == DTF_DATA_IMAGES)
+        return (int64_t)file;
     int64_t start = file ? dtf_json_int_at(json_array_get(column->file_facts, file - 1), "end") : 0;
     int64_t per_example = column->lists.per_example ? column->lists.per_example : column->stride;
     return DTF_MIN(dtf_ceil_div(start, per_example), dtf_column_examples(column));
@@ -412,6 +432,6 @@ int64_t dtf_column_example_of(const dtf_column *column, int64_t index) {
 }
 
 void dtf_column_truncate(dtf_column *column, int64_t size) {
-    if (!column->lists.per_example)
+    if (!column->lists.per_example && !dtf_source_is_cropped(&column->source))
         column->count = (size - 1) * column->stride + column->width;
 }

@@ -24,6 +24,7 @@ typedef struct {
     dtf_shape asked;      // the request's, with DTF_UNKNOWN for each open axis
     const char *sized_by; // the file that settled those in `spec`; until then `width` is DTF_UNKNOWN
     dtf_data_files files;
+    char *passed_over; // a note on the files that are no images
     dtf_data_format format;
     dtf_cache_key key;
     int64_t width, stride; // example i is `width` numbers from number i * stride
@@ -36,7 +37,8 @@ typedef struct {
     int64_t count;          // of numbers
     int64_t missing;        // how many of them stand for a missing value
     dtf_value_span span;    // of all that were decoded
-    json_t *file_facts;     // for each file, "end" (the count of numbers after it) and what its decoder understood
+    json_t *file_facts;     // for each file, "end" (the count of numbers after it) and what its decoder understood;
+                            // nothing for images, of which each is one example
 
     dtf_list_ends ends;
 

@@ -1,6 +1,9 @@
 #include "exec/batch.h"
 
+#include <string.h>
+
 #include "data/batch.h"
+#include "data/crops.h"
 
 static const dtf_split_data *data_of(const dtf_plan_node *node) {
     return node->lane->plan->executor->setting.data[((const dtf_batch_params *)node->source->params)->split];
@@ -33,6 +36,43 @@ static bool fits_column(const dtf_split_data *data, const dtf_batch_params *para
     return planned->dtype == (params->part == DTF_BATCH_MASK ? DTF_FLOAT32 : example.dtype);
 }
 
+typedef struct {
+    const dtf_dataset *dataset;
+    const dtf_batch_params *params;
+    dtf_batch batch;
+    const dtf_tensor *output;
+    bool training;
+} gathering;
+
+static bool is_cropped(const dtf_dataset *dataset, const dtf_batch_params *params) {
+    return params->part == DTF_BATCH_VALUES && dtf_dataset_is_cropped(dataset, (int)params->column);
+}
+
+static dtf_status crop_rows(const gathering *work, dtf_team team) {
+    return dtf_batch_crop(work->dataset, (int)work->params->column, &work->batch, work->training, team,
+                          work->output->data);
+}
+
+// A node's state, with a copy of the examples that it has looked up.
+typedef struct {
+    gathering work;
+    int64_t examples[];
+} crop_errand;
+
+static dtf_status run_crop_errand(dtf_call *call) {
+    return crop_rows(&((const crop_errand *)call->state)->work, call->team);
+}
+
+// Decoding a batch of images would hold the loop for too long.
+static void plan_crops(dtf_plan_node *node, int64_t rows) {
+    static const dtf_kernel kernel = {.run = run_crop_errand};
+    node->kernel = &kernel;
+    node->call.state = dtf_calloc(1, sizeof(crop_errand) + (size_t)rows * sizeof(int64_t));
+    node->seconds += (float)rows * 1e-3f;
+    node->on_loop = false;
+    dtf_give_errand(node);
+}
+
 dtf_status dtf_plan_batch(dtf_plan_node *node) {
     const dtf_batch_params *params = node->source->params;
     if (!is_column(data_of(node), params->column) || !fits_column(data_of(node), params))
@@ -42,6 +82,8 @@ dtf_status dtf_plan_batch(dtf_plan_node *node) {
         return dtf_invalid("it has no room for a slice");
     node->seconds += (float)dtf_spec_bytes(&params->spec.parsed) * 1e-10f;
     node->on_loop = true;
+    if (is_cropped(data_of(node)->dataset, params))
+        plan_crops(node, params->spec.parsed.shape.dims[0]);
     return DTF_OK;
 }
 
@@ -86,13 +128,6 @@ static int64_t longest_list(const dtf_plan_node *node, int64_t batch_position) {
     return longest;
 }
 
-typedef struct {
-    const dtf_dataset *dataset;
-    const dtf_batch_params *params;
-    dtf_batch batch;
-    const dtf_tensor *output;
-} gathering;
-
 static void gather_rows(void *context, int part, int64_t begin, int64_t end) {
     (void)part;
     const gathering *work = context;
@@ -117,8 +152,8 @@ static dtf_status find_batch(const dtf_plan_node *node, int64_t step, int64_t *p
     return DTF_OK;
 }
 
-dtf_status dtf_gather_batch(dtf_plan_node *node, int64_t step, dtf_tensor *output) {
-    enum { BYTES_A_THREAD = 256 << 10 };
+// Sizes and allocates the output. `work` is left alone if there are no values to gather.
+static dtf_status prepare(dtf_plan_node *node, int64_t step, dtf_tensor *output, gathering *work) {
     const dtf_batch_params *params = node->source->params;
     const dtf_dataset *dataset = data_of(node)->dataset;
     int64_t position;
@@ -137,15 +172,35 @@ dtf_status dtf_gather_batch(dtf_plan_node *node, int64_t step, dtf_tensor *outpu
         examples.count = DTF_MIN(examples.count, DTF_MAX(dtf_dataset_size(dataset) - position - examples.first, 0));
     *rows = examples.count;
     DTF_TRY(dtf_shelf_take(node->outputs[0].shelf, output));
-    gathering work = {dataset, params, look_up(node, position, examples), output};
-    work.batch.length = *length;
-    if (*rows)
-        dtf_parallel_for(node->call.team, *rows, BYTES_A_THREAD / (dtf_spec_row_bytes(&output->spec) + 1) + 1,
-                         gather_rows, &work);
+    *work = (gathering){dataset, params, look_up(node, position, examples), output,
+                        node->lane->plan->id == DTF_ACTION_TRAIN};
+    work->batch.length = *length;
+    return DTF_OK;
+}
+
+dtf_status dtf_gather_batch(dtf_plan_node *node, int64_t step, dtf_tensor *output) {
+    enum { BYTES_A_THREAD = 256 << 10 };
+    gathering work = {0};
+    DTF_TRY(prepare(node, step, output, &work));
+    if (!work.batch.count)
+        return DTF_OK;
+    if (is_cropped(work.dataset, work.params))
+        return crop_rows(&work, node->call.team);
+    dtf_parallel_for(node->call.team, work.batch.count, BYTES_A_THREAD / (dtf_spec_row_bytes(&output->spec) + 1) + 1,
+                     gather_rows, &work);
     return DTF_OK;
 }
 
 dtf_status dtf_act_batch(dtf_plan_node *node, bool *finished) {
-    (void)finished;
-    return dtf_gather_batch(node, node->lane->step, &node->call.outputs[0]);
+    crop_errand *errand = node->call.state;
+    if (!errand)
+        return dtf_gather_batch(node, node->lane->step, &node->call.outputs[0]);
+    dtf_batch *batch = &errand->work.batch;
+    DTF_TRY(prepare(node, node->lane->step, &node->call.outputs[0], &errand->work));
+    if (!batch->count)
+        return DTF_OK;
+    batch->examples = memcpy(errand->examples, batch->examples, (size_t)batch->count * sizeof(int64_t));
+    dtf_node_run_on_pool(node);
+    *finished = false;
+    return DTF_OK;
 }

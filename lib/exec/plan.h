@@ -301,6 +301,7 @@ void dtf_node_retry(dtf_plan_node *node); // runs its action again
 void dtf_node_fail(dtf_plan_node *node, dtf_status status);
 char *dtf_node_phrase(const dtf_plan_node *node); // what its errors start with; to free()
 dtf_node_action dtf_act_kernel, dtf_act_alias;
+void dtf_node_run_on_pool(dtf_plan_node *node); // its kernel, whose call is ready; it is finished later
 
 // Around work on the pool or a device. Once it is false that one came back, the executor has halted, and may be gone.
 void dtf_schedule_goes_away(dtf_executor *executor, bool waits);

@@ -310,6 +310,14 @@ static void run_on_pool(dtf_pool_job *job) {
     dtf_loop_post(node->lane->plan->executor->setting.loop, &node->errand->back_on_loop);
 }
 
+void dtf_node_run_on_pool(dtf_plan_node *node) {
+    node->errand->timed = node->lane->plan->executor->recording;
+    node->errand->in_parts = dtf_sends_early(node);
+    node->errand->made = 0;
+    node->errand->on_pool.run = run_on_pool;
+    go_to_pool(node);
+}
+
 static bool holds_the_loop(const dtf_executor *executor, const dtf_plan_node *node) {
     return node->on_loop || node->seconds <= executor->longest_inline;
 }
@@ -325,11 +333,7 @@ dtf_status dtf_act_kernel(dtf_plan_node *node, bool *finished) {
     DTF_TRY(dtf_node_prepare_call(node));
     if (*finished)
         return node->kernel->run(&node->call);
-    node->errand->timed = executor->recording;
-    node->errand->in_parts = dtf_sends_early(node);
-    node->errand->made = 0;
-    node->errand->on_pool.run = run_on_pool;
-    go_to_pool(node);
+    dtf_node_run_on_pool(node);
     return DTF_OK;
 }
 
