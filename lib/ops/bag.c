@@ -122,7 +122,7 @@ static dtf_status check_bag(const dtf_inference *call) {
 }
 
 static dtf_output total_of_each_bag(const dtf_composition *c, dtf_output x) {
-    return dtf_build(c->builder, "Sum", json_pack("{s:[i], s:b}", "axes", -1, "keep_dims", true), x);
+    return dtf_build(c->builder, "Sum", json_pack("{s:i, s:b}", "axis", -1, "keepdims", true), x);
 }
 
 static dtf_output divided(const dtf_composition *c, dtf_output weights, dtf_output total, combiner by) {
