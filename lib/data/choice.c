@@ -187,7 +187,7 @@ static void find_absent(chooser *file) {
 
 static bool is_unnamed(const dtf_header *header, size_t cell) {
     const char *name = header->names ? header->names[cell] : NULL;
-    return name && (!name[0] || strncmp(name, "Unnamed: ", 9) == 0 || strncmp(name, "__index_level_", 14) == 0);
+    return name && (!name[0] || strncmp(name, "Unnamed: ", 9) == 0);
 }
 
 static bool is_padding(const chooser *file, size_t cell) {
@@ -210,16 +210,14 @@ static void drop_padding(const chooser *file, size_t wanted, dtf_cell_list *cell
     cells->count = named;
 }
 
-// For a column that takes any number: all the cells but the empty ones at the end, and an index beside names. In text
-// that comes first, and in Parquet last.
+// For a column that takes any number: all the cells but the empty ones at the end, and a nameless index before names.
 static size_t count_unpadded(const chooser *file, const dtf_cell_list *cells) {
     size_t count = cells->count, unnamed = 0;
     while (count > 0 && is_padding(file, cells->items[count - 1]))
         count--;
     for (size_t i = 0; i < count; i++)
         unnamed += is_unnamed(file->header, cells->items[i]);
-    bool index =
-        count > 1 && unnamed == 1 && (!file->header->line || (cells->items[0] == 0 && is_unnamed(file->header, 0)));
+    bool index = count > 1 && unnamed == 1 && cells->items[0] == 0 && is_unnamed(file->header, 0);
     return count - index;
 }
 
@@ -235,12 +233,24 @@ static void keep_trained(const chooser *file, const dtf_column *column, bool *le
     }
 }
 
+static void set_aside(const chooser *file, const dtf_column *column, bool *left_out) {
+    if (!file->header->aside)
+        return;
+    memcpy(left_out, file->header->aside, file->header->cells * sizeof *left_out);
+    for (size_t i = 0; i < json_array_size(column->trained_names); i++) {
+        int64_t found = find_name_at(file, column->trained_names, i);
+        if (found >= 0)
+            left_out[found] = false;
+    }
+}
+
 static dtf_status add_all_but(const chooser *file, const dtf_column *column, dtf_cell_list *cells) {
     DTF_AUTO_FREE dtf_cell_list excepted = {0};
     dtf_status unknown = DTF_OK;
     for (size_t i = 0; i < dtf_item_count(column->source.except); i++)
         unknown = dtf_status_first(unknown, add_item(file, dtf_item_at(column->source.except, i), &excepted));
     DTF_AUTO_FREE bool *left_out = DTF_NEW_ARRAY(bool, file->header->cells);
+    set_aside(file, column, left_out);
     DTF_EACH (cell, &excepted)
         left_out[*cell] = true;
     keep_trained(file, column, left_out);
@@ -373,6 +383,9 @@ static void copy_header(const dtf_header *header, dtf_choice *choice) {
     choice->header = *header;
     choice->header.names = names;
     choice->header.lists = lists;
+    if (header->aside)
+        choice->header.aside = memcpy(DTF_ARENA_ARRAY(&choice->arena, bool, header->cells), header->aside,
+                                      header->cells * sizeof *header->aside);
 }
 
 dtf_status dtf_choose_cells(const dtf_decoding *decoding, const dtf_header *header, const dtf_choice *first,

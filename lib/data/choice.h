@@ -7,6 +7,7 @@
 typedef struct {
     const char *const *names; // in UTF-8, one for each cell; NULL if the file has none
     const bool *lists;        // which cells hold lists; NULL if none does
+    const bool *aside;        // which are read only when they are asked for, as a stored index; NULL if none is
     size_t cells;
     size_t empty_cells; // so many at the end seem to be padding, as after a separator that ends each line
     int64_t line;       // of the names, or 0 in a format that has no such line

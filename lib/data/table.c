@@ -269,8 +269,9 @@ static dtf_status lay_out(const sample *text, reading *way) {
     table->first_line = way->first_data < way->row_count ? way->rows[way->first_data].line : 0;
     if (header >= 0 && table->first_line && looks_like_units(way, way->first_data))
         table->units_line = table->first_line;
-    dtf_header found = {table->names, NULL, table->filled_cells,
-                        table->filled_cells - DTF_MIN(filled, table->filled_cells), table->header_line};
+    dtf_header found = {
+        table->names,      NULL, NULL, table->filled_cells, table->filled_cells - DTF_MIN(filled, table->filled_cells),
+        table->header_line};
     DTF_TRY(dtf_choose_cells(table->decoding, &found, text->model ? &text->model->choice : NULL, &table->choice));
     table->filled_cells = table->choice.filled_cells;
     return DTF_OK;
