@@ -1,16 +1,12 @@
 #include "base/number.h"
 
-#include <stdint.h>
+#include <stdlib.h>
 
 bool dtf_parse_digits(const char *text, int max, int *value) {
-    int64_t sum = 0;
-    do {
-        if (*text < '0' || *text > '9')
-            return false;
-        sum = sum * 10 + (*text - '0');
-        if (sum > max)
-            return false;
-    } while (*++text);
-    *value = (int)sum;
+    char *end;
+    long long parsed = strtoll(text, &end, 10);
+    if (*text < '0' || *text > '9' || *end || parsed > max)
+        return false;
+    *value = (int)parsed;
     return true;
 }

@@ -3,27 +3,28 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #include <zlib.h>
 
 #include "base/file.h"
 #include "base/memory.h"
 
-enum { INPUT_BYTES = 1 << 16, LARGEST_READ = 1 << 30, GZIP_WINDOW_BITS = MAX_WBITS + 16 };
+enum { INPUT_BYTES = 1 << 16, LARGEST_READ = 1 << 30 };
 
 struct dtf_stream {
     int fd;
     char *path;
     dtf_compression compression;
-    z_stream zip; // its next_in and avail_in describe `input` for a plain file too
-    bool between_members;
-    int64_t position;
+    gzFile gzip;   // which owns `fd`
+    z_stream zlib; // gzread does not know that format
+    unsigned char *zlib_input;
+    bool zlib_ended;
     size_t head_length, head_taken;
     unsigned char head[DTF_STREAM_HEAD_BYTES];
-    unsigned char input[INPUT_BYTES];
 };
 
-static dtf_status read_stored(dtf_stream *stream, unsigned char *out, size_t length, size_t *got) {
+static dtf_status read_plain(dtf_stream *stream, unsigned char *out, size_t length, size_t *got) {
     for (*got = 0; *got < length;) {
         ssize_t count = TEMP_FAILURE_RETRY(read(stream->fd, out + *got, length - *got));
         if (count < 0)
@@ -31,71 +32,77 @@ static dtf_status read_stored(dtf_stream *stream, unsigned char *out, size_t len
         if (count == 0)
             break;
         *got += (size_t)count;
-        stream->position += count;
     }
     return DTF_OK;
 }
 
-static dtf_status refill(dtf_stream *stream) {
-    size_t got;
-    DTF_TRY(read_stored(stream, stream->input, INPUT_BYTES, &got));
-    stream->zip.next_in = stream->input;
-    stream->zip.avail_in = (uInt)got;
+static dtf_status inflation_error(const dtf_stream *stream, int code) {
+    const char *kind = dtf_stream_compression(stream);
+    if (code == Z_ERRNO)
+        return dtf_fail_errno(DTF_INVALID, "cannot read %s", stream->path);
+    return code == Z_BUF_ERROR ? dtf_invalid("%s is cut off: its %s data stops before its end", stream->path, kind)
+                               : dtf_invalid("%s: damaged %s data (%s)", stream->path, kind, zError(code));
+}
+
+// gzread passes over whatever follows the last member, which ends with a length that cannot be more than was read.
+static dtf_status check_gzip_end(const dtf_stream *stream) {
+    struct stat info;
+    uint32_t length = 0;
+    if (fstat(stream->fd, &info) == 0 && pread(stream->fd, &length, sizeof length, info.st_size - 4) == 4 &&
+        length > gztell(stream->gzip))
+        return dtf_invalid("%s: damaged gzip data (other bytes follow its end)", stream->path);
     return DTF_OK;
 }
 
-static dtf_status read_plain(dtf_stream *stream, unsigned char *out, size_t length, size_t *got) {
-    size_t waiting = DTF_MIN(length, stream->zip.avail_in);
-    memcpy(out, stream->zip.next_in, waiting);
-    stream->zip.next_in += waiting;
-    stream->zip.avail_in -= (uInt)waiting;
-    DTF_TRY(read_stored(stream, out + waiting, length - waiting, got));
-    *got += waiting;
-    return DTF_OK;
+static dtf_status read_gzip(dtf_stream *stream, unsigned char *out, size_t length, size_t *got) {
+    int code;
+    *got = gzfread(out, 1, length, stream->gzip);
+    gzerror(stream->gzip, &code);
+    if (code != Z_OK && (code != Z_BUF_ERROR || *got < length))
+        return inflation_error(stream, code);
+    return *got < length ? check_gzip_end(stream) : DTF_OK;
 }
 
-// A file may be several compressed members end to end, and may be padded with zeros.
-static dtf_status read_inflated(dtf_stream *stream, unsigned char *out, size_t length, size_t *got) {
-    z_stream *zip = &stream->zip;
-    for (*got = 0; *got < length;) {
-        if (zip->avail_in == 0)
-            DTF_TRY(refill(stream));
-        if (stream->between_members && zip->avail_in == 0)
+// Streams may lie end to end.
+static dtf_status read_zlib(dtf_stream *stream, unsigned char *out, size_t length, size_t *got) {
+    z_stream *zlib = &stream->zlib;
+    for (*got = 0; *got < length; *got = (size_t)(zlib->next_out - out)) {
+        size_t input = zlib->avail_in;
+        if (input == 0)
+            DTF_TRY(read_plain(stream, zlib->next_in = stream->zlib_input, INPUT_BYTES, &input));
+        if (input == 0 && stream->zlib_ended)
             break;
-        if (stream->between_members && zip->next_in[0] == 0) {
-            zip->next_in++, zip->avail_in--;
-            continue;
-        }
-        zip->next_out = out + *got;
-        zip->avail_out = (uInt)DTF_MIN(length - *got, LARGEST_READ);
-        int result = inflate(zip, Z_NO_FLUSH);
-        *got = (size_t)(zip->next_out - out);
-        if (result == Z_BUF_ERROR)
-            return dtf_invalid("%s is cut off: its %s data stops before its end", stream->path,
-                               dtf_stream_compression(stream));
-        if (result != Z_OK && result != Z_STREAM_END)
-            return dtf_invalid("%s: damaged %s data (%s)", stream->path, dtf_stream_compression(stream),
-                               zip->msg ? zip->msg : zError(result));
-        stream->between_members = result == Z_STREAM_END;
-        if (stream->between_members)
-            inflateReset(zip);
+        zlib->avail_in = (uInt)input;
+        zlib->next_out = out + *got;
+        zlib->avail_out = (uInt)DTF_MIN(length - *got, LARGEST_READ);
+        int code = inflate(zlib, Z_NO_FLUSH);
+        stream->zlib_ended = code == Z_STREAM_END;
+        if (stream->zlib_ended ? inflateReset(zlib) != Z_OK : code != Z_OK)
+            return inflation_error(stream, code);
     }
     return DTF_OK;
 }
 
 static dtf_status read_body(dtf_stream *stream, unsigned char *out, size_t length, size_t *got) {
-    return (stream->compression == DTF_PLAIN ? read_plain : read_inflated)(stream, out, length, got);
+    return (stream->gzip ? read_gzip : stream->zlib_input ? read_zlib : read_plain)(stream, out, length, got);
 }
 
 static dtf_status start(dtf_stream *stream, const dtf_compression *given) {
     stream->fd = open(stream->path, O_RDONLY | O_CLOEXEC);
     if (stream->fd < 0)
         return dtf_fail_errno(DTF_INVALID, "cannot open %s", stream->path);
-    DTF_TRY(refill(stream));
-    bool gzip = stream->zip.avail_in >= 3 && memcmp(stream->input, "\x1f\x8b\x08", 3) == 0;
+    char magic[3];
+    bool gzip = !given && pread(stream->fd, magic, 3, 0) == 3 && memcmp(magic, "\x1f\x8b\x08", 3) == 0;
     stream->compression = given ? *given : gzip ? DTF_GZIP : DTF_PLAIN;
-    if (stream->compression != DTF_PLAIN &&
-        inflateInit2(&stream->zip, stream->compression == DTF_GZIP ? GZIP_WINDOW_BITS : MAX_WBITS) != Z_OK)
+    bool ready = true;
+    if (stream->compression == DTF_GZIP) {
+        stream->gzip = gzdopen(stream->fd, "r");
+        ready = stream->gzip && gzbuffer(stream->gzip, INPUT_BYTES) == 0;
+    } else if (stream->compression == DTF_ZLIB) {
+        stream->zlib_input = DTF_NEW_ARRAY(unsigned char, INPUT_BYTES);
+        ready = inflateInit(&stream->zlib) == Z_OK;
+    }
+    if (!ready)
         return dtf_fail(DTF_FAILED, "no memory to inflate %s", stream->path);
     return read_body(stream, stream->head, sizeof stream->head, &stream->head_length);
 }
@@ -122,9 +129,12 @@ dtf_status dtf_stream_open_as(const char *path, dtf_compression compression, dtf
 void dtf_stream_close(dtf_stream *stream) {
     if (!stream)
         return;
-    if (stream->compression != DTF_PLAIN)
-        inflateEnd(&stream->zip);
-    dtf_close_at(&stream->fd);
+    if (stream->gzip)
+        gzclose(stream->gzip);
+    else
+        dtf_close_at(&stream->fd);
+    inflateEnd(&stream->zlib);
+    free(stream->zlib_input);
     free(stream->path);
     free(stream);
 }
@@ -160,5 +170,5 @@ const char *dtf_stream_compression(const dtf_stream *stream) {
 }
 
 int64_t dtf_stream_position(const dtf_stream *stream) {
-    return stream->position - stream->zip.avail_in;
+    return lseek(stream->fd, 0, SEEK_CUR);
 }

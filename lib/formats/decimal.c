@@ -70,7 +70,7 @@ static inline int64_t take_digits(cursor *in, bool fraction, dtf_decimal *number
 static bool take_groups(cursor *in, char mark, dtf_decimal *number) {
     const char *const marks[] = {mark == '.' ? "," : ".", "\u00a0", "\u202f", "'", "\u2019"};
     for (size_t i = 0; i < DTF_COUNT(marks) && !number->grouped; i++)
-        for (; take(in, marks[i]); number->grouped = true)
+        for (; take(in, marks[i]); number->grouped = true, number->marked = i == 0)
             if (take_digits(in, false, number) != 3)
                 return false;
     return true;
@@ -87,6 +87,7 @@ static inline bool parse_bare(cursor in, char mark, dtf_decimal *number) {
         return false;
     if (in.at < in.end && *in.at == mark) {
         in.at++;
+        number->marked = number->real = true;
         count += take_digits(&in, true, number);
     }
     if (count == 0) {
@@ -99,6 +100,7 @@ static inline bool parse_bare(cursor in, char mark, dtf_decimal *number) {
         dtf_decimal power = {.negative = take_minus(&in)};
         if (take_digits(&in, false, &power) == 0)
             return false;
+        number->real = true;
         number->exponent += (power.negative ? -1 : 1) * (int64_t)DTF_MIN(power.digits, (uint64_t)1 << 40);
     }
     return in.at == in.end;
@@ -135,13 +137,18 @@ static bool parse_with_unit(cursor in, char mark, dtf_decimal *number) {
         return false;
     number->negative |= minus_first;
     number->exponent -= percent ? 2 : 0;
+    number->real |= percent;
     number->has_unit = true;
     return true;
 }
 
 bool dtf_decimal_parse(const char *text, size_t length, char mark, dtf_decimal *number) {
     cursor in = {text, text + length};
-    return parse_bare(in, mark, number) || parse_with_unit(in, mark, number);
+    if (!parse_bare(in, mark, number))
+        return parse_with_unit(in, mark, number);
+    if (mark == '.' && !number->grouped && (unsigned char)text[0] <= '9')
+        number->plain = text, number->plain_length = length;
+    return true;
 }
 
 bool dtf_decimal_to_int64(const dtf_decimal *number, int64_t *out) {
@@ -156,33 +163,27 @@ bool dtf_decimal_to_int64(const dtf_decimal *number, int64_t *out) {
     return !number->infinite && !number->inexact && value <= (uint64_t)INT64_MAX + number->negative;
 }
 
-// Within a few ulps, which gives the right float32 unless it falls next to the middle between two.
-static bool estimate(const dtf_decimal *number, double *value) {
-    static const double powers[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,  1e8,  1e9,  1e10, 1e11,
-                                    1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
-    enum { DROPPED_BITS = DBL_MANT_DIG - FLT_MANT_DIG, MARGIN = 8 };
-    int64_t exponent = number->exponent;
-    if (exponent < -44 || exponent > 22)
-        return false;
-    *value = (double)number->digits;
-    if (exponent < -22)
-        *value /= powers[22], exponent += 22;
-    *value = exponent < 0 ? *value / powers[-exponent] : *value * powers[exponent];
-    uint64_t bits;
-    memcpy(&bits, value, sizeof bits);
-    return llabs((int64_t)(bits % (1U << DROPPED_BITS)) - (1 << (DROPPED_BITS - 1))) > MARGIN;
+double dtf_decimal_to_double(const dtf_decimal *number) {
+    static const double powers[] = {1e0, 1e1, 1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
+                                    1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15};
+    double sign = number->negative ? -1 : 1;
+    if (number->infinite)
+        return sign * INFINITY;
+    // Both operands are exact, so the quotient is rounded once. Most cells are such, and strtod takes far longer.
+    if (number->digits < UINT64_C(1) << DBL_MANT_DIG && (uint64_t)-number->exponent < DTF_COUNT(powers))
+        return sign * (double)number->digits / powers[-number->exponent];
+    char text[64];
+    if (number->plain && number->plain_length < sizeof text)
+        *(char *)mempcpy(text, number->plain, number->plain_length) = '\0';
+    else
+        (void)snprintf(text, sizeof text, "%" PRIu64 "%de%" PRId64, number->digits, number->inexact,
+                       number->exponent - 1);
+    return copysign(strtod_l(text, NULL, dtf_number_locale()), sign);
 }
 
 bool dtf_decimal_to_float(const dtf_decimal *number, float *out) {
-    double value = INFINITY;
-    if (!number->infinite && !estimate(number, &value)) {
-        char text[64];
-        (void)snprintf(text, sizeof text, "%" PRIu64 "%de%" PRId64, number->digits, number->inexact,
-                       number->exponent - 1);
-        value = strtod_l(text, NULL, dtf_number_locale());
-    }
+    double value = dtf_decimal_to_double(number);
     // Some threads flush denormals, so all must.
-    float size = value < FLT_MIN ? 0 : (float)value;
-    *out = number->negative ? -size : size;
-    return number->infinite || !isinf(size);
+    *out = (float)(fabs(value) < FLT_MIN ? copysign(0, value) : value);
+    return number->infinite || !isinf(*out);
 }
