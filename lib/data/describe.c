@@ -5,8 +5,12 @@
 
 #include "base/json.h"
 #include "data/column.h"
+#include "data/crops.h"
+#include "data/image_files.h"
 
 static json_t *describe_files(const dtf_column *column) {
+    if (column->format == DTF_DATA_IMAGES)
+        return dtf_describe_image_files(&column->files);
     json_t *files = json_array();
     for (size_t i = 0; i < column->files.count; i++) {
         int64_t examples = dtf_column_examples_before(column, i + 1) - dtf_column_examples_before(column, i);
@@ -52,11 +56,16 @@ static json_t *describe_example(const dtf_column *column, int64_t example) {
     return values;
 }
 
-static json_t *describe_column(const dtf_column *column, int64_t first_examples) {
+static json_t *describe_column(const dtf_dataset *dataset, int index, int64_t first_examples) {
+    const dtf_column *column = &dataset->columns[index];
     json_t *out = json_pack("{s:o, s:s, s:o, s:s, s:o, s:I}", "name", dtf_json_text(column->placeholder), "dtype",
                             dtf_dtype_names[column->spec.dtype], "shape", dtf_shape_to_json(&column->spec.shape),
                             "format", dtf_data_format_names[column->format], "files", describe_files(column), "missing",
                             (json_int_t)column->missing);
+    if (dtf_source_is_cropped(&column->source)) {
+        json_object_set_new(out, "first", dtf_describe_crops(dataset, index, first_examples));
+        return out;
+    }
     if (column->spec.dtype == DTF_FLOAT32) {
         describe_reals(column, out);
     } else {
@@ -81,8 +90,7 @@ static json_t *describe_column(const dtf_column *column, int64_t first_examples)
 json_t *dtf_dataset_describe(const dtf_dataset *dataset, int64_t first_examples) {
     json_t *placeholders = json_array();
     for (int i = 0; i < dataset->count; i++)
-        json_array_append_new(placeholders,
-                              describe_column(&dataset->columns[i], DTF_MIN(first_examples, dataset->size)));
+        json_array_append_new(placeholders, describe_column(dataset, i, DTF_MIN(first_examples, dataset->size)));
     return json_pack("{s:I, s:o}", "examples", (json_int_t)dataset->size, "placeholders", placeholders);
 }
 
@@ -126,6 +134,8 @@ json_t *dtf_dataset_notes(const dtf_dataset *dataset) {
     json_t *notes = json_array();
     json_auto_t *noted = json_object();
     for (const dtf_column *column = dataset->columns; column < dataset->columns + dataset->count; column++) {
+        if (column->passed_over)
+            add_note(notes, noted, dtf_strdup(column->passed_over));
         bool header_expected = expects_header(dataset, column->key.group);
         for (size_t i = 0; i < column->files.count; i++) {
             const char *path = column->files.items[i].path;

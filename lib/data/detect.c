@@ -4,6 +4,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "data/image_files.h"
 #include "formats/idx.h"
 #include "formats/npy.h"
 #include "formats/tfrecord.h"
@@ -132,6 +133,10 @@ dtf_status dtf_detect_format(const dtf_source *source, const dtf_data_files *fil
     if (source->format != DTF_NO_OPTION || source->formats == 1U << DTF_DATA_BYTES ||
         source->formats == 1U << DTF_DATA_IMAGES) {
         *format = (dtf_data_format)__builtin_ctz(source->formats);
+        return DTF_OK;
+    }
+    if (source->formats & 1U << DTF_DATA_IMAGES && dtf_files_look_like_images(files)) {
+        *format = DTF_DATA_IMAGES; // though the first may be a README
         return DTF_OK;
     }
     DTF_EACH (file, files) {
