@@ -134,10 +134,11 @@ static inline dtf_status add_example(const plan *wanted, size_t index, dtf_wire 
     int64_t features = (int64_t)feature_count(column), share = column->width / features;
     size_t share_bytes = (size_t)share * coder->size;
     bool lists = column->lists.per_example;
-    dtf_feature_sink to = {coder, out, .by_value = !lists && !coder->splits && coder->buckets};
+    dtf_feature_sink to = {coder, out, .by_value = !lists && !coder->splits && coder->buckets,
+                           .plain = coder->plain_integers && column->source.decode_raw == DTF_NO_OPTION};
     for (; to.place < features; to.place++) {
         size_t slot = wanted->slots_of[index][to.place], start = out->bytes.count;
-        dtf_status status = dtf_feature_add(&to, &found[slot]);
+        dtf_status status = dtf_feature_add_plain(&to, &found[slot]) ? DTF_OK : dtf_feature_add(&to, &found[slot]);
         if (!status && lists)
             status = dtf_coded_end_cell(column, out);
         else if (!status && out->bytes.count - start != share_bytes)

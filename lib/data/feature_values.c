@@ -50,30 +50,26 @@ static dtf_status add_packed(const dtf_feature_sink *to, dtf_number_type type, d
     return DTF_OK;
 }
 
-static inline dtf_status add_floats(const dtf_feature_sink *to, dtf_wire floats) {
-    const dtf_coder *coder = to->coder;
-    if (coder->stored != DTF_NUMBER_F32 || coder->kind != DTF_CODE_NUMBERS || dtf_wire_length(floats) != sizeof(float))
-        return add_packed(to, DTF_NUMBER_F32, floats);
-    memcpy(dtf_coded_extend(to->out, sizeof(float)), floats.at, sizeof(float)); // a lone float needs no conversion
-    return DTF_OK;
-}
-
 // Stops before the first that needs a closer look.
 static inline void add_plain_integers(const dtf_feature_sink *to, dtf_wire *varints) {
     const dtf_coder *coder = to->coder;
     const size_t size = coder->size;
+    const int64_t min = coder->min, max = coder->max;
     char *place = dtf_coded_extend(to->out, dtf_wire_length(*varints) * size); // each has at least a byte
     dtf_wire rest = *varints;
-    for (uint64_t bits; dtf_wire_varint(&rest, &bits) && dtf_coder_put_plain_integer(coder, (int64_t)bits, place);) {
-        place += size;
-        *varints = rest;
+    const unsigned char *done = rest.at;
+    for (uint64_t bits; dtf_wire_varint(&rest, &bits) && (int64_t)bits >= min && (int64_t)bits <= max; place += size) {
+        dtf_coder_put(coder, (int64_t)bits, place);
+        done = rest.at;
     }
+    varints->at = done;
     to->out->bytes.count = (size_t)(place - to->out->bytes.items);
 }
 
 static inline dtf_status add_integers(const dtf_feature_sink *to, dtf_wire varints) {
     while (varints.at < varints.end) {
-        add_plain_integers(to, &varints);
+        if (to->coder->plain_integers)
+            add_plain_integers(to, &varints);
         if (varints.at == varints.end)
             break;
         uint64_t bits;
@@ -92,7 +88,7 @@ static inline dtf_status add_values(const dtf_feature_sink *to, dtf_list_kind ki
     if (kind == DTF_INT64_LIST)
         return add_integers(to, values);
     if (kind == DTF_FLOAT_LIST)
-        return add_floats(to, values);
+        return add_packed(to, DTF_NUMBER_F32, values);
     if (dtf_coder_takes_text(to->coder) || to->coder->splits)
         return add_text(to, values);
     return dtf_invalid("found bytes, expected numbers; say how to read them with \"decode_raw\", \"classes\", "

@@ -31,22 +31,10 @@ static inline __attribute__((always_inline)) bool next_field(dtf_wire *message, 
     return true;
 }
 
-// Writers put small values in one form: a delimited field whose tag and length take a byte each. Taking that form at a
-// glance matters for records of many scalars. False leaves the message to next_field.
-static inline bool take_short_field(dtf_wire *message, unsigned number, dtf_wire *bytes) {
-    const unsigned char *at = message->at;
-    size_t left = dtf_wire_length(*message);
-    if (left < 2 || at[0] != (number << 3 | DELIMITED) || at[1] >= 0x80 || at[1] > left - 2)
-        return false;
-    *bytes = (dtf_wire){at + 2, at + 2 + at[1]};
-    message->at = bytes->end;
-    return true;
-}
-
 bool dtf_example_next(dtf_example_reader *reader, dtf_wire *name, dtf_wire *feature) {
     dtf_wire rest = reader->features, pair;
-    if (!reader->damaged && take_short_field(&rest, 1, &pair) && take_short_field(&pair, 1, name) &&
-        take_short_field(&pair, 2, feature) && pair.at == pair.end) {
+    if (!reader->damaged && dtf_wire_short_field(&rest, 1, &pair) && dtf_wire_short_field(&pair, 1, name) &&
+        dtf_wire_short_field(&pair, 2, feature) && pair.at == pair.end) {
         reader->features = rest;
         return true;
     }
@@ -100,13 +88,4 @@ bool dtf_feature_next(dtf_feature_reader *reader, dtf_wire *values) {
             reader->list = next.bytes;
         }
     }
-}
-
-dtf_list_kind dtf_feature_short_list(dtf_wire feature, dtf_wire *values) {
-    unsigned kind = dtf_wire_length(feature) ? feature.at[0] >> 3 : DTF_NO_LIST;
-    dtf_wire list;
-    bool whole = kind != DTF_NO_LIST && kind <= DTF_INT64_LIST && take_short_field(&feature, kind, &list) &&
-                 feature.at == feature.end && take_short_field(&list, 1, values) && list.at == list.end &&
-                 (kind != DTF_FLOAT_LIST || dtf_wire_length(*values) % 4 == 0);
-    return whole ? (dtf_list_kind)kind : DTF_NO_LIST;
 }

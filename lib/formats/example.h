@@ -53,5 +53,24 @@ static inline bool dtf_wire_varint(dtf_wire *wire, uint64_t *value) {
     return false;
 }
 
+// Writers put small values in one form: a delimited field whose tag and length take a byte each. Taking that form at a
+// glance matters for records of many scalars. False leaves the message as it was.
+static inline bool dtf_wire_short_field(dtf_wire *message, unsigned number, dtf_wire *bytes) {
+    const unsigned char *at = message->at;
+    size_t left = dtf_wire_length(*message);
+    if (left < 2 || at[0] != (number << 3 | 2) || at[1] >= 0x80 || at[1] > left - 2)
+        return false;
+    *bytes = (dtf_wire){at + 2, at + 2 + at[1]};
+    message->at = bytes->end;
+    return true;
+}
+
 // A shortcut for a feature that is one short, packed list: its kind and `*values`. DTF_NO_LIST for any other.
-dtf_list_kind dtf_feature_short_list(dtf_wire feature, dtf_wire *values);
+static inline dtf_list_kind dtf_feature_short_list(dtf_wire feature, dtf_wire *values) {
+    unsigned kind = dtf_wire_length(feature) ? feature.at[0] >> 3 : DTF_NO_LIST;
+    dtf_wire list;
+    bool whole = kind != DTF_NO_LIST && kind <= DTF_INT64_LIST && dtf_wire_short_field(&feature, kind, &list) &&
+                 feature.at == feature.end && dtf_wire_short_field(&list, 1, values) && list.at == list.end &&
+                 (kind != DTF_FLOAT_LIST || dtf_wire_length(*values) % 4 == 0);
+    return whole ? (dtf_list_kind)kind : DTF_NO_LIST;
+}

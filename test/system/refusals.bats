@@ -46,7 +46,7 @@ refuses_nodes() {
     refuses "only one of" dtf-run "$small" --eval --fetch loss
     refuses "needs --output" dtf-run "$small" --predict argmax1
     refuses "needs --predict" dtf-run "$small" --output out.npy
-    refuses ".npy or .csv" dtf-run "${seeded[@]}" --predict argmax1 --output out.txt
+    refuses ".npy, .csv, .jsonl or .parquet" dtf-run "${seeded[@]}" --predict argmax1 --output out.txt
     refuses "needs trained variables" dtf-run "$small" --eval
     refuses "need --checkpoint-dir" dtf-run "$small" --keep 2
     refuses "--checkpoint-every: found \"1.5\"" dtf-run "$small" --checkpoint-dir ckpt --checkpoint-every 1.5
