@@ -4,9 +4,18 @@
 #include "base/status.h"
 #include "formats/decimal.h"
 
+typedef enum {
+    DTF_HAS_DECIMAL_POINTS,
+    DTF_HAS_DECIMAL_COMMAS,
+    DTF_HAS_THOUSANDS, // some number has the other mark between them, and can be read no other way
+} dtf_mark_question;
+
+// With neither `given` nor `ask`, the decimal mark is a point.
 typedef struct {
-    char mark;  // '.' or ',', or 0 if nothing has settled it
+    char mark;  // '.' or ',', if it is given
     bool given; // by the option "decimal"
+    bool (*ask)(void *source, dtf_mark_question question);
+    void *source;
 } dtf_number_style;
 
 // `*is_number` is false for a text that is no number under either mark. An error is a number that is ambiguous, or has

@@ -101,28 +101,9 @@ static dtf_status add_date_text(const dtf_coder *coder, dtf_value value, dtf_cod
 }
 
 // A number that is written with a fraction or an exponent is a measurement, and is expected to be rounded.
-static bool changes_integer(const dtf_coder *coder, dtf_value cell, const dtf_decimal *number, float real) {
-    if (number->infinite || cell.text[cell.length - 1] == '%' ||
-        memchr(cell.text, coder->style.mark ? coder->style.mark : '.', cell.length) ||
-        memchr(cell.text, 'e', cell.length) || memchr(cell.text, 'E', cell.length))
-        return false;
-    return number->exponent != 0 || fabsf(real) >= 0x1p64F || (uint64_t)fabsf(real) != number->digits;
-}
-
-static double to_double(const dtf_decimal *number) {
-    static const double powers[] = {1e0, 1e1, 1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
-                                    1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15};
-    double size = INFINITY;
-    if (!number->infinite && number->digits < UINT64_C(1) << 53 && number->exponent <= 0 &&
-        -number->exponent < (int64_t)DTF_COUNT(powers)) {
-        size = (double)number->digits / powers[-number->exponent]; // both are exact, so it is rounded once
-    } else if (!number->infinite) {
-        char text[64];
-        (void)snprintf(text, sizeof text, "%" PRIu64 "%de%" PRId64, number->digits, number->inexact,
-                       number->exponent - 1);
-        size = strtod_l(text, NULL, dtf_number_locale());
-    }
-    return number->negative ? -size : size;
+static bool changes_integer(const dtf_decimal *number, float real) {
+    return !number->infinite && !number->real &&
+           (number->exponent != 0 || fabsf(real) >= 0x1p64F || (uint64_t)fabsf(real) != number->digits);
 }
 
 static dtf_status add_real_cell(const dtf_coder *coder, dtf_value cell, const dtf_decimal *number, dtf_coded *out) {
@@ -130,10 +111,10 @@ static dtf_status add_real_cell(const dtf_coder *coder, dtf_value cell, const dt
     if (!dtf_decimal_to_float(number, &real))
         return dtf_invalid("found %s, which is too large for float32", quote(cell).chars);
     if (coder->stored == DTF_NUMBER_F64) {
-        add_real(coder, real == 0 ? real : to_double(number), out);
+        add_real(coder, real == 0 ? real : dtf_decimal_to_double(number), out);
         return DTF_OK;
     }
-    if (fabsf(real) >= 0x1p24F && !coder->column->source.round && changes_integer(coder, cell, number, real))
+    if (fabsf(real) >= 0x1p24F && !coder->column->source.round && changes_integer(number, real))
         return dtf_invalid(
             "found %s, an integer that float32 would change to %.0f; set \"round\" to true to allow that",
             quote(cell).chars, real);

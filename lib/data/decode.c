@@ -82,6 +82,7 @@ static const struct {
     [DTF_DATA_JSONL] = {dtf_measure_jsonl, dtf_decode_jsonl},
     [DTF_DATA_TFRECORD] = {dtf_measure_tfrecord, dtf_decode_tfrecord},
     [DTF_DATA_BYTES] = {dtf_measure_bytes, dtf_decode_bytes},
+    [DTF_DATA_IMAGES] = {dtf_measure_images, dtf_decode_images},
 };
 
 static const dtf_column *first_unsettled(const dtf_decoding *decoding) {

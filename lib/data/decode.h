@@ -36,10 +36,12 @@ DTF_MUST_USE dtf_status dtf_read_column_names(dtf_column *column, json_t **names
 DTF_MUST_USE dtf_status dtf_measure_arrays(dtf_decoding *decoding, const char *path);
 DTF_MUST_USE dtf_status dtf_measure_bytes(dtf_decoding *decoding, const char *path);
 DTF_MUST_USE dtf_status dtf_measure_csv(dtf_decoding *decoding, const char *path);
+DTF_MUST_USE dtf_status dtf_measure_images(dtf_decoding *decoding, const char *path);
 DTF_MUST_USE dtf_status dtf_measure_tfrecord(dtf_decoding *decoding, const char *path);
 
 // One for each format, for columns of known width. Errors name the file and the place.
 DTF_MUST_USE dtf_status dtf_decode_arrays(dtf_decoding *decoding);
 DTF_MUST_USE dtf_status dtf_decode_bytes(dtf_decoding *decoding);
 DTF_MUST_USE dtf_status dtf_decode_csv(dtf_decoding *decoding);
+DTF_MUST_USE dtf_status dtf_decode_images(dtf_decoding *decoding);
 DTF_MUST_USE dtf_status dtf_decode_tfrecord(dtf_decoding *decoding);

@@ -119,7 +119,9 @@ static dtf_status read_number(dtf_value value, dtf_number_style style, dtf_decim
     bool with_comma = dtf_decimal_parse(value.text, value.length, ',', &other);
     if (with_point && with_comma)
         return dtf_cell_number(style, value.text, value.length, number, is_number);
-    if (with_comma && (style.mark == ',' || (!style.given && !other.grouped && dtf_decimal_to_int64(&other, &integer))))
+    bool whole = with_comma && !other.grouped && dtf_decimal_to_int64(&other, &integer);
+    if (with_comma &&
+        (style.given ? style.mark == ',' : whole || (style.ask && style.ask(style.source, DTF_HAS_DECIMAL_COMMAS))))
         *number = other, *is_number = true;
     else
         *is_number = with_point;
