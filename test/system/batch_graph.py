@@ -614,6 +614,11 @@ class Tangle(Builder):
         return self.shrunk(y, self.size(ids.shape[1])) if combiner else y
 
     @move
+    def without_padding(self, x: Value) -> Value:
+        ids = self.pick(self.tokens, self.transposed(self.tokens, [1, 0]))
+        return self.joined(x, self.add("Mul", self.add("Mask", ids), self.add("Tanh", self.cast(ids))))
+
+    @move
     def bag(self, x: Value) -> Value:
         table = self.variable(*static(CLASSES + 2, self.pick(2, 3)), **self.pick({}, {"partitions": 3}))
         y = self.pooled(table, table.shape[1])

@@ -49,10 +49,11 @@ def recommender(keyed: bool) -> dict[str, Any]:
         node("losses", "SigmoidCrossEntropy", "score", "click"),
         node("loss", "Mean", "losses"),
     ]
+    sources = {node["name"]: {"path": "log.jsonl", "columns": [node["name"]]} for node in nodes if node["op"] == "Placeholder"}
     optimizer = {"type": "adagrad", "learning_rate": 0.1}
     return {
         "nodes": nodes,
-        "data": {"train": "log.jsonl", "eval": "log.jsonl"},
+        "data": {"train": sources, "eval": sources},
         "train": {"loss": "loss", "optimizer": optimizer, "batch_size": 12, "steps": 20},
         "eval": {"metrics": ["loss"]},
     }
