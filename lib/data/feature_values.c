@@ -55,11 +55,15 @@ static inline void add_plain_integers(const dtf_feature_sink *to, dtf_wire *vari
     const dtf_coder *coder = to->coder;
     const size_t size = coder->size;
     const int64_t min = coder->min, max = coder->max;
+    const bool as_they_are = coder->stored == DTF_NUMBER_I64;
     char *place = dtf_coded_extend(to->out, dtf_wire_length(*varints) * size); // each has at least a byte
     dtf_wire rest = *varints;
     const unsigned char *done = rest.at;
     for (uint64_t bits; dtf_wire_varint(&rest, &bits) && (int64_t)bits >= min && (int64_t)bits <= max; place += size) {
-        dtf_coder_put(coder, (int64_t)bits, place);
+        if (as_they_are)
+            memcpy(place, &bits, sizeof bits);
+        else
+            dtf_coder_put(coder, (int64_t)bits, place);
         done = rest.at;
     }
     varints->at = done;
