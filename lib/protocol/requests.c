@@ -43,7 +43,8 @@ DTF_DEFINE_MESSAGE({DTF_KEY(spec)}, {DTF_KEY(fingerprint)}, {DTF_KEY(shortest_li
 #undef DTF_THIS
 
 #define DTF_THIS dtf_data_reply
-DTF_DEFINE_MESSAGE({DTF_KEY(examples), .min = 1}, {DTF_LIST(columns, dtf_column_summary)}, {DTF_KEY(notes)});
+DTF_DEFINE_MESSAGE({DTF_KEY(examples), .min = 1}, {DTF_LIST(columns, dtf_column_summary)}, {DTF_KEY(notes)},
+    {DTF_OPTIONAL(coding)});
 #undef DTF_THIS
 
 #define DTF_THIS dtf_examine_request

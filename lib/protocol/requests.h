@@ -75,6 +75,7 @@ typedef struct {
     int64_t examples;
     DTF_VEC(dtf_column_summary) columns;
     dtf_texts notes;
+    json_t *coding; // an entry of data/coding.h for each placeholder
 } dtf_data_reply;
 DTF_MESSAGE(dtf_data_reply)
 
