@@ -160,7 +160,27 @@ void dtf_numbers_convert(dtf_number_type type, const void *numbers, int64_t coun
         converters[type](numbers, count, dtype, out);
 }
 
-void dtf_numbers_range(dtf_number_type type, const void *numbers, int64_t count, int64_t *min, int64_t *max) {
+// Before AVX2, x86-64 has no minimum of integer vectors. This defines dtf_NAME from NAME_loop, compiled for each.
+#if defined(__x86_64__)
+#define DEFINE_FOR_VECTORS(name, parameters, arguments) \
+    __attribute__((target("avx2"))) static void name##_avx2 parameters { \
+        name##_loop arguments; \
+    } \
+    void dtf_##name parameters { \
+        if (__builtin_cpu_supports("avx2")) \
+            name##_avx2 arguments; \
+        else \
+            name##_loop arguments; \
+    }
+#else
+#define DEFINE_FOR_VECTORS(name, parameters, arguments) \
+    void dtf_##name parameters { \
+        name##_loop arguments; \
+    }
+#endif
+
+static inline __attribute__((always_inline)) void numbers_range_loop(dtf_number_type type, const void *numbers,
+                                                                     int64_t count, int64_t *min, int64_t *max) {
 #define RANGE(name, stored, value) \
     case DTF_NUMBER_##name: { \
         stored x = raw_##name(numbers, 0); \
@@ -176,6 +196,38 @@ void dtf_numbers_range(dtf_number_type type, const void *numbers, int64_t count,
     }
     switch (type) { EACH_TYPE (RANGE) }
 }
+
+DEFINE_FOR_VECTORS(numbers_range,
+                   (dtf_number_type type, const void *numbers, int64_t count, int64_t *min, int64_t *max),
+                   (type, numbers, count, min, max))
+
+// Between a float's bits and an integer of the same order, either way.
+static inline int32_t in_order(int32_t bits) {
+    return bits ^ (bits >> 31 & INT32_MAX);
+}
+
+static inline __attribute__((always_inline)) void reals_range_loop(const void *reals, int64_t count,
+                                                                   dtf_real_range *range) {
+    enum { INFINITE = 0x7f800000, AT_ONCE = 1 << 30 };
+    int32_t least = in_order(raw_I32(&range->min, 0)), most = in_order(raw_I32(&range->max, 0));
+    for (int64_t done = 0; done < count; done += AT_ONCE) {
+        int32_t nans = 0, not_finite = 0;
+        for (int64_t i = done, end = DTF_MIN(done + AT_ONCE, count); i < end; i++) {
+            int32_t bits = raw_I32(reals, i), nan = -((bits & INT32_MAX) > INFINITE), key = in_order(bits) & ~nan;
+            int32_t low = key | (nan & INT32_MAX), high = key | (nan & INT32_MIN);
+            least = DTF_MIN(least, low);
+            most = DTF_MAX(most, high);
+            nans -= nan;
+            not_finite += (bits & INT32_MAX) >= INFINITE;
+        }
+        range->nans += nans;
+        range->not_finite += not_finite;
+    }
+    memcpy(&range->min, &(int32_t){in_order(least)}, sizeof range->min);
+    memcpy(&range->max, &(int32_t){in_order(most)}, sizeof range->max);
+}
+
+DEFINE_FOR_VECTORS(reals_range, (const void *reals, int64_t count, dtf_real_range *range), (reals, count, range))
 
 // A long double holds every 64-bit integer and every double exactly.
 static long double exact_value(dtf_number_type type, const void *numbers, int64_t i) {

@@ -49,3 +49,12 @@ void dtf_numbers_convert(dtf_number_type type, const void *numbers, int64_t coun
 
 // The least and the greatest of one or more numbers that pass the check for int64.
 void dtf_numbers_range(dtf_number_type type, const void *numbers, int64_t count, int64_t *min, int64_t *max);
+
+// It starts as {INFINITY, -INFINITY}.
+typedef struct {
+    float min, max; // of all but the NaNs
+    int64_t nans, not_finite;
+} dtf_real_range;
+
+// Widens the range to take in these float32s.
+void dtf_reals_range(const void *reals, int64_t count, dtf_real_range *range);
