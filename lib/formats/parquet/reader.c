@@ -92,10 +92,7 @@ static size_t claim_entries(dtf_parquet_reader *reader, int64_t most) {
     return (size_t)count;
 }
 
-static dtf_status read_present_values(dtf_parquet_reader *reader, bool all_present, dtf_parquet_batch *batch) {
-    uint32_t present = all_present ? (uint32_t)batch->items : 0;
-    for (size_t i = 0; !all_present && i < batch->items; i++)
-        present += reader->present[i];
+static dtf_status read_present_values(dtf_parquet_reader *reader, size_t present, dtf_parquet_batch *batch) {
     batch->present = present < batch->items ? reader->present : NULL;
     reader->rows += (int64_t)batch->rows;
     return dtf_parquet_read_values(&reader->decoder, present, &batch->values);
@@ -106,11 +103,14 @@ static dtf_status read_flat(dtf_parquet_reader *reader, int64_t end_row, dtf_par
         return DTF_OK;
     DTF_TRY(open_page(reader));
     batch->rows = batch->items = claim_entries(reader, end_row - reader->rows);
-    bool all_present =
-        !reader->pages.column->present_level || dtf_parquet_pass_repeats(&reader->definition_runs, batch->items, 1);
-    if (!all_present && !dtf_parquet_read_runs(&reader->definition_runs, batch->items, reader->present))
+    if (!reader->pages.column->present_level || dtf_parquet_pass_repeats(&reader->definition_runs, batch->items, 1))
+        return read_present_values(reader, batch->items, batch);
+    if (!dtf_parquet_read_runs(&reader->definition_runs, batch->items, reader->present))
         return damaged_levels(reader);
-    return read_present_values(reader, all_present, batch);
+    uint32_t present = 0;
+    for (size_t i = 0; i < batch->items; i++)
+        present += reader->present[i];
+    return read_present_values(reader, present, batch);
 }
 
 static dtf_status decode_levels(dtf_parquet_reader *reader) {
@@ -120,9 +120,11 @@ static dtf_status decode_levels(dtf_parquet_reader *reader) {
     if (!dtf_parquet_read_runs(&reader->repetition_runs, count, reader->repetition) ||
         !dtf_parquet_read_runs(&reader->definition_runs, count, reader->definition))
         return damaged_levels(reader);
-    uint32_t wrong = reader->rows == 0 && reader->repetition[0] != 0;
+    // Levels are a few bits wide, and compare faster as signed numbers.
+    int32_t wrong = reader->rows == 0 && reader->repetition[0] != 0;
     for (size_t i = 0; i < count; i++)
-        wrong |= (reader->repetition[i] > (uint32_t)column->depth) | (reader->definition[i] > column->present_level);
+        wrong |= ((int32_t)reader->repetition[i] > column->depth) |
+                 ((int32_t)reader->definition[i] > (int32_t)column->present_level);
     reader->next_level = 0;
     reader->level_count = count;
     return wrong ? damaged_levels(reader) : DTF_OK;
@@ -159,32 +161,58 @@ static dtf_status measure_inner_lists(dtf_parquet_reader *reader, size_t first, 
     return DTF_OK;
 }
 
-// Lists' lengths cannot be foreseen, so this does not branch on them.
-static void find_items(dtf_parquet_reader *reader, size_t most_rows, dtf_parquet_batch *batch) {
+// A bit for each of up to 64 entries that starts a row or has no value.
+static uint64_t mark_unusual(const uint32_t *repetition, const uint32_t *definition, size_t count,
+                             uint32_t present_level) {
+    uint8_t flags[64] = {0};
+    for (size_t i = 0; i < count; i++)
+        flags[i] = (repetition[i] == 0) | (definition[i] != present_level);
+    uint64_t marks = 0, eight;
+    for (size_t i = 0; i < sizeof flags; i += sizeof eight) {
+        memcpy(&eight, flags + i, sizeof eight);
+        marks |= eight * UINT64_C(0x0102040810204080) >> 56 << i; // the product gathers the bytes' low bits
+    }
+    return marks;
+}
+
+// Most entries are values that go on with their row, and are not looked at one by one. Gives the number of nulls.
+static size_t find_items(dtf_parquet_reader *reader, size_t most_rows, dtf_parquet_batch *batch) {
     const dtf_parquet_column *column = reader->pages.column;
     const uint32_t item_level = column->item_level[column->depth - 1], present_level = column->present_level;
-    const uint32_t *restrict repetition = reader->repetition, *restrict definition = reader->definition;
-    uint32_t *restrict row_starts = reader->row_starts, *restrict present = reader->present;
-    size_t rows = 0, items = 0, i = reader->next_level;
-    for (size_t end = reader->level_count; i < end && rows + (repetition[i] == 0) <= most_rows; i++) {
-        row_starts[rows] = (uint32_t)items;
-        present[items] = definition[i] == present_level;
-        rows += repetition[i] == 0;
-        items += definition[i] >= item_level;
+    const uint32_t *repetition = reader->repetition + reader->next_level;
+    const uint32_t *definition = reader->definition + reader->next_level;
+    size_t count = reader->level_count - reader->next_level, rows = 0, no_items = 0, nulls = 0;
+    for (size_t first = 0; first < count; first += 64) {
+        uint64_t marks =
+            mark_unusual(repetition + first, definition + first, DTF_MIN(count - first, 64), present_level);
+        for (; marks; marks &= marks - 1) {
+            size_t i = first + (size_t)__builtin_ctzll(marks);
+            if (repetition[i] == 0 && rows == most_rows) {
+                count = i;
+                break;
+            }
+            reader->row_starts[rows] = (uint32_t)(i - no_items);
+            rows += repetition[i] == 0;
+            no_items += definition[i] < item_level;
+            nulls += definition[i] >= item_level && definition[i] != present_level;
+        }
     }
-    reader->next_level = i;
-    *batch = (dtf_parquet_batch){.rows = rows, .items = items, .row_starts = row_starts};
+    for (size_t i = 0, item = 0; nulls && i < count; item += definition[i++] >= item_level)
+        reader->present[item] = definition[i] == present_level;
+    reader->next_level += count;
+    *batch = (dtf_parquet_batch){.rows = rows, .items = count - no_items, .row_starts = reader->row_starts};
+    return nulls;
 }
 
 static dtf_status read_lists(dtf_parquet_reader *reader, int64_t end_row, dtf_parquet_batch *batch) {
     if (reader->next_level == reader->level_count && reader->chunk_entries > 0)
         DTF_TRY(decode_levels(reader));
     size_t first = reader->next_level;
-    find_items(reader, (size_t)(end_row - reader->rows), batch);
+    size_t nulls = find_items(reader, (size_t)(end_row - reader->rows), batch);
     if (reader->pages.column->depth > 1)
         DTF_TRY(measure_inner_lists(reader, first, reader->next_level));
     if (batch->rows || batch->items)
-        return read_present_values(reader, false, batch);
+        return read_present_values(reader, batch->items - nulls, batch);
     if (reader->next_level > first)
         return damaged_levels(reader);
     bool more = reader->next_level < reader->level_count;

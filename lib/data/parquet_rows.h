@@ -1,0 +1,15 @@
+// From the runs of a column's cells to its examples in the cache. Internal to this module.
+#pragma once
+
+#include "data/parquet_cell.h"
+
+// The same rows of each cell that a column has chosen.
+typedef struct {
+    const dtf_parquet_shard *shard;
+    size_t column;                   // its place in the decoding
+    const dtf_cell_run *const *runs; // by position
+    int64_t first_row, count;        // in the file
+} dtf_parquet_rows;
+
+// `block` is only room. An error about an example names the file and the row.
+DTF_MUST_USE dtf_status dtf_parquet_rows_store(const dtf_parquet_rows *rows, dtf_coded *block, dtf_column *column);
