@@ -8,6 +8,7 @@
 #include "data/batch.h"
 #include "data/decode.h"
 #include "data/decode_jsonl.h"
+#include "data/decode_parquet.h"
 #include "data/stand_in.h"
 
 static dtf_status length_mismatch(const dtf_column *a, const dtf_column *b) {
@@ -45,6 +46,8 @@ static dtf_status read_trained_names(dtf_column *column, const char *data_dir) {
         .placeholder = column->placeholder, .source = column->source.trained_on, .spec = column->spec};
     DTF_CLEANUP(dtf_column_close) dtf_column trained = {.fd = -1};
     DTF_TRY(dtf_column_init(&request, data_dir, &trained));
+    if (trained.format == DTF_DATA_PARQUET)
+        return dtf_read_parquet_names(&trained, &column->trained_names);
     if (trained.format == DTF_DATA_JSONL)
         return dtf_read_jsonl_names(&trained, &column->trained_names);
     return trained.format == DTF_DATA_CSV ? dtf_read_column_names(&trained, &column->trained_names) : DTF_OK;
