@@ -12,10 +12,11 @@ typedef struct {
 // Arrays go by node id.
 typedef struct {
     bool *needed;
-    double *known;         // a scalar's value, where constants and Training settle it; else NaN
-    bool *assigned;        // variables, by an assignment that dtf would run for these outputs
-    dtf_node ***views;     // NULL, or for each input that is such a variable the assignment whose result it gets
-    dtf_mask_input *masks; // of the placeholders that may be padded, where the outputs need that
+    double *known;             // a scalar's value, where constants and Training settle it; else NaN
+    bool *assigned;            // variables, by an assignment that dtf would run for these outputs
+    dtf_node ***views;         // NULL, or for each input that is such a variable the assignment whose result it gets
+    dtf_mask_input *masks;     // of the placeholders that may be padded, where the outputs need that
+    const int64_t *table_rows; // how many each Table has; NULL if none has any
 
     // For each named size, a placeholder that has it and whose values are needed; or NULL. What is read only for such
     // sizes is not needed itself, so a size that was taken from the labels does not make them an input.

@@ -37,7 +37,7 @@ struct dtf_export_file {
 };
 
 static int64_t bytes_of(const dtf_export_variable *variable) {
-    return dtf_spec_bytes(variable->node->outputs);
+    return dtf_spec_bytes(&variable->spec);
 }
 
 // So that a runtime can map them.
@@ -82,9 +82,9 @@ static dtf_status write_message(dtf_new_file *output, const void *message) {
 }
 
 static Onnx__TensorProto *heading_of(dtf_arena *arena, const dtf_export_variable *variable) {
-    const dtf_spec *spec = variable->node->outputs;
+    const dtf_spec *spec = &variable->spec;
     Onnx__TensorProto *tensor = dtf_draft_tensor(arena, dtf_draft_type_of(spec->dtype), &spec->shape);
-    tensor->name = (char *)variable->node->name;
+    tensor->name = (char *)variable->name;
     return tensor;
 }
 

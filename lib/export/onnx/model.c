@@ -74,8 +74,10 @@ static void finish_graph(const dtf_graph *graph, const dtf_export_outputs *outpu
     DTF_EACH (node, &graph->nodes) {
         if (dtf_node_is(*node, "Placeholder") && terms[(*node)->id])
             DTF_PUSH(&placeholders, *node);
-        if (dtf_node_is(*node, "Placeholder") || dtf_node_is(*node, "Variable"))
+        if (dtf_node_is(*node, "Placeholder") || dtf_is_variable(*node))
             dtf_map_put(&taken, (*node)->name, *node);
+        if (dtf_is_table(*node))
+            dtf_map_put(&taken, dtf_arena_format(arena, "%s/keys", (*node)->name), *node);
         if (needs->masks[(*node)->id].name)
             dtf_map_put(&taken, needs->masks[(*node)->id].name, *node);
     }
@@ -188,16 +190,30 @@ static void remark_on_masks(const dtf_graph *graph, const dtf_needs *needs, dtf_
     }
 }
 
-static dtf_status fill(const dtf_job *job, const dtf_export_outputs *outputs, dtf_export_model *model) {
+static void add_variable(const dtf_node *node, const dtf_needs *needs, dtf_export_model *model) {
+    dtf_export_variable variable = {node, node->name, *node->outputs, !needs->assigned[node->id]};
+    if (dtf_is_table(node)) {
+        int64_t rows = variable.spec.shape.dims[0] = needs->table_rows ? needs->table_rows[node->id] : 0;
+        DTF_PUSH(&model->variables, (dtf_export_variable){node,
+                                                          dtf_arena_format(&model->arena, "%s/keys", node->name),
+                                                          {DTF_INT64, .shape = {1, {rows}}},
+                                                          false});
+    }
+    DTF_PUSH(&model->variables, variable);
+}
+
+static dtf_status fill(const dtf_job *job, const int64_t *table_rows, const dtf_export_outputs *outputs,
+                       dtf_export_model *model) {
     const dtf_graph *graph = job->graph;
     dtf_needs needs = dtf_needs_find(job, outputs, &model->arena);
+    needs.table_rows = table_rows;
     DTF_CLEANUP(dtf_draft_free) dtf_draft draft = {.arena = &model->arena};
     DTF_AUTO_FREE dtf_term **terms = DTF_NEW_ARRAY(dtf_term *, graph->nodes.count);
     DTF_TRY(dtf_export_translate(graph, &needs, &draft, terms));
     start_model(model);
     finish_graph(graph, outputs, &needs, terms, &draft, model->message.graph);
     DTF_EACH (variable, &job->variables)
-        DTF_PUSH(&model->variables, (dtf_export_variable){*variable, !needs.assigned[(*variable)->id]});
+        add_variable(*variable, &needs, model);
     if (outputs->reason)
         remark_on_outputs(outputs, model);
     remark_on_state(graph, &needs, model);
@@ -206,11 +222,15 @@ static dtf_status fill(const dtf_job *job, const dtf_export_outputs *outputs, dt
 }
 
 dtf_status dtf_export_model_new(const dtf_job *job, dtf_export_model **out) {
+    return dtf_export_model_with_rows(job, NULL, out);
+}
+
+dtf_status dtf_export_model_with_rows(const dtf_job *job, const int64_t *table_rows, dtf_export_model **out) {
     dtf_export_model *model = DTF_NEW(dtf_export_model);
     dtf_export_outputs outputs;
     dtf_status status = dtf_export_choose_outputs(job, &model->arena, &outputs);
     if (!status)
-        status = fill(job, &outputs, model);
+        status = fill(job, table_rows, &outputs, model);
     free(outputs.list.items);
     if (status)
         dtf_export_model_free(model);

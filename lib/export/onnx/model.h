@@ -7,6 +7,8 @@
 
 typedef struct {
     const dtf_node *node;
+    const char *name; // the node's; a Table has NAME/keys first
+    dtf_spec spec;
     bool averaged; // its values are those of its moving average, if the run keeps one
 } dtf_export_variable;
 
@@ -20,6 +22,10 @@ typedef struct {
 
 // What has no ONNX form is DTF_INVALID, and the message names its node.
 DTF_MUST_USE dtf_status dtf_export_model_new(const dtf_job *job, dtf_export_model **model);
+
+// The same, where the Tables are not empty. `table_rows` goes by node id.
+DTF_MUST_USE dtf_status dtf_export_model_with_rows(const dtf_job *job, const int64_t *table_rows,
+                                                   dtf_export_model **model);
 
 // NULL is allowed.
 void dtf_export_model_free(dtf_export_model *model);

@@ -222,6 +222,7 @@ const dtf_export_rule dtf_export_shape_rules[] = {
     {"Placeholder", .translate = given},
     {"ListMask", .translate = list_mask},
     {"Variable", .translate = given},
+    {"Table", .translate = given},
     {"Training", .translate = training},
     {"Const", .translate = constant},
     {"ZerosLike", .translate = zeros_like},
