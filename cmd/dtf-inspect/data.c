@@ -4,8 +4,9 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "data/dataset.h"
+#include "data/coding.h"
 #include "data/source.h"
+#include "front/sources.h"
 #include "inspect.h"
 #include "table.h"
 
@@ -26,14 +27,19 @@ static json_t *training_source(const dtf_job *job, const dtf_node *placeholder) 
     return NULL;
 }
 
+// `*coding` is training's, once that has been added.
 static dtf_status add_split(const dtf_job *job, const char *name, const dtf_job_split *split,
-                            const dtf_data_options *options, json_t *document) {
+                            const dtf_data_options *options, json_t **coding, json_t *document) {
     if (split->count == 0)
         return DTF_OK;
     DTF_AUTO_FREE DTF_VEC(dtf_column_request) columns = {0};
     json_auto_t *sources = json_array();
+    DTF_AUTO_FREE dtf_value_use *uses = dtf_find_uses(job->graph, NULL);
     DTF_EACH (each, split) {
-        json_t *source = dtf_source_like(each->source, training_source(job, each->placeholder));
+        json_auto_t *used = dtf_source_with_use(each->source, uses[each->placeholder->id]);
+        json_auto_t *like = split == &job->data.train ? json_incref(used)
+                                                      : dtf_source_like(used, training_source(job, each->placeholder));
+        json_t *source = dtf_source_with_coding(like, each->placeholder->name, *coding);
         json_array_append_new(sources, source);
         DTF_PUSH(&columns,
                  (dtf_column_request){each->placeholder->name, source, .spec = one_example(each->placeholder)});
@@ -42,6 +48,12 @@ static dtf_status add_split(const dtf_job *job, const char *name, const dtf_job_
     DTF_TRY_IN(dtf_dataset_open(columns.items, (int)columns.count, options, &dataset), "data.%s", name);
     json_t *described = dtf_dataset_describe(dataset, FIRST_EXAMPLES);
     json_object_set_new(described, "notes", dtf_dataset_notes(dataset));
+    json_auto_t *entries = dtf_dataset_coding_entries(dataset);
+    json_t *column;
+    EACH_AT (column, described, "placeholders")
+        json_object_set(column, "coding", json_object_get(entries, dtf_json_string_at(column, "name")));
+    if (!*coding)
+        *coding = dtf_coding_with_entries(NULL, entries);
     json_object_set_new(document, name, described);
     dtf_dataset_close(dataset);
     return DTF_OK;
@@ -58,9 +70,10 @@ static dtf_status gather_data(const inspect_options *options, json_t **document)
         .team = {dtf_pool_new(cores), cores},
     };
     *document = json_object();
-    dtf_status status = add_split(job, "train", &job->data.train, &data, *document);
+    json_auto_t *coding = NULL;
+    dtf_status status = add_split(job, "train", &job->data.train, &data, &coding, *document);
     if (!status)
-        status = add_split(job, "eval", &job->data.eval, &data, *document);
+        status = add_split(job, "eval", &job->data.eval, &data, &coding, *document);
     dtf_pool_free(data.team.pool);
     dtf_job_free(job);
     return status;
@@ -82,6 +95,22 @@ static void print_placeholders(json_t *split) {
         table_cell(&columns, "%s", dtf_text_get(&first));
     }
     table_finish(&columns, NULL);
+}
+
+static void print_fits(json_t *split) {
+    json_t *column;
+    EACH_AT (column, split, "placeholders") {
+        const char *name = dtf_json_string_at(column, "name");
+        json_t *fit = json_object_get(json_object_get(column, "coding"), "fit"),
+               *classes = json_object_get(fit, "classes");
+        DTF_AUTO_FREE dtf_text first = {0}, second = {0};
+        append_value(&first, classes ? classes : json_object_get(fit, "mean"), VALUES_SHOWN);
+        append_value(&second, json_object_get(fit, "deviation"), VALUES_SHOWN);
+        if (classes)
+            print_line("%s has %zu classes: %s", name, json_array_size(classes), dtf_text_get(&first));
+        else if (fit)
+            print_line("%s is scaled: mean %s, deviation %s", name, dtf_text_get(&first), dtf_text_get(&second));
+    }
 }
 
 // Whatever else the file's decoder noted.
@@ -128,6 +157,8 @@ static void print_data(const inspect_options *options, json_t *document) {
     json_object_foreach (document, name, split) {
         printf("%s%s: %" PRId64 " examples\n", printed++ ? "\n" : "", name, dtf_json_int_at(split, "examples"));
         print_placeholders(split);
+        if (strcmp(name, "train") == 0)
+            print_fits(split);
         putchar('\n');
         print_files(split);
         EACH_AT (note, split, "notes")

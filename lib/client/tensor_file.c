@@ -3,6 +3,8 @@
 #include <sys/stat.h>
 
 #include "checkpoint/checkpoint.h"
+#include "client/coding.h"
+#include "data/coding.h"
 #include "formats/safetensors.h"
 
 enum { BLOCK_BYTES = 4 << 20 };
@@ -56,6 +58,15 @@ void dtf_tensor_file_close(dtf_tensor_file *file) {
 
 const char *dtf_tensor_file_path(const dtf_tensor_file *file) {
     return file->safetensors ? file->safetensors->path : file->checkpoint ? file->checkpoint->path : file->onnx->path;
+}
+
+dtf_status dtf_tensor_file_coding(const dtf_tensor_file *file, json_t **coding) {
+    if (file->safetensors)
+        return dtf_coding_in_metadata(file->safetensors->metadata, coding);
+    if (file->onnx)
+        return dtf_coding_in_onnx(file->onnx, coding);
+    *coding = dtf_coding_or_first_release(json_object_get(file->checkpoint->facts, "coding"));
+    return dtf_coding_check(*coding);
 }
 
 size_t dtf_tensor_file_count(const dtf_tensor_file *file) {

@@ -12,6 +12,9 @@ void dtf_tensor_file_close(dtf_tensor_file *file); // NULL is allowed
 // Of what was opened: for a folder of checkpoints, its newest.
 const char *dtf_tensor_file_path(const dtf_tensor_file *file);
 
+// A new one (data/coding.h), or NULL for a file that is not dtf's.
+DTF_MUST_USE dtf_status dtf_tensor_file_coding(const dtf_tensor_file *file, json_t **coding);
+
 size_t dtf_tensor_file_count(const dtf_tensor_file *file);
 const char *dtf_tensor_file_name(const dtf_tensor_file *file, size_t index);
 const dtf_spec *dtf_tensor_file_spec(const dtf_tensor_file *file, size_t index);

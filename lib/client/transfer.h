@@ -22,6 +22,7 @@ typedef struct {
 typedef struct {
     dtf_transfer_purpose purpose;
     DTF_VEC(dtf_remote_tensor) tensors;
+    json_t *coding; // or NULL; see data/coding.h
 
     dtf_client *client;
     const char *run;

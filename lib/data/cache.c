@@ -165,6 +165,14 @@ int dtf_cache_find(const dtf_cache *cache, dtf_cache_key key) {
     return fd;
 }
 
+void dtf_cache_remove(const dtf_cache *cache, dtf_cache_key key) {
+    if (!cache->dir)
+        return;
+    DTF_AUTO_FREE char *lasting = key_path(cache, key, ENTRY_SUFFIX), *unsynced = unsynced_path(cache, key);
+    if (!unsynced || unlink(unsynced) != 0)
+        unlink(lasting);
+}
+
 // /var/tmp comes before /tmp, which is often memory. A bare root has neither, and then memory must do.
 static void begin_nameless(dtf_cache_draft *draft) {
     const char *dirs[] = {environment("TMPDIR"), "/var/tmp", "/tmp"};

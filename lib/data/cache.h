@@ -23,6 +23,9 @@ typedef struct {
 // The entry's descriptor, or -1. It counts as a use.
 int dtf_cache_find(const dtf_cache *cache, dtf_cache_key key);
 
+// Whoever has the entry open keeps it.
+void dtf_cache_remove(const dtf_cache *cache, dtf_cache_key key);
+
 typedef struct {
     const dtf_cache *cache; // which must last until it is committed
     int fd;

@@ -9,17 +9,26 @@
 
 #define OTHER_CODINGS "\"hash_buckets\" and \"keys\" take any"
 
-void dtf_census_init(dtf_census *census) {
-    memset(census, 0, sizeof *census);
+dtf_census *dtf_census_new(void) {
+    dtf_census *census = DTF_NEW(dtf_census);
     for (int i = 0; i < DTF_CENSUS_SHARDS; i++)
         pthread_mutex_init(&census->shards[i].lock, NULL);
+    return census;
 }
 
 void dtf_census_free(dtf_census *census) {
-    for (int i = 0; i < DTF_CENSUS_SHARDS; i++) {
+    for (int i = 0; census && i < DTF_CENSUS_SHARDS; i++) {
         pthread_mutex_destroy(&census->shards[i].lock);
         dtf_vocabulary_free(&census->shards[i].words);
     }
+    free(census);
+}
+
+static const dtf_word *lasting_word(dtf_arena *arena, dtf_word word) {
+    dtf_word *copy = dtf_arena_alloc(arena, sizeof word + word.length, 1);
+    *copy = word;
+    copy->text = memcpy(copy + 1, word.text, word.length);
+    return copy;
 }
 
 static dtf_status admit(dtf_census *census, dtf_vocabulary *words, const char *text, size_t length, int64_t *number) {
@@ -40,11 +49,19 @@ static dtf_status admit(dtf_census *census, dtf_vocabulary *words, const char *t
 }
 
 dtf_status dtf_census_number(dtf_census *census, const char *text, size_t length, int64_t *number) {
-    size_t shard = (XXH3_64bits(text, length) >> 32) % DTF_CENSUS_SHARDS;
+    uint64_t hash = XXH3_64bits(text, length);
+    size_t shard = (hash >> 32) % DTF_CENSUS_SHARDS, slot = (hash >> 32) % DTF_CENSUS_EARLIEST;
+    const dtf_word *early = census->earliest[slot];
+    if (early && early->hash == hash && early->length == length && memcmp(early->text, text, length) == 0) {
+        *number = early->number;
+        return DTF_OK;
+    }
     dtf_vocabulary *words = &census->shards[shard].words;
     pthread_mutex_lock(&census->shards[shard].lock);
     *number = dtf_vocabulary_find(words, text, length);
     dtf_status status = *number < 0 ? admit(census, words, text, length, number) : DTF_OK;
+    if (!status && !census->earliest[slot])
+        census->earliest[slot] = lasting_word(&words->texts, (dtf_word){text, length, hash, *number});
     pthread_mutex_unlock(&census->shards[shard].lock);
     return status;
 }

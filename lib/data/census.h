@@ -6,18 +6,24 @@
 
 #include "data/vocabulary.h"
 
-enum { DTF_CENSUS_SHARDS = 64, DTF_MOST_CENSUS_TEXTS = 20000000, DTF_LONGEST_CLASS = 1000 };
+enum {
+    DTF_CENSUS_SHARDS = 64,
+    DTF_CENSUS_EARLIEST = 1 << 13,
+    DTF_MOST_CENSUS_TEXTS = 20000000,
+    DTF_LONGEST_CLASS = 1000
+};
 
 typedef struct dtf_census {
     struct {
-        _Alignas(64) pthread_mutex_t lock;
+        pthread_mutex_t lock;
         dtf_vocabulary words;
     } shards[DTF_CENSUS_SHARDS];
     _Atomic int64_t count;
+    const dtf_word *_Atomic earliest[DTF_CENSUS_EARLIEST]; // by hash; these, often the commonest, need no lock
 } dtf_census;
 
-void dtf_census_init(dtf_census *census);
-void dtf_census_free(dtf_census *census);
+dtf_census *dtf_census_new(void);
+void dtf_census_free(dtf_census *census); // NULL is allowed
 
 // Thread-safe. The numbers are below `count`, and depend on timing.
 DTF_MUST_USE dtf_status dtf_census_number(dtf_census *census, const char *text, size_t length, int64_t *number);

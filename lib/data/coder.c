@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "data/carry.h"
+#include "data/census.h"
 #include "data/coder_kinds.h"
 #include "data/records.h"
 
@@ -69,7 +70,7 @@ static dtf_status init(dtf_coder *coder, dtf_column *column) {
     const dtf_source *source = &column->source;
     *coder = (dtf_coder){.column = column, .kind = kind_of(source), .splits = source->split != NULL};
     if (source->decimal)
-        coder->style = (dtf_number_style){source->decimal[0], true};
+        coder->style = (dtf_number_style){.mark = source->decimal[0], .given = true};
     coder->plain_integers = coder->kind == DTF_CODE_NUMBERS || coder->kind == DTF_CODE_KEYS;
     coder->plain_texts = !coder->splits && (coder->kind == DTF_CODE_HASHES || coder->kind == DTF_CODE_KEYS);
     store_as(coder, column, source->scale == DTF_NO_OPTION ? column->stored : DTF_NUMBER_F64);
@@ -80,6 +81,8 @@ static dtf_status init(dtf_coder *coder, dtf_column *column) {
     int64_t ids = DTF_MAX(source->hash_buckets, (int64_t)json_array_size(source->classes)), missing = 0;
     if (source->fitted_classes)
         ids = (int64_t)json_array_size(source->fitted_classes) + !source->labels;
+    if (source->census)
+        ids = DTF_MOST_CENSUS_TEXTS;
     if (ids - 1 > coder->max)
         return dtf_invalid("%" PRId64 " %s are more than %s can tell apart", ids,
                            coder->kind == DTF_CODE_CLASSES ? "classes" : "hash buckets",

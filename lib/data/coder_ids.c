@@ -154,9 +154,10 @@ static dtf_status add_fitted(const dtf_coder *coder, int64_t position, const dtf
     int64_t index = dtf_vocabulary_find(&coder->classes, text, length);
     if (source->census)
         DTF_TRY(dtf_census_number(source->census, text, length, &index));
-    if (index < 0 && source->labels)
+    if (index < 0 && source->labels && source->fitted_classes)
         return unknown_class(coder, spelling);
-    dtf_coder_put(coder, index < 0 ? (int64_t)coder->classes.count : index, dtf_coded_extend(out, coder->size));
+    dtf_coder_put(coder, index < 0 ? (int64_t)json_array_size(source->fitted_classes) : index,
+                  dtf_coded_extend(out, coder->size));
     return DTF_OK;
 }
 
@@ -179,11 +180,11 @@ bool dtf_coder_is_missing_cell(const dtf_coder *coder, dtf_value value) {
 static dtf_status check_first_release(dtf_value value, const dtf_spelling *spelling) {
     if (value.length == spelling->length && memcmp(value.text, spelling->text, value.length) == 0)
         return DTF_OK;
-    return dtf_invalid("found %s, which is now hashed as %s%s, but the model is from the first release of dtf, which "
-                       "hashed it as it is spelt; set \"verbatim\" to true in this source to keep that, or train anew",
-                       dtf_quote_text(value.text, value.length).chars,
-                       dtf_quote_text(spelling->text, spelling->length).chars,
-                       spelling->owned ? " with its accents composed" : "");
+    return dtf_invalid(
+        "found %s, which is now hashed as %s%s, but the model is from the first release of dtf, which "
+        "hashed it as it is spelt; set \"verbatim\" to true in data.train's source to keep that, or train anew",
+        dtf_quote_text(value.text, value.length).chars, dtf_quote_text(spelling->text, spelling->length).chars,
+        spelling->owned ? " with its accents composed" : "");
 }
 
 dtf_status dtf_code_id(const dtf_coder *coder, int64_t position, dtf_value value, dtf_coded *out) {

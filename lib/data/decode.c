@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/headroom.h"
 #include "data/decode_jsonl.h"
+#include "data/fit.h"
 
 // Raised whenever the same files and options would decode differently, so that old entries are not used.
 enum { DECODER_VERSION = 6 };
@@ -50,11 +51,17 @@ void dtf_decoding_end_file(dtf_decoding *decoding, const dtf_stream *stream, jso
     dtf_decoding_end_path(decoding, dtf_stream_position(stream), all);
 }
 
-static bool load_all(dtf_decoding *decoding) {
-    bool loaded = true;
-    for (size_t i = 0; loaded && i < decoding->count; i++)
-        loaded = dtf_column_map(decoding->columns[i], dtf_cache_find(decoding->cache, decoding->columns[i]->key));
-    return loaded;
+// `keys` are the columns' own, but for their fits.
+static bool load_all(dtf_decoding *decoding, const dtf_cache_key *keys) {
+    for (size_t i = 0; i < decoding->count; i++) {
+        dtf_column *column = decoding->columns[i];
+        if (!dtf_column_load_fit(column, decoding->cache, keys[i]))
+            return false;
+        column->key = dtf_fitted_key(column, keys[i]);
+        if (!dtf_column_map(column, dtf_cache_find(decoding->cache, column->key)))
+            return false;
+    }
+    return true;
 }
 
 static dtf_status wait_for_turn(dtf_decoding *decoding) {
@@ -103,30 +110,42 @@ static dtf_status settle_open_axes(dtf_decoding *decoding) {
     return dtf_invalid("found no examples for \"%s\" in %s", column->placeholder, files);
 }
 
-static dtf_status decode(dtf_decoding *decoding) {
+typedef struct {
+    dtf_fitting *items;
+    size_t count;
+} fitting_list;
+
+static void free_fittings(fitting_list *fittings) {
+    DTF_EACH (fitting, fittings)
+        dtf_fitting_free(fitting);
+    free(fittings->items);
+}
+
+static dtf_status decode(dtf_decoding *decoding, const dtf_cache_key *keys) {
     enum { COLUMN_BYTES = 1 << 19 }; // a piece of the cache's file, and a block to hash
     DTF_TRY(dtf_check_headroom((double)decoding->count * COLUMN_BYTES, "decoding %s for %zu placeholders",
                                decoding->files->items[0].path, decoding->count));
     dtf_data_files_settle(decoding->files);
+    DTF_CLEANUP(free_fittings) fitting_list fittings = {DTF_NEW_ARRAY(dtf_fitting, decoding->count), decoding->count};
     for (size_t i = 0; i < decoding->count; i++)
-        DTF_TRY(dtf_column_begin(decoding->columns[i], decoding->cache));
+        DTF_TRY(dtf_fitting_begin(&fittings.items[i], decoding->columns[i], decoding->cache, keys[i]));
     DTF_TRY(decoders[decoding->columns[0]->format].decode(decoding));
     DTF_TRY(dtf_data_files_check_unchanged(decoding->files));
-    for (size_t i = 0; i < decoding->count; i++)
-        DTF_TRY(dtf_column_finish(decoding->columns[i], decoding->cache));
+    DTF_EACH (fitting, &fittings)
+        DTF_TRY(dtf_fitting_finish(fitting, decoding->cache));
     decoding->next_report = 0;
     return report(decoding, decoding->files->items[decoding->files->count - 1].path, decoding->bytes);
 }
 
-static dtf_status load_or_decode(dtf_decoding *decoding, bool *decoded) {
-    if (load_all(decoding))
+static dtf_status load_or_decode(dtf_decoding *decoding, const dtf_cache_key *keys, bool *decoded) {
+    if (load_all(decoding, keys))
         return DTF_OK;
     DTF_EACH (file, decoding->files)
         decoding->bytes += file->bytes;
     dtf_status status = wait_for_turn(decoding);
-    if (!status && !load_all(decoding)) {
+    if (!status && !load_all(decoding, keys)) {
         *decoded = true;
-        status = decode(decoding);
+        status = decode(decoding, keys);
     }
     dtf_cache_end_turn(&decoding->turn);
     return status;
@@ -146,13 +165,18 @@ static uint64_t group_key(const dtf_column *column) {
     return hash_json(reading, dtf_data_files_identity(&column->files));
 }
 
-static uint64_t member_key(const dtf_column *column) {
+static uint64_t member_key(const dtf_column *column, bool by_names) {
+    static const char *const irrelevant[] = {
+        "path",        "format",      DTF_REPLACED_KEY, DTF_TRAINED_ON_KEY, DTF_FIT_KEY,
+        DTF_MODEL_KEY, DTF_NAMES_KEY, DTF_ONE_HOT_KEY,  DTF_WHOLE_SPLIT_KEY};
     json_t *options = json_copy(column->options);
-    json_object_del(options, "path");
-    json_object_del(options, "format");
-    json_object_del(options, DTF_REPLACED_KEY);
-    json_object_del(options, DTF_TRAINED_ON_KEY);
-    if (column->trained_names)
+    for (size_t i = 0; i < DTF_COUNT(irrelevant); i++)
+        json_object_del(options, irrelevant[i]);
+    if (!column->source.auto_classes)
+        json_object_del(options, DTF_LABELS_KEY);
+    if (column->source.hash_buckets == DTF_NO_OPTION)
+        json_object_del(options, DTF_FIRST_RELEASE_KEY);
+    if (by_names && column->trained_names)
         json_object_set(options, DTF_TRAINED_ON_KEY, column->trained_names);
     if (column->format == DTF_DATA_TFRECORD && !column->source.feature)
         json_object_set_new(options, "feature", json_string_nocheck(column->placeholder));
@@ -165,12 +189,34 @@ static uint64_t member_key(const dtf_column *column) {
 }
 
 // Which row of a table is its header depends on all that is asked of it, so the whole request is in each key.
-static void bind_keys(dtf_column **columns, size_t count) {
+static dtf_cache_key *make_keys(const dtf_decoding *decoding, bool by_names) {
+    dtf_cache_key *keys = DTF_NEW_ARRAY(dtf_cache_key, decoding->count);
     uint64_t all = 0;
-    for (size_t i = 0; i < count; i++)
-        all += columns[i]->key.member;
-    for (size_t i = 0; i < count; i++)
-        columns[i]->key.member = XXH3_64bits_withSeed(&all, sizeof all, columns[i]->key.member);
+    for (size_t i = 0; i < decoding->count; i++) {
+        keys[i] = (dtf_cache_key){decoding->columns[i]->key.group, member_key(decoding->columns[i], by_names)};
+        all += keys[i].member;
+    }
+    for (size_t i = 0; decoding->columns[0]->format == DTF_DATA_CSV && i < decoding->count; i++)
+        keys[i].member = XXH3_64bits_withSeed(&all, sizeof all, keys[i].member);
+    return keys;
+}
+
+// A run that resumes knows the names that its first part found, and need not decode the same files again for that. A
+// fit that is still to be made would be taken from the wrong columns, though.
+static bool load_as_first_read(dtf_decoding *decoding, const dtf_cache_key *keys) {
+    bool has_names = false;
+    for (size_t i = 0; i < decoding->count; i++) {
+        if (dtf_column_lacks_fit(decoding->columns[i]))
+            return false;
+        has_names |= decoding->columns[i]->trained_names != NULL;
+    }
+    bool same = has_names && load_all(decoding, keys);
+    for (size_t i = 0; same && i < decoding->count; i++) {
+        const dtf_column *column = decoding->columns[i];
+        same = !column->trained_names ||
+               json_equal(column->trained_names, json_object_get(json_array_get(column->file_facts, 0), "names"));
+    }
+    return same;
 }
 
 static dtf_status open_group(dtf_decoding *decoding, bool *decoded) {
@@ -179,11 +225,8 @@ static dtf_status open_group(dtf_decoding *decoding, bool *decoded) {
         return dtf_invalid("%s: format %s cannot be read", decoding->files->items[0].path,
                            dtf_data_format_names[format]);
     DTF_TRY(settle_open_axes(decoding));
-    for (size_t i = 0; i < decoding->count; i++)
-        decoding->columns[i]->key.member = member_key(decoding->columns[i]);
-    if (decoding->columns[0]->format == DTF_DATA_CSV)
-        bind_keys(decoding->columns, decoding->count);
-    return load_or_decode(decoding, decoded);
+    DTF_AUTO_FREE dtf_cache_key *keys = make_keys(decoding, true), *first_keys = make_keys(decoding, false);
+    return load_as_first_read(decoding, first_keys) ? DTF_OK : load_or_decode(decoding, keys, decoded);
 }
 
 dtf_status dtf_decode_columns(dtf_column *columns, int count, const dtf_data_options *options) {

@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "data/decode.h"
+#include "data/coder.h"
 #include "formats/idx.h"
 #include "formats/npy.h"
 
@@ -81,7 +81,8 @@ static dtf_status choose_stored_types(const dtf_decoding *decoding) {
         type = header.type;
     }
     for (size_t i = 0; agreed && i < decoding->count; i++)
-        if (dtf_number_size(type) < dtf_number_size(decoding->columns[i]->stored))
+        if (dtf_number_size(type) < dtf_number_size(decoding->columns[i]->stored) &&
+            decoding->columns[i]->source.scale == DTF_NO_OPTION)
             decoding->columns[i]->stored = type;
     return DTF_OK;
 }
@@ -121,7 +122,11 @@ static dtf_status fill_spool(dtf_decoding *decoding, dtf_stream *stream, const d
 static dtf_status append(dtf_column *column, const char *path, dtf_number_type type, const void *numbers, int64_t done,
                          int64_t count) {
     int64_t bad;
-    dtf_status status = dtf_column_append(column, type, numbers, count, &bad);
+    DTF_AUTO_FREE char *wide =
+        column->stored == DTF_NUMBER_F64 ? dtf_realloc(NULL, (size_t)count, sizeof(double)) : NULL;
+    if (wide)
+        dtf_numbers_widen(type, numbers, count, wide);
+    dtf_status status = dtf_column_append(column, wide ? DTF_NUMBER_F64 : type, wide ? wide : numbers, count, &bad);
     if (!status || bad < 0)
         return status;
     return dtf_context(status, "%s: example %" PRId64 " (from 0), for placeholder \"%s\"", path,

@@ -92,6 +92,10 @@ static const dtf_field fields[] = {
     {DTF_FIELD(dtf_source, scale, CHOICE), .fallback = DTF_NO_OPTION, .choices = scale_names},
     {DTF_FIELD(dtf_source, dates, CHOICE), .fallback = DTF_NO_OPTION, .choices = date_order_names},
     HIDDEN(DTF_FIT_KEY, fit, JSON),
+    HIDDEN(DTF_MODEL_KEY, model, JSON),
+    HIDDEN(DTF_NAMES_KEY, learnt_names, JSON),
+    HIDDEN(DTF_ONE_HOT_KEY, one_hot, JSON),
+    HIDDEN(DTF_WHOLE_SPLIT_KEY, whole_split, INT),
     HIDDEN(DTF_LABELS_KEY, labels, BOOL),
     HIDDEN(DTF_FIRST_RELEASE_KEY, first_release, BOOL),
     {DTF_FIELD(dtf_source, split, STRING)},
@@ -197,21 +201,34 @@ static bool is_set(const json_t *json, const char *key) {
 }
 
 static dtf_status check_rivals(const json_t *json) {
-    static const char *const rivals[][5] = {
-        {"columns", "except"},
-        {"classes", "hash_buckets", "keys", "scale"},
-        {"classes", "hash_buckets", "keys", "split", "decode_raw"},
+    static const char *const rivals[][2] = {
+        {"columns", "except"},     {"classes", "hash_buckets"},    {"classes", "keys"},    {"hash_buckets", "keys"},
+        {"classes", "scale"},      {"hash_buckets", "scale"},      {"keys", "scale"},      {"split", "decode_raw"},
+        {"classes", "decode_raw"}, {"hash_buckets", "decode_raw"}, {"keys", "decode_raw"},
     };
-    for (size_t i = 0; i < DTF_COUNT(rivals); i++) {
-        const char *given = NULL;
-        for (const char *const *key = rivals[i]; key < rivals[i] + DTF_COUNT(rivals[i]) && *key; key++) {
-            bool goes_with_ids = strcmp(*key, "split") == 0;
-            if (given && is_set(json, *key) && !goes_with_ids)
-                return dtf_invalid("give \"%s\" or \"%s\", not both", given, *key);
-            given = is_set(json, *key) ? *key : given;
-        }
-    }
+    for (size_t i = 0; i < DTF_COUNT(rivals); i++)
+        if (is_set(json, rivals[i][0]) && is_set(json, rivals[i][1]))
+            return dtf_invalid("give \"%s\" or \"%s\", not both", rivals[i][0], rivals[i][1]);
     return DTF_OK;
+}
+
+static bool is_list_of_texts(const json_t *list) {
+    bool texts = json_is_array(list);
+    for (size_t i = 0; i < json_array_size(list); i++)
+        texts &= json_is_string(json_array_get(list, i));
+    return texts;
+}
+
+dtf_status dtf_source_check_fit(const dtf_source *source, const json_t *fit) {
+    const json_t *classes = json_object_get(fit, "classes"), *means = json_object_get(fit, "mean");
+    const json_t *deviations = json_object_get(fit, "deviation");
+    if (source->auto_classes)
+        return is_list_of_texts(classes) ? DTF_OK : dtf_invalid("the fit lacks its list of \"classes\"");
+    bool sound = source->scale != DTF_NO_OPTION && !classes && json_is_array(means) &&
+                 json_array_size(means) == json_array_size(deviations);
+    for (size_t i = 0; sound && i < json_array_size(means); i++)
+        sound = json_is_number(json_array_get(means, i)) && json_number_value(json_array_get(deviations, i)) > 0;
+    return sound ? DTF_OK : dtf_invalid("the fit is not a \"mean\" and a \"deviation\" for each column to \"scale\"");
 }
 
 static dtf_status check_coding(json_t *json, dtf_source *source) {
@@ -230,6 +247,10 @@ static dtf_status check_coding(json_t *json, dtf_source *source) {
         return expected("split", "what parts the items of a list, such as \"|\"", json_object_get(json, "split"));
     if (source->pad && !json_is_number(source->pad))
         return expected("pad", "a number", source->pad);
+    if (source->learnt_names && !is_list_of_texts(source->learnt_names))
+        return expected("names", "a list of texts", source->learnt_names);
+    if (source->fit)
+        DTF_TRY(dtf_source_check_fit(source, source->fit));
     return check_rivals(json);
 }
 
@@ -244,6 +265,13 @@ static dtf_status check_values(json_t *json, dtf_source *source) {
     DTF_TRY(check_coding(json, source));
     DTF_TRY(dtf_image_framing_parse(source->resize, source->random_crop, &source->framing));
     return check_dialect(json, source);
+}
+
+unsigned dtf_option_formats(const char *key) {
+    for (size_t i = 0; i < DTF_COUNT(uses); i++)
+        if (strcmp(uses[i].key, key) == 0)
+            return uses[i].formats;
+    return ANY_FORMAT;
 }
 
 dtf_status dtf_source_check_format(json_t *json, dtf_data_format format) {
@@ -292,12 +320,15 @@ bool dtf_names_a_column(json_t *items) {
     return false;
 }
 
+json_t *dtf_source_copy(json_t *source) {
+    return json_is_object(source) ? json_copy(source) : json_pack("{s:O?}", "path", source);
+}
+
 json_t *dtf_source_like(json_t *source, json_t *trained_on) {
-    if (!source || !trained_on || json_equal(source, trained_on) ||
-        dtf_names_a_column(json_object_get(source, "columns")))
-        return json_incref(source);
-    json_t *changed = json_is_object(source) ? json_copy(source) : json_pack("{s:O}", "path", source);
-    json_object_set(changed, DTF_TRAINED_ON_KEY, trained_on);
+    if (!source)
+        return NULL;
+    json_t *changed = dtf_source_copy(source);
+    json_object_set(changed, DTF_TRAINED_ON_KEY, trained_on ? trained_on : json_null());
     return changed;
 }
 
@@ -307,6 +338,8 @@ json_t *dtf_split_with_path(json_t *split, const char *path) {
     const char *placeholder;
     json_object_foreach (split, placeholder, source) {
         json_t *own = json_object_get(source, "columns");
+        if (!own && !json_object_get(source, "except"))
+            own = json_object_get(json_object_get(source, DTF_TRAINED_ON_KEY), "columns");
         for (size_t i = 0; i < dtf_item_count(own); i++)
             json_array_append(columns, dtf_item_at(own, i));
         json_t *moved = dtf_source_with_path(source, path);

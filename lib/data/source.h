@@ -18,12 +18,19 @@ json_t *dtf_source_with_path(json_t *source, const char *path);
 // not. A source may be JSON's null, for a placeholder that has none.
 json_t *dtf_split_with_path(json_t *split, const char *path);
 
-// A new source for evaluation or prediction. If it is a table and names no columns, its header is compared with that
-// of `trained_on`, the placeholder's source in training, which may be NULL.
+// A new source for evaluation or prediction, which is read as `trained_on`, the placeholder's source in training. That
+// may be NULL.
 json_t *dtf_source_like(json_t *source, json_t *trained_on);
+
+// A new object, which shares its members.
+json_t *dtf_source_copy(json_t *source);
 
 #define DTF_TRAINED_ON_KEY "_trained_on"
 #define DTF_FIT_KEY "_fit"
+#define DTF_MODEL_KEY "_model"
+#define DTF_NAMES_KEY "_names"
+#define DTF_ONE_HOT_KEY "_one_hot"
+#define DTF_WHOLE_SPLIT_KEY "_whole_split"
 #define DTF_LABELS_KEY "_labels"
 #define DTF_FIRST_RELEASE_KEY "_first_release"
 #define DTF_REPLACED_KEY "_replaced"
@@ -61,7 +68,11 @@ typedef struct {
     int odd_rows;          // a dtf_odd_rows
     json_t *split_columns; // what all the sources of its split list in `columns`; set by dtf_split_with_path
     json_t *replaced;      // the path that it had before that, or JSON's null if it had no source
-    json_t *trained_on;    // set by dtf_source_like
+    json_t *trained_on;    // set by dtf_source_like; JSON's null if training has none
+    json_t *model;         // the entry of data/coding.h that binds it; only `true` once its options have been taken
+    json_t *learnt_names;  // of the columns that the model was trained on
+    json_t *one_hot;       // the "node" and "depth" of one that takes its values
+    int64_t whole_split;   // if the split was written as one source, for how many placeholders
     json_t *classes;       // only if they are listed
     json_t *missing;
     bool auto_classes, per_column;
@@ -92,6 +103,11 @@ typedef struct {
 } dtf_source;
 
 DTF_MUST_USE dtf_status dtf_source_parse(json_t *json, dtf_source *source);
+
+DTF_MUST_USE dtf_status dtf_source_check_fit(const dtf_source *source, const json_t *fit);
+
+// A bit for each format that has the option.
+unsigned dtf_option_formats(const char *key);
 
 // An error that names an option which does not go with the format, if there is one.
 DTF_MUST_USE dtf_status dtf_source_check_format(json_t *json, dtf_data_format format);

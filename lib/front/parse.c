@@ -2,8 +2,9 @@
 #include <string.h>
 
 #include "base/json.h"
-#include "data/source.h"
+#include "data/meaning.h"
 #include "front/sections.h"
+#include "front/sources.h"
 #include "ops/ops.h"
 
 typedef struct {
@@ -63,22 +64,42 @@ static dtf_status parse_source(const dtf_job *job, const char *name, json_t *sou
     return DTF_OK;
 }
 
-static dtf_status parse_split(const dtf_job *job, json_t *sources, dtf_job_split *split) {
-    if (sources && !json_is_object(sources))
-        return dtf_invalid("expected an object that gives each placeholder a source, found %s",
-                           dtf_json_describe(sources).chars);
+// `section` is the job's own copy, in which each placeholder gets a source.
+static dtf_status parse_split(const dtf_job *job, json_t *section, const char *key, dtf_job_split *split) {
+    json_t *sources = NULL, *source;
+    if (!json_object_get(section, key))
+        return DTF_OK;
+    DTF_TRY(dtf_expand_split(job->graph, json_object_get(section, key), &sources));
+    json_object_set_new(section, key, sources);
     const char *name;
-    json_t *source;
     json_object_foreach (sources, name, source)
         DTF_TRY(parse_source(job, name, source, split));
     return DTF_OK;
 }
 
-static dtf_status parse_data(dtf_job *job, json_t *section) {
+// What depends on the files or on a stored model is checked when the data is opened.
+static dtf_status check_evaluation(const dtf_job *job, const json_t *training) {
+    DTF_EACH (each, &job->data.eval) {
+        const json_t *trained = json_object_get(training, each->placeholder->name);
+        json_auto_t *meaning = dtf_meaning_of(trained);
+        if (trained && !json_object_get(trained, DTF_WHOLE_SPLIT_KEY))
+            DTF_TRY_IN(dtf_check_same_meaning(each->source, meaning,
+                                              (dtf_comparison){"data.eval", "data.train", .by_place = true}),
+                       "data of \"%s\"", each->placeholder->name);
+    }
+    return DTF_OK;
+}
+
+static dtf_status parse_data(dtf_job *job, json_t *written) {
     written_job splits = {0};
-    DTF_TRY_IN(dtf_fields_parse(data_fields, section, &splits), "data");
-    DTF_TRY_IN(parse_split(job, splits.train, &job->data.train), "data.train");
-    return dtf_context(parse_split(job, splits.eval, &job->data.eval), "data.eval");
+    DTF_TRY_IN(dtf_fields_parse(data_fields, written, &splits), "data");
+    if (!written)
+        return DTF_OK;
+    json_t *section = json_copy(written);
+    json_object_set_new(job->document, "data", section);
+    DTF_TRY_IN(parse_split(job, section, "train", &job->data.train), "data.train");
+    DTF_TRY_IN(parse_split(job, section, "eval", &job->data.eval), "data.eval");
+    return check_evaluation(job, json_object_get(section, "train"));
 }
 
 static dtf_status parse_fetch(dtf_job *job, json_t *names) {
@@ -125,7 +146,8 @@ static dtf_status parse(dtf_job *job) {
     if (!written.model && !written.nodes)
         return dtf_invalid("\"nodes\" is missing, and there is no \"model\"");
     DTF_TRY(dtf_job_parse_nodes(job, written.nodes, json_object_get(written._imported, "nodes")));
-    DTF_TRY(parse_data(job, written.data));
+    json_auto_t *data = json_incref(written.data);
+    DTF_TRY(parse_data(job, data));
     DTF_TRY_IN(dtf_job_parse_train(job, written.train), "train");
     DTF_TRY_IN(dtf_job_parse_eval(job, written.eval), "eval");
     DTF_TRY_IN(parse_fetch(job, written.fetch), "fetch");
@@ -136,7 +158,7 @@ static dtf_status parse(dtf_job *job) {
 
 dtf_status dtf_job_parse(json_t *document, dtf_job **job) {
     dtf_job *parsed = DTF_NEW(dtf_job);
-    parsed->document = json_incref(document);
+    parsed->document = json_copy(document);
     parsed->graph = dtf_graph_new(dtf_op_find);
     dtf_status status = parse(parsed);
     if (status)

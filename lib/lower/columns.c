@@ -5,6 +5,7 @@
 
 #include "base/json.h"
 #include "data/source.h"
+#include "front/sources.h"
 #include "lower/bounds.h"
 #include "lower/place_nodes.h"
 
@@ -66,14 +67,15 @@ static dtf_status no_source(const dtf_node *placeholder, dtf_action action) {
 }
 
 // For --input: every placeholder's source, evaluation's before training's, with that path.
-static json_t *sources_at(const dtf_job *job, const dtf_nodes *placeholders, const char *path) {
+static json_t *sources_at(const dtf_job *job, json_t *const *train, const dtf_nodes *placeholders, const char *path) {
     json_auto_t *sources = json_object();
     DTF_EACH (placeholder, placeholders)
         json_object_set_new(sources, (*placeholder)->name, json_null());
     DTF_EACH (each, &job->data.train)
         json_object_set(sources, each->placeholder->name, each->source);
     DTF_EACH (each, &job->data.eval)
-        json_object_set(sources, each->placeholder->name, each->source);
+        json_object_set_new(sources, each->placeholder->name,
+                            dtf_source_like(each->source, train[each->placeholder->id]));
     return dtf_split_with_path(sources, path);
 }
 
@@ -100,8 +102,11 @@ dtf_status dtf_plan_columns(dtf_compiler *compiler, const dtf_selection *selecti
 
     dtf_program_split *split = &program->splits[*kind];
     const char *input = from_train ? NULL : compiler->request.input;
-    json_auto_t *redirected = input ? sources_at(job, &placeholders, input) : NULL;
+    json_auto_t *redirected = input ? sources_at(job, train, &placeholders, input) : NULL;
     DTF_AUTO_FREE dtf_value_bound *bounds = dtf_find_bounds(selection);
+    // An evaluation's metrics need not include the loss, and its labels are labels all the same.
+    bool learns = action == DTF_ACTION_TRAIN || action == DTF_ACTION_EVAL;
+    DTF_AUTO_FREE dtf_value_use *uses = dtf_find_uses(job->graph, learns ? NULL : selection->used);
     split->requests = json_array();
     int64_t batch = from_train ? dtf_train_batch_size(program) : program->eval_batch_size;
     DTF_EACH (each, &placeholders) {
@@ -114,7 +119,8 @@ dtf_status dtf_plan_columns(dtf_compiler *compiler, const dtf_selection *selecti
                                node->name, dtf_shape_text(&node->outputs[0].shape).chars);
         if (input)
             source = json_object_get(redirected, node->name);
-        json_auto_t *compared = dtf_source_like(source, train[node->id]);
+        json_auto_t *used = dtf_source_with_use(source, uses[node->id]);
+        json_auto_t *compared = from_train ? json_incref(used) : dtf_source_like(used, train[node->id]);
         add_column(split, node, compared, bounds[node->id], action == DTF_ACTION_FETCH ? batch : 0);
     }
     list_readers(compiler, split, only_counted || action == DTF_ACTION_FETCH ? 1 : compiler->workers.count);

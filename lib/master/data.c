@@ -62,8 +62,9 @@ static dtf_status open_split(dtf_driver *driver, dtf_split kind) {
     dtf_program_split *split = &driver->program->splits[kind];
     if (!split->requests)
         return DTF_OK;
+    json_auto_t *requests = dtf_coded_requests(driver, kind);
     json_auto_t *body = dtf_data_request_write(
-        &(dtf_data_request){kind, driver->submission->data_dir, driver->submission->cache_dir, split->requests});
+        &(dtf_data_request){kind, driver->submission->data_dir, driver->submission->cache_dir, requests});
     DTF_CALLS(calls);
     DTF_EACH (reader, &split->readers)
         if (!(dtf_crew_member(&driver->crew, *reader)->open_splits & 1U << kind))
@@ -79,6 +80,7 @@ static dtf_status open_split(dtf_driver *driver, dtf_split kind) {
 }
 
 dtf_status dtf_open_data(dtf_driver *driver) {
+    DTF_TRY(dtf_choose_coding(driver));
     DTF_TRY(open_split(driver, DTF_TRAIN_SPLIT));
     DTF_TRY(open_split(driver, DTF_EVAL_SPLIT));
     return driver->training ? dtf_order_settle_target(driver) : DTF_OK;

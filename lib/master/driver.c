@@ -252,6 +252,7 @@ static void free_driver(dtf_driver *driver) {
     for (int split = 0; split < DTF_SPLIT_COUNT; split++)
         dtf_message_free(driver->splits[split].data);
     json_decref(driver->fingerprints);
+    json_decref(driver->given_coding);
     dtf_message_free(driver->notes);
     dtf_message_free(driver->origin);
     dtf_message_free(driver->range.done);

@@ -67,6 +67,7 @@ typedef struct {
     dtf_notes *notes;              // the last that were left on the tasks, by this master or an earlier; or NULL
     dtf_origin *origin;            // NULL until it is known
     dtf_split_facts splits[DTF_SPLIT_COUNT];
+    json_t *given_coding; // of the model that the run starts from; see data/coding.h
     json_t *fingerprints; // of the training data, by placeholder
 
     int64_t step, target;
@@ -162,6 +163,19 @@ DTF_MUST_USE dtf_status dtf_set_up(dtf_driver *driver);
 DTF_MUST_USE dtf_status dtf_containers_claim_setup(dtf_driver *driver, json_t **existing);
 DTF_MUST_USE dtf_status dtf_containers_claim_training(dtf_driver *driver);
 DTF_MUST_USE dtf_status dtf_containers_release_setup(dtf_driver *driver);
+
+// --- coding.c
+
+// Before the data is opened.
+DTF_MUST_USE dtf_status dtf_choose_coding(dtf_driver *driver);
+
+// Before a checkpoint is restored. If the data was opened for another coding, it asks for a new attempt.
+DTF_MUST_USE dtf_status dtf_confirm_coding(dtf_driver *driver, const dtf_checkpoint *checkpoint);
+
+// Each is new: the split's requests with what binds them, what is stored with the variables, and what names classes.
+json_t *dtf_coded_requests(const dtf_driver *driver, dtf_split split);
+json_t *dtf_model_coding(const dtf_driver *driver);
+json_t *dtf_prediction_coding(const dtf_driver *driver);
 
 // --- data.c
 

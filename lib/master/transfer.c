@@ -58,6 +58,10 @@ static dtf_status await_reply(dtf_driver *driver) {
 static dtf_status transfer(dtf_driver *driver, dtf_transfer_purpose purpose, dtf_transfer_event *listing) {
     listing->purpose = purpose;
     listing->step = driver->step;
+    json_auto_t *coding = purpose == DTF_TRANSFER_EXPORT ? dtf_model_coding(driver) : NULL;
+    if (purpose == DTF_TRANSFER_PREDICT && driver->parts_done == 0)
+        coding = dtf_prediction_coding(driver);
+    listing->coding = coding;
     dtf_run_request(driver->run, listing);
     return await_reply(driver);
 }

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "data/batch.h"
+#include "data/coding.h"
 
 void dtf_open_split_free(dtf_open_split *split) {
     if (split->data.dataset)
@@ -49,7 +50,8 @@ static dtf_status open_split(dtf_task_run *run, dtf_open_split *split) {
 static json_t *summarize(const dtf_split_data *data) {
     DTF_CLEANUP(dtf_arena_free) dtf_arena texts = {0};
     json_auto_t *notes = dtf_dataset_notes(data->dataset);
-    dtf_data_reply reply = {.examples = dtf_dataset_size(data->dataset)};
+    json_auto_t *coding = dtf_dataset_coding_entries(data->dataset);
+    dtf_data_reply reply = {.examples = dtf_dataset_size(data->dataset), .coding = coding};
     for (size_t i = 0; i < json_array_size(notes); i++)
         DTF_PUSH(&reply.notes, json_string_value(json_array_get(notes, i)));
     for (size_t i = 0; i < data->columns.count; i++)
