@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/headroom.h"
 #include "data/decode_jsonl.h"
+#include "data/decode_parquet.h"
 #include "data/fit.h"
 
 // Raised whenever the same files and options would decode differently, so that old entries are not used.
@@ -86,6 +87,7 @@ static const struct {
     [DTF_DATA_IDX] = {dtf_measure_arrays, dtf_decode_arrays},
     [DTF_DATA_NPY] = {dtf_measure_arrays, dtf_decode_arrays},
     [DTF_DATA_CSV] = {dtf_measure_csv, dtf_decode_csv},
+    [DTF_DATA_PARQUET] = {dtf_measure_parquet, dtf_decode_parquet},
     [DTF_DATA_JSONL] = {dtf_measure_jsonl, dtf_decode_jsonl},
     [DTF_DATA_TFRECORD] = {dtf_measure_tfrecord, dtf_decode_tfrecord},
     [DTF_DATA_BYTES] = {dtf_measure_bytes, dtf_decode_bytes},
@@ -220,10 +222,6 @@ static bool load_as_first_read(dtf_decoding *decoding, const dtf_cache_key *keys
 }
 
 static dtf_status open_group(dtf_decoding *decoding, bool *decoded) {
-    dtf_data_format format = decoding->columns[0]->format;
-    if (!decoders[format].decode)
-        return dtf_invalid("%s: format %s cannot be read", decoding->files->items[0].path,
-                           dtf_data_format_names[format]);
     DTF_TRY(settle_open_axes(decoding));
     DTF_AUTO_FREE dtf_cache_key *keys = make_keys(decoding, true), *first_keys = make_keys(decoding, false);
     return load_as_first_read(decoding, first_keys) ? DTF_OK : load_or_decode(decoding, keys, decoded);
