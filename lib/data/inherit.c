@@ -2,6 +2,8 @@
 
 #include "base/json.h"
 #include "data/decode.h"
+#include "data/decode_jsonl.h"
+#include "data/decode_parquet.h"
 #include "data/detect.h"
 #include "data/fit.h"
 #include "data/meaning.h"
@@ -155,6 +157,10 @@ static dtf_status init_training(const dtf_column *column, const char *data_dir, 
 static dtf_status read_trained_names(dtf_column *column, const char *data_dir) {
     DTF_CLEANUP(dtf_column_close) dtf_column training = {.fd = -1};
     DTF_TRY(init_training(column, data_dir, &training));
+    if (training.format == DTF_DATA_PARQUET)
+        return dtf_read_parquet_names(&training, &column->trained_names);
+    if (training.format == DTF_DATA_JSONL)
+        return dtf_read_jsonl_names(&training, &column->trained_names);
     return training.format == DTF_DATA_CSV ? dtf_read_column_names(&training, &column->trained_names) : DTF_OK;
 }
 
