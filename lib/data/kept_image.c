@@ -4,8 +4,9 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "formats/image_kind.h"
 
-enum { MOST_GROWTH = 2, FASTEST_REDUCTION = 8 };
+enum { MOST_JPEG_GROWTH = 2, MOST_PNG_GROWTH = 4, FASTEST_REDUCTION = 8 };
 
 // The file or the pixels follow it.
 typedef struct {
@@ -56,7 +57,8 @@ dtf_status dtf_keep_image(const dtf_image_target *target, const uint8_t *file, s
     head.header.channels = DTF_MIN(head.header.channels, target->channels);
     head.reduction = reduction_for(target, &head.header);
     size_t pixel_bytes = bytes_of(describe_pixels(&head, NULL));
-    if (pixel_bytes > MOST_GROWTH * length)
+    bool is_png = strcmp(dtf_image_kind(file, length), "PNG") == 0;
+    if (pixel_bytes > (is_png ? MOST_PNG_GROWTH : MOST_JPEG_GROWTH) * length)
         head.reduction = 0;
     *kept_length = sizeof head + (head.reduction ? pixel_bytes : length);
     DTF_TRY(dtf_image_buffer_reserve(kept, *kept_length));

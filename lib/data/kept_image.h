@@ -1,7 +1,8 @@
 // An image as the cache keeps it for random crops, which are cut anew in each epoch. Internal to this module.
 //
 // It is the file itself, since photographs take five to ten times the room once decoded. Where pixels take at most
-// twice the file's room they are kept instead, shrunk as far as leaves the smallest crop the placeholder's size.
+// twice the file's room they are kept instead, shrunk as far as leaves the smallest crop the placeholder's size. A PNG
+// is slow to decode, and may grow fourfold.
 #pragma once
 
 #include "data/image_frame.h"
