@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "checkpoint/manifest.h"
+#include "client/coding.h"
 #include "formats/onnx.h"
 #include "ops/variable.h"
 #include "transform/gradients.h"
@@ -72,7 +73,8 @@ static dtf_status begin_safetensors(dtf_transfer *transfer, const char *path, dt
     }
     if (progress->safetensors)
         return DTF_OK;
-    return dtf_safetensors_create(path, entries.items, entries.count, NULL, &progress->safetensors);
+    json_auto_t *metadata = dtf_coding_as_metadata(transfer->coding);
+    return dtf_safetensors_create(path, entries.items, entries.count, metadata, &progress->safetensors);
 }
 
 static dtf_status list_initializers(const dtf_transfer *transfer, const dtf_export_model *model, tensor_list *tensors) {
@@ -94,8 +96,10 @@ static dtf_status list_initializers(const dtf_transfer *transfer, const dtf_expo
 
 static dtf_status begin_onnx(const dtf_transfer *transfer, const dtf_job *job, const char *path,
                              dtf_export_progress *progress, tensor_list *tensors) {
-    if (!progress->model)
+    if (!progress->model) {
         DTF_TRY(dtf_export_model_new(job, &progress->model));
+        dtf_coding_add_to_onnx(transfer->coding, progress->model);
+    }
     DTF_TRY(list_initializers(transfer, progress->model, tensors));
     return progress->onnx ? DTF_OK
                           : dtf_export_file_create(path, progress->model, DTF_EXPORT_MOST_BYTES, &progress->onnx);

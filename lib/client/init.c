@@ -3,8 +3,10 @@
 #include <string.h>
 
 #include "base/json.h"
+#include "client/coding.h"
 #include "client/renames.h"
 #include "client/tensor_file.h"
+#include "data/coding.h"
 
 enum { MOST_NAMES_LISTED = 40 };
 
@@ -108,6 +110,18 @@ dtf_status dtf_init_open(const char *path, const dtf_job *job, const dtf_models 
 
 const char *dtf_init_path(const dtf_init *init) {
     return init->path;
+}
+
+dtf_status dtf_init_coding(const dtf_init *init, const dtf_models *models, bool training, json_t **coding) {
+    json_auto_t *stored = NULL;
+    DTF_TRY_IN(init->file ? dtf_tensor_file_coding(init->file, &stored)
+                          : dtf_coding_in_onnx(models->items[0].file, &stored),
+               "%s", init->path);
+    bool whole = true;
+    DTF_EACH (variable, &init->job->variables)
+        whole &= find_spec(init, (*variable)->name) || dtf_map_get(&init->weights, (*variable)->name);
+    *coding = stored && training && !whole ? dtf_coding_without_labels(stored) : json_incref(stored);
+    return DTF_OK;
 }
 
 void dtf_init_close(dtf_init *init) {

@@ -14,6 +14,10 @@ DTF_MUST_USE dtf_status dtf_init_open(const char *path, const dtf_job *job, cons
 // Of what was opened: for a folder of checkpoints, its newest; and without a file, the first model.
 const char *dtf_init_path(const dtf_init *init);
 
+// A new one (data/coding.h): that of the file, or else of the first model; NULL if dtf has not written it. In training,
+// a file that lacks some variables does not bind the labels, whose layer is taken to be new.
+DTF_MUST_USE dtf_status dtf_init_coding(const dtf_init *init, const dtf_models *models, bool training, json_t **coding);
+
 // NULL is allowed.
 void dtf_init_close(dtf_init *init);
 

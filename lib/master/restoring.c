@@ -85,6 +85,7 @@ static dtf_status restore_from(dtf_driver *driver, dtf_stored_filter *filter, co
     DTF_AUTO_FREE char *label = dtf_checkpoints_label(driver, checkpoint->path);
     DTF_SHARES shares = dtf_shares_of(driver, filter);
     DTF_TRY(check_same_model(driver, checkpoint, label, &shares));
+    DTF_TRY(dtf_confirm_coding(driver, checkpoint));
     dtf_offsets offsets = {0};
     if (driver->training)
         DTF_TRY(dtf_order_go_on(driver, checkpoint, label, &offsets));

@@ -155,9 +155,10 @@ static dtf_status begin(dtf_driver *driver, dtf_save_reason reason, int mirror) 
     driver->saving = (dtf_saving){
         .staging = staging,
         .heading = {.step = driver->step,
-                    .facts = json_pack("{s:s, s:s, s:s, s:I}", "run", submission->run, "graph", submission->graph_name,
-                                       "mode", dtf_mode_names[driver->program->mode], "replicas",
-                                       (json_int_t)driver->program->replicas),
+                    .facts =
+                        json_pack("{s:s, s:s, s:s, s:I, s:o}", "run", submission->run, "graph", submission->graph_name,
+                                  "mode", dtf_mode_names[driver->program->mode], "replicas",
+                                  (json_int_t)driver->program->replicas, "coding", dtf_model_coding(driver)),
                     .order = dtf_order_at(driver, driver->step),
                     .loss = driver->losses.recent,
                     .rolling = !is_asked_for(reason),
