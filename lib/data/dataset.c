@@ -7,8 +7,9 @@
 #include "data/bad_values.h"
 #include "data/batch.h"
 #include "data/decode.h"
-#include "data/decode_jsonl.h"
-#include "data/decode_parquet.h"
+#include "data/fit.h"
+#include "data/inherit.h"
+#include "data/shards.h"
 #include "data/stand_in.h"
 
 static dtf_status length_mismatch(const dtf_column *a, const dtf_column *b) {
@@ -41,29 +42,6 @@ static dtf_status settle_size(dtf_dataset *dataset) {
     return DTF_OK;
 }
 
-static dtf_status read_trained_names(dtf_column *column, const char *data_dir) {
-    dtf_column_request request = {
-        .placeholder = column->placeholder, .source = column->source.trained_on, .spec = column->spec};
-    DTF_CLEANUP(dtf_column_close) dtf_column trained = {.fd = -1};
-    DTF_TRY(dtf_column_init(&request, data_dir, &trained));
-    if (trained.format == DTF_DATA_PARQUET)
-        return dtf_read_parquet_names(&trained, &column->trained_names);
-    if (trained.format == DTF_DATA_JSONL)
-        return dtf_read_jsonl_names(&trained, &column->trained_names);
-    return trained.format == DTF_DATA_CSV ? dtf_read_column_names(&trained, &column->trained_names) : DTF_OK;
-}
-
-// A model may well be used where its training data is not, so that is no error.
-static void follow_training(dtf_column *column, const char *data_dir) {
-    bool is_table =
-        column->format == DTF_DATA_CSV || column->format == DTF_DATA_JSONL || column->format == DTF_DATA_PARQUET;
-    if (!column->source.trained_on || !is_table || column->width == 1)
-        return;
-    dtf_status status = read_trained_names(column, data_dir);
-    column->order_unchecked = status != DTF_OK;
-    dtf_status_free(status);
-}
-
 static dtf_status fit_first_batch(dtf_dataset *dataset, int column, int64_t batch) {
     if (!batch || dtf_dataset_list_axis(dataset, column) < 0)
         return DTF_OK;
@@ -77,15 +55,18 @@ static dtf_status load(dtf_dataset *dataset, const dtf_column_request *requests,
                        const dtf_data_options *options) {
     while (dataset->count < count) {
         const dtf_column_request *request = &requests[dataset->count];
-        DTF_TRY_IN(dtf_column_init(request, options->data_dir, &dataset->columns[dataset->count++]), "data of \"%s\"",
-                   request->placeholder);
-        follow_training(&dataset->columns[dataset->count - 1], options->data_dir);
+        DTF_TRY_IN(dtf_column_init_as_trained(request, options->data_dir, &dataset->columns[dataset->count++]),
+                   "data of \"%s\"", request->placeholder);
     }
     DTF_TRY(dtf_check_stand_in_format(dataset));
+    DTF_TRY(dtf_fit_on_training(dataset, options));
     DTF_TRY(dtf_decode_columns(dataset->columns, count, options));
     DTF_TRY(dtf_check_stand_in_parts(dataset));
+    DTF_TRY(dtf_check_found_names(dataset));
     DTF_TRY(settle_size(dataset));
+    DTF_TRY(dtf_check_shards(dataset));
     for (int i = 0; i < count; i++) {
+        DTF_TRY(dtf_column_check_room(&dataset->columns[i], &requests[i].bound));
         DTF_TRY(dtf_column_check_bound(&dataset->columns[i], &requests[i].bound));
         DTF_TRY(fit_first_batch(dataset, i, requests[i].batch));
     }
