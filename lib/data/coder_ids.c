@@ -17,9 +17,20 @@ static const char *class_text(const json_t *item, char room[24]) {
     return room;
 }
 
+// "POSITION:", and its length.
+static size_t write_prefix(int64_t position, char prefix[24]) {
+    size_t digits = 1;
+    for (int64_t rest = position; rest >= 10; rest /= 10)
+        digits++;
+    prefix[digits] = ':';
+    for (size_t i = digits; i-- > 0; position /= 10)
+        prefix[i] = (char)('0' + position % 10);
+    return digits + 1;
+}
+
 static uint64_t seed_of(int64_t position) {
     char prefix[24];
-    return dtf_hash_bytes(prefix, (size_t)snprintf(prefix, sizeof prefix, "%" PRId64 ":", position));
+    return dtf_hash_bytes(prefix, write_prefix(position, prefix));
 }
 
 // Those that are listed come first, so "1" and "1.0" may both be.
@@ -102,6 +113,18 @@ int64_t dtf_coder_find_class(const dtf_coder *coder, const char *text) {
     return index;
 }
 
+static const char *why_no_other(const dtf_source *source) {
+    if (source->classes)
+        return "";
+    if (source->min_count > 1)
+        return " (a loss takes only the labels that training has \"min_count\" times)";
+    if (!source->trained_on)
+        return " (those of the stored model; to add some, list all in \"classes\" with the new ones last, and to learn "
+               "others, give the placeholder another name)";
+    return " (a loss takes only training's labels; if these are spelt otherwise, list them in this source's "
+           "\"classes\", in the same order)";
+}
+
 dtf_status dtf_coder_unknown_class(const dtf_coder *coder, const char *text) {
     const dtf_source *source = &coder->column->source;
     DTF_AUTO_FREE dtf_text known = {0};
@@ -115,13 +138,8 @@ dtf_status dtf_coder_unknown_class(const dtf_coder *coder, const char *text) {
         if (json_is_string(item))
             dtf_speller_offer(&speller, name);
     }
-    const char *why = source->classes ? ""
-                      : source->min_count > 1
-                          ? " (a loss takes no other label than those that training has \"min_count\" times)"
-                          : " (a loss takes no other label than training's; if these are spelt otherwise, list them in "
-                            "this source's \"classes\", in the same order)";
     return dtf_invalid("found %s, expected one of the classes %s%s%s", dtf_quote_text(text, strlen(text)).chars,
-                       dtf_text_get(&known), why, dtf_speller_hint(&speller).chars);
+                       dtf_text_get(&known), why_no_other(source), dtf_speller_hint(&speller).chars);
 }
 
 static dtf_status unknown_class(const dtf_coder *coder, const dtf_spelling *spelling) {
@@ -144,13 +162,15 @@ static dtf_status add_listed(const dtf_coder *coder, dtf_value value, dtf_coded 
 
 static dtf_status add_fitted(const dtf_coder *coder, int64_t position, const dtf_spelling *spelling, dtf_coded *out) {
     const dtf_source *source = &coder->column->source;
-    DTF_AUTO_FREE dtf_text placed = {0};
-    if (source->per_column) {
-        dtf_text_printf(&placed, "%" PRId64 ":", position);
-        dtf_text_append(&placed, spelling->text, spelling->length);
+    const char *text = spelling->text;
+    size_t length = spelling->length;
+    char placed[DTF_LONGEST_CLASS + 24];
+    if (source->per_column && length <= DTF_LONGEST_CLASS) { // a longer text is no class either way
+        size_t prefix = write_prefix(position, placed);
+        memcpy(placed + prefix, text, length);
+        text = placed;
+        length += prefix;
     }
-    const char *text = placed.chars ? placed.chars : spelling->text;
-    size_t length = placed.chars ? placed.length : spelling->length;
     int64_t index = dtf_vocabulary_find(&coder->classes, text, length);
     if (source->census)
         DTF_TRY(dtf_census_number(source->census, text, length, &index));

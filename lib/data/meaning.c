@@ -179,23 +179,21 @@ dtf_status dtf_check_same_order(json_t *own, json_t *trained, dtf_comparison how
     json_auto_t *own_places = json_object(), *trained_places = json_object();
     bool named = place_columns(own, own_places);
     named &= place_columns(trained, trained_places);
-    bool as_many = json_object_size(own_places) == json_object_size(trained_places), all_shared = as_many;
-    const char *key, *moved = NULL;
+    bool all_shared = json_object_size(own_places) == json_object_size(trained_places);
+    const char *key, *previous = NULL, *early = NULL, *late = NULL;
     const json_t *place;
-    int64_t last = -1;
     json_object_foreach (own_places, key, place) {
         const json_t *other = json_object_get(trained_places, key);
         all_shared &= other != NULL;
-        if (other && !moved && (as_many ? !json_equal(place, other) : json_integer_value(other) < last))
-            moved = key;
-        last = other ? json_integer_value(other) : last;
+        if (other && previous && !early && json_integer_value(other) < dtf_json_int_at(trained_places, previous))
+            early = previous, late = key;
+        previous = other ? key : previous;
     }
-    if (!moved || !(named || all_shared))
+    if (!early || !(named || all_shared))
         return DTF_OK;
-    return dtf_invalid("the columns are in another order: %s is at place %" PRId64 " in %s, but at %" PRId64
-                       " in %s; list them in the same order, or leave \"columns\" out",
-                       moved, dtf_json_int_at(own_places, moved), how.own, dtf_json_int_at(trained_places, moved),
-                       how.trained);
+    return dtf_invalid("the columns are in another order: %s comes before %s in %s, but after it in %s; list them by "
+                       "name in the same order",
+                       early, late, how.own, how.trained);
 }
 
 static dtf_status differs(const char *key, const json_t *own, const json_t *trained, dtf_comparison how) {

@@ -58,6 +58,9 @@ dtf_status dtf_confirm_coding(dtf_driver *driver, const dtf_checkpoint *checkpoi
     json_auto_t *stored = coding_of(checkpoint), *own = dtf_model_coding(driver);
     if (json_equal(stored, driver->given_coding) || json_equal(stored, own))
         return DTF_OK;
+    DTF_EACH (step, &driver->folder.damaged)
+        if (*step == checkpoint->step) // or the attempts would go back and forth
+            return dtf_fail(DTF_FAILED, "it could not be read a moment ago");
     json_decref(driver->given_coding);
     driver->given_coding = json_incref(stored);
     for (int split = 0; split < DTF_SPLIT_COUNT; split++) {
