@@ -19,11 +19,12 @@ dtf_status dtf_lay_out_lists(const dtf_shape *asked, const dtf_source *source, i
         before *= asked->dims[axis];
     for (int i = 0; open && i < axis; i++)
         before *= asked->dims[i];
+    if (per_example == 1 && (asked->rank == 0 || before != 1))
+        return dtf_invalid("found one list an example, which needs a shape such as [-1, \"length\"]");
     if (asked->rank == 0 || before != per_example)
-        return dtf_invalid("found %" PRId64 " list%s an example, expected shape [-1, %s\"length\"] for them, not "
-                           "examples of shape %s",
-                           per_example, per_example == 1 ? "" : "s", per_example == 1 ? "" : "LISTS, ",
-                           dtf_shape_text(asked).chars);
+        return dtf_invalid("found %" PRId64 " columns of lists, which need a shape such as [-1, %" PRId64
+                           ", \"length\"]; to read only some, set \"columns\"",
+                           per_example, per_example);
     *layout = (dtf_list_layout){.per_example = per_example, .axis = axis, .item_width = 1};
     for (int i = axis + 1; i < asked->rank; i++)
         layout->item_width *= asked->dims[i];

@@ -4,6 +4,7 @@
 
 #include "ops/collective.h"
 #include "ops/random.h"
+#include "ops/size.h"
 #include "transform/choose_cut.h"
 #include "transform/outlines.h"
 
@@ -216,7 +217,7 @@ static void add_list_mask(splitter *self, const visit *v) {
         mask = add_copy(self, v->node, v->node->op, NULL, &data, 1, false);
     else if (data.node)
         mask = dtf_build(builder, "Add", NULL, dtf_build_scalar(builder, 1),
-                         dtf_build(builder, "Cast", NULL, dtf_build(builder, "ZerosLike", NULL, data)))
+                         dtf_build_cast(builder, dtf_build(builder, "ZerosLike", NULL, data), DTF_FLOAT32))
                    .node;
     set_outputs(self, v, mask, NULL, input->layout);
 }

@@ -24,3 +24,16 @@ whole_batch() {
 @test "so do many more" {
     whole_batch 15 "$seeds"
 }
+
+ragged_batch() {
+    TMPDIR=$PWD python3 "$top/test/system/ragged_batch.py" dtf-run "$@" 3>&-
+}
+
+@test "so do a few whose lists are as long as each batch's longest" {
+    ragged_batch 1 16 --cluster-every 1
+}
+
+# bats test_tags=slow
+@test "and many more of those" {
+    ragged_batch 17 "$seeds"
+}
