@@ -159,17 +159,33 @@ DTF_INLINE void prefetch_row(const job *j, const float *table, int64_t id) {
     dtf_prefetch_row(table + id * j->width, j->width * (int64_t)sizeof(float));
 }
 
-static void apply_listed_rows(void *context, int part, int64_t begin, int64_t end) {
-    (void)part;
-    const job *j = context;
+// A row is mostly a vector or two, which a loop of unknown length would take longer to set up than to run.
+DTF_INLINE void apply_row(const job *j, const dtf_update *update, int64_t from, int64_t at) {
+    _Alignas(64) float block[DTF_LANES];
+    int64_t done = 0;
+    for (; done + DTF_LANES <= j->width; done += DTF_LANES) {
+        update_block(j, update, gradient_block(j, from + done, at + done, DTF_LANES, block), at + done, DTF_LANES);
+        average_block(j, at + done, DTF_LANES);
+    }
+    if (done < j->width)
+        apply_span(j, from + done, at + done, j->width - done);
+}
+
+DTF_VECTORIZED(void, apply_rows_by_id, (const job *j, int64_t begin, int64_t end), (j, begin, end)) {
+    const dtf_update update = j->update;
     for (int64_t i = begin; i < end; i++) {
         if (i + DTF_ROWS_AHEAD < end) {
             prefetch_row(j, j->variable, j->ids[i + DTF_ROWS_AHEAD]);
             for (int slot = 0; slot < j->slot_count; slot++)
                 prefetch_row(j, j->slots[slot], j->ids[i + DTF_ROWS_AHEAD]);
         }
-        apply_span(j, i * j->width, j->ids[i] * j->width, j->width);
+        apply_row(j, &update, i * j->width, j->ids[i] * j->width);
     }
+}
+
+static void apply_listed_rows(void *context, int part, int64_t begin, int64_t end) {
+    (void)part;
+    apply_rows_by_id(context, begin, end);
 }
 
 // The first touched row in [row, end), or `end`.
@@ -239,18 +255,25 @@ DTF_INLINE void aim_at(job *j, const dtf_record_layout *layout, float *record) {
     j->ema = layout->ema ? record + layout->ema * j->width : NULL;
 }
 
-void dtf_cpu_update_records(const dtf_call *call, const dtf_record_layout *layout, float *const *records, int64_t begin,
-                            int64_t end) {
-    job j = job_for_records(call);
-    int64_t stride = j.terms->spec.shape.dims[1], bytes = (1 + j.slot_count) * j.width * (int64_t)sizeof(float);
+DTF_VECTORIZED(void, update_records,
+               (job * j, const dtf_record_layout *layout, float *const *records, int64_t begin, int64_t end),
+               (j, layout, records, begin, end)) {
+    const dtf_update update = j->update;
+    int64_t stride = j->terms->spec.shape.dims[1], bytes = (1 + j->slot_count) * j->width * (int64_t)sizeof(float);
     for (int64_t i = begin; i < end; i++) {
         if (i + DTF_ROWS_AHEAD < end && records[i + DTF_ROWS_AHEAD])
             dtf_prefetch_row(records[i + DTF_ROWS_AHEAD], bytes);
         if (!records[i])
             continue;
-        aim_at(&j, layout, records[i]);
-        apply_span(&j, i * stride, 0, j.width);
+        aim_at(j, layout, records[i]);
+        apply_row(j, &update, i * stride, 0);
     }
+}
+
+void dtf_cpu_update_records(const dtf_call *call, const dtf_record_layout *layout, float *const *records, int64_t begin,
+                            int64_t end) {
+    job j = job_for_records(call);
+    update_records(&j, layout, records, begin, end);
 }
 
 void dtf_cpu_coast_records(const dtf_call *call, const dtf_record_layout *layout, float *const *records,

@@ -1,5 +1,6 @@
 #include "ops/bag.h"
 
+#include <stdatomic.h>
 #include <string.h>
 
 #include "base/memory.h"
@@ -11,17 +12,62 @@ typedef struct {
     dtf_tensor ids;
     const float *mask, *weights;
     int64_t bags, length, width;
-    float *pooled;   // a row for each bag
-    float *products; // DotRows' result
+    float *pooled;     // a row for each bag
+    float *products;   // DotRows' result
+    atomic_bool *lost; // set if an id has no row
 } bags;
 
-DTF_INLINE float *row_for(const bags *b, int64_t index) {
-    return (float *)dtf_row_at(&b->table, dtf_cpu_integer_at(&b->ids, index));
+// Where a bag ends is as good as random, and a branch on it would cost more than a row's arithmetic. So the ids that
+// are no padding are listed first, without one, a block at a time.
+enum { BLOCK = 256 };
+
+typedef struct {
+    int64_t next, end; // places among the ids
+    int count;
+    int64_t places[BLOCK];
+    float *pooled[BLOCK], *rows[BLOCK];
+} listing;
+
+DTF_INLINE void list_places(const bags *b, listing *list) {
+    int64_t place = list->next, end = DTF_MIN(place + BLOCK, list->end);
+    int count = 0;
+    for (int64_t bag = place / b->length; place < end; bag++) {
+        float *pooled = b->pooled + bag * b->width;
+        for (int64_t stop = DTF_MIN((bag + 1) * b->length, end); place < stop; place++) {
+            list->places[count] = place;
+            list->pooled[count] = pooled;
+            count += b->mask[place] != 0;
+        }
+    }
+    list->next = end;
+    list->count = count;
 }
 
-DTF_INLINE void prefetch_for(const bags *b, int64_t index, int64_t end) {
-    if (index < end && b->mask[index] != 0)
-        dtf_prefetch_row(row_for(b, index), b->table.row_bytes);
+// The next block's ids, with their rows if those are from `first` to `end`, and otherwise NULL. False after the last.
+DTF_INLINE bool list_next(const bags *b, int64_t first, int64_t end, listing *list) {
+    if (list->next == list->end)
+        return false;
+    list_places(b, list);
+    for (int i = 0; i < list->count; i++) {
+        int64_t id = dtf_cpu_integer_at(&b->ids, list->places[i]);
+        if ((uint64_t)id >= (uint64_t)b->table.count) {
+            atomic_store(b->lost, true);
+            return false;
+        }
+        list->rows[i] = id >= first && id < end ? (float *)dtf_row_at(&b->table, id) : NULL;
+        __builtin_prefetch(list->rows[i]);
+    }
+    return true;
+}
+
+DTF_INLINE void start_listing(const bags *b, int64_t first_bag, int64_t end_bag, listing *list) {
+    list->next = first_bag * b->length;
+    list->end = end_bag * b->length;
+}
+
+DTF_INLINE void prefetch_long_row(const bags *b, const listing *list, int i) {
+    if (b->width > DTF_LANES && i + DTF_ROWS_AHEAD < list->count)
+        dtf_prefetch_row(list->rows[i + DTF_ROWS_AHEAD], b->table.row_bytes);
 }
 
 // A row is taken a vector at a time, since a loop of unknown length would cost more than a short row's arithmetic.
@@ -39,11 +85,11 @@ DTF_INLINE void add_scaled(float *sum, const float *row, float weight, int64_t w
 DTF_VECTORIZED(void, sum_bags, (const bags *shared, int64_t begin, int64_t end), (shared, begin, end)) {
     const bags b = *shared;
     memset(b.pooled + begin * b.width, 0, (size_t)((end - begin) * b.width) * sizeof(float));
-    for (int64_t bag = begin, i = begin * b.length; bag < end; bag++) {
-        for (int64_t stop = i + b.length; i < stop; i++) {
-            prefetch_for(&b, i + DTF_ROWS_AHEAD, end * b.length);
-            if (b.mask[i] != 0)
-                add_scaled(b.pooled + bag * b.width, row_for(&b, i), b.weights[i], b.width);
+    listing list;
+    for (start_listing(&b, begin, end, &list); list_next(&b, 0, b.table.count, &list);) {
+        for (int i = 0; i < list.count; i++) {
+            prefetch_long_row(&b, &list, i);
+            add_scaled(list.pooled[i], list.rows[i], b.weights[list.places[i]], b.width);
         }
     }
 }
@@ -65,10 +111,12 @@ DTF_INLINE float dot(const float *x, const float *y, int64_t width) {
 
 DTF_VECTORIZED(void, dot_bags, (const bags *shared, int64_t begin, int64_t end), (shared, begin, end)) {
     const bags b = *shared;
-    for (int64_t bag = begin, i = begin * b.length; bag < end; bag++) {
-        for (int64_t stop = i + b.length; i < stop; i++) {
-            prefetch_for(&b, i + DTF_ROWS_AHEAD, end * b.length);
-            b.products[i] = b.mask[i] != 0 ? dot(b.pooled + bag * b.width, row_for(&b, i), b.width) : 0;
+    memset(b.products + begin * b.length, 0, (size_t)((end - begin) * b.length) * sizeof(float));
+    listing list;
+    for (start_listing(&b, begin, end, &list); list_next(&b, 0, b.table.count, &list);) {
+        for (int i = 0; i < list.count; i++) {
+            prefetch_long_row(&b, &list, i);
+            b.products[list.places[i]] = dot(list.pooled[i], list.rows[i], b.width);
         }
     }
 }
@@ -76,13 +124,11 @@ DTF_VECTORIZED(void, dot_bags, (const bags *shared, int64_t begin, int64_t end),
 // A thread owns the table's rows [first, end), so that each is summed in the ids' order on any number of threads.
 DTF_VECTORIZED(void, spread_bags, (const bags *shared, int64_t first, int64_t end), (shared, first, end)) {
     const bags b = *shared;
-    for (int64_t bag = 0, i = 0; bag < b.bags; bag++) {
-        for (int64_t stop = i + b.length; i < stop; i++) {
-            int64_t id = dtf_cpu_integer_at(&b.ids, i);
-            if (b.mask[i] != 0 && id >= first && id < end)
-                add_scaled((float *)dtf_row_at(&b.table, id), b.pooled + bag * b.width, b.weights[i], b.width);
-        }
-    }
+    listing list;
+    for (start_listing(&b, 0, b.bags, &list); list_next(&b, first, end, &list);)
+        for (int i = 0; i < list.count; i++)
+            if (list.rows[i])
+                add_scaled(list.rows[i], list.pooled[i], b.weights[list.places[i]], b.width);
 }
 
 static void sum_part(void *context, int part, int64_t begin, int64_t end) {
@@ -114,7 +160,7 @@ static dtf_status open_bags(dtf_call *call, const dtf_tensor *lists, int list_co
     };
     DTF_TRY(dtf_join_rows(call, lists, list_count, &b->table));
     b->width = b->table.row_bytes / (int64_t)sizeof(float);
-    return dtf_check_unmasked_ids(ids, b->mask, b->table.count);
+    return DTF_OK;
 }
 
 static dtf_status open_inputs(dtf_call *call, void *pooled, bags *b) {
@@ -126,23 +172,28 @@ static int64_t bag_grain(const bags *b) {
     return dtf_cpu_grain(b->width + b->length * (DTF_ROW_COST + b->width));
 }
 
+// The ids are checked in passing, unless there is nothing else to do.
+static dtf_status run_loop(bags b, dtf_team team, int64_t count, int64_t grain, dtf_range_fn *loop) {
+    atomic_bool lost = !b.width || !b.table.count;
+    b.lost = &lost;
+    if (b.width)
+        dtf_parallel_for(team, count, grain, loop, &b);
+    return atomic_load(&lost) ? dtf_check_unmasked_ids(&b.ids, b.mask, b.table.count) : DTF_OK;
+}
+
 static dtf_status sum_rows(dtf_call *call) {
     bags b;
     DTF_TRY(open_inputs(call, call->outputs[0].data, &b));
-    if (b.width)
-        dtf_parallel_for(call->team, b.bags, bag_grain(&b), sum_part, &b);
-    return DTF_OK;
+    return run_loop(b, call->team, b.bags, bag_grain(&b), sum_part);
 }
 
 static dtf_status dot_rows(dtf_call *call) {
     bags b;
     DTF_TRY(open_inputs(call, call->inputs[DTF_BAG_WEIGHTS].data, &b));
     b.products = call->outputs[0].data;
-    if (b.width)
-        dtf_parallel_for(call->team, b.bags, bag_grain(&b), dot_part, &b);
-    else
+    if (!b.width)
         dtf_cpu_zero(call->team, call->outputs);
-    return DTF_OK;
+    return run_loop(b, call->team, b.bags, bag_grain(&b), dot_part);
 }
 
 static dtf_status sum_rows_grad(dtf_call *call) {
@@ -151,9 +202,7 @@ static dtf_status sum_rows_grad(dtf_call *call) {
     for (int i = 0; i < call->output_count; i++)
         dtf_cpu_zero(call->team, &call->outputs[i]);
     dtf_team team = {call->team.pool, dtf_parallel_parts(call->team, b.bags, bag_grain(&b))};
-    if (b.width)
-        dtf_parallel_for(team, b.table.count, 1, spread_part, &b);
-    return DTF_OK;
+    return run_loop(b, team, b.table.count, 1, spread_part);
 }
 
 const dtf_kernel dtf_cpu_bag_kernels[] = {

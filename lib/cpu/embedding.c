@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "cpu/cpu.h"
+#include "cpu/gemm/workspace.h"
 #include "cpu/rows.h"
 #include "keyed/table.h"
 
@@ -100,49 +101,74 @@ static dtf_status unstitch(dtf_call *call) {
 
 // Numbers distinct ids from 0, in the order in which they come: a hash table that is at most a quarter full.
 typedef struct {
-    int64_t *ids;
+    int64_t *ids; // with room for one before them, and one after
     int32_t count;
     int32_t *buckets; // a number, or -1
     int bits;
     int32_t *spare;
 } numbering;
 
-// Takes the call's scratch, for up to `most` distinct ids and `spare` more integers.
+// Takes scratch for up to `most` distinct ids and `spare` more integers. With many tables, each node's own would have
+// left the cache by its next call, so the thread's is used if it is enough.
 static dtf_status start_numbering(dtf_call *call, int64_t most, int64_t spare, numbering *n) {
     *n = (numbering){.bits = 1};
     while (INT64_C(1) << n->bits < 4 * most)
         n->bits++;
     size_t buckets = (size_t)1 << n->bits;
-    void *scratch;
-    DTF_TRY(
-        dtf_cpu_scratch(call, (size_t)most * sizeof(int64_t) + (buckets + (size_t)spare) * sizeof(int32_t), &scratch));
-    n->ids = scratch;
-    n->buckets = memset(n->ids + most, 0xff, buckets * sizeof(int32_t));
+    size_t bytes = (size_t)(most + 2) * sizeof(int64_t) + (buckets + (size_t)spare) * sizeof(int32_t);
+    void *scratch = bytes <= DTF_GEMM_WORKSPACE_BYTES ? dtf_gemm_workspace() : NULL;
+    if (!scratch)
+        DTF_TRY(dtf_cpu_scratch(call, bytes, &scratch));
+    n->ids = (int64_t *)scratch + 1;
+    n->buckets = memset(n->ids + most + 1, 0xff, buckets * sizeof(int32_t));
     n->spare = n->buckets + buckets;
     return DTF_OK;
 }
 
-// An id whose mask is 0 gets -1. `mask` may be NULL.
-static void number_ids(numbering *shared, const dtf_tensor *tensor, const float *mask, int32_t *numbers) {
+// Whether an id is new is as good as random, so nothing branches on that: an empty bucket seems to hold the id.
+DTF_INLINE int32_t number_of(numbering *n, int64_t id) {
     const uint64_t golden_ratio = UINT64_C(0x9e3779b97f4a7c15);
+    uint64_t at = (uint64_t)id * golden_ratio >> (64 - n->bits);
+    n->ids[-1] = n->ids[n->count] = id;
+    while (n->ids[n->buckets[at]] != id)
+        at = (at + 1) & ((UINT64_C(1) << n->bits) - 1);
+    int32_t found = n->buckets[at], is_new = found < 0;
+    int32_t number = n->buckets[at] = found + is_new * (n->count + 1);
+    n->count += is_new;
+    return number;
+}
+
+static void number_ids(numbering *shared, const dtf_tensor *tensor, int32_t *numbers) {
     numbering n = *shared;
     const dtf_tensor ids = *tensor;
-    for (int64_t i = 0, count = dtf_shape_count(&tensor->spec.shape); i < count; i++) {
-        if (mask && mask[i] == 0) {
-            numbers[i] = -1;
-            continue;
+    for (int64_t i = 0, count = dtf_shape_count(&tensor->spec.shape); i < count; i++)
+        numbers[i] = number_of(&n, dtf_cpu_integer_at(&ids, i));
+    shared->count = n.count;
+}
+
+// Padding gets -1. Its places are as good as random too, so those of the other ids are listed first.
+static void number_unmasked_ids(numbering *shared, const dtf_tensor *tensor, const float *mask, int32_t *numbers) {
+    enum { BLOCK = 512 };
+    numbering n = *shared;
+    const dtf_tensor ids = *tensor;
+    for (int64_t first = 0, count = dtf_shape_count(&tensor->spec.shape); first < count; first += BLOCK) {
+        int places[BLOCK], listed = 0;
+        for (int i = 0, length = (int)DTF_MIN(count - first, BLOCK); i < length; i++) {
+            numbers[first + i] = -1;
+            places[listed] = i;
+            listed += mask[first + i] != 0;
         }
-        int64_t id = dtf_cpu_integer_at(&ids, i);
-        uint64_t at = (uint64_t)id * golden_ratio >> (64 - n.bits);
-        while (n.buckets[at] >= 0 && n.ids[n.buckets[at]] != id)
-            at = (at + 1) & ((UINT64_C(1) << n.bits) - 1);
-        if (n.buckets[at] < 0) {
-            n.ids[n.count] = id;
-            n.buckets[at] = n.count++;
-        }
-        numbers[i] = n.buckets[at];
+        for (int i = 0; i < listed; i++)
+            numbers[first + places[i]] = number_of(&n, dtf_cpu_integer_at(&ids, first + places[i]));
     }
     shared->count = n.count;
+}
+
+DTF_VECTORIZED(int64_t, count_unmasked, (const float *mask, int64_t count), (mask, count)) {
+    int32_t found = 0;
+    for (int64_t i = 0; i < count; i++)
+        found += mask[i] != 0;
+    return found;
 }
 
 // The last part that starts at or before the id. The search has no branch to mispredict.
@@ -159,15 +185,19 @@ static dtf_status shard_ids(dtf_call *call) {
     bool by_key = params->key_parts;
     const float *mask = call->input_count > 1 ? call->inputs[1].data : NULL;
     int64_t count = dtf_shape_count(&call->inputs[0].spec.shape);
-    int64_t most = by_key ? count : DTF_MIN(count, params->starts[parts]);
+    int64_t most = mask ? count_unmasked(mask, count) : count;
+    most = by_key ? most : DTF_MIN(most, params->starts[parts]);
     if (!by_key)
         DTF_TRY(dtf_check_unmasked_ids(&call->inputs[0], mask, params->starts[parts]));
     numbering distinct;
-    DTF_TRY(start_numbering(call, most, 2 * most + parts, &distinct));
+    DTF_TRY(start_numbering(call, most, 2 * most + 1 + parts, &distinct));
     int32_t *positions = call->outputs[0].data;
-    number_ids(&distinct, &call->inputs[0], mask, positions);
+    if (mask)
+        number_unmasked_ids(&distinct, &call->inputs[0], mask, positions);
+    else
+        number_ids(&distinct, &call->inputs[0], positions);
 
-    int32_t *owners = distinct.spare, *places = owners + most, *lengths = places + most;
+    int32_t *owners = distinct.spare, *places = owners + most + 1, *lengths = places + most;
     memset(lengths, 0, (size_t)parts * sizeof *lengths);
     for (int32_t i = 0; i < distinct.count; i++) {
         int64_t id = distinct.ids[i];
@@ -184,8 +214,9 @@ static dtf_status shard_ids(dtf_call *call) {
     }
     for (int32_t i = 0; i < distinct.count; i++)
         places[i] += firsts[owners[i]];
+    places[-1] = -1;
     for (int64_t i = 0; parts > 1 && i < count; i++)
-        positions[i] = positions[i] < 0 ? -1 : places[positions[i]];
+        positions[i] = places[positions[i]];
     return DTF_OK;
 }
 
@@ -204,7 +235,7 @@ static dtf_status merge_rows(dtf_call *call) {
     DTF_TRY(start_numbering(call, DTF_MIN(count, table_rows), count, &distinct));
     int32_t *numbers = distinct.spare;
     for (int i = 0; i < call->input_count; numbers += call->inputs[i].spec.shape.dims[0], i += 2)
-        number_ids(&distinct, &call->inputs[i], NULL, numbers);
+        number_ids(&distinct, &call->inputs[i], numbers);
 
     call->outputs[0].spec.shape.dims[0] = call->outputs[1].spec.shape.dims[0] = distinct.count;
     if (distinct.count)

@@ -64,7 +64,40 @@ EACH_INDEX(scatter_i64, int64_t, *x = dtf_scatter_whole(work.reduction, *x, *lis
 EACH_INDEX(scatter_u8, uint8_t, *x = (uint8_t)dtf_scatter_whole(work.reduction, *x, *listed))
 // clang-format on
 
+// The usual case, on the last axis, as Gather and its gradient make it. A line is one unit.
+#define EACH_LINE(name, change) \
+    DTF_VECTORIZED(void, name##_lines, (const indexing *work, int64_t begin, int64_t end), (work, begin, end)) { \
+        const int64_t length = work->along.length, x_length = work->along.x_length; \
+        const dtf_tensor indices = work->indices; \
+        for (int64_t line = begin; line < end; line++) { \
+            float *row = (float *)work->x + dtf_along_start(&work->along, line, 0); \
+            float *listed = (float *)work->listed + line * length; \
+            for (int64_t i = 0; i < length; i++, listed++) { \
+                int64_t index = dtf_cpu_integer_at(&indices, line * length + i); \
+                float *x = row + index + (index < 0 ? x_length : 0); \
+                change; \
+            } \
+        } \
+    } \
+    static void name(void *context, int part, int64_t begin, int64_t end) { \
+        (void)part; \
+        name##_lines(context, begin, end); \
+    }
+
+EACH_LINE(take_in_lines, *listed = *x)
+EACH_LINE(add_in_lines, *x += *listed)
+
+DTF_VECTORIZED(bool, any_is_outside, (const dtf_tensor *indices, int64_t length), (indices, length)) {
+    const dtf_tensor own = *indices;
+    int found = 0;
+    for (int64_t i = 0, count = dtf_shape_count(&indices->spec.shape); i < count; i++)
+        found |= (uint64_t)dtf_cpu_integer_at(&own, i) + (uint64_t)length >= 2 * (uint64_t)length;
+    return found;
+}
+
 static dtf_status check_indices(const dtf_tensor *indices, int64_t length) {
+    if (!any_is_outside(indices, length))
+        return DTF_OK;
     for (int64_t i = 0, count = dtf_shape_count(&indices->spec.shape); i < count; i++) {
         int64_t index = dtf_cpu_integer_at(indices, i);
         if (index < -length || index >= length)
@@ -81,6 +114,12 @@ static dtf_status follow_indices(const dtf_call *call, dtf_range_fn *loop, void 
     indexing work = {dtf_along_of(params->axis, &call->inputs[0].spec.shape, &indices->spec.shape),
                      .reduction = params->reduction, .indices = *indices, .x = x, .listed = listed};
     DTF_TRY(check_indices(indices, work.along.x_length));
+    bool in_lines = work.along.inner == 1 && work.along.x_inner == 1 && work.along.length <= TAKEN_CHUNK;
+    if (in_lines && (loop == take_f32 || (loop == scatter_f32 && work.reduction == DTF_SCATTER_ADD))) {
+        dtf_parallel_for(call->team, work.along.outer, dtf_cpu_grain(work.along.length),
+                         loop == take_f32 ? take_in_lines : add_in_lines, &work);
+        return DTF_OK;
+    }
     work.strips = dtf_ceil_div(work.along.inner, STRIP_COLUMNS);
     work.chunk = DTF_MIN(work.along.length, most_rows);
     work.chunks = dtf_ceil_div(work.along.length, work.chunk);

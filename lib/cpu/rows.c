@@ -2,7 +2,18 @@
 
 #include <inttypes.h>
 
+// Without a branch on the data.
+DTF_VECTORIZED(bool, any_is_outside, (const dtf_tensor *ids, const float *mask, int64_t rows), (ids, mask, rows)) {
+    const dtf_tensor own = *ids;
+    int found = 0;
+    for (int64_t i = 0, count = dtf_shape_count(&ids->spec.shape); i < count; i++)
+        found |= ((uint64_t)dtf_cpu_integer_at(&own, i) >= (uint64_t)rows) & (!mask || mask[i] != 0);
+    return found;
+}
+
 dtf_status dtf_check_unmasked_ids(const dtf_tensor *ids, const float *mask, int64_t rows) {
+    if (!any_is_outside(ids, mask, rows))
+        return DTF_OK;
     for (int64_t i = 0, count = dtf_shape_count(&ids->spec.shape); i < count; i++)
         if ((uint64_t)dtf_cpu_integer_at(ids, i) >= (uint64_t)rows && (!mask || mask[i] != 0))
             return dtf_fail(DTF_FAILED, "id %" PRId64 " is out of range: the table has %" PRId64 " rows",

@@ -54,7 +54,7 @@ def graph(rows: int | None) -> dict[str, Any]:
         node("vectors", "Reshape", "joined", shape=[-1, count, DIM]),
         node("products", "MatMul", "vectors", "vectors", transpose_b=True),
         node("flat", "Reshape", "products", shape=[-1, count * count]),
-        node("pairs", "Const", dtype="int64", value=pairs),
+        node("pairs", "Const", dtype="int32", value=pairs),
         node("interactions", "Gather", "flat", "pairs", axis=1),
         node("features", "Concat", below, "interactions", axis=1),
         *layers("above", "features", DIM + len(pairs), ABOVE),

@@ -19,6 +19,8 @@ from torchrec.distributed.sharding_plan import construct_module_sharding_plan, t
 from torchrec.distributed.types import ShardingPlan
 from torchrec.models.dlrm import DLRM
 
+LOGGED_STEPS = 10  # whatever --log-every says
+
 Batch = tuple[torch.Tensor, KeyedJaggedTensor, torch.Tensor]
 
 
@@ -90,7 +92,7 @@ def work(rank: int, flags: Namespace, port: int) -> None:
         loss = torch.nn.functional.binary_cross_entropy_with_logits(model(dense, bags), clicked)
         loss.backward()
         opt.step()
-        if step == 1 or step % flags.log_every == 0:
+        if step <= LOGGED_STEPS or step % flags.log_every == 0:
             total = loss.detach()
             dist.all_reduce(total)
             if rank == 0:

@@ -137,11 +137,45 @@ static void multiply_block(const dtf_tile_kernels *kernels, const dtf_gemm_args 
     }
 }
 
+// For one of a batch of small products, such as each example's vectors with each other. It is all in the cache.
+static void multiply_small(const dtf_tile_kernels *kernels, const dtf_gemm_args *g, float *packed) {
+    int depth = (int)g->k, columns = (int)g->n;
+    for (int term = 0; term < depth; term += LINE) {
+        dtf_panel_piece piece = {g->b + (g->transpose_b ? term : term * g->ldb),
+                                 g->ldb,
+                                 packed,
+                                 depth,
+                                 term,
+                                 DTF_MIN(depth - term, LINE),
+                                 columns};
+        (g->transpose_b ? kernels->pack_transposed : kernels->pack)(&piece);
+    }
+    dtf_tile t;
+    t.a_row = g->transpose_a ? 1 : g->lda;
+    t.a_term = g->transpose_a ? g->lda : 1;
+    t.b = packed;
+    t.ldc = g->ldc;
+    t.columns = columns;
+    t.depth = depth;
+    t.beta = g->beta;
+    t.hint_count = 0;
+    for (int64_t row = 0; row < g->m; row += ROWS) {
+        t.rows = (int)DTF_MIN(g->m - row, ROWS);
+        t.a = g->a + row * t.a_row;
+        t.c = g->c + row * g->ldc;
+        kernels->multiply(&t);
+    }
+}
+
 bool dtf_gemm_stream(const dtf_gemm_args *g) {
     const dtf_tile_kernels *kernels = dtf_simd == DTF_SIMD_AVX512 ? &dtf_tile_avx512 : &dtf_tile_avx2;
     workspace *own = dtf_gemm_workspace();
     if (!own)
         return false;
+    if (g->m <= PANEL && g->n <= PANEL && g->k <= PANEL && DTF_MAX(g->lda, g->ldb) <= PANEL) {
+        multiply_small(kernels, g, own->blocks[0]);
+        return true;
+    }
     block part = block_at(kernels, g, 0, 0);
     part.packed = own->blocks[0];
     for (int turn = 1; part.columns; turn ^= 1) {

@@ -1,4 +1,4 @@
-// Room for a product's packed operands.
+// Room for a product's packed operands, which a kernel that multiplies nothing may use too.
 #pragma once
 
 enum { DTF_GEMM_WORKSPACE_BYTES = 560 << 10 };
