@@ -230,6 +230,10 @@ static dtf_status open_init(const run_options *options, run_plan *plan) {
                           options->init_renames.count, &plan->init));
     json_object_set_new(plan->submission, "init",
                         dtf_json_text(options->init ? options->init : dtf_init_path(plan->init)));
+    json_auto_t *coding = NULL;
+    DTF_TRY(dtf_init_coding(plan->init, &plan->models, plan->action == DTF_ACTION_TRAIN, &coding));
+    if (coding)
+        json_object_set(plan->submission, "coding", coding);
     return options->init && options->checkpoint_dir ? check_init_would_count(options->init, options->checkpoint_dir)
                                                     : DTF_OK;
 }

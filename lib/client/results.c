@@ -4,6 +4,7 @@
 
 #include "client/carrying.h"
 #include "client/prediction_file.h"
+#include "data/coding.h"
 
 static dtf_status allocate(const dtf_remote_tensor *tensor, int64_t bytes, void **block) {
     *block = malloc((size_t)DTF_MAX(bytes, 1));
@@ -27,7 +28,7 @@ struct dtf_predictions {
     const char *path;
     const dtf_job *job;
     DTF_VEC(dtf_predicted_tensor) nodes; // their specs and classes come with the first transfer
-    json_t *fitted_classes;              // by placeholder
+    json_t *coding;                      // of the model, from the first transfer
     bool finished;
     int64_t rows;
     dtf_prediction_file *file;
@@ -53,9 +54,18 @@ static bool ranks_others(const dtf_job *job, const bool *needed, dtf_output pred
     return false;
 }
 
-static json_t *classes_of_source(const dtf_predictions *file, const dtf_job_source *source) {
-    json_t *listed = json_object_get(source->source, "classes");
-    return json_is_array(listed) ? listed : json_object_get(file->fitted_classes, source->placeholder->name);
+static json_t *listed_classes(const dtf_job_split *split, const dtf_node *placeholder) {
+    DTF_EACH (source, split)
+        if (source->placeholder == placeholder && json_is_array(json_object_get(source->source, "classes")))
+            return json_object_get(source->source, "classes");
+    return NULL;
+}
+
+// As training spells them.
+static json_t *classes_of_placeholder(const dtf_predictions *file, const dtf_node *placeholder) {
+    json_t *classes = listed_classes(&file->job->data.train, placeholder);
+    classes = classes ? classes : dtf_coding_classes(file->coding, placeholder->name);
+    return classes ? classes : listed_classes(&file->job->data.eval, placeholder);
 }
 
 // A placeholder has its own classes. A guess has the labels', which are the source with classes that it does not read.
@@ -68,16 +78,13 @@ static json_t *classes_of(const dtf_predictions *file, dtf_output predicted) {
     // What is computed from the data alone, such as an id, is no guess at a class.
     bool guesses = needs(job, needed, "Variable") || needs(job, needed, "Table") || needs(job, needed, "ArgMax") ||
                    needs(job, needed, "TopK");
-    const dtf_job_split *splits[] = {&job->data.train, &job->data.eval};
     json_t *found = NULL;
-    for (size_t i = 0; i < DTF_COUNT(splits); i++) {
-        DTF_EACH (source, splits[i]) {
-            bool applies = guesses ? !needed[source->placeholder->id] : source->placeholder == predicted.node;
-            json_t *classes = applies ? classes_of_source(file, source) : NULL;
-            if (classes && found && !json_equal(classes, found))
-                return NULL;
-            found = classes ? classes : found;
-        }
+    DTF_EACH (node, &job->graph->nodes) {
+        bool applies = dtf_node_is(*node, "Placeholder") && (guesses ? !needed[(*node)->id] : *node == predicted.node);
+        json_t *classes = applies ? classes_of_placeholder(file, *node) : NULL;
+        if (classes && found && !json_equal(classes, found))
+            return NULL;
+        found = classes ? classes : found;
     }
     return !needs(job, needed, "ArgMax") && ranks_others(job, needed, predicted, found) ? NULL : found;
 }
@@ -110,7 +117,7 @@ dtf_status dtf_predictions_new(const char *path, const dtf_job *job, const char 
     DTF_TRY_IN(resolve_each_once(job, nodes, count, outputs), "--predict");
     DTF_TRY(check_carried(carried, nodes, count));
     dtf_predictions *file = DTF_NEW(dtf_predictions);
-    *file = (dtf_predictions){.path = path, .job = job, .fitted_classes = json_object()};
+    *file = (dtf_predictions){.path = path, .job = job};
     if (carried)
         DTF_PUSH(&file->nodes, (dtf_predicted_tensor){.name = DTF_CARRY_PLACEHOLDER, .carried = carried});
     for (size_t i = 0; i < count; i++)
@@ -121,11 +128,6 @@ dtf_status dtf_predictions_new(const char *path, const dtf_job *job, const char 
     else
         *out = file;
     return status;
-}
-
-void dtf_predictions_set_classes(dtf_predictions *file, const char *placeholder, json_t *classes) {
-    if (!file->file && json_is_array(classes))
-        json_object_set(file->fitted_classes, placeholder, classes);
 }
 
 // `chunk` gets each tensor's rows in turn.
@@ -190,6 +192,8 @@ dtf_status dtf_predictions_add(dtf_predictions *file, dtf_transfer *transfer) {
     if (file->finished)
         return DTF_OK;
     DTF_TRY(take_specs(file, transfer));
+    if (!file->coding)
+        file->coding = json_incref(transfer->coding);
     if (!file->file)
         DTF_TRY(begin_file(file));
     DTF_TRY(append_rows(file, transfer));
@@ -209,7 +213,7 @@ void dtf_predictions_free(dtf_predictions *predictions) {
     if (!predictions)
         return;
     dtf_prediction_file_abandon(predictions->file);
-    json_decref(predictions->fitted_classes);
+    json_decref(predictions->coding);
     free(predictions->nodes.items);
     free(predictions);
 }

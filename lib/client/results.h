@@ -15,9 +15,6 @@ typedef struct dtf_predictions dtf_predictions;
 DTF_MUST_USE dtf_status dtf_predictions_new(const char *path, const dtf_job *job, const char *const *nodes,
                                             size_t count, json_t *carried, dtf_predictions **predictions);
 
-// For a placeholder whose classes the graph file does not list. It counts only before the first transfer.
-void dtf_predictions_set_classes(dtf_predictions *predictions, const char *placeholder, json_t *classes);
-
 // Takes the rows of a transfer that it does not have yet.
 DTF_MUST_USE dtf_status dtf_predictions_add(dtf_predictions *predictions, dtf_transfer *transfer);
 
