@@ -54,6 +54,12 @@ JSON
     same "$(<out.csv)" $'id,a,x_0,x_1,x_2\n"1,50","1,5",1.5,2,0'
 }
 
+@test "a table of an unknown name is a table for --carry too" {
+    cp t.csv t.data
+    exits 0 dtf-run graph.json --input t.data --predict guess --carry kind --output out.csv
+    same "$(<out.csv)" $'kind,guess\nx,y\ny,x\nz,z'
+}
+
 @test "what cannot be carried is refused, and leaves no file" {
     local predict=(dtf-run graph.json --predict guess --output out.csv)
     refuses "--carry needs --predict" dtf-run graph.json --carry id
@@ -65,5 +71,7 @@ JSON
     refuses "only arrays" "${predict[@]}" --set 'data.eval={"x": "x.npy"}' --carry id
     echo '{"x":[1,2,3]}' >t.jsonl
     refuses "single values" "${predict[@]}" --set data.eval=t.jsonl --carry x
+    exits 0 dtf-run graph.json --predict x --output x.npy
+    refuses "format npy has none" "${predict[@]}" --set data.eval.x=t.csv --input x.npy --carry id
     [[ ! -e out.csv ]]
 }
