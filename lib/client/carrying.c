@@ -1,6 +1,7 @@
 #include "client/carrying.h"
 
 #include <fnmatch.h>
+#include <string.h>
 
 #include "data/source.h"
 
@@ -29,14 +30,15 @@ static json_t *find_table(const dtf_job *job, const bool *needed, bool has_input
     return NULL;
 }
 
+// It has the options that lay out the table's files, so that both see the same rows.
 static json_t *carried_source(json_t *table, json_t *columns) {
-    static const char *const layout[] = {"path", "format", "header", "delimiter", "decimal", "encoding", "skip_lines"};
-    json_t *source = json_pack("{s:b, s:O}", "_carried", true, DTF_CARRIED_NAMES_KEY, columns);
+    json_t *source = json_pack("{s:b, s:O}", "_carried", true, DTF_CARRIED_NAMES_KEY, columns), *value;
     if (!json_is_object(table))
         json_object_set_new(source, "path", table ? json_incref(table) : json_string("--input"));
-    for (size_t i = 0; i < DTF_COUNT(layout); i++)
-        if (json_object_get(table, layout[i]))
-            json_object_set(source, layout[i], json_object_get(table, layout[i]));
+    const char *key;
+    json_object_foreach (table, key, value)
+        if (strcmp(key, "path") == 0 || strcmp(key, "format") == 0 || dtf_option_formats(key) == 1U << DTF_DATA_CSV)
+            json_object_set(source, key, value);
     return source;
 }
 
