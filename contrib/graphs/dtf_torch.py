@@ -25,6 +25,7 @@ from typing import Any
 import numpy
 import onnx
 import torch
+from torch.onnx import symbolic_opset11
 
 OPSET = 20
 MOST_BYTES_INSIDE = 1 << 30  # of weights in the file itself; protobuf ends at 2 GB, which constants count towards too
@@ -280,10 +281,34 @@ def _translate_channel_dropout(graph: Any, value: Any, rate: Any, trains: Any) -
     return graph.op("Mul", value, graph.op("Dropout", ones, rate, trains))
 
 
+def _translate_bags(graph: Any, table: Any, ids: Any, offsets: Any, *options: Any) -> Any:
+    """The exporter refuses a padding_idx. Here padding has a weight of 0, and a mean is a quotient of two sums."""
+    by_frequency, mode, sparse, weights, ends_too, padding = options
+
+    def pooled(rows: Any, mode: Any, weights: Any) -> Any:
+        return symbolic_opset11.embedding_bag(
+            graph, rows, ids, offsets, by_frequency, mode, sparse, weights, ends_too, -1
+        )
+
+    if padding.node().mustBeNone() or int(padding.node().t("value")) < 0:
+        return pooled(table, mode, weights)
+    combiner = ("sum", "mean", "max")[int(mode.node().t("value"))]
+    if combiner == "max":
+        raise ValueError('an EmbeddingBag with mode="max" and a padding_idx needs torch.onnx.export(dynamo=True)')
+    counts = graph.op("CastLike", graph.op("Not", graph.op("Equal", ids, graph.op("CastLike", padding, ids))), table)
+    sums, *rest = pooled(table, 0, counts if weights.node().mustBeNone() else graph.op("Mul", counts, weights))
+    if combiner == "sum":
+        return sums, *rest
+    one = graph.op("Constant", value_t=torch.ones(1, dtype=table.type().dtype()))
+    ones = graph.op("Expand", one, graph.op("Constant", value_t=torch.tensor([table.type().sizes()[0], 1])))
+    return graph.op("Div", sums, graph.op("Max", pooled(ones, 0, counts)[0], one)), *rest
+
+
 @contextlib.contextmanager
 def _own_translations() -> Iterator[None]:
     translations: dict[str, Callable[..., Any]] = {
         "aten::detach": _translate_detach,
+        "aten::embedding_bag": _translate_bags,
         "aten::unflatten": _translate_unflatten,
         "aten::feature_dropout": _translate_channel_dropout,
     }

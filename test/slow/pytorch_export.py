@@ -212,6 +212,16 @@ class Faithful(Case):
         self.assertEqual(len(set(losses)), 3)
         np.testing.assert_array_equal(predict({"model": "m.onnx"}, "output", examples), examples["x"])
 
+    def test_embedding_bags_with_weights_and_padding(self):
+        def forward(net, ids, weights, label):
+            pooled = [bag(ids, per_sample_weights=weights if bag.mode == "sum" else None) for bag in net]
+            return classify(sum, pooled, label)
+
+        kinds = ("sum", None), ("mean", None), ("max", None), ("sum", 1), ("mean", 0), ("mean", -1)
+        net = nn.ModuleList(nn.EmbeddingBag(4, 3, mode=mode, padding_idx=padding) for mode, padding in kinds)
+        examples = {"ids": torch.randint(4, (18, 2)), "weights": torch.rand(18, 2), "label": torch.randint(3, (18,))}
+        self.assert_trains_alike(net, examples, forward, axes={"ids": SENTENCES, "weights": SENTENCES})
+
     def test_bfloat16_weights(self):
         net = nn.Linear(4, 3).bfloat16()
         self.export(net, torch.randn(2, 4).bfloat16())

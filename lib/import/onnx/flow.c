@@ -1,7 +1,7 @@
 // ONNX's conditions, loops and sequences. All must be known as the file is read, and none is left in the graph.
 #include <math.h>
 
-#include "import/onnx/node.h"
+#include "import/onnx/bags.h"
 
 // Of a loop, and of a sequence.
 enum { MOST_TURNS = 10000 };
@@ -120,12 +120,12 @@ static bool is_true(dtf_onnx_node *node, dtf_output condition) {
 static void repeat(dtf_onnx_node *node) {
     dtf_builder *b = node->builder;
     int carried = DTF_MAX(node->input_count - 2, 0);
-    double turns = dtf_onnx_known_number(node, 0, "M", INFINITY);
     if (node->output_count < carried)
         dtf_onnx_refuse(node, "it has fewer outputs than it carries values");
     const Onnx__GraphProto *body = graph_of(node, "body", carried + 2, node->output_count + 1);
-    if (!body)
+    if (!body || dtf_onnx_pool_bags(node, body))
         return;
+    double turns = dtf_onnx_known_number(node, 0, "M", INFINITY);
     loop self = begin_loop(node, body, carried, 2, 1);
     bool conditional = dtf_onnx_input(node, 1).node;
     self.in[1].tensor = conditional ? dtf_onnx_input(node, 1) : dtf_build_number(b, 1, DTF_BOOL);
@@ -199,6 +199,8 @@ static dtf_output *give_sequence(dtf_onnx_node *node, int count) {
 static dtf_onnx_value sequence_of(dtf_onnx_node *node) {
     if (!node->inputs[0].is_sequence)
         dtf_onnx_refuse(node, "an input that is no sequence");
+    if (node->inputs[0].is_joined)
+        dtf_onnx_refuse(node, "the bags of an nn.EmbeddingBag, which can only be joined");
     return node->inputs[0];
 }
 
@@ -252,10 +254,13 @@ static void sequence_erase(dtf_onnx_node *node) {
 }
 
 static void concat_from_sequence(dtf_onnx_node *node) {
+    int64_t axis = dtf_onnx_int(node, "axis", 0), stacks = dtf_onnx_int(node, "new_axis", 0);
+    if (node->inputs[0].is_joined && !axis && !stacks) {
+        dtf_onnx_give(node, 0, *node->inputs[0].items);
+        return;
+    }
     dtf_onnx_value sequence = sequence_of(node);
-    dtf_onnx_give(
-        node, 0,
-        joined(node, sequence.items, sequence.count, dtf_onnx_int(node, "axis", 0), dtf_onnx_int(node, "new_axis", 0)));
+    dtf_onnx_give(node, 0, joined(node, sequence.items, sequence.count, axis, stacks));
 }
 
 static void split_to_sequence(dtf_onnx_node *node) {

@@ -15,7 +15,8 @@ typedef struct {
     bool is_sequence;
     int count;
     const dtf_output *items;
-    bool failed; // it follows from a node that was refused
+    bool is_joined; // the one item is all of them, joined on their first axis
+    bool failed;    // it follows from a node that was refused
 } dtf_onnx_value;
 
 typedef struct dtf_onnx_node {

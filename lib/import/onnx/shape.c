@@ -78,7 +78,13 @@ static void range(dtf_onnx_node *node) {
     }
     if (dtf_size_is(known[2], 0))
         dtf_onnx_refuse(node, "a \"delta\" of 0");
-    const dtf_size *count = rounded_up(node, dtf_size_difference(b, known[1], known[0]), known[2]);
+    const dtf_size *span = dtf_size_difference(b, known[1], known[0]), *count = rounded_up(node, span, known[2]);
+    // In this form, 0 to batch × length inclusive in steps of length comes to batch + 1.
+    if (!dtf_size_is_number(known[2], &(double){0}) && dtf_spec_of(scalars[0]).dtype != DTF_FLOAT32 &&
+        dtf_size_is(dtf_size_less(b, number(node, 0), known[2]), 1)) {
+        const dtf_size *steps = dtf_size_ratio(b, dtf_size_linear(b, span, 1, -1), known[2]);
+        count = dtf_sizes_match(dtf_size_floor(b, steps), steps) ? dtf_size_linear(b, steps, 1, 1) : count;
+    }
     dtf_output steps =
         dtf_build_cast(b, dtf_build_range(b, dtf_size_max(b, count, number(node, 0))), dtf_spec_of(scalars[0]).dtype);
     dtf_onnx_give(node, 0, dtf_onnx_apply(node, "Add", dtf_onnx_apply(node, "Mul", steps, scalars[2]), scalars[0]));
