@@ -2,16 +2,16 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <utf8proc.h>
 
 #include "base/json.h"
 #include "data/coder.h"
-#include "formats/text_stream.h"
 
 enum { NOWHERE = -1, TWICE = -2 };
 
-// From a name, as it is and in lower case, to its cell.
+// From a name, as it is and folded, to its cell.
 typedef struct {
-    json_t *exact, *lower;
+    json_t *exact, *folded;
 } name_index;
 
 typedef struct {
@@ -24,9 +24,16 @@ typedef struct {
     size_t absent_size;
 } chooser;
 
+char *dtf_folded_name(const char *name) {
+    size_t comment = name[0] == '#' ? 1 + strspn(name + 1, " ") : 0;
+    name += name[comment] ? comment : 0;
+    char *folded = (char *)utf8proc_NFKC_Casefold((const utf8proc_uint8_t *)name);
+    return folded ? folded : dtf_strdup(name);
+}
+
 static void free_index(name_index *index) {
     json_decref(index->exact);
-    json_decref(index->lower);
+    json_decref(index->folded);
 }
 
 static void free_chooser(chooser *file) {
@@ -41,9 +48,9 @@ static void index_name(json_t *cells, const char *name, size_t cell) {
 static name_index index_names(const dtf_header *header) {
     name_index index = {json_object(), json_object()};
     for (size_t cell = 0; header->names && cell < header->cells; cell++) {
-        DTF_AUTO_FREE char *lower = dtf_lower_case(header->names[cell]);
+        DTF_AUTO_FREE char *folded = dtf_folded_name(header->names[cell]);
         index_name(index.exact, header->names[cell], cell);
-        index_name(index.lower, lower, cell);
+        index_name(index.folded, folded, cell);
     }
     return index;
 }
@@ -52,8 +59,8 @@ static name_index index_names(const dtf_header *header) {
 static int64_t find_name(const name_index *index, const char *name) {
     const json_t *found = json_object_get(index->exact, name);
     if (!found) {
-        DTF_AUTO_FREE char *lower = dtf_lower_case(name);
-        found = json_object_get(index->lower, lower);
+        DTF_AUTO_FREE char *folded = dtf_folded_name(name);
+        found = json_object_get(index->folded, folded);
     }
     return found ? json_integer_value(found) : NOWHERE;
 }
@@ -168,6 +175,8 @@ static void find_absent(chooser *file) {
     for (size_t i = 0; i < file->decoding->count; i++) {
         const dtf_column *column = file->decoding->columns[i];
         const dtf_source *source = &column->source;
+        if (source->carried)
+            continue;
         int64_t wanted = wanted_cells(file, column, &(dtf_cell_list){0});
         if (!source->columns && (dtf_column_is_open(column) || wanted == DTF_UNKNOWN))
             return; // a narrower file may just have shorter examples
@@ -356,8 +365,10 @@ static dtf_status choose(const chooser *file, const dtf_choice *first, size_t in
     const dtf_column *column = file->decoding->columns[index];
     json_t *listed = column->source.columns;
     dtf_cell_list *cells = &file->choice->chosen[index];
+    chooser as_it_is = *file; // a carried column's number is that in this file
+    as_it_is.absent = NULL;
     for (size_t i = 0; i < dtf_item_count(listed); i++)
-        DTF_TRY(add_item(file, dtf_item_at(listed, i), cells));
+        DTF_TRY(add_item(column->source.carried ? &as_it_is : file, dtf_item_at(listed, i), cells));
     if (!listed)
         DTF_TRY((shares_a_name(file, column->trained_names) ? add_as_trained : add_all_but)(file, column, cells));
     DTF_TRY(check_count(file, column, cells));
@@ -404,7 +415,8 @@ dtf_status dtf_choose_cells(const dtf_decoding *decoding, const dtf_header *head
                 continue;
             DTF_TRY_IN(choose(&file, first, i), "for placeholder \"%s\"", decoding->columns[i]->placeholder);
             DTF_EACH (cell, &choice->chosen[i])
-                file.empty_cells = DTF_MIN(file.empty_cells, header->cells - 1 - *cell);
+                if (!decoding->columns[i]->source.carried)
+                    file.empty_cells = DTF_MIN(file.empty_cells, header->cells - 1 - *cell);
         }
     }
     return DTF_OK;
@@ -433,7 +445,10 @@ void dtf_choice_add_facts(const dtf_choice *choice, const dtf_decoding *decoding
         json_t *cells = json_array(), *facts = decoding->columns[i]->file_facts;
         DTF_EACH (cell, &choice->chosen[i])
             json_array_append_new(cells, json_integer((json_int_t)*cell));
-        json_object_set_new(json_array_get(facts, json_array_size(facts) - 1), "columns", cells);
+        json_t *last = json_array_get(facts, json_array_size(facts) - 1);
+        json_object_set_new(last, "columns", cells);
+        if (choice->header.names)
+            json_object_set_new(last, "names", dtf_choice_names(choice, i));
     }
 }
 

@@ -33,11 +33,15 @@ void dtf_choice_free(dtf_choice *choice);
 // Calls dtf_column_take_cells for each column.
 DTF_MUST_USE dtf_status dtf_choice_settle(const dtf_choice *choice, const dtf_decoding *decoding, const char *path);
 
-// After dtf_decoding_end_file: adds each column's "columns" to what was understood of the file.
+// After dtf_decoding_end_file: adds each column's "columns" and "names" to what was understood of the file.
 void dtf_choice_add_facts(const dtf_choice *choice, const dtf_decoding *decoding);
 
 // A new list of the names of one column's cells, or NULL if the file has none.
 json_t *dtf_choice_names(const dtf_choice *choice, size_t column);
 
+// What is compared of a name: not its letter case, its form in Unicode, or the "#" that numpy.savetxt puts first.
+DTF_NEVER_NULL char *dtf_folded_name(const char *name);
+
 // `column "age"`, or `column 3 (from 0)`.
 dtf_phrase dtf_cell_text(const dtf_header *header, size_t cell);
+#define dtf_lower_case dtf_folded_name

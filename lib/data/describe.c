@@ -24,20 +24,16 @@ static json_t *describe_files(const dtf_column *column) {
 }
 
 static void describe_reals(const dtf_column *column, json_t *out) {
-    float block[4096], min = INFINITY, max = -INFINITY;
-    int64_t not_finite = 0;
+    float block[4096];
+    dtf_real_range range = {INFINITY, .max = -INFINITY};
     for (int64_t done = 0; done < column->count; done += (int64_t)DTF_COUNT(block)) {
         int64_t count = DTF_MIN(column->count - done, (int64_t)DTF_COUNT(block));
         dtf_column_read(column, done, count, DTF_FLOAT32, block);
-        for (int64_t i = 0; i < count; i++) {
-            min = DTF_MIN(block[i], min);
-            max = DTF_MAX(block[i], max);
-            not_finite += !isfinite(block[i]);
-        }
+        dtf_reals_range(block, count, &range);
     }
-    json_object_set_new(out, "min", dtf_json_real(min <= max ? min : NAN));
-    json_object_set_new(out, "max", dtf_json_real(min <= max ? max : NAN));
-    json_object_set_new(out, "not_finite", json_integer(not_finite));
+    json_object_set_new(out, "min", dtf_json_real(range.min <= range.max ? range.min : NAN));
+    json_object_set_new(out, "max", dtf_json_real(range.min <= range.max ? range.max : NAN));
+    json_object_set_new(out, "not_finite", json_integer(range.not_finite));
 }
 
 static json_t *describe_example(const dtf_column *column, int64_t example) {
@@ -69,10 +65,11 @@ static json_t *describe_column(const dtf_dataset *dataset, int index, int64_t fi
     if (column->spec.dtype == DTF_FLOAT32) {
         describe_reals(column, out);
     } else {
-        int64_t min, max;
-        dtf_numbers_range(column->stored, column->numbers, column->count, &min, &max);
-        json_object_set_new(out, "min", json_integer(min));
-        json_object_set_new(out, "max", json_integer(max));
+        int64_t min = column->span.least, max = column->span.most;
+        if (column->format == DTF_DATA_BYTES) // the last of those that were decoded may have been dropped
+            dtf_numbers_range(column->stored, column->numbers, column->count, &min, &max);
+        json_object_set_new(out, "min", min <= max ? json_integer(min) : json_null());
+        json_object_set_new(out, "max", min <= max ? json_integer(max) : json_null());
     }
     if (column->lists.per_example)
         json_object_set_new(out, "lists",
@@ -140,23 +137,17 @@ json_t *dtf_dataset_notes(const dtf_dataset *dataset) {
         for (size_t i = 0; i < column->files.count; i++) {
             const char *path = column->files.items[i].path;
             json_t *facts = json_array_get(column->file_facts, i);
-            int64_t header = dtf_json_int_at(facts, "header_line"), total = dtf_json_int_at(facts, "total_line");
+            int64_t header = dtf_json_int_at(facts, "header_line");
             DTF_AUTO_FREE dtf_text passed = {0};
-            note_count(&passed, dtf_json_int_at(facts, "title_lines"), "line", " above the header");
+            note_count(&passed, dtf_json_int_at(facts, "title_lines"), "line",
+                       header ? " above the header" : " above the table");
             note_count(&passed, dtf_json_int_at(facts, "empty_rows"), "empty row", "");
+            note_count(&passed, dtf_json_int_at(facts, "repeated_headers"), "repeated header", "");
+            note_count(&passed, dtf_json_int_at(facts, "odd_rows"), "odd row", "");
             if (passed.length)
                 add_note(notes, noted, dtf_format("%s: passed over %s", path, passed.chars));
             if (header && !header_expected)
                 add_note(notes, noted, dtf_format("%s: took line %" PRId64 " for a header", path, header));
-            if (total)
-                add_note(notes, noted,
-                         dtf_format("%s: line %" PRId64 " looks like a row of totals, but is read as an example", path,
-                                    total));
-            int64_t units = dtf_json_int_at(facts, "units_line");
-            if (units)
-                add_note(notes, noted,
-                         dtf_format("%s: line %" PRId64 " looks like a row of units, but is read as an example", path,
-                                    units));
         }
         if (assumes_excepted(dataset, column))
             add_note(notes, noted,

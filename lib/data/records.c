@@ -20,8 +20,16 @@ static dtf_status resize(dtf_records *records, size_t capacity) {
     return DTF_OK;
 }
 
+static dtf_status not_text(const dtf_records *records) {
+    return dtf_invalid(
+        "%s: line %" PRId64 ": %s; save the file as UTF-8%s", dtf_stream_path(records->stream),
+        records->place + dtf_count_line_ends(records->bytes, records->length), dtf_text_stream_fault(records->text),
+        records->is_table ? ", or set \"encoding\" to its own, such as \"windows-1252\" or \"utf-16le\"" : "");
+}
+
 dtf_status dtf_records_fill(dtf_records *records, const char *place_name) {
     records->length -= records->start;
+    records->offset += (int64_t)records->start;
     if (records->start)
         memmove(records->bytes, records->bytes + records->start, records->length);
     records->start = 0;
@@ -31,7 +39,7 @@ dtf_status dtf_records_fill(dtf_records *records, const char *place_name) {
         if (records->capacity > DTF_LONGEST_RECORD)
             return dtf_invalid("%s: %s %" PRId64 " is longer than the limit of %s%s", dtf_stream_path(records->stream),
                                place_name, records->place, dtf_bytes_text(DTF_LONGEST_RECORD).chars,
-                               records->text ? ", or opens a quote that is never closed" : "");
+                               records->is_table ? ", or opens a quote that is never closed" : "");
         size_t first = records->text ? FIRST_TEXT_BYTES : PART_BYTES;
         DTF_TRY(resize(records, DTF_MIN(DTF_MAX(2 * records->capacity, first), DTF_LONGEST_RECORD + 2 * LEAST_ROOM)));
     }
@@ -45,13 +53,14 @@ dtf_status dtf_records_fill(dtf_records *records, const char *place_name) {
     }
     records->length += got;
     memset(records->bytes + records->length, 0, DTF_CSV_PADDING);
-    return DTF_OK;
+    return records->text && dtf_text_stream_fault(records->text) ? not_text(records) : DTF_OK;
 }
 
 void dtf_records_close(dtf_records *records) {
     dtf_text_stream_close(records->text);
     dtf_stream_close(records->stream);
     free(records->bytes);
+    free(records->last_row.chars);
 }
 
 char *dtf_part_add_example(dtf_part *part, size_t column, size_t bytes) {
@@ -114,13 +123,16 @@ static void parse_parts(void *context, int share, int64_t begin, int64_t end) {
 }
 
 static dtf_status take_part(dtf_records *records, const block *work, const dtf_part *part) {
-    if (part->output_bytes > 0)
-        records->total_row = part->total_row ? records->place + part->total_row - 1 : 0;
+    if (part->last_row) {
+        records->last_row.length = 0;
+        dtf_text_append(&records->last_row, part->last_row, (size_t)(part->last_row_end - part->last_row));
+    }
     records->place += part->places;
     DTF_TRY_IN(dtf_status_copy(part->status), "%s: %s %" PRId64, dtf_stream_path(records->stream),
                work->format->place_name, records->place);
     records->start = (size_t)(part->at - records->bytes);
     records->empty_rows += part->empty_rows;
+    records->repeated_headers += part->repeated_headers;
     for (size_t i = 0; i < work->column_count; i++)
         DTF_TRY(dtf_coded_store(&part->columns[i], records->decoding->columns[i]));
     return DTF_OK;

@@ -4,9 +4,11 @@
 // thrown away and read again, so the result never depends on the cuts.
 #pragma once
 
+#include "base/text.h"
+#include "base/text_stream.h"
+#include "data/choice.h"
 #include "data/coded.h"
 #include "data/decode.h"
-#include "formats/text_stream.h"
 
 enum { DTF_LONGEST_RECORD = 64000000 };
 
@@ -17,9 +19,11 @@ typedef struct {
     char *bytes;           // followed by DTF_CSV_PADDING bytes that may be read
     size_t start, length, capacity;
     bool ended;
-    int64_t place;      // the line or record at `start`, from 1
-    int64_t empty_rows; // so far
-    int64_t total_row;  // the place of the last row so far if it looks like a row of totals, else 0
+    int64_t place;                        // the line or record at `start`, from 1
+    int64_t offset;                       // of `bytes` in all that has been read
+    bool is_table;                        // which has the options "encoding" and "quotes"
+    int64_t empty_rows, repeated_headers; // so far
+    dtf_text last_row;                    // a copy of the last that a part has named
 } dtf_records;
 
 // Reads on until the buffer is full, after growing it if it was. `place_name` is "line" or "record".
@@ -30,8 +34,8 @@ typedef struct {
     const char *at, *end; // the parser moves `at` past each whole row
     bool last;            // the file ends at `end`
     int64_t places;       // the lines or records that it has passed
-    int64_t empty_rows;
-    int64_t total_row; // as the records' own, but counted from the part's first place as 1
+    int64_t empty_rows, repeated_headers;
+    const char *last_row, *last_row_end; // may be NULL
     dtf_coded *columns;
     size_t column_count;
     size_t output_bytes;

@@ -27,7 +27,7 @@ static bool has_parts(const dtf_column *column) {
 dtf_status dtf_check_stand_in_format(const dtf_dataset *dataset) {
     const dtf_column *first = NULL;
     for (const dtf_column *column = dataset->columns; column < dataset->columns + dataset->count; column++) {
-        if (has_parts(column) || column->source.label)
+        if (has_parts(column) || column->source.label != DTF_NO_OPTION)
             continue;
         first = first ? first : column;
         DTF_TRY(check_pair(first, column,
@@ -51,7 +51,8 @@ dtf_status dtf_check_stand_in_parts(const dtf_dataset *dataset) {
     DTF_CLEANUP(dtf_arena_free) dtf_arena names = {0};
     DTF_CLEANUP(dtf_map_free) dtf_map readers = {0};
     for (dtf_column *column = dataset->columns; column < dataset->columns + dataset->count; column++) {
-        json_auto_t *parts = column->source.replaced && has_parts(column) ? parts_of(column) : NULL;
+        json_auto_t *parts =
+            column->source.replaced && !column->source.carried && has_parts(column) ? parts_of(column) : NULL;
         for (size_t i = 0; i < dtf_item_count(parts); i++) {
             const json_t *item = dtf_item_at(parts, i);
             DTF_AUTO_FREE char *part =

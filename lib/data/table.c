@@ -1,291 +1,169 @@
-// Finding a table's delimiter, header and decimal mark.
+// Finding a table's delimiter and header.
 //
 // Each delimiter that parts most of the first rows alike is tried, and the first with which the wanted columns are
-// found and hold what they should wins. Lines are passed over only above a header, and a row is a header only if it has
-// a wanted name, or cannot be data. So a fault in the first row is reported, and not dropped.
+// found and hold what they should wins. A line is passed over only if it cannot be an example, and a row that may be
+// either a header or an example is refused. So a fault in the first row is reported, and not dropped.
 #include "data/table.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "formats/csv.h"
+#include "data/detect.h"
 #include "formats/decimal.h"
-
-enum { SAMPLE_ROWS = 100, SAMPLE_CELLS = 1 << 16 };
-
-typedef struct {
-    const char **cells;
-    size_t count, filled; // the cells after `filled` are empty
-    int64_t line, next_line;
-    const char *next;
-} sample_row;
 
 // One way to read the file.
 typedef struct {
-    dtf_table table;
-    sample_row rows[SAMPLE_ROWS]; // without the blank ones
-    size_t row_count, first_data;
+    dtf_csv_table table;
     dtf_status status;
 } reading;
 
 // The file's first whole lines, after any that are to be skipped.
 typedef struct {
+    const dtf_csv_table *file;
     const char *at, *end;
-    int64_t line;
-    const dtf_source *options;
-    const dtf_coders *coders;
-    const dtf_table *model;
-    const dtf_decoding *decoding;
-} sample;
+} first_lines;
 
-void dtf_table_free(dtf_table *table) {
+static void free_layout(dtf_csv_table *table) {
     dtf_choice_free(&table->choice);
-    dtf_arena_free(&table->arena);
+    dtf_arena_free(&table->sample.arena);
 }
 
-// Returns an error that stopped it.
-static dtf_status split_sample(const sample *text, reading *way) {
-    DTF_AUTO_FREE dtf_csv_row row = {.next = text->at};
-    DTF_AUTO_FREE dtf_text cell = {0};
-    DTF_CLEANUP(dtf_utf8_maker_free) dtf_utf8_maker maker = {0};
-    size_t cells = 0;
-    for (int64_t line = text->line; row.next < text->end && way->row_count < SAMPLE_ROWS; line += row.lines) {
-        DTF_TRY_IN(dtf_csv_split(way->table.delimiter, row.next, text->end, &row), "line %" PRId64, line);
-        if (!row.next)
-            return dtf_invalid("line %" PRId64 ": a quote is opened and never closed", line);
-        if (dtf_csv_is_blank(&row, 0))
-            continue;
-        if (cells > SAMPLE_CELLS && way->row_count >= 8)
-            break;
-        sample_row *kept = &way->rows[way->row_count++];
-        *kept = (sample_row){DTF_ARENA_ARRAY(&way->table.arena, const char *, row.count),
-                             row.count,
-                             0,
-                             line,
-                             line + row.lines,
-                             row.next};
-        for (size_t i = 0; i < row.count; i++, cells++) {
-            dtf_csv_text(row.cells[i], &cell);
-            dtf_status_free(dtf_to_utf8(&maker, &cell)); // it is reported later if the cell is used
-            kept->cells[i] = cell.length ? dtf_arena_strdup(&way->table.arena, cell.chars) : "";
-            kept->filled = cell.length ? i + 1 : kept->filled;
-        }
-    }
-    return DTF_OK;
+void dtf_csv_table_close(dtf_csv_table *table) {
+    if (!table)
+        return;
+    free_layout(table);
+    dtf_records_close(&table->records);
+    free(table);
 }
 
-typedef struct {
-    size_t width, rows, first;
-} usual;
-
-// The width that most rows from `first` on have, the greater on a tie.
-static usual usual_width(const reading *way, size_t first, bool filled) {
-    usual best = {0};
-    for (size_t i = first; i < way->row_count; i++) {
-        usual this = {filled ? way->rows[i].filled : way->rows[i].count, 0, i};
-        for (size_t j = i; j < way->row_count; j++)
-            this.rows += (filled ? way->rows[j].filled : way->rows[j].count) == this.width;
-        if (this.rows > best.rows || (this.rows == best.rows && this.width > best.width))
-            best = this;
-    }
-    return best;
+void dtf_csv_table_close_at(dtf_csv_table **table) {
+    dtf_csv_table_close(*table);
 }
 
-static bool is_number(const char *text) {
-    dtf_decimal number;
-    return dtf_decimal_parse(text, strlen(text), '.', &number) || dtf_decimal_parse(text, strlen(text), ',', &number);
+static const dtf_sample_row *top_row(const dtf_csv_table *table) {
+    return table->header ? table->header : &table->sample.rows[table->first_data];
 }
 
-static bool is_missing(const char *text) {
-    return dtf_is_missing_value(text, strlen(text));
+static bool same_cells(const dtf_sample_row *a, const dtf_sample_row *b) {
+    bool same = a->filled == b->filled;
+    for (size_t i = 0; same && i < a->filled; i++)
+        same = strcmp(a->cells[i], b->cells[i]) == 0;
+    return same;
 }
 
-static bool is_class(const dtf_coders *coders, const char *text) {
-    DTF_EACH (coder, coders)
-        if (coder->classes.count && dtf_coder_find_class(coder, text) >= 0)
-            return true;
-    return false;
+static dtf_phrase line_text(const dtf_sample_row *row) {
+    return dtf_quote_text(row->start, strcspn(row->start, "\r\n"));
 }
 
-static bool has_unit(const char *text) {
-    dtf_decimal number;
-    return (dtf_decimal_parse(text, strlen(text), '.', &number) ||
-            dtf_decimal_parse(text, strlen(text), ',', &number)) &&
-           number.has_unit;
+static void add_name(json_t *names, const char *name) {
+    DTF_AUTO_FREE char *folded = dtf_folded_name(name);
+    json_object_set_new_nocheck(names, folded, json_true());
 }
 
-// "95%" above numbers that have no unit is a name.
-static bool is_number_at(const reading *way, size_t row, size_t cell) {
-    const char *text = way->rows[row].cells[cell];
-    if (!has_unit(text))
-        return is_number(text);
-    for (const sample_row *below = way->rows + row + 1; below < way->rows + way->row_count; below++)
-        if (cell < below->count && is_number(below->cells[cell]))
-            return has_unit(below->cells[cell]);
-    return true;
-}
-
-// True for a word above a column of numbers or classes.
-static bool stands_out(const reading *way, size_t row, size_t cell) {
-    const dtf_coders *coders = way->table.coders;
-    const char *text = way->rows[row].cells[cell];
-    if (is_missing(text) || is_number_at(way, row, cell))
-        return false;
-    size_t values = 0, others = 0;
-    for (const sample_row *below = way->rows + row + 1; below < way->rows + way->row_count; below++)
-        if (cell < below->count && !is_missing(below->cells[cell]))
-            ++*(is_number(below->cells[cell]) || is_class(coders, below->cells[cell]) ? &values : &others);
-    bool all_hashed = true;
-    DTF_EACH (coder, coders)
-        all_hashed = all_hashed && coder->buckets;
-    if (all_hashed) // any text may be data, so only another column can tell
-        return (int64_t)way->rows[row].count > coders->items[0].column->width && values > 0 && others == 0;
-    return values > 0 ? values >= others : row + 1 == way->row_count;
-}
-
-static bool cannot_be_data(const reading *way, size_t index) {
-    const sample_row *row = &way->rows[index];
-    // Numbers that count up, such as years or pandas's 0, 1, 2, may be names. Any other number is data.
-    size_t numbers = 0;
-    long long last = 0;
-    for (size_t i = 0; i < row->count; i++) {
-        const char *text = row->cells[i];
-        if (is_class(way->table.coders, text) && !is_number(text))
-            return false;
-        if (!is_number_at(way, index, i))
-            continue;
-        if (strspn(text, "0123456789") != strlen(text) || strlen(text) > 9)
-            return false;
-        long long value = strtoll(text, NULL, 10);
-        if (numbers++ ? value != last + 1 : value != 0 && (value < 1800 || value > 2200))
-            return false;
-        last = value;
-    }
-    for (size_t i = 0; numbers != 1 && i < row->count; i++)
-        if (stands_out(way, index, i))
-            return true;
-    return false;
-}
-
-static void add_names(json_t *items, json_t *names) {
+static void add_names(json_t *names, json_t *items) {
     int64_t first, last;
-    for (size_t i = 0; i < dtf_item_count(items); i++) {
-        if (dtf_column_span(dtf_item_at(items, i), &first, &last))
+    for (size_t i = 0; i < dtf_item_count(items); i++)
+        if (!dtf_column_span(dtf_item_at(items, i), &first, &last))
+            add_name(names, json_string_value(dtf_item_at(items, i)));
+}
+
+static int find_named_header(const dtf_csv_table *table) {
+    json_auto_t *given = json_object();
+    json_auto_t *earlier = json_object();
+    DTF_EACH (coder, table->source.coders) {
+        if (coder->kind == DTF_CODE_CARRIED)
             continue;
-        DTF_AUTO_FREE char *lower = dtf_lower_case(json_string_value(dtf_item_at(items, i)));
-        json_object_set_new_nocheck(names, lower, json_true());
+        add_names(given, coder->column->source.columns);
+        add_names(given, coder->column->source.except);
+        add_names(earlier, coder->column->trained_names);
     }
+    const dtf_sample_row *header = table->source.first_named ? table->source.first_named->header : NULL;
+    for (size_t i = 0; header && i < header->filled; i++)
+        if (header->cells[i][0] && !dtf_is_number(header->cells[i]))
+            add_name(earlier, header->cells[i]);
+    return dtf_sample_find_names(&table->sample, given, earlier);
 }
 
-// The first row with the most of the names that the sources give, or -1.
-static int find_named_header(const reading *way) {
-    json_auto_t *names = json_object();
-    DTF_EACH (coder, way->table.coders) {
-        add_names(coder->column->source.columns, names);
-        add_names(coder->column->source.except, names);
-        add_names(coder->column->trained_names, names);
-    }
-    int best = -1;
-    for (size_t row = 0, most = 0; row < way->row_count && json_object_size(names) > 0; row++) {
-        json_auto_t *found = json_object();
-        for (size_t i = 0; i < way->rows[row].filled; i++) {
-            DTF_AUTO_FREE char *lower = dtf_lower_case(way->rows[row].cells[i]);
-            if (way->rows[row].cells[i][0] && json_object_get(names, lower))
-                json_object_set_new_nocheck(found, lower, json_true());
-        }
-        // A title may be the same word as a column's name, and is then narrower.
-        size_t count = json_object_size(found);
-        if (count > most || (count > 0 && count == most && way->rows[best].filled < way->rows[row].filled &&
-                             way->rows[best].filled < usual_width(way, 0, true).width))
-            best = (int)row, most = count;
-    }
-    return best;
+static dtf_row_kind judge(const dtf_csv_table *table, size_t index) {
+    return dtf_sample_judge(&table->sample, &table->sample.rows[index], index + 1);
 }
 
-static int find_header(const sample *text, const reading *way) {
-    json_t *given = text->options->header;
+// Its index in the sample, or -1.
+static int find_header(const dtf_csv_table *table) {
+    const dtf_sample_row *rows = table->sample.rows;
+    json_t *given = table->options->header;
     if (json_is_false(given))
         return -1;
-    bool at_top = text->options->skip_lines != DTF_NO_OPTION;
-    int named = find_named_header(way);
+    bool at_top = table->options->skip_lines != DTF_NO_OPTION;
+    int named = find_named_header(table);
     if (named >= 0)
         return at_top ? 0 : named;
-    size_t first_wide = 0, width = at_top ? 0 : usual_width(way, 0, true).width;
-    while (way->rows[first_wide].filled < width)
-        first_wide++;
-    if (cannot_be_data(way, first_wide))
-        return (int)first_wide;
+    dtf_usual_width usual = at_top ? (dtf_usual_width){0} : dtf_sample_width(&table->sample, 0, true);
+    size_t wide = 0;
+    while (rows[wide].filled < usual.width || (wide + 1 < usual.first && dtf_sample_is_title(&table->sample, wide)))
+        wide++;
+    if (judge(table, wide) == DTF_ROW_NAMES)
+        return (int)wide;
     // A header may leave the last columns without names.
-    if (first_wide > 0 && 2 * way->rows[first_wide - 1].filled > width && cannot_be_data(way, first_wide - 1))
-        return (int)first_wide - 1;
-    return given ? (int)first_wide : -1;
+    if (wide > 0 && 2 * rows[wide - 1].filled > usual.width &&
+        judge(table, wide - 1) >= (given ? DTF_ROW_TEXTS : DTF_ROW_NAMES))
+        return (int)wide - 1;
+    return given ? (int)wide : -1;
 }
 
-static dtf_status take_header(reading *way, size_t index) {
-    const sample_row *header = &way->rows[index];
-    for (const sample_row *row = way->rows; row < header; row++) {
-        if (row->count >= header->filled && is_number(row->cells[row->filled - 1]) &&
-            (row->filled >= header->filled || is_number(row->cells[0])))
-            return dtf_invalid("line %" PRId64 " may be data, but lies above the header on line %" PRId64
-                               "; set \"skip_lines\" to the number of lines above the table",
-                               row->line, header->line);
-        way->table.title_lines += row->next_line - row->line;
-    }
-    way->table.header_line = header->line;
-    way->table.names = header->cells;
-    way->table.name_count = header->count;
-    way->first_data = index + 1;
-    return DTF_OK;
+static void find_top(dtf_csv_table *table) {
+    dtf_sample *sample = &table->sample;
+    int header = find_header(table);
+    size_t top = header >= 0 ? (size_t)header : 0;
+    while (header < 0 && dtf_sample_is_title(sample, top))
+        top++;
+    for (size_t i = 0; i < top; i++)
+        table->title_lines += sample->rows[i].next_line - sample->rows[i].line;
+    table->top_kind = judge(table, top);
+    table->first_data = top + (header >= 0);
+    table->cells = dtf_sample_width(sample, table->first_data, false).width;
+    if (header < 0)
+        return;
+    dtf_sample_row *names = &sample->rows[top];
+    if (table->dialect.delimiter[0] == ' ' && strcmp(names->cells[0], "#") == 0 &&
+        names->filled > DTF_MAX(table->cells, 1))
+        names->cells++, names->count--, names->filled--;
+    table->header = names;
+    if (table->cells < names->filled)
+        table->cells = names->count;
 }
 
-// True if the row has no number, and a word above a column of nothing but numbers.
-static bool looks_like_units(const reading *way, size_t index) {
-    const sample_row *row = &way->rows[index];
-    bool word_above_numbers = false;
-    for (size_t cell = 0; cell < row->filled; cell++) {
-        if (is_number(row->cells[cell]))
-            return false;
-        size_t numbers = 0, words = 0;
-        for (const sample_row *below = row + 1; below < way->rows + way->row_count; below++)
-            if (cell < below->count && !is_missing(below->cells[cell]))
-                ++*(is_number(below->cells[cell]) ? &numbers : &words);
-        word_above_numbers |= !is_missing(row->cells[cell]) && numbers > 1 && words == 0;
-    }
-    return word_above_numbers;
+// The cells up to the last that has a name or a value.
+static size_t filled_cells(const dtf_csv_table *table) {
+    size_t filled = 0;
+    for (const dtf_sample_row *row = top_row(table); row < table->sample.rows + table->sample.count; row++)
+        filled = DTF_MAX(filled, row->filled);
+    return filled;
 }
 
-static dtf_status lay_out(const sample *text, reading *way) {
-    dtf_table *table = &way->table;
-    int header = find_header(text, way);
-    if (header >= 0)
-        DTF_TRY(take_header(way, (size_t)header));
-    size_t filled = header >= 0 ? way->rows[header].filled : 0;
-    table->cells = usual_width(way, way->first_data, false).width;
-    if (table->cells < filled)
-        table->cells = table->name_count;
-    table->filled_cells = header >= 0 ? DTF_MIN(table->cells, table->name_count) : table->cells;
-    for (size_t i = way->first_data; i < way->row_count; i++)
-        filled = DTF_MAX(filled, way->rows[i].filled);
-    table->first_line = way->first_data < way->row_count ? way->rows[way->first_data].line : 0;
-    if (header >= 0 && table->first_line && looks_like_units(way, way->first_data))
-        table->units_line = table->first_line;
-    dtf_header found = {
-        table->names,      NULL, NULL, table->filled_cells, table->filled_cells - DTF_MIN(filled, table->filled_cells),
-        table->header_line};
-    DTF_TRY(dtf_choose_cells(table->decoding, &found, text->model ? &text->model->choice : NULL, &table->choice));
-    table->filled_cells = table->choice.filled_cells;
-    return DTF_OK;
+static dtf_status lay_out(dtf_csv_table *table) {
+    find_top(table);
+    const dtf_csv_table *named = table->source.first_named;
+    const dtf_sample_row *names = table->header;
+    // Of a file that was cut into pieces, only the first has the header.
+    if (!names && named && named->cells == table->cells && table->top_kind == DTF_ROW_VALUES)
+        names = named->header;
+    dtf_header header = {.cells = table->cells};
+    if (names)
+        header = (dtf_header){.names = names->cells, .cells = DTF_MIN(table->cells, names->count), .line = names->line};
+    header.empty_cells = header.cells - DTF_MIN(DTF_MAX(filled_cells(table), names ? names->filled : 0), header.cells);
+    return dtf_choose_cells(table->source.decoding, &header, named ? &named->choice : NULL, &table->choice);
 }
 
-static reading *read_with(const sample *text, const char *delimiter) {
+static reading *read_with(const first_lines *text, const char *delimiter) {
     reading *way = DTF_NEW(reading);
-    way->table.coders = text->coders;
-    way->table.decoding = text->decoding;
-    (void)snprintf(way->table.delimiter, sizeof way->table.delimiter, "%s", delimiter);
-    way->status = split_sample(text, way);
-    if (way->row_count > 0) {
+    dtf_csv_table *table = &way->table;
+    *table = *text->file;
+    (void)snprintf(table->dialect.delimiter, sizeof table->dialect.delimiter, "%s", delimiter);
+    way->status = dtf_sample_take(&table->sample, &table->dialect, text->at, text->end, table->records.place);
+    if (table->sample.count > 0) {
         dtf_status_free(way->status); // decoding will come to it, unless an earlier fault stops that
-        way->status = lay_out(text, way);
+        way->status = lay_out(table);
     }
     return way;
 }
@@ -293,39 +171,47 @@ static reading *read_with(const sample *text, const char *delimiter) {
 static void free_reading(reading *way) {
     if (!way)
         return;
-    dtf_table_free(&way->table);
+    free_layout(&way->table);
     dtf_status_free(way->status);
     free(way);
 }
 
-static bool first_row_fits(const reading *way) {
-    if (way->status || way->first_data == way->row_count)
-        return !way->status;
-    const sample_row *row = &way->rows[way->first_data];
-    bool fits = row->count == way->table.cells && row->filled <= way->table.filled_cells;
-    for (size_t i = 0; fits && i < way->table.coders->count; i++) {
-        const dtf_coder *coder = &way->table.coders->items[i];
-        for (int64_t position = 0; fits && !coder->buckets && position < (int64_t)way->table.choice.chosen[i].count;
-             position++) {
-            const char *text = row->cells[way->table.choice.chosen[i].items[position]];
-            fits =
-                is_missing(text) || (coder->classes.count ? dtf_coder_find_class(coder, text) >= 0 : is_number(text));
+// True if the sources could read the row.
+static bool fits(const dtf_csv_table *table, const dtf_sample_row *row) {
+    bool fit = row->count == table->cells && row->filled <= table->choice.filled_cells;
+    for (size_t i = 0; fit && i < table->source.coders->count; i++) {
+        const dtf_coder *coder = &table->source.coders->items[i];
+        bool classes = coder->column->source.classes;
+        if (coder->splits || (coder->kind != DTF_CODE_NUMBERS && !classes))
+            continue;
+        DTF_EACH (cell, &table->choice.chosen[i]) {
+            const char *text = row->cells[*cell];
+            fit =
+                fit && (dtf_is_missing_value(text, strlen(text)) ||
+                        (classes ? dtf_coder_find_class(coder, text) >= 0 : dtf_is_number(text) || dtf_is_date(text)));
         }
     }
-    return fits;
+    return fit;
+}
+
+static bool first_row_fits(const reading *way) {
+    const dtf_csv_table *table = &way->table;
+    return !way->status &&
+           (table->first_data == table->sample.count || fits(table, &table->sample.rows[table->first_data]));
 }
 
 // Higher is better, and 0 is a delimiter that does not part the rows.
 static size_t merit(const reading *way) {
-    usual most = usual_width(way, 0, false);
+    const dtf_sample *sample = &way->table.sample;
+    dtf_usual_width most = dtf_sample_width(sample, 0, false);
     size_t parted = 0;
-    for (size_t i = most.first; i < way->row_count; i++)
-        parted += way->rows[i].count > 1;
-    if (most.width < 2 || 2 * parted <= way->row_count - most.first)
+    for (size_t i = most.first; i < sample->count; i++)
+        parted += sample->rows[i].count > 1;
+    if (most.width < 2 || 2 * parted <= sample->count - most.first)
         return 0;
     // In turn: the first row fits, the columns are found, the header is parted, and more rows are alike.
-    bool header_parted = way->table.name_count > 1;
-    return (first_row_fits(way) * 4U + !way->status * 2U + header_parted) * (SAMPLE_ROWS + 1) + most.rows;
+    bool header_parted = way->table.header && way->table.header->count > 1;
+    return (first_row_fits(way) * 4U + !way->status * 2U + header_parted) * (DTF_SAMPLE_ROWS + 1) + most.rows;
 }
 
 static void keep_one(reading **best, reading *other, bool take_other) {
@@ -341,60 +227,162 @@ static bool takes_any_width(const dtf_coders *coders) {
     return false;
 }
 
-static reading *guess_delimiter(const sample *text) {
-    static const char *const delimiters[] = {"\t", ";", "|", ","};
-    reading *best = NULL;
+// What parts a list's items parts the cells too only if a header shows it.
+static bool cuts_lists(const reading *way) {
+    bool cuts = false;
+    DTF_EACH (coder, way->table.source.coders)
+        cuts = cuts || (coder->splits && strcmp(coder->column->source.split, way->table.dialect.delimiter) == 0);
+    return cuts && !(way->table.header && way->table.header->count > 1) && !way->table.sample.needs_quotes;
+}
+
+static reading *guess_delimiter(const first_lines *text) {
+    enum { SEARCHED_BYTES = 1 << 16 };
+    static const char *const delimiters[] = {"\t", ";", "|", ",", "::"};
+    const dtf_csv_table *first = text->file->source.first;
+    reading *best = first ? read_with(text, first->dialect.delimiter) : NULL;
+    if (best && best->table.cells == first->cells && first_row_fits(best))
+        return best;
+    keep_one(&best, NULL, true);
     size_t best_merit = 0;
     for (size_t i = 0; i < DTF_COUNT(delimiters); i++) {
-        if (!memchr(text->at, delimiters[i][0], (size_t)(text->end - text->at)))
+        if (!memmem(text->at, (size_t)DTF_MIN(text->end - text->at, SEARCHED_BYTES), delimiters[i],
+                    strlen(delimiters[i])))
             continue;
         reading *way = read_with(text, delimiters[i]);
-        size_t its_merit = merit(way);
+        size_t its_merit = cuts_lists(way) ? 0 : merit(way);
         keep_one(&best, way, its_merit > best_merit);
         best_merit = DTF_MAX(best_merit, its_merit);
     }
     // Commas are decimal marks in a single column only if its header, or the source, says so.
-    bool commas = best && best->table.delimiter[0] == ',';
-    bool decimal_commas = text->options->decimal && text->options->decimal[0] == ',';
-    if (best && first_row_fits(best) && !(commas && decimal_commas))
+    bool commas = best && best->table.dialect.delimiter[0] == ',';
+    bool decimal_commas = text->file->options->decimal && text->file->options->decimal[0] == ',';
+    if (best && first_row_fits(best) &&
+        !(commas && (decimal_commas || (best->table.title_lines && !best->table.header))))
         return best;
     reading *single = read_with(text, "");
-    bool headed = single->table.header_line && !strchr(single->table.names[0], ',');
+    bool headed = single->table.header && !strchr(single->table.header->cells[0], ',');
     bool take_single = !best || (commas && first_row_fits(single) && (decimal_commas || headed));
     keep_one(&best, single, take_single);
-    if (take_single && (best->status || takes_any_width(text->coders))) {
+    if (take_single && (best->status || takes_any_width(text->file->source.coders))) {
         reading *spaced = read_with(text, " ");
-        keep_one(&best, spaced, merit(spaced) > 0 && (best->status ? !spaced->status : first_row_fits(spaced)));
+        keep_one(&best, spaced,
+                 merit(spaced) > 0 && !cuts_lists(spaced) && (best->status ? !spaced->status : first_row_fits(spaced)));
     }
     return best;
 }
 
-// A mark that the cell can only be read with, or 0.
-static char decimal_mark_in(dtf_csv_cell cell) {
-    dtf_decimal number;
-    cell = dtf_csv_trim(cell);
-    bool point = dtf_decimal_parse(cell.text, cell.length, '.', &number);
-    return point == dtf_decimal_parse(cell.text, cell.length, ',', &number) ? 0 : point ? '.' : ',';
+static void find_numeric_columns(dtf_csv_table *table) {
+    table->numeric = DTF_ARENA_ARRAY(&table->sample.arena, bool, table->cells);
+    for (size_t cell = 0; cell < table->cells; cell++) {
+        dtf_cell_counts counts = dtf_sample_count(&table->sample, table->first_data, cell);
+        size_t words = counts.classes + counts.others; // such as a unit, or "Total"
+        table->numeric[cell] = counts.numbers > words && words <= 2;
+    }
 }
 
-static char find_decimal_mark(const dtf_table *table, const char *at, const char *end) {
-    // Only a comma within a cell can make the mark anything but a point.
-    if (!memchr(at, strcmp(table->delimiter, ",") == 0 ? '"' : ',', (size_t)(end - at)))
-        return 0;
-    DTF_AUTO_FREE dtf_csv_row row = {.next = at};
-    while (row.next && row.next < end) {
-        dtf_status_free(dtf_csv_split(table->delimiter, row.next, end, &row));
-        for (size_t i = 0; row.next && row.count == table->cells && i < table->coders->count; i++) {
-            const dtf_coder *coder = &table->coders->items[i];
-            for (int64_t position = 0;
-                 !dtf_coder_takes_text(coder) && position < (int64_t)table->choice.chosen[i].count; position++) {
-                char mark = decimal_mark_in(row.cells[table->choice.chosen[i].items[position]]);
-                if (mark)
-                    return mark;
-            }
-        }
+static dtf_status check_titles(const dtf_csv_table *table) {
+    const dtf_sample_row *header = table->header;
+    for (const dtf_sample_row *row = table->sample.rows; row < table->sample.rows + table->first_data; row++) {
+        if (row->next_line > row->line + 1)
+            DTF_TRY_IN(dtf_csv_table_check_quotes(table, row->start, row->next), "line %" PRId64, row->line);
+        if (!header || row == header || row->count < header->filled ||
+            dtf_is_comment(row->cells[0], strlen(row->cells[0])))
+            continue;
+        bool full = row->filled >= header->filled;
+        if (dtf_is_number(row->cells[row->filled - 1]) ? full || dtf_is_number(row->cells[0])
+                                                       : full && header->filled > 1 && fits(table, row))
+            return dtf_invalid("line %" PRId64 " may be data, but lies above the header on line %" PRId64
+                               "; set \"skip_lines\" to the number of lines above the table",
+                               row->line, header->line);
     }
-    return 0;
+    return DTF_OK;
+}
+
+static const char *path_of(const dtf_csv_table *table) {
+    return dtf_stream_path(table->records.stream);
+}
+
+// True for a file that --input gives, whose options were written for another.
+static bool stands_in(const dtf_csv_table *table) {
+    DTF_EACH (coder, table->source.coders)
+        if (coder->column->source.split_columns)
+            return true;
+    return false;
+}
+
+static dtf_status check_header(const dtf_csv_table *table) {
+    const dtf_csv_table *first = table->source.first;
+    const dtf_sample_row *top = top_row(table);
+    bool as_first = first && same_cells(top, top_row(first));
+    if (!table->options->header && !(first ? first->header : NULL)) {
+        // The files of a source do not all start with the same example.
+        bool starts_all =
+            as_first && (table->header || (top->filled > 1 && table->top_kind == DTF_ROW_TEXTS) ||
+                         (top->filled == 2 && strcmp(top->cells[0], "0") == 0 && strcmp(top->cells[1], "1") == 0));
+        bool doubtful = !table->header && table->top_kind == DTF_ROW_DOUBTFUL && (!first || top->filled > 2);
+        if (starts_all || doubtful)
+            return dtf_invalid("line %" PRId64 " (%s) may be a header or an example; set \"header\" to true or false",
+                               top->line, line_text(top).chars);
+    }
+    if (!json_is_true(table->options->header) || as_first)
+        return DTF_OK;
+    if (first && (first->top_kind == DTF_ROW_VALUES || table->top_kind == DTF_ROW_VALUES) &&
+        find_named_header(table) < 0)
+        return dtf_invalid("line %" PRId64 " (%s) is unlike the header of %s, so \"header\" may drop an example; leave "
+                           "that option out, or give every file the header",
+                           top->line, line_text(top).chars, path_of(first));
+    if (stands_in(table) && table->top_kind == DTF_ROW_VALUES && find_named_header(table) < 0 && fits(table, top))
+        return dtf_invalid("line %" PRId64 " (%s) looks like an example, which the source's \"header\" would drop; set "
+                           "that to false, or if it is a header, give the file as the source's \"path\"",
+                           top->line, line_text(top).chars);
+    return DTF_OK;
+}
+
+// `skip_lines` is right for the file that it was written for, but another may start with its examples.
+static dtf_status check_skipped(dtf_csv_table *table, const dtf_text *line) {
+    const dtf_csv_table *first = table->source.first, *layout = table->cells ? table : first;
+    if (!layout)
+        return DTF_OK;
+    DTF_AUTO_FREE dtf_sample *skipped = DTF_NEW(dtf_sample);
+    if (line->length && !table->header)
+        dtf_status_free(dtf_sample_take(skipped, &layout->dialect, line->chars, line->chars + strlen(line->chars), 0));
+    if (skipped->count && fits(layout, skipped->rows)) {
+        dtf_row_kind kind = dtf_sample_judge(&layout->sample, skipped->rows, layout->first_data);
+        table->skipped = kind <= DTF_ROW_TEXTS ? dtf_arena_strdup(&table->sample.arena, line->chars) : NULL;
+        table->skipped_has_values = kind == DTF_ROW_VALUES;
+    }
+    dtf_arena_free(&skipped->arena);
+    if (table->skipped && stands_in(table))
+        return dtf_invalid("the source's \"skip_lines\" would drop %s, which looks like an example; set it to the "
+                           "number of lines above this file's table, such as 0",
+                           dtf_quote_text(table->skipped, strlen(table->skipped)).chars);
+    if (!first || (table->skipped_has_values && first->skipped_has_values) ||
+        strcmp(table->skipped ? table->skipped : "", first->skipped ? first->skipped : "") == 0)
+        return DTF_OK;
+    const dtf_csv_table *losing = table->skipped ? table : first;
+    return dtf_invalid("it starts otherwise than %s, and \"skip_lines\" would drop %s from %s, which looks like an "
+                       "example; give all the files the same lines above their tables",
+                       path_of(first), dtf_quote_text(losing->skipped, strlen(losing->skipped)).chars, path_of(losing));
+}
+
+// Without names, nothing says which columns a wider or narrower file has.
+static dtf_status check_width(const dtf_csv_table *table) {
+    const dtf_csv_table *first = table->source.first;
+    if (!first || (first->header && table->header) || first->cells == table->cells ||
+        filled_cells(first) == filled_cells(table))
+        return DTF_OK;
+    return dtf_invalid("found %zu columns, but %s has %zu; files without headers must have the same", table->cells,
+                       path_of(first), first->cells);
+}
+
+static dtf_status check_layout(dtf_csv_table *table, const dtf_text *skipped) {
+    DTF_TRY(check_skipped(table, skipped));
+    if (!table->cells)
+        return DTF_OK;
+    find_numeric_columns(table);
+    DTF_TRY(check_titles(table));
+    DTF_TRY(check_header(table));
+    return check_width(table);
 }
 
 static const char *whole_lines_end(const dtf_records *records) {
@@ -415,12 +403,16 @@ static dtf_status need_lines(dtf_records *records, int wanted) {
     }
 }
 
-static void skip_line(dtf_records *records) {
-    const char *at = records->bytes + records->start, *end = whole_lines_end(records);
-    while (at < end && *at != '\n' && *at != '\r')
-        at++;
-    at += at == end ? 0 : at[0] == '\r' && at[1] == '\n' ? 2 : 1;
-    records->start = (size_t)(at - records->bytes);
+static void skip_line(dtf_records *records, dtf_text *kept) {
+    static const char padding[DTF_CSV_PADDING];
+    const char *at = records->bytes + records->start;
+    size_t length = strcspn(at, "\r\n");
+    if (strspn(at, " \t") < length) {
+        kept->length = 0;
+        dtf_text_append(kept, at, length);
+        dtf_text_append(kept, padding, sizeof padding);
+    }
+    records->start += length + (at[length] != '\0') + (at[length] == '\r' && at[length + 1] == '\n');
     records->place++;
 }
 
@@ -431,42 +423,131 @@ static char declared_delimiter(const char *at) {
     return declared ? at[4] : 0;
 }
 
-static dtf_status skip_preamble(dtf_records *records, const dtf_source *options, char *declared) {
+static dtf_status skip_preamble(dtf_records *records, int64_t skip_lines, char *declared, dtf_text *skipped) {
     DTF_TRY(dtf_records_fill(records, "line"));
-    if (memcmp(records->bytes, "\xef\xbb\xbf", 3) == 0)
-        records->start = 3;
-    *declared = declared_delimiter(records->bytes + records->start);
-    for (int64_t left = DTF_MAX(options->skip_lines, *declared != 0); left > 0; left--) {
+    *declared = declared_delimiter(records->bytes);
+    for (int64_t left = DTF_MAX(skip_lines, *declared != 0); left > 0; left--) {
         DTF_TRY(need_lines(records, 1));
         if (records->start == records->length)
             break;
-        skip_line(records);
+        skip_line(records, skipped);
     }
+    skipped->length = *declared && skip_lines <= 1 ? 0 : skipped->length;
     return need_lines(records, 8);
 }
 
-dtf_status dtf_table_understand(dtf_records *records, const dtf_table *model, dtf_table *table) {
-    const dtf_source *options = &table->coders->items[0].column->source;
+static dtf_status understand(dtf_csv_table *table) {
+    dtf_records *records = &table->records;
     char declared[2] = "";
-    DTF_TRY(skip_preamble(records, options, declared));
-    sample text = {records->bytes + records->start,
-                   whole_lines_end(records),
-                   records->place,
-                   options,
-                   table->coders,
-                   model,
-                   table->decoding};
-    const char *given = options->delimiter ? options->delimiter : declared;
+    DTF_AUTO_FREE dtf_text skipped = {0};
+    DTF_TRY(skip_preamble(records, table->options->skip_lines, declared, &skipped));
+    first_lines text = {table, records->bytes + records->start, whole_lines_end(records)};
+    const char *given = table->options->delimiter ? table->options->delimiter : declared;
     DTF_AUTO_FREE reading *way = given[0] ? read_with(&text, given) : guess_delimiter(&text);
     *table = way->table;
-    DTF_TRY_IN(way->status, "%s", dtf_stream_path(records->stream));
-    if (table->header_line) {
-        records->start = (size_t)(way->rows[way->first_data - 1].next - records->bytes);
-        records->place = way->rows[way->first_data - 1].next_line;
+    if (table->header)
+        table->header = &table->sample.rows[table->first_data - 1];
+    DTF_TRY_IN(way->status ? way->status : check_layout(table, &skipped), "%s", path_of(table));
+    if (table->first_data > 0) {
+        records->start = (size_t)(table->sample.rows[table->first_data - 1].next - records->bytes);
+        records->place = table->sample.rows[table->first_data - 1].next_line;
     }
-    if (options->decimal)
-        table->decimal_mark = options->decimal[0];
-    else if (table->cells > 0)
-        table->decimal_mark = find_decimal_mark(table, records->bytes + records->start, text.end);
     return DTF_OK;
+}
+
+dtf_status dtf_csv_table_open(const dtf_csv_table_source *source, const char *path, dtf_csv_table **out) {
+    dtf_csv_table *table = *out = DTF_NEW(dtf_csv_table);
+    table->source = *source;
+    table->options = &source->coders->items[0].column->source;
+    table->sample.coders = source->coders;
+    table->dialect.unquoted = json_is_false(table->options->quotes);
+    table->records = (dtf_records){.place = 1, .is_table = true};
+    DTF_TRY(dtf_stream_open(path, &table->records.stream));
+    size_t length;
+    const unsigned char *head = dtf_stream_head(table->records.stream, &length);
+    DTF_TRY(dtf_refuse_foreign_format(path, head, length));
+    DTF_TRY(dtf_text_stream_open(table->records.stream, table->options->encoding, &table->records.text));
+    return understand(table);
+}
+
+dtf_status dtf_csv_tables_visit(const dtf_decoding *decoding, const dtf_coders *coders,
+                                dtf_status (*visit)(void *context, dtf_csv_table *table, bool *done), void *context) {
+    dtf_csv_table_source source = {.decoding = decoding, .coders = coders};
+    DTF_CLEANUP(dtf_csv_table_close_at) dtf_csv_table *first = NULL;
+    DTF_CLEANUP(dtf_csv_table_close_at) dtf_csv_table *first_named = NULL;
+    bool done = false;
+    for (size_t i = 0; !done && i < decoding->files->count; i++) {
+        DTF_CLEANUP(dtf_csv_table_close_at) dtf_csv_table *table = NULL;
+        DTF_TRY(dtf_csv_table_open(&source, decoding->files->items[i].path, &table));
+        DTF_TRY(visit(context, table, &done));
+        if (table->header && !source.first_named)
+            source.first_named = table;
+        if (table->cells && !first)
+            source.first = first = table, table = NULL;
+        else if (source.first_named == table)
+            first_named = table, table = NULL;
+    }
+    return DTF_OK;
+}
+
+dtf_status dtf_csv_table_walk(dtf_csv_table *table, bool whole,
+                              bool (*visit)(void *context, const dtf_csv_table_row *row), void *context) {
+    dtf_records *records = &table->records;
+    const dtf_data_options *options = table->source.decoding->options;
+    DTF_AUTO_FREE dtf_csv_row cells = {0};
+    for (dtf_csv_table_row row = {&cells, records->place, 0};;) {
+        const char *at = records->bytes + records->start, *end = whole_lines_end(records);
+        for (; at < end; at = cells.next, row.line += cells.lines) {
+            DTF_TRY_IN(dtf_csv_split(&table->dialect, at, end, &cells), "%s: line %" PRId64, path_of(table), row.line);
+            if (!cells.next)
+                break;
+            row.offset = records->offset + (at - records->bytes);
+            if (!dtf_csv_is_blank(&cells, 0) && !visit(context, &row))
+                return DTF_OK;
+        }
+        if (!whole || records->ended)
+            return DTF_OK;
+        if (options->cancel && atomic_load(options->cancel))
+            return dtf_fail(DTF_CANCELLED, "reading %s was cancelled", path_of(table));
+        records->start = (size_t)(at - records->bytes);
+        records->place = row.line;
+        DTF_TRY(dtf_records_fill(records, "line"));
+    }
+}
+
+// True if a line, split as if quotes were text, has the table's cells, and numbers where the table has.
+static bool could_be_a_row(const dtf_csv_table *table, const dtf_csv_row *row) {
+    bool could = row->count == table->cells;
+    for (size_t i = 0; could && i < row->count; i++) {
+        dtf_csv_cell cell = dtf_csv_trim(row->cells[i]);
+        dtf_decimal number;
+        if (cell.length && cell.text[0] == '"')
+            cell.text++, cell.length--;
+        cell.length -= cell.length && cell.text[cell.length - 1] == '"';
+        could = !table->numeric[i] || dtf_is_missing_value(cell.text, cell.length) ||
+                dtf_decimal_parse(cell.text, cell.length, '.', &number) ||
+                dtf_decimal_parse(cell.text, cell.length, ',', &number);
+    }
+    return could;
+}
+
+dtf_status dtf_csv_table_check_quotes(const dtf_csv_table *table, const char *start, const char *end) {
+    // Lines of texts alone fit by chance, so there a file that quotes its cells as it should is trusted.
+    if (table->options->quotes || (table->sample.needs_quotes && !memchr(table->numeric, true, table->cells)))
+        return DTF_OK;
+    dtf_csv_dialect unquoted = table->dialect;
+    unquoted.unquoted = true;
+    DTF_AUTO_FREE dtf_csv_row row = {.next = start};
+    int64_t lines = 0, rows = 0;
+    while (row.next < end) {
+        DTF_TRY(dtf_csv_split(&unquoted, row.next, end, &row));
+        if (!dtf_csv_is_blank(&row, 0))
+            lines++, rows += could_be_a_row(table, &row);
+    }
+    if (rows < 2 || 2 * rows <= lines)
+        return DTF_OK;
+    return dtf_invalid("a quote runs on over %" PRId64
+                       " lines that look like rows; set \"quotes\" to false if quotes are "
+                       "plain text in this file, or to true if those lines are one row",
+                       lines);
 }

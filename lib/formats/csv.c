@@ -20,14 +20,14 @@ static void make_room(dtf_csv_row *row, size_t more) {
 
 #if defined(__SSE2__)
 // Finds the delimiters 64 bytes at a time. Gives up on a row that has a quote, or no line end.
-static bool split_unquoted(char delimiter, const char *at, const char *end, dtf_csv_row *row) {
+static bool split_unquoted(char delimiter, char quote, const char *at, const char *end, dtf_csv_row *row) {
     for (const char *chunk = at; chunk < end && row->count < DTF_CSV_MAX_CELLS - 64; chunk += 64) {
         uint64_t delimiters = 0, stops = 0;
         for (int i = 0; i < 64; i += 16) {
             __m128i bytes = _mm_loadu_si128((const __m128i *)(chunk + i));
             __m128i line_ends =
                 _mm_or_si128(_mm_cmpeq_epi8(bytes, _mm_set1_epi8('\n')), _mm_cmpeq_epi8(bytes, _mm_set1_epi8('\r')));
-            stops |= (uint64_t)_mm_movemask_epi8(_mm_or_si128(line_ends, _mm_cmpeq_epi8(bytes, _mm_set1_epi8('"'))))
+            stops |= (uint64_t)_mm_movemask_epi8(_mm_or_si128(line_ends, _mm_cmpeq_epi8(bytes, _mm_set1_epi8(quote))))
                      << i;
             delimiters |= (uint64_t)_mm_movemask_epi8(_mm_cmpeq_epi8(bytes, _mm_set1_epi8(delimiter))) << i;
         }
@@ -55,7 +55,7 @@ static bool split_unquoted(char delimiter, const char *at, const char *end, dtf_
 typedef struct {
     const char *at, *end, *delimiter;
     size_t delimiter_length;
-    bool by_spaces;
+    bool by_spaces, quotes;
 } scanner;
 
 static inline bool at_delimiter(const scanner *scan) {
@@ -97,14 +97,15 @@ static dtf_status split_any(scanner scan, dtf_csv_row *row) {
             return dtf_invalid("the row has more than the limit of %d cells", DTF_CSV_MAX_CELLS);
         make_room(row, 1);
         dtf_csv_cell *cell = &row->cells[row->count++];
-        if (scan.at < scan.end && *scan.at == '"') {
+        if (scan.quotes && scan.at < scan.end && *scan.at == '"') {
             if (!take_quoted(&scan, cell, &row->lines))
                 return DTF_OK;
             if (!scan.by_spaces)
                 skip_spaces(&scan);
             if (!at_row_end(&scan) && !at_delimiter(&scan))
                 return dtf_invalid("column %zu (from 0): found more text after the closing quote, expected the end of "
-                                   "the cell; a quote inside quotes is written twice",
+                                   "the cell; a quote inside quotes is written twice, or set \"quotes\" to false if "
+                                   "they are plain text",
                                    row->count - 1);
         } else {
             const char *start = scan.at;
@@ -122,16 +123,20 @@ static dtf_status split_any(scanner scan, dtf_csv_row *row) {
     }
 }
 
-dtf_status dtf_csv_split(const char *delimiter, const char *at, const char *end, dtf_csv_row *row) {
+dtf_status dtf_csv_split(const dtf_csv_dialect *dialect, const char *at, const char *end, dtf_csv_row *row) {
+    const char *delimiter = dialect->delimiter;
+    at += end - at >= 3 && memcmp(at, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
     row->count = 0;
     row->lines = 1;
     row->next = NULL;
 #if defined(__SSE2__)
-    if (delimiter[0] && delimiter[0] != ' ' && !delimiter[1] && split_unquoted(delimiter[0], at, end, row))
+    if (delimiter[0] && delimiter[0] != ' ' && !delimiter[1] &&
+        split_unquoted(delimiter[0], dialect->unquoted ? '\n' : '"', at, end, row))
         return DTF_OK;
     row->count = 0;
 #endif
-    return split_any((scanner){at, end, delimiter, strlen(delimiter), strcmp(delimiter, " ") == 0}, row);
+    return split_any((scanner){at, end, delimiter, strlen(delimiter), strcmp(delimiter, " ") == 0, !dialect->unquoted},
+                     row);
 }
 
 const char *dtf_csv_last_line_start(const char *from, const char *limit, const char *end) {

@@ -24,9 +24,17 @@ typedef struct {
     int64_t lines;
 } dtf_csv_row;
 
-// Splits the row at `at`. The text ends at a line's end, or the file's. A line ends in LF, CRLF or CR.
-// The delimiter " " stands for any run of spaces and tabs, and "" for none.
-DTF_MUST_USE dtf_status dtf_csv_split(const char *delimiter, const char *at, const char *end, dtf_csv_row *row);
+#define DTF_CSV_OPEN_QUOTE "a quote is opened and never closed; set \"quotes\" to false if quotes are plain text"
+
+typedef struct {
+    char delimiter[8]; // " " stands for any run of spaces and tabs, and "" for none
+    bool unquoted;     // a quote is a character like any other
+} dtf_csv_dialect;
+
+// Splits the row at `at`. The text ends at a line's end, or the file's. A line ends in LF, CRLF or CR. A
+// byte-order mark before the row, as files that were joined have, is passed over.
+DTF_MUST_USE dtf_status dtf_csv_split(const dtf_csv_dialect *dialect, const char *at, const char *end,
+                                      dtf_csv_row *row);
 
 // The last place in (from, limit] at which a line surely starts, or else `from`. `end` is the end of what is known.
 const char *dtf_csv_last_line_start(const char *from, const char *limit, const char *end);

@@ -33,7 +33,7 @@ trains_alike() {
 # Each prints clean.csv in another form.
 forms=(
     "tr , ';'" "tr , '\t'" "tr , '|'" "tr ,. ';,'" "sed 's/\$/\r/'" "tr '\n' '\r'" 'head -c -1'
-    "sed '1s/^/\xef\xbb\xbf/'" 'iconv -f UTF-8 -t UTF-16' 'iconv -f UTF-8 -t WINDOWS-1252' gzip
+    "sed '1s/^/\xef\xbb\xbf/'" "sed 's/é/e\xcc\x81/'" 'iconv -f UTF-8 -t UTF-16' "sed '1h; 3G'" "sed '1s/^/# /'" gzip
     "sed 's/[^,]*/\"&\"/g'" "sed 's/,/ , /g'" "sed 's/\$/\n\n,,/'" "sed '1i Pets, by size'"
     "tr , ';' | sed '1i sep=;'" "sed '1y/abk/ABK/'" "awk -F, -v OFS=, '{ print \$3, \$1, \$2 }'"
     "awk '{ print (NR > 1 ? NR - 2 : \"\") \",\" \$0 }'" "sed 's/-0.001/-1e-3/; s/^3,/+3.0,/'"
@@ -59,10 +59,12 @@ forms=(
 @test "a graph file trains alike as editors save it" {
     exits 0 dtf-run graph.json --export expected.safetensors
     mv graph.json clean.json
-    for form in "sed '1s/^/\xef\xbb\xbf/; s/\$/\r/'" 'iconv -f UTF-8 -t UTF-16' 'iconv -f UTF-8 -t WINDOWS-1252'; do
+    for form in "sed '1s/^/\xef\xbb\xbf/; s/\$/\r/'" 'iconv -f UTF-8 -t UTF-16'; do
         bash -c "$form" <clean.json >graph.json
         trains_alike
     done
+    iconv -f UTF-8 -t WINDOWS-1252 <clean.json >graph.json
+    refuses 'graph.json: line 9: found the byte 0xe9' dtf-run graph.json
     sed 's/"steps": 4/&, /' clean.json >graph.json
     refuses 'JSON allows no comma after the last item' dtf-run graph.json
     sed '2i // Pets' clean.json >graph.json
@@ -124,12 +126,27 @@ predicts() {
     contains "$stderr" "new.csv: cannot read the training table's header"
 }
 
-@test "a row of units is refused, or pointed out if no number is needed from it" {
+# with_option NAME=VALUE: the flags that set it in both sources.
+with_option() {
+    option=(--set "data.train.x.$1" --set "data.train.y.$1")
+}
+
+@test "a code page, units and totals are refused, and the option that is named gives the clean file's bits" {
+    exits 0 dtf-run graph.json --export expected.safetensors
+    iconv -f UTF-8 -t WINDOWS-1252 <clean.csv >t.csv
+    refuses 't.csv: line 3: found the byte 0xe9' dtf-run graph.json
+    contains "$stderr" '"encoding"'
+    with_option encoding=windows-1252
+    trains_alike "${option[@]}"
+
+    with_option odd_rows=skip
     sed '1a cm,kg,' clean.csv >t.csv
-    refuses 'line 2: column "a": found "cm", expected a number (if this is a row of units' dtf-run graph.json
-    exits 0 dtf-inspect data graph.json --json \
-        --set 'data.train={"y": {"path": "t.csv", "columns": "kind", "hash_buckets": 3, "missing": 0}}'
-    contains "$(jq -r '.train.notes[]' <<<"$output")" 'line 2 looks like a row of units'
+    refuses 't.csv: line 2 looks like a row of units' dtf-run graph.json
+    trains_alike "${option[@]}"
+    sed '$a 4.999,8.25,cat' clean.csv >t.csv
+    refuses 't.csv: line 6 looks like a row of totals or means; set "odd_rows"' dtf-run graph.json
+    trains_alike "${option[@]}"
+    contains "$stderr" 't.csv: passed over 1 odd row'
 }
 
 # refuses_row ROW MESSAGE [FLAG...]: as the table's line 6.
@@ -144,7 +161,6 @@ refuses_row() {
     refuses_row 1,x,cat 'column "b": found "x", expected a number' "${cluster[@]}"
     refuses_row 1,2 'the row is short: found 2 cells, expected 3; it ends before column "kind"'
     refuses_row 1,2,cot 'column "kind": found "cot", expected one of the classes "cat", "café", "=1+1"'
-    refuses_row $'1,2,cafe\xcc\x81' $'column "kind": found "cafe\xcc\x81" (with its accents as separate characters)'
     refuses_row NA,2,cat 'column "a": found "NA", expected a number; set "missing"'
     refuses_row '"1,234",2,cat' 'column "a": found "1,234", which is a fraction or in thousands; set "decimal"'
     refuses_row 16777217,2,cat 'column "a": found "16777217", an integer that float32 would change to 16777216'

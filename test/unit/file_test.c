@@ -208,6 +208,9 @@ static void streams_inflate(void **state) {
 
     scratch_flip_bit("twice", 8 * (scratch_size("f") - 6));
     assert_fails(read_stream("twice", &got), DTF_INVALID, "twice", "damaged gzip");
+    dtf_text_printf(&packed, "1,2\n");
+    scratch_write("more", packed.chars, packed.length);
+    assert_fails(read_stream("more", &got), DTF_INVALID, "more", "other bytes follow");
     assert_int_equal(truncate("f", scratch_size("f") - 1), 0);
     assert_fails(read_stream("f", &got), DTF_INVALID, "f is cut off");
 }

@@ -26,10 +26,7 @@ static void reads_every_encoding(void **state) {
     assert_decodes("\xef\xbb\xbfé", "é");
     assert_decodes("\xff\xfe\xe9\0\xac\x20\x3d\xd8\x00\xde", "é€😀");
     assert_decodes("\xfe\xff\0\xe9\x20\xac\xd8\x3d\xde\x00", "é€😀");
-    assert_decodes("{\0}\0", "{}");
-    assert_decodes("\0{\0}", "{}");
-    assert_decodes("\xe9 \x80 \x93", "é € “");
-    assert_decodes("\xc0\xaf", "À¯"); // not UTF-8, since it is an overlong '/'
+    assert_decodes("\xff\xfe\0\0\xe9\0\0\0", "é");
 }
 
 static void ends_lines_with_a_newline_alone(void **state) {
@@ -42,9 +39,12 @@ static void refuses_what_is_not_text(void **state) {
     (void)state;
     char *text;
     assert_fails(READ("ab\r\nc\0d", &text), DTF_INVALID, "text: line 2", "zero byte");
-    assert_fails(READ("\xef\xbb\xbf\xe9", &text), DTF_INVALID, "broken character");
-    assert_fails(READ("\xff\xfe\x3d\xd8", &text), DTF_INVALID, "broken character");
-    assert_fails(READ("\xff\xfe-", &text), DTF_INVALID, "broken character");
+    assert_fails(READ("{\0}\0", &text), DTF_INVALID, "zero byte", "UTF-8");
+    assert_fails(READ("a\rb\ncaf\xe9 noir", &text), DTF_INVALID, "text: line 3", "0xe9", "save the file as UTF-8");
+    assert_fails(READ("\xc0\xaf", &text), DTF_INVALID, "0xc0"); // an overlong '/'
+    assert_fails(READ("\xef\xbb\xbf\xe9", &text), DTF_INVALID, "no whole character of UTF-8");
+    assert_fails(READ("\xff\xfe\x3d\xd8", &text), DTF_INVALID, "no whole character of UTF-16LE");
+    assert_fails(READ("\xff\xfe-", &text), DTF_INVALID, "no whole character");
     assert_fails(dtf_read_text_file("absent", 100, &text), DTF_INVALID, "absent", "No such file");
     assert_fails(dtf_read_text_file(".", 100, &text), DTF_INVALID, "Is a directory");
 }

@@ -1,0 +1,25 @@
+// Finding the rows of a text table that may be no examples: units, totals, notes and headers. Internal to this module.
+//
+// None is dropped on a guess. The file is refused, unless the option "odd_rows" says to skip or to keep them.
+#pragma once
+
+#include "data/table.h"
+
+typedef struct dtf_odd_search dtf_odd_search;
+
+// Searches the first block, or the whole file if they are to be skipped. `*search` is to be freed either way.
+DTF_MUST_USE dtf_status dtf_odd_search_begin(dtf_csv_table *table, dtf_odd_search **search);
+
+// Once the table is decoded: searches all of it, if its last row gives cause to.
+DTF_MUST_USE dtf_status dtf_odd_search_end(dtf_odd_search *search);
+
+// For DTF_CLEANUP.
+void dtf_odd_search_free_at(dtf_odd_search **search);
+
+// How many rows are skipped, and whether the one at this offset is.
+int64_t dtf_odd_search_count(const dtf_odd_search *search);
+bool dtf_odd_search_skips(const dtf_odd_search *search, int64_t offset);
+
+// Sets `*repeats` if the row is the header again, and is to be passed over.
+DTF_MUST_USE dtf_status dtf_odd_search_check_header(const dtf_odd_search *search, const dtf_csv_row *row,
+                                                    bool *repeats);
