@@ -5,7 +5,9 @@
 #include "data/parquet_rows.h"
 
 enum {
-    ROUND_BYTES = 1 << 24,
+    LEAST_ROUND_BYTES = 1 << 22,
+    MOST_ROUND_BYTES = 1 << 24,
+    RUN_BYTES = 1 << 18,
     WIDE_ROUND_BYTES = 1 << 28, // for whole row groups side by side, where their cells are too few for the team
     MOST_ROUND_ROWS = 1 << 18,
     MOST_GROWING_ROWS = 1 << 12, // where a dictionary's entry may be a long text or list, which each row repeats
@@ -132,6 +134,11 @@ static double group_bytes(const dtf_parquet_shard *shard, const dtf_parquet_grou
     return bytes;
 }
 
+// Little enough for the processor's cache, but enough to repay bringing each cell's dictionary there.
+static double round_bytes(const round_of_rows *round) {
+    return (double)DTF_MIN(DTF_MAX(round->cell_count * RUN_BYTES, LEAST_ROUND_BYTES), MOST_ROUND_BYTES);
+}
+
 static bool may_grow(const pipeline *work) {
     DTF_EACH (coder, &work->coders)
         if (coder->splits || coder->kind == DTF_CODE_CARRIED)
@@ -149,7 +156,7 @@ static size_t count_whole_groups(const pipeline *work, const dtf_parquet_group *
     for (size_t groups = 1; first + groups <= end && (groups - 1) * round->cell_count < MOST_TASKS; groups++) {
         const dtf_parquet_group *last = first + groups - 1;
         bytes += group_bytes(round->shard, last);
-        bool small = bytes <= ROUND_BYTES && last->first_row + last->rows - first->first_row <= most_rows;
+        bool small = bytes <= round_bytes(round) && last->first_row + last->rows - first->first_row <= most_rows;
         if (!small && (bytes > WIDE_ROUND_BYTES || groups * round->cell_count > coders))
             break;
         count = small || groups > 1 ? groups : 0;
@@ -167,7 +174,7 @@ static void plan_round(const pipeline *work, piece *next) {
         next->group++;
     }
     if (round->pieces.count == 0) {
-        double fitting = (double)next->group->rows * ROUND_BYTES / group_bytes(shard, next->group) + 1;
+        double fitting = (double)next->group->rows * round_bytes(round) / group_bytes(shard, next->group) + 1;
         next->end_row = DTF_MIN(next->first_row + DTF_MIN((int64_t)fitting, most_rows), next->group->rows);
         DTF_PUSH(&round->pieces, *next);
         *next = next->end_row < next->group->rows ? (piece){next->group, .first_row = next->end_row}

@@ -135,7 +135,7 @@ static void gather(const void *restrict entries, const uint32_t *restrict indexe
 }
 
 // `dense` starts with what stands for a null. Where nulls fall cannot be foreseen, so this does not branch on them.
-static void spread(const void *restrict dense, const uint32_t *restrict present, size_t count, size_t size,
+static void spread(const void *restrict dense, const uint8_t *restrict present, size_t count, size_t size,
                    void *restrict out) {
     WITH_NUMBER_OF(
         size, for (size_t i = 0, seen = 0; i < count; i++) {

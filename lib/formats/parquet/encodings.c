@@ -62,39 +62,31 @@ static dtf_status read_plain(dtf_parquet_decoder *decoder, dtf_parquet_values *v
     return DTF_OK;
 }
 
-// The runs follow a byte that gives their width, or for booleans four that give their length.
-static dtf_status read_runs(dtf_parquet_decoder *decoder, size_t count, uint32_t **numbers) {
-    if (decoder->done == 0) {
-        bool booleans = decoder->encoding == DTF_PARQUET_RLE;
-        size_t prefix = booleans ? sizeof(uint32_t) : 1;
-        if (bytes_left(decoder) < prefix || (!booleans && *decoder->rest.at > 32))
-            return damaged(decoder);
-        decoder->runs =
-            (dtf_parquet_runs){decoder->rest.at + prefix, decoder->rest.end, .width = booleans ? 1 : *decoder->rest.at};
-    }
-    DTF_TRY(dtf_parquet_reserve(&decoder->wide, count * sizeof **numbers));
-    *numbers = (uint32_t *)decoder->wide.bytes;
-    return dtf_parquet_read_runs(&decoder->runs, count, *numbers) ? DTF_OK : damaged(decoder);
-}
-
 static dtf_status read_indexes(dtf_parquet_decoder *decoder, dtf_parquet_values *values) {
-    uint32_t *indexes, beyond = 0, limit = (uint32_t)decoder->dictionary_count;
-    DTF_TRY(read_runs(decoder, values->count, &indexes));
+    const uint8_t *width = decoder->rest.at;
+    if (bytes_left(decoder) == 0 || *width > 32)
+        return damaged(decoder);
+    if (decoder->done == 0)
+        decoder->runs = (dtf_parquet_runs){width + 1, decoder->rest.end, .width = *width};
+    DTF_TRY(dtf_parquet_reserve(&decoder->out, values->count * sizeof *values->indexes));
+    uint32_t *indexes = (uint32_t *)decoder->out.bytes, beyond = 0, limit = (uint32_t)decoder->dictionary_count;
+    if (!dtf_parquet_read_runs(&decoder->runs, values->count, indexes))
+        return damaged(decoder);
     for (size_t i = 0; i < values->count; i++)
         beyond |= indexes[i] >= limit;
     values->indexes = indexes;
     return beyond ? dtf_parquet_damaged_page(decoder->pages, "it has an index beyond its dictionary") : DTF_OK;
 }
 
+// The runs follow their length.
 static dtf_status read_boolean_runs(dtf_parquet_decoder *decoder, dtf_parquet_values *values) {
-    uint32_t *numbers;
-    DTF_TRY(read_runs(decoder, values->count, &numbers));
+    if (bytes_left(decoder) < sizeof(uint32_t))
+        return damaged(decoder);
+    if (decoder->done == 0)
+        decoder->runs = (dtf_parquet_runs){decoder->rest.at + sizeof(uint32_t), decoder->rest.end, .width = 1};
     DTF_TRY(dtf_parquet_reserve(&decoder->out, values->count));
-    uint8_t *out = decoder->out.bytes;
-    for (size_t i = 0, count = values->count; i < count; i++)
-        out[i] = (uint8_t)numbers[i];
-    values->fixed = out;
-    return DTF_OK;
+    values->fixed = decoder->out.bytes;
+    return dtf_parquet_read_byte_runs(&decoder->runs, values->count, decoder->out.bytes) ? DTF_OK : damaged(decoder);
 }
 
 static dtf_status read_delta_integers(dtf_parquet_decoder *decoder, dtf_parquet_values *values) {

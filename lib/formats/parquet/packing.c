@@ -51,7 +51,7 @@ static void unpack(const uint8_t *packed, uint64_t first, unsigned width, size_t
         out[done] = (uint32_t)narrow_at(packed, first + done, width);
 }
 
-static bool open_run(dtf_parquet_runs *runs) {
+static inline bool open_run(dtf_parquet_runs *runs) {
     uint64_t header;
     if (!dtf_read_varint(&runs->at, runs->end, &header) || header > UINT32_MAX)
         return false;
@@ -88,6 +88,35 @@ bool dtf_parquet_read_runs(dtf_parquet_runs *runs, size_t count, uint32_t *out) 
             for (size_t i = 0; i < some; i++)
                 out[i] = value;
         }
+        runs->index += some;
+        runs->left -= some;
+    }
+    return true;
+}
+
+// Eight numbers at a time are parted into halves, quarters and eighths of a word.
+static void unpack_bytes(const uint8_t *packed, uint64_t first, unsigned width, size_t count, uint8_t *out) {
+    const uint64_t four = (UINT64_C(1) << 4 * width) - 1, two = ((UINT64_C(1) << 2 * width) - 1) * 0x100000001U;
+    const uint64_t one = ((UINT64_C(1) << width) - 1) * 0x1000100010001U;
+    packed += first * width / 8;
+    for (size_t done = 0; done < count; done += 8, packed += width) {
+        uint64_t word = load_word(packed) >> first * width % 8;
+        word = (word & four) | (word >> 4 * width & four) << 32;
+        word = (word & two) | (word >> 2 * width & two) << 16;
+        word = (word & one) | (word >> width & one) << 8;
+        memcpy(out + done, &word, sizeof word);
+    }
+}
+
+bool dtf_parquet_read_byte_runs(dtf_parquet_runs *runs, size_t count, uint8_t *out) {
+    for (size_t some; count > 0; count -= some, out += some) {
+        if (runs->left == 0 && !open_run(runs))
+            return false;
+        some = (size_t)DTF_MIN(count, runs->left);
+        if (runs->packed)
+            unpack_bytes(runs->packed, runs->index, runs->width, some, out);
+        else
+            memset(out, (int)runs->value, some);
         runs->index += some;
         runs->left -= some;
     }

@@ -19,6 +19,9 @@ typedef struct {
 
 bool dtf_parquet_read_runs(dtf_parquet_runs *runs, size_t count, uint32_t *out);
 
+// For a width of up to 7, as levels and booleans have. It may write 7 bytes beyond the last.
+bool dtf_parquet_read_byte_runs(dtf_parquet_runs *runs, size_t count, uint8_t *out);
+
 // Passes over the next numbers if they are all repeats of `value` in one run.
 bool dtf_parquet_pass_repeats(dtf_parquet_runs *runs, size_t count, uint32_t value);
 

@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+enum { BLOCK = 64 }; // entries that are marked in one word
+
 static dtf_status wrong_count(void) {
     return dtf_invalid("the file is damaged: the column's rows are not as many as the footer says");
 }
@@ -20,13 +22,14 @@ dtf_status dtf_parquet_start_reading(dtf_parquet_reader *reader, const dtf_parqu
         return wrong_count();
     if (chunk->entries > DTF_PARQUET_MOST_VALUES)
         return dtf_invalid("a row group has more values than the limit of %lld", DTF_PARQUET_MOST_VALUES);
-    size_t room = (size_t)DTF_MIN(chunk->entries, DTF_PARQUET_BATCH_ITEMS) + 1;
-    DTF_TRY(dtf_parquet_reserve(&reader->levels, (column->depth ? 4 : 1) * room * sizeof(uint32_t)));
-    reader->present = (uint32_t *)reader->levels.bytes;
+    // Levels are written and read in whole blocks.
+    size_t room = (size_t)DTF_MIN(chunk->entries, DTF_PARQUET_BATCH_ITEMS) / BLOCK * BLOCK + 2 * BLOCK;
+    DTF_TRY(dtf_parquet_reserve(&reader->levels, (column->depth ? 3 + sizeof *reader->row_starts : 1) * room));
+    reader->present = reader->levels.bytes;
     if (column->depth) {
-        reader->repetition = reader->present + room;
+        reader->repetition = memset(reader->present + room, 0, 2 * room);
         reader->definition = reader->repetition + room;
-        reader->row_starts = reader->definition + room;
+        reader->row_starts = (uint32_t *)(reader->definition + room);
     }
     reader->group = group;
     reader->rows = reader->page_entries = 0;
@@ -56,8 +59,8 @@ static dtf_status keep_dictionary(dtf_parquet_reader *reader, dtf_parquet_page p
     return dtf_parquet_read_values(&reader->dictionary_decoder, (size_t)page.entries, &reader->dictionary);
 }
 
-static dtf_parquet_runs start_levels(dtf_parquet_span span, uint32_t highest) {
-    return (dtf_parquet_runs){span.at, span.end, .width = highest ? 32 - (unsigned)__builtin_clz(highest) : 0};
+static dtf_parquet_runs start_levels(dtf_parquet_span span, uint32_t most) {
+    return (dtf_parquet_runs){span.at, span.end, .width = most ? 32 - (unsigned)__builtin_clz(most) : 0};
 }
 
 // Moves to a page that has entries, which the chunk must still have.
@@ -98,6 +101,8 @@ static dtf_status read_present_values(dtf_parquet_reader *reader, size_t present
     return dtf_parquet_read_values(&reader->decoder, present, &batch->values);
 }
 
+_Static_assert(DTF_PARQUET_BATCH_ITEMS <= UINT16_MAX, "a narrow count of values fills wider vectors");
+
 static dtf_status read_flat(dtf_parquet_reader *reader, int64_t end_row, dtf_parquet_batch *batch) {
     if (reader->rows == end_row)
         return DTF_OK;
@@ -105,26 +110,31 @@ static dtf_status read_flat(dtf_parquet_reader *reader, int64_t end_row, dtf_par
     batch->rows = batch->items = claim_entries(reader, end_row - reader->rows);
     if (!reader->pages.column->present_level || dtf_parquet_pass_repeats(&reader->definition_runs, batch->items, 1))
         return read_present_values(reader, batch->items, batch);
-    if (!dtf_parquet_read_runs(&reader->definition_runs, batch->items, reader->present))
+    if (!dtf_parquet_read_byte_runs(&reader->definition_runs, batch->items, reader->present))
         return damaged_levels(reader);
-    uint32_t present = 0;
+    uint16_t present = 0;
     for (size_t i = 0; i < batch->items; i++)
         present += reader->present[i];
     return read_present_values(reader, present, batch);
+}
+
+static uint8_t highest(const uint8_t *levels, size_t count) {
+    uint8_t found = 0;
+    for (size_t i = 0; i < count; i++)
+        found = DTF_MAX(found, levels[i]);
+    return found;
 }
 
 static dtf_status decode_levels(dtf_parquet_reader *reader) {
     const dtf_parquet_column *column = reader->pages.column;
     DTF_TRY(open_page(reader));
     size_t count = claim_entries(reader, INT64_MAX);
-    if (!dtf_parquet_read_runs(&reader->repetition_runs, count, reader->repetition) ||
-        !dtf_parquet_read_runs(&reader->definition_runs, count, reader->definition))
+    if (!dtf_parquet_read_byte_runs(&reader->repetition_runs, count, reader->repetition) ||
+        !dtf_parquet_read_byte_runs(&reader->definition_runs, count, reader->definition))
         return damaged_levels(reader);
-    // Levels are a few bits wide, and compare faster as signed numbers.
-    int32_t wrong = reader->rows == 0 && reader->repetition[0] != 0;
-    for (size_t i = 0; i < count; i++)
-        wrong |= ((int32_t)reader->repetition[i] > column->depth) |
-                 ((int32_t)reader->definition[i] > (int32_t)column->present_level);
+    bool wrong = (reader->rows == 0 && reader->repetition[0] != 0) ||
+                 highest(reader->repetition, count) > column->depth ||
+                 highest(reader->definition, count) > column->present_level;
     reader->next_level = 0;
     reader->level_count = count;
     return wrong ? damaged_levels(reader) : DTF_OK;
@@ -161,30 +171,29 @@ static dtf_status measure_inner_lists(dtf_parquet_reader *reader, size_t first, 
     return DTF_OK;
 }
 
-// A bit for each of up to 64 entries that starts a row or has no value.
-static uint64_t mark_unusual(const uint32_t *repetition, const uint32_t *definition, size_t count,
-                             uint32_t present_level) {
-    uint8_t flags[64] = {0};
-    for (size_t i = 0; i < count; i++)
+// A bit for each entry of a block that starts a row or has no value.
+static uint64_t mark_unusual(const uint8_t *repetition, const uint8_t *definition, size_t count,
+                             uint8_t present_level) {
+    uint8_t flags[BLOCK];
+    for (size_t i = 0; i < BLOCK; i++)
         flags[i] = (repetition[i] == 0) | (definition[i] != present_level);
     uint64_t marks = 0, eight;
     for (size_t i = 0; i < sizeof flags; i += sizeof eight) {
         memcpy(&eight, flags + i, sizeof eight);
         marks |= eight * UINT64_C(0x0102040810204080) >> 56 << i; // the product gathers the bytes' low bits
     }
-    return marks;
+    return count < BLOCK ? marks & ((UINT64_C(1) << count) - 1) : marks;
 }
 
 // Most entries are values that go on with their row, and are not looked at one by one. Gives the number of nulls.
 static size_t find_items(dtf_parquet_reader *reader, size_t most_rows, dtf_parquet_batch *batch) {
     const dtf_parquet_column *column = reader->pages.column;
-    const uint32_t item_level = column->item_level[column->depth - 1], present_level = column->present_level;
-    const uint32_t *repetition = reader->repetition + reader->next_level;
-    const uint32_t *definition = reader->definition + reader->next_level;
+    const uint8_t item_level = column->item_level[column->depth - 1], present_level = column->present_level;
+    const uint8_t *repetition = reader->repetition + reader->next_level;
+    const uint8_t *definition = reader->definition + reader->next_level;
     size_t count = reader->level_count - reader->next_level, rows = 0, no_items = 0, nulls = 0;
-    for (size_t first = 0; first < count; first += 64) {
-        uint64_t marks =
-            mark_unusual(repetition + first, definition + first, DTF_MIN(count - first, 64), present_level);
+    for (size_t first = 0; first < count; first += BLOCK) {
+        uint64_t marks = mark_unusual(repetition + first, definition + first, count - first, present_level);
         for (; marks; marks &= marks - 1) {
             size_t i = first + (size_t)__builtin_ctzll(marks);
             if (repetition[i] == 0 && rows == most_rows) {

@@ -10,7 +10,7 @@ typedef struct {
     size_t rows; // that start in this batch
     size_t items;
     const uint32_t *row_starts; // for lists, each row's first item; those before the first go on with an earlier row
-    const uint32_t *present;    // for each item, 0 if it is null and else 1; NULL if none is null
+    const uint8_t *present;     // for each item, 0 if it is null and else 1; NULL if none is null
     dtf_parquet_values values;
 } dtf_parquet_batch;
 
@@ -34,7 +34,8 @@ typedef struct {
     int64_t chunk_entries, page_entries; // that are yet to be decoded
     dtf_parquet_runs repetition_runs, definition_runs;
     dtf_parquet_buffer levels; // the next four arrays
-    uint32_t *repetition, *definition, *row_starts, *present;
+    uint8_t *present, *repetition, *definition;
+    uint32_t *row_starts;
     size_t next_level, level_count;
 } dtf_parquet_reader;
 

@@ -34,9 +34,9 @@ typedef struct {
     int unit;             // of a time
     bool in_utc;          // and not in a zone that the file does not give
 
-    int depth;                                        // of its lists
-    uint32_t item_level[DTF_PARQUET_MOST_LIST_DEPTH]; // the definition level from which each list has an item
-    uint32_t present_level;                           // that of a value which is not null
+    int depth;                                       // of its lists
+    uint8_t item_level[DTF_PARQUET_MOST_LIST_DEPTH]; // the definition level from which each list has an item
+    uint8_t present_level;                           // that of a value which is not null
 } dtf_parquet_column;
 
 // Empty when zeroed.
