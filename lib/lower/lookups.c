@@ -79,10 +79,8 @@ static bool looks_up_in_a_copy(const dtf_emitter *emitter, const dtf_placed_vari
            (table->part_count > 1 || dtf_part_site(emitter, table, 0, site.role).task != site.task);
 }
 
-// The copy takes none of a GPU's memory.
-static void look_up_in_a_copy(dtf_emitter *emitter, const dtf_placed_variable *table, dtf_site site, dtf_node_def *def,
-                              dtf_outputs *inputs) {
-    put_first(inputs, dtf_read_whole(emitter, table, NULL, site));
+// The node at `site` then only takes the result.
+static void move_to_host(dtf_emitter *emitter, dtf_site site, dtf_node_def *def, dtf_outputs *inputs) {
     if (!dtf_site_is_gpu(emitter, site))
         return;
     inputs->items[0] =
