@@ -109,10 +109,10 @@ typedef struct {
 } member;
 
 static bool excepts(const dtf_column *column, const char *name) {
-    DTF_AUTO_FREE char *lower = dtf_lower_case(name);
+    DTF_AUTO_FREE char *lower = dtf_folded_name(name);
     for (size_t i = 0; i < dtf_item_count(column->source.except); i++) {
         const char *excepted = json_string_value(dtf_item_at(column->source.except, i));
-        DTF_AUTO_FREE char *excepted_lower = excepted ? dtf_lower_case(excepted) : NULL;
+        DTF_AUTO_FREE char *excepted_lower = excepted ? dtf_folded_name(excepted) : NULL;
         if (excepted_lower && strcmp(lower, excepted_lower) == 0)
             return true;
     }

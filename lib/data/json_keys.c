@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "data/choice.h"
 #include "data/detect.h"
 #include "data/json_line.h"
 
@@ -35,7 +36,7 @@ dtf_json_key *dtf_json_key_find(const dtf_json_keys *keys, const json_t *record,
     dtf_json_key *key = dtf_map_get(&keys->exact, name);
     if (key)
         return key;
-    DTF_AUTO_FREE char *lower = dtf_lower_case(name);
+    DTF_AUTO_FREE char *lower = dtf_folded_name(name);
     key = dtf_map_get(&keys->lower, lower);
     return key && !json_object_get(record, key->name) ? key : NULL;
 }
@@ -56,12 +57,12 @@ static void meet(survey *self, const char *name) {
         json_object_del(self->unmet, name);
         return;
     }
-    DTF_AUTO_FREE char *lower = dtf_lower_case(name);
+    DTF_AUTO_FREE char *lower = dtf_folded_name(name);
     const char *sought;
     json_t *value;
     void *later;
     json_object_foreach_safe(self->unmet, later, sought, value) {
-        DTF_AUTO_FREE char *sought_lower = dtf_lower_case(sought);
+        DTF_AUTO_FREE char *sought_lower = dtf_folded_name(sought);
         if (strcmp(lower, sought_lower) == 0)
             json_object_del(self->unmet, sought);
     }
@@ -82,7 +83,7 @@ static dtf_status find_or_add(survey *self, const json_t *record, const char *na
     *key = DTF_ARENA_ARRAY(&keys->arena, dtf_json_key, 1);
     **key = (dtf_json_key){.name = dtf_arena_strdup(&keys->arena, name), .next = before->next};
     before->next = *key;
-    DTF_AUTO_FREE char *lower = dtf_lower_case(name);
+    DTF_AUTO_FREE char *lower = dtf_folded_name(name);
     dtf_map_put(&keys->exact, (*key)->name, *key);
     if (!dtf_map_get(&keys->lower, lower))
         dtf_map_put(&keys->lower, dtf_arena_strdup(&keys->arena, lower), *key);

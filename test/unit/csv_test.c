@@ -63,6 +63,11 @@ static void every_form_reads_as_the_clean_file(void **state) {
         "Sizes, by kind\n\n" CLEAN,
         "Sizes,,\nExported,2024,\n,,\n" CLEAN,
         "kind\n" CLEAN,
+        "# Sizes\n# " CLEAN,
+        "# x é kind\n1.5 2 cat\n-0.001 1234.5 café\n",
+        "x::é::kind\n1.5::2::cat\n-0.001::1234.5::café\n",
+        "x,e\u0301,kind\n1.5,2,cat\n-0.001,1234.5,café\n",
+        "\ufeffx,é,kind\n1.5,2,cat\n\ufeffx,é,kind\n-0.001,1234.5,café\n",
         "sep=;\nx;é;kind\n1.5;2;cat\n-0.001;1234.5;café\n",
         "X,É,Kind\n1.5,2,cat\n-0.001,1234.5,café\n",
         "kind,x,é\ncat,1.5,2\ncafé,-0.001,1234.5\n",
@@ -81,9 +86,9 @@ static void every_form_reads_as_the_clean_file(void **state) {
     }
     scratch_write_text("t", "note,é,kind,x\n\"a \"\"b\"\",\n1,2,cat\",2,cat,1.5\n5\" nail,1234.5,café,-0.001\n");
     assert_is_the_clean_table(BY_NAME);
-    static const char *const encodings[] = {"UTF-16", "UTF-16LE", "UTF-16BE", "UTF-32", "WINDOWS-1252"};
+    static const char *const encodings[] = {"UTF-16LE", "UTF-16BE", "UTF-32LE", "UTF-32BE"};
     for (size_t i = 0; i < DTF_COUNT(encodings); i++) {
-        write_encoded("t", CLEAN, encodings[i]);
+        write_encoded("t", "\ufeff" CLEAN, encodings[i]);
         assert_is_the_clean_table(BY_NAME);
         scratch_gzip("t");
         assert_is_the_clean_table(BY_NAME);
@@ -228,12 +233,13 @@ static void bad_tables_say_where_and_why(void **state) {
         {"a,a,b\n1,2,3\n", WITH("'columns': ['a', 'b']"), "t.csv", "two columns named \"a\""},
         {"a,b,c\n1,2,3\n", ALL, "found 3 columns (\"a\", \"b\", \"c\")", "expected 2"},
         {"cat,cat\ncat,Dog\n", WITH("'classes': ['cat', 'dog']"), "line 2: column 1 (from 0)", "\"cat\", \"dog\""},
-        {"a,b\n1,\x81\n", ALL, "line 2", "\"encoding\""},
+        {"a,b\n1,\x81\n", ALL, "line 2: found the byte 0x81", "\"encoding\""},
+        {"a,b,c\r\n1,2,\r\n3,4,caf\xe9", WITH("'columns': '0-1'"), "line 3", "\"encoding\""},
         {"a,b\n", ALL, "t.csv", "no examples"},
         {"\n\n", ALL, "t.csv", "no examples"},
         {"\xff\xfe"
          "12,",
-         ALL, "t.csv", "cut-off character"},
+         ALL, "t.csv", "0x2c, which starts no whole character of UTF-16LE"},
         {"1,2\n", WITH("'encoding': 'klingon'"), "t.csv", "unknown encoding"},
     };
     for (size_t i = 0; i < DTF_COUNT(cases); i++) {
@@ -253,8 +259,8 @@ static void files_of_one_source_follow_the_first_header(void **state) {
     scratch_write_text("3.csv", "y;B;a\n0;4;3\n");
     assert_reads("{'path': '*.csv', 'except': 'y'}", DTF_INT32, 2, 1, 2, 3, 4);
     dtf_dataset *dataset;
-    column_case columns[] = {{"{'path': '*.csv', 'columns': 0}", DTF_INT32, 0},
-                             {"{'path': '*.csv', 'columns': 1}", DTF_INT32, 0}};
+    column_case columns[] = {{"{'path': '*.csv', 'columns': 1}", DTF_INT32, 0},
+                             {"{'path': '*.csv', 'columns': 0}", DTF_INT32, 0}};
     assert_succeeds(datasets_open(columns, 2, NULL, &dataset));
     json_auto_t *notes = dtf_dataset_notes(dataset);
     json_auto_t *description = dtf_dataset_describe(dataset, 0);
@@ -264,31 +270,37 @@ static void files_of_one_source_follow_the_first_header(void **state) {
                       " '1.csv: took line 2 for a header', '3.csv: took line 1 for a header']");
     assert_true(json_equal(notes, expected_notes));
     json_auto_t *expected = datasets_json(
-        "{'path': '3.csv', 'bytes': 12, 'examples': 1, 'compression': 'none', 'encoding': 'UTF-8 or Windows-1252',"
+        "{'path': '3.csv', 'bytes': 12, 'examples': 1, 'compression': 'none', 'encoding': 'UTF-8',"
         " 'delimiter': ';', 'decimal': '.', 'header': ['y', 'B', 'a'], 'header_line': 1, 'title_lines': 0,"
-        " 'empty_rows': 0, 'total_line': 0, 'units_line': 0, 'columns': [1]}");
+        " 'empty_rows': 0, 'repeated_headers': 0, 'odd_rows': 0, 'columns': [2], 'names': ['a']}");
     json_t *files = json_object_get(json_array_get(json_object_get(description, "placeholders"), 1), "files");
     assert_true(json_equal(json_array_get(files, 2), expected));
     scratch_write_text("4.csv", "a,c,y\n5,6,0\n");
     assert_fails(datasets_try("{'path': '*.csv', 'except': 'y'}", DTF_INT32, 2), DTF_INVALID, "4.csv", "named \"b\"");
 }
 
-static void likely_misreadings_are_pointed_out(void **state) {
+static void text_is_utf8_unless_it_says_otherwise(void **state) {
     (void)state;
-    scratch_write_text("train.csv", "id,a,b\nSum,1,2\nx,3,4\nTotal,4,6\n");
-    scratch_write_text("eval.csv", "id,a,b\nTotal,1,2\nx,3,4\n");
-    dtf_dataset *train, *eval;
-    assert_succeeds(
-        datasets_open(&(column_case){"{'path': 'train.csv', 'except': 'id'}", DTF_INT32, 2}, 1, NULL, &train));
-    assert_succeeds(
-        datasets_open(&(column_case){"{'path': 'eval.csv', 'except': 'id'}", DTF_INT32, 2}, 1, NULL, &eval));
-    json_auto_t *notes = dtf_dataset_notes(train);
-    json_auto_t *none = dtf_dataset_notes(eval);
-    assert_string_equal(json_string_value(json_array_get(notes, 0)),
-                        "train.csv: line 4 looks like a row of totals, but is read as an example");
-    assert_int_equal(json_array_size(none), 0);
-    dtf_dataset_close(train);
-    dtf_dataset_close(eval);
+    write_encoded("t.csv", "é,b\n1,2\n", "UTF-16BE");
+    assert_fails(datasets_try(ALL, DTF_INT32, 2), DTF_INVALID, "line 1: found a zero byte", "\"encoding\"");
+    assert_reads(WITH("'columns': 'é', 'encoding': 'utf-16be'"), DTF_INT32, 0, 1);
+    write_encoded("t.csv", "1::Misérables, Les::Drama|War\n2::Heat::War\n", "LATIN1");
+    assert_reads(WITH("'columns': 1, 'encoding': 'latin1', 'classes': ['Heat', 'Misérables, Les']"), DTF_INT32, 0, 1,
+                 0);
+    assert_reads(WITH("'columns': 2, 'encoding': 'latin1', 'split': '|', 'pad': 9, 'classes': ['War', 'Drama']"),
+                 DTF_INT32, 2, 1, 0, 0, 9);
+    table("\ufeffé,b\n1,2\n");
+    assert_reads(WITH("'columns': 'é', 'encoding': 'latin1'"), DTF_INT32, 0, 1);
+
+    // Characters lie across every boundary between blocks, and the fault is in none of the first.
+    DTF_AUTO_FREE dtf_text text = {0};
+    for (int row = 0; row < 150000; row++)
+        dtf_text_printf(&text, "7,%s\n", row / 20000 % 2 ? "plain" : "€€é");
+    table(text.chars);
+    assert_succeeds(datasets_try(WITH("'columns': 1, 'classes': ['plain', '€€é']"), DTF_INT32, 0));
+    dtf_text_printf(&text, "7,\xe2\x82\n");
+    table(text.chars);
+    assert_fails(datasets_try(WITH("'columns': 0"), DTF_INT32, 0), DTF_INVALID, "line 150001: found the byte 0xe2");
 }
 
 static void an_input_file_may_lack_the_label(void **state) {
@@ -382,7 +394,7 @@ static void check_random_table(uint64_t seed, int64_t rows, dtf_team team) {
     }
     if (one_in(&style, 2))
         end_line(&style);
-    const char *encoding = (const char *[]){"UTF-8", "UTF-16", "UTF-16BE", "WINDOWS-1252"}[seed % 4];
+    const char *encoding = (const char *[]){"UTF-8", "UTF-16", "UTF-32", "UTF-8"}[seed % 4];
     write_encoded("t.csv", style.text.chars, encoding);
     if (one_in(&style, 4))
         scratch_gzip("t.csv");
@@ -401,7 +413,7 @@ static void check_random_table(uint64_t seed, int64_t rows, dtf_team team) {
 
     if (rows > 1000) {
         end_line(&style);
-        put_cell(&style, "short", true);
+        put_cell(&style, "5", true);
         write_encoded("t.csv", style.text.chars, encoding);
         DTF_AUTO_FREE char *place = dtf_format("line %d: the row is short", (int)style.lines + 1);
         assert_fails(datasets_open(columns, 2, &options, &dataset), DTF_INVALID, place);
@@ -438,7 +450,7 @@ int main(void) {
         cmocka_unit_test(reals_round_as_strtod_does),
         SCRATCH_TEST(bad_tables_say_where_and_why),
         SCRATCH_TEST(files_of_one_source_follow_the_first_header),
-        SCRATCH_TEST(likely_misreadings_are_pointed_out),
+        SCRATCH_TEST(text_is_utf8_unless_it_says_otherwise),
         SCRATCH_TEST(an_input_file_may_lack_the_label),
         SCRATCH_TEST(random_tables_in_random_dialects),
         SCRATCH_TEST(rows_longer_than_a_block),
