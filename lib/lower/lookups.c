@@ -94,10 +94,16 @@ static bool is_at_hand(const dtf_emitter *emitter, const dtf_placed_variable *ta
            dtf_sites_are_equal(beside_part(emitter, table, 0, site), site);
 }
 
+// Nothing bounds a Table's distinct rows but the longest bag there is, and a GPU would have to set that much aside.
+static bool pools_on_host(const dtf_placed_variable *table, bool bags) {
+    return bags && dtf_is_table(table->node);
+}
+
 void dtf_lower_lookup(dtf_emitter *emitter, const dtf_placed_variable *table, dtf_site site, dtf_node_def *def,
                       dtf_outputs *inputs) {
     if (looks_up_in_a_copy(emitter, table, site)) {
-        look_up_in_a_copy(emitter, table, site, def, inputs);
+        put_first(inputs, dtf_read_whole(emitter, table, NULL, site));
+        move_to_host(emitter, site, def, inputs); // so the copy takes none of a GPU's memory
         return;
     }
     if (is_at_hand(emitter, table, site)) {
@@ -113,6 +119,8 @@ void dtf_lower_lookup(dtf_emitter *emitter, const dtf_placed_variable *table, dt
         put_first(inputs, inputs->items[DTF_BAG_INPUTS - 1]);
     else
         def->op = emitter->builder.graph->find_op("StitchRows");
+    if (pools_on_host(table, bags))
+        move_to_host(emitter, site, def, inputs);
 }
 
 static dtf_output add_sightings(dtf_emitter *emitter, int parts, dtf_output shards, dtf_output rows, double share) {
@@ -136,6 +144,7 @@ const dtf_output *dtf_emit_row_gradient(dtf_emitter *emitter, const dtf_placed_v
         DTF_PUSH(&operands, inputs->items[i]);
     for (int part = 0; part < table->part_count; part++)
         DTF_PUSH(&operands, dtf_port(shards, 1 + part));
+    site = pools_on_host(table, bags) ? dtf_site_of(emitter, shards) : site;
     dtf_output rows =
         dtf_emit_from(emitter, site, bags ? "SumRowsGrad" : "UnstitchRows", NULL, operands.items, operands.count, NULL);
     if (((const dtf_variable_params *)table->node->params)->min_count > 1)

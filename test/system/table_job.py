@@ -3,10 +3,12 @@
 
 table_job.py write                  table.json, variable.json and their data, in the working folder
 table_job.py same TABLE VARIABLE    fails unless the two exports have the same bits, key by key
+table_job.py near TABLE VARIABLE    the same, to rounding
 table_job.py counted MIN_COUNT TTL  counted.json, and in counted.expected what it must export; a TTL of 0 is none
 """
 
 import json
+import math
 import random
 import sys
 from pathlib import Path
@@ -71,7 +73,11 @@ def write() -> None:
     Path("variable.json").write_text(json.dumps(recommender(keyed=False)))
 
 
-def compare(table_file: str, variable_file: str) -> None:
+def flat(value: Any) -> list[float]:
+    return [number for item in value for number in flat(item)] if isinstance(value, list) else [value]
+
+
+def compare(table_file: str, variable_file: str, tolerance: float) -> None:
     table, variable = (read_safetensors(Path(name).read_bytes()) for name in (table_file, variable_file))
     examples = [json.loads(line) for line in Path("log.jsonl").read_text().splitlines()]
     met = {
@@ -84,7 +90,7 @@ def compare(table_file: str, variable_file: str) -> None:
             if keys != sorted(met[name]):
                 sys.exit(f"{name} has the keys {keys}, and not {sorted(met[name])}")
             expected = [expected[key] for key in keys]
-        if table[name] != expected:
+        if not math.dist(flat(table[name]), flat(expected)) <= tolerance:
             sys.exit(f"{name} differs:\n{table[name]}\n{expected}")
 
 
@@ -133,7 +139,9 @@ def main(arguments: list[str]) -> None:
         case ["write"]:
             write()
         case ["same", table, variable]:
-            compare(table, variable)
+            compare(table, variable, 0)
+        case ["near", table, variable]:
+            compare(table, variable, 1e-4)
         case ["counted", min_count, ttl]:
             write_counted(int(min_count), int(ttl))
         case _:

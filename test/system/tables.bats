@@ -58,10 +58,16 @@ with_nodes() {
 @test "and with the rest of the model on GPUs" {
     setup_gpu
     job write
-    on_cpu exits 0 dtf-run variable.json --export cpu.safetensors
-    like_a_variable
-    alike cpu.safetensors variable.safetensors
-    like_a_variable --ps 2 --workers 1 --set train.replicas=2 --set train.clip_global_norm=0.05
+    local flags=(--threads 1 --set train.replicas=2 --set train.clip_global_norm=0.05)
+    on_cpu exits 0 dtf-run variable.json "${flags[@]}" --export cpu.safetensors
+    for cluster in "" "--ps 2 --workers 1"; do
+        # shellcheck disable=SC2086
+        exits 0 dtf-run variable.json "${flags[@]}" $cluster --export variable.safetensors
+        alike cpu.safetensors variable.safetensors
+        # shellcheck disable=SC2086
+        exits 0 dtf-run table.json "${flags[@]}" $cluster --export table.safetensors
+        job near table.safetensors cpu.safetensors
+    done
 }
 
 @test "the number of tasks changes no bit of a Table" {
