@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/headroom.h"
+#include "data/crops.h"
 #include "data/decode_jsonl.h"
 #include "data/decode_parquet.h"
 #include "data/fit.h"
@@ -182,6 +183,8 @@ static uint64_t member_key(const dtf_column *column, bool by_names) {
         json_object_set(options, DTF_TRAINED_ON_KEY, column->trained_names);
     if (column->format == DTF_DATA_TFRECORD && !column->source.feature)
         json_object_set_new(options, "feature", json_string_nocheck(column->placeholder));
+    if (dtf_source_is_cropped(&column->source))
+        json_object_set_new(options, "_cropped", json_true());
     // Open axes refuse some files that a fixed shape of the same width reads, and choose a table's columns otherwise.
     // So does another order of fixed axes.
     if (dtf_column_is_open(column) || column->spec.shape.rank > 1)

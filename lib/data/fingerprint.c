@@ -32,9 +32,12 @@ uint64_t dtf_hash_block(dtf_number_type type, const void *numbers, int64_t count
         return XXH3_64bits_withSeed(numbers, (size_t)count, seed);
     dtf_dtype wide_dtype = dtype == DTF_FLOAT32 ? DTF_FLOAT32 : DTF_INT64;
     size_t wide_bytes = (size_t)count * dtf_dtype_size(wide_dtype);
-    DTF_AUTO_FREE void *wide = dtf_realloc(NULL, wide_bytes, 1);
+    bool ready = type == dtf_number_type_of(wide_dtype) && (uintptr_t)numbers % dtf_dtype_size(wide_dtype) == 0;
+    DTF_AUTO_FREE void *copy = ready ? NULL : dtf_realloc(NULL, wide_bytes, 1);
+    if (copy)
+        dtf_numbers_convert(type, numbers, count, wide_dtype, copy);
+    const void *wide = copy ? copy : numbers;
     uint8_t bytes[DTF_HASHED_BLOCK];
-    dtf_numbers_convert(type, numbers, count, wide_dtype, wide);
     if (dtype == DTF_FLOAT32 ? reals_to_bytes(wide, count, bytes) : integers_to_bytes(wide, count, bytes))
         return XXH3_64bits_withSeed(bytes, (size_t)count, seed);
     return XXH3_64bits_withSeed(wide, wide_bytes, seed);

@@ -17,6 +17,7 @@ enum {
     ARRAYS = 1 << DTF_DATA_IDX | 1 << DTF_DATA_NPY,
     IMAGES = 1 << DTF_DATA_IMAGES,
     TABLES = CSV | 1 << DTF_DATA_PARQUET | 1 << DTF_DATA_JSONL,
+    WITH_COLUMNS = TABLES | TFRECORD | IMAGES,
     ANY_FORMAT = (1 << DTF_DATA_FORMAT_COUNT) - 1,
 };
 
@@ -275,6 +276,8 @@ unsigned dtf_option_formats(const char *key) {
 }
 
 dtf_status dtf_source_check_format(json_t *json, dtf_data_format format) {
+    if (json_object_get(json, DTF_CARRIED_NAMES_KEY) && !(WITH_COLUMNS & 1U << format))
+        return dtf_invalid("--carry copies a column, but format %s has none", dtf_data_format_names[format]);
     for (size_t i = 0; i < DTF_COUNT(uses); i++)
         if (json_object_get(json, uses[i].key) && !(uses[i].formats & 1U << format))
             return dtf_invalid("\"%s\" is an option of format %s, not of %s", uses[i].key,
@@ -290,7 +293,9 @@ dtf_status dtf_source_parse(json_t *json, dtf_source *source) {
     if (source->carried_names)
         source->columns = source->feature = source->carried_names;
     DTF_TRY(check_values(object, source));
-    source->formats = source->format == DTF_NO_OPTION ? ANY_FORMAT : 1U << source->format;
+    source->formats = source->carried ? WITH_COLUMNS : ANY_FORMAT;
+    if (source->format != DTF_NO_OPTION)
+        source->formats = 1U << source->format;
     for (size_t i = 0; i < DTF_COUNT(uses); i++) {
         if (!json_object_get(object, uses[i].key))
             continue;
