@@ -225,6 +225,8 @@ static void close_columns(dtf_dataset *dataset) {
 
 // A table's header is found by all that is read of it, so the sources that share a path with a fitted one come along.
 static bool takes_part(const dtf_dataset *dataset, const dtf_column *column) {
+    if (column->format != DTF_DATA_CSV)
+        return wants_fit(column);
     json_t *path = json_object_get(column->source.trained_on, "path");
     for (const dtf_column *other = dataset->columns; other < dataset->columns + dataset->count; other++)
         if (json_equal(path, json_object_get(other->source.trained_on, "path")) && wants_fit(other))
