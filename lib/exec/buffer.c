@@ -47,16 +47,21 @@ static void give_back(const dtf_shelf *shelf, void *data) {
         dtf_device_free(device, data, shelf->bytes);
 }
 
-void dtf_shelves_free(dtf_shelves *shelves) {
-    DTF_EACH (each, shelves) {
-        dtf_shelf *shelf = *each;
-        DTF_EACH (buffer, &shelf->all) {
-            give_back(shelf, (*buffer)->data);
-            free(*buffer);
-        }
-        free(shelf->all.items);
-        free(shelf);
+static void free_shelf(dtf_shelf *shelf) {
+    if (!shelf)
+        return;
+    DTF_EACH (buffer, &shelf->all) {
+        give_back(shelf, (*buffer)->data);
+        free(*buffer);
     }
+    free_shelf(shelf->smaller);
+    free(shelf->all.items);
+    free(shelf);
+}
+
+void dtf_shelves_free(dtf_shelves *shelves) {
+    DTF_EACH (shelf, shelves)
+        free_shelf(*shelf);
     free(shelves->items);
     *shelves = (dtf_shelves){0};
 }
@@ -84,4 +89,17 @@ dtf_status dtf_shelf_take(dtf_shelf *shelf, dtf_tensor *tensor) {
     tensor->buffer = buffer;
     tensor->data = buffer->data;
     return DTF_OK;
+}
+
+dtf_status dtf_shelf_take_fitting(dtf_shelf *shelf, dtf_tensor *tensor) {
+    enum { SMALLEST_CUT = 16 << 20, STEP = 4 };
+    while (shelf->bytes >= SMALLEST_CUT && !shelf->device.gpu &&
+           (size_t)dtf_spec_bytes(&tensor->spec) <= shelf->bytes / STEP) {
+        if (!shelf->smaller) {
+            shelf->smaller = DTF_NEW(dtf_shelf);
+            *shelf->smaller = (dtf_shelf){shelf->device, .bytes = shelf->bytes / STEP};
+        }
+        shelf = shelf->smaller;
+    }
+    return dtf_shelf_take(shelf, tensor);
 }

@@ -7,13 +7,14 @@
 
 // The free buffers of one size on one device. The last one freed is the first reused, while it is still in cache.
 // For a GPU it is the oldest, so that each step has the addresses of the one before, and the device can replay it.
-typedef struct {
+typedef struct dtf_shelf {
     dtf_device device;
     size_t bytes;
     bool oldest_first;
     bool pinned; // host memory that the device can copy
     struct dtf_buffer *free;
     DTF_VEC(struct dtf_buffer *) all;
+    struct dtf_shelf *smaller; // its own, for tensors far below their bound; or NULL
 } dtf_shelf;
 
 typedef struct dtf_buffer {
@@ -34,6 +35,10 @@ void dtf_shelves_free(dtf_shelves *shelves);
 
 // Gives the tensor a buffer with one reference.
 DTF_MUST_USE dtf_status dtf_shelf_take(dtf_shelf *shelf, dtf_tensor *tensor);
+
+// The same for a tensor that will not outgrow its spec. A plan's bound may be far above that, as where one list is much
+// longer than the rest, and then a host gives it less.
+DTF_MUST_USE dtf_status dtf_shelf_take_fitting(dtf_shelf *shelf, dtf_tensor *tensor);
 
 // A stored tensor has no buffer, and these do nothing to it.
 static inline dtf_tensor dtf_tensor_share(const dtf_tensor *tensor) {

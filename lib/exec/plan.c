@@ -141,6 +141,14 @@ static dtf_status check_tables(const dtf_plan_node *node) {
     return is_table ? DTF_OK : dtf_invalid("expected a part of a Table, found \"%s\"", read->label);
 }
 
+// Its outputs are planned as if all ids were distinct.
+static bool has_loose_bounds(const dtf_node *source) {
+    unsigned flags = source->op->flags;
+    for (int i = 0; i < source->input_count; i++)
+        flags |= source->inputs[i].node->op->flags & DTF_OP_SHRINKS;
+    return flags & (DTF_OP_SHRINKS | DTF_OP_KEYED);
+}
+
 static dtf_status choose_action(dtf_plan_node *node, const dtf_node_note *note) {
     dtf_executor *executor = node->lane->plan->executor;
     const dtf_op *op = node->source->op;
@@ -164,7 +172,7 @@ static dtf_status choose_action(dtf_plan_node *node, const dtf_node_note *note) 
         dtf_node_is(node->source, "ApplyKeys"))
         locate_run_steps(node);
     int64_t bytes = 0;
-    for (int i = 0; i < node->source->output_count && !(op->flags & DTF_OP_SHRINKS) && !node->device.gpu; i++)
+    for (int i = 0; i < node->source->output_count && !has_loose_bounds(node->source) && !node->device.gpu; i++)
         bytes = DTF_MAX(bytes, dtf_spec_bytes(&node->source->outputs[i]));
     executor->least_bytes = DTF_MAX(executor->least_bytes, bytes);
     return DTF_OK;

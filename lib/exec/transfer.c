@@ -216,7 +216,7 @@ dtf_status dtf_act_send(dtf_plan_node *node, bool *finished) {
 static dtf_status give_memory(const dtf_plan_node *receiver, dtf_tensor *slot) {
     const dtf_mailbox *mailbox = receiver->mailbox;
     if (!mailbox->assembler)
-        return dtf_shelf_take(receiver->outputs[0].shelf, slot);
+        return dtf_shelf_take_fitting(receiver->outputs[0].shelf, slot);
     dtf_tensor *whole = &mailbox->assembler->assembly->outputs[mailbox->arrived % DTF_MAILBOX_DEPTH];
     if (!whole->buffer)
         DTF_TRY(dtf_shelf_take(mailbox->assembler->outputs[0].shelf, whole));

@@ -143,3 +143,13 @@ with_nodes() {
     with_nodes '{"name": "bag", "op": "EmbeddingBag", "inputs": ["table", "ids"]}'
     refuses 'the whole batch would be one bag' dtf-run more.json
 }
+
+@test "one long bag does not set the memory of every step" {
+    python3 -c 'for count in [3] * 4095 + [20000]: print({"ids": list(range(count))})' | tr "'" '"' >bags.jsonl
+    jq -n '{nodes: [{name: "ids", op: "Placeholder", dtype: "int64", shape: [-1, "length"]},
+            {name: "table", op: "Table", dim: 32768, init: "ones"},
+            {name: "bags", op: "EmbeddingBag", inputs: ["table", "ids"]}, {name: "loss", op: "Mean", inputs: ["bags"]}],
+        data: {train: {ids: "bags.jsonl"}},
+        train: {loss: "loss", optimizer: {type: "sgd", learning_rate: 1}, batch_size: 32, steps: 2, shuffle: false}}' >bags.json
+    exits 0 dtf-run bags.json --ps 1 --workers 1 --set train.replicas=2 # its bound is 84 GB
+}
