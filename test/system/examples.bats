@@ -43,7 +43,7 @@ learns() {
     cp -r "$top/contrib/graphs" contrib
     cp -r "$examples" .
     for script in examples/*/build.py; do
-        rm "${script%/*}"/*.json
+        find "${script%/*}" -name '*.json' ! -name adult.json -delete
         "$script"
     done
     diff -r "$examples" examples
@@ -78,6 +78,27 @@ learns() {
     "$examples/wide-and-deep/clicks.py" . --train 20 --test 100
     learns wide-and-deep/graph.json 100
     learns wide-and-deep/graph.json 100 --set 'nodes.logits.inputs=["wide"]'
+}
+
+# Adult's layout and labels, around made-up people: those who work long hours earn more.
+write_census() {
+    python3 - <<'PYTHON'
+import gzip, random
+random.seed(0)
+for name, first_line, stop in ("adult.data.gz", "", ""), ("adult.test.gz", "|a title\n", "."):
+    with gzip.open(name, "wt") as file:
+        file.write(first_line)
+        for _ in range(100):
+            cells = [str(random.randrange(5)) if i in (0, 2, 4, 10, 11, 12) else random.choice("abc?") for i in range(14)]
+            print(*cells, (">50K" if cells[12] > "2" else "<=50K") + stop, sep=", ", file=file)
+        print(file=file)
+PYTHON
+}
+
+@test "wide-and-deep learns files laid out as Adult's" {
+    write_census
+    exits 0 dtf-run "$examples/wide-and-deep/adult.json" --data-dir . --ps 1 --workers 2 --threads 1 --steps 20 --json
+    same "$(field eval '[.examples, .metrics.auc > 0.9]')" '[100,true]'
 }
 
 @test "the synthetic clicks depend on the seed alone" {
