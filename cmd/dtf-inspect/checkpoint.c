@@ -8,11 +8,29 @@
 #include "inspect.h"
 #include "table.h"
 
+static json_t *describe_table(const dtf_saved_table *saved) {
+    json_t *slots = json_array();
+    for (int i = 0; i < saved->form.slot_count; i++)
+        json_array_append_new(slots, dtf_json_text(saved->form.slots[i].name));
+    size_t files = 0;
+    for (int i = 0; i < saved->form.parts; i++)
+        files += saved->parts[i].file_count;
+    return json_pack("{s:o, s:I, s:o, s:I, s:I, s:I, s:i, s:I}", "name", dtf_json_text(saved->name), "dim",
+                     (json_int_t)saved->form.dim, "slots", slots, "rows", (json_int_t)saved->counts[DTF_KEYED_ROWS],
+                     "waiting", (json_int_t)saved->counts[DTF_KEYED_WAITING], "bytes", (json_int_t)saved->bytes,
+                     "parts", saved->form.parts, "files", (json_int_t)files);
+}
+
 static void add_contents(const dtf_checkpoint *checkpoint, json_t *entry) {
     int64_t bytes = 0;
     for (int i = 0; i < checkpoint->shard_count; i++)
         bytes += checkpoint->shards[i].bytes;
-    json_t *tensors = json_array();
+    json_t *tensors = json_array(), *tables = json_array();
+    DTF_EACH (saved, &checkpoint->tables) {
+        json_array_append_new(tables, describe_table(saved));
+        bytes += saved->bytes;
+    }
+    json_object_set_new(entry, "tables", tables);
     for (size_t i = 0; i < checkpoint->tensor_count; i++) {
         const dtf_checkpoint_tensor *tensor = &checkpoint->tensors[i];
         json_t *described =
@@ -82,6 +100,19 @@ static void print_tensors(json_t *checkpoint) {
         table_member(&tensors, tensor, "parts");
     }
     table_finish(&tensors, "no tensors");
+    table tables = table_new("TABLE|>DIM|SLOTS|>ROWS|>WAITING KEYS|>BYTES|>PARTS|>FILES");
+    json_t *saved;
+    EACH_AT (saved, checkpoint, "tables") {
+        table_member(&tables, saved, "name");
+        table_member(&tables, saved, "dim");
+        table_member(&tables, saved, "slots");
+        table_member(&tables, saved, "rows");
+        table_member(&tables, saved, "waiting");
+        table_bytes(&tables, saved, "bytes");
+        table_member(&tables, saved, "parts");
+        table_member(&tables, saved, "files");
+    }
+    table_finish_after_gap(&tables);
 }
 
 static void print_best(const json_t *best) {

@@ -35,6 +35,10 @@ static bool has_op(const json_t *node, const char *op) {
     return strcmp(dtf_json_string_at(node, "op"), op) == 0;
 }
 
+static bool is_variable(const json_t *node) {
+    return has_op(node, "Variable") || has_op(node, "Table");
+}
+
 static bool is_drawn(const json_t *node, bool all) {
     return all || is_users_node(node) || strcmp(dtf_json_string_at(node, "kind"), "replica") == 0;
 }
@@ -53,7 +57,7 @@ static void print_task(json_t *placement, const json_t *task, size_t number, boo
             continue;
         printf("    n%zu [", node_index);
         print_label(dtf_json_string_at(node, "name"), dtf_json_string_at(node, "op"));
-        printf("%s];\n", has_op(node, "Variable") ? ", style=filled" : "");
+        printf("%s];\n", is_variable(node) ? ", style=filled" : "");
     }
     printf("  }\n");
 }
@@ -83,7 +87,7 @@ static json_t *index_nodes(json_t *placement) {
         json_auto_t *place = json_integer((json_int_t)node_index);
         DTF_AUTO_FREE char *key = storage_key(node);
         json_object_set(places, dtf_json_string_at(node, "name"), place);
-        if (has_op(node, "Variable"))
+        if (is_variable(node))
             json_object_set(places, key, place);
     }
     return places;

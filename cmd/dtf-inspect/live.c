@@ -34,6 +34,25 @@ static bool is_up(const json_t *task) {
     return strcmp(dtf_json_string_at(task, "state"), "up") == 0;
 }
 
+static void print_tables(json_t *cluster) {
+    table parts = table_new("TABLE|>PART|>ROWS|>WAITING KEYS|>BYTES|TASK|CONTAINER|RUN");
+    json_t *task;
+    EACH_AT (task, cluster, "tasks") {
+        json_t *part;
+        EACH_AT (part, task, "tables") {
+            table_member(&parts, part, "name");
+            table_member(&parts, part, "part");
+            table_member(&parts, part, "rows");
+            table_member(&parts, part, "waiting");
+            table_bytes(&parts, part, "bytes");
+            table_member(&parts, task, "name");
+            table_member(&parts, part, "container");
+            table_member(&parts, part, "run");
+        }
+    }
+    table_finish_after_gap(&parts);
+}
+
 static void print_cluster(const inspect_options *options, json_t *cluster) {
     (void)options;
     table tasks = table_new("TASK|ADDRESS|STATE|>PID|>DEVICES|>THREADS|>FREE MEMORY|VERSION|RUNS");
@@ -52,6 +71,7 @@ static void print_cluster(const inspect_options *options, json_t *cluster) {
         table_member(&tasks, task, "runs");
     }
     table_finish(&tasks, "no tasks");
+    print_tables(cluster);
     EACH_AT (task, cluster, "tasks")
         if (!is_up(task))
             print_line("%s: %s", dtf_json_string_at(task, "name"), dtf_json_string_at(task, "error"));
@@ -126,11 +146,13 @@ static dtf_status gather_variables(const inspect_options *options, json_t **docu
     return ask_master(options, "/v1/variables", document);
 }
 
-// "all", or the rows of a part.
+// "all", the rows of a part, or how many a Table has there.
 static void add_rows(table *tensors, const json_t *tensor) {
     const json_t *part = json_object_get(json_object_get(tensor, "spec"), "shape");
     uint64_t first = (uint64_t)dtf_json_int_at(tensor, "first_row");
-    if (json_equal(part, json_object_get(json_object_get(tensor, "whole"), "shape")))
+    if (json_object_get(tensor, "keys"))
+        table_cell(tensors, "%" PRId64 " by key", dtf_json_int_at(tensor, "keys"));
+    else if (json_equal(part, json_object_get(json_object_get(tensor, "whole"), "shape")))
         table_cell(tensors, "all");
     else
         table_cell(tensors, "%" PRIu64 "-%" PRIu64, first,

@@ -40,6 +40,35 @@ static dtf_status place_file(const inspect_options *options, json_t **document) 
     return DTF_OK;
 }
 
+static bool is_same_text(const json_t *a, const json_t *b, const char *key) {
+    return json_equal(json_object_get(a, key), json_object_get(b, key));
+}
+
+static void add_size(json_t *part, json_t *task, const char *run) {
+    json_t *held;
+    EACH_AT (held, task, "tables")
+        if (is_same_text(part, held, "name") && is_same_text(part, held, "part") &&
+            is_same_text(part, held, "container") &&
+            (*dtf_json_string_at(held, "container") || strcmp(dtf_json_string_at(held, "run"), run) == 0))
+            json_object_update_new(part, json_pack("{s:I, s:I}", "rows", (json_int_t)dtf_json_int_at(held, "rows"),
+                                                   "bytes", (json_int_t)dtf_json_int_at(held, "bytes")));
+}
+
+// Only the tasks know how far a run's tables have grown, and only while they have them.
+static dtf_status add_table_sizes(const inspect_options *options, json_t *placement) {
+    json_auto_t *cluster = NULL;
+    if (json_array_size(json_object_get(placement, "tables")))
+        DTF_TRY(ask_master(options, "/v1/cluster", &cluster));
+    json_t *part;
+    EACH_AT (part, placement, "tables") {
+        json_t *task;
+        EACH_AT (task, cluster, "tasks")
+            if (json_equal(json_object_get(task, "name"), json_object_get(part, "task")))
+                add_size(part, task, dtf_json_string_at(placement, "run"));
+    }
+    return DTF_OK;
+}
+
 static dtf_status gather_placement(const inspect_options *options, json_t **document) {
     bool file_flags =
         options->ps != NOT_GIVEN || options->workers != NOT_GIVEN || options->gpus != NOT_GIVEN || options->sets.count;
@@ -47,15 +76,16 @@ static dtf_status gather_placement(const inspect_options *options, json_t **docu
         return dtf_invalid("--master shows a run as it was placed: leave out --ps, --workers, --gpus and --set");
     if (file_flags && !options->operand)
         return dtf_invalid("--ps, --workers, --gpus and --set need a graph file");
-    if (!options->operand)
-        return ask_master(options, "/v1/placement", document);
 
     // A run's id has neither a dot nor a slash.
     const char *usual_master = getenv("DTF_MASTER");
-    bool live = options->master || (usual_master && *usual_master && !file_flags && !strpbrk(options->operand, "./"));
+    bool live = !options->operand || options->master ||
+                (usual_master && *usual_master && !file_flags && !strpbrk(options->operand, "./"));
     if (!live)
         return place_file(options, document);
-    return ask_about_run(options, options->operand, "placement", document);
+    DTF_TRY(options->operand ? ask_about_run(options, options->operand, "placement", document)
+                             : ask_master(options, "/v1/placement", document));
+    return add_table_sizes(options, *document);
 }
 
 bool is_users_node(const json_t *node) {
@@ -124,6 +154,20 @@ static void print_tasks(json_t *placement) {
     table_finish(&tasks, NULL);
 }
 
+static void print_tables(json_t *placement) {
+    table parts = table_new("TABLE|>PART|TASK|>BYTES A ROW|>ROWS|>BYTES");
+    json_t *part;
+    EACH_AT (part, placement, "tables") {
+        table_member(&parts, part, "name");
+        table_member(&parts, part, "part");
+        table_member(&parts, part, "task");
+        table_member(&parts, part, "row_bytes");
+        table_member(&parts, part, "rows");
+        table_bytes(&parts, part, "bytes");
+    }
+    table_finish_after_gap(&parts);
+}
+
 static void print_placement(const inspect_options *options, json_t *placement) {
     if (options->dot) {
         print_dot(placement, options->all);
@@ -149,6 +193,7 @@ static void print_placement(const inspect_options *options, json_t *placement) {
         print_line("and the like for %" PRId64 " more workers", left_out);
     putchar('\n');
     print_tasks(placement);
+    print_tables(placement);
 }
 
 const inspect_verb placement_verb = {

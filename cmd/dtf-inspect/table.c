@@ -152,3 +152,9 @@ void table_finish(table *self, const char *if_empty) {
     free(self->cells.items);
     *self = (table){0};
 }
+
+void table_finish_after_gap(table *self) {
+    if (self->cells.count > (size_t)self->columns)
+        print_line("%s", "");
+    table_finish(self, NULL);
+}

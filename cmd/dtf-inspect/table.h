@@ -32,6 +32,9 @@ void table_spec(table *self, const json_t *spec);
 // Prints it and frees it. With no rows it prints the line `if_empty`, or nothing for NULL.
 void table_finish(table *self, const char *if_empty);
 
+// The same after an empty line; with no rows it prints nothing.
+void table_finish_after_gap(table *self);
+
 DTF_PRINTF(1) void print_line(const char *format, ...);
 
 // On a terminal, the lines printed between these two take the place of the last such lines, cut to the window.

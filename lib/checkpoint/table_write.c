@@ -162,12 +162,10 @@ static dtf_status check_finite(const char *name, const dtf_keyed_form *form, con
         if (place == length)
             continue;
         size_t column = place / (size_t)form->dim;
-        int64_t key;
-        memcpy(&key, record, sizeof key);
         return dtf_fail(DTF_NOT_FINITE,
                         "table \"%s\" is not finite (%s in the row of key %" PRId64 "%s%s), so it is not saved", name,
-                        isnan(values[place]) ? "NaN" : "infinity", key, column ? ", in its slot " : "",
-                        column ? form->slots[column - 1].name : "");
+                        isnan(values[place]) ? "NaN" : "infinity", dtf_record_key(record),
+                        column ? ", in its slot " : "", column ? form->slots[column - 1].name : "");
     }
     return DTF_OK;
 }

@@ -38,7 +38,7 @@ bool dtf_stored_fits(const dtf_stored_tensor *tensor, const dtf_stored *declared
     return held->spec.dtype == declared->spec.dtype && held->spec.text_width == declared->spec.text_width &&
            held->first_row == declared->first_row && dtf_shape_equal(&held->spec.shape, &declared->spec.shape) &&
            dtf_shape_equal(&held->whole.shape, &declared->whole.shape) &&
-           dtf_keyed_forms_equal(&held->table, &declared->table);
+           dtf_keyed_form_serves(&held->table, &declared->table);
 }
 
 // Its strings follow it in the same block.

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "ops/variable.h"
+
 enum { FROM_DATA = 1, FROM_VARIABLES = 2, FROM_BOTH = FROM_DATA | FROM_VARIABLES };
 
 static bool is_one_of(const dtf_node *node, const char *const *ops) {
@@ -15,8 +17,7 @@ static unsigned char *find_sources(const dtf_graph *graph) {
     unsigned char *sources = DTF_NEW_ARRAY(unsigned char, graph->nodes.count);
     DTF_EACH (each, &graph->nodes) {
         const dtf_node *node = *each;
-        sources[node->id] =
-            dtf_node_is(node, "Placeholder") ? FROM_DATA : dtf_node_is(node, "Variable") * FROM_VARIABLES;
+        sources[node->id] = dtf_node_is(node, "Placeholder") ? FROM_DATA : dtf_is_variable(node) * FROM_VARIABLES;
         for (int i = 0; i < node->input_count; i++)
             if (!dtf_input_in_mask(node->op->shape_only, i))
                 sources[node->id] |= sources[node->inputs[i].node->id];
@@ -71,7 +72,7 @@ static void add_node(dtf_export_outputs *outputs, dtf_arena *arena, dtf_output o
 
 // From the loss backward, as far as the model's last layers.
 static void add_predictions(const dtf_job *job, dtf_arena *arena, dtf_export_outputs *outputs) {
-    static const char *const layers[] = {"MatMul", "Conv2D", "Conv2DTranspose", "EmbeddingLookup", NULL};
+    static const char *const layers[] = {"MatMul", "Conv2D", "Conv2DTranspose", "EmbeddingLookup", "SumRows", NULL};
     const dtf_nodes *nodes = &job->graph->nodes;
     DTF_AUTO_FREE unsigned char *sources = find_sources(job->graph);
     DTF_AUTO_FREE bool *in_loss = DTF_NEW_ARRAY(bool, nodes->count), *in_model = DTF_NEW_ARRAY(bool, nodes->count);

@@ -108,6 +108,13 @@ int64_t dtf_spec_row_bytes(const dtf_spec *spec) {
     return dtf_shape_span(&spec->shape, 1, spec->shape.rank) * (int64_t)dtf_spec_item_size(spec);
 }
 
+bool dtf_spec_starts(const dtf_spec *start, const dtf_spec *whole) {
+    dtf_shape lengthened = start->shape;
+    lengthened.dims[0] = whole->shape.dims[0];
+    return start->dtype == whole->dtype && start->text_width == whole->text_width &&
+           dtf_shape_equal(&lengthened, &whole->shape) && dtf_spec_rows(start) <= dtf_spec_rows(whole);
+}
+
 dtf_phrase dtf_spec_text(const dtf_spec *spec) {
     dtf_phrase phrase;
     (void)snprintf(phrase.chars, sizeof phrase.chars, "%s %.180s", dtf_dtype_names[spec->dtype],

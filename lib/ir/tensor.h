@@ -77,6 +77,9 @@ int64_t dtf_spec_bytes(const dtf_spec *spec);
 int64_t dtf_spec_rows(const dtf_spec *spec);
 int64_t dtf_spec_row_bytes(const dtf_spec *spec);
 
+// True if `start` could be all of `whole`, or its first rows.
+bool dtf_spec_starts(const dtf_spec *start, const dtf_spec *whole);
+
 dtf_phrase dtf_spec_text(const dtf_spec *spec); // "float32 [?, 100]"
 
 // {"dtype", "shape"}, with "text_width" for strings. Reading checks the size, and refuses unknown dimensions.

@@ -1,11 +1,13 @@
 #include "keyed/form.h"
 
 #include <float.h>
+#include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/fields.h"
+#include "base/text.h"
 
 dtf_status dtf_keyed_form_check(const dtf_keyed_form *form) {
     if (form->dim < 1 || form->dim > DTF_KEYED_WIDEST_ROW)
@@ -25,12 +27,32 @@ dtf_status dtf_keyed_form_check(const dtf_keyed_form *form) {
     return DTF_OK;
 }
 
+bool dtf_keyed_form_serves(const dtf_keyed_form *held, const dtf_keyed_form *wanted) {
+    bool serves = held->dim == wanted->dim && held->ttl == wanted->ttl && held->part == wanted->part &&
+                  held->parts == wanted->parts;
+    for (int i = 0; serves && i < wanted->slot_count; i++)
+        serves = dtf_keyed_column(held, wanted->slots[i].name) > 0;
+    return serves;
+}
+
 bool dtf_keyed_forms_equal(const dtf_keyed_form *a, const dtf_keyed_form *b) {
-    bool equal = a->dim == b->dim && a->ttl == b->ttl && a->part == b->part && a->parts == b->parts &&
-                 a->slot_count == b->slot_count;
+    bool equal = a->slot_count == b->slot_count && dtf_keyed_form_serves(a, b);
     for (int i = 0; equal && i < a->slot_count; i++)
         equal = strcmp(a->slots[i].name, b->slots[i].name) == 0;
     return equal;
+}
+
+char *dtf_keyed_form_text(const dtf_keyed_form *form) {
+    dtf_text text = {0};
+    dtf_text_printf(&text, "a table (dim %" PRId64, form->dim);
+    if (form->ttl)
+        dtf_text_printf(&text, ", ttl %" PRId64, form->ttl);
+    if (form->parts > 1)
+        dtf_text_printf(&text, ", %d parts", form->parts);
+    for (int i = 0; i < form->slot_count; i++)
+        dtf_text_printf(&text, "%s %s", i ? "" : ", slots", form->slots[i].name);
+    dtf_text_printf(&text, ")");
+    return text.chars;
 }
 
 json_t *dtf_keyed_form_to_json(const dtf_keyed_form *form) {

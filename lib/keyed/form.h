@@ -2,6 +2,7 @@
 #pragma once
 
 #include <jansson.h>
+#include <string.h>
 
 #include "base/memory.h"
 
@@ -29,6 +30,13 @@ static inline uint64_t dtf_key_hash(int64_t key) {
     return bits ^ bits >> 31;
 }
 
+// A record, in memory or in a file, starts with its key, and is aligned only to four bytes.
+static inline int64_t dtf_record_key(const void *record) {
+    int64_t key;
+    memcpy(&key, record, sizeof key);
+    return key;
+}
+
 // The hash's top byte is a key's stripe. An index grows, and a saved table is renewed, a few stripes at a time.
 enum { DTF_KEY_STRIPES = 256 };
 
@@ -39,6 +47,12 @@ static inline int dtf_key_part(int64_t key, int parts) {
 
 DTF_MUST_USE dtf_status dtf_keyed_form_check(const dtf_keyed_form *form);
 bool dtf_keyed_forms_equal(const dtf_keyed_form *a, const dtf_keyed_form *b);
+
+// The same, but `held` may have more slots.
+bool dtf_keyed_form_serves(const dtf_keyed_form *held, const dtf_keyed_form *wanted);
+
+// "a table (dim 16, ttl 100, 2 parts, slots adagrad)". To free().
+DTF_NEVER_NULL char *dtf_keyed_form_text(const dtf_keyed_form *form);
 
 // {"dim", "ttl", "part", "parts", "slots": [{"name", "initial", "copies_row"}]}. Reading checks it.
 json_t *dtf_keyed_form_to_json(const dtf_keyed_form *form);

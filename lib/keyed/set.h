@@ -5,8 +5,6 @@
 // are rebuilt one at a time and in place, so growing takes neither a long pause nor a second index.
 #pragma once
 
-#include <string.h>
-
 #include "keyed/form.h"
 #include "keyed/region.h"
 
@@ -41,12 +39,6 @@ int64_t dtf_key_set_bytes(const dtf_key_set *set);
 
 static inline char *dtf_key_set_record(const dtf_key_set *set, int64_t number) {
     return set->records.start + (size_t)number * set->stride;
-}
-
-static inline int64_t dtf_record_key(const void *record) {
-    int64_t key;
-    memcpy(&key, record, sizeof key);
-    return key;
 }
 
 static inline void dtf_key_set_mark(dtf_key_set *set, int64_t number, bool changed) {

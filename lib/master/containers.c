@@ -73,12 +73,13 @@ static dtf_status add_parts(json_t *variables, const dtf_container_description *
         dtf_spec spec;
         DTF_TRY(dtf_spec_from_json(tensor->spec, &spec));
         json_t *parts = member_or_new(variables, tensor->variable, json_array);
-        int64_t first_row = tensor->first_row;
         size_t place = 0;
-        while (place < json_array_size(parts) && dtf_json_int_at(json_array_get(parts, place), "first_row") < first_row)
+        while (place < json_array_size(parts) &&
+               dtf_json_int_at(json_array_get(parts, place), "rank") < tensor->first_row)
             place++;
         json_array_insert_new(parts, place,
-                              json_pack("{s:I, s:I, s:s}", "first_row", (json_int_t)first_row, "rows",
+                              json_pack("{s:I, s:I, s:I, s:s}", "rank", (json_int_t)tensor->first_row, "first_row",
+                                        (json_int_t)(tensor->keys < 0 ? tensor->first_row : 0), "rows",
                                         (json_int_t)dtf_spec_rows(&spec), "device", tensor->device));
     }
     return DTF_OK;

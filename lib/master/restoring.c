@@ -4,6 +4,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "front/grown.h"
+#include "ops/variable.h"
 #include "protocol/ranges.h"
 
 enum { DIFFERENCES_SHOWN = 5 };
@@ -12,6 +14,7 @@ typedef struct {
     dtf_text text;
     json_t *named;
     bool beyond_slots;
+    size_t grown; // looked-up variables that have been given more rows
 } differences;
 
 static DTF_PRINTF(3) void add_difference(differences *found, const char *name, const char *format, ...) {
@@ -27,18 +30,53 @@ static DTF_PRINTF(3) void add_difference(differences *found, const char *name, c
     dtf_text_printf(&found->text, "%s\"%s\" %s", found->text.length ? "; " : "", name, what);
 }
 
-static void compare_tensor(const dtf_checkpoint *checkpoint, const dtf_stored *stored, differences *found) {
-    const dtf_checkpoint_tensor *saved = dtf_checkpoint_find(checkpoint, stored->name);
+static void add_misfit(differences *found, const dtf_stored *stored, const dtf_checkpoint *checkpoint) {
+    const dtf_checkpoint_tensor *tensor = dtf_checkpoint_find(checkpoint, stored->name);
+    const dtf_saved_table *table = dtf_checkpoint_table(checkpoint, stored->name);
+    DTF_AUTO_FREE char *is = dtf_stored_text(stored);
+    DTF_AUTO_FREE char *was = table    ? dtf_keyed_form_text(&table->form)
+                              : tensor ? dtf_strdup(dtf_spec_text(&tensor->spec).chars)
+                                       : NULL;
+    found->beyond_slots |= was || strcmp(stored->name, stored->variable) == 0;
+    if (was)
+        add_difference(found, stored->name, "is %s in the checkpoint but %s in the graph", was, is);
+    else
+        add_difference(found, stored->name, "is not in the checkpoint");
+}
+
+static void compare_slots(const dtf_stored *stored, const dtf_saved_table *saved, differences *found) {
+    for (int i = 0; i < stored->table.slot_count; i++) {
+        DTF_AUTO_FREE char *name = dtf_format("%s/%s", stored->name, stored->table.slots[i].name);
+        if (dtf_keyed_column(&saved->form, stored->table.slots[i].name) < 0)
+            add_difference(found, name, "is not in the checkpoint");
+    }
+}
+
+static void compare_tensor(const dtf_driver *driver, const dtf_checkpoint *checkpoint, const dtf_stored *stored,
+                           differences *found) {
     if (json_object_get(found->named, stored->variable))
         return; // its slots differ as it does
-    bool misfits = saved && (saved->spec.dtype != stored->whole.dtype ||
-                             !dtf_shape_equal(&saved->spec.shape, &stored->whole.shape));
-    found->beyond_slots |= misfits || (!saved && strcmp(stored->name, stored->variable) == 0);
-    if (!saved)
-        add_difference(found, stored->name, "is not in the checkpoint");
-    else if (misfits)
-        add_difference(found, stored->name, "is %s in the checkpoint but %s in the graph",
-                       dtf_spec_text(&saved->spec).chars, dtf_spec_text(&stored->whole).chars);
+    const dtf_saved_table *table = dtf_checkpoint_table(checkpoint, stored->name);
+    const dtf_checkpoint_tensor *saved =
+        dtf_stored_is_table(stored) ? NULL : dtf_checkpoint_find(checkpoint, stored->name);
+    bool grown = saved && dtf_job_variable_has_grown(driver->job, stored->variable, &saved->spec, &stored->whole);
+    if (table && table->form.dim == stored->table.dim) {
+        compare_slots(stored, table, found);
+    } else if (grown ? !driver->submission->continues
+                     : !saved || saved->spec.dtype != stored->whole.dtype ||
+                           !dtf_shape_equal(&saved->spec.shape, &stored->whole.shape)) {
+        add_misfit(found, stored, checkpoint);
+        found->grown += grown;
+    }
+}
+
+// Training on would drop it from the folder for good.
+static void check_still_used(const dtf_driver *driver, const char *variable, differences *found) {
+    const dtf_node *node = dtf_graph_find(driver->job->graph, variable);
+    if (!driver->training || (node && dtf_is_variable(node)))
+        return;
+    add_difference(found, variable, "is in the checkpoint but not in the graph");
+    found->beyond_slots = true;
 }
 
 static dtf_status check_same_model(const dtf_driver *driver, const dtf_checkpoint *checkpoint, const char *label,
@@ -50,20 +88,20 @@ static dtf_status check_same_model(const dtf_driver *driver, const dtf_checkpoin
         DTF_AUTO_FREE dtf_indexes indexes = {0};
         DTF_TRY(dtf_ranges_read(share->tensors, stored->count, &indexes));
         DTF_EACH (index, &indexes)
-            compare_tensor(checkpoint, &stored->items[*index], &found);
+            compare_tensor(driver, checkpoint, &stored->items[*index], &found);
     }
-    // Training on would drop these from the folder for good.
-    for (size_t i = 0; driver->training && i < checkpoint->tensor_count; i++) {
-        const char *variable = checkpoint->tensors[i].variable;
-        const dtf_node *node = dtf_graph_find(driver->job->graph, variable);
-        if (node && dtf_node_is(node, "Variable"))
-            continue;
-        add_difference(&found, variable, "is in the checkpoint but not in the graph");
-        found.beyond_slots = true;
-    }
+    for (size_t i = 0; i < checkpoint->tensor_count; i++)
+        check_still_used(driver, checkpoint->tensors[i].variable, &found);
+    DTF_EACH (table, &checkpoint->tables)
+        check_still_used(driver, table->name, &found);
     if (json_object_size(named) > DIFFERENCES_SHOWN)
         dtf_text_printf(&found.text, "; and %zu more", json_object_size(named) - DIFFERENCES_SHOWN);
     DTF_AUTO_FREE char *text = found.text.chars;
+    if (text && found.grown == json_object_size(named))
+        return dtf_invalid("%s has fewer rows than the graph: %s. To keep those and start the new ones from the "
+                           "initializer, %sgive it as --init%s",
+                           label, text, driver->training ? "add --continue, or " : "",
+                           driver->training ? ", with a new --checkpoint-dir" : "");
     if (text && !found.beyond_slots)
         return dtf_invalid(
             "%s was trained with another optimizer, or with other variables frozen: %s. To go on from its "

@@ -82,10 +82,17 @@ static dtf_status renew_lease(void *master, const dtf_request *request, json_t *
     return DTF_OK;
 }
 
+static dtf_status describe_placement(dtf_run *run, json_t **reply) {
+    DTF_TRY(dtf_kept_placement_describe(dtf_run_placement(run), reply));
+    if (*reply)
+        json_object_set_new(*reply, "run", json_string(dtf_run_submission(run)->run));
+    return DTF_OK;
+}
+
 static dtf_status show_placement(void *master, const dtf_request *request, json_t **reply) {
     HELD dtf_run *run = NULL;
     DTF_TRY(dtf_master_find(master, request->wildcards[0], &run));
-    DTF_TRY(dtf_kept_placement_describe(dtf_run_placement(run), reply));
+    DTF_TRY(describe_placement(run, reply));
     return *reply ? DTF_OK
                   : dtf_fail(DTF_NOT_FOUND, "run %s has not been placed, or has ended and was too large to remember",
                              request->wildcards[0]);
@@ -95,7 +102,7 @@ static dtf_status show_newest_placement(void *master, const dtf_request *request
     (void)request;
     DTF_CLEANUP(dtf_runs_release) dtf_runs runs = dtf_master_runs(master);
     for (size_t i = runs.count; i-- > 0;) {
-        DTF_TRY(dtf_kept_placement_describe(dtf_run_placement(runs.items[i]), reply));
+        DTF_TRY(describe_placement(runs.items[i], reply));
         if (*reply)
             return DTF_OK;
     }

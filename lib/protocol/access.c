@@ -48,14 +48,18 @@ static dtf_status select_tensor(dtf_access *access, const char *container, const
     return dtf_net_stream_send_frame(access->stream, &frame, names.chars, dtf_now() + access->timeout);
 }
 
-static dtf_status exchange(dtf_access *access, const dtf_frame *request, const void *payload, void *answer,
+// A question's answer may have any length up to `answer_bytes`, and its frame replaces the request.
+static dtf_status exchange(dtf_access *access, dtf_frame *request, const void *payload, void *answer,
                            int64_t answer_bytes) {
     double deadline = dtf_now() + access->timeout;
     dtf_frame reply;
     DTF_TRY(dtf_net_stream_send_frame(access->stream, request, payload, deadline));
     DTF_TRY(dtf_net_stream_receive_header(access->stream, &reply, deadline));
-    if (reply.type == DTF_ACCESS_DATA && reply.bytes == (uint64_t)answer_bytes)
-        return answer_bytes ? dtf_net_stream_receive_payload(access->stream, answer, reply.bytes, deadline) : DTF_OK;
+    if (reply.type == DTF_ACCESS_DATA && (request->type == DTF_ACCESS_ASK ? reply.bytes <= (uint64_t)answer_bytes
+                                                                          : reply.bytes == (uint64_t)answer_bytes)) {
+        *request = reply;
+        return reply.bytes ? dtf_net_stream_receive_payload(access->stream, answer, reply.bytes, deadline) : DTF_OK;
+    }
     if (reply.type != DTF_ACCESS_REFUSED || reply.bytes > DTF_ACCESS_CHUNK_BYTES)
         return dtf_fail(DTF_FAILED, "the answer does not fit the request");
     DTF_AUTO_FREE char *text = dtf_calloc(reply.bytes + 1, 1);
@@ -86,6 +90,15 @@ dtf_status dtf_access_write(dtf_access *access, const char *container, const cha
     return DTF_OK;
 }
 
+dtf_status dtf_access_ask(dtf_access *access, dtf_access_request *request) {
+    dtf_frame frame = {DTF_ACCESS_ASK, request->question, request->offset, .bytes = (uint64_t)request->length};
+    DTF_TRY_IN(select_tensor(access, request->container, request->key), "%s", access->task);
+    DTF_TRY_IN(exchange(access, &frame, request->bytes, request->bytes, DTF_ACCESS_CHUNK_BYTES), "%s", access->task);
+    request->offset = frame.step;
+    request->length = (int64_t)frame.bytes;
+    return DTF_OK;
+}
+
 // --- The task's end
 
 typedef struct {
@@ -96,13 +109,17 @@ typedef struct {
     dtf_text selected; // the container's name, a zero byte, and the key
 } serving;
 
-static dtf_status copy_selected(const serving *self, const dtf_frame *frame, int64_t length) {
+static dtf_status copy_selected(const serving *self, const dtf_frame *frame, int64_t length, dtf_frame *answer) {
     if (length > DTF_ACCESS_CHUNK_BYTES)
         return dtf_invalid("at most %d bytes can be read at once", DTF_ACCESS_CHUNK_BYTES);
     const char *container = dtf_text_get(&self->selected);
     const char *key = container + DTF_MIN(strlen(container) + 1, self->selected.length);
-    return self->handler(self->context, &(dtf_access_request){container, key, frame->type == DTF_ACCESS_WRITE,
-                                                              frame->step, length, self->chunk});
+    bool asks = frame->type == DTF_ACCESS_ASK, writes = frame->type == DTF_ACCESS_WRITE;
+    dtf_access_request request = {container, key, writes, frame->step, length, self->chunk, asks ? frame->edge : 0};
+    DTF_TRY(self->handler(self->context, &request));
+    *answer =
+        (dtf_frame){DTF_ACCESS_DATA, .step = asks ? request.offset : 0, .bytes = writes ? 0 : (uint64_t)request.length};
+    return DTF_OK;
 }
 
 static dtf_status answer_request(serving *self) {
@@ -111,7 +128,8 @@ static dtf_status answer_request(serving *self) {
     DTF_TRY(dtf_net_stream_receive_header(self->stream, &request, deadline));
     bool reading = request.type == DTF_ACCESS_READ && request.shape.rank == 1;
     if (request.bytes > DTF_ACCESS_CHUNK_BYTES ||
-        !(reading || request.type == DTF_ACCESS_WRITE || request.type == DTF_ACCESS_SELECT))
+        !(reading || (request.type == DTF_ACCESS_ASK && request.edge) || request.type == DTF_ACCESS_WRITE ||
+          request.type == DTF_ACCESS_SELECT))
         return dtf_invalid("not a request");
     if (request.bytes)
         DTF_TRY(dtf_net_stream_receive_payload(self->stream, self->chunk, request.bytes, deadline));
@@ -121,11 +139,10 @@ static dtf_status answer_request(serving *self) {
         return DTF_OK;
     }
     int64_t length = reading ? request.shape.dims[0] : (int64_t)request.bytes;
-    dtf_status refusal = copy_selected(self, &request, length);
+    dtf_frame answer = {0};
+    dtf_status refusal = copy_selected(self, &request, length, &answer);
     if (!refusal)
-        return dtf_net_stream_send_frame(self->stream,
-                                         &(dtf_frame){.type = DTF_ACCESS_DATA, .bytes = reading ? (uint64_t)length : 0},
-                                         self->chunk, deadline);
+        return dtf_net_stream_send_frame(self->stream, &answer, self->chunk, deadline);
     json_auto_t *error = dtf_status_to_json(refusal);
     dtf_status_free(refusal);
     DTF_AUTO_FREE char *text = json_dumps(error, JSON_COMPACT);

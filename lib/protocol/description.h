@@ -12,13 +12,25 @@ DTF_MESSAGE(dtf_memory_description)
 typedef struct {
     const char *key, *name, *variable, *slot, *device;
     json_t *whole, *spec;
-    int64_t first_row;
+    int64_t first_row; // of a Table, its part's number
     bool ready;
     // Only in a list of variables.
     const char *container, *run;
     int64_t bytes;
+    int64_t keys; // of a Table, how many have rows here; else -1
 } dtf_stored_description;
 DTF_MESSAGE(dtf_stored_description)
+
+// A part of a Table. The counts include keys that have expired but have not been swept yet.
+typedef struct {
+    const char *name, *container;
+    const char *run; // "" in a named container
+    int64_t part, parts, dim;
+    int64_t rows, waiting, bytes;
+} dtf_table_description;
+DTF_MESSAGE(dtf_table_description)
+
+typedef DTF_VEC(dtf_table_description) dtf_table_descriptions;
 
 typedef struct {
     const char *name;
@@ -45,6 +57,7 @@ typedef struct {
     bool leaving;
     DTF_VEC(dtf_container_description) containers;
     DTF_VEC(dtf_run_description) masters;
+    dtf_table_descriptions tables;
 } dtf_task_description;
 DTF_MESSAGE(dtf_task_description)
 

@@ -9,6 +9,11 @@ char *dtf_stored_state_key(const dtf_stored *stored) {
                       dtf_stored_is_table(stored) ? stored->table.part : stored->first_row);
 }
 
+char *dtf_stored_text(const dtf_stored *stored) {
+    return dtf_stored_is_table(stored) ? dtf_keyed_form_text(&stored->table)
+                                       : dtf_strdup(dtf_spec_text(&stored->whole).chars);
+}
+
 int dtf_stored_add(dtf_stored_list *list, dtf_stored stored, dtf_arena *arena) {
     if (dtf_stored_is_of_variable(&stored)) {
         DTF_AUTO_FREE char *key = dtf_stored_state_key(&stored);

@@ -42,5 +42,8 @@ static inline bool dtf_stored_is_of_variable(const dtf_stored *stored) {
 // The key of the variable's or the slot's own rows, also for a copy of them. To free().
 DTF_NEVER_NULL char *dtf_stored_state_key(const dtf_stored *stored);
 
+// "float32 [4, 2]", or what kind of table it is. To free().
+DTF_NEVER_NULL char *dtf_stored_text(const dtf_stored *stored);
+
 // Adds it to a task's list, with its key and, for a variable or slot, its name. Returns its index.
 int dtf_stored_add(dtf_stored_list *list, dtf_stored stored, dtf_arena *arena);

@@ -39,9 +39,10 @@ static dtf_stored_description describe_tensor(draft *work, const dtf_stored_tens
                                      : device_name(work, DTF_CPU, declared->device),
         .whole = keep(work, dtf_spec_to_json(&declared->whole)),
         .spec = keep(work, dtf_spec_to_json(&declared->spec)),
-        .first_row = declared->first_row,
+        .first_row = dtf_stored_is_table(declared) ? declared->table.part : declared->first_row,
         .ready = tensor->ready,
         .bytes = -1,
+        .keys = dtf_stored_table(tensor) ? dtf_keyed_size_of(dtf_stored_table(tensor)).rows : -1,
     };
 }
 
@@ -51,6 +52,27 @@ static dtf_container_description describe_container(draft *work, const dtf_conta
     DTF_EACH (tensor, &container->tensors)
         described.tensors.items[described.tensors.count++] = describe_tensor(work, *tensor);
     return described;
+}
+
+static void list_tables(const dtf_container *container, const char *run, dtf_table_descriptions *list) {
+    DTF_EACH (tensor, &container->tensors) {
+        const dtf_stored *declared = &(*tensor)->declared;
+        if (!dtf_stored_is_table(declared) || !dtf_stored_is_state(declared))
+            continue;
+        dtf_keyed_size size = dtf_keyed_size_of(dtf_stored_table(*tensor));
+        DTF_PUSH(list, (dtf_table_description){declared->name, container->name, run, declared->table.part,
+                                               declared->table.parts, declared->table.dim, size.rows, size.waiting,
+                                               size.bytes});
+    }
+}
+
+dtf_table_descriptions dtf_worker_list_tables(const dtf_worker *worker) {
+    dtf_table_descriptions list = {0};
+    DTF_EACH (container, &worker->containers)
+        list_tables(*container, "", &list);
+    DTF_EACH (run, &worker->runs)
+        list_tables((*run)->containers.items[0], (*run)->id, &list);
+    return list;
 }
 
 dtf_status dtf_route_describe_task(void *context, const dtf_request *request, json_t **reply) {
@@ -83,10 +105,12 @@ dtf_status dtf_route_describe_task(void *context, const dtf_request *request, js
     }
     DTF_EACH (container, &worker->containers)
         DTF_PUSH(&task.containers, describe_container(&work, *container));
+    task.tables = dtf_worker_list_tables(worker);
     *reply = dtf_task_description_write(&task);
     pthread_mutex_unlock(&worker->lock);
     free(task.devices.items);
     free(task.runs.items);
+    free(task.tables.items);
     free(task.masters.items);
     free(task.containers.items);
     return DTF_OK;
@@ -99,7 +123,8 @@ static void list_variables(draft *work, const dtf_container *container, const ch
         dtf_stored_description described = describe_tensor(work, *tensor);
         described.container = container->name;
         described.run = run;
-        described.bytes = dtf_spec_bytes(&(*tensor)->declared.spec);
+        described.bytes = dtf_stored_table(*tensor) ? dtf_keyed_size_of(dtf_stored_table(*tensor)).bytes
+                                                    : dtf_spec_bytes(&(*tensor)->declared.spec);
         DTF_PUSH(&list->tensors, described);
     }
 }

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "board/histogram.h"
 #include "exec/device.h"
+#include "worker/tables.h"
 
 // A larger variable is sampled, at the same places however it is cut among the tasks.
 enum { SAMPLE_BYTES = DTF_GATHER_BYTES, STRETCHES = 256 };
@@ -65,10 +66,21 @@ static dtf_status count_batch(dtf_task_run *run, batch *work, dtf_histograms_rep
     return DTF_OK;
 }
 
+static void count_table(const dtf_stored_tensor *tensor, dtf_histograms_reply *reply) {
+    double began = dtf_now();
+    int64_t count = 0;
+    DTF_AUTO_FREE float *values = dtf_table_sample(dtf_stored_table(tensor), SAMPLE_BYTES / sizeof *values, &count);
+    dtf_histogram histogram = dtf_histogram_of(DTF_FLOAT32, values, count);
+    DTF_PUSH(&reply->histograms, (dtf_named_histogram){tensor->declared.name, dtf_histogram_to_json(&histogram)});
+    reply->seconds += dtf_now() - began;
+}
+
 static dtf_status count_all(dtf_task_run *run, const dtf_chosen_tensors *chosen, batch *work,
                             dtf_histograms_reply *reply) {
     DTF_EACH (tensor, chosen) {
-        if ((*tensor)->declared.spec.dtype == DTF_STRING)
+        if (dtf_stored_table(*tensor))
+            count_table(*tensor, reply);
+        if (dtf_stored_table(*tensor) || (*tensor)->declared.spec.dtype == DTF_STRING)
             continue;
         if (work->samples.count && !has_room(work, *tensor))
             DTF_TRY(count_batch(run, work, reply));

@@ -22,6 +22,25 @@ static void add_stored(const dtf_container *container, double *variables, double
     }
 }
 
+static void add_tables(dtf_worker *worker, dtf_text *page) {
+    static const char *const metrics[][2] = {
+        {"dtf_table_rows", "Rows in the task's part of a table."},
+        {"dtf_table_waiting_keys", "Keys of that part that min_count has not admitted yet."},
+        {"dtf_table_bytes", "Memory that the part takes, with its keys, slots and index."},
+    };
+    pthread_mutex_lock(&worker->lock);
+    DTF_AUTO_FREE dtf_table_descriptions tables = dtf_worker_list_tables(worker);
+    for (size_t i = 0; tables.count && i < DTF_COUNT(metrics); i++) {
+        dtf_metric_describe(page, metrics[i][0], metrics[i][1]);
+        DTF_EACH (table, &tables)
+            dtf_metric_sample(
+                page, metrics[i][0],
+                (const char *[]){"table", table->name, "run", table->run, "container", table->container, NULL},
+                (double)(const int64_t[]){table->rows, table->waiting, table->bytes}[i]);
+    }
+    pthread_mutex_unlock(&worker->lock);
+}
+
 void dtf_worker_metrics(dtf_worker *worker, dtf_text *page) {
     DTF_AUTO_FREE DTF_VEC(dtf_task_run *) runs = {0};
     double variables = 0, slots = 0;
@@ -57,4 +76,5 @@ void dtf_worker_metrics(dtf_worker *worker, dtf_text *page) {
     dtf_metric_single(page, "dtf_task_threads", "Threads that a kernel may use by default.", worker->threads);
     dtf_metric_single(page, "dtf_task_available_memory_bytes", "Memory that the task could still take.",
                       (double)dtf_machine_memory().available);
+    add_tables(worker, page);
 }

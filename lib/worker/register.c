@@ -75,10 +75,11 @@ static dtf_status store_tensors(dtf_task_run *run, const dtf_stored_list *all, c
     forget_undeclared(run->containers.items[0], all);
     DTF_EACH (declared, all) {
         const dtf_stored_tensor *held = dtf_container_find(use_container(run, declared->container), declared->key);
-        if (held && !dtf_stored_fits(held, declared))
+        if (held && !dtf_stored_fits(held, declared)) {
+            DTF_AUTO_FREE char *is = dtf_stored_text(&held->declared), *should_be = dtf_stored_text(declared);
             return dtf_invalid("container \"%s\" holds \"%s\" as %s, but this graph has it as %s", declared->container,
-                               declared->name, dtf_spec_text(&held->declared.whole).chars,
-                               dtf_spec_text(&declared->whole).chars);
+                               declared->name, is, should_be);
+        }
         *(devices->items[declared->device].gpu ? &gpu_bytes[declared->device] : new_bytes) +=
             held ? 0 : (double)dtf_spec_bytes(&declared->spec);
     }

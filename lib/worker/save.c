@@ -1,5 +1,5 @@
 // Writing a task's shard of a checkpoint. A large one is copied first, if memory allows, so that training can go on
-// while the disk works.
+// while the disk works. A table's changes go straight to their file, and only the wait for the disk comes later.
 #include "worker/state.h"
 
 #include <string.h>
@@ -8,6 +8,7 @@
 #include "base/thread.h"
 #include "checkpoint/folder.h"
 #include "checkpoint/shard.h"
+#include "checkpoint/table_write.h"
 
 // Below this a shard is written in about the time that a step takes to start again.
 enum { SMALLEST_BACKGROUND_BYTES = 16 << 20, COPY_BYTES = 4 << 20 };
@@ -16,7 +17,9 @@ struct dtf_shard_writer {
     dtf_task_run *run;
     char *staging;
     int shard;
-    dtf_chosen_tensors tensors;
+    dtf_chosen_tensors tensors; // without the tables
+    dtf_tables_writer *tables;
+    json_t *summary; // once the shard is written
     dtf_checkpoint_piece *pieces;
     dtf_arena names;
 
@@ -26,6 +29,8 @@ struct dtf_shard_writer {
 };
 
 static void free_writer(dtf_shard_writer *writer) {
+    dtf_tables_writer_free(writer->tables);
+    json_decref(writer->summary);
     dtf_host_free(writer->copy, writer->copy ? (size_t)writer->starts[writer->tensors.count] : 0);
     dtf_arena_free(&writer->names);
     free(writer->tensors.items);
@@ -42,11 +47,21 @@ void dtf_task_run_finish_saving(dtf_task_run *run) {
     run->writer = NULL;
 }
 
+static dtf_status write_tables(dtf_shard_writer *writer, const dtf_chosen_tensors *chosen, const dtf_map *is_frozen) {
+    DTF_EACH (each, chosen) {
+        const dtf_stored *declared = &(*each)->declared;
+        if (dtf_stored_is_table(declared))
+            DTF_TRY(dtf_tables_writer_add(writer->tables, declared->name, dtf_stored_table(*each),
+                                          dtf_map_get(is_frozen, declared->key), dtf_task_run_go_ahead(writer->run)));
+    }
+    return DTF_OK;
+}
+
 // The names are copied, since a later generation may drop the tensors.
-static void describe_pieces(dtf_shard_writer *writer, const dtf_chosen_tensors *frozen) {
-    DTF_CLEANUP(dtf_map_free) dtf_map is_frozen = {0};
-    DTF_EACH (tensor, frozen)
-        dtf_map_put(&is_frozen, (*tensor)->declared.key, *tensor);
+static void describe_pieces(dtf_shard_writer *writer, const dtf_chosen_tensors *chosen, const dtf_map *is_frozen) {
+    DTF_EACH (tensor, chosen)
+        if (!dtf_stored_table(*tensor))
+            DTF_PUSH(&writer->tensors, *tensor);
     writer->pieces = DTF_NEW_ARRAY(dtf_checkpoint_piece, writer->tensors.count);
     writer->starts = DTF_NEW_ARRAY(int64_t, writer->tensors.count + 1);
     for (size_t i = 0; i < writer->tensors.count; i++) {
@@ -57,7 +72,7 @@ static void describe_pieces(dtf_shard_writer *writer, const dtf_chosen_tensors *
                                                    declared->whole,
                                                    declared->first_row,
                                                    dtf_spec_rows(&declared->spec),
-                                                   dtf_map_get(&is_frozen, declared->key) != NULL};
+                                                   dtf_map_get(is_frozen, declared->key) != NULL};
         writer->starts[i + 1] = writer->starts[i] + dtf_spec_bytes(&declared->spec);
     }
 }
@@ -73,18 +88,24 @@ static dtf_status read_copy(void *context, size_t piece, int64_t offset, size_t 
     return dtf_task_run_check_alive(writer->run);
 }
 
-static dtf_status write_shard(dtf_shard_writer *writer, json_t **summary) {
+static dtf_status write_shard(dtf_shard_writer *writer) {
     return dtf_checkpoint_write_shard(writer->staging, writer->shard, writer->pieces, writer->tensors.count,
-                                      writer->copy ? read_copy : read_live, writer, summary);
+                                      writer->copy ? read_copy : read_live, writer, &writer->summary);
+}
+
+static dtf_status finish_writing(dtf_shard_writer *writer) {
+    if (!writer->summary)
+        DTF_TRY(write_shard(writer));
+    return dtf_tables_writer_finish(writer->tables, writer->summary);
 }
 
 static void *write_in_background(void *context) {
     dtf_shard_writer *writer = context;
-    json_auto_t *summary = NULL;
-    dtf_status status = write_shard(writer, &summary);
+    dtf_status status = finish_writing(writer);
     dtf_host_free(writer->copy, (size_t)writer->starts[writer->tensors.count]);
     writer->copy = NULL;
-    dtf_outbox_post(&writer->run->outbox, DTF_NEWS_SAVED, &(dtf_shard_result){writer->staging, summary, status});
+    dtf_outbox_post(&writer->run->outbox, DTF_NEWS_SAVED,
+                    &(dtf_shard_result){writer->staging, status ? NULL : writer->summary, status});
     dtf_status_free(status);
     return NULL;
 }
@@ -102,15 +123,25 @@ static dtf_status copy_if_worthwhile(dtf_shard_writer *writer) {
 }
 
 static dtf_status save(dtf_shard_writer *writer, const dtf_save_request *request, dtf_shard_result *result) {
-    DTF_TRY(dtf_task_run_choose(writer->run, request->generation, request->tensors, &writer->tensors));
-    DTF_AUTO_FREE dtf_chosen_tensors frozen = {0};
+    DTF_AUTO_FREE dtf_chosen_tensors chosen = {0}, frozen = {0};
+    DTF_TRY(dtf_task_run_choose(writer->run, request->generation, request->tensors, &chosen));
     if (request->frozen)
         DTF_TRY(dtf_task_run_choose(writer->run, request->generation, request->frozen, &frozen));
-    describe_pieces(writer, &frozen);
-    if (request->background)
+    DTF_CLEANUP(dtf_map_free) dtf_map is_frozen = {0};
+    DTF_EACH (tensor, &frozen)
+        dtf_map_put(&is_frozen, (*tensor)->declared.key, *tensor);
+    describe_pieces(writer, &chosen, &is_frozen);
+    result->error = write_tables(writer, &chosen, &is_frozen);
+    if (!result->error && request->background)
         DTF_TRY(copy_if_worthwhile(writer));
-    if (!writer->copy) {
-        result->error = write_shard(writer, &result->summary);
+    if (!result->error && !writer->copy)
+        result->error = write_shard(writer);
+    if (result->error)
+        return DTF_OK;
+    if (!writer->copy &&
+        (!request->background || dtf_tables_writer_bytes(writer->tables) < SMALLEST_BACKGROUND_BYTES)) {
+        result->error = finish_writing(writer);
+        result->summary = result->error ? NULL : json_incref(writer->summary);
         return DTF_OK;
     }
     DTF_TRY(dtf_thread_start(&writer->thread, "dtf-save", write_in_background, writer));
@@ -124,6 +155,7 @@ dtf_status dtf_call_save(dtf_task_run *run, const void *message, json_t **reply)
     dtf_shard_writer *writer = DTF_NEW(dtf_shard_writer);
     writer->run = run;
     writer->staging = dtf_arena_strdup(&writer->names, request->staging);
+    writer->tables = dtf_tables_writer_new(request->staging);
     writer->shard = (int)request->shard;
     dtf_shard_result result = {.staging = request->staging};
     dtf_status status = save(writer, request, &result);

@@ -1,11 +1,13 @@
 // What the files of the task's service share. Handlers run on their connections' threads.
 #pragma once
 
+#include "checkpoint/table_read.h"
 #include "cluster/gpu_share.h"
 #include "device/gpus.h"
 #include "exec/executor.h"
 #include "net/http_client.h"
 #include "protocol/calls.h"
+#include "protocol/description.h"
 #include "worker/worker.h"
 
 typedef struct {
@@ -145,6 +147,7 @@ void dtf_open_split_free(dtf_open_split *split);
 
 // tensors.c
 dtf_run_call dtf_call_initialize, dtf_call_restore, dtf_call_pull, dtf_call_keep;
+dtf_go_ahead dtf_task_run_go_ahead(dtf_task_run *run); // while it has not been dropped
 DTF_MUST_USE dtf_status dtf_task_run_choose(dtf_task_run *run, int64_t generation, const json_t *tensors,
                                             dtf_chosen_tensors *chosen);
 DTF_MUST_USE dtf_status dtf_stored_read(dtf_task_run *run, const dtf_stored_tensor *tensor, int64_t offset,
@@ -173,3 +176,4 @@ void dtf_task_run_retire_totals(dtf_task_run *run);
 
 // describe.c
 dtf_route_handler dtf_route_describe_task, dtf_route_describe_variables;
+dtf_table_descriptions dtf_worker_list_tables(const dtf_worker *worker); // for as long as the worker's lock is held

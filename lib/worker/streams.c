@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "protocol/access.h"
+#include "worker/tables.h"
 
 // Takes the stream, if there is one; without it, only checks that a link is expected.
 static dtf_status attach_link(dtf_task_run *run, int64_t generation, int64_t task, dtf_net_stream *stream) {
@@ -63,7 +64,7 @@ dtf_status dtf_call_connect(dtf_task_run *run, const void *message, json_t **rep
     return DTF_OK;
 }
 
-static dtf_status copy_stored(dtf_task_run *run, const dtf_access_request *request) {
+static dtf_status copy_stored(dtf_task_run *run, dtf_access_request *request) {
     DTF_TRY(dtf_task_run_check_alive(run));
     pthread_mutex_lock(&run->worker->lock);
     const dtf_container *container = dtf_task_run_container(run, request->container);
@@ -71,12 +72,16 @@ static dtf_status copy_stored(dtf_task_run *run, const dtf_access_request *reque
     pthread_mutex_unlock(&run->worker->lock);
     if (!tensor)
         return dtf_fail(DTF_UNAVAILABLE, "\"%s\" is not stored here", request->key);
+    if (dtf_stored_table(tensor))
+        return dtf_table_answer(dtf_stored_table(tensor), request);
+    if (request->question)
+        return dtf_invalid("\"%s\" is no table", request->key);
     if (request->writes)
         return dtf_stored_write(run, tensor, request->offset, request->length, request->bytes);
     return dtf_stored_read(run, tensor, request->offset, request->length, request->bytes);
 }
 
-static dtf_status answer_access(void *context, const dtf_access_request *request) {
+static dtf_status answer_access(void *context, dtf_access_request *request) {
     dtf_task_run *run = context;
     pthread_mutex_lock(&run->work);
     dtf_status refusal = copy_stored(run, request);

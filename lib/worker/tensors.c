@@ -7,6 +7,7 @@
 #include "ops/initializer.h"
 #include "protocol/access.h"
 #include "protocol/ranges.h"
+#include "worker/tables.h"
 
 enum { CHUNK_BYTES = 1 << 20 };
 
@@ -16,6 +17,14 @@ static dtf_status check_range(const dtf_task_run *run, const dtf_stored_tensor *
     if (offset < 0 || length < 0 || offset > dtf_spec_bytes(&tensor->declared.spec) - length)
         return dtf_invalid("those bytes lie outside \"%s\"", tensor->declared.key);
     return DTF_OK;
+}
+
+static dtf_status check_alive(void *run) {
+    return dtf_task_run_check_alive(run);
+}
+
+dtf_go_ahead dtf_task_run_go_ahead(dtf_task_run *run) {
+    return (dtf_go_ahead){check_alive, run};
 }
 
 dtf_status dtf_stored_read(dtf_task_run *run, const dtf_stored_tensor *tensor, int64_t offset, int64_t length,
@@ -73,6 +82,10 @@ static void fill_elements(void *context, int part, int64_t begin, int64_t end) {
 // The host draws a GPU's values too, a run at a time, so they are the same bits on any device.
 static dtf_status initialize_tensor(dtf_task_run *run, dtf_stored_tensor *tensor) {
     enum { ELEMENTS_A_THREAD = 1 << 18, ELEMENTS_A_RUN = 1 << 22 };
+    if (dtf_stored_table(tensor)) {
+        dtf_keyed_clear(dtf_stored_table(tensor), 0);
+        return DTF_OK;
+    }
     const dtf_stored *declared = &tensor->declared;
     const dtf_shape *shape = &declared->spec.shape;
     int64_t count = dtf_shape_count(shape), size = (int64_t)dtf_spec_item_size(&declared->spec);
@@ -114,15 +127,29 @@ static dtf_status write_restored(void *context, int64_t offset, const void *byte
     return dtf_stored_write(work->run, work->tensor, offset, (int64_t)length, bytes);
 }
 
+static dtf_status restore_table(dtf_task_run *run, const dtf_checkpoint *checkpoint, dtf_stored_tensor *tensor) {
+    const dtf_stored *declared = &tensor->declared;
+    const dtf_saved_table *saved = dtf_checkpoint_table(checkpoint, declared->name);
+    if (!saved || saved->form.dim != declared->table.dim)
+        return dtf_invalid("%s has no table \"%s\" of that dim", checkpoint->path, declared->name);
+    return dtf_saved_table_restore(saved, dtf_stored_table(tensor), dtf_task_run_go_ahead(run));
+}
+
+// The master has decided whether the variable may have more rows than were saved.
 static dtf_status restore_tensor(dtf_task_run *run, const dtf_checkpoint *checkpoint, dtf_stored_tensor *tensor) {
+    if (dtf_stored_table(tensor))
+        return restore_table(run, checkpoint, tensor);
     const dtf_stored *declared = &tensor->declared;
     const dtf_checkpoint_tensor *saved = dtf_checkpoint_find(checkpoint, declared->name);
-    if (!saved || saved->spec.dtype != declared->whole.dtype ||
-        !dtf_shape_equal(&saved->spec.shape, &declared->whole.shape))
+    if (!saved || !dtf_spec_starts(&saved->spec, &declared->whole))
         return dtf_invalid("%s has no \"%s\" of %s", checkpoint->path, declared->name,
                            dtf_spec_text(&declared->whole).chars);
-    return dtf_checkpoint_stream_rows(checkpoint, declared->name, declared->first_row, dtf_spec_rows(&declared->spec),
-                                      write_restored, &(restoring){run, tensor});
+    int64_t rows = DTF_MIN(dtf_spec_rows(&declared->spec), dtf_spec_rows(&saved->spec) - declared->first_row);
+    if (rows < dtf_spec_rows(&declared->spec))
+        DTF_TRY(initialize_tensor(run, tensor));
+    return rows <= 0 ? DTF_OK
+                     : dtf_checkpoint_stream_rows(checkpoint, declared->name, declared->first_row, rows, write_restored,
+                                                  &(restoring){run, tensor});
 }
 
 dtf_status dtf_call_restore(dtf_task_run *run, const void *message, json_t **reply) {
@@ -139,6 +166,7 @@ dtf_status dtf_call_restore(dtf_task_run *run, const void *message, json_t **rep
     }
     if (strcmp(checkpoint->checksum, request->checksum) != 0)
         status = dtf_fail(DTF_UNAVAILABLE, "%s is not the checkpoint that the master sees there", request->path);
+    dtf_flush_denormals();
     for (size_t i = 0; !status && i < chosen.count; i++)
         status = restore_tensor(run, checkpoint, chosen.items[i]);
     dtf_checkpoint_close(checkpoint);
@@ -146,6 +174,8 @@ dtf_status dtf_call_restore(dtf_task_run *run, const void *message, json_t **rep
 }
 
 static dtf_status pull_tensor(dtf_task_run *run, dtf_access *access, dtf_stored_tensor *tensor, void *chunk) {
+    if (dtf_stored_table(tensor))
+        return dtf_table_pull(access, tensor, dtf_task_run_go_ahead(run));
     const dtf_stored *declared = &tensor->declared;
     int64_t bytes = dtf_spec_bytes(&declared->spec);
     for (int64_t offset = 0; offset < bytes; offset += CHUNK_BYTES) {
@@ -179,8 +209,11 @@ static dtf_status keep_copy(dtf_task_run *run, dtf_stored_tensor *copy) {
     pthread_mutex_lock(&run->worker->lock);
     const dtf_stored_tensor *live = dtf_container_find(run->containers.items[0], key);
     pthread_mutex_unlock(&run->worker->lock);
-    if (copy->declared.role != DTF_STORED_BEST || copy->device.gpu || !live)
+    if (copy->declared.role != DTF_STORED_BEST || copy->device.gpu || !live ||
+        !dtf_keyed_form_serves(&live->declared.table, &copy->declared.table))
         return dtf_invalid("\"%s\" is no copy of a variable in the host's memory", copy->declared.key);
+    if (dtf_stored_table(copy))
+        return dtf_table_copy_rows(dtf_stored_table(copy), dtf_stored_table(live), dtf_task_run_go_ahead(run));
     int64_t bytes = dtf_spec_bytes(&copy->declared.spec);
     for (int64_t offset = 0; offset < bytes; offset += CHUNK_BYTES)
         DTF_TRY(dtf_stored_read(run, live, offset, DTF_MIN(bytes - offset, CHUNK_BYTES), (char *)copy->data + offset));

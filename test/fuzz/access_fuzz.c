@@ -8,7 +8,7 @@
 // The answers to no more than this fit in the socket, where they stay.
 enum { MOST_INPUT_BYTES = 1024, TENSOR_BYTES = 64, SECONDS = 60 };
 
-static dtf_status copy(void *tensor, const dtf_access_request *request) {
+static dtf_status copy(void *tensor, dtf_access_request *request) {
     if (request->length < 0 || request->length > DTF_ACCESS_CHUNK_BYTES)
         abort();
     if (*request->container || strcmp(request->key, "w") != 0)

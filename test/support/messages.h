@@ -39,6 +39,7 @@ static const dtf_message_type *const all_messages[] = {
     &dtf_notes_type,
     &dtf_memory_description_type,
     &dtf_stored_description_type,
+    &dtf_table_description_type,
     &dtf_container_description_type,
     &dtf_run_description_type,
     &dtf_task_description_type,
