@@ -2,6 +2,7 @@
 // task, and so is storing each column of the round before, so that the team need not wait for the cache's writes.
 #include "data/decode_parquet.h"
 
+#include "base/headroom.h"
 #include "data/parquet_rows.h"
 
 enum {
@@ -35,7 +36,7 @@ typedef struct {
     dtf_choice first;
     round_of_rows rounds[2], *coding, *storing;
     DTF_VEC(dtf_parquet_cell *) cells; // as the runs
-    dtf_coded *blocks;                 // for each column
+    dtf_parquet_store *stores;         // for each column
     DTF_VEC(dtf_status) results;       // of the stores, and then of the cells
     atomic_size_t next_task;
 } pipeline;
@@ -55,8 +56,8 @@ static void free_pipeline(pipeline *work) {
         free(*cell);
     }
     for (size_t i = 0; i < work->decoding->count; i++)
-        dtf_coded_free(&work->blocks[i]);
-    free(work->blocks);
+        dtf_parquet_store_free(&work->stores[i]);
+    free(work->stores);
     free(work->cells.items);
     free(work->results.items);
     dtf_choice_free(&work->first);
@@ -73,7 +74,7 @@ static dtf_status store_column(pipeline *work, size_t column) {
         const piece *part = &round->pieces.items[i];
         dtf_parquet_rows rows = {round->shard, column, runs + first_run, part->group->first_row + part->first_row,
                                  part->end_row - part->first_row};
-        DTF_TRY(dtf_parquet_rows_store(&rows, &work->blocks[column], work->decoding->columns[column]));
+        DTF_TRY(dtf_parquet_rows_store(&rows, &work->stores[column], work->decoding->columns[column]));
     }
     return DTF_OK;
 }
@@ -239,7 +240,7 @@ static dtf_status keep_first_choice(pipeline *work, const dtf_parquet_shard *sha
 
 dtf_status dtf_decode_parquet(dtf_decoding *decoding) {
     DTF_CLEANUP(free_pipeline)
-    pipeline work = {.decoding = decoding, .blocks = DTF_NEW_ARRAY(dtf_coded, decoding->count)};
+    pipeline work = {.decoding = decoding, .stores = DTF_NEW_ARRAY(dtf_parquet_store, decoding->count)};
     work.coding = &work.rounds[0];
     work.storing = &work.rounds[1];
     DTF_TRY(dtf_coders_init(decoding, &work.coders));

@@ -4,6 +4,7 @@
 
 #include <inttypes.h>
 
+#include "base/headroom.h"
 #include "data/carry.h"
 #include "data/parquet_value.h"
 
@@ -38,6 +39,10 @@ static bool gives_one_number(const dtf_coder *coder) {
     return !coder->splits && coder->kind != DTF_CODE_CARRIED;
 }
 
+static bool takes_lists(const dtf_coder *coder) {
+    return coder->column->lists.per_example && coder->kind != DTF_CODE_CARRIED;
+}
+
 static bool succeeds(dtf_status status) {
     bool succeeded = !status;
     dtf_status_free(status);
@@ -47,9 +52,6 @@ static bool succeeds(dtf_status status) {
 // A few bytes of a file can stand for any number of values.
 static dtf_status check_growth(dtf_parquet_cell *state, const dtf_cell_run *run) {
     size_t bytes = run->coded.bytes.count;
-    if (run->starts.count &&
-        bytes - run->starts.items[run->starts.count - 1] > DTF_MOST_LIST_NUMBERS * state->coder->size)
-        return dtf_invalid("found a list of more than %d numbers, which is the limit", DTF_MOST_LIST_NUMBERS);
     if (bytes <= state->granted)
         return DTF_OK;
     state->granted = 2 * bytes;
@@ -247,13 +249,13 @@ static dtf_status check_inner_lists(const dtf_parquet_cell *state) {
     const dtf_column *column = state->coder->column;
     const dtf_parquet_inner_list *inner = state->reader.inner;
     int depth = column_of(state)->depth;
-    if (depth < 2 || inner[1].length < 0 || (!column->lists.per_example && column->asked.rank < depth))
+    if (depth < 2 || !inner[1].length || (!column->lists.per_example && column->asked.rank < depth))
         return DTF_OK;
     dtf_shape found = {.rank = depth - 1};
     bool fits = true;
     int64_t numbers = 1;
     for (int axis = found.rank - 1; axis >= 0; axis--) {
-        found.dims[axis] = DTF_MAX(inner[axis + 1].length, 0);
+        found.dims[axis] = inner[axis + 1].length;
         fits = fits && dtf_checked_mul(numbers, found.dims[axis], &numbers) && ends_shape(&column->asked, numbers);
     }
     if (fits && (!column->lists.per_example || numbers == column->lists.item_width))
@@ -269,13 +271,22 @@ static dtf_status code_rows(dtf_parquet_cell *state, int64_t end_row, dtf_cell_r
     *in_row = !column;
     if (!column)
         return code_partition(state, end_row, run);
+    if (column->meaning == DTF_PARQUET_NOTHING && !column->depth && takes_lists(state->coder)) {
+        for (; state->next_row < end_row; state->next_row++)
+            DTF_PUSH(&run->starts, 0);
+        return DTF_OK;
+    }
     if (state->next_row == 0)
         DTF_TRY(dtf_parquet_start_reading(&state->reader, &state->shard->file, state->group, column));
+    size_t row_items = 0; // at least
     for (dtf_parquet_batch batch;; *in_row = false) {
         DTF_TRY(dtf_parquet_read(&state->reader, end_row, &batch));
         if (!batch.rows && !batch.items)
             return check_inner_lists(state);
         *in_row = true;
+        row_items = batch.rows ? 0 : row_items + batch.items;
+        if (row_items > DTF_MOST_LIST_NUMBERS)
+            return dtf_invalid("found a list of more than %d items, which is the limit", DTF_MOST_LIST_NUMBERS);
         DTF_TRY(code_batch(state, &batch, run));
     }
 }

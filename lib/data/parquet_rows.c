@@ -2,8 +2,15 @@
 
 #include <inttypes.h>
 
+#include "base/headroom.h"
+
 // A block stays in a core's cache while it is hashed and written, and a tile in the nearest while it is filled.
 enum { BLOCK_BYTES = 1 << 18, TILE_BYTES = 1 << 14, LEAST_TILE_ROWS = 16 };
+
+void dtf_parquet_store_free(dtf_parquet_store *store) {
+    dtf_coded_free(&store->block);
+    free(store->shares.items);
+}
 
 static const dtf_cell_list *cells_of(const dtf_parquet_rows *rows) {
     return &rows->shard->choice.chosen[rows->column];
@@ -38,8 +45,20 @@ static dtf_status store_single_numbers(const dtf_parquet_rows *rows, dtf_coded *
     return DTF_OK;
 }
 
+// A list that grew as its neighbour shrank would move numbers to other features.
+static dtf_status check_share(dtf_parquet_store *store, size_t position, size_t bytes, size_t size) {
+    if (position == store->shares.count)
+        DTF_PUSH(&store->shares, bytes);
+    if (bytes == store->shares.items[position])
+        return DTF_OK;
+    return dtf_invalid("found a list of %zu, but %zu in the first row; columns that share a fixed shape must each keep "
+                       "their length, unless \"pad\" is set",
+                       bytes / size, store->shares.items[position] / size);
+}
+
 static dtf_status add_example(const dtf_parquet_rows *rows, size_t row, size_t size, const dtf_column *column,
-                              dtf_coded *block) {
+                              dtf_parquet_store *store) {
+    dtf_coded *block = &store->block;
     const dtf_cell_list *cells = cells_of(rows);
     for (size_t position = 0; position < cells->count; position++) {
         const dtf_cell_run *run = rows->runs[position];
@@ -49,7 +68,8 @@ static dtf_status add_example(const dtf_parquet_rows *rows, size_t row, size_t s
             DTF_TRY(dtf_check_headroom((double)(2 * block->bytes.count + bytes), "an example"));
         if (bytes)
             memcpy(dtf_coded_extend(block, bytes), run->coded.bytes.items + start, bytes);
-        DTF_TRY_IN(dtf_coded_end_cell(column, block), "%s",
+        bool shared = !column->lists.per_example && cells->count > 1;
+        DTF_TRY_IN(shared ? check_share(store, position, bytes, size) : dtf_coded_end_cell(column, block), "%s",
                    dtf_cell_text(&rows->shard->choice.header, cells->items[position]).chars);
     }
     dtf_status status = dtf_coded_end_example(column, block);
@@ -58,10 +78,11 @@ static dtf_status add_example(const dtf_parquet_rows *rows, size_t row, size_t s
     return status;
 }
 
-static dtf_status store_any(const dtf_parquet_rows *rows, dtf_coded *block, dtf_column *column) {
+static dtf_status store_any(const dtf_parquet_rows *rows, dtf_parquet_store *store, dtf_column *column) {
+    dtf_coded *block = &store->block;
     size_t size = dtf_number_size(column->stored);
     for (int64_t row = 0; row < rows->count; row++) {
-        DTF_TRY_IN(add_example(rows, (size_t)row, size, column, block), "%s: row %" PRId64 " (from 0)",
+        DTF_TRY_IN(add_example(rows, (size_t)row, size, column, store), "%s: row %" PRId64 " (from 0)",
                    rows->shard->entry->path, rows->first_row + row);
         if (block->bytes.count < BLOCK_BYTES && row + 1 < rows->count)
             continue;
@@ -92,7 +113,8 @@ static bool fits_as_it_is(const dtf_parquet_rows *rows, const dtf_column *column
     return true;
 }
 
-dtf_status dtf_parquet_rows_store(const dtf_parquet_rows *rows, dtf_coded *block, dtf_column *column) {
+dtf_status dtf_parquet_rows_store(const dtf_parquet_rows *rows, dtf_parquet_store *store, dtf_column *column) {
+    dtf_coded *block = &store->block;
     size_t cells = cells_of(rows)->count;
     bool single = !column->lists.per_example && (int64_t)cells == column->width;
     dtf_coded_clear(block);
@@ -105,5 +127,5 @@ dtf_status dtf_parquet_rows_store(const dtf_parquet_rows *rows, dtf_coded *block
         whole.lengths = block->lengths;
         return dtf_coded_store(&whole, column);
     }
-    return (single ? store_single_numbers : store_any)(rows, block, column);
+    return single ? store_single_numbers(rows, block, column) : store_any(rows, store, column);
 }

@@ -11,5 +11,14 @@ typedef struct {
     int64_t first_row, count;        // in the file
 } dtf_parquet_rows;
 
-// `block` is only room. An error about an example names the file and the row.
-DTF_MUST_USE dtf_status dtf_parquet_rows_store(const dtf_parquet_rows *rows, dtf_coded *block, dtf_column *column);
+// What storing a column keeps from call to call. It starts zeroed.
+typedef struct {
+    dtf_coded block;
+    DTF_VEC(size_t) shares; // where cells share a fixed shape, the bytes of each in the first example
+} dtf_parquet_store;
+
+void dtf_parquet_store_free(dtf_parquet_store *store);
+
+// An error about an example names the file and the row.
+DTF_MUST_USE dtf_status dtf_parquet_rows_store(const dtf_parquet_rows *rows, dtf_parquet_store *store,
+                                               dtf_column *column);

@@ -61,6 +61,14 @@ static void add_partitions(dtf_parquet_shard *shard, const char *at, const char 
     }
 }
 
+// Where a shard has only nulls, pandas cannot know that they stand for lists.
+static bool holds_lists(const dtf_parquet_column *column, const dtf_choice *first) {
+    for (size_t i = 0; column->meaning == DTF_PARQUET_NOTHING && first && i < first->header.cells; i++)
+        if (first->header.lists[i] && strcmp(first->header.names[i], column->name) == 0)
+            return true;
+    return column->depth > 0;
+}
+
 dtf_status dtf_parquet_shard_open(const dtf_decoding *decoding, const dtf_data_file *entry, const dtf_choice *first,
                                   dtf_parquet_shard *shard) {
     *shard = (dtf_parquet_shard){.entry = entry};
@@ -71,7 +79,7 @@ dtf_status dtf_parquet_shard_open(const dtf_decoding *decoding, const dtf_data_f
         return DTF_OK;
     DTF_CLEANUP(free_cells) cell_table cells = {0};
     DTF_EACH (column, &shard->file.columns)
-        add_cell(&cells, &shard->arena, column->name, column->depth > 0, column->is_index);
+        add_cell(&cells, &shard->arena, column->name, holds_lists(column, first), column->is_index);
     const char *below = entry->path + entry->base_length;
     add_partitions(shard, below, below + strlen(below), false, &cells);
     add_partitions(shard, entry->path, below, true, &cells);

@@ -233,6 +233,9 @@ dtf_status dtf_parquet_value(const dtf_parquet_column *column, const dtf_parquet
     case DTF_PARQUET_DATE:
         *value = (dtf_value){.kind = DTF_VALUE_DATE, .integer = load_integer(bytes, length)};
         return DTF_OK;
+    case DTF_PARQUET_NOTHING:
+        *value = (dtf_value){.kind = DTF_VALUE_NULL};
+        return DTF_OK;
     case DTF_PARQUET_UUID:
         *value = uuid_text(bytes, room);
         return DTF_OK;

@@ -14,7 +14,7 @@ static bool succeeds(dtf_status status) {
 }
 
 static void touch(const dtf_parquet_values *values, size_t width, size_t dictionary_count) {
-    volatile uint64_t sum = 0;
+    static volatile uint64_t sum;
     for (size_t i = 0; i < values->count; i++) {
         if (values->indexes && values->indexes[i] >= dictionary_count)
             abort();

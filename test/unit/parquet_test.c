@@ -80,12 +80,30 @@ static void a_dictionary_entry_is_refused_only_where_it_is_used(void **state) {
 static void nulls_need_a_number(void **state) {
     (void)state;
     assert_reads(TYPES("gaps", ", 'missing': 9"), DTF_INT64, 2, 1, 9, 9, 4);
+    assert_reads("{'path': ['made/types.parquet', 'made/untyped.parquet'], 'columns': 'gaps', 'missing': 9}", DTF_INT64,
+                 DTF_UNKNOWN, 1, 9, 9, 4, 0, 0);
     assert_fails(datasets_try("{'path': 'made/delta.parquet', 'columns': 'n'}", DTF_INT64, 1), DTF_INVALID,
                  "row 3 (from 0): column \"n\": found a null", "\"missing\"");
     assert_fails(datasets_try("{'path': 'made/delta.parquet', 'columns': 'ids'}", DTF_INT64, 3), DTF_INVALID,
                  "row 0 (from 0): column \"ids\": found 0 values, expected 3");
     assert_reads("{'path': 'made/types.parquet', 'columns': ['gaps', 'last'], 'missing': 0}", DTF_INT64, 3, 1, 0, 8, 0,
                  4, 9);
+}
+
+static void lists_in_one_fixed_shape_keep_their_places(void **state) {
+    (void)state;
+    const dtf_parquet_field fields[] = {{"a", DTF_PARQUET_AS_INT32, true}, {"b", DTF_PARQUET_AS_INT32, true}};
+    dtf_parquet_writer *writer;
+    assert_succeeds(dtf_parquet_create("t.parquet", fields, 2, &writer));
+    for (int row = 0; row < 2; row++) {
+        for (int i = 0; i < 3; i++)
+            dtf_parquet_put_integer(writer, i > row, i + 1);
+        assert_succeeds(dtf_parquet_end_row(writer));
+    }
+    assert_succeeds(dtf_parquet_finish(writer, 2));
+    assert_fails(datasets_try("'t.parquet'", DTF_INT32, 3), DTF_INVALID,
+                 "row 1 (from 0): column \"a\": found a list of 2, but 1 in the first row");
+    assert_settles("'t.parquet'", SHAPE(2, DTF_UNKNOWN), "[2, 2]");
 }
 
 static void lists_of_lists_are_vectors(void **state) {
@@ -438,6 +456,7 @@ int main(void) {
         FIXTURE_TEST(a_stored_index_is_read_only_when_asked_for),
         FIXTURE_TEST(the_files_facts_are_told),
         FIXTURE_TEST(damage_is_refused_or_harmless),
+        SCRATCH_TEST(lists_in_one_fixed_shape_keep_their_places),
         SCRATCH_TEST(shards_are_read_by_name),
         SCRATCH_TEST(partition_folders_are_columns),
         SCRATCH_TEST(a_team_reads_what_was_written),

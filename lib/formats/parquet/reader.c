@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#define LIKE_VECTORS "the lists within a list must be of one length, like vectors"
+
 enum { BLOCK = 64 }; // entries that are marked in one word
 
 static dtf_status wrong_count(void) {
@@ -37,8 +39,7 @@ dtf_status dtf_parquet_start_reading(dtf_parquet_reader *reader, const dtf_parqu
     reader->chunk_entries = chunk->entries;
     reader->had_page = false;
     reader->dictionary = (dtf_parquet_values){0};
-    for (int depth = 0; depth < column->depth; depth++)
-        reader->inner[depth] = (dtf_parquet_inner_list){-1, -1};
+    memset(reader->inner, 0, sizeof reader->inner);
     return DTF_OK;
 }
 
@@ -144,11 +145,11 @@ static dtf_status decode_levels(dtf_parquet_reader *reader) {
 static dtf_status end_inner_lists(dtf_parquet_reader *reader, int depth, int64_t rows) {
     for (dtf_parquet_inner_list *list = reader->inner + DTF_MAX(depth, 1);
          list < reader->inner + reader->pages.column->depth; list++) {
-        if (list->so_far >= 0 && list->length >= 0 && list->so_far != list->length)
+        if (list->so_far && list->length && list->so_far != list->length)
             return dtf_invalid("row %" PRId64 " (from 0) has an inner list of %" PRId64 " after one of %" PRId64
-                               "; the lists within a list must be of one length, like vectors",
+                               "; " LIKE_VECTORS,
                                reader->group->first_row + rows - 1, list->so_far, list->length);
-        *list = (dtf_parquet_inner_list){DTF_MAX(list->length, list->so_far), -1};
+        *list = (dtf_parquet_inner_list){DTF_MAX(list->length, list->so_far), 0};
     }
     return DTF_OK;
 }
@@ -164,8 +165,10 @@ static dtf_status measure_inner_lists(dtf_parquet_reader *reader, size_t first, 
         rows += going_on == 0;
         for (int depth = DTF_MAX(going_on - 1, 1);
              depth < column->depth && reader->definition[i] >= column->item_level[depth - 1]; depth++) {
-            dtf_parquet_inner_list *list = &reader->inner[depth];
-            list->so_far = DTF_MAX(list->so_far, 0) + (reader->definition[i] >= column->item_level[depth]);
+            if (reader->definition[i] < column->item_level[depth])
+                return dtf_invalid("row %" PRId64 " (from 0) has an inner list that is empty or null; " LIKE_VECTORS,
+                                   reader->group->first_row + rows - 1);
+            reader->inner[depth].so_far++;
         }
     }
     return DTF_OK;

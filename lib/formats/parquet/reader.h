@@ -16,8 +16,8 @@ typedef struct {
 
 // Lists within a list must all have one length at each depth.
 typedef struct {
-    int64_t length; // or -1 until one has ended
-    int64_t so_far; // of the one that is open, or -1
+    int64_t length; // or 0 until one has ended
+    int64_t so_far; // of the one that is open
 } dtf_parquet_inner_list;
 
 // Its memory serves for one chunk after another. It starts zeroed, and must stay in place.

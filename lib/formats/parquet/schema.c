@@ -124,7 +124,8 @@ static const char *describe_values(const node *leaf, dtf_parquet_column *column,
         column->meaning = leaf->physical == DTF_PARQUET_INT96 ? DTF_PARQUET_TIMESTAMP : DTF_PARQUET_ITSELF;
         return names[leaf->physical];
     case DTF_PARQUET_LOGICAL_NULL:
-        return leaf->physical != DTF_PARQUET_INT96 ? "null" : NULL;
+        column->meaning = DTF_PARQUET_NOTHING;
+        return "null";
     case DTF_PARQUET_LOGICAL_STRING:
     case DTF_PARQUET_LOGICAL_ENUM:
     case DTF_PARQUET_LOGICAL_JSON:

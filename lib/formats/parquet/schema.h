@@ -16,6 +16,7 @@ typedef enum {
     DTF_PARQUET_TIME_OF_DAY,
     DTF_PARQUET_TIMESTAMP,
     DTF_PARQUET_UUID,
+    DTF_PARQUET_NOTHING, // the Null type
 } dtf_parquet_meaning;
 
 // A field of the schema's root.
