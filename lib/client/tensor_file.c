@@ -1,5 +1,6 @@
 #include "client/tensor_file.h"
 
+#include <string.h>
 #include <sys/stat.h>
 
 #include "checkpoint/checkpoint.h"
@@ -15,6 +16,7 @@ struct dtf_tensor_file {
     dtf_checkpoint *checkpoint;
     dtf_onnx *onnx;
     DTF_VEC(dtf_onnx_tensor) initializers; // those that dtf has a dtype for
+    dtf_spec *table_specs;                 // of a checkpoint
     dtf_arena arena;
 };
 
@@ -31,10 +33,20 @@ static dtf_status open_onnx(dtf_tensor_file *file, const char *path) {
     return DTF_OK;
 }
 
+static dtf_status open_checkpoint(dtf_tensor_file *file, const char *path) {
+    DTF_TRY(dtf_checkpoint_open(path, &file->checkpoint));
+    const dtf_saved_tables *tables = &file->checkpoint->tables;
+    file->table_specs = DTF_ARENA_ARRAY(&file->arena, dtf_spec, tables->count);
+    DTF_EACH (table, tables)
+        file->table_specs[table - tables->items] =
+            (dtf_spec){DTF_FLOAT32, .shape = {2, {table->counts[DTF_KEYED_ROWS], table->form.dim}}};
+    return DTF_OK;
+}
+
 dtf_status dtf_tensor_file_open(const char *path, dtf_tensor_file **out) {
     dtf_tensor_file *file = DTF_NEW(dtf_tensor_file);
     struct stat facts;
-    dtf_status status = stat(path, &facts) == 0 && S_ISDIR(facts.st_mode) ? dtf_checkpoint_open(path, &file->checkpoint)
+    dtf_status status = stat(path, &facts) == 0 && S_ISDIR(facts.st_mode) ? open_checkpoint(file, path)
                         : dtf_is_onnx_path(path)                          ? open_onnx(file, path)
                                                  : dtf_safetensors_open(path, &file->safetensors);
     if (status)
@@ -71,20 +83,45 @@ dtf_status dtf_tensor_file_coding(const dtf_tensor_file *file, json_t **coding) 
 
 size_t dtf_tensor_file_count(const dtf_tensor_file *file) {
     return file->safetensors  ? file->safetensors->count
-           : file->checkpoint ? file->checkpoint->tensor_count
+           : file->checkpoint ? file->checkpoint->tensor_count + file->checkpoint->tables.count
                               : file->initializers.count;
 }
 
+const dtf_saved_table *dtf_tensor_file_table(const dtf_tensor_file *file, size_t index) {
+    const dtf_checkpoint *checkpoint = file->checkpoint;
+    return checkpoint && index >= checkpoint->tensor_count ? &checkpoint->tables.items[index - checkpoint->tensor_count]
+                                                           : NULL;
+}
+
 const char *dtf_tensor_file_name(const dtf_tensor_file *file, size_t index) {
+    if (dtf_tensor_file_table(file, index))
+        return dtf_tensor_file_table(file, index)->name;
     return file->safetensors  ? file->safetensors->entries[index].name
            : file->checkpoint ? file->checkpoint->tensors[index].key
                               : file->initializers.items[index].proto->name;
 }
 
 const dtf_spec *dtf_tensor_file_spec(const dtf_tensor_file *file, size_t index) {
+    if (dtf_tensor_file_table(file, index))
+        return &file->table_specs[index - file->checkpoint->tensor_count];
     return file->safetensors  ? &file->safetensors->entries[index].spec
            : file->checkpoint ? &file->checkpoint->tensors[index].spec
                               : &file->initializers.items[index].spec;
+}
+
+static dtf_status copy_block(void *out, int64_t offset, const void *bytes, size_t length) {
+    memcpy((char *)out + offset, bytes, length);
+    return DTF_OK;
+}
+
+dtf_status dtf_tensor_file_read(const dtf_tensor_file *file, size_t index, int64_t offset, int64_t length, void *out) {
+    int64_t row_bytes = dtf_spec_row_bytes(dtf_tensor_file_spec(file, index));
+    if (file->checkpoint)
+        return dtf_checkpoint_stream_rows(file->checkpoint, dtf_tensor_file_name(file, index), offset / row_bytes,
+                                          length / row_bytes, copy_block, out);
+    return file->safetensors
+               ? dtf_safetensors_read(file->safetensors, &file->safetensors->entries[index], offset, length, out)
+               : dtf_onnx_read(&file->initializers.items[index], offset, length, out);
 }
 
 // Of `tensor`, or else of the entry.

@@ -1,6 +1,7 @@
 // Named tensors to start a run from: a safetensors file, an ONNX file's initializers, or a checkpoint.
 #pragma once
 
+#include "checkpoint/tables.h"
 #include "formats/onnx.h"
 
 typedef struct dtf_tensor_file dtf_tensor_file;
@@ -18,6 +19,13 @@ DTF_MUST_USE dtf_status dtf_tensor_file_coding(const dtf_tensor_file *file, json
 size_t dtf_tensor_file_count(const dtf_tensor_file *file);
 const char *dtf_tensor_file_name(const dtf_tensor_file *file, size_t index);
 const dtf_spec *dtf_tensor_file_spec(const dtf_tensor_file *file, size_t index);
+
+// A checkpoint's Tables come after its tensors, each as float32 [rows, dim]. NULL for any other index.
+const dtf_saved_table *dtf_tensor_file_table(const dtf_tensor_file *file, size_t index);
+
+// Whole rows of what is no table.
+DTF_MUST_USE dtf_status dtf_tensor_file_read(const dtf_tensor_file *file, size_t index, int64_t offset, int64_t length,
+                                             void *out);
 
 // Gets a tensor's bytes in turn.
 typedef dtf_status dtf_block_fn(void *context, int64_t offset, const void *bytes, size_t length);

@@ -6,7 +6,6 @@
 
 #include "base/json.h"
 #include "client/state.h"
-#include "protocol/access.h"
 
 static const double least_timeout = 10;
 
@@ -15,8 +14,22 @@ struct dtf_transfer_link {
     dtf_access *access;
 };
 
+static dtf_status take_table(const dtf_listed_tensor *listed, dtf_remote_tensor *tensor) {
+    DTF_TRY(dtf_keyed_form_from_json(listed->table, &tensor->table));
+    tensor->spec = (dtf_spec){DTF_FLOAT32, .shape = {2, {0, tensor->table.dim}}};
+    DTF_EACH (piece, &listed->pieces) {
+        if (piece->first_row >= tensor->table.parts)
+            return dtf_fail(DTF_FAILED, "it has no part %" PRId64, piece->first_row);
+        DTF_PUSH(&tensor->pieces, (dtf_remote_piece){piece->task, piece->address, piece->container, piece->key,
+                                                     .part = (int)piece->first_row});
+    }
+    return DTF_OK;
+}
+
 static dtf_status take_tensor(const dtf_listed_tensor *listed, dtf_remote_tensor *tensor) {
     *tensor = (dtf_remote_tensor){.name = listed->name, .variable = listed->variable, .slot = listed->slot};
+    if (listed->table)
+        return take_table(listed, tensor);
     DTF_TRY(dtf_spec_from_json(listed->whole, &tensor->spec));
     int64_t all_rows = dtf_spec_rows(&tensor->spec), row_bytes = dtf_spec_row_bytes(&tensor->spec);
     DTF_EACH (piece, &listed->pieces) {
@@ -24,7 +37,7 @@ static dtf_status take_tensor(const dtf_listed_tensor *listed, dtf_remote_tensor
             return dtf_fail(DTF_FAILED, "found %" PRId64 " rows from row %" PRId64 " of %" PRId64, piece->rows,
                             piece->first_row, all_rows);
         DTF_PUSH(&tensor->pieces, (dtf_remote_piece){piece->task, piece->address, piece->container, piece->key,
-                                                     piece->first_row * row_bytes, piece->rows * row_bytes});
+                                                     piece->first_row * row_bytes, piece->rows * row_bytes, 0});
     }
     return DTF_OK;
 }
@@ -45,6 +58,10 @@ void dtf_transfer_close(dtf_transfer *transfer) {
         dtf_access_close(link->access);
     DTF_EACH (tensor, &transfer->tensors)
         free(tensor->pieces.items);
+    DTF_EACH (keys, &transfer->key_lists)
+        free(*keys);
+    free(transfer->key_lists.items);
+    dtf_arena_free(&transfer->names);
     free(transfer->links.items);
     free(transfer->tensors.items);
 }
@@ -105,4 +122,13 @@ dtf_status dtf_transfer_write(dtf_transfer *transfer, const dtf_remote_tensor *t
     DTF_EACH (piece, &tensor->pieces)
         DTF_TRY(blame(move_bytes(transfer, piece, offset, length, NULL, bytes), tensor, piece));
     return DTF_OK;
+}
+
+dtf_status dtf_transfer_ask(dtf_transfer *transfer, const dtf_remote_tensor *table, const dtf_remote_piece *piece,
+                            dtf_access_request *request) {
+    dtf_access *access = NULL;
+    request->container = piece->container;
+    request->key = piece->key;
+    dtf_status status = reach(transfer, piece, &access);
+    return blame(status ? status : dtf_access_ask(access, request), table, piece);
 }

@@ -235,11 +235,16 @@ dtf_status dtf_coder_add(const dtf_coder *coder, int64_t position, dtf_value val
     return value.kind == DTF_VALUE_NULL || (real && isnan(value.real)) ? DTF_OK : add_one(coder, position, value, out);
 }
 
+// A denormal counts too: one by one it becomes zero, which must not depend on a NaN beside it.
 static bool has_nan(const dtf_coder *coder, const char *numbers, int64_t count) {
-    bool found = false;
+    int found = 0;
     if (coder->stored == DTF_NUMBER_F32)
-        for (int64_t i = 0; i < count; i++)
-            found |= isnan(((const float *)numbers)[i]) != 0;
+        for (int64_t i = 0; i < count; i++) {
+            int32_t bits;
+            memcpy(&bits, numbers + (size_t)i * sizeof bits, sizeof bits);
+            bits &= INT32_MAX;
+            found |= (bits > 0x7f800000) | ((bits > 0) & (bits < 0x00800000));
+        }
     else if (coder->stored == DTF_NUMBER_F64)
         for (int64_t i = 0; i < count; i++)
             found |= isnan(((const double *)numbers)[i]) != 0;

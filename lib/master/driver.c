@@ -199,10 +199,11 @@ static dtf_run_state outcome_of(dtf_driver *driver, dtf_status status) {
                                                             : DTF_RUN_IS_DONE;
 }
 
-// A step that has failed may have left the variables spoilt, and a save that has would fail again.
+// A step that has failed may have left the variables spoilt, and a save that has would fail again. But a table finds
+// that it is full before its step commits.
 static void save_before_ending(dtf_driver *driver, dtf_status status) {
-    if (status->code == DTF_NOT_FINITE || driver->crew.failed_step || driver->folder.failure ||
-        dtf_run_signals(driver->run) & (DTF_SIGNAL_CANCEL | DTF_SIGNAL_QUIT))
+    if (status->code == DTF_NOT_FINITE || (driver->crew.failed_step && status->code != DTF_FULL) ||
+        driver->folder.failure || dtf_run_signals(driver->run) & (DTF_SIGNAL_CANCEL | DTF_SIGNAL_QUIT))
         return;
     forget_standings(driver);
     dtf_status unsaved = dtf_save_live_state(driver);

@@ -9,6 +9,7 @@
 static void free_listing(dtf_transfer_event *listing) {
     DTF_EACH (tensor, &listing->tensors) {
         json_decref(tensor->whole);
+        json_decref(tensor->table);
         free(tensor->pieces.items);
     }
     free(listing->tensors.items);
@@ -18,7 +19,8 @@ static void free_listing(dtf_transfer_event *listing) {
 
 static dtf_listed_tensor *add_tensor(dtf_transfer_event *listing, const dtf_stored *stored, const dtf_spec *whole) {
     DTF_PUSH(&listing->tensors,
-             (dtf_listed_tensor){stored->name, stored->variable, stored->slot, .whole = dtf_spec_to_json(whole)});
+             (dtf_listed_tensor){stored->name, stored->variable, stored->slot, .whole = dtf_spec_to_json(whole),
+                                 .table = dtf_stored_is_table(stored) ? dtf_keyed_form_to_json(&stored->table) : NULL});
     return &listing->tensors.items[listing->tensors.count - 1];
 }
 
@@ -81,7 +83,8 @@ static dtf_transfer_event list_stored(const dtf_driver *driver, dtf_stored_filte
             add_piece(driver,
                       place ? &listing.tensors.items[json_integer_value(place)]
                             : add_tensor(&listing, stored, &stored->whole),
-                      ref, stored->first_row, dtf_spec_rows(&stored->spec));
+                      ref, dtf_stored_is_table(stored) ? stored->table.part : stored->first_row,
+                      dtf_spec_rows(&stored->spec));
         }
     return listing;
 }

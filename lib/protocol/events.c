@@ -72,7 +72,8 @@ DTF_DEFINE_MESSAGE(
 
 #define DTF_THIS dtf_listed_tensor
 DTF_DEFINE_MESSAGE(
-    {DTF_KEY(name)}, {DTF_KEY(variable)}, {DTF_KEY(slot)}, {DTF_KEY(whole)}, {DTF_LIST(pieces, dtf_listed_piece)});
+    {DTF_KEY(name)}, {DTF_KEY(variable)}, {DTF_KEY(slot)}, {DTF_KEY(whole)}, {DTF_LIST(pieces, dtf_listed_piece)},
+    {DTF_OPTIONAL(table)});
 #undef DTF_THIS
 
 #define DTF_THIS dtf_transfer_event

@@ -110,6 +110,7 @@ typedef struct {
     const char *name, *variable, *slot;
     json_t *whole;
     DTF_VEC(dtf_listed_piece) pieces; // by their first rows
+    json_t *table; // a Table's dtf_keyed_form, or NULL; a piece then has its part's number for a first row
 } dtf_listed_tensor;
 DTF_MESSAGE(dtf_listed_tensor)
 
