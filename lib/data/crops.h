@@ -7,8 +7,9 @@
 #include "data/batch.h"
 #include "data/source.h"
 
+// Evaluation and prediction inherit the option, but their images are resized once, as any others are.
 static inline bool dtf_source_is_cropped(const dtf_source *source) {
-    return source->framing.random && source->label == DTF_NO_OPTION && !source->carried;
+    return source->framing.random && !source->trained_on && source->label == DTF_NO_OPTION && !source->carried;
 }
 
 bool dtf_dataset_is_cropped(const dtf_dataset *dataset, int column);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "data/image_options.h"
+#include "formats/image.h"
 #include "formats/resample.h"
 #include "ir/tensor.h"
 

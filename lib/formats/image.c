@@ -2,8 +2,9 @@
 
 #include <string.h>
 
-#include "formats/image_codecs.h"
 #include "formats/image_kind.h"
+#include "formats/jpeg.h"
+#include "formats/png.h"
 
 static bool starts_with(const uint8_t *bytes, size_t length, const char *text) {
     return length >= strlen(text) && memcmp(bytes, text, strlen(text)) == 0;

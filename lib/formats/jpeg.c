@@ -1,4 +1,5 @@
-// JPEG by libjpeg-turbo, which would fill in what is damaged with a warning. Here that is an error.
+#include "formats/jpeg.h"
+
 #include <setjmp.h>
 #include <stdio.h>
 #include <string.h>
@@ -9,7 +10,6 @@
 
 #include "base/headroom.h"
 #include "base/memory.h"
-#include "formats/image_codecs.h"
 
 typedef struct {
     struct jpeg_decompress_struct jpeg;

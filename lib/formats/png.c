@@ -1,9 +1,9 @@
-// PNG by libspng. Gamma and colour profiles are not applied, as in the frameworks.
+#include "formats/png.h"
+
 #include <spng.h>
 #include <string.h>
 
 #include "base/memory.h"
-#include "formats/image_codecs.h"
 
 enum { MOST_METADATA_BYTES = 1 << 26 };
 

@@ -2,7 +2,7 @@
 // host gets the same bytes.
 #pragma once
 
-#include "formats/image.h"
+#include "formats/pixels.h"
 
 // The `length` stored pixels from `begin` on are resized to `scaled`, of which `count` from `first` on are wanted.
 typedef struct {

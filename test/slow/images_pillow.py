@@ -2,7 +2,8 @@
 """Usage: images_pillow.py PHOTOGRAPH...
 
 Saves the photographs in the ways that Pillow can, and compares what dtf-run, from the PATH, makes of them with what
-Pillow does. Prints each comparison's mean and largest difference, in levels of 255, and exits 1 if one is too large.
+Pillow does. Prints each comparison's mean difference, the worst image's, and the largest, in levels of 255.
+Exits 1 if one is too large.
 """
 
 import json
@@ -84,9 +85,7 @@ def main(photographs: list[str]) -> int:
             ):
                 difference = compare(folder, resize, by_pillow, mode)
                 worst = difference.mean(axis=(1, 2, 3)).max()
-                print(
-                    f"{name}, {resize}, {mode}: mean {difference.mean():.2f}, in the worst image {worst:.2f}, largest {difference.max()}"
-                )
+                print(f"{name}, {resize}, {mode}: {difference.mean():.2f}, {worst:.2f}, {difference.max()}")
                 exact = name != "large" and mode == "RGB"  # a large JPEG is reduced, and a JPEG's grey is its own
                 failed |= difference.max() > 1 if exact else worst > 1
     return int(failed)

@@ -67,9 +67,21 @@ GRAPH
     [[ $(arrays show other.safetensors) != "$(arrays show alone.safetensors)" ]]
 }
 
+@test "a GPU is given the same crops" {
+    exits 0 dtf-run graph.json --set train.replicas=1 --export cpu.safetensors
+    unset CUDA_VISIBLE_DEVICES
+    export DTF_GPU_PLUGIN=${DTF_BIN:-$top/build/bin}/../test/device.so DTF_TEST_GPUS=1 DTF_TEST_GPU_LOG=$PWD/gpu.log
+    dtf-inspect devices && rm gpu.log # of its check
+    exits 0 dtf-run graph.json --set train.replicas=1 --export gpu.safetensors
+    same "$(jq -s "map(.kernels) | max > 40" gpu.log)" true
+    same "$(arrays show gpu.safetensors)" "$(arrays show cpu.safetensors)"
+}
+
 @test "evaluation and prediction take no random crop" {
-    exits 0 dtf-run graph.json --checkpoint-dir ckpt
-    exits 0 dtf-run graph.json --checkpoint-dir ckpt --input train --predict x --output inherited.npy
+    # At this scale, training's own copies are shrunk.
+    exits 0 dtf-run graph.json --checkpoint-dir ckpt --set 'data.train.x.random_crop={"scale": [0.9, 1]}'
+    exits 0 dtf-run graph.json --checkpoint-dir ckpt --set 'data.train.x.random_crop={"scale": [0.9, 1]}' \
+        --input train --predict x --output inherited.npy
     exits 0 dtf-run graph.json --checkpoint-dir ckpt --input train --predict x --output covered.npy \
         --set 'data.eval.x={"path": "val", "resize": "cover", "random_crop": false}'
     cmp inherited.npy covered.npy

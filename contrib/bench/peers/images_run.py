@@ -23,7 +23,7 @@ SIDE = 224
 
 
 def make(folder: Path, count: int, size: tuple[int, int], suffix: str) -> None:
-    """Windows of each photograph, in a folder of its name. A small one shows half of it, to have a photograph's detail."""
+    """Windows of each photograph, in a folder of its name. Each shows half or more, and so has its detail."""
     chance, paths = random.Random(1), sorted(PHOTOGRAPHS.glob("*.jpg"))
     if not paths:
         sys.exit(f"{PHOTOGRAPHS} has no photographs: install mate-backgrounds")

@@ -1,4 +1,4 @@
-#include "formats/image_codecs.h"
+#include "formats/pixels.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
