@@ -19,6 +19,7 @@ from PIL import Image, ImageOps
 
 SIDE = 224
 BILINEAR = Image.Resampling.BILINEAR
+PLAIN: dict[str, Any] = {}
 
 
 def turned(orientation: int) -> dict[str, Any]:
@@ -29,11 +30,11 @@ def turned(orientation: int) -> dict[str, Any]:
 
 # The suffix, Pillow's mode, and its options for saving.
 KINDS: list[tuple[str, str, dict[str, Any]]] = [
-    *(("jpg", mode, {}) for mode in ("RGB", "L", "CMYK")),
+    *(("jpg", mode, PLAIN) for mode in ("RGB", "L", "CMYK")),
     *(("jpg", "RGB", {"subsampling": sampling, "progressive": True}) for sampling in (0, 1, 2)),
     ("jpg", "RGB", {"keep_rgb": True}),
     ("jpg", "RGB", {"restart_marker_rows": 1, "optimize": True}),
-    *(("png", mode, {}) for mode in ("RGB", "RGBA", "L", "LA", "P", "1")),
+    *(("png", mode, PLAIN) for mode in ("RGB", "RGBA", "L", "LA", "P", "1")),
     ("png", "P", {"transparency": 3}),
     *((suffix, "RGB", turned(orientation)) for suffix in ("jpg", "png") for orientation in range(2, 9)),
 ]
@@ -48,6 +49,13 @@ def resize_and_crop(image: Image.Image) -> Image.Image:
     width, height = (256 * side // min(image.size) for side in image.size)
     left, top = round((width - SIDE) / 2), round((height - SIDE) / 2)
     return image.resize((width, height), BILINEAR).crop((left, top, left + SIDE, top + SIDE))
+
+
+WAYS: list[tuple[str | int, Callable[[Image.Image], Image.Image], str]] = [
+    ("stretch", stretch, "RGB"),
+    (256, resize_and_crop, "RGB"),
+    (256, resize_and_crop, "L"),
+]
 
 
 def read_by_dtf(folder: Path, resize: str | int, channels: int) -> np.ndarray:
@@ -78,11 +86,7 @@ def main(photographs: list[str]) -> int:
         for path in map(Path, photographs):
             (folders["large"] / path.name).symlink_to(path.resolve())
         for name, folder in folders.items():
-            for resize, by_pillow, mode in (
-                ("stretch", stretch, "RGB"),
-                (256, resize_and_crop, "RGB"),
-                (256, resize_and_crop, "L"),
-            ):
+            for resize, by_pillow, mode in WAYS:
                 difference = compare(folder, resize, by_pillow, mode)
                 worst = difference.mean(axis=(1, 2, 3)).max()
                 print(f"{name}, {resize}, {mode}: {difference.mean():.2f}, {worst:.2f}, {difference.max()}")
