@@ -290,26 +290,17 @@ static int64_t to_span_end(float value) {
     return value < -0x1p63F ? INT64_MIN : value < 0x1p63F ? (int64_t)value : INT64_MAX;
 }
 
-// Floats are compared as integers of the same order, which vectorizes, and puts a NaN beyond an infinity.
 static dtf_value_span span_of_reals(dtf_number_type type, const char *numbers, int64_t count) {
-    union {
-        float reals[1024];
-        int32_t bits[1024];
-    } block;
-    int32_t least = INT32_MAX, most = INT32_MIN;
-    for (int64_t done = 0; done < count; done += (int64_t)DTF_COUNT(block.reals)) {
-        int64_t some = DTF_MIN(count - done, (int64_t)DTF_COUNT(block.reals));
-        dtf_numbers_convert(type, numbers + (size_t)done * dtf_number_size(type), some, DTF_FLOAT32, block.reals);
-        for (int64_t i = 0; i < some; i++) {
-            int32_t key = block.bits[i] < 0 ? block.bits[i] ^ INT32_MAX : block.bits[i];
-            least = DTF_MIN(least, key);
-            most = DTF_MAX(most, key);
-        }
+    dtf_real_range range = {INFINITY, .max = -INFINITY};
+    float block[1024];
+    for (int64_t done = 0; done < count; done += (int64_t)DTF_COUNT(block)) {
+        int64_t some = DTF_MIN(count - done, (int64_t)DTF_COUNT(block));
+        const char *next = numbers + (size_t)done * dtf_number_size(type);
+        if (type != DTF_NUMBER_F32)
+            dtf_numbers_convert(type, next, some, DTF_FLOAT32, block);
+        dtf_reals_range(type == DTF_NUMBER_F32 ? (const void *)next : block, some, &range);
     }
-    block.bits[0] = least < 0 ? least ^ INT32_MAX : least;
-    block.bits[1] = most < 0 ? most ^ INT32_MAX : most;
-    return (dtf_value_span){isnan(block.reals[0]) ? INT64_MIN : to_span_end(floorf(block.reals[0])),
-                            to_span_end(ceilf(block.reals[1]))};
+    return (dtf_value_span){to_span_end(floorf(range.min)), range.nans ? INT64_MAX : to_span_end(ceilf(range.max))};
 }
 
 static void widen_span(dtf_column *column, const void *numbers, int64_t count) {

@@ -171,7 +171,7 @@ static dtf_status prepare(dtf_plan_node *node, int64_t step, dtf_tensor *output,
     if (params->clip)
         examples.count = DTF_MIN(examples.count, DTF_MAX(dtf_dataset_size(dataset) - position - examples.first, 0));
     *rows = examples.count;
-    DTF_TRY(dtf_shelf_take(node->outputs[0].shelf, output));
+    DTF_TRY(dtf_shelf_take_fitting(node->outputs[0].shelf, output));
     *work = (gathering){dataset, params, look_up(node, position, examples), output,
                         node->lane->plan->id == DTF_ACTION_TRAIN};
     work->batch.length = *length;

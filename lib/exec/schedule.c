@@ -224,7 +224,7 @@ static bool take_over_an_input(dtf_plan_node *node) {
 dtf_status dtf_node_allocate(dtf_plan_node *node) {
     for (int i = 0; i < node->source->output_count; i++)
         if (i > 0 || !take_over_an_input(node))
-            DTF_TRY(dtf_shelf_take(node->outputs[i].shelf, &node->call.outputs[i]));
+            DTF_TRY(dtf_shelf_take_fitting(node->outputs[i].shelf, &node->call.outputs[i]));
     return DTF_OK;
 }
 

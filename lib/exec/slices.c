@@ -180,20 +180,30 @@ static dtf_status add_to_tree(dtf_plan_node *node) {
     return DTF_OK;
 }
 
+static dtf_status lengthen(const dtf_plan_node *node, dtf_tensor *all, int64_t rows) {
+    dtf_tensor before = *all;
+    all->spec.shape.dims[0] += rows;
+    if (all->buffer && (size_t)dtf_spec_bytes(&all->spec) <= all->buffer->shelf->bytes)
+        return DTF_OK;
+    DTF_TRY(dtf_shelf_take_fitting(node->outputs[0].shelf, all));
+    dtf_status status = before.buffer ? dtf_copy_tensor(node, all->data, &before) : DTF_OK;
+    dtf_tensor_release(&before);
+    return status;
+}
+
 static dtf_status append_rows(dtf_plan_node *node) {
     dtf_tensor *all = &node->fold->terms[0].value;
     const dtf_tensor *rows = dtf_node_input(node, 0);
     if (!node->fold->count++) {
-        all->spec = rows->spec;
+        *all = (dtf_tensor){.spec = rows->spec};
         all->spec.shape.dims[0] = 0;
-        DTF_TRY(dtf_shelf_take(node->outputs[0].shelf, all));
     }
     node->fold->count = 1;
     int64_t bytes = dtf_spec_bytes(&all->spec);
     if (!all->spec.shape.rank || dtf_spec_row_bytes(&rows->spec) != dtf_spec_row_bytes(&all->spec) ||
         bytes + dtf_spec_bytes(&rows->spec) > dtf_spec_bytes(node->source->outputs))
         return dtf_fail(DTF_FAILED, "%s does not fit the plan", dtf_spec_text(&rows->spec).chars);
-    all->spec.shape.dims[0] += rows->spec.shape.dims[0];
+    DTF_TRY(lengthen(node, all, rows->spec.shape.dims[0]));
     return dtf_copy_tensor(node, (char *)all->data + bytes, rows);
 }
 
