@@ -64,7 +64,8 @@ dtf_status dtf_job_document_carrying(const dtf_job *job, const char *const *node
         return dtf_invalid("--carry copies a column of a table, but data.eval has %s",
                            job->data.eval.count ? "only arrays" : "no source; add one, or give --input");
 
-    json_t *eval = spell_out(&job->data.eval), *all = json_copy(json_object_get(job->document, "nodes"));
+    json_t *eval = spell_out(&job->data.eval), *all = json_array();
+    json_array_extend(all, json_object_get(job->document, "nodes")); // a graph with a model need have none
     json_object_set_new(eval, DTF_CARRY_PLACEHOLDER, carried_source(table, columns));
     json_array_append_new(all, json_pack("{s:s, s:s, s:s, s:[i, I, s]}", "name", DTF_CARRY_PLACEHOLDER, "op",
                                          "Placeholder", "dtype", "uint8", "shape", -1,
