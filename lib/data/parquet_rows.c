@@ -30,6 +30,7 @@ static inline __attribute__((always_inline)) void interleave(const dtf_parquet_r
 
 static dtf_status store_single_numbers(const dtf_parquet_rows *rows, dtf_coded *block, dtf_column *column) {
     size_t size = dtf_number_size(column->stored), row_bytes = (size_t)column->width * size;
+    DTF_ASSUME(row_bytes > 0);
     for (size_t first = 0, count; first < (size_t)rows->count; first += count) {
         count = DTF_MIN(BLOCK_BYTES / row_bytes + 1, (size_t)rows->count - first);
         char *out = dtf_coded_extend(block, count * row_bytes);

@@ -121,7 +121,7 @@ class Runner(NamedTuple):
             predicted += ["--predict", f"x{i}"]
         graph = self.scratch / "graph.json"
         graph.write_text(json.dumps({"nodes": nodes, "data": {"eval": sources}}))
-        command = [self.program, graph, *predicted, *flags]
+        command: list[str | Path] = [self.program, graph, *predicted, *flags]
         return subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
 
     def output(self, path: Path, features: list[Feature], name: str, *flags: str) -> Path:
