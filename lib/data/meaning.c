@@ -50,14 +50,14 @@ unsigned dtf_meaning_formats(const json_t *source) {
     return formats;
 }
 
-// The option of the group that the source has, or NULL.
+// The option of the group that the source has, or "".
 static const char *chosen_of(const json_t *source, option_group group) {
     for (size_t i = 0; group != ALONE && i < DTF_COUNT(options); i++) {
         const json_t *value = json_object_get(source, options[i].key);
         if (options[i].group == group && value && !json_is_false(value))
             return options[i].key;
     }
-    return NULL;
+    return "";
 }
 
 static bool has_no_use_for(const json_t *own, const char *key, const json_t *value) {
@@ -66,14 +66,14 @@ static bool has_no_use_for(const json_t *own, const char *key, const json_t *val
     if (strcmp(key, "missing") == 0)
         return json_is_string(value) && !json_object_get(own, "scale");
     if (strcmp(key, "decode_raw") == 0)
-        return json_object_get(own, "split") || (chosen_of(own, CODES) && !json_object_get(own, "scale"));
+        return json_object_get(own, "split") || (*chosen_of(own, CODES) && !json_object_get(own, "scale"));
     return json_object_get(own, "decode_raw") && strcmp(key, "scale") != 0 &&
            (strcmp(key, "split") == 0 || strcmp(key, "classes") == 0 || strcmp(key, "hash_buckets") == 0 ||
             strcmp(key, "keys") == 0);
 }
 
 void dtf_inherit_meaning(json_t *own, const json_t *trained, unsigned formats, dtf_inheritance inheritance) {
-    const bool has_group[] = {false, chosen_of(own, CELLS), chosen_of(own, WINDOWS), chosen_of(own, CODES)};
+    const bool has_group[] = {false, *chosen_of(own, CELLS), *chosen_of(own, WINDOWS), *chosen_of(own, CODES)};
     if (is_auto(own) && json_is_array(json_object_get(trained, "classes"))) {
         json_object_set(own, "classes", json_object_get(trained, "classes"));
         json_object_del(own, "min_count");
@@ -215,15 +215,15 @@ static bool may_add(const char *key, const json_t *own, const json_t *trained, d
     if (strcmp(key, "classes") == 0)
         return !is_auto(own) || json_object_get(own, "label");
     if (strcmp(key, "hash_buckets") == 0)
-        return !chosen_of(trained, CELLS) && !json_object_get(trained, DTF_ENTRY_NAMES);
+        return !*chosen_of(trained, CELLS) && !json_object_get(trained, DTF_ENTRY_NAMES);
     if (strcmp(key, "verbatim") == 0)
-        return how.first_release || !chosen_of(trained, CODES) || json_is_array(json_object_get(trained, "classes"));
+        return how.first_release || !*chosen_of(trained, CODES) || json_is_array(json_object_get(trained, "classes"));
     return strcmp(key, "scale") != 0 && strcmp(key, "per_column") != 0;
 }
 
 dtf_status dtf_check_same_meaning(const json_t *own, const json_t *trained, dtf_comparison how) {
     const char *own_codes = chosen_of(own, CODES), *trained_codes = chosen_of(trained, CODES);
-    if (own_codes && trained_codes && own_codes != trained_codes)
+    if (*own_codes && *trained_codes && strcmp(own_codes, trained_codes) != 0)
         return dtf_invalid("%s has \"%s\" where %s has \"%s\", and a model must be fed the coding that it learnt",
                            how.own, own_codes, how.trained, trained_codes);
     for (size_t i = 0; i < DTF_COUNT(options); i++) {

@@ -12,7 +12,7 @@
 json_t *dtf_meaning_of(const json_t *source);
 
 // Those formats, as bits, that accept all the options.
-unsigned dtf_meaning_formats(const json_t *options);
+unsigned dtf_meaning_formats(const json_t *source);
 
 typedef enum {
     DTF_INHERIT_ALL,

@@ -131,11 +131,9 @@ static dtf_status read_number(dtf_value value, dtf_number_style style, dtf_decim
 static dtf_status spell_number(dtf_value value, const dtf_decimal *number, dtf_spelling *spelling) {
     int64_t integer;
     bool whole = dtf_decimal_to_int64(number, &integer);
-    bool as_real =
-        !number->grouped && count_of('.', value.text, value.length) + count_of(',', value.text, value.length);
     // A spreadsheet shows an integer of twelve digits or more as 1.23457E+11, and saves what it shows.
     bool cut_short = number->exponent > 0 && (!whole || integer >= 100000000000 || integer <= -100000000000);
-    if (cut_short || (as_real && whole && (integer >= INT64_C(1) << 53 || integer <= -(INT64_C(1) << 53))) ||
+    if (cut_short || (number->real && whole && (integer >= INT64_C(1) << 53 || integer <= -(INT64_C(1) << 53))) ||
         (!whole && (double)number->digits * pow(10, (double)number->exponent) >= 0x1p53))
         return dtf_invalid("found %s, an id that has lost its last digits by being written as a real number; write the "
                            "column as integers or texts, or set \"verbatim\" to true if it is a text",
@@ -187,10 +185,7 @@ static dtf_status spell_text(dtf_value value, dtf_number_style style, dtf_spelli
     int64_t micros;
     if (looks_like_a_number(value.text, value.length, traits))
         DTF_TRY(read_number(value, style, &number, &is_number));
-    bool long_integer = is_number && value.text[0] == '-' && value.length > 19 &&
-                        !dtf_byte_traits[(unsigned char)value.text[2]] && number.exponent >= 0 && !number.grouped &&
-                        !count_of('.', value.text, value.length);
-    if (is_number && !number.has_unit && !long_integer)
+    if (is_number && !number.has_unit && (number.real || number.grouped || number.digits == 0))
         return spell_number(value, &number, spelling);
     if (is_text(value, "True") || is_text(value, "TRUE") || is_text(value, "False") || is_text(value, "FALSE"))
         spell_bool(value.length == 4, spelling);

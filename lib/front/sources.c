@@ -15,11 +15,11 @@ static bool takes_labels(const dtf_node *node) {
 
 static bool *find_learnt_values(const dtf_graph *graph) {
     bool *learnt = DTF_NEW_ARRAY(bool, graph->nodes.count);
-    DTF_EACH (each, &graph->nodes) {
-        const dtf_node *node = *each;
-        learnt[node->id] = dtf_node_is(node, "Variable") || dtf_node_is(node, "Table");
+    for (size_t id = 0; id < graph->nodes.count; id++) {
+        const dtf_node *node = graph->nodes.items[id];
+        learnt[id] = dtf_node_is(node, "Variable") || dtf_node_is(node, "Table");
         for (int i = 0; i < node->input_count; i++)
-            learnt[node->id] |= learnt[node->inputs[i].node->id];
+            learnt[id] |= learnt[node->inputs[i].node->id];
     }
     return learnt;
 }
