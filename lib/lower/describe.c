@@ -1,5 +1,6 @@
 #include "lower/describe.h"
 
+#include "keyed/records.h"
 #include "lower/costs.h"
 #include "lower/expand.h"
 #include "lower/place_nodes.h"
@@ -260,6 +261,20 @@ static json_t *add_tasks(describer *self) {
     return tasks;
 }
 
+// A row's bytes include its key, age and slots.
+static json_t *list_tables(const describer *self) {
+    const dtf_program *program = self->program;
+    json_t *parts = json_array();
+    for (int task = 0; task < program->task_count; task++)
+        DTF_EACH (stored, &program->tasks[task].stored)
+            if (self->listed[task] && dtf_stored_is_table(stored) && dtf_stored_is_state(stored))
+                json_array_append_new(
+                    parts, json_pack("{s:s, s:s, s:i, s:s, s:I}", "name", stored->name, "container", stored->container,
+                                     "part", stored->table.part, "task", program->topology->tasks.items[task].name,
+                                     "row_bytes", (json_int_t)dtf_keyed_record_bytes(&stored->table, DTF_KEYED_ROWS)));
+    return parts;
+}
+
 // Returns how many workers are left out.
 static int choose_tasks(describer *self) {
     const dtf_routine *routine = self->routine;
@@ -291,7 +306,7 @@ static json_t *describe(const dtf_program *program, dtf_detail detail, FILE *fil
     int left_out = choose_tasks(&self);
     add_user_nodes(&self);
     json_t *tasks = detail == DTF_DESCRIBE_MODEL ? json_array() : add_tasks(&self);
-    json_t *warnings = json_array(), *collectives = json_array();
+    json_t *warnings = json_array(), *collectives = json_array(), *tables = list_tables(&self);
     DTF_EACH (warning, &program->warnings)
         json_array_append_new(warnings, json_string(*warning));
     DTF_EACH (note, &program->collectives)
@@ -302,12 +317,12 @@ static json_t *describe(const dtf_program *program, dtf_detail detail, FILE *fil
     dtf_map_free(&self.names);
     json_decref(self.held);
     dtf_arena_free(&self.arena);
-    return json_pack("{s:s, s:s, s:I, s:I, s:i, s:b, s:i, s:I, s:o, s:o*, s:o, s:o, s:o}", "mode",
+    return json_pack("{s:s, s:s, s:I, s:I, s:i, s:b, s:i, s:I, s:o, s:o*, s:o, s:o, s:o, s:o}", "mode",
                      dtf_mode_names[program->mode], "action", dtf_action_names[program->action], "replicas",
                      (json_int_t)program->replicas, "slices", (json_int_t)self.routine->slicing.slices, "passes",
                      program->passes, "keeps_slices", program->keeps_slices, "workers_left_out", left_out,
                      "added_nodes", (json_int_t)self.added_nodes, "warnings", warnings, "nodes", self.nodes,
-                     "collectives", collectives, "edges", self.edges, "tasks", tasks);
+                     "collectives", collectives, "edges", self.edges, "tasks", tasks, "tables", tables);
 }
 
 double dtf_description_bytes(const dtf_program *program) {

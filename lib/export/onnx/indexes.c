@@ -1,15 +1,22 @@
 // Ops that take or give indexes.
 #include "export/onnx/rule.h"
+#include "export/onnx/tables.h"
 #include "ops/array.h"
 #include "ops/bag.h"
 #include "ops/index.h"
 #include "ops/infer.h"
 #include "ops/reduce.h"
+#include "ops/variable.h"
 
 // The rows may lie along any axis of the value. The ids' axes take its place.
 static void lookup(dtf_translation *t) {
     const dtf_term *ids = &t->inputs[1];
     dtf_axis_order table, order = {0};
+    if (dtf_is_table(t->node->inputs[0].node)) {
+        order = dtf_order_moved(&ids->order, ids->shape.rank, ids->order.rank);
+        dtf_translation_give(t, dtf_translation_rows_by_key(t, ids->value, ids->order.rank), &order);
+        return;
+    }
     dtf_draft_value *rows = dtf_translation_take(t, &table);
     for (int place = 0; place < table.rank; place++) {
         for (int i = 0; table.of[place] == 0 && i < ids->order.rank; i++)
@@ -29,7 +36,9 @@ static void sum_rows(dtf_translation *t) {
     dtf_draft_value *padding = dtf_draft_with(d, "Equal", dtf_term_plain(d, &t->inputs[DTF_BAG_MASK]), 0);
     dtf_draft_value *ids = dtf_draft_cast(d, dtf_term_plain(d, &t->inputs[DTF_BAG_IDS]), DTF_DRAFT_INT64);
     ids = dtf_draft_op(d, "Where", padding, dtf_draft_scalar(d, DTF_DRAFT_INT64, 0), ids);
-    dtf_draft_value *rows = dtf_draft_op(d, "Gather", dtf_term_plain(d, &t->inputs[DTF_BAG_TABLE]), ids);
+    dtf_draft_value *rows = dtf_is_table(t->node->inputs[DTF_BAG_TABLE].node)
+                                ? dtf_translation_rows_by_key(t, ids, id_axes)
+                                : dtf_draft_op(d, "Gather", dtf_term_plain(d, &t->inputs[DTF_BAG_TABLE]), ids);
     dtf_draft_value *weights = dtf_draft_unsqueeze(d, dtf_term_plain(d, &t->inputs[DTF_BAG_WEIGHTS]), of_rows);
     dtf_draft_value *terms =
         dtf_draft_op(d, "Where", dtf_draft_unsqueeze(d, padding, of_rows), dtf_draft_scalar(d, DTF_DRAFT_FLOAT, 0),
