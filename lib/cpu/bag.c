@@ -60,9 +60,8 @@ DTF_INLINE bool list_next(const bags *b, int64_t first, int64_t end, listing *li
     return true;
 }
 
-DTF_INLINE void start_listing(const bags *b, int64_t first_bag, int64_t end_bag, listing *list) {
-    list->next = first_bag * b->length;
-    list->end = end_bag * b->length;
+DTF_INLINE listing listing_of(const bags *b, int64_t first_bag, int64_t end_bag) {
+    return (listing){.next = first_bag * b->length, .end = end_bag * b->length};
 }
 
 DTF_INLINE void prefetch_long_row(const bags *b, const listing *list, int i) {
@@ -85,8 +84,7 @@ DTF_INLINE void add_scaled(float *sum, const float *row, float weight, int64_t w
 DTF_VECTORIZED(void, sum_bags, (const bags *shared, int64_t begin, int64_t end), (shared, begin, end)) {
     const bags b = *shared;
     memset(b.pooled + begin * b.width, 0, (size_t)((end - begin) * b.width) * sizeof(float));
-    listing list;
-    for (start_listing(&b, begin, end, &list); list_next(&b, 0, b.table.count, &list);) {
+    for (listing list = listing_of(&b, begin, end); list_next(&b, 0, b.table.count, &list);) {
         for (int i = 0; i < list.count; i++) {
             prefetch_long_row(&b, &list, i);
             add_scaled(list.pooled[i], list.rows[i], b.weights[list.places[i]], b.width);
@@ -112,8 +110,7 @@ DTF_INLINE float dot(const float *x, const float *y, int64_t width) {
 DTF_VECTORIZED(void, dot_bags, (const bags *shared, int64_t begin, int64_t end), (shared, begin, end)) {
     const bags b = *shared;
     memset(b.products + begin * b.length, 0, (size_t)((end - begin) * b.length) * sizeof(float));
-    listing list;
-    for (start_listing(&b, begin, end, &list); list_next(&b, 0, b.table.count, &list);) {
+    for (listing list = listing_of(&b, begin, end); list_next(&b, 0, b.table.count, &list);) {
         for (int i = 0; i < list.count; i++) {
             prefetch_long_row(&b, &list, i);
             b.products[list.places[i]] = dot(list.pooled[i], list.rows[i], b.width);
@@ -124,8 +121,7 @@ DTF_VECTORIZED(void, dot_bags, (const bags *shared, int64_t begin, int64_t end),
 // A thread owns the table's rows [first, end), so that each is summed in the ids' order on any number of threads.
 DTF_VECTORIZED(void, spread_bags, (const bags *shared, int64_t first, int64_t end), (shared, first, end)) {
     const bags b = *shared;
-    listing list;
-    for (start_listing(&b, 0, b.bags, &list); list_next(&b, first, end, &list);)
+    for (listing list = listing_of(&b, 0, b.bags); list_next(&b, first, end, &list);)
         for (int i = 0; i < list.count; i++)
             if (list.rows[i])
                 add_scaled(list.rows[i], list.pooled[i], b.weights[list.places[i]], b.width);

@@ -149,10 +149,11 @@ static void number_ids(numbering *shared, const dtf_tensor *tensor, int32_t *num
 // Padding gets -1. Its places are as good as random too, so those of the other ids are listed first.
 static void number_unmasked_ids(numbering *shared, const dtf_tensor *tensor, const float *mask, int32_t *numbers) {
     enum { BLOCK = 512 };
+    int places[BLOCK] = {0};
     numbering n = *shared;
     const dtf_tensor ids = *tensor;
     for (int64_t first = 0, count = dtf_shape_count(&tensor->spec.shape); first < count; first += BLOCK) {
-        int places[BLOCK], listed = 0;
+        int listed = 0;
         for (int i = 0, length = (int)DTF_MIN(count - first, BLOCK); i < length; i++) {
             numbers[first + i] = -1;
             places[listed] = i;

@@ -66,7 +66,7 @@ EACH_INDEX(scatter_u8, uint8_t, *x = (uint8_t)dtf_scatter_whole(work.reduction, 
 
 // The usual case, on the last axis, as Gather and its gradient make it. A line is one unit.
 #define EACH_LINE(name, change) \
-    DTF_VECTORIZED(void, name##_lines, (const indexing *work, int64_t begin, int64_t end), (work, begin, end)) { \
+    DTF_VECTORIZED(void, name##_loop, (const indexing *work, int64_t begin, int64_t end), (work, begin, end)) { \
         const int64_t length = work->along.length, x_length = work->along.x_length; \
         const dtf_tensor indices = work->indices; \
         for (int64_t line = begin; line < end; line++) { \
@@ -81,7 +81,7 @@ EACH_INDEX(scatter_u8, uint8_t, *x = (uint8_t)dtf_scatter_whole(work.reduction, 
     } \
     static void name(void *context, int part, int64_t begin, int64_t end) { \
         (void)part; \
-        name##_lines(context, begin, end); \
+        name##_loop(context, begin, end); \
     }
 
 EACH_LINE(take_in_lines, *listed = *x)

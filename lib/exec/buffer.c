@@ -34,6 +34,7 @@ static dtf_status allocate(const dtf_shelf *shelf, void **data) {
     dtf_device device = shelf->device;
     if (!shelf->pinned)
         return dtf_device_alloc(device, shelf->bytes, data);
+    DTF_ASSUME(device.gpu);
     dtf_status status;
     DTF_WITH_GPU(device.gpu, status = device.backend->alloc_pinned(device.handle, shelf->bytes, data));
     return status;

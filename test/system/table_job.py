@@ -51,7 +51,9 @@ def recommender(keyed: bool) -> dict[str, Any]:
         node("losses", "SigmoidCrossEntropy", "score", "click"),
         node("loss", "Mean", "losses"),
     ]
-    sources = {node["name"]: {"path": "log.jsonl", "columns": [node["name"]]} for node in nodes if node["op"] == "Placeholder"}
+    sources = {
+        node["name"]: {"path": "log.jsonl", "columns": [node["name"]]} for node in nodes if node["op"] == "Placeholder"
+    }
     optimizer = {"type": "adagrad", "learning_rate": 0.1}
     return {
         "nodes": nodes,

@@ -64,7 +64,13 @@ def graph(rows: int | None) -> dict[str, Any]:
     optimizer = {"type": "adagrad", "learning_rate": LEARNING_RATE, "initial_accumulator_value": ACCUMULATOR}
     return {
         "nodes": nodes,
-        "data": {"train": {node["name"]: {"path": "clicks.jsonl", "columns": [node["name"]]} for node in nodes if node["op"] == "Placeholder"}},
+        "data": {
+            "train": {
+                node["name"]: {"path": "clicks.jsonl", "columns": [node["name"]]}
+                for node in nodes
+                if node["op"] == "Placeholder"
+            }
+        },
         "train": {"loss": "loss", "optimizer": optimizer, "batch_size": BATCH, "steps": 100},
     }
 

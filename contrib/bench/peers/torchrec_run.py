@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Trains TorchRec's own DLRM with the sizes of graphs/dlrm.py's variable.json, from --init, in file order.
 
-Each table is on one trainer, with Adagrad fused into FBGEMM's backward pass. All batches are made before the first step.
+Each table is on one trainer, with Adagrad fused into FBGEMM's backward pass. The batches are made beforehand.
 """
 
 import os

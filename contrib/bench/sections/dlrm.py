@@ -87,7 +87,9 @@ def dlrm(bench: Bench) -> Table:
 
     plain, keyed = rates_in_turns(bench, in_dtf(bench, usual, "variable", SHARDED), tables)
     share = add_row(table, "Tables", keyed, "Variables", plain)
-    table.goal(f"a Table keeps {SHARE_OF_VARIABLE:.0%} of a variable's speed", f"{share:.0%}", share >= SHARE_OF_VARIABLE)
+    table.goal(
+        f"a Table keeps {SHARE_OF_VARIABLE:.0%} of a variable's speed", f"{share:.0%}", share >= SHARE_OF_VARIABLE
+    )
 
     few, many = rates_in_turns(bench, tables, in_dtf(bench, big, "table", SHARDED))
     longer = 1 / add_row(table, f"Tables of {MORE_ROWS * ROWS:,} rows", many, f"{ROWS:,} rows", few)
