@@ -45,7 +45,7 @@ static bool holds_for_any_length(chooser *self, int input) {
         if (axis != cut->inputs[i])
             return false;
         int64_t runs = generic->input_runs[i];
-        if (axis >= 0 && dtf_runs_vary((dtf_runs){cut->input_runs[i], runs}) &&
+        if (axis >= 0 && dtf_runs_vary((dtf_cut_runs){cut->input_runs[i], runs}) &&
             dtf_generic_varies(self->generic.inputs[i].shape.dims[axis] / runs / cut->examples))
             return false;
     }
@@ -59,7 +59,7 @@ static bool follows(chooser *self, int input) {
         return false;
     const dtf_cut *generic = self->varies ? &self->generic_cut : &chosen->cut;
     for (int i = 0; i < self->node->input_count + self->node->output_count; i++)
-        chosen->input_runs[i] = (dtf_runs){chosen->cut.input_runs[i], generic->input_runs[i]};
+        chosen->input_runs[i] = (dtf_cut_runs){chosen->cut.input_runs[i], generic->input_runs[i]};
     return true;
 }
 
@@ -107,7 +107,7 @@ bool dtf_choose_cut(const dtf_split_request *request, const dtf_node *node, cons
     if (!any_cut || !node->op->cut || (self.varies && !find_generic_shapes(&self, request)))
         return false;
     chosen->cut = new_cut(&chosen->arena, node, request->examples);
-    chosen->input_runs = DTF_ARENA_ARRAY(&chosen->arena, dtf_runs, node->input_count + node->output_count);
+    chosen->input_runs = DTF_ARENA_ARRAY(&chosen->arena, dtf_cut_runs, node->input_count + node->output_count);
     chosen->output_runs = chosen->input_runs + node->input_count;
     int best = -1;
     double least = INFINITY;

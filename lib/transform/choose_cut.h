@@ -5,7 +5,7 @@
 
 typedef struct {
     dtf_cut cut;
-    dtf_runs *input_runs, *output_runs;
+    dtf_cut_runs *input_runs, *output_runs;
     dtf_arena arena;
 } dtf_chosen_cut;
 

@@ -40,10 +40,10 @@ static dtf_output swapped(dtf_slicer *slicer, dtf_output value, int axis) {
 typedef struct {
     dtf_whole_shape whole;
     int axis;
-    dtf_runs runs;
+    dtf_cut_runs runs;
 } cut_shape;
 
-static cut_shape cut_shape_of(const dtf_laid_out *value, int axis, dtf_runs runs) {
+static cut_shape cut_shape_of(const dtf_laid_out *value, int axis, dtf_cut_runs runs) {
     return (cut_shape){{&value->spec->shape, value->outline}, axis, runs};
 }
 
@@ -112,7 +112,7 @@ static json_t *part_attrs(const dtf_slicer *slicer, dtf_spec whole, int axis) {
     return json_pack("{s:o, s:i, s:I}", "spec", dtf_spec_to_json(&whole), "axis", axis, "rows", (json_int_t)rows);
 }
 
-dtf_output dtf_lay_out(dtf_slicer *slicer, dtf_laid_out *value, int layout, dtf_runs runs) {
+dtf_output dtf_lay_out(dtf_slicer *slicer, dtf_laid_out *value, int layout, dtf_cut_runs runs) {
     if (dtf_is_laid_out(value, layout, runs) || layout == DTF_PRIVATE || !slicer->request->divided)
         return value->made;
     dtf_output whole = make_whole(slicer, value);

@@ -8,18 +8,18 @@
 typedef struct {
     int64_t count;
     int64_t generic; // the count in generic shapes (transform/varying.h)
-} dtf_runs;
+} dtf_cut_runs;
 
-#define DTF_ONE_RUN ((dtf_runs){1, 1})
+#define DTF_ONE_RUN ((dtf_cut_runs){1, 1})
 
-static inline bool dtf_runs_vary(dtf_runs runs) {
+static inline bool dtf_runs_vary(dtf_cut_runs runs) {
     return runs.count != runs.generic || dtf_generic_varies(runs.generic);
 }
 
 typedef struct {
     const dtf_spec *spec; // for the whole batch
     int layout;           // an axis, or DTF_WHOLE, DTF_PARTIAL or DTF_PRIVATE
-    dtf_runs runs;
+    dtf_cut_runs runs;
     dtf_output outline; // if the spec is only a bound (ops/outline.h)
     dtf_output made;
     dtf_output whole; // once something has needed that
@@ -36,13 +36,13 @@ typedef struct {
 // Gives a note to each node that has none yet. A node is per slice if it reads one that is, unless it is a collective.
 dtf_slice_note *dtf_slicer_note(dtf_slicer *slicer, const dtf_node *node);
 
-static inline bool dtf_is_laid_out(const dtf_laid_out *value, int layout, dtf_runs runs) {
+static inline bool dtf_is_laid_out(const dtf_laid_out *value, int layout, dtf_cut_runs runs) {
     return layout == value->layout &&
            (layout < 0 || (runs.count == value->runs.count && runs.generic == value->runs.generic));
 }
 
 // `layout` may be DTF_PRIVATE for the value as it is.
-dtf_output dtf_lay_out(dtf_slicer *slicer, dtf_laid_out *value, int layout, dtf_runs runs);
+dtf_output dtf_lay_out(dtf_slicer *slicer, dtf_laid_out *value, int layout, dtf_cut_runs runs);
 
 // The same for a reader of its shape alone, for which nothing travels.
 dtf_output dtf_lay_out_shape(dtf_slicer *slicer, const dtf_laid_out *value, int layout);

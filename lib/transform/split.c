@@ -145,7 +145,7 @@ static void set_outputs(splitter *self, const visit *v, dtf_node *copy, const dt
     }
 }
 
-static void lay_out_inputs(splitter *self, const visit *v, const int *layouts, const dtf_runs *runs,
+static void lay_out_inputs(splitter *self, const visit *v, const int *layouts, const dtf_cut_runs *runs,
                            dtf_output *inputs) {
     for (int i = 0; i < v->node->input_count; i++) {
         int layout = layouts ? layouts[i] : DTF_WHOLE;
@@ -422,7 +422,7 @@ static dtf_node *mark_row_gradient(splitter *self, const dtf_lookup_gradient *lo
     int shared_axes = ids->spec->shape.rank - dtf_node_is(node, "SumRows");
     const dtf_laid_out *leader = ids->layout >= 0 && ids->layout < shared_axes ? ids : dy;
     int axis = leader->layout >= 0 && leader->layout < shared_axes ? leader->layout : DTF_WHOLE;
-    dtf_runs runs = leader->runs;
+    dtf_cut_runs runs = leader->runs;
     dtf_build_for(&self->slicer.builder, node);
     DTF_AUTO_FREE dtf_outputs inputs = {0};
     for (int i = 1; i < node->input_count; i++)
