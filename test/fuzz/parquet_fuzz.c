@@ -13,8 +13,9 @@ static bool succeeds(dtf_status status) {
     return succeeded;
 }
 
+static volatile uint64_t sum; // so that the values are really read
+
 static void touch(const dtf_parquet_values *values, size_t width, size_t dictionary_count) {
-    static volatile uint64_t sum;
     for (size_t i = 0; i < values->count; i++) {
         if (values->indexes && values->indexes[i] >= dictionary_count)
             abort();

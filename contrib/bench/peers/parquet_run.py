@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
-"""Writes a synthetic Parquet file with pyarrow's defaults, or times reading one on all the cores that it may use.
+"""Writes a table as CODEC.parquet with pyarrow's defaults, or times reading one on all the cores that it may use.
 
-usage: parquet_run.py write FILE criteo|histories|vectors CODEC
+usage: parquet_run.py write FOLDER criteo|histories|vectors CODEC...
        parquet_run.py read FILE ROUNDS
 Reading prints the examples and the best seconds as JSON. Imports are not timed.
 """
@@ -59,6 +59,8 @@ def read(path: str, rounds: int) -> None:
 if __name__ == "__main__":
     if sys.argv[1] == "write":
         make = {"criteo": criteo, "histories": histories, "vectors": vectors}[sys.argv[3]]
-        pq.write_table(pa.table(make()), sys.argv[2], compression=sys.argv[4])
+        made = pa.table(make())
+        for codec in sys.argv[4:]:
+            pq.write_table(made, f"{sys.argv[2]}/{codec}.parquet", compression=codec)
     else:
         read(sys.argv[2], int(sys.argv[3]))

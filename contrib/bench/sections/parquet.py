@@ -24,6 +24,7 @@ def criteo(ids: Json) -> dict[str, Input]:
     }
 
 
+CODECS = ["snappy", "zstd"]
 # For each table, the ways to read it.
 TABLES = {
     "criteo": {"ids as keys": criteo({"keys": True}), "ids hashed": criteo({"hash_buckets": 1_000_000})},
@@ -50,9 +51,9 @@ def parquet(bench: Bench) -> Table:
     peer: list[Argument] = [os.environ.get("ARROW_PYTHON", sys.executable), ROOT / "peers/parquet_run.py"]
     cores = sorted(os.sched_getaffinity(0))
     for name, readings in TABLES.items():
-        for codec in ("snappy", "zstd"):
-            path = bench.scratch / f"{name}.parquet"
-            run_to_end([*peer, "write", path, name, codec])
+        run_to_end([*peer, "write", bench.scratch, name, *CODECS])
+        for codec in CODECS:
+            path = bench.scratch / f"{codec}.parquet"
             for count in sorted({1, len(cores)}):
                 pinning: list[Argument] = ["taskset", "-c", ",".join(map(str, cores[-count:]))]
                 theirs = json.loads(run_to_end([*pinning, *peer, "read", path, bench.rounds])[0])
