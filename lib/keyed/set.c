@@ -7,7 +7,7 @@
 
 enum { LINE = 64, WAYS = 16, EMPTY = 0, GRAVE = 1, FIRST_NUMBER = 2 };
 
-// A search goes from a key's home bucket up to the first that has an empty entry.
+// A search goes through a key's own random sequence of its stripe's buckets, up to the first that has an empty entry.
 typedef struct {
     uint32_t entries[WAYS];
 } bucket;
@@ -39,12 +39,19 @@ static inline unsigned free_ways(const bucket *in) {
 
 // Where a search for a key stands.
 typedef struct {
-    uint32_t stripe, at, tag, number_mask;
+    uint64_t state;
+    uint32_t stripe, at, tag;
+    dtf_stripe shape;
 } probe;
 
-static inline probe probe_in(const dtf_key_set *set, uint64_t hash, dtf_stripe stripe) {
-    return (probe){(uint32_t)(hash >> 56), (uint32_t)((hash * set->scatter >> 32) * stripe.width >> 32),
-                   (uint32_t)(hash >> 24) & ~stripe.number_mask, stripe.number_mask};
+static inline uint32_t place_for(uint64_t state, uint32_t width) {
+    return (uint32_t)((state >> 32) * width >> 32);
+}
+
+static inline probe probe_in(const dtf_key_set *set, uint64_t hash, dtf_stripe shape) {
+    uint64_t state = hash * set->scatter;
+    return (probe){state, (uint32_t)(hash >> 56), place_for(state, shape.width),
+                   (uint32_t)(hash >> 24) & ~shape.number_mask, shape};
 }
 
 static inline probe probe_for(const dtf_key_set *set, int64_t key) {
@@ -56,8 +63,10 @@ static inline bucket *bucket_at(const dtf_key_set *set, uint32_t stripe, uint32_
     return (bucket *)(void *)set->buckets.start + (size_t)at * DTF_KEY_STRIPES + stripe;
 }
 
-static inline void advance(const dtf_key_set *set, probe *search) {
-    search->at = search->at + 1 == set->stripes[search->stripe].width ? 0 : search->at + 1;
+// Knuth's generator has the full period, so it comes to every bucket.
+static inline void advance(probe *search) {
+    search->state = search->state * 6364136223846793005 + 1442695040888963407;
+    search->at = place_for(search->state, search->shape.width);
 }
 
 // Negative for an entry that is empty or a grave.
@@ -125,10 +134,10 @@ void dtf_key_set_mark_stripe(dtf_key_set *set, int stripe) {
 // --- Finding
 
 static int64_t search_from(const dtf_key_set *set, probe search, int64_t key) {
-    for (;; advance(set, &search)) {
+    for (;; advance(&search)) {
         const bucket *in = bucket_at(set, search.stripe, search.at);
-        for (unsigned ways = matches(in, search.tag, ~search.number_mask); ways; ways &= ways - 1) {
-            int64_t number = number_of(in->entries[__builtin_ctz(ways)], search.number_mask);
+        for (unsigned ways = matches(in, search.tag, ~search.shape.number_mask); ways; ways &= ways - 1) {
+            int64_t number = number_of(in->entries[__builtin_ctz(ways)], search.shape.number_mask);
             if (number >= 0 && dtf_record_key(dtf_key_set_record(set, number)) == key)
                 return number;
         }
@@ -150,37 +159,76 @@ static inline void prefetch_record(const dtf_key_set *set, int64_t number, size_
     __builtin_prefetch(record + bytes - 1);
 }
 
+typedef struct {
+    probe place;
+    unsigned ways; // of its bucket, that may yet be the key's; the first one's record is on its way
+    int key;       // which of the batch
+} open_search;
+
+// Reads what was prefetched for it, a bucket or a record, and prefetches the next. False when the search has ended.
+static inline bool go_on(const dtf_key_set *set, open_search *search, int64_t key, size_t bytes, int64_t *number) {
+    probe *place = &search->place;
+    const bucket *in = bucket_at(set, place->stripe, place->at);
+    if (!search->ways)
+        search->ways = matches(in, place->tag, ~place->shape.number_mask) & (place->tag ? ~0U : ~free_ways(in));
+    else if (dtf_record_key(dtf_key_set_record(set, *number)) == key)
+        return false;
+    else
+        search->ways &= search->ways - 1;
+    if (search->ways) {
+        *number = number_of(in->entries[__builtin_ctz(search->ways)], place->shape.number_mask);
+        prefetch_record(set, *number, bytes);
+        return true;
+    }
+    *number = -1;
+    if (empty_ways(in))
+        return false;
+    advance(place);
+    __builtin_prefetch(bucket_at(set, place->stripe, place->at));
+    return true;
+}
+
+static void finish_searches(const dtf_key_set *set, open_search *searches, int open, const int64_t *keys, size_t bytes,
+                            int64_t *numbers) {
+    while (open) {
+        int still_open = 0;
+        for (int i = 0; i < open; i++)
+            if (go_on(set, &searches[i], keys[searches[i].key], bytes, &numbers[searches[i].key]))
+                searches[still_open++] = searches[i];
+        open = still_open;
+    }
+}
+
+// The first entry that matches in the first bucket is nearly always the key's. The loops for that are kept short, so
+// that the processor has many of their cache misses under way.
 void dtf_key_set_find(const dtf_key_set *set, const int64_t *keys, int count, size_t bytes, int64_t *numbers) {
-    probe searches[DTF_KEY_BATCH];
     if (!set->count) {
         for (int i = 0; i < count; i++)
             numbers[i] = -1;
         return;
     }
+    const bucket *homes[DTF_KEY_BATCH];
+    uint32_t tags[DTF_KEY_BATCH], masks[DTF_KEY_BATCH];
     for (int i = 0; i < count; i++) {
-        searches[i] = probe_for(set, keys[i]);
-        __builtin_prefetch(bucket_at(set, searches[i].stripe, searches[i].at));
-    }
-    // The first entry that matches is nearly always the key's.
-    for (int i = 0; i < count; i++) {
-        probe search = searches[i];
-        const bucket *in = bucket_at(set, search.stripe, search.at);
-        unsigned ways = matches(in, search.tag, ~search.number_mask);
-        numbers[i] = ways ? number_of(in->entries[__builtin_ctz(ways)], search.number_mask) : -1;
-        if (numbers[i] >= 0) {
-            prefetch_record(set, numbers[i], bytes);
-        } else if (!empty_ways(in)) {
-            advance(set, &search);
-            __builtin_prefetch(bucket_at(set, search.stripe, search.at));
-        }
+        probe place = probe_for(set, keys[i]);
+        __builtin_prefetch(homes[i] = bucket_at(set, place.stripe, place.at));
+        tags[i] = place.tag;
+        masks[i] = place.shape.number_mask;
     }
     for (int i = 0; i < count; i++) {
-        if (numbers[i] >= 0 && dtf_record_key(dtf_key_set_record(set, numbers[i])) == keys[i])
-            continue;
-        numbers[i] = search_from(set, searches[i], keys[i]);
+        unsigned ways = matches(homes[i], tags[i], ~masks[i]);
+        numbers[i] = ways ? number_of(homes[i]->entries[__builtin_ctz(ways)], masks[i]) : -1;
         if (numbers[i] >= 0)
             prefetch_record(set, numbers[i], bytes);
     }
+    int unsettled[DTF_KEY_BATCH], open = 0;
+    for (int i = 0; i < count; i++)
+        if (numbers[i] < 0 || dtf_record_key(dtf_key_set_record(set, numbers[i])) != keys[i])
+            unsettled[open++] = i;
+    open_search searches[DTF_KEY_BATCH];
+    for (int i = 0; i < open; i++)
+        searches[i] = (open_search){probe_for(set, keys[unsettled[i]]), 0, unsettled[i]};
+    finish_searches(set, searches, open, keys, bytes, numbers);
 }
 
 // --- Growing
@@ -221,7 +269,7 @@ static void rebuild(dtf_key_set *set, uint32_t stripe) {
         __builtin_prefetch(dtf_key_set_record(set, numbers[DTF_MIN(i + 2 * AHEAD, count - 1)]));
         probe place = probe_in(set, dtf_key_hash(dtf_record_key(dtf_key_set_record(set, numbers[i]))), goal);
         while (filled[place.at] == WAYS)
-            place.at = place.at + 1 == goal.width ? 0 : place.at + 1;
+            advance(&place);
         built[place.at].entries[filled[place.at]++] = place.tag | (numbers[i] + FIRST_NUMBER);
     }
     for (uint32_t at = 0; at < goal.width; at++)
@@ -289,7 +337,7 @@ bool dtf_key_set_reserve(dtf_key_set *set, const int64_t *keys, int64_t count) {
 int64_t dtf_key_set_add(dtf_key_set *set, int64_t key) {
     probe place = probe_for(set, key);
     while (!free_ways(bucket_at(set, place.stripe, place.at)))
-        advance(set, &place);
+        advance(&place);
     bucket *in = bucket_at(set, place.stripe, place.at);
     uint32_t *entry = &in->entries[__builtin_ctz(free_ways(in))];
     set->used[place.stripe] += *entry == EMPTY;
@@ -303,7 +351,7 @@ int64_t dtf_key_set_add(dtf_key_set *set, int64_t key) {
 // Leaves `place` at the bucket.
 static uint32_t *entry_of(const dtf_key_set *set, int64_t number, probe *place) {
     *place = probe_for(set, dtf_record_key(dtf_key_set_record(set, number)));
-    for (;; advance(set, place)) {
+    for (;; advance(place)) {
         bucket *in = bucket_at(set, place->stripe, place->at);
         unsigned ways = matches(in, place->tag | (uint32_t)(number + FIRST_NUMBER), UINT32_MAX);
         if (ways)
