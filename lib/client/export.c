@@ -7,6 +7,7 @@
 
 #include "checkpoint/manifest.h"
 #include "client/coding.h"
+#include "client/tables.h"
 #include "formats/onnx.h"
 #include "ops/variable.h"
 #include "transform/gradients.h"
@@ -44,13 +45,13 @@ static bool *find_changing_variables(const dtf_job *job) {
 }
 
 static dtf_status check_finite(const dtf_remote_tensor *tensor, int64_t offset, const float *values, int64_t bytes) {
-    for (int64_t i = 0; i < bytes / (int64_t)sizeof *values; i++)
-        if (!isfinite(values[i]))
-            return dtf_fail(DTF_NOT_FINITE,
-                            "variable \"%s\" is not finite (%s in row %" PRId64 "), so nothing is exported",
-                            tensor->name, isnan(values[i]) ? "NaN" : "an infinity",
-                            (offset + i * (int64_t)sizeof *values) / dtf_spec_row_bytes(&tensor->spec));
-    return DTF_OK;
+    size_t count = (size_t)bytes / sizeof *values, i = dtf_first_not_finite(values, count);
+    if (i == count)
+        return DTF_OK;
+    int64_t row = (offset + (int64_t)(i * sizeof *values)) / dtf_spec_row_bytes(&tensor->spec);
+    return dtf_fail(DTF_NOT_FINITE, "%s \"%s\" is not finite (%s in %s %" PRId64 "), so nothing is exported",
+                    tensor->keys ? "table" : "variable", tensor->name, isnan(values[i]) ? "NaN" : "an infinity",
+                    tensor->keys ? "the row of key" : "row", tensor->keys ? tensor->keys[row] : row);
 }
 
 // --- The formats. Each lists the tensors in its file's order, and begins the file unless an earlier try has.
@@ -80,10 +81,13 @@ static dtf_status begin_safetensors(dtf_transfer *transfer, const char *path, dt
 static dtf_status list_initializers(const dtf_transfer *transfer, const dtf_export_model *model, tensor_list *tensors) {
     DTF_CLEANUP(dtf_map_free) dtf_map values = {0}, averages = {0};
     DTF_EACH (tensor, &transfer->tensors)
-        dtf_map_put(strcmp(tensor->slot, "ema") == 0 ? &averages : &values, tensor->variable, tensor);
+        if (strcmp(tensor->slot, "ema") == 0)
+            dtf_map_put(&averages, tensor->variable, tensor);
+        else
+            dtf_map_put(&values, tensor->name, tensor);
     DTF_EACH (variable, &model->variables) {
-        const char *name = variable->node->name;
-        const dtf_spec *spec = variable->node->outputs;
+        const char *name = variable->name;
+        const dtf_spec *spec = &variable->spec;
         const dtf_remote_tensor *tensor = variable->averaged ? dtf_map_get(&averages, name) : NULL;
         tensor = tensor ? tensor : dtf_map_get(&values, name);
         if (!tensor || tensor->spec.dtype != spec->dtype || !dtf_shape_equal(&tensor->spec.shape, &spec->shape))
@@ -96,8 +100,14 @@ static dtf_status list_initializers(const dtf_transfer *transfer, const dtf_expo
 
 static dtf_status begin_onnx(const dtf_transfer *transfer, const dtf_job *job, const char *path,
                              dtf_export_progress *progress, tensor_list *tensors) {
+    DTF_AUTO_FREE int64_t *table_rows = DTF_NEW_ARRAY(int64_t, job->graph->nodes.count);
+    DTF_EACH (tensor, &transfer->tensors) {
+        const dtf_node *table = tensor->table.dim ? dtf_graph_find(job->graph, tensor->variable) : NULL;
+        if (table)
+            table_rows[table->id] = dtf_spec_rows(&tensor->spec);
+    }
     if (!progress->model) {
-        DTF_TRY(dtf_export_model_new(job, &progress->model));
+        DTF_TRY(dtf_export_model_with_rows(job, table_rows, &progress->model));
         dtf_coding_add_to_onnx(transfer->coding, progress->model);
     }
     DTF_TRY(list_initializers(transfer, progress->model, tensors));
@@ -158,7 +168,8 @@ static dtf_status append_tensors(dtf_transfer *transfer, const tensor_list *tens
         int64_t bytes = dtf_spec_bytes(&tensor->spec);
         for (int64_t offset = 0; offset < bytes; offset += DTF_TRANSFER_CHUNK_BYTES) {
             int64_t length = DTF_MIN(bytes - offset, DTF_TRANSFER_CHUNK_BYTES);
-            DTF_TRY(dtf_transfer_read(transfer, tensor, offset, length, chunk));
+            DTF_TRY(
+                (tensor->table.dim ? dtf_table_read_flat : dtf_transfer_read)(transfer, tensor, offset, length, chunk));
             if (must_be_finite)
                 DTF_TRY(check_finite(tensor, offset, chunk, length));
             DTF_TRY(is_direct ? append_once(progress, number++, chunk, (size_t)length)
@@ -170,8 +181,10 @@ static dtf_status append_tensors(dtf_transfer *transfer, const tensor_list *tens
 
 dtf_status dtf_export(dtf_transfer *transfer, const dtf_job *job, const char *path, dtf_export_progress *progress) {
     DTF_AUTO_FREE tensor_list tensors = {0};
-    dtf_status status = dtf_is_onnx_path(path) ? begin_onnx(transfer, job, path, progress, &tensors)
-                                               : begin_safetensors(transfer, path, progress, &tensors);
+    dtf_status status = dtf_tables_flatten(transfer);
+    if (!status)
+        status = dtf_is_onnx_path(path) ? begin_onnx(transfer, job, path, progress, &tensors)
+                                        : begin_safetensors(transfer, path, progress, &tensors);
     bool is_direct = is_written_directly(path);
     if (!status)
         status = append_tensors(transfer, &tensors, job, is_direct, progress);

@@ -5,8 +5,10 @@
 #include "base/json.h"
 #include "client/coding.h"
 #include "client/renames.h"
-#include "client/tensor_file.h"
+#include "client/tables.h"
 #include "data/coding.h"
+#include "front/grown.h"
+#include "ops/variable.h"
 
 enum { MOST_NAMES_LISTED = 40 };
 
@@ -48,12 +50,51 @@ static const dtf_spec *find_spec(const dtf_init *init, const char *name) {
     return dtf_map_get(&init->places, name) ? dtf_tensor_file_spec(init->file, index_of(init, name)) : NULL;
 }
 
-static dtf_status check_spec(const dtf_init *init, const char *name, const dtf_spec *found, const dtf_spec *expected) {
-    if (found->dtype == expected->dtype && dtf_shape_equal(&found->shape, &expected->shape) &&
-        dtf_spec_bytes(found) == dtf_spec_bytes(expected))
-        return DTF_OK;
+// The tensor NAME/SUFFIX, or -1. A variable of that name is none of NAME's.
+static int64_t index_under(const dtf_init *init, const char *name, const char *suffix) {
+    DTF_AUTO_FREE char *joined = dtf_format("%s/%s", name, suffix);
+    const dtf_node *namesake = dtf_graph_find(init->job->graph, joined);
+    return find_spec(init, joined) && !(namesake && dtf_is_variable(namesake)) ? (int64_t)index_of(init, joined) : -1;
+}
+
+static const dtf_saved_table *find_saved_table(const dtf_init *init, const char *name) {
+    return find_spec(init, name) ? dtf_tensor_file_table(init->file, index_of(init, name)) : NULL;
+}
+
+static dtf_status misfit(const dtf_init *init, const char *name, const dtf_spec *found, const dtf_spec *expected) {
     return dtf_invalid("%s: \"%s\": found %s, expected %s", init->path, name, dtf_spec_text(found).chars,
                        dtf_spec_text(expected).chars);
+}
+
+static bool are_alike(const dtf_spec *a, const dtf_spec *b) {
+    return dtf_spec_starts(a, b) && dtf_spec_starts(b, a);
+}
+
+// `name` is the variable's, or that of one of its slots.
+static dtf_status check_spec(const dtf_init *init, const char *name, const char *variable, const dtf_spec *expected) {
+    const dtf_spec *found = find_spec(init, name);
+    if (find_saved_table(init, variable) || index_under(init, variable, "keys") >= 0)
+        return dtf_invalid("%s: \"%s\" is a Table there, with its rows by key, but a Variable in the graph", init->path,
+                           variable);
+    if (are_alike(found, expected) || dtf_job_variable_has_grown(init->job, variable, found, expected))
+        return DTF_OK;
+    return misfit(init, name, found, expected);
+}
+
+// For a file that has the name.
+static dtf_status check_table(const dtf_init *init, const char *name, int64_t dim) {
+    const dtf_spec *found = find_spec(init, name);
+    dtf_spec rows = {DTF_FLOAT32, .shape = {2, {dtf_spec_rows(found), dim}}};
+    dtf_spec keys = {DTF_INT64, .shape = {1, {dtf_spec_rows(found)}}};
+    if (!are_alike(found, &rows))
+        return misfit(init, name, found, &rows);
+    if (find_saved_table(init, name))
+        return DTF_OK;
+    int64_t index = index_under(init, name, "keys");
+    if (index < 0)
+        return dtf_invalid("%s: \"%s\" is a Table, so its rows need their keys, \"%s/keys\"", init->path, name, name);
+    found = dtf_tensor_file_spec(init->file, (size_t)index);
+    return are_alike(found, &keys) ? DTF_OK : misfit(init, init->names[index], found, &keys);
 }
 
 static char *list_names(const name_list *names) {
@@ -71,8 +112,11 @@ static dtf_status check_variables(const dtf_init *init) {
     bool matched = false;
     DTF_EACH (variable, &init->job->variables) {
         const dtf_spec *found = find_spec(init, (*variable)->name);
+        const char *name = (*variable)->name;
+        const dtf_spec *spec = (*variable)->outputs;
         if (found)
-            DTF_TRY(check_spec(init, (*variable)->name, found, &(*variable)->outputs[0]));
+            DTF_TRY(dtf_is_table(*variable) ? check_table(init, name, spec->shape.dims[1])
+                                            : check_spec(init, name, name, spec));
         matched |= found != NULL;
         DTF_PUSH(&wanted, (*variable)->name);
     }
@@ -176,6 +220,14 @@ dtf_status dtf_init_check_half(const dtf_init *init, const dtf_transfer *transfe
     int64_t lacking = list_missing(init, transfer, &missing), all = 0;
     DTF_EACH (variable, &init->job->variables)
         all += dtf_spec_bytes((*variable)->outputs);
+    DTF_EACH (tensor, &transfer->tensors) {
+        const dtf_spec *found = tensor->table.dim ? find_spec(init, tensor->name) : NULL;
+        all += found ? dtf_spec_bytes(found) : 0;
+        if (init->file && tensor->table.dim && !found) // its size is not known, and is most of many a model
+            return dtf_invalid("%s lacks the table \"%s\"; give --init-partly if that is meant, or --init-rename "
+                               "FROM=TO if it has it under another name",
+                               init->path, tensor->name);
+    }
     if (!init->file || lacking <= all - lacking)
         return DTF_OK;
     DTF_AUTO_FREE char *list = list_names(&missing);
@@ -195,18 +247,34 @@ static dtf_status write_block(void *context, int64_t offset, const void *bytes, 
     return dtf_transfer_write(to->transfer, to->tensor, offset, (int64_t)length, bytes);
 }
 
+static dtf_status send_table(const dtf_init *init, dtf_transfer *transfer, const dtf_remote_tensor *table) {
+    DTF_TRY(check_table(init, table->name, table->table.dim));
+    if (find_saved_table(init, table->name))
+        return dtf_table_send_saved(transfer, table, find_saved_table(init, table->name));
+    dtf_flat_table flat = {(size_t)index_under(init, table->name, "keys"), {(int64_t)index_of(init, table->name)}};
+    for (int i = 0; i < table->table.slot_count; i++) {
+        int64_t index = flat.columns[i + 1] = index_under(init, table->name, table->table.slots[i].name);
+        const dtf_spec *found = index < 0 ? NULL : dtf_tensor_file_spec(init->file, (size_t)index);
+        if (found && !are_alike(found, find_spec(init, table->name)))
+            return misfit(init, init->names[index], found, find_spec(init, table->name));
+    }
+    return dtf_table_send_flat(transfer, table, init->file, &flat);
+}
+
 dtf_status dtf_init_send(const dtf_init *init, dtf_transfer *transfer) {
     DTF_EACH (tensor, &transfer->tensors) {
         const char *name = source_of(init, tensor);
-        if (name)
-            DTF_TRY(check_spec(init, name, find_spec(init, name), &tensor->spec));
+        if (name && !tensor->table.dim)
+            DTF_TRY(check_spec(init, name, tensor->variable, &tensor->spec));
     }
     DTF_EACH (tensor, &transfer->tensors) {
         const char *name = source_of(init, tensor);
         const dtf_weight *weight =
             !*tensor->slot || strcmp(tensor->slot, "ema") == 0 ? dtf_map_get(&init->weights, tensor->variable) : NULL;
         destination to = {transfer, tensor};
-        if (name)
+        if (name && tensor->table.dim)
+            DTF_TRY(send_table(init, transfer, tensor));
+        else if (name)
             DTF_TRY(dtf_tensor_file_stream(init->file, index_of(init, name), write_block, &to));
         else if (weight)
             DTF_TRY(dtf_stream_onnx_tensor(&weight->tensor, write_block, &to));
@@ -218,7 +286,7 @@ dtf_status dtf_init_send(const dtf_init *init, dtf_transfer *transfer) {
 
 static bool is_variable(const dtf_job *job, const char *name) {
     const dtf_node *node = dtf_graph_find(job->graph, name);
-    return node && dtf_node_is(node, "Variable");
+    return node && dtf_is_variable(node);
 }
 
 static bool is_slot(const dtf_job *job, const char *name) {
@@ -235,15 +303,35 @@ static void add_note(json_t *notes, const dtf_init *init, const char *what, cons
     json_array_append_new(notes, dtf_json_text(note));
 }
 
+static bool has_slot(const dtf_init *init, const char *variable, const char *slot) {
+    const dtf_saved_table *saved = find_saved_table(init, variable);
+    return saved ? dtf_keyed_column(&saved->form, slot) > 0 : index_under(init, variable, slot) >= 0;
+}
+
+static void want_parts_of_table(const dtf_init *init, dtf_remote_tensor *table, dtf_map *wanted) {
+    for (int i = -1; i < table->table.slot_count; i++) {
+        int64_t index = index_under(init, table->name, i < 0 ? "keys" : table->table.slots[i].name);
+        if (index >= 0)
+            dtf_map_put(wanted, init->names[index], table);
+    }
+}
+
 json_t *dtf_init_notes(const dtf_init *init, const dtf_transfer *transfer, bool training) {
     DTF_AUTO_FREE name_list missing = {0};
     DTF_AUTO_FREE name_list unused = {0};
     DTF_AUTO_FREE name_list forgetful = {0};
+    DTF_AUTO_FREE name_list grown = {0};
     DTF_CLEANUP(dtf_map_free) dtf_map wanted = {0};
     list_missing(init, transfer, &missing);
     DTF_EACH (tensor, &transfer->tensors) {
         dtf_map_put(&wanted, tensor->name, tensor);
-        if (training && strcmp(tensor->slot, "ftrl_z") == 0 && !find_spec(init, tensor->name) &&
+        const dtf_spec *found = find_spec(init, tensor->name);
+        if (tensor->table.dim)
+            want_parts_of_table(init, tensor, &wanted);
+        else if (found && !*tensor->slot && dtf_spec_rows(found) < dtf_spec_rows(&tensor->spec))
+            DTF_PUSH(&grown, tensor->name);
+        bool by_ftrl = strcmp(tensor->slot, "ftrl_z") == 0 || dtf_keyed_column(&tensor->table, "ftrl_z") > 0;
+        if (training && by_ftrl && !has_slot(init, tensor->variable, "ftrl_z") &&
             (find_spec(init, tensor->variable) || dtf_map_get(&init->weights, tensor->variable)))
             DTF_PUSH(&forgetful, tensor->variable);
     }
@@ -258,6 +346,7 @@ json_t *dtf_init_notes(const dtf_init *init, const dtf_transfer *transfer, bool 
                  init->weights.count ? "not in the file, so left as the graph and its model begin them"
                                      : "not in the file, so left to their initializers",
                  &missing);
+    add_note(notes, init, "with fewer rows than in the graph, so the rest are left to their initializers", &grown);
     add_note(notes, init, "not in the graph, so not used", &unused);
     add_note(notes, init,
              "warning: FTRL computes a variable from its slots, which the file lacks, so the first update will all but "

@@ -6,7 +6,8 @@
 
 typedef struct dtf_init dtf_init;
 
-// `path` may be NULL. Refuses a file that has none of the job's variables, or one of them with another shape or dtype.
+// `path` may be NULL. Refuses a file that has none of the job's variables, or one of them with another shape or dtype;
+// but one that is looked up may have fewer rows there.
 // The job and the models are borrowed. `renames` are the rules of client/renames.h.
 DTF_MUST_USE dtf_status dtf_init_open(const char *path, const dtf_job *job, const dtf_models *models,
                                       const char *const *renames, size_t rename_count, dtf_init **init);

@@ -264,7 +264,9 @@ static void take_news(dtf_crew *crew, dtf_member *member, const dtf_news *news) 
         return;
     if (news->failed && !crew->failure)
         crew->failed_step = news->failed->step;
-    if (news->failed)
+    if (news->failed && news->failed->error->code == DTF_FULL)
+        take_status(crew, dtf_context(dtf_status_copy(news->failed->error), "%s", member->name));
+    else if (news->failed)
         take_status(crew, dtf_status_copy(news->failed->error));
     if (news->broken)
         take_status(crew, dtf_fail(DTF_UNAVAILABLE, "%s: %s", member->name, news->broken->error->message));

@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "protocol/access.h"
-#include "worker/tables.h"
+#include "protocol/questions.h"
 
 // Takes the stream, if there is one; without it, only checks that a link is expected.
 static dtf_status attach_link(dtf_task_run *run, int64_t generation, int64_t task, dtf_net_stream *stream) {

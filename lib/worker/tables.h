@@ -5,9 +5,6 @@
 #include "exec/store.h"
 #include "protocol/access.h"
 
-// Answers a request about a table.
-DTF_MUST_USE dtf_status dtf_table_answer(dtf_keyed *table, dtf_access_request *request);
-
 // Makes it a copy of the same part on another task.
 DTF_MUST_USE dtf_status dtf_table_pull(dtf_access *access, const dtf_stored_tensor *tensor, dtf_go_ahead go_ahead);
 

@@ -14,6 +14,12 @@ static void parse(const char *bytes, size_t length) {
         if (rows != dtf_spec_rows(&tensor->spec) || dtf_checkpoint_find(checkpoint, tensor->key) != tensor)
             abort();
     }
+    for (size_t i = 0; checkpoint && i < checkpoint->tables.count; i++) {
+        const dtf_saved_table *table = &checkpoint->tables.items[i];
+        for (int part = 0; part < table->form.parts; part++)
+            if (table->parts[part].form.part != part || !table->parts[part].file_count)
+                abort();
+    }
     dtf_checkpoint_close(checkpoint);
 }
 
