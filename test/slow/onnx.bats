@@ -4,10 +4,14 @@
 
 load helpers
 
-agree() {
+with_onnx() {
     local python=${MODELS_PYTHON:-python3}
     "$python" -c 'import onnx, onnxruntime' 2>/dev/null || skip "$python lacks onnx or onnxruntime; set MODELS_PYTHON"
-    "$python" "$top/test/slow/onnx_export.py" dtf-run "$@"
+    "$python" "$top/test/slow/$1" dtf-run "${@:2}"
+}
+
+agree() {
+    with_onnx onnx_export.py "$@"
 }
 
 @test "on the examples that train on Fashion-MNIST" {
@@ -41,4 +45,8 @@ agree() {
            {"name": "y", "op": "BiasAdd", "inputs": ["product", "bias"]}]}
 END
     agree graph.json --below 2200000
+}
+
+@test "on lookups and bags of Tables" {
+    with_onnx onnx_tables.py
 }

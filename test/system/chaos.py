@@ -36,6 +36,8 @@ CASES: dict[str, Callable[[], Job]] = {
     "dense-allreduce": lambda: Training("dense", "allreduce"),
     "sparse-allreduce": lambda: Training("sparse", "allreduce"),
     "masked-allreduce": lambda: Training("masked", "allreduce", "--set", "train.replicas=5"),
+    "table-sync": lambda: Training("keyed", "sync"),
+    "table-allreduce": lambda: Training("keyed", "allreduce"),
     "dense-async": lambda: Training("dense", "async"),
     "quorum": Quorum,
     "detached": Detached,

@@ -17,6 +17,8 @@ def write_data() -> None:
     Path("numbers.txt").write_text("".join(f"{number}\n" for number in range(1, 1501)))
     Path("many_numbers.txt").write_text("".join(f"{number}\n" for number in range(1, 12001)))
     Path("same.txt").write_text("7" * 1000)
+    rows = (f"{number},{-1 - number // 10},{number % 10}\n" for number in range(4000))
+    Path("keys.csv").write_text("key,tens,digit\n" + "".join(rows))
 
 
 def expect_same_bytes(found: Path, calm: Path) -> None:
