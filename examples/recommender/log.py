@@ -18,7 +18,7 @@ ITEMS, NEW_ITEMS = 600, 150  # on sale on one day; and how many of those are new
 USERS, NEW_USERS = 3000, 1000
 FIRST_ITEM = 7_000_000_000  # too large for int32, as real ids are
 LONGEST_HISTORY = 30
-OPENING = datetime(2025, 3, 1)  # noqa: DTZ001 (the log has no zone)
+OPENING = datetime(2025, 3, 1)
 
 
 class Shop:
