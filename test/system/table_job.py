@@ -87,10 +87,10 @@ def compare(table_file: str, variable_file: str, tolerance: float) -> None:
         "items": {key for example in examples for key in (example["item"], *example["history"])},
     }
     for name, expected in variable.items():
-        if name in met:
-            keys = table[f"{name}/keys"]
-            if keys != sorted(met[name]):
-                sys.exit(f"{name} has the keys {keys}, and not {sorted(met[name])}")
+        if (owner := name.removesuffix("/ema")) in met:
+            keys = table[f"{owner}/keys"]
+            if keys != sorted(met[owner]):
+                sys.exit(f"{owner} has the keys {keys}, and not {sorted(met[owner])}")
             expected = [expected[key] for key in keys]
         if not math.dist(flat(table[name]), flat(expected)) <= tolerance:
             sys.exit(f"{name} differs:\n{table[name]}\n{expected}")

@@ -85,7 +85,8 @@ with_nodes() {
     job write
     for flags in "--mode async" "--set train.replicas_to_aggregate=2"; do
         # shellcheck disable=SC2086
-        exits 0 dtf-run table.json --json --ps 2 --workers 3 --steps 300 $flags
+        exits 0 dtf-run table.json --json --ps 2 --workers 3 --steps 300 $flags \
+            --set train.optimizer.learning_rate=1
         jq -en "$(field eval .metrics.loss) < 0.3" # guessing gives 0.69
     done
 }

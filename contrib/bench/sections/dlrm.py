@@ -63,7 +63,7 @@ def beside_torchrec(bench: Bench, folder: Path, table: Table) -> None:
             ]
             for _ in range(bench.rounds)
         ]
-    sharded, mirrored, torchrec = map(list, zip(*rounds, strict=True))
+    sharded, mirrored, torchrec = (list(side) for side in zip(*rounds, strict=True))
     name = f"TorchRec, {setting.name}"
     lead = add_row(table, "Tables on 2 ps tasks", sharded, name, torchrec)
     add_row(table, "Tables in all-reduce", mirrored, name, torchrec)
