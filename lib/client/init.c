@@ -215,6 +215,16 @@ dtf_status dtf_init_check_whole(const dtf_init *init, const dtf_transfer *transf
                        init->path, list);
 }
 
+// One that the graph has nothing of that name for, or NULL.
+static const char *find_unused_table(const dtf_init *init) {
+    for (size_t i = 0; i < name_count(init); i++)
+        if ((dtf_tensor_file_table(init->file, i) || index_under(init, init->names[i], "keys") >= 0) &&
+            !dtf_graph_find(init->job->graph, init->names[i]))
+            return init->names[i];
+    return NULL;
+}
+
+// A new Table is empty, so one that the file lacks has no bytes to weigh. But it may have been renamed.
 dtf_status dtf_init_check_half(const dtf_init *init, const dtf_transfer *transfer) {
     DTF_AUTO_FREE name_list missing = {0};
     int64_t lacking = list_missing(init, transfer, &missing), all = 0;
@@ -223,10 +233,12 @@ dtf_status dtf_init_check_half(const dtf_init *init, const dtf_transfer *transfe
     DTF_EACH (tensor, &transfer->tensors) {
         const dtf_spec *found = tensor->table.dim ? find_spec(init, tensor->name) : NULL;
         all += found ? dtf_spec_bytes(found) : 0;
-        if (init->file && tensor->table.dim && !found) // its size is not known, and is most of many a model
-            return dtf_invalid("%s lacks the table \"%s\"; give --init-partly if that is meant, or --init-rename "
-                               "FROM=TO if it has it under another name",
-                               init->path, tensor->name);
+        const char *unused = tensor->table.dim && !found ? find_unused_table(init) : NULL;
+        if (unused)
+            return dtf_invalid(
+                "%s lacks the table \"%s\", and has \"%s\", which the graph lacks; give --init-partly if "
+                "that is meant, or --init-rename FROM=TO if they are the same",
+                init->path, tensor->name, unused);
     }
     if (!init->file || lacking <= all - lacking)
         return DTF_OK;

@@ -106,6 +106,10 @@ table_in() {
     refuses 'found int64 [1], expected int64 [2]' dtf-run small.json --init bad.safetensors
     arrays safetensors bad.safetensors 't=[[1], [2]]' 't/keys:int64=[5, 5]'
     refuses 'has a key twice' dtf-run small.json --init bad.safetensors
+    jq '.nodes += [{name: "b", op: "Variable", shape: []}]' small.json >biased.json
+    arrays safetensors bad.safetensors 'old=[[1]]' 'old/keys:int64=[5]' b=1
+    refuses 'lacks the table "t", and has "old"' dtf-run biased.json --init bad.safetensors
+    exits 0 dtf-run biased.json --init bad.safetensors --init-rename old=t
     small_graph '{"op": "Variable", "shape": [9, 1]}'
     refuses 'is a Table there' dtf-run small.json --init in.safetensors
 }
