@@ -44,4 +44,3 @@ DTF_NEVER_NULL char *dtf_folded_name(const char *name);
 
 // `column "age"`, or `column 3 (from 0)`.
 dtf_phrase dtf_cell_text(const dtf_header *header, size_t cell);
-#define dtf_lower_case dtf_folded_name

@@ -36,6 +36,34 @@ static inline bool parse_short_integer(dtf_csv_cell cell, int64_t *value) {
     return true;
 }
 
+// Digits around a point, perhaps after a minus, for a column of reals in a source that has decimal points.
+static bool put_plain_fraction(const dtf_coder *coder, dtf_csv_cell cell, char *out) {
+    enum { MOST_DIGITS = 19 };
+    bool negative = cell.text[0] == '-';
+    const char *at = cell.text + negative, *end = cell.text + cell.length, *point = NULL;
+    if (end - at < 2 || end - at > MOST_DIGITS + 1 || coder->column->spec.dtype != DTF_FLOAT32)
+        return false;
+    uint64_t digits = 0;
+    for (; at < end; at++) {
+        if ((unsigned)(*at - '0') <= 9)
+            digits = 10 * digits + (unsigned)(*at - '0');
+        else if (*at == '.' && !point)
+            point = at;
+        else
+            return false;
+    }
+    if (!point || !(coder->style.given ? coder->style.mark == '.'
+                                       : dtf_mark_search_answer(coder->style.source, DTF_HAS_DECIMAL_POINTS)))
+        return false;
+    double value = dtf_decimal_to_double(
+        &(dtf_decimal){digits, point + 1 - end, negative, .plain = cell.text, .plain_length = cell.length});
+    if (coder->stored == DTF_NUMBER_F64)
+        memcpy(out, &value, sizeof value);
+    else
+        memcpy(out, &(float){(float)value}, sizeof(float));
+    return true;
+}
+
 static dtf_status add_cell(const dtf_coder *coder, size_t position, dtf_csv_cell cell, dtf_text *room, dtf_coded *out) {
     cell = dtf_csv_trim(cell);
     dtf_value value = {.kind = DTF_VALUE_CELL, .text = cell.text, .length = cell.length};
@@ -47,14 +75,15 @@ static dtf_status add_cell(const dtf_coder *coder, size_t position, dtf_csv_cell
     return dtf_coder_add(coder, (int64_t)position, value, out);
 }
 
-// The commonest cells: short integers, empty ones, and plain texts to hash.
+// The commonest cells: short integers, fractions, empty ones, and plain texts to hash.
 static inline bool put_common_cell(const dtf_coder *coder, size_t position, dtf_csv_cell cell, int64_t *missing,
                                    char *out) {
     int64_t value;
     if (cell.length == 0)
         return dtf_coder_put_plain_missing(coder, out) && ++*missing;
     if (coder->kind == DTF_CODE_NUMBERS)
-        return parse_short_integer(cell, &value) && dtf_coder_put_plain_integer(coder, value, out);
+        return parse_short_integer(cell, &value) ? dtf_coder_put_plain_integer(coder, value, out)
+                                                 : put_plain_fraction(coder, cell, out);
     cell = dtf_csv_trim(cell);
     return !cell.escaped && dtf_coder_put_plain_text(coder, (int64_t)position, cell.text, cell.length, out);
 }

@@ -5,16 +5,18 @@
 
 #include "data/totals.h"
 
-enum { WATCHED_GAPS = 64, LONGEST_LABEL = 40 };
+enum { WATCHED_GAPS = 64, LONGEST_LABEL = 40, MOST_MOVED_NAMES = 256 };
 
 #define ADVICE "; set \"odd_rows\" to \"skip\" to leave such rows out, or to \"keep\" if they are examples"
 
 struct dtf_odd_search {
     const dtf_csv_table *table;
     char mark;
+    size_t usually_filled;                                 // cells of a row
     size_t totalled[DTF_TOTALLED_COLUMNS], totalled_count; // the cells that are added up
     uint64_t name_lengths[256];                            // by a name's first byte, a bit for each length that one has
     bool names_fit;                                        // the header could be read as an example
+    bool names_may_move; // they are sought in any order; not so numbers, which many an example has
 
     dtf_totals *totals;
     int64_t examples;
@@ -73,11 +75,11 @@ static bool has_only_names(const dtf_odd_search *search, const dtf_csv_row *row,
         if (!(search->name_lengths[cell.length ? (unsigned char)cell.text[0] | 0x20 : 0] & length_bit(cell.length)))
             return false;
         bool in_place = i < header->cells ? is_text(cell, header->names[i]) : !cell.length;
-        if (!in_place && !has_name(header, cell))
+        if (!in_place && !(search->names_may_move && has_name(header, cell)))
             return false;
         *in_order = *in_order && in_place;
     }
-    return row->count >= header->cells - header->empty_cells;
+    return row->count >= header->cells - header->empty_cells && row->count <= search->table->cells + 1;
 }
 
 dtf_status dtf_odd_search_check_header(const dtf_odd_search *search, const dtf_csv_row *row, bool *repeats) {
@@ -90,7 +92,7 @@ dtf_status dtf_odd_search_check_header(const dtf_odd_search *search, const dtf_c
         return dtf_invalid("found the same as the header" ADVICE);
     *repeats = false;
     for (size_t i = 0; i < row->count; i++) // a header has each name once
-        for (size_t j = 0; j < DTF_MIN(i, WATCHED_GAPS); j++)
+        for (size_t j = 0; j < i; j++)
             if (row->cells[i].length == row->cells[j].length &&
                 memcmp(row->cells[i].text, row->cells[j].text, row->cells[i].length) == 0)
                 return DTF_OK;
@@ -103,10 +105,12 @@ static void index_names(dtf_odd_search *search) {
     const dtf_header *header = &table->choice.header;
     bool has_word = false;
     search->names_fit = true;
+    search->names_may_move = table->cells <= MOST_MOVED_NAMES;
     for (size_t i = 0; header->names && i < header->cells; i++) {
         bool word =
             !dtf_is_number(header->names[i]) && !dtf_is_missing_value(header->names[i], strlen(header->names[i]));
         has_word |= word;
+        search->names_may_move &= !dtf_is_number(header->names[i]);
         search->names_fit &= !(word && table->numeric[i]);
     }
     // Many an example is 0, or 0 and 1.
@@ -192,23 +196,23 @@ static bool is_phrase(const dtf_odd_search *search, dtf_csv_cell cell) {
         letters |= (unsigned char)cell.text[i] >= 'A';
         spaces |= cell.text[i] == ' ' || cell.text[i] == ':';
     }
-    return letters && spaces && is_word(search, cell);
+    return letters && spaces && dtf_byte_traits[(unsigned char)cell.text[0]] && is_word(search, cell); // not a time
 }
 
 // What the row looks like by itself, wherever it is; or NULL.
 static const char *judge_alone(const dtf_odd_search *search, const dtf_csv_row *row, const row_summary *it) {
     const dtf_csv_table *table = search->table;
-    if (!search->examples && table->header && it->words_for_numbers && !it->numbers && row->count > 1)
+    if (!search->examples && table->header && it->words_for_numbers > it->numbers && row->count > 1)
         return "a row of units, or more of the header";
     dtf_csv_cell start = cell_at(row, 0);
     if (dtf_is_comment(start.text, start.length) && (table->numeric[0] || !it->numbers))
         return "a comment";
-    return it->filled == 1 && table->cells > 2 && is_phrase(search, it->first) ? "a heading or a note" : NULL;
+    return it->filled == 1 && search->usually_filled > 2 && is_phrase(search, it->first) ? "a heading or a note" : NULL;
 }
 
 static const char *judge_as_last(const dtf_odd_search *search, const dtf_csv_row *row, const row_summary *it) {
     const dtf_csv_table *table = search->table;
-    if (!search->examples || table->cells < 2)
+    if (!search->examples || search->usually_filled < 2)
         return NULL;
     if (it->label.length && !json_object_getn(search->labels, it->label.text, it->label.length))
         return "a row of totals";
@@ -319,6 +323,7 @@ dtf_status dtf_odd_search_begin(dtf_csv_table *table, dtf_odd_search **out) {
     if (table->options->odd_rows == DTF_KEEP_ODD_ROWS)
         return DTF_OK;
     search->mark = guess_mark(table);
+    search->usually_filled = dtf_sample_width(&table->sample, table->first_data, true).width;
     for (size_t i = 0; i < table->cells && search->totalled_count < DTF_TOTALLED_COLUMNS; i++)
         if (table->numeric[i])
             search->totalled[search->totalled_count++] = i;

@@ -6,7 +6,6 @@
 
 #include "base/text.h"
 #include "base/text_stream.h"
-#include "data/choice.h"
 #include "data/coded.h"
 #include "data/decode.h"
 

@@ -6,7 +6,6 @@
 #define LABELLED_BITS 1.0
 #define SUBTOTAL_BITS 3.0 // to be remembered, in case more follow
 #define LAST_ROW_BITS 5.0
-#define UNUSUAL_LAST_ROW_BITS 3.0
 #define UNUSUAL_BITS 5.0
 #define FIRST_ROW_BITS 8.0
 #define ANY_ROW_BITS 16.0
@@ -84,8 +83,9 @@ static figure figure_of(const dtf_totals *totals, const dtf_figures *row, size_t
         true, dtf_decimal_to_double(number), number->exponent, number->digits ? number->exponent : INT32_MAX, 0, 0};
     for (uint64_t digits = number->digits; digits && digits % 10 == 0; digits /= 10)
         it.grain++;
-    it.slack = power_of_ten(it.places) / 2;
     it.column_slack = power_of_ten(DTF_MIN(totals->columns[index].places, 0)) / 2;
+    // Among fractions, "2" is 2.00, and not all that rounds to it.
+    it.slack = fmin(power_of_ten(it.places) / 2, fmax(it.column_slack, 0.005));
     return it;
 }
 
@@ -115,7 +115,10 @@ static bool is_sum(const column *of, const span *rows, const figure *it, bool la
                 : bits_of((fabs(it->value) + spread(of)) / nearness(of, it, error));
     if (noise < 0 && *bits < 6) // the values were rounded only if they are large enough for that to be plain
         return false;
-    *stands_out = *bits > 0 && fabs(rows->sum) > 0.9 * rows->size;
+    bool one_sign = fabs(rows->sum) > 0.9 * rows->size;
+    bool outside =
+        rows->nonzero > 3 && (it->value > fmax(of->most, of->first) || it->value < fmin(of->least, of->first));
+    *stands_out = *bits > 0 && (one_sign || outside);
     *bits = *stands_out ? *bits + fmin(fmax(2 * rows->nonzero - 4, 0), 8) : *bits * AMONG_VALUES_WEIGHT;
     return true;
 }
@@ -238,14 +241,16 @@ void dtf_totals_add(dtf_totals *totals, const dtf_figures *row, dtf_row_places *
     evidence best = {0};
     span_kind widest = GROUP;
     bool confirms = false;
-    for (int kind = 0; kind < SPAN_COUNT; kind++) {
+    static const span_kind kinds[] = {GROUP, SECTION, ALL, SINCE_DOUBTFUL, ALL_BUT_DOUBTFUL};
+    for (size_t i = 0; i < DTF_COUNT(kinds); i++) {
+        span_kind kind = kinds[i];
         bool after_doubtful = kind == SINCE_DOUBTFUL || kind == ALL_BUT_DOUBTFUL;
-        if (after_doubtful && !totals->doubtful.count)
+        if (after_doubtful && (!totals->doubtful.count || best.bits >= needed))
             continue;
-        evidence found = weigh(totals, figures, (span_kind)kind, row->labelled);
+        evidence found = weigh(totals, figures, kind, row->labelled);
         found.bits += after_doubtful && found.sums && found.bits >= SUBTOTAL_BITS ? totals->doubtful_bits : 0;
         if (found.bits > best.bits)
-            best = found, widest = (span_kind)DTF_MAX(kind, GROUP), confirms = after_doubtful;
+            best = found, widest = DTF_MAX(kind, GROUP), confirms = after_doubtful;
     }
     if (best.bits >= needed) {
         report(totals, row, confirms, sure);
@@ -254,7 +259,8 @@ void dtf_totals_add(dtf_totals *totals, const dtf_figures *row, dtf_row_places *
         totals->labelled_rows = totals->unusual_rows = 0;
         return;
     }
-    if (best.bits >= (unusual ? UNUSUAL_LAST_ROW_BITS : LAST_ROW_BITS))
+    // To be the first unusual row, and the last row, is itself unlikely.
+    if (best.bits >= (unusual ? fmax(LAST_ROW_BITS - log2(totals->rows), 1.5) : LAST_ROW_BITS))
         report(totals, row, confirms, if_last);
     bool doubtful = best.sums && best.bits >= SUBTOTAL_BITS;
     if (doubtful && !confirms)

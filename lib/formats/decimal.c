@@ -166,7 +166,7 @@ bool dtf_decimal_to_int64(const dtf_decimal *number, int64_t *out) {
 double dtf_decimal_to_double(const dtf_decimal *number) {
     static const double powers[] = {1e0, 1e1, 1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
                                     1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15};
-    double sign = number->negative ? -1 : 1;
+    double sign = 1 - 2 * number->negative;
     if (number->infinite)
         return sign * INFINITY;
     // Both operands are exact, so the quotient is rounded once. Most cells are such, and strtod takes far longer.

@@ -27,7 +27,7 @@ JSON
 # trains_alike [FLAG...]: to the bits in expected.safetensors.
 trains_alike() {
     exits 0 dtf-run graph.json --export found.safetensors "$@"
-    cmp expected.safetensors found.safetensors
+    same "$(arrays show found.safetensors)" "$(arrays show expected.safetensors)" # their metadata name the columns
 }
 
 # Each prints clean.csv in another form.
@@ -312,4 +312,11 @@ END
     sed -i 's/-1, 3, 2/-1, 1, 2, 3/' graph.json
     exits 0 dtf-run graph.json --predict x --output y.npy
     same "$(arrays show y.npy | jq -c 'map_values(map_values(map_values(map_values(floor))))')" '[[[[1,2,3],[4,5,6]]]]'
+}
+
+@test "the example in dtf-csv(5) reads its three shops" {
+    sed -n '/^{$/,/^}$/p' "$top/man/dtf-csv.5" >graph.json
+    sed -n '/^Umsatz 2026/,/^Zusammen/p' "$top/man/dtf-csv.5" >t.csv
+    exits 0 dtf-inspect data graph.json --json
+    same "$(jq -c '.train | [.examples, .placeholders[0].first]' <<<"$output")" '[3,[[1234.5,17],[12000,240],[980,9]]]'
 }

@@ -85,6 +85,8 @@ static void examples_that_resemble_totals_are_read(void **state) {
         "n,x,y\na,1,7\nb,3,2\nc,4,5\n",
         "n,x,y\na,3,30\nb,2,20\nc,1,10\n",
         "n,x,y\na,1,2\nb,3,4\nc,,\n",
+        "n,x,y\na,1,2\n2024-01-01T10:00,,\nb,3,4\n",
+        "n,x,y\na,1.5,2.25\nb,0.25,1.5\n,1,2\n",
     };
     for (size_t i = 0; i < DTF_COUNT(cases); i++) {
         table(cases[i]);
