@@ -35,6 +35,7 @@ from whole_batch import make_case, write_case  # noqa: E402
 TOLERANCE = 1e-4  # of an element's size, or of 1
 PATIENCE = 600  # seconds, for a run
 SAFETENSORS = {"float32": "F32", "int32": "I32", "int64": "I64", "uint8": "U8", "bool": "BOOL"}
+MASK = "/mask"  # ends the name of an input that says where another is not padded; what dtf is fed never is
 IDLE = "export-check/idle"
 DRAWING_OPS = {"RandomUniform", "RandomNormal"}
 
@@ -159,7 +160,7 @@ class Subject:
             if node["op"] == "Placeholder":
                 shape = ["batch" if size == -1 else size for size in node.get("shape", [])]
                 inputs[node["name"]] = Input(node.get("dtype", "float32"), shape)
-        return inputs | inputs_of(model)
+        return inputs | {name: value for name, value in inputs_of(model).items() if not name.endswith(MASK)}
 
     def draw(self, model: onnx.ModelProto, batch: int, other: int, below: int) -> Arrays:
         draw, feeds, sources = np.random.default_rng(batch), {}, self.graph.get("data", {}).get("train", {})
@@ -208,7 +209,8 @@ class Subject:
         names, drawn, worst = [output.name for output in model.graph.output], self.random_nodes(), 0.0
         for feeds in all_feeds:
             expected = self.fetch(names, feeds, bool(model.graph.initializer))
-            found = session.run(names, {name: feeds[name] for name in inputs_of(model)})
+            given = {name + MASK: np.ones(value.shape, np.float32) for name, value in feeds.items()} | feeds
+            found = session.run(names, {name: given[name] for name in inputs_of(model)})
             for name, value in zip(names, found, strict=True):
                 worst = max(worst, compare(name, value, expected[name], name.partition(":")[0] in drawn))
         return worst
@@ -231,12 +233,13 @@ def check_random(options: argparse.Namespace, seed: int, folder: Path) -> float:
     case = make_case(seed)
     write_case(case, folder)
     subject, worst = Subject(options, folder / "graph.json", folder), 0.0
-    everything = [node["name"] for node in case.graph["nodes"] if node["op"] != "NoOp"]
+    everything = [node["name"] for node in case.graph["nodes"] if node["op"] not in ("NoOp", "Table")]
+    steps = int(any(node["op"] == "Table" for node in case.graph["nodes"]))  # or it would have no rows
     for split, outputs in ("train", everything), ("eval", case.graph["eval"]["metrics"]):
         subject.graph["outputs"] = outputs
         files, batch = case.graph["data"][split], case.graph[split]["batch_size"]
         feeds = {name: np.load(folder / file)[:batch] for name, file in files.items()}
-        worst = max(worst, subject.agreement(subject.export(0), [feeds]))
+        worst = max(worst, subject.agreement(subject.export(steps), [feeds]))
     return worst
 
 
