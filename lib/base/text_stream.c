@@ -93,18 +93,23 @@ static dtf_status pass_ascii(dtf_text_stream *text, char **out, size_t *room) {
     return DTF_OK;
 }
 
+// A zero, or a code point beyond Unicode's last, which iconv lets through.
+static bool is_no_text(const unsigned char *utf8) {
+    return utf8[0] == 0 || utf8[0] > 0xf4 || (utf8[0] == 0xf4 && utf8[1] >= 0x90);
+}
+
 // Returns iconv's errno, or 0.
 static int convert(dtf_text_stream *text, char **out, size_t *room) {
-    char *start = *out;
+    char *at = *out;
     int error = iconv(text->converter, &text->waiting, &text->waiting_bytes, out, room) == (size_t)-1 ? errno : 0;
-    char *zero = memchr(start, 0, (size_t)(*out - start));
-    if (zero) {
-        *out = zero;
+    while (at < *out && !is_no_text((const unsigned char *)at))
+        at++;
+    if (at < *out && *at == 0)
         text->fault = dtf_strdup("found a zero byte, which text has only in UTF-16 or UTF-32");
-    } else if (error == EILSEQ || (error == EINVAL && text->raw_ended)) {
+    else if (at < *out || error == EILSEQ || (error == EINVAL && text->raw_ended))
         text->fault = dtf_format("found the byte 0x%02x, which starts no whole character of %s",
-                                 (unsigned char)*text->waiting, text->encoding);
-    }
+                                 (unsigned char)(at < *out ? *at : *text->waiting), text->encoding);
+    *out = at;
     return error;
 }
 

@@ -14,7 +14,7 @@ DTF_MUST_USE dtf_status dtf_odd_search_begin(dtf_csv_table *table, dtf_odd_searc
 DTF_MUST_USE dtf_status dtf_odd_search_end(dtf_odd_search *search);
 
 // For DTF_CLEANUP.
-void dtf_odd_search_free_at(dtf_odd_search **search);
+void dtf_odd_search_free_at(dtf_odd_search **at);
 
 // How many rows are skipped, and whether the one at this offset is.
 int64_t dtf_odd_search_count(const dtf_odd_search *search);

@@ -480,12 +480,11 @@ dtf_status dtf_csv_tables_visit(const dtf_decoding *decoding, const dtf_coders *
         DTF_CLEANUP(dtf_csv_table_close_at) dtf_csv_table *table = NULL;
         DTF_TRY(dtf_csv_table_open(&source, decoding->files->items[i].path, &table));
         DTF_TRY(visit(context, table, &done));
-        if (table->header && !source.first_named)
-            source.first_named = table;
         if (table->cells && !first)
             source.first = first = table, table = NULL;
-        else if (source.first_named == table)
+        else if (table->header && !source.first_named)
             first_named = table, table = NULL;
+        source.first_named = first && first->header ? first : first_named;
     }
     return DTF_OK;
 }

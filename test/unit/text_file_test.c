@@ -42,6 +42,7 @@ static void refuses_what_is_not_text(void **state) {
     assert_fails(READ("{\0}\0", &text), DTF_INVALID, "zero byte", "UTF-8");
     assert_fails(READ("a\rb\ncaf\xe9 noir", &text), DTF_INVALID, "text: line 3", "0xe9", "save the file as UTF-8");
     assert_fails(READ("\xc0\xaf", &text), DTF_INVALID, "0xc0"); // an overlong '/'
+    assert_fails(READ("\xf4\x98\x9f\x80", &text), DTF_INVALID, "0xf4");
     assert_fails(READ("\xef\xbb\xbf\xe9", &text), DTF_INVALID, "no whole character of UTF-8");
     assert_fails(READ("\xff\xfe\x3d\xd8", &text), DTF_INVALID, "no whole character of UTF-16LE");
     assert_fails(READ("\xff\xfe-", &text), DTF_INVALID, "no whole character");
