@@ -29,13 +29,18 @@ def prepare(bench: Bench, rows: int) -> Path:
 
 
 def job(folder: Path, graph: str, cluster: list[Argument]) -> list[Argument]:
-    """Every row exists from the start, and both sides take the examples in file order."""
-    start: list[Argument] = ["--init", folder / "start.safetensors", "--set", "train.shuffle=false"]
-    return [folder / f"{graph}.json", "--json", "--log-every", 1, *start, *cluster]
+    """Both sides take the examples in file order."""
+    return [folder / f"{graph}.json", "--json", "--log-every", 1, "--set", "train.shuffle=false", *cluster]
+
+
+def start(folder: Path) -> list[Argument]:
+    return ["--init", folder / "start.safetensors"]
 
 
 def in_dtf(bench: Bench, folder: Path, graph: str, cluster: list[Argument]) -> list[Argument]:
-    return [bench.programs / "dtf-run", *job(folder, graph, cluster), "--transport", "tcp"]
+    """A Table has all its rows from the first step on, as a variable does."""
+    rows = start(folder) if graph == "table" else []
+    return [bench.programs / "dtf-run", *job(folder, graph, cluster), *rows, "--transport", "tcp"]
 
 
 def time_dtf(bench: Bench, command: list[Argument]) -> float:
@@ -48,8 +53,9 @@ def beside_torchrec(bench: Bench, folder: Path, table: Table) -> None:
     with ExitStack() as stack:
         trials = []
         for setting in TORCHREC.settings:
-            # It logs each of its first steps, and few after those, since that takes an exchange.
-            command = TORCHREC.command(setting, [*job(folder, "variable", MIRRORED), *FOREVER, "--log-every", 4])
+            command = TORCHREC.command(
+                setting, [*job(folder, "variable", MIRRORED), *start(folder), *FOREVER, "--log-every", 4]
+            )
             run = stack.enter_context(Run(command))
             while run.first("step", len(run.events))["step"] < COMPARED_STEPS:
                 pass
