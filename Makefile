@@ -131,7 +131,7 @@ test-asan:
 	DTF_SANITIZER=address $(MAKE) test BUILD=$(BUILD)/asan WERROR= \
 	    CFLAGS='$(SANITIZED) -fsanitize=address,undefined' LDFLAGS='$(STATIC_SANITIZERS)'
 
-THREADED_TESTS := access attach conv cpu dataset executor images link local_cluster loop master_run net_stream ranks server tfrecord tls token
+THREADED_TESTS := access attach conv cpu dataset executor images link local_cluster loop master_run net_stream parquet ranks server tfrecord tls token
 
 test-tsan:
 	DTF_SANITIZER=thread $(MAKE) test BUILD=$(BUILD)/tsan WERROR= CFLAGS='$(SANITIZED) -fsanitize=thread' \
