@@ -199,19 +199,19 @@ static dtf_status write_records(const source *from, dtf_keyed_kind kind, int fd,
 static dtf_status write_file(dtf_tables_writer *writer, const source *from, dtf_table_file *file) {
     DTF_AUTO_FREE char *path = dtf_table_file_path(writer->staging, file->id);
     file->path = dtf_arena_strdup(&writer->arena, path);
-    DTF_CLEANUP(dtf_close_at) int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     if (fd < 0)
         return dtf_fail_errno(DTF_FAILED, "cannot write %s", path);
     DTF_AUTO_FREE dtf_text checksums = {0};
-    DTF_TRY(write_records(from, DTF_KEYED_WAITING, fd, file, &checksums));
-    DTF_TRY(write_records(from, DTF_KEYED_ROWS, fd, file, &checksums));
+    dtf_status status = write_records(from, DTF_KEYED_WAITING, fd, file, &checksums);
+    if (!status)
+        status = write_records(from, DTF_KEYED_ROWS, fd, file, &checksums);
+    if (close(fd) != 0 && !status) // NFS may report a failed write only here
+        status = dtf_fail_errno(DTF_FAILED, "cannot write %s", path);
     file->checksums = dtf_arena_strdup(&writer->arena, dtf_text_get(&checksums));
     file->steps = dtf_keyed_steps(from->table);
     writer->bytes += file->bytes;
-    // NFS may report a failed write only here.
-    int closed = close(fd);
-    fd = -1;
-    return closed == 0 ? DTF_OK : dtf_fail_errno(DTF_FAILED, "cannot write %s", path);
+    return status;
 }
 
 static void count_keys(dtf_keyed *table, dtf_table_part *part) {

@@ -30,7 +30,21 @@ static inline uint64_t dtf_key_hash(int64_t key) {
     return bits ^ bits >> 31;
 }
 
-// A record, in memory or in a file, starts with its key, and is aligned only to four bytes.
+// A record is a key, as an int64; with a ttl, the low half of the step that last met it, as a uint32; and then a row
+// with its slots, or for a key that waits for a row, its sightings as a uint32.
+typedef enum { DTF_KEYED_ROWS, DTF_KEYED_WAITING, DTF_KEYED_KINDS } dtf_keyed_kind;
+
+static inline size_t dtf_keyed_head_bytes(const dtf_keyed_form *form) {
+    return sizeof(int64_t) + (form->ttl ? sizeof(uint32_t) : 0);
+}
+
+static inline size_t dtf_keyed_record_bytes(const dtf_keyed_form *form, dtf_keyed_kind kind) {
+    return dtf_keyed_head_bytes(form) + (kind == DTF_KEYED_ROWS
+                                             ? (size_t)form->dim * (size_t)(1 + form->slot_count) * sizeof(float)
+                                             : sizeof(uint32_t));
+}
+
+// A record is aligned only to four bytes.
 static inline int64_t dtf_record_key(const void *record) {
     int64_t key;
     memcpy(&key, record, sizeof key);

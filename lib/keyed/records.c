@@ -1,3 +1,5 @@
+#include "keyed/records.h"
+
 #include "keyed/state.h"
 
 static void convert_row(const dtf_keyed_form *from, const dtf_keyed_form *to, const char *row, char *out) {

@@ -4,7 +4,6 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "keyed/records.h"
 #include "keyed/set.h"
 
 struct dtf_keyed {
@@ -29,19 +28,19 @@ static inline uint32_t dtf_record_seen(const void *record) {
 }
 
 // Sweeping keeps every age far below 2^32. A key that the step in progress has met is at -1.
-static inline bool dtf_keyed_has_expired(const dtf_keyed *table, const void *record) {
+static inline bool dtf_keyed_has_expired(const struct dtf_keyed *table, const void *record) {
     return table->form.ttl && (uint32_t)(table->steps + 1 - dtf_record_seen(record)) > table->form.ttl;
 }
 
-static inline void dtf_keyed_set_seen(const dtf_keyed *table, char *record, int64_t step) {
+static inline void dtf_keyed_set_seen(const struct dtf_keyed *table, char *record, int64_t step) {
     if (table->form.ttl)
         memcpy(record + sizeof(int64_t), &(uint32_t){(uint32_t)step}, sizeof(uint32_t));
 }
 
-static inline float *dtf_keyed_values(const dtf_keyed *table, char *record) {
+static inline float *dtf_keyed_values(const struct dtf_keyed *table, char *record) {
     return (void *)(record + table->head);
 }
 
 // table.c
-DTF_MUST_USE dtf_status dtf_keyed_note_growth(dtf_keyed *table, bool has_grown); // DTF_FULL if not
-void dtf_keyed_publish_size(dtf_keyed *table);
+DTF_MUST_USE dtf_status dtf_keyed_note_growth(struct dtf_keyed *table, bool has_grown); // DTF_FULL if not
+void dtf_keyed_publish_size(struct dtf_keyed *table);

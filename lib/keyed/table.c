@@ -1,9 +1,10 @@
-#include "keyed/state.h"
+#include "keyed/table.h"
 
 #include <inttypes.h>
 
 #include "base/headroom.h"
 #include "base/text.h"
+#include "keyed/state.h"
 
 dtf_keyed *dtf_keyed_new(const char *name, const dtf_keyed_form *form) {
     dtf_keyed *table = DTF_NEW(dtf_keyed);

@@ -20,7 +20,7 @@ enum {
     DTF_ACCESS_ASK,
 };
 
-// What is given, and what comes back. A cursor and records are those of keyed/records.h.
+// What is given, and what comes back. Cursors and records are those of keyed/records.h.
 typedef enum {
     DTF_NO_QUESTION,
     DTF_ASK_STEPS,   // -> how many steps it has made
