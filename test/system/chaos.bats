@@ -24,6 +24,9 @@ quick_chaos() {
 @test "a masked loss and BatchNorm in sync end on a calm run's bits" { quick_chaos masked-sync 12; }
 # bats test_tags=slow
 @test "a masked loss and BatchNorm in allreduce end on a calm run's bits" { quick_chaos masked-allreduce 12; }
+@test "a Table with min_count and ttl in sync ends on a calm run's bits" { quick_chaos table-sync 8; }
+# bats test_tags=slow
+@test "a Table with min_count and ttl in allreduce ends on a calm run's bits" { quick_chaos table-allreduce 12; }
 @test "async keeps learning" { quick_chaos dense-async 12; }
 @test "backup workers end on a calm run's bits" { quick_chaos quorum 8; }
 # bats test_tags=threads
