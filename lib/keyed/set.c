@@ -150,13 +150,15 @@ int64_t dtf_key_set_find_one(const dtf_key_set *set, int64_t key) {
     return set->count ? search_from(set, probe_for(set, key), key) : -1;
 }
 
-static inline void prefetch_record(const dtf_key_set *set, int64_t number, size_t bytes) {
+// GCC drops a call of a function that only prefetches, unless it has been inlined first.
+static inline __attribute__((always_inline)) void prefetch_record(const dtf_key_set *set, int64_t number,
+                                                                  size_t bytes) {
     enum { MOST_BYTES = 4 * LINE }; // the processor follows a longer run by itself
     const char *record = dtf_key_set_record(set, number);
     bytes = DTF_MIN(bytes, MOST_BYTES);
     for (size_t at = 0; at < bytes - 1; at += LINE)
-        __builtin_prefetch(record + at);
-    __builtin_prefetch(record + bytes - 1);
+        __builtin_prefetch(record + at, 0, 2);
+    __builtin_prefetch(record + bytes - 1, 0, 2);
 }
 
 typedef struct {
