@@ -135,9 +135,9 @@ typedef enum { NO_LABEL, PART_OF_LABEL, WHOLE_LABEL } label_kind;
 // are of rows that the file does not have.
 static label_kind find_label(dtf_csv_cell cell) {
     static const char *const words[] = {
-        "total",   "totals", "subtotal", "grand total", "sum",    "mean",  "average", "avg",   "median",
-        "overall", "gesamt", "summe",    "totale",      "totaal", "summa", "suma",    "somme", "razem",
-        "Итого",   "Всего",  "合計",     "合计",        "总计",   "総計",  "총합계",  "합계",
+        "total",   "totals", "subtotal", "grand total", "sum",    "mean",   "average", "avg",    "median",
+        "overall", "count",  "gesamt",   "summe",       "totale", "totaal", "summa",   "suma",   "somme",
+        "razem",   "Итого",  "Всего",    "合計",        "合计",   "总计",   "総計",    "총합계", "합계",
     };
     cell.length -= cell.length && cell.text[cell.length - 1] == ':';
     if (cell.length < 3 || cell.length > LONGEST_LABEL || !dtf_byte_traits[(unsigned char)cell.text[cell.length - 1]])

@@ -170,7 +170,7 @@ static dtf_row_kind judge_words(const dtf_sample *sample, const dtf_sample_row *
 }
 
 // True if a column has no small integer like this one: only fractions, texts, or integers that lie far from it.
-static bool is_out_of_place(const dtf_sample *sample, double value, size_t first, size_t cell) {
+static bool is_out_of_place(const dtf_sample *sample, double value, size_t first, size_t cell, bool alone) {
     double least = INFINITY, most = -INFINITY, integers = 0;
     for (size_t row = first; row < sample->count; row++) {
         dtf_decimal number;
@@ -180,9 +180,11 @@ static bool is_out_of_place(const dtf_sample *sample, double value, size_t first
         most = fmax(most, dtf_decimal_to_double(&number));
         integers++;
     }
-    if (integers < 2)
-        return integers == 0 && first + 1 < sample->count;
-    return fmax(least - value, value - most) > fmax(2, 3 * (most - least) / integers);
+    if (integers == 0)
+        return first < sample->count;
+    // A zero alone is often just the least of its column.
+    double usual_gap = !alone ? 0 : integers > 1 ? 3 * (most - least) / integers : INFINITY;
+    return fmax(least - value, value - most) > fmax(2, usual_gap);
 }
 
 static bool is_row_index(const dtf_sample *sample, size_t first) {
@@ -203,9 +205,16 @@ static dtf_row_kind judge_run(const dtf_sample *sample, const dtf_sample_row *ro
         return DTF_ROW_DOUBTFUL;
     if (as_names && !row->cells[0][0] && numbers + 1 == row->count)
         return is_row_index(sample, first) ? DTF_ROW_NAMES : DTF_ROW_DOUBTFUL;
-    bool doubtful = as_names && numbers > 2;
-    for (size_t cell = 0; as_names && !doubtful && numbers == row->filled && cell < numbers; cell++)
-        doubtful = is_out_of_place(sample, (double)start + (double)cell, first, cell);
+    if (!as_names || numbers > 2)
+        return as_names ? DTF_ROW_DOUBTFUL : DTF_ROW_VALUES;
+    bool doubtful = false;
+    for (size_t cell = 0; cell < row->filled; cell++) {
+        const char *text = row->cells[cell];
+        if (dtf_is_number(text))
+            doubtful |= is_out_of_place(sample, (double)strtoll(text, NULL, 10), first, cell, numbers == 1);
+        else if (is_missing(text) || has_digit(text) || occurrences(sample, text, first, cell))
+            return DTF_ROW_VALUES;
+    }
     return doubtful ? DTF_ROW_DOUBTFUL : DTF_ROW_VALUES;
 }
 

@@ -52,7 +52,10 @@ static bool same_cells(const dtf_sample_row *a, const dtf_sample_row *b) {
 }
 
 static dtf_phrase line_text(const dtf_sample_row *row) {
-    return dtf_quote_text(row->start, strcspn(row->start, "\r\n"));
+    DTF_AUTO_FREE dtf_text text = {0};
+    for (size_t i = 0; i < row->filled; i++)
+        dtf_text_printf(&text, "%s%s", i ? ", " : "", row->cells[i]);
+    return dtf_quote_text(dtf_text_get(&text), text.length);
 }
 
 static void add_name(json_t *names, const char *name) {

@@ -103,14 +103,13 @@ static double spread(const column *of) {
 }
 
 // False if the figure is not the span's sum. `*bits` is 0 if it is, but that says nothing.
-static bool is_sum(const column *of, const span *rows, const figure *it, bool labelled, double *bits,
-                   bool *stands_out) {
+static bool is_sum(const column *of, const span *rows, const figure *it, bool marked, double *bits, bool *stands_out) {
     double error = fabs(it->value - rows->sum), noise = 1e-6 * rows->size - error + it->slack;
     if (noise < 0 && noise * noise > 4 * it->column_slack * it->column_slack * rows->count)
         return false;
-    // The third of 1, 2, 3 is no total.
+    // The third of 1, 2, 3 is no total, unless something marks it.
     bool in_step = of->spans[ALL].count >= 2 && fabs(it->value - 2 * of->last + of->before_last) <= 1e-9 * rows->size;
-    *bits = (labelled ? rows->nonzero < 1 : rows->nonzero < 2 || in_step)
+    *bits = (marked ? rows->nonzero < 1 : rows->nonzero < 2 || in_step)
                 ? 0
                 : bits_of((fabs(it->value) + spread(of)) / nearness(of, it, error));
     if (noise < 0 && *bits < 6) // the values were rounded only if they are large enough for that to be plain
@@ -140,7 +139,7 @@ typedef struct {
     bool sums; // that stand out from the values
 } evidence;
 
-static evidence weigh(const dtf_totals *totals, const figure *figures, span_kind kind, bool labelled) {
+static evidence weigh(const dtf_totals *totals, const figure *figures, span_kind kind, const dtf_figures *row) {
     evidence all = {0};
     for (size_t i = 0; i < totals->column_count; i++) {
         const column *of = &totals->columns[i];
@@ -150,12 +149,12 @@ static evidence weigh(const dtf_totals *totals, const figure *figures, span_kind
         bool stands_out = false;
         if (!it->present || rows->count == 0)
             continue;
-        if (is_sum(of, rows, it, labelled, &bits, &stands_out))
+        if (is_sum(of, rows, it, row->labelled || row->unusual, &bits, &stands_out))
             all.bits += bits, all.sums |= stands_out;
         else if (is_near_mean(rows, it))
             all.bits += mean_bits(of, rows, it);
         else if (of->has_fallen || it->value < of->last) // a row's number, or a year, may just go on
-            all.bits -= labelled ? 1 : MISMATCH_BITS;
+            all.bits -= row->labelled ? 1 : MISMATCH_BITS;
     }
     return all;
 }
@@ -247,7 +246,7 @@ void dtf_totals_add(dtf_totals *totals, const dtf_figures *row, dtf_row_places *
         bool after_doubtful = kind == SINCE_DOUBTFUL || kind == ALL_BUT_DOUBTFUL;
         if (after_doubtful && (!totals->doubtful.count || best.bits >= needed))
             continue;
-        evidence found = weigh(totals, figures, kind, row->labelled);
+        evidence found = weigh(totals, figures, kind, row);
         found.bits += after_doubtful && found.sums && found.bits >= SUBTOTAL_BITS ? totals->doubtful_bits : 0;
         if (found.bits > best.bits)
             best = found, widest = DTF_MAX(kind, GROUP), confirms = after_doubtful;
@@ -262,7 +261,7 @@ void dtf_totals_add(dtf_totals *totals, const dtf_figures *row, dtf_row_places *
     // To be the first unusual row, and the last row, is itself unlikely.
     if (best.bits >= (unusual ? fmax(LAST_ROW_BITS - log2(totals->rows), 1.5) : LAST_ROW_BITS))
         report(totals, row, confirms, if_last);
-    bool doubtful = best.sums && best.bits >= SUBTOTAL_BITS;
+    bool doubtful = best.sums && best.bits >= (row->unusual ? LABELLED_BITS : SUBTOTAL_BITS);
     if (doubtful && !confirms)
         settle_doubtful(totals, false);
     add_example(totals, figures, doubtful);

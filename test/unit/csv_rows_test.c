@@ -49,6 +49,7 @@ static void odd_rows_are_refused_or_skipped(void **state) {
         {"shop,x,y\nEverywhere,16,42\na,1,10\nb,2,20\nc,4,5\nd,9,7\n", "line 2"},
         {"shop,x,y\n,kg,m\na,1,10\nb,2,20\nc,4,5\nd,9,7\n", "line 2 looks like a row of units"},
         {"shop,x,y\na,1,10\nb,2,20\nNorth total,3,30\nc,4,5\nd,9,7\nSouth total,13,12\nTotal,16,42\n", "line 4"},
+        {"shop,x,y\na,1,10\nb,2,20\n,3,30\nc,4,5\nd,9,7\n,13,12\n", "line 4"},
         {"shop,x,y\na,1,10\nb,2,20\nc,4,5\n,7,35\nd,9,7\n", "line 5"},
         {"shop,x,y\na,1,10\nb,2,20\nc,4,5\nNorth,7,35\nd,9,7\nWorld,16,42\n", "line 5"},
         {"shop,x,y\nThe north,,\na,1,10\nb,2,20\nThe south,,\nc,4,5\nd,9,7\n", "line 2 looks like a heading"},
@@ -132,8 +133,10 @@ static void totals_are_found_in_long_files(void **state) {
 
 static void a_header_is_no_example(void **state) {
     (void)state;
-    static const char *const doubtful[] = {"0,1,2\n0.5,1,2\n",  "0,1,2\n5,7,9\n",          "0,1\n0.5,1.5\n2.5,0.25\n",
-                                           "0,1\n25,7\n26,8\n", "2019,2020,2021\n5,7,9\n", ",0\n7,1\n3,0\n"};
+    static const char *const doubtful[] = {"0,1,2\n0.5,1,2\n",         "0,1,2\n5,7,9\n",
+                                           "0,1\n0.5,1.5\n2.5,0.25\n", "0,1\n3,4\n5,6\n",
+                                           "id,0,1\na,0.5,1.5\n",      "0,1,label\n0.5,1.5,a\n2.5,3,b\n",
+                                           "2019,2020,2021\n5,7,9\n",  ",0\n7,1\n3,0\n"};
     for (size_t i = 0; i < DTF_COUNT(doubtful); i++) {
         table(doubtful[i]);
         assert_fails(datasets_try(WITH("'columns': 1"), DTF_FLOAT32, 0), DTF_INVALID, "line 1", "\"header\"");
