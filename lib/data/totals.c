@@ -102,16 +102,18 @@ static double spread(const column *of) {
     return fmax(of->most, of->first) - fmin(of->least, of->first);
 }
 
-// False if the figure is not the span's sum. `*bits` is 0 if it is, but that says nothing.
-static bool is_sum(const column *of, const span *rows, const figure *it, bool marked, double *bits, bool *stands_out) {
+// The third of 1, 2, 3 is the sum of the others, but for another reason.
+static bool is_in_step(const column *of, const figure *it) {
+    return of->spans[ALL].count >= 2 && fabs(it->value - 2 * of->last + of->before_last) <= 1e-9 * fabs(it->value);
+}
+
+// False if the figure is not the span's sum. `*bits` is 0 if it is, but of fewer than `fewest` values.
+static bool is_sum(const column *of, const span *rows, const figure *it, double fewest, double *bits,
+                   bool *stands_out) {
     double error = fabs(it->value - rows->sum), noise = 1e-6 * rows->size - error + it->slack;
     if (noise < 0 && noise * noise > 4 * it->column_slack * it->column_slack * rows->count)
         return false;
-    // The third of 1, 2, 3 is no total, unless something marks it.
-    bool in_step = of->spans[ALL].count >= 2 && fabs(it->value - 2 * of->last + of->before_last) <= 1e-9 * rows->size;
-    *bits = (marked ? rows->nonzero < 1 : rows->nonzero < 2 || in_step)
-                ? 0
-                : bits_of((fabs(it->value) + spread(of)) / nearness(of, it, error));
+    *bits = rows->nonzero < fewest ? 0 : bits_of((fabs(it->value) + spread(of)) / nearness(of, it, error));
     if (noise < 0 && *bits < 6) // the values were rounded only if they are large enough for that to be plain
         return false;
     bool one_sign = fabs(rows->sum) > 0.9 * rows->size;
@@ -141,6 +143,7 @@ typedef struct {
 
 static evidence weigh(const dtf_totals *totals, const figure *figures, span_kind kind, const dtf_figures *row) {
     evidence all = {0};
+    bool in_step = false;
     for (size_t i = 0; i < totals->column_count; i++) {
         const column *of = &totals->columns[i];
         const span *rows = &of->spans[kind];
@@ -149,13 +152,18 @@ static evidence weigh(const dtf_totals *totals, const figure *figures, span_kind
         bool stands_out = false;
         if (!it->present || rows->count == 0)
             continue;
-        if (is_sum(of, rows, it, row->labelled || row->unusual, &bits, &stands_out))
+        bool sum = is_sum(of, rows, it, row->labelled ? 1 : 2, &bits, &stands_out);
+        if (sum && !row->labelled && is_in_step(of, it))
+            in_step |= stands_out;
+        else if (sum)
             all.bits += bits, all.sums |= stands_out;
         else if (is_near_mean(rows, it))
             all.bits += mean_bits(of, rows, it);
         else if (of->has_fallen || it->value < of->last) // a row's number, or a year, may just go on
             all.bits -= row->labelled ? 1 : MISMATCH_BITS;
     }
+    if (in_step && row->unusual) // enough to be remembered
+        all = (evidence){all.bits + LABELLED_BITS, true};
     return all;
 }
 
@@ -284,8 +292,8 @@ void dtf_totals_end(const dtf_totals *totals, dtf_row_places *sure) {
         span rest = of.spans[ALL];
         add_to_span(&rest, it.value, -1);
         of.first = of.least;
-        if (is_sum(&of, &rest, &it, true, &bits, &stands_out))
-            evidence_bits += rest.nonzero < 3 - totals->first.labelled ? 0 : bits;
+        if (is_sum(&of, &rest, &it, totals->first.labelled ? 2 : 3, &bits, &stands_out))
+            evidence_bits += bits;
         else if (of.has_fallen)
             evidence_bits -= totals->first.labelled ? 1 : MISMATCH_BITS;
     }

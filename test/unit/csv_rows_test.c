@@ -93,6 +93,8 @@ static void examples_that_resemble_totals_are_read(void **state) {
         table(cases[i]);
         assert_int_equal(count_examples(WITH("'except': 'n', 'missing': 0"), DTF_FLOAT32, 2), 3);
     }
+    table("x,y\n-50,0\n-49,0.25\n-46,0.5\n,0.75\n-34,1\n");
+    assert_int_equal(count_examples(WITH("'missing': 0"), DTF_FLOAT32, 2), 5);
 }
 
 // Over a megabyte, with a subtotal after each `group` rows if that is not 0.
