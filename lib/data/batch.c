@@ -47,7 +47,9 @@ static int64_t room_of(const dtf_column *column, const dtf_batch *batch) {
     return (dtf_column_is_open(column) ? batch->length : column->spec.shape.dims[lists->axis]) * lists->item_width;
 }
 
-static void prefetch_ends(const dtf_column *column, const dtf_batch *batch, int64_t i) {
+// GCC drops a call of a function that only prefetches, unless it has been inlined first.
+static inline __attribute__((always_inline)) void prefetch_ends(const dtf_column *column, const dtf_batch *batch,
+                                                                int64_t i) {
     if (i < batch->count)
         __builtin_prefetch(column->ends.mapped + batch->examples[i] * column->lists.per_example * sizeof(int64_t));
 }
