@@ -4,12 +4,13 @@
 
 #include "base/fields.h"
 #include "base/json.h"
+#include "base/memory.h"
 
 json_t *dtf_checkpoint_order_to_json(const dtf_checkpoint_order *order) {
-    return json_pack("{s:O, s:I, s:I, s:b, s:I, s:I, s:I}", "data", order->data, "examples",
+    return json_pack("{s:O, s:I, s:I, s:b, s:I, s:I, s:I, s:o*}", "data", order->data, "examples",
                      (json_int_t)order->examples, "seed", (json_int_t)order->seed, "shuffle", order->shuffle,
                      "batch_size", (json_int_t)order->batch_size, "position", (json_int_t)order->position, "first_step",
-                     (json_int_t)order->first_step);
+                     (json_int_t)order->first_step, "group_by_length", order->group_by_length ? json_true() : NULL);
 }
 
 #define NEEDED(member, kind) DTF_FIELD(dtf_checkpoint_order, member, kind), .required = true
@@ -17,8 +18,15 @@ json_t *dtf_checkpoint_order_to_json(const dtf_checkpoint_order *order) {
 
 dtf_status dtf_checkpoint_order_from_json(json_t *json, dtf_checkpoint_order *order) {
     static const dtf_field fields[] = {
-        {NEEDED(data, JSON)}, {COUNT(examples)}, {NEEDED(seed, INT)}, {NEEDED(shuffle, BOOL)},
-        {COUNT(batch_size)},  {COUNT(position)}, {COUNT(first_step)}, {0},
+        {NEEDED(data, JSON)},
+        {COUNT(examples)},
+        {NEEDED(seed, INT)},
+        {NEEDED(shuffle, BOOL)},
+        {COUNT(batch_size)},
+        {COUNT(position)},
+        {COUNT(first_step)},
+        {DTF_FIELD(dtf_checkpoint_order, group_by_length, BOOL)},
+        {0},
     };
     DTF_TRY(dtf_fields_parse(fields, json, order));
     return json_is_object(order->data) ? DTF_OK : dtf_invalid("\"data\": expected an object of fingerprints");
@@ -65,5 +73,13 @@ char *dtf_checkpoint_order_difference(const dtf_checkpoint_order *saved, const d
         return dtf_format("with train.seed %" PRId64 ", where this run has %" PRId64, saved->seed, run->seed);
     if (saved->shuffle != run->shuffle && run->examples)
         return dtf_format("with train.shuffle %s", saved->shuffle ? "true" : "false");
+    // Grouping leaves alone the part of a batch with which an epoch starts.
+    if (!run->examples || saved->position % run->examples < DTF_MIN(saved->batch_size, run->batch_size))
+        return NULL;
+    if (saved->group_by_length != run->group_by_length)
+        return dtf_format("with train.group_by_length %s", saved->group_by_length ? "true" : "false");
+    if (saved->group_by_length && saved->batch_size != run->batch_size)
+        return dtf_format("on batches of %" PRId64 " that were grouped by length, where this run has %" PRId64,
+                          saved->batch_size, run->batch_size);
     return NULL;
 }

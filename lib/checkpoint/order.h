@@ -14,6 +14,7 @@ typedef struct {
     int64_t batch_size;
     int64_t position;   // examples of this data that have been trained on, over all epochs
     int64_t first_step; // steps that were done on earlier data
+    bool group_by_length;
 } dtf_checkpoint_order;
 
 json_t *dtf_checkpoint_order_to_json(const dtf_checkpoint_order *order);

@@ -23,6 +23,7 @@ dtf_checkpoint_order dtf_order_at(const dtf_driver *driver, int64_t step) {
         .examples = train->data ? train->data->examples : 0,
         .seed = driver->job->train.seed,
         .shuffle = driver->job->train.shuffle,
+        .group_by_length = driver->job->train.group_by_length,
         .batch_size = batch_size(driver),
         .position = DTF_MAX(driver->offsets.examples + examples_in(driver, step), 0),
         .first_step = DTF_MIN(driver->offsets.steps, step),

@@ -63,6 +63,13 @@ static dtf_output for_rows(tracer *self, dtf_node *node, int depth) {
     return mask.node ? spread(self->builder, mask, (dtf_output){node, 0}) : mask;
 }
 
+static dtf_output for_largest(tracer *self, dtf_node *node, int depth) {
+    dtf_output mask = trace(self, node->inputs[0], depth);
+    if (!mask.node)
+        return mask;
+    return dtf_build(self->builder, "TakeAlong", json_pack("{s:i}", "axis", -1), mask, (dtf_output){node, 1});
+}
+
 static bool has_named_axis(const dtf_shape *shape) {
     for (int axis = 0; axis < shape->rank; axis++)
         for (int name = DTF_BATCH_NAME + 1; name <= DTF_MAX_DIM_NAMES; name++)
@@ -88,14 +95,16 @@ static dtf_output trace_node(tracer *self, dtf_node *node, int depth) {
             return move_alike(self, node, 1, depth);
         if (node->op->flags & DTF_OP_REARRANGES)
             return move_alike(self, node, node->input_count, depth);
+        if (dtf_node_is(node, "TopK"))
+            return for_largest(self, node, depth);
         if (node->op->cut == dtf_cut_elementwise)
             return where_all_have_data(self, node, depth);
     }
     if (has_named_axis(shape) && !self->builder->status)
-        self->builder->status =
-            dtf_invalid("cannot tell which elements of \"%s\" (%s) are padding; expected a placeholder, or its elements "
-                        "moved, looked up or changed one by one",
-                        dtf_node_label(node), dtf_node_op_name(dtf_node_origin(node)));
+        self->builder->status = dtf_invalid(
+            "cannot tell which elements of \"%s\" (%s) are padding; expected a placeholder, or its elements "
+            "moved, looked up or changed one by one",
+            dtf_node_label(node), dtf_node_op_name(dtf_node_origin(node)));
     return (dtf_output){0};
 }
 
@@ -106,7 +115,8 @@ static dtf_output trace(tracer *self, dtf_output value, int depth) {
         *known = trace_node(self, value.node, depth + 1);
         dtf_int_map_put(&self->masks, (uint64_t)value.node->id, known);
     }
-    return dtf_port(*known, known->port + value.port);
+    // TopK's values and indexes have one mask.
+    return dtf_node_is(value.node, "TopK") ? *known : dtf_port(*known, known->port + value.port);
 }
 
 static void compose_mask(dtf_composition *c) {

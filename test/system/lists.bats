@@ -85,10 +85,13 @@ steps() {
       {name: "table", op: "Variable", shape: [6, 2]},
       {name: "rows", op: "EmbeddingLookup", inputs: ["table", "ids"]},
       {name: "turned", op: "Transpose", inputs: ["rows"], perm: [2, 0, 1]},
+      {name: "top", op: "TopK", inputs: ["x"], k: 2},
       {name: "sums", op: "CumSum", inputs: ["x"], axis: 1},
       {name: "traced", op: "Mask", inputs: ["turned"], dtype: "int32"}]' graph.json >moved.json
     exits 0 dtf-run moved.json --json --fetch traced
     same "$(field fetch .value)" '[[[1,0],[1,1]],[[1,0],[1,1]]]'
+    exits 0 dtf-run moved.json --json --fetch traced --set 'nodes.traced.inputs=["top:1"]'
+    same "$(field fetch .value)" '[[1,0],[1,1]]'
     refuses 'cannot tell which elements of "sums"' dtf-run moved.json --fetch traced --set 'nodes.traced.inputs=["sums"]'
 }
 
@@ -114,6 +117,8 @@ write_many() {
     exits 0 dtf-run graph.json "${grouped[@]}" --steps 70 --export alone.safetensors
     exits 0 dtf-run graph.json "${grouped[@]}" --steps 70 --export ring.safetensors --workers 2
     exits 0 dtf-run graph.json "${grouped[@]}" --steps 23 --checkpoint-dir saved
+    refuses "grouped by length" dtf-run graph.json "${grouped[@]}" --checkpoint-dir saved --set train.batch_size=2
+    refuses group_by_length dtf-run graph.json "${grouped[@]}" --checkpoint-dir saved --set train.group_by_length=false
     exits 0 dtf-run graph.json "${grouped[@]}" --steps 70 --checkpoint-dir saved --export ps.safetensors --ps 1 --workers 2
     cmp alone.safetensors ring.safetensors
     cmp alone.safetensors ps.safetensors
