@@ -53,7 +53,7 @@ static dtf_status write_shards(const char *staging, int64_t rows, bool poisoned,
 static dtf_status commit(const char *staging, int64_t step, bool rolling, json_t *summaries,
                          dtf_checkpoint_committed *committed) {
     json_auto_t *facts = json_pack("{s:i}", "seed", 4), *data = json_pack("{s:s}", "x", "0123456789abcdef");
-    dtf_checkpoint_heading heading = {step, facts,   {data, 100, -7, true, 8, 5 * step, 1},
+    dtf_checkpoint_heading heading = {step, facts,   {data, 100, -7, true, 8, 5 * step, .first_step = 1},
                                       0.25, rolling, .last_good = {-1, NAN}};
     return dtf_checkpoint_commit("d", staging, &heading, summaries, committed);
 }
