@@ -12,6 +12,7 @@ BUILD ?= build
 CFLAGS ?= -O2 -g
 FUZZ_SECONDS ?= 10
 ONNX_PROTO ?= /usr/include/onnx/onnx.proto
+FAST_FLOAT_HEADER ?= /usr/include/fast_float/fast_float.h
 FASHION_MNIST ?= /usr/share/datasets/fashion-mnist
 
 PACKAGES := jansson libcurl libmicrohttpd zlib libxxhash gnutls libprotobuf-c \
@@ -53,7 +54,7 @@ all: $(BUILD)/libdtf.a $(PROGRAMS) $(PLUGINS)
 
 can-build:
 	command -v $(firstword $(CC)) >/dev/null && pkg-config --exists $(PACKAGES) 2>/dev/null && \
-	    command -v protoc-c >/dev/null && test -f $(ONNX_PROTO) || \
+	    command -v protoc-c >/dev/null && test -f $(ONNX_PROTO) && test -f $(FAST_FLOAT_HEADER) || \
 	    { contrib/packages explain build; exit 1; }
 
 # These two change only when their text does, so that new flags rebuild, and a deleted source relinks.
@@ -79,7 +80,14 @@ GENERATED := $(BUILD)/generated/onnx.pb-c.o $(BUILD)/generated/event.pb-c.o
 $(GENERATED): %.o: %.c $(BUILD)/settings
 	$(CC) $(ALL_CFLAGS) -c $< -o $@
 
-$(BUILD)/libdtf.a: $(call objects,$(LIB_SOURCES)) $(GENERATED)
+# The one C++ file. These flags keep the C++ runtime out.
+FAST_FLOAT := $(BUILD)/obj/lib/formats/fast_float.o
+$(FAST_FLOAT): lib/formats/fast_float.cpp lib/formats/fast_float.h $(BUILD)/settings
+	mkdir -p $(@D)
+	$(CC) $(filter-out -std=%,$(ALL_CFLAGS)) -idirafter $(dir $(FAST_FLOAT_HEADER)).. -std=c++17 -fno-exceptions -fno-rtti \
+	    -fno-sanitize=all -U_GLIBCXX_ASSERTIONS -c $< -o $@
+
+$(BUILD)/libdtf.a: $(call objects,$(LIB_SOURCES)) $(GENERATED) $(FAST_FLOAT)
 $(BUILD)/libcommon.a: $(call objects,cmd/common/*.c)
 $(BUILD)/libdtf.a $(BUILD)/libcommon.a: $(BUILD)/sources
 	rm -f $@ && $(AR) rcs $@ $(filter %.o,$^)
@@ -99,7 +107,7 @@ $(UNIT_TESTS): $(BUILD)/test/%: $(BUILD)/obj/test/unit/%.o $(call objects,test/s
 # Fusion asks them what they can do, so it is left out too.
 FUZZED_MODULES := base ir trace keyed cluster formats net ops data checkpoint front import transform lower protocol
 FUZZED := $(filter-out lib/transform/fuse.c,$(wildcard $(FUZZED_MODULES:%=lib/%/*.c) lib/formats/*/*.c lib/import/*/*.c)) lib/launch/host_list.c
-$(FUZZERS): $(BUILD)/fuzzers/%: $(BUILD)/obj/test/fuzz/%.o $(call objects,$(FUZZED)) $(GENERATED)
+$(FUZZERS): $(BUILD)/fuzzers/%: $(BUILD)/obj/test/fuzz/%.o $(call objects,$(FUZZED)) $(GENERATED) $(FAST_FLOAT)
 	$(link) -fsanitize=fuzzer
 
 include $(wildcard contrib/make/*.mk)
@@ -158,11 +166,11 @@ lint:
 	contrib/packages install build test lint
 	status=0; \
 	    $(MAKE) $(JOBS) --keep-going tidy BUILD=$(BUILD)$(if $(WERROR),,/lint) WERROR=-Werror || status=1; \
-	    contrib/lint check $(BUILD) $(SOURCES) $(HEADERS) || status=1; \
+	    contrib/lint check $(BUILD) $(SOURCES) $(HEADERS) lib/*/*.cpp || status=1; \
 	    exit $$status
 
 format:
-	contrib/lint format $(BUILD) $(SOURCES) $(HEADERS)
+	contrib/lint format $(BUILD) $(SOURCES) $(HEADERS) lib/*/*.cpp
 
 clean:
 	rm -rf $(BUILD)
