@@ -37,7 +37,7 @@ static dtf_status link_inputs(dtf_plan_node *node) {
     for (int i = 0; i < source->input_count; i++) {
         dtf_plan_node *producer = &nodes[source->inputs[i].node->id];
         DTF_TRY(depend(node, producer));
-        dtf_value *value = &producer->outputs[source->inputs[i].port];
+        dtf_plan_value *value = &producer->outputs[source->inputs[i].port];
         bool reads = !dtf_input_in_mask(source->op->shape_only, i), together = producer->loop == node->loop;
         if (reads && producer->loop && !together && !dtf_node_is(producer->source, "Fold"))
             return dtf_invalid("it reads \"%s\" from outside that node's loop", producer->label);
@@ -92,7 +92,7 @@ static void lay_out(dtf_plan_node *node) {
     dtf_arena *arena = &executor->arena;
     make_scratch_for(source, &executor->scratch);
     node->inputs = DTF_ARENA_ARRAY(arena, dtf_plan_input, source->input_count);
-    node->outputs = DTF_ARENA_ARRAY(arena, dtf_value, source->output_count);
+    node->outputs = DTF_ARENA_ARRAY(arena, dtf_plan_value, source->output_count);
     node->call = (dtf_call){
         .params = source->params,
         .input_count = source->input_count,

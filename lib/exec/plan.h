@@ -29,10 +29,10 @@ typedef struct {
     int readers_in_loop;       // those that read it in every round
     bool pinned;               // computed once, and read in every iteration
     bool shrunk;               // smaller, in this iteration, than was planned
-} dtf_value;
+} dtf_plan_value;
 
 typedef struct {
-    dtf_value *value;
+    dtf_plan_value *value;
     bool counted;   // among the value's readers
     bool invariant; // it comes from outside the node's loop, and is read in every round
 } dtf_plan_input;
@@ -121,7 +121,7 @@ struct dtf_plan_node {
     dtf_slice_loop *loop;       // NULL if it is in none
 
     dtf_plan_input *inputs;
-    dtf_value *outputs;
+    dtf_plan_value *outputs;
     struct {
         dtf_plan_node **items;
         size_t count;

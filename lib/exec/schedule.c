@@ -11,7 +11,7 @@
 // The loop looks at its sockets after about this much work.
 #define SECONDS_A_TURN 500e-6
 
-// Small frames wait for company, and share a system call, unless a kernel would hold them up for long.
+// Small frames wait for company, and share a system call, unless kernels would hold them up for long.
 #define FLUSH_BIG_BEFORE_SECONDS 20e-6
 #define FLUSH_ALL_BEFORE_SECONDS 400e-6
 
@@ -154,7 +154,7 @@ void dtf_node_finish(dtf_plan_node *node) {
     dtf_executor *executor = node->lane->plan->executor;
     bool last = dtf_in_last_round(node);
     for (int i = 0; i < source->output_count; i++) {
-        dtf_value *value = &node->outputs[i];
+        dtf_plan_value *value = &node->outputs[i];
         value->readers_left = last ? value->readers : value->readers_in_loop;
         value->shrunk = !dtf_shape_equal(&value->tensor->spec.shape, &source->outputs[i].shape);
         if (!value->readers_left && !value->pinned)
@@ -208,7 +208,7 @@ dtf_status dtf_node_shape_outputs(dtf_plan_node *node) {
 static bool take_over_an_input(dtf_plan_node *node) {
     dtf_tensor *output = &node->call.outputs[0];
     for (int i = 0; node->source->op->in_place && i < node->source->input_count; i++) {
-        const dtf_value *value = node->inputs[i].value;
+        const dtf_plan_value *value = node->inputs[i].value;
         const dtf_tensor *input = value->tensor;
         if (dtf_input_in_mask(node->source->op->in_place, i) && node->inputs[i].counted && value->readers_left == 1 &&
             (!node->inputs[i].invariant || dtf_in_last_round(node)) && !value->pinned && input->buffer &&
@@ -357,21 +357,22 @@ static void run_node(const dtf_executor *executor, dtf_plan_node *node) {
         dtf_node_finish(node);
 }
 
-static bool should_flush_before(const dtf_executor *executor, const dtf_plan_node *node) {
+// `waited` is the work since they were queued.
+static bool should_flush_before(const dtf_executor *executor, const dtf_plan_node *node, double waited) {
     return executor->unflushed.count && node->seconds > FLUSH_BIG_BEFORE_SECONDS && holds_the_loop(executor, node) &&
-           (executor->unflushed_bytes >= DTF_BIG_SEND_BYTES || node->seconds > FLUSH_ALL_BEFORE_SECONDS);
+           (executor->unflushed_bytes >= DTF_BIG_SEND_BYTES || waited + node->seconds > FLUSH_ALL_BEFORE_SECONDS);
 }
 
 // An update is atomic because the loop does not yield between its first write and the end of its iteration's ready
 // nodes: a halt can only come before or after. Links stand still meanwhile, and a peer may need the rest of a tensor
 // for its own update, so the lane's big sends go first.
 static void run_ready(dtf_executor *executor) {
-    double worked = 0;
+    double worked = 0, waited = 0;
     const dtf_lane *updating = NULL;
     uint64_t updating_turn = 0;
     while (!executor->halted && (executor->ready.count || executor->unflushed.count)) {
         dtf_plan_node *node = executor->ready.count ? executor->ready.items[0].node : NULL;
-        if (!node || should_flush_before(executor, node)) {
+        if (!node || should_flush_before(executor, node, waited)) {
             dtf_flush_links(executor);
             continue;
         }
@@ -390,8 +391,9 @@ static void run_ready(dtf_executor *executor) {
             updating = node->lane;
             updating_turn = node->lane->turn;
         }
-        if (holds_the_loop(executor, node))
-            worked += node->seconds;
+        double seconds = holds_the_loop(executor, node) ? node->seconds : 0;
+        worked += seconds;
+        waited = executor->unflushed.count ? waited + seconds : 0;
         run_node(executor, dequeue(&executor->ready));
     }
 }
