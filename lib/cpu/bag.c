@@ -1,5 +1,6 @@
 #include "ops/bag.h"
 
+#include <inttypes.h>
 #include <stdatomic.h>
 #include <string.h>
 
@@ -201,7 +202,28 @@ static dtf_status sum_rows_grad(dtf_call *call) {
     return run_loop(b, team, b.table.count, 1, spread_part);
 }
 
+static dtf_status check_bags(dtf_call *call) {
+    const dtf_shape *shape = &call->inputs[0].spec.shape;
+    const float *mask = call->inputs[0].data, *weights_mask = call->inputs[1].data;
+    bool spare_weights = ((const dtf_check_bags_params *)call->params)->spare_weights;
+    for (int64_t first = 0, length = shape->dims[shape->rank - 1]; first < dtf_shape_count(shape); first += length) {
+        int64_t ids = 0, weights = 0;
+        for (int64_t i = first; i < first + length; i++) {
+            ids += mask[i] != 0;
+            weights += weights_mask[i] != 0;
+        }
+        if (weights < ids || (weights > ids && !spare_weights))
+            return dtf_fail(DTF_FAILED,
+                            "an example's bag has %" PRId64 " id%s and %" PRId64 " weight%s; the two lists must be "
+                            "equally long, also after any \"max_length\"",
+                            ids, ids == 1 ? "" : "s", weights, weights == 1 ? "" : "s");
+    }
+    dtf_cpu_copy(call->team, call->outputs[0].data, mask, dtf_spec_bytes(&call->outputs[0].spec));
+    return DTF_OK;
+}
+
 const dtf_kernel dtf_cpu_bag_kernels[] = {
+    {.op = "CheckBags", .run = check_bags},
     {.op = "SumRows", .run = sum_rows},
     {.op = "DotRows", .run = dot_rows},
     {.op = "SumRowsGrad", .run = sum_rows_grad},

@@ -28,6 +28,8 @@ static dtf_node *add_primitive(dtf_builder *builder, dtf_node_def def) {
         def.composite = builder->composite->op;
         def.after = builder->composite->after;
         def.after_count = builder->composite->after_count;
+    } else if (builder->origin && builder->origin->written && builder->origin->written->op->compose) {
+        def.composite = builder->origin->written->op;
     }
     dtf_node *node = NULL;
     builder->status = dtf_graph_add(builder->graph, &def, &node);

@@ -102,6 +102,19 @@ static bool cut_grad(const dtf_inference *call, dtf_cut *cut) {
     return cut_between_bags(call, cut, 0);
 }
 
+static dtf_status infer_checked(const dtf_inference *call) {
+    DTF_TRY(dtf_infer_min_rank(call, 0, 1));
+    const dtf_shape *ids = &call->inputs[0].shape, *weights = &call->inputs[1].shape;
+    if (!dtf_shape_compatible(ids, weights))
+        return dtf_invalid("expected a weight for each id, found ids of %s and weights of %s",
+                           dtf_shape_text(ids).chars, dtf_shape_text(weights).chars);
+    return dtf_infer_same_reals(call);
+}
+
+static bool cut_checked(const dtf_inference *call, dtf_cut *cut) {
+    return cut->axis < call->inputs[0].shape.rank - 1 && dtf_cut_alike(call, cut, 3, 1);
+}
+
 // --- EmbeddingBag
 
 typedef enum { SUM, MEAN, SQRTN } combiner;
@@ -139,10 +152,35 @@ static dtf_output normalized(const dtf_composition *c, dtf_output weights, dtf_o
     return dtf_compose_select(c, empty, zero, divided(c, weights, total, by));
 }
 
+// A placeholder of their shape that the weights follow from, element by element; or "none".
+static dtf_output list_behind(dtf_output weights, int depth) {
+    const dtf_node *node = weights.node;
+    if (dtf_node_is(node, "Placeholder"))
+        return weights;
+    dtf_output found = {0};
+    bool elementwise = dtf_node_is(node, "Identity") || node->op->cut == dtf_cut_elementwise;
+    for (int i = 0; elementwise && depth > 0 && !found.node && i < DTF_MIN(node->input_count, 3); i++)
+        if (dtf_shape_equal(&dtf_input_spec(node, i)->shape, &dtf_output_spec(weights)->shape))
+            found = list_behind(node->inputs[i], depth - 1);
+    return found;
+}
+
+// On an axis of fixed size, weights may come padded in the file.
+static dtf_output checked_against(const dtf_composition *c, dtf_output mask, dtf_output weights) {
+    enum { DEEPEST = 8 };
+    dtf_output list = list_behind(weights, DEEPEST);
+    if (!list.node)
+        return mask;
+    const dtf_shape *shape = &dtf_output_spec(list)->shape;
+    return dtf_build(c->builder, "CheckBags", json_pack("{s:b}", "spare_weights", shape->dims[shape->rank - 1] >= 0),
+                     mask, dtf_compose_unary(c, "Mask", list));
+}
+
 static void embedding_bag(dtf_composition *c) {
     combiner by = ((const bag_params *)c->params)->combiner;
     dtf_output ids = c->inputs[DTF_BAG_IDS], mask = dtf_compose_unary(c, "Mask", ids);
     bool weighted = c->input_count > 2;
+    mask = weighted ? checked_against(c, mask, c->inputs[2]) : mask;
     dtf_output weights = weighted ? c->inputs[2] : mask;
     if (by != SUM && weighted)
         weights = normalized(c, weights, mask, by);
@@ -158,6 +196,8 @@ static const dtf_field bag_fields[] = {
     {0},
 };
 
+static const dtf_field check_fields[] = {{DTF_FIELD(dtf_check_bags_params, spare_weights, BOOL)}, {0}};
+
 const dtf_op dtf_bag_ops[] = {
     {
         .name = "EmbeddingBag",
@@ -169,6 +209,19 @@ const dtf_op dtf_bag_ops[] = {
         .params_size = sizeof(bag_params),
         .infer = check_bag,
         .compose = embedding_bag,
+    },
+    {
+        .name = "CheckBags",
+        .inputs = "mask, weights_mask",
+        .summary = "the mask of some bags, if each has a weight for each id",
+        .min_inputs = 2,
+        .max_inputs = 2,
+        .flags = DTF_OP_INTERNAL | DTF_OP_FOR_MODELS | DTF_OP_HOST,
+        .fields = check_fields,
+        .params_size = sizeof(dtf_check_bags_params),
+        .infer = infer_checked,
+        .cut = cut_checked,
+        .in_place = 1,
     },
     {
         .name = "SumRows",

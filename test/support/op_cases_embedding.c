@@ -80,6 +80,8 @@ const op_case op_embedding_cases[] = {
     {"EmbeddingBag", NULL, {"[5, 3]", "int64 [2, 3]", "[2, 1]"}, .error = "expected float32 [2, 3], found float32 [2, 1]"},
     {"EmbeddingBag", NULL, {"int32 [5, 3]", "int64 [2, 3]"}, .error = "expected float32, found int32"},
 
+    {"CheckBags", "{'spare_weights': true}", {"[?2, 2] = 1, 0, 0, 0", "[?2, 2] = 1"}, .outputs = {"[2, 2] = 1, 0, 0, 0"}},
+    {"CheckBags", NULL, {"[2, 2] = 1, 0, 0, 0", "[2, 2] = 1, 0"}, .error = "has 0 ids and 1 weight;"},
     {"Mask", NULL, {"int64 [2, 2] = 0, 7"}, .outputs = {"[2, 2] = 1"}},
 
     {"SumRows", NULL, {"[5, 3]", "int64 [?3, 2] = 4, -1, 9, 9, 0, 4", "[?3, 2] = 1, 0, 0, 0, 1, 1", "[?3, 2]"},

@@ -129,6 +129,18 @@ with_nodes() {
     same "$(arrays show all.npy)" "[[16.0,4.0,8.0],[0.0,0.0,0.0],[4.0,4.0,4.0]]"
 }
 
+@test "a bag's weights are as many as its ids" {
+    echo '{"ids": [0, 1, 2], "weights": [1]}' >bags.jsonl
+    jq -n '{nodes: [{name: "ids", op: "Placeholder", dtype: "int64", shape: [-1, "length"]},
+            {name: "weights", op: "Placeholder", shape: [-1, "length"]}, {name: "sizes", op: "Abs", inputs: ["weights"]},
+            {name: "table", op: "Const", value: [4, 10, 2]},
+            {name: "bag", op: "EmbeddingBag", inputs: ["table", "ids", "sizes"]}], data: {eval: "bags.jsonl"}}' >bags.json
+    exits 1 dtf-run bags.json --predict bag --output bag.npy
+    contains "$stderr" 'node "bag"' "has 3 ids and 1 weight;"
+    jq '.nodes[1].shape[1] = "other"' bags.json >other.json
+    refuses 'node "bag" (EmbeddingBag): expected a weight for each id' dtf-run other.json --predict bag --output bag.npy
+}
+
 @test "any other use of a Table is refused" {
     job counted 1 0
     with_nodes '{"name": "norm", "op": "L2Loss", "inputs": ["table"]}'

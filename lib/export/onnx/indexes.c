@@ -98,6 +98,7 @@ static void top_k(dtf_translation *t) {
 
 const dtf_export_rule dtf_export_index_rules[] = {
     {"EmbeddingLookup", .translate = lookup},
+    {"CheckBags", .translate = dtf_translation_pass},
     {"SumRows", .translate = sum_rows},
     {"OneHot", .translate = one_hot},
     {"TakeAlong", along, "GatherElements"},
