@@ -132,7 +132,8 @@ static void mark_inputs(dtf_needs *needs, const dtf_node *node, bool for_shapes)
         needs->needed[dtf_needs_input(needs, node, branch).node->id] = true;
         return;
     }
-    for (int i = 0; i < node->input_count; i++) {
+    int exported_inputs = dtf_node_is(node, "CheckBags") ? 1 : node->input_count; // an export does not check
+    for (int i = 0; i < exported_inputs; i++) {
         bool only_shape = branch ? i != branch : dtf_input_in_mask(node->op->shape_only, i);
         if (!only_shape || (for_shapes && !follows_from_inputs(needs, &dtf_input_spec(node, i)->shape)))
             needs->needed[dtf_needs_input(needs, node, i).node->id] = true;

@@ -330,7 +330,8 @@ static void visit_node(splitter *self, const dtf_node *node) {
         self->slicer.sliced->unbound = self->slicer.sliced->unbound ? self->slicer.sliced->unbound : node;
         dtf_status_free(unbound);
     } else if (unbound) {
-        builder->status = dtf_context(unbound, "node \"%s\" (%s)", dtf_node_label(node), node->op->name);
+        builder->status =
+            dtf_context(unbound, "node \"%s\" (%s)", dtf_node_label(node), dtf_node_op_name(dtf_node_origin(node)));
     } else {
         size_t first_made = builder->graph->nodes.count;
         self->slicer.joined = false;
