@@ -10,6 +10,7 @@ void dtf_coded_free(dtf_coded *coded) {
 void dtf_coded_clear(dtf_coded *coded) {
     coded->bytes.count = coded->lengths.count = coded->cell_start = coded->example_start = 0;
     coded->missing = 0;
+    coded->sightings.numbers = coded->sightings.dates = 0;
 }
 
 dtf_status dtf_coded_end_cell(const dtf_column *column, dtf_coded *coded) {
@@ -51,6 +52,7 @@ dtf_status dtf_coded_end_example(const dtf_column *column, dtf_coded *coded) {
 dtf_status dtf_coded_store(const dtf_coded *coded, dtf_column *column) {
     int64_t count = (int64_t)(coded->bytes.count / dtf_number_size(column->stored)), bad;
     column->missing += coded->missing;
+    dtf_add_sightings(&column->sightings, &coded->sightings);
     DTF_TRY(dtf_column_append_lengths(column, coded->lengths.items, coded->lengths.count));
     return dtf_column_append(column, column->stored, coded->bytes.items, count, &bad);
 }

@@ -11,6 +11,7 @@ typedef struct {
     DTF_VEC(uint32_t) lengths; // of each list, in numbers
     int64_t missing;           // how many numbers stand for a missing value
     size_t cell_start, example_start;
+    dtf_sightings sightings;
 } dtf_coded;
 
 void dtf_coded_free(dtf_coded *coded);

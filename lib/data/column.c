@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -75,6 +76,14 @@ dtf_status dtf_column_init(const dtf_column_request *request, const char *data_d
                                 &column->passed_over);
 }
 
+dtf_phrase dtf_column_text(const dtf_column *column) {
+    dtf_phrase text = {"--carry"};
+    if (!column->source.carried)
+        (void)snprintf(text.chars, sizeof text.chars, "placeholder \"%.*s\"", (int)sizeof text.chars - 16,
+                       column->placeholder);
+    return text;
+}
+
 static dtf_status fit_shape(const dtf_shape *asked, const dtf_shape *found, bool has_axes, dtf_shape *shape) {
     int64_t count = dtf_shape_count(found), known = 1;
     if (count == 0)
@@ -135,7 +144,7 @@ static dtf_status take_cells(dtf_column *column, const char *path, int64_t cells
     const dtf_source *source = &column->source;
     bool open = dtf_column_is_open(column);
     if (source->carried && some_are_lists)
-        return dtf_invalid("--carry takes a column of single values, found one of lists");
+        return dtf_invalid("expected a column of single values, found one of lists");
     bool lists = source->pad || source->max_length != DTF_NO_OPTION || source->carried ||
                  (open && (some_are_lists || source->split));
     if (column->lists.per_example && (!lists || cells != column->lists.per_example))
@@ -150,8 +159,8 @@ static dtf_status take_cells(dtf_column *column, const char *path, int64_t cells
 }
 
 dtf_status dtf_column_take_cells(dtf_column *column, const char *path, int64_t cells, bool some_are_lists) {
-    return dtf_context(take_cells(column, path, cells, some_are_lists), "%s: for placeholder \"%s\"", path,
-                       column->placeholder);
+    return dtf_context(take_cells(column, path, cells, some_are_lists), "%s: for %s", path,
+                       dtf_column_text(column).chars);
 }
 
 dtf_status dtf_column_explain_size(const dtf_column *column, dtf_status status) {

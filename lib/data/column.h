@@ -8,6 +8,7 @@
 #include "data/files.h"
 #include "data/fingerprint.h"
 #include "data/lists.h"
+#include "data/sightings.h"
 #include "data/source.h"
 #include "formats/number.h"
 
@@ -41,6 +42,7 @@ typedef struct {
                             // nothing for images, of which each is one example
 
     dtf_list_ends ends;
+    dtf_sightings sightings; // while it is decoded
 
     dtf_cache_draft draft;
     dtf_block_hasher hasher;
@@ -52,6 +54,9 @@ typedef struct {
 // Finds the files, and tells their format. The column is closed afterwards whether or not this fails.
 DTF_MUST_USE dtf_status dtf_column_init(const dtf_column_request *request, const char *data_dir, dtf_column *column);
 void dtf_column_close(dtf_column *column);
+
+// For a message: `placeholder "x"`, or `--carry`.
+dtf_phrase dtf_column_text(const dtf_column *column);
 
 // True if the request left a size to the data, whether or not it has been settled.
 static inline bool dtf_column_is_open(const dtf_column *column) {
