@@ -167,8 +167,9 @@ static dtf_status serve_transfer(following *run, const dtf_transfer_event *reque
         return DTF_OK;
     dtf_status status = transfer_once(run, request);
     json_auto_t *body = dtf_transfer_reply_write(&(dtf_transfer_reply){request->request, status});
-    // The master may find what made a value not finite.
-    if (status && status->code != DTF_UNAVAILABLE && status->code != DTF_CANCELLED && status->code != DTF_NOT_FINITE)
+    // The master may find what made a value not finite, and knows the ways out for a full table.
+    if (status && status->code != DTF_UNAVAILABLE && status->code != DTF_CANCELLED && status->code != DTF_NOT_FINITE &&
+        status->code != DTF_FULL)
         run->transfer_error = dtf_status_first(run->transfer_error, status);
     else
         dtf_status_free(status);

@@ -131,7 +131,7 @@ static void deal_freely(dtf_plan *plan) {
         if (lane->stopped || lane->in_flight)
             continue;
         bool again = plan->container && unfinished->count;
-        if (!again && (plan->paused || last_dealt(plan) >= plan->range.until)) {
+        if (!again && (plan->paused || plan->full || last_dealt(plan) >= plan->range.until)) {
             give(lane, DTF_STOP_TICKET);
         } else if (!master_lags(plan) && claim_overlap(lane)) {
             plan->next_lane = lane->number + 1;

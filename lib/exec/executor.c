@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "exec/gpu.h"
 #include "exec/record.h"
+#include "exec/room.h"
 
 static const double STALL_SECONDS = 1, LINK_LOOK_SECONDS = 0.5, LONGEST_LOOK_AWAY_SECONDS = 3;
 
@@ -16,6 +17,7 @@ static dtf_status plan_partition(dtf_executor *executor) {
     executor->longest_inline = executor->setting.concurrent_kernels > 1 ? 100e-6 : 2e-3;
     DTF_EACH (routine, &executor->partition.routines)
         DTF_TRY(dtf_plan_routine(executor, routine));
+    dtf_plan_room(executor);
     DTF_TRY(dtf_plan_gpus(executor));
     dtf_schedule_init(executor);
     dtf_recorders_adopt(executor);
@@ -203,6 +205,17 @@ bool dtf_executor_is_running(dtf_executor *executor) {
     errand work = {.executor = executor};
     dtf_call_past_sums(executor, look, &work);
     return work.leading || work.running;
+}
+
+void dtf_executor_list_pending(const dtf_executor *executor, dtf_steps *steps) {
+    const dtf_plan *plan = executor->plans[DTF_ACTION_TRAIN];
+    for (int i = 0; plan && plan->pacing == DTF_PACING_FREE && i < plan->lane_count; i++) {
+        if (plan->lanes[i].busy)
+            DTF_PUSH(steps, plan->lanes[i].step);
+        DTF_EACH (ticket, &plan->lanes[i].tickets)
+            if (*ticket != DTF_STOP_TICKET)
+                DTF_PUSH(steps, *ticket);
+    }
 }
 
 // The first Recv that the oldest iteration in progress lacks from another task.

@@ -74,6 +74,9 @@ bool dtf_executor_records_steps(const dtf_executor *executor);
 // Stops for good, between two steps' updates. The links stay open, so what was sent still arrives.
 void dtf_executor_halt(dtf_executor *executor);
 
+// Adds the steps of asynchronous training that it has been dealt and has not ended. Only for the loop's thread.
+void dtf_executor_list_pending(const dtf_executor *executor, dtf_steps *steps);
+
 // After each poll, without waiting: resumes dealing, and tells the outbox what a stalled step waits for, and
 // which links are quiet.
 void dtf_executor_tend(dtf_executor *executor);

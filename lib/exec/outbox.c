@@ -21,6 +21,7 @@ static const struct {
     [DTF_NEWS_QUIET] = {&dtf_quiet_links_type},
     [DTF_NEWS_FAILED] = {&dtf_step_failure_type, .urgent = true, .stands = true},
     [DTF_NEWS_BROKEN] = {&dtf_step_failure_type, .urgent = true, .stands = true},
+    [DTF_NEWS_FULL] = {&dtf_step_failure_type, .urgent = true, .stands = true},
 };
 
 void dtf_outbox_init(dtf_outbox *outbox) {
@@ -141,6 +142,7 @@ static void take_posted(dtf_outbox *outbox, dtf_mail *mail) {
         .quiet = mail->messages[DTF_NEWS_QUIET],
         .failed = mail->messages[DTF_NEWS_FAILED],
         .broken = mail->messages[DTF_NEWS_BROKEN],
+        .full = mail->messages[DTF_NEWS_FULL],
     };
 }
 

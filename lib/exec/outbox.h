@@ -28,6 +28,7 @@ typedef enum {
     DTF_NEWS_QUIET,
     DTF_NEWS_FAILED, // the first of each of these goes in every poll of its generation
     DTF_NEWS_BROKEN,
+    DTF_NEWS_FULL,
     DTF_NEWS_KINDS,
 } dtf_news_kind;
 

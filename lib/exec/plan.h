@@ -186,6 +186,7 @@ struct dtf_plan {
     dtf_plan_nodes *receivers; // by the sender's task, and then by edge number
     DTF_VEC(dtf_slice_loop *) loops;
     dtf_known_examples known_examples;
+    bool full; // a Table has room only for the steps in flight, so no new ones are dealt in this generation
 
     // On the leader, while a range of steps is in progress.
     bool running, paused;
@@ -348,7 +349,7 @@ DTF_MUST_USE dtf_status dtf_plan_runtime_node(dtf_plan_node *node, const dtf_nod
 DTF_MUST_USE dtf_status dtf_gather_batch(dtf_plan_node *node, int64_t step, dtf_tensor *output);
 
 // transfer.c
-typedef enum { DTF_FRAME_TENSOR, DTF_FRAME_TICKET, DTF_FRAME_STOPPED } dtf_frame_kind;
+typedef enum { DTF_FRAME_TENSOR, DTF_FRAME_TICKET, DTF_FRAME_STOPPED, DTF_FRAME_FULL } dtf_frame_kind;
 DTF_MUST_USE dtf_status dtf_peer_open(dtf_executor *executor, int64_t task);
 DTF_MUST_USE dtf_status dtf_plan_send(dtf_plan_node *node);
 DTF_MUST_USE dtf_status dtf_plan_recv(dtf_plan_node *node);

@@ -230,6 +230,8 @@ static bool signal_is_expected(const dtf_peer *peer, const dtf_plan *plan, const
         return false;
     if (kind_of(frame) == DTF_FRAME_STOPPED)
         return plan->running;
+    if (kind_of(frame) == DTF_FRAME_FULL)
+        return dtf_plan_leads(plan);
     return kind_of(frame) == DTF_FRAME_TICKET && peer->task == plan->leader &&
            (frame->step > 0 || frame->step == DTF_STOP_TICKET) &&
            plan->lanes[frame->edge].tickets.count < MOST_QUEUED_TICKETS;
@@ -276,6 +278,8 @@ static void on_frame(void *context, const dtf_frame *frame) {
         dtf_lane_take_ticket(&plan->lanes[frame->edge], frame->step);
     } else if (kind_of(frame) == DTF_FRAME_STOPPED) {
         dtf_dealer_lane_stopped(plan);
+    } else if (kind_of(frame) == DTF_FRAME_FULL) {
+        plan->full = true;
     } else {
         dtf_status status = arrive(receiver_of(plan, peer->task, frame->edge), frame->step);
         if (status)

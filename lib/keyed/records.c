@@ -106,7 +106,7 @@ dtf_status dtf_keyed_add(dtf_keyed *table, dtf_keyed_kind kind, const void *reco
         own += dtf_key_part(keys[own], table->form.parts) == table->form.part;
     }
     dtf_keyed_lock(table);
-    dtf_status status = dtf_keyed_note_growth(table, dtf_key_set_reserve(&table->sets[kind], keys, own));
+    dtf_status status = dtf_keyed_note_growth(table, dtf_key_set_reserve(&table->sets[kind], keys, own, 0));
     for (int64_t i = 0; !status && i < own; i += DTF_KEY_BATCH)
         new_keys += add_batch(table, kind, keys + i, places + i, (int)DTF_MIN(own - i, DTF_KEY_BATCH), records);
     dtf_keyed_publish_size(table);

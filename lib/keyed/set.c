@@ -313,7 +313,13 @@ bool dtf_key_set_expect(dtf_key_set *set, int64_t count) {
     return (double)fullest <= load_for(set->stride).before * WAYS * set->goal.width || widen(set, fullest);
 }
 
-bool dtf_key_set_reserve(dtf_key_set *set, const int64_t *keys, int64_t count) {
+static bool take_memory(dtf_key_set *set, int64_t total, int64_t fullest) {
+    return total <= DTF_MOST_KEYS && dtf_region_grow(&set->records, (size_t)total * set->stride) &&
+           dtf_region_grow(&set->changed, (size_t)dtf_ceil_div(total, 64) * sizeof(uint64_t)) &&
+           ((double)fullest <= load_for(set->stride).before * WAYS * set->goal.width || widen(set, fullest));
+}
+
+bool dtf_key_set_reserve(dtf_key_set *set, const int64_t *keys, int64_t count, int64_t spare) {
     if (!count)
         return true;
     int64_t coming[DTF_KEY_STRIPES] = {0}, fullest = 0, total = set->count + count;
@@ -322,9 +328,8 @@ bool dtf_key_set_reserve(dtf_key_set *set, const int64_t *keys, int64_t count) {
     for (int s = 0; s < DTF_KEY_STRIPES; s++)
         fullest = DTF_MAX(fullest, set->live[s] + coming[s]);
     load aim = load_for(set->stride);
-    if (total > DTF_MOST_KEYS || !dtf_region_grow(&set->records, (size_t)total * set->stride) ||
-        !dtf_region_grow(&set->changed, (size_t)dtf_ceil_div(total, 64) * sizeof(uint64_t)) ||
-        ((double)fullest > aim.before * WAYS * set->goal.width && !widen(set, fullest)))
+    // A stripe may get more than its share of the spare keys.
+    if (!take_memory(set, total + spare, fullest + 2 * dtf_ceil_div(spare, DTF_KEY_STRIPES)))
         return false;
     widen_some(set);
     for (uint32_t s = 0; s < DTF_KEY_STRIPES; s++)

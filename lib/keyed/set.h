@@ -61,8 +61,8 @@ void dtf_key_set_find(const dtf_key_set *set, const int64_t *keys, int count, si
 // Widens the index at once for about so many keys in all. False if there is no room.
 bool dtf_key_set_expect(dtf_key_set *set, int64_t count);
 
-// Makes room to add any of these keys. False if there is none.
-bool dtf_key_set_reserve(dtf_key_set *set, const int64_t *keys, int64_t count);
+// Makes room to add any of these keys, and takes the memory for `spare` others. False if there is none.
+bool dtf_key_set_reserve(dtf_key_set *set, const int64_t *keys, int64_t count, int64_t spare);
 
 // For a key that it lacks, and has room for. The rest of the record is undefined.
 int64_t dtf_key_set_add(dtf_key_set *set, int64_t key);

@@ -146,18 +146,28 @@ dtf_status dtf_keyed_note_growth(dtf_keyed *table, bool has_grown) {
             : dtf_format("the process has only %s of memory left", dtf_bytes_text((int64_t)dtf_headroom()).chars);
     DTF_AUTO_FREE char *waiting =
         size.waiting ? dtf_format(", with %" PRId64 " keys that wait for one,", size.waiting) : dtf_strdup("");
-    return dtf_fail(DTF_FULL,
-                    "table \"%s\" cannot grow: its %" PRId64 " rows here%s take %s, and %s; spread it over more ps "
-                    "tasks, give them more memory, or keep fewer rows by its \"min_count\" or \"ttl\"",
-                    table->name, size.rows, waiting, dtf_bytes_text(size.bytes).chars, why);
+    return dtf_fail(DTF_FULL, "table \"%s\" cannot grow: its %" PRId64 " rows here%s take %s, and %s", table->name,
+                    size.rows, waiting, dtf_bytes_text(size.bytes).chars, why);
 }
 
 // --- A step
 
-dtf_status dtf_keyed_reserve(dtf_keyed *table, const int64_t *keys, int64_t count, int64_t min_count) {
+// Most keys of a step are seldom new, so very many workers must not make a small table large.
+static bool reserve_in(dtf_key_set *set, const int64_t *keys, int64_t count, int64_t later_steps) {
+    enum { SPARE_BYTES = 256 << 20, SPARE_SHARE = 8 };
+    int64_t most = DTF_MAX(SPARE_BYTES / (int64_t)set->stride, set->count / SPARE_SHARE);
+    return dtf_key_set_reserve(set, keys, count, DTF_MIN(later_steps * count, most));
+}
+
+dtf_status dtf_keyed_reserve_ahead(dtf_keyed *table, const int64_t *keys, int64_t count, int64_t min_count,
+                                   int64_t later_steps) {
     return dtf_keyed_note_growth(
-        table, dtf_key_set_reserve(&table->sets[DTF_KEYED_ROWS], keys, count) &&
-                   (min_count <= 1 || dtf_key_set_reserve(&table->sets[DTF_KEYED_WAITING], keys, count)));
+        table, reserve_in(&table->sets[DTF_KEYED_ROWS], keys, count, later_steps) &&
+                   (min_count <= 1 || reserve_in(&table->sets[DTF_KEYED_WAITING], keys, count, later_steps)));
+}
+
+dtf_status dtf_keyed_reserve(dtf_keyed *table, const int64_t *keys, int64_t count, int64_t min_count) {
+    return dtf_keyed_reserve_ahead(table, keys, count, min_count, 0);
 }
 
 static char *touch(dtf_keyed *table, dtf_keyed_kind kind, int64_t number) {

@@ -43,8 +43,13 @@ float *dtf_keyed_row(const dtf_keyed *table, int64_t number, int64_t *key);
 // A step, under the lock alone: dtf_keyed_meet, changes to the rows that it gave, dtf_keyed_end_step.
 
 // Takes the memory that meeting these keys may need, and changes nothing that can be seen. For before a step's commit.
-// DTF_FULL, with the ways out, if there is no room.
+// DTF_FULL if there is no room.
 DTF_MUST_USE dtf_status dtf_keyed_reserve(dtf_keyed *table, const int64_t *keys, int64_t count, int64_t min_count);
+
+// The same, with room besides for so many steps like this one: at most 256 MB, or an eighth of the table if that is
+// more.
+DTF_MUST_USE dtf_status dtf_keyed_reserve_ahead(dtf_keyed *table, const int64_t *keys, int64_t count, int64_t min_count,
+                                                int64_t later_steps);
 
 // Notes that the step has met each key, sightings[i] times, or once if that is NULL. A key whose sightings reach
 // `min_count` gets a row. rows[i] is as in dtf_keyed_find, and counts as changed. If fresh[i] is set the row is new:

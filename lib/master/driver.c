@@ -212,6 +212,21 @@ static void save_before_ending(dtf_driver *driver, dtf_status status) {
     dtf_status_free(unsaved);
 }
 
+static const char *more_room_for_tables(const dtf_driver *driver) {
+    if (driver->crew.members.count == 1)
+        return "give the process more memory, spread the table over a cluster's ps tasks";
+    if (driver->program && driver->program->mode == DTF_MODE_ALLREDUCE)
+        return "every worker holds all of it, so give each more memory, spread it over ps tasks with --mode sync";
+    return "spread it over more ps tasks, give them more memory";
+}
+
+// Takes a DTF_FULL.
+static dtf_status explain_full(const dtf_driver *driver, dtf_status status) {
+    return dtf_status_first(dtf_fail(DTF_FULL, "%s; %s, or keep fewer rows by its \"min_count\" or \"ttl\"",
+                                     status->message, more_room_for_tables(driver)),
+                            status);
+}
+
 static void release_tasks(dtf_driver *driver, const dtf_end_event *end) {
     if (end->outcome == DTF_RUN_IS_ABANDONED) { // the next master goes on with the variables, and with the tapes
         dtf_crew_dismiss(&driver->crew, (dtf_drop_request){.reason = DTF_DROP_UNUSED}, ends_with_master,
@@ -233,6 +248,8 @@ static void finish(dtf_driver *driver, dtf_status status) {
         save_before_ending(driver, status);
     if (status && status->code == DTF_NOT_FINITE)
         status = dtf_explain_not_finite(driver, status);
+    if (status && status->code == DTF_FULL)
+        status = explain_full(driver, status);
     if (outcome == DTF_RUN_IS_CANCELLED) // in mid-range
         driver->step = DTF_MAX(driver->step, driver->range.reported_step);
     dtf_end_event end = {driver->step, outcome, outcome == DTF_RUN_IS_FAILED ? status : DTF_OK};
@@ -257,6 +274,7 @@ static void free_driver(dtf_driver *driver) {
     dtf_message_free(driver->notes);
     dtf_message_free(driver->origin);
     dtf_message_free(driver->range.done);
+    dtf_status_free(driver->full);
     dtf_status_free(driver->folder.failure);
     free(driver->folder.damaged.items);
     if (driver->job)

@@ -73,6 +73,7 @@ typedef struct {
     int64_t step, target;
     dtf_offsets offsets;
     bool unfinished_steps; // in async, some up to `step` must be dealt again
+    dtf_status full;       // in async, of a Table that cannot grow; it ends the run once the steps in flight have
     int64_t evaluated_step;
     dtf_best best;               // it goes with the variables, as the offsets do
     dtf_phrase eval_fingerprint; // its `data`

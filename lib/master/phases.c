@@ -141,6 +141,7 @@ static dtf_status train(dtf_driver *driver) {
             break;
         DTF_TRY(dtf_status_copy(driver->folder.failure));
         DTF_TRY(heed_requests(driver));
+        DTF_TRY(dtf_status_copy(driver->full));
         if (dtf_survey_has_newcomer(driver)) {
             driver->sequel = DTF_SEQUEL_REGROUP;
             return dtf_fail(DTF_UNAVAILABLE, "a worker is waiting to take part");

@@ -85,6 +85,8 @@ void dtf_range_take_poll(void *context, dtf_member *member, const dtf_news *news
                                       news->decoding->file, news->decoding->done, news->decoding->total}));
     if (driver->crew.phase != DTF_CREW_CONNECTED || news->generation != driver->crew.generation)
         return;
+    if (news->full && !driver->full)
+        driver->full = dtf_context(dtf_status_copy(news->full->error), "%s", member->name);
     if (news->waiting && !dtf_run_client_lags(driver->run))
         note_stall(driver, member, news->waiting);
     if (news->done && !driver->range.done && news->done->sequence == driver->range.sequence)

@@ -1,6 +1,8 @@
 // Giving the variables their values: gathering what the tasks hold, and carrying out what master/recovery.h plans.
 #include "master/driver.h"
 
+#include <inttypes.h>
+
 #include "protocol/ranges.h"
 
 static const dtf_standing *standing_of(const dtf_driver *driver, int task) {
@@ -281,6 +283,19 @@ dtf_status dtf_establish_state(dtf_driver *driver) {
 
 // --- At an early end
 
+// In async the leader's counter includes steps that were dealt and never applied, or not on every task.
+static void go_back_to_whole_step(dtf_driver *driver, int leader) {
+    int64_t dealt = driver->step;
+    for (int task = 0; task < task_count(driver); task++) {
+        const dtf_halt_reply *halted = standing_of(driver, task)->halted;
+        if (halted && halted->first_pending && (task == leader || stores_state(driver, task)))
+            driver->step = DTF_MIN(driver->step, halted->first_pending - 1);
+    }
+    if (driver->step < dealt)
+        dtf_run_note(driver->run, "step %" PRId64 " was cut short, so a run that goes on will begin with it",
+                     driver->step + 1);
+}
+
 dtf_status dtf_save_live_state(dtf_driver *driver) {
     if (!driver->folder.lock || !driver->stepped || driver->registered_generation != driver->crew.generation ||
         !dtf_driver_has_started(driver))
@@ -297,6 +312,7 @@ dtf_status dtf_save_live_state(dtf_driver *driver) {
     if (plan.remedy != DTF_KEEP_LIVE)
         return DTF_OK;
     driver->step = reports[plan.witness].step;
+    go_back_to_whole_step(driver, plan.witness);
     driver->offsets = *notes_on(driver, plan.witness)->offsets;
     DTF_TRY(dtf_best_go_on_from_notes(driver, notes_on(driver, plan.witness)));
     return dtf_save(driver, DTF_SAVE_LAST, situation.spread == DTF_SPREAD_MIRRORED ? plan.witness : DTF_NO_TASK);

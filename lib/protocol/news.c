@@ -63,6 +63,7 @@ DTF_DEFINE_MESSAGE(
     {DTF_NESTED(saved, dtf_shard_result), .optional = true}, {DTF_NESTED(trace, dtf_tape_reply), .optional = true},
     {DTF_KEY(generation)}, {DTF_NESTED(done, dtf_range_end), .optional = true},
     {DTF_NESTED(failed, dtf_step_failure), .optional = true}, {DTF_NESTED(broken, dtf_step_failure), .optional = true},
+    {DTF_NESTED(full, dtf_step_failure), .optional = true},
     {DTF_NESTED(waiting, dtf_step_wait), .optional = true}, {DTF_NESTED(quiet, dtf_quiet_links), .optional = true});
 #undef DTF_THIS
 // clang-format on

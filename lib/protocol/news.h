@@ -103,6 +103,7 @@ typedef struct {
     const dtf_range_end *done;
     const dtf_step_failure *failed;
     const dtf_step_failure *broken; // a link has closed
+    const dtf_step_failure *full;   // a Table has room only for the steps in flight
     const dtf_step_wait *waiting;
     const dtf_quiet_links *quiet;
 } dtf_news;

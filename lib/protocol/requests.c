@@ -64,7 +64,7 @@ DTF_DEFINE_MESSAGE({DTF_KEY(leader_only)}, {DTF_KEY(settle)});
 #define DTF_THIS dtf_halt_reply
 DTF_DEFINE_MESSAGE(
     {DTF_KEY(generation)}, {DTF_KEY(step)}, {DTF_NESTED(notes, dtf_notes), .optional = true}, {DTF_KEY(whole)},
-    {DTF_KEY(unfinished)});
+    {DTF_KEY(unfinished)}, {DTF_KEY(first_pending)});
 #undef DTF_THIS
 
 #define DTF_THIS dtf_task_address

@@ -105,6 +105,7 @@ typedef struct {
     const dtf_notes *notes; // NULL unless its variables are marked as the run's
     bool whole;             // every variable of that generation has its value
     int64_t unfinished;     // steps up to `step` that must be dealt again
+    int64_t first_pending;  // in async, the first step that it has been dealt and has not ended; or 0
 } dtf_halt_reply;
 DTF_MESSAGE(dtf_halt_reply)
 

@@ -58,6 +58,14 @@ typedef struct {
 static void count_unfinished(void *context) {
     halt_errand *work = context;
     work->reply.unfinished = (int64_t)work->run->unfinished.count;
+    DTF_AUTO_FREE dtf_steps pending = {0};
+    DTF_EACH (step, &work->run->unfinished)
+        DTF_PUSH(&pending, *step);
+    if (work->run->executor)
+        dtf_executor_list_pending(work->run->executor, &pending);
+    DTF_EACH (step, &pending)
+        if (!work->reply.first_pending || *step < work->reply.first_pending)
+            work->reply.first_pending = *step;
 }
 
 dtf_status dtf_call_halt(dtf_task_run *run, const void *message, json_t **reply) {

@@ -181,22 +181,57 @@ table_in() {
     grep -q '^dtf_table_bytes{table="t"' metrics.txt
 }
 
-@test "a ps that cannot grow ends the run with a checkpoint, which more tasks go on from" {
+# cramp TASK MEGABYTES IDS PS WORKERS FLAG...: makes $job, and a cluster for it whose task has so much memory to spare.
+cramp() {
     ! ldd "$(command -v dtf-ps)" | grep -q 'lib[at]san' || skip "a sanitizer needs all the address space"
-    small_graph '{"op": "Table", "dim": 8192, "init": {"type": "constant", "value": 2}}' "$(seq 3072 | jq -sc)"
-    local job=(small.json --json --set train.batch_size=64 --steps 48 --threads 1)
-    MALLOC_ARENA_MAX=1 start_cluster 2 1 # each further arena would take 64 MiB of the limit
+    small_graph '{"op": "Table", "dim": 8192, "init": {"type": "constant", "value": 2}}' "$3"
+    job=(small.json --json --set train.batch_size=64 --steps 48 --threads 1 "${@:6}")
+    MALLOC_ARENA_MAX=1 start_cluster "$4" "$5" # each further arena would take 64 MiB of the limit
     exits 0 dtf-run "${job[@]}" --master "$master" --steps 1
     local used
-    used=$(awk '/^VmSize/ { print $2 * 1024 }' "/proc/${pids[ps1]}/status")
-    prlimit --pid "${pids[ps1]}" --as=$((used + 100 * 1024 * 1024))
+    used=$(awk '/^VmSize/ { print $2 * 1024 }' "/proc/${pids[$1]}/status")
+    prlimit --pid "${pids[$1]}" --as=$((used + $2 * 1024 * 1024))
+}
+
+# fill_up MEGABYTES IDS WORKERS FLAG...: trains until the second of two ps tasks is full. Sets $step to the checkpoint's.
+fill_up() {
+    cramp ps1 "$1" "$2" 2 "${@:3}"
     exits 1 dtf-run "${job[@]}" --master "$master" --checkpoint-dir ckpt
     contains "$stderr" "ps/task:1" 'table "t" cannot grow' "more ps tasks" min_count ttl
-    local step
     step=$(field checkpoint .step)
+}
+
+@test "a ps that cannot grow ends the run with a checkpoint, which more tasks go on from" {
+    fill_up 100 "$(seq 3072 | jq -sc)" 1
     same "$(table_in ckpt .rows)" $((step * 64))
     exits 0 dtf-run "${job[@]}" --ps 3 --workers 1 --checkpoint-dir ckpt --export resumed.safetensors
     same "$(field start .step)" "$step"
     exits 0 dtf-run "${job[@]}" --export calm.safetensors
     cmp calm.safetensors resumed.safetensors
+}
+
+@test "in async, the steps in flight end before a full ps does, so each batch is trained once" {
+    fill_up 100 "$(seq 3072 | jq -sc)" 2 --mode async
+    ((step > 0))
+    same "$(table_in ckpt .rows)" $((step * 64))
+    exits 0 dtf-run "${job[@]}" --ps 3 --workers 2 --checkpoint-dir ckpt
+    same "$(table_in ckpt .rows)" 3072
+}
+
+@test "in async, a step that a full ps could not apply is trained again" {
+    fill_up 55 "$(jq -nc '[range(640) | 0] + [range(1; 385)]')" 2 --mode async --steps 16
+    ((step <= 10))
+    exits 0 dtf-run "${job[@]}" --ps 3 --workers 2 --checkpoint-dir ckpt
+    same "$(table_in ckpt .rows)" 385
+}
+
+@test "with backup workers, the checkpoint of a full ps has whole steps" {
+    fill_up 100 "$(seq 4608 | jq -sc)" 3 --set train.replicas_to_aggregate=2
+    same "$(table_in ckpt .rows)" $((step * 64))
+}
+
+@test "a full worker of an allreduce run gets advice that fits the mode" {
+    cramp worker1 80 "$(seq 3072 | jq -sc)" 0 2 --mode allreduce
+    exits 1 dtf-run "${job[@]}" --master "$master"
+    contains "$stderr" 'table "t" cannot grow' "every worker holds all of it" "--mode sync"
 }
