@@ -1,9 +1,12 @@
 // The rows of CSV files.
+#include <float.h>
 #include <inttypes.h>
+#include <math.h>
 
 #include "base/json.h"
 #include "data/decimal_mark.h"
 #include "data/odd_rows.h"
+#include "formats/fast_float.h"
 
 // What the threads share.
 typedef struct {
@@ -36,27 +39,15 @@ static inline bool parse_short_integer(dtf_csv_cell cell, int64_t *value) {
     return true;
 }
 
-// Digits around a point, perhaps after a minus, for a column of reals in a source that has decimal points.
+// A number with a point, for a column of reals in a source that has decimal points.
 static bool put_plain_fraction(const dtf_coder *coder, dtf_csv_cell cell, char *out) {
-    enum { MOST_DIGITS = 19 };
-    bool negative = cell.text[0] == '-';
-    const char *at = cell.text + negative, *end = cell.text + cell.length, *point = NULL;
-    if (end - at < 2 || end - at > MOST_DIGITS + 1 || coder->column->spec.dtype != DTF_FLOAT32)
+    if (coder->column->spec.dtype != DTF_FLOAT32 || !memchr(cell.text, '.', cell.length))
         return false;
-    uint64_t digits = 0;
-    for (; at < end; at++) {
-        if ((unsigned)(*at - '0') <= 9)
-            digits = 10 * digits + (unsigned)(*at - '0');
-        else if (*at == '.' && !point)
-            point = at;
-        else
-            return false;
-    }
-    if (!point || !(coder->style.given ? coder->style.mark == '.'
-                                       : dtf_mark_search_answer(coder->style.source, DTF_HAS_DECIMAL_POINTS)))
+    double value = dtf_fast_float(cell.text, cell.length);
+    if (!(value == 0 || (fabs(value) >= FLT_MIN && fabs(value) <= FLT_MAX)) ||
+        !(coder->style.given ? coder->style.mark == '.'
+                             : dtf_mark_search_answer(coder->style.source, DTF_HAS_DECIMAL_POINTS)))
         return false;
-    double value = dtf_decimal_to_double(
-        &(dtf_decimal){digits, point + 1 - end, negative, .plain = cell.text, .plain_length = cell.length});
     if (coder->stored == DTF_NUMBER_F64)
         memcpy(out, &value, sizeof value);
     else

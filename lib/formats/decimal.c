@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "formats/fast_float.h"
 
 static locale_t number_locale;
 
@@ -146,7 +147,7 @@ bool dtf_decimal_parse(const char *text, size_t length, char mark, dtf_decimal *
     cursor in = {text, text + length};
     if (!parse_bare(in, mark, number))
         return parse_with_unit(in, mark, number);
-    if (mark == '.' && !number->grouped && (unsigned char)text[0] <= '9')
+    if (mark == '.' && !number->grouped && text[0] >= '-' && text[0] <= '9')
         number->plain = text, number->plain_length = length;
     return true;
 }
@@ -169,16 +170,15 @@ double dtf_decimal_to_double(const dtf_decimal *number) {
     double sign = 1 - 2 * number->negative;
     if (number->infinite)
         return sign * INFINITY;
-    // Both operands are exact, so the quotient is rounded once. Most cells are such, and strtod takes far longer.
+    // Both operands are exact, so the quotient is rounded once. That spares writing "1,5" anew for fast_float.
     if (number->digits < UINT64_C(1) << DBL_MANT_DIG && (uint64_t)-number->exponent < DTF_COUNT(powers))
         return sign * (double)number->digits / powers[-number->exponent];
+    if (number->plain)
+        return dtf_fast_float(number->plain, number->plain_length);
     char text[64];
-    if (number->plain && number->plain_length < sizeof text)
-        *(char *)mempcpy(text, number->plain, number->plain_length) = '\0';
-    else
-        (void)snprintf(text, sizeof text, "%" PRIu64 "%de%" PRId64, number->digits, number->inexact,
-                       number->exponent - 1);
-    return copysign(strtod_l(text, NULL, dtf_number_locale()), sign);
+    int length = snprintf(text, sizeof text, "%" PRIu64 "%de%" PRId64, number->digits, number->inexact,
+                          number->exponent - 1);
+    return sign * dtf_fast_float(text, (size_t)length);
 }
 
 bool dtf_decimal_to_float(const dtf_decimal *number, float *out) {

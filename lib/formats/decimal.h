@@ -16,7 +16,7 @@ typedef struct {
     bool marked;       // it had a point or a comma, in either role
     bool real;         // it had a decimal mark, an exponent or a percent sign
     bool has_unit;     // a percent sign or a currency's
-    const char *plain; // the text that was parsed, if strtod takes it as it is
+    const char *plain; // the text that was parsed, if fast_float takes it as it is
     size_t plain_length;
 } dtf_decimal;
 
