@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <iconv.h>
 #include <string.h>
-#include <strings.h>
+#include <utf8proc.h>
 
 #include "base/memory.h"
 #include "base/text.h"
@@ -15,6 +15,7 @@ struct dtf_text_stream {
     char *encoding, *fault;
     iconv_t converter;
     bool is_utf8, raw_ended;
+    bool may_be_utf8; // though it is said not to be
     char *waiting; // in `raw`: read, and not yet converted
     size_t waiting_bytes;
     char raw[RAW_BYTES];
@@ -43,7 +44,8 @@ dtf_status dtf_text_stream_open(dtf_stream *stream, const char *encoding, dtf_te
     dtf_text_stream *text = *out = DTF_NEW(dtf_text_stream);
     text->stream = stream;
     text->encoding = dtf_strdup(encoding);
-    text->is_utf8 = strcasecmp(encoding, "UTF-8") == 0;
+    text->is_utf8 = strcasestr(encoding, "UTF-8") || strcasestr(encoding, "UTF8");
+    text->may_be_utf8 = !text->is_utf8 && !marked;
     text->converter = converter;
     text->waiting = text->raw;
     return DTF_OK;
@@ -113,6 +115,25 @@ static int convert(dtf_text_stream *text, char **out, size_t *room) {
     return error;
 }
 
+// An 8-bit encoding takes any bytes, so iconv would not fail. The first block that is not ASCII tells.
+static dtf_status refuse_utf8(dtf_text_stream *text) {
+    const utf8proc_uint8_t *at = (const utf8proc_uint8_t *)text->waiting, *end = at + text->waiting_bytes;
+    bool found = false;
+    for (utf8proc_ssize_t length; text->may_be_utf8 && at < end; at += length) {
+        length = *at >= 0x80 ? utf8proc_iterate(at, end - at, &(utf8proc_int32_t){0}) : 1;
+        if (length < 0 && end - at < 4 && !text->raw_ended)
+            break; // the block may end inside a character
+        text->may_be_utf8 = length > 0 && *at;
+        found |= length > 1;
+        length = DTF_MAX(length, 1);
+    }
+    if (!found || !text->may_be_utf8)
+        return DTF_OK;
+    return dtf_invalid("%s: the text is UTF-8, but \"encoding\" is \"%s\"; leave that option out, or if other files "
+                       "need it, start this one with a byte-order mark",
+                       dtf_stream_path(text->stream), text->encoding);
+}
+
 dtf_status dtf_text_stream_read(dtf_text_stream *text, char *out, size_t length, size_t *got, bool *ended) {
     char *at = out;
     for (size_t room = length, more; !text->fault;) {
@@ -124,6 +145,7 @@ dtf_status dtf_text_stream_read(dtf_text_stream *text, char *out, size_t length,
         text->waiting = memmove(text->raw, text->waiting, text->waiting_bytes);
         DTF_TRY(read_raw(text, text->raw + text->waiting_bytes, RAW_BYTES - text->waiting_bytes, &more));
         text->waiting_bytes += more;
+        DTF_TRY(refuse_utf8(text));
     }
     *got = (size_t)(at - out);
     *ended = text->raw_ended && !text->waiting_bytes;

@@ -16,6 +16,7 @@ typedef struct {
     bool given; // by the option "decimal"
     bool (*ask)(void *source, dtf_mark_question question);
     void *source;
+    bool among_words; // so a number that cannot be read surely is a word too, and no id that has been mangled
 } dtf_number_style;
 
 // `*is_number` is false for a text that is no number under either mark. An error is a number that is ambiguous, or has

@@ -1,8 +1,7 @@
 #include "data/decimal_mark.h"
 
+#include <inttypes.h>
 #include <stdatomic.h>
-
-#include "data/table.h"
 
 // What one cell shows.
 enum {
@@ -11,6 +10,8 @@ enum {
     GROUPED = 4,    // and has the other between thousands
     BARE = 8,       // 980
     LAST_ZERO = 16, // 12.500
+    EITHER = 32,    // 12.500 or 1,234
+    THOUSANDS = 64, // 12.500 €, or 12.000 where an integer is wanted
     MIXED = BARE | LAST_ZERO,
 };
 
@@ -20,6 +21,8 @@ typedef struct {
     unsigned mark;             // POINT or COMMA, by the first of the numbers that are read to show one
     bool grouped;              // one of them has that mark and groups
     unsigned elsewhere;        // what any cell shows
+    bool semicolons;           // some file has those
+    int64_t unrounded;         // how many more of the numbers like 12.345 do not end in a zero than do
     bool point_delimiter;      // every file has a delimiter that goes with decimal points
     DTF_VEC(unsigned) columns; // what each chosen column shows
 } findings;
@@ -32,7 +35,8 @@ static unsigned shown_by(const char *text, size_t length) {
         return !point.real && point.digits > 0 && point.digits < 1000 ? BARE : 0;
     bool with_comma = dtf_decimal_parse(cell.text, cell.length, ',', &comma);
     if (with_point && with_comma)
-        return point.digits % 10 == 0 ? LAST_ZERO : 0;
+        return EITHER | (point.digits % 10 == 0 ? LAST_ZERO : 0) |
+               ((unsigned char)cell.text[cell.length - 1] > '9' ? THOUSANDS : 0);
     if (with_point)
         return POINT | (point.grouped && memchr(cell.text, ',', cell.length) ? GROUPED : 0);
     return with_comma ? COMMA | (comma.grouped && memchr(cell.text, '.', cell.length) ? GROUPED : 0) : 0;
@@ -51,6 +55,8 @@ static void look_at_cell(findings *found, const dtf_coder *coder, dtf_csv_cell c
         *column |= shown;
         if (coder->kind != DTF_CODE_NUMBERS)
             continue;
+        *column |= shown & LAST_ZERO && coder->column->spec.dtype != DTF_FLOAT32 ? THOUSANDS : 0;
+        found->unrounded += shown & LAST_ZERO ? -1 : (shown & EITHER) != 0;
         found->mark = found->mark ? found->mark : shown & (POINT | COMMA);
         found->grouped |= shown & found->mark && shown & GROUPED;
     }
@@ -82,6 +88,7 @@ static dtf_status look_at_file(void *context, dtf_csv_table *table, bool *done) 
     found->table = table;
     found->point_delimiter &=
         !table->cells || strcmp(table->dialect.delimiter, ",") == 0 || strcmp(table->dialect.delimiter, " ") == 0;
+    found->semicolons |= table->dialect.delimiter[0] == ';';
     DTF_TRY(dtf_csv_table_walk(table, true, look_at_row, found));
     *done = is_answered(found);
     return DTF_OK;
@@ -90,11 +97,18 @@ static dtf_status look_at_file(void *context, dtf_csv_table *table, bool *done) 
 // Where no number that is read settles the mark, every point has just three digits after it. A program that writes
 // three decimals gives them to 980 too, and one that writes the fewest does not end on a zero. So a column with both
 // "980" and "12.500" looks like thousands, whatever else speaks for a decimal point.
+// Amounts in thousands are mostly round, or some are below a thousand, so very many that are neither are fractions.
 static bool suggests_point(const findings *found) {
-    DTF_EACH (column, &found->columns)
+    unsigned any = 0;
+    DTF_EACH (column, &found->columns) {
         if ((*column & MIXED) == MIXED)
             return false;
-    return !(found->elsewhere & COMMA) && (found->elsewhere & POINT || found->point_delimiter);
+        any |= *column & EITHER ? *column : 0;
+    }
+    if (found->elsewhere & (COMMA | POINT))
+        return !(found->elsewhere & COMMA);
+    return !(any & THOUSANDS) &&
+           (found->point_delimiter || (!found->semicolons && !(any & BARE) && found->unrounded >= 100));
 }
 
 static void search_files(dtf_mark_search *search, dtf_mark_question question) {
@@ -118,6 +132,47 @@ bool dtf_mark_search_answer(void *context, dtf_mark_question question) {
         pthread_mutex_unlock(&search->lock);
     }
     return search->true_of_it >> question & 1;
+}
+
+// What a column of the sample shows. `*example` is its first row with a number that can be read in two ways.
+static unsigned shown_by_column(const dtf_csv_table *table, size_t cell, const dtf_sample_row **example) {
+    unsigned shown = 0;
+    for (size_t i = table->first_data; i < table->sample.count; i++) {
+        const dtf_sample_row *row = &table->sample.rows[i];
+        shown |= cell < row->count ? shown_by(row->cells[cell], strlen(row->cells[cell])) : 0;
+        *example = !*example && shown & EITHER ? row : *example;
+    }
+    return shown;
+}
+
+dtf_status dtf_mark_search_check_file(dtf_mark_search *search, const dtf_csv_table *table) {
+    const char *given = table->options->decimal;
+    if (given && !dtf_csv_table_stands_in(table))
+        return DTF_OK;
+    unsigned file = 0;
+    for (size_t cell = 0; cell < table->cells; cell++)
+        file |= table->columns[cell].numeric ? shown_by_column(table, cell, &(const dtf_sample_row *){0}) : 0;
+    for (size_t cell = 0; cell < table->cells; cell++) {
+        const dtf_sample_row *row = NULL;
+        unsigned shown = table->columns[cell].read_as_numbers ? shown_by_column(table, cell, &row) : 0;
+        if (!row || shown & (POINT | COMMA))
+            continue;
+        const char *text = row->cells[cell];
+        bool mixed = (shown & MIXED) == MIXED;
+        if (!given && strchr(text, '.') && (mixed || (file & (POINT | COMMA)) == COMMA) &&
+            dtf_mark_search_answer(search, DTF_HAS_DECIMAL_POINTS))
+            return dtf_invalid("line %" PRId64 ": found %s, which seems to be in thousands, though other numbers have "
+                               "decimal points; set \"decimal\" to \".\" if it is a fraction, or else save it without the mark",
+                               row->line, dtf_quote_text(text, strlen(text)).chars);
+        bool commas = given && given[0] == ',';
+        if (given && !strchr(text, given[0]) && !mixed && !(file & (commas ? COMMA : POINT)) &&
+            (file & (commas ? POINT : COMMA) || table->dialect.delimiter[0] == (commas ? ',' : ';')))
+            return dtf_invalid("line %" PRId64 ": found %s, which the source's \"decimal\" would read as thousands, "
+                               "though this file seems to have the other mark; set that to the file's own, or if it is "
+                               "right, give the file as the source's \"path\"",
+                               row->line, dtf_quote_text(text, strlen(text)).chars);
+    }
+    return DTF_OK;
 }
 
 char dtf_mark_search_mark(const dtf_mark_search *search) {

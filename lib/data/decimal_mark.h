@@ -6,7 +6,7 @@
 
 #include <pthread.h>
 
-#include "data/coder.h"
+#include "data/table.h"
 
 // It starts zeroed, but for the first three members. Threads may share it.
 typedef struct {
@@ -18,6 +18,9 @@ typedef struct {
 
 // For a dtf_number_style.
 bool dtf_mark_search_answer(void *search, dtf_mark_question question);
+
+// An error if a file's first rows have numbers like 12.000, and speak against the mark that they would be read with.
+DTF_MUST_USE dtf_status dtf_mark_search_check_file(dtf_mark_search *search, const dtf_csv_table *table);
 
 // What has been settled so far, without a search.
 char dtf_mark_search_mark(const dtf_mark_search *search);

@@ -13,6 +13,7 @@ typedef struct {
     dtf_decoding *decoding;
     dtf_coders coders;
     dtf_coder *asking; // the same, with styles that ask `marks`
+    dtf_coder *among_words; // and those again, for columns of words
     dtf_mark_search marks;
     const dtf_csv_table *table;
     const dtf_odd_search *odd_rows;
@@ -20,6 +21,7 @@ typedef struct {
 
 static void free_reader(csv_reader *reader) {
     free(reader->asking);
+    free(reader->among_words);
     dtf_coders_free(&reader->coders);
     pthread_mutex_destroy(&reader->marks.lock);
 }
@@ -55,8 +57,11 @@ static bool put_plain_fraction(const dtf_coder *coder, dtf_csv_cell cell, char *
     return true;
 }
 
-static dtf_status add_cell(const dtf_coder *coder, size_t position, dtf_csv_cell cell, dtf_text *room, dtf_coded *out) {
-    cell = dtf_csv_trim(cell);
+static dtf_status add_cell(const csv_reader *reader, size_t column, size_t position, const dtf_csv_cell *cells,
+                           dtf_text *room, dtf_coded *out) {
+    size_t chosen = reader->table->choice.chosen[column].items[position];
+    const dtf_coder *coder = &(reader->table->columns[chosen].worded ? reader->among_words : reader->asking)[column];
+    dtf_csv_cell cell = dtf_csv_trim(cells[chosen]);
     dtf_value value = {.kind = DTF_VALUE_CELL, .text = cell.text, .length = cell.length};
     if (cell.escaped) {
         dtf_csv_text(cell, room);
@@ -94,7 +99,7 @@ static dtf_status add_single_values(const csv_reader *reader, size_t column, con
             continue;
         size_t end = coded->bytes.count;
         coded->bytes.count = (size_t)(out - coded->bytes.items); // so that the coder fills this place
-        IN_CELL(add_cell(&reader->asking[column], position, cells[chosen[position]], room, coded));
+        IN_CELL(add_cell(reader, column, position, cells, room, coded));
         coded->bytes.count = end;
     }
     coded->missing += missing;
@@ -106,7 +111,7 @@ static dtf_status add_lists(const csv_reader *reader, size_t column, const dtf_c
     const dtf_coder *coder = &reader->asking[column];
     const size_t *chosen = reader->table->choice.chosen[column].items;
     for (size_t position = 0; position < reader->table->choice.chosen[column].count; position++) {
-        IN_CELL(add_cell(coder, position, cells[chosen[position]], room, coded));
+        IN_CELL(add_cell(reader, column, position, cells, room, coded));
         IN_CELL(dtf_coded_end_cell(coder->column, coded));
     }
     return dtf_coded_end_example(coder->column, coded);
@@ -148,10 +153,14 @@ static dtf_status parse_rows(const void *context, dtf_part *part) {
         if (!row.next)
             return part->last ? dtf_invalid(DTF_CSV_OPEN_QUOTE) : DTF_OK;
         // In a table of one column, "" is how a missing value is told from an empty line.
-        if (dtf_csv_is_blank(&row, 0) && !(table->cells == 1 && row.cells[0].quoted)) {
+        int64_t offset = table->records.offset + (part->at - table->records.bytes);
+        if (dtf_csv_is_blank(&row, 0) && !(table->cells == 1 && row.cells[0].quoted) &&
+            !dtf_odd_search_keeps(reader->odd_rows, &row, offset)) {
             part->empty_rows++;
+            part->has_suspect |= dtf_csv_table_may_be_missing(table, &row);
             continue;
         }
+        part->has_suspect |= dtf_odd_search_suspects(reader->odd_rows, &row);
         if (row.lines > 1)
             DTF_TRY(dtf_csv_table_check_quotes(table, part->at, row.next));
         bool repeats = false;
@@ -159,7 +168,7 @@ static dtf_status parse_rows(const void *context, dtf_part *part) {
             DTF_TRY(dtf_odd_search_check_header(reader->odd_rows, &row, &repeats));
         part->repeated_headers += repeats;
         if (!repeats &&
-            !dtf_odd_search_skips(reader->odd_rows, table->records.offset + (part->at - table->records.bytes)))
+            !dtf_odd_search_skips(reader->odd_rows, offset))
             DTF_TRY(add_row(reader, &row, &room, part));
     }
     return DTF_OK;
@@ -216,6 +225,7 @@ static dtf_status decode_file(void *context, dtf_csv_table *table, bool *done) {
     DTF_TRY(dtf_choice_settle(&table->choice, reader->decoding, dtf_stream_path(table->records.stream)));
     DTF_CLEANUP(dtf_odd_search_free_at) dtf_odd_search *odd_rows = NULL;
     DTF_TRY(dtf_odd_search_begin(table, &odd_rows));
+    DTF_TRY_IN(dtf_mark_search_check_file(&reader->marks, table), "%s", dtf_stream_path(table->records.stream));
     reader->table = table;
     reader->odd_rows = odd_rows;
     table->records.decoding = reader->decoding;
@@ -231,10 +241,13 @@ dtf_status dtf_decode_csv(dtf_decoding *decoding) {
     csv_reader reader = {decoding, .marks = {decoding, &reader.coders, .lock = PTHREAD_MUTEX_INITIALIZER}};
     DTF_TRY(dtf_coders_init(decoding, &reader.coders));
     reader.asking = DTF_NEW_ARRAY(dtf_coder, reader.coders.count);
+    reader.among_words = DTF_NEW_ARRAY(dtf_coder, reader.coders.count);
     for (size_t i = 0; i < reader.coders.count; i++) {
         reader.asking[i] = reader.coders.items[i];
         reader.asking[i].style.ask = dtf_mark_search_answer;
         reader.asking[i].style.source = &reader.marks;
+        reader.among_words[i] = reader.asking[i];
+        reader.among_words[i].style.among_words = true;
     }
     return dtf_csv_tables_visit(decoding, &reader.coders, decode_file, &reader);
 }

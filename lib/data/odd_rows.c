@@ -5,7 +5,7 @@
 
 #include "data/totals.h"
 
-enum { WATCHED_GAPS = 64, LONGEST_LABEL = 40, MOST_MOVED_NAMES = 256 };
+enum { WATCHED_GAPS = 64, LONGEST_NAME = 11, LONGEST_LABEL = 40, MOST_MOVED_NAMES = 256 };
 
 #define ADVICE "; set \"odd_rows\" to \"skip\" to leave such rows out, or to \"keep\" if they are examples"
 
@@ -25,6 +25,7 @@ struct dtf_odd_search {
     dtf_row_places found, if_last;
     const char *what, *what_if_last; // the first of each looks like
     bool whole;
+    int64_t last_offset; // of the last row that is not blank
 };
 
 static void begin_rows(dtf_odd_search *search) {
@@ -111,7 +112,7 @@ static void index_names(dtf_odd_search *search) {
             !dtf_is_number(header->names[i]) && !dtf_is_missing_value(header->names[i], strlen(header->names[i]));
         has_word |= word;
         search->names_may_move &= !dtf_is_number(header->names[i]);
-        search->names_fit &= !(word && table->numeric[i]);
+        search->names_fit &= !(word && table->columns[i].numeric);
     }
     // Many an example is 0, or 0 and 1.
     for (size_t i = 0; header->names && (has_word || header->cells > 2) && i < header->cells; i++)
@@ -129,65 +130,84 @@ static bool is_word(const dtf_odd_search *search, dtf_csv_cell cell) {
     return !dtf_is_missing_value(cell.text, cell.length) && !parse_number(search, cell, &(dtf_decimal){0});
 }
 
-typedef enum { NO_LABEL, PART_OF_LABEL, WHOLE_LABEL } label_kind;
-
-// These only lower the bar for the arithmetic, except in a last row: the means of a pandas pivot table, named "All",
+// A name only lowers the bar for the arithmetic, except in a last row: the means of a pandas pivot table, named "All",
 // are of rows that the file does not have.
-static label_kind find_label(dtf_csv_cell cell) {
-    static const char *const words[] = {
-        "total",   "totals", "subtotal", "grand total", "sum",    "mean",   "average", "avg",    "median",
-        "overall", "count",  "gesamt",   "summe",       "totale", "totaal", "summa",   "suma",   "somme",
-        "razem",   "Итого",  "Всего",    "合計",        "合计",   "总计",   "総計",    "총합계", "합계",
-    };
+static dtf_summary find_name(dtf_csv_cell cell) {
+    static const char *const sums[] = {
+        "total", "totals", "subtotal", "grand total", "sum",    "mean",  "average", "avg",   "overall",
+        "gesamt", "summe", "totale",   "totaal",      "summa",  "suma",  "somme",   "razem", "Итого",
+        "Всего", "合計",   "合计",     "总计",        "総計",   "총합계", "합계", NULL};
+    static const char *const extremes[] = {"min", "max", "minimum", "maximum", NULL};
+    static const char *const others[] = {"median", "count", "std", "stdev", NULL};
+    static const char *const *const names[] = {
+        [DTF_SUM_OR_MEAN] = sums, [DTF_EXTREME] = extremes, [DTF_OTHER_SUMMARY] = others};
     cell.length -= cell.length && cell.text[cell.length - 1] == ':';
-    if (cell.length < 3 || cell.length > LONGEST_LABEL || !dtf_byte_traits[(unsigned char)cell.text[cell.length - 1]])
-        return NO_LABEL;
+    if (cell.length < 3 || cell.length > LONGEST_NAME || !dtf_byte_traits[(unsigned char)cell.text[cell.length - 1]])
+        return DTF_NO_SUMMARY;
     if (cell.length == 3 && (memcmp(cell.text, "All", 3) == 0 || memcmp(cell.text, "ALL", 3) == 0))
-        return WHOLE_LABEL;
-    const char *end = cell.text + cell.length, *space = memchr(cell.text, ' ', cell.length);
-    const char *last = space ? (const char *)memrchr(cell.text, ' ', cell.length) + 1 : cell.text;
-    label_kind kind = NO_LABEL;
-    for (const char *const *word = words; word < words + DTF_COUNT(words); word++) {
-        if (((**word ^ cell.text[0]) & ~0x20) && ((**word ^ *last) & ~0x20))
-            continue;
-        if (is_text(cell, *word))
-            return WHOLE_LABEL;
-        if (space && (is_text((dtf_csv_cell){.text = cell.text, .length = (uint32_t)(space - cell.text)}, *word) ||
-                      is_text((dtf_csv_cell){.text = last, .length = (uint32_t)(end - last)}, *word)))
-            kind = PART_OF_LABEL;
-    }
-    return kind;
+        return DTF_SUM_OR_MEAN;
+    for (dtf_summary kind = DTF_SUM_OR_MEAN; kind < DTF_COUNT(names); kind++)
+        for (const char *const *name = names[kind]; *name; name++)
+            if (!((**name ^ cell.text[0]) & ~0x20) && is_text(cell, *name))
+                return kind;
+    return DTF_NO_SUMMARY;
+}
+
+// "Total", "North total" or "Sum of sales". Max is also somebody's name.
+static bool is_label(dtf_csv_cell cell) {
+    if (cell.length > LONGEST_LABEL)
+        return false;
+    const char *space = memchr(cell.text, ' ', cell.length);
+    dtf_summary name = find_name(cell);
+    if (name || !space)
+        return name && name != DTF_EXTREME;
+    const char *last = (const char *)memrchr(cell.text, ' ', cell.length) + 1;
+    dtf_csv_cell first_word = {.text = cell.text, .length = (uint32_t)(space - cell.text)};
+    dtf_csv_cell last_word = {.text = last, .length = (uint32_t)(cell.text + cell.length - last)};
+    return (!is_text(first_word, "all") && is_label(first_word)) || (!is_text(last_word, "all") && is_label(last_word));
 }
 
 typedef struct {
     dtf_figures figures;
     uint64_t gaps;
-    size_t filled, numbers, words_for_numbers; // the last two in the columns of numbers
-    dtf_csv_cell first, label;                 // the first that is filled, and a WHOLE_LABEL
+    size_t filled, numbers;
+    size_t words_for_numbers; // that the sources would refuse, or else a row of them in columns that are not read
+    size_t first_cell;        // that is filled
+    dtf_csv_cell first;
+    dtf_summary name; // as the first says, if no example has had it
 } row_summary;
+
+static dtf_summary find_new_name(const dtf_odd_search *search, dtf_csv_cell cell) {
+    dtf_summary name = find_name(cell);
+    return name && json_object_getn(search->labels, cell.text, cell.length) ? DTF_NO_SUMMARY : name;
+}
 
 static void summarize(const dtf_odd_search *search, const dtf_csv_row *row, row_summary *it) {
     it->figures.labelled = false;
-    it->gaps = it->filled = it->numbers = it->words_for_numbers = 0;
-    it->first = it->label = (dtf_csv_cell){.text = ""};
+    it->gaps = it->filled = it->numbers = it->words_for_numbers = it->first_cell = 0;
+    size_t words = 0, unread_words = 0;
     for (size_t i = 0, totalled = 0; i < DTF_MAX(search->table->cells, row->count); i++) {
         dtf_csv_cell cell = cell_at(row, i);
         it->gaps |= i < WATCHED_GAPS && !cell.length ? length_bit(i) : 0;
-        it->first = it->filled ? it->first : cell;
+        it->first_cell = it->filled ? it->first_cell : i;
         it->filled += cell.length > 0;
         if (totalled < search->totalled_count && search->totalled[totalled] == i) {
             bool number = it->figures.has_number[totalled] = parse_number(search, cell, &it->figures.numbers[totalled]);
             totalled++;
             it->numbers += number;
-            it->words_for_numbers += !number && !dtf_is_missing_value(cell.text, cell.length);
-            if (number)
+            if (number || dtf_is_missing_value(cell.text, cell.length))
                 continue;
+            words++;
+            it->words_for_numbers += search->table->columns[i].read_as_numbers;
+            unread_words += !search->table->columns[i].read_as_text;
         }
-        label_kind label = find_label(cell);
-        it->figures.labelled |= label != NO_LABEL;
-        it->label = label == WHOLE_LABEL ? cell : it->label;
+        it->figures.labelled = it->figures.labelled || is_label(cell);
     }
-    it->figures.unusual = search->examples > 1 && (it->gaps & ~search->gaps || it->words_for_numbers);
+    if (!it->numbers && unread_words > 1)
+        it->words_for_numbers = unread_words;
+    it->first = cell_at(row, it->first_cell);
+    it->name = find_new_name(search, it->first);
+    it->figures.unusual = search->examples > 1 && (it->gaps & ~search->gaps || words);
 }
 
 static bool is_phrase(const dtf_odd_search *search, dtf_csv_cell cell) {
@@ -199,25 +219,35 @@ static bool is_phrase(const dtf_odd_search *search, dtf_csv_cell cell) {
     return letters && spaces && dtf_byte_traits[(unsigned char)cell.text[0]] && is_word(search, cell); // not a time
 }
 
+// A phrase alone may be an example, where its column has such and the other values may be missing.
+static bool is_lone_phrase(const dtf_odd_search *search, const row_summary *it) {
+    const dtf_csv_table *table = search->table;
+    return it->filled == 1 && is_phrase(search, it->first) &&
+           !(table->takes_empty_rows && it->first_cell < table->cells && table->columns[it->first_cell].phrases &&
+             !memchr(it->first.text, ':', it->first.length));
+}
+
 // What the row looks like by itself, wherever it is; or NULL.
 static const char *judge_alone(const dtf_odd_search *search, const dtf_csv_row *row, const row_summary *it) {
     const dtf_csv_table *table = search->table;
     if (!search->examples && table->header && it->words_for_numbers > it->numbers && row->count > 1)
         return "a row of units, or more of the header";
     dtf_csv_cell start = cell_at(row, 0);
-    if (dtf_is_comment(start.text, start.length) && (table->numeric[0] || !it->numbers))
+    if (dtf_is_comment(start.text, start.length) && (table->columns[0].numeric || !it->numbers))
         return "a comment";
-    return it->filled == 1 && search->usually_filled > 2 && is_phrase(search, it->first) ? "a heading or a note" : NULL;
+    return search->usually_filled > 2 && is_lone_phrase(search, it) ? "a heading or a note" : NULL;
 }
 
 static const char *judge_as_last(const dtf_odd_search *search, const dtf_csv_row *row, const row_summary *it) {
-    const dtf_csv_table *table = search->table;
+    const dtf_csv_column *first = &search->table->columns[0];
     if (!search->examples || search->usually_filled < 2)
         return NULL;
-    if (it->label.length && !json_object_getn(search->labels, it->label.text, it->label.length))
+    if (it->name && dtf_totals_bear_out(search->totals, &it->figures, it->name))
         return "a row of totals";
-    bool note = (table->numeric[0] && is_word(search, cell_at(row, 0))) ||
-                (is_phrase(search, it->first) && (it->filled == 1 || it->first.text[it->first.length - 1] == ':')) ||
+    bool new_gaps = it->filled == 1 && it->gaps & ~search->gaps;
+    bool note = (first->numeric && (first->read_as_numbers || new_gaps) && is_word(search, cell_at(row, 0))) ||
+                is_lone_phrase(search, it) ||
+                (is_phrase(search, it->first) && (new_gaps || it->first.text[it->first.length - 1] == ':')) ||
                 (it->words_for_numbers && !it->numbers);
     return note ? "a footer" : NULL;
 }
@@ -244,6 +274,12 @@ static bool look_at_row(void *context, const dtf_csv_table_row *row) {
         search->what = found ? search->what : what ? what : "a row of totals or means";
         return !is_refusal_due(search);
     }
+    search->last_offset = row->offset;
+    if (row->empty_line && !as_last && search->table->options->odd_rows != DTF_SKIP_ODD_ROWS) {
+        DTF_PUSH(&search->found, ((dtf_row_place){row->empty_line, row->offset}));
+        search->what = "an empty row, but may be an example whose values are missing";
+        return false;
+    }
     if (search->if_last.count > if_last)
         as_last = "a row of totals or means";
     else if (as_last)
@@ -255,8 +291,8 @@ static bool look_at_row(void *context, const dtf_csv_table_row *row) {
         search->examples++;
     }
     search->what_if_last = if_last ? search->what_if_last : as_last;
-    if (it.label.length)
-        json_object_setn_new_nocheck(search->labels, it.label.text, it.label.length, json_true());
+    if (it.name)
+        json_object_setn_new_nocheck(search->labels, it.first.text, it.first.length, json_true());
     return true;
 }
 
@@ -280,22 +316,86 @@ static void end_rows(dtf_odd_search *search) {
     found->count = kept;
 }
 
+// The last row of a source's last file may have the sums of all its files.
+typedef struct {
+    const dtf_odd_search *search;
+    dtf_totals *totals;
+    dtf_row_places found; // by the latest row
+} grand_total;
+
+static bool add_to_grand_total(void *context, const dtf_csv_table_row *row) {
+    grand_total *total = context;
+    row_summary it;
+    summarize(total->search, row->cells, &it);
+    it.figures.place = (dtf_row_place){row->line, row->offset};
+    if (it.numbers) {
+        total->found.count = 0;
+        dtf_totals_add(total->totals, &it.figures, &total->found, &total->found);
+    }
+    return true;
+}
+
+static dtf_status add_file_to_grand_total(void *context, dtf_csv_table *table, bool *done) {
+    *done = false;
+    return dtf_csv_table_walk(table, true, add_to_grand_total, context);
+}
+
+static dtf_status find_grand_total(dtf_odd_search *search) {
+    const dtf_csv_table_source *source = &search->table->source;
+    const char *last_path = source->decoding->files->items[source->decoding->files->count - 1].path;
+    if (!source->first || !dtf_totals_last_towers(search->totals) ||
+        strcmp(last_path, dtf_stream_path(search->table->records.stream)) != 0)
+        return DTF_OK;
+    grand_total total = {search, dtf_totals_new(search->totalled_count), {0}};
+    dtf_status status = dtf_csv_tables_visit(source->decoding, source->coders, add_file_to_grand_total, &total);
+    if (!status && total.found.count && !search->if_last.count) {
+        DTF_PUSH(&search->if_last, total.found.items[total.found.count - 1]);
+        search->what_if_last = "the totals of all the files";
+    }
+    dtf_totals_free(total.totals);
+    free(total.found.items);
+    return status;
+}
+
 static dtf_status search_rows(dtf_odd_search *search, dtf_csv_table *table, bool whole) {
     begin_rows(search);
     search->whole = whole || table->records.ended;
     DTF_TRY(dtf_csv_table_walk(table, whole, look_at_row, search));
-    if (search->whole && !is_refusal_due(search))
+    if (search->whole && !is_refusal_due(search)) {
+        DTF_TRY(find_grand_total(search));
         end_rows(search);
+    }
     if (!is_refusal_due(search))
         return DTF_OK;
     return dtf_invalid("%s: line %" PRId64 " looks like %s" ADVICE, dtf_stream_path(table->records.stream),
                        search->found.items[0].line, search->what);
 }
 
+static bool note_offset(void *context, const dtf_csv_table_row *row) {
+    ((dtf_odd_search *)context)->last_offset = row->offset;
+    return true;
+}
+
 static dtf_status search_again(dtf_odd_search *search) {
     DTF_CLEANUP(dtf_csv_table_close_at) dtf_csv_table *again = NULL;
     DTF_TRY(dtf_csv_table_open(&search->table->source, dtf_stream_path(search->table->records.stream), &again));
+    if (again->options->odd_rows == DTF_KEEP_ODD_ROWS)
+        return dtf_csv_table_walk(again, true, note_offset, search);
     return search_rows(search, again, true);
+}
+
+// Those that are read as numbers come first.
+static void choose_totalled(dtf_odd_search *search) {
+    const dtf_csv_table *table = search->table;
+    size_t spare = DTF_TOTALLED_COLUMNS;
+    for (size_t i = 0; spare && i < table->cells; i++)
+        spare -= table->columns[i].numeric && table->columns[i].read_as_numbers;
+    for (size_t i = 0; i < table->cells && search->totalled_count < DTF_TOTALLED_COLUMNS; i++) {
+        if (!table->columns[i].numeric || (!table->columns[i].read_as_numbers && !spare))
+            continue;
+        spare -= !table->columns[i].read_as_numbers;
+        search->totalled[search->totalled_count++] = i;
+    }
 }
 
 // Good enough to add up by. The numbers that are read have theirs settled by all the files.
@@ -307,7 +407,7 @@ static char guess_mark(const dtf_csv_table *table) {
         for (size_t i = 0; i < DTF_MIN(row->count, table->cells); i++) {
             dtf_decimal number;
             bool point = dtf_decimal_parse(row->cells[i], strlen(row->cells[i]), '.', &number);
-            if (table->numeric[i] && point != dtf_decimal_parse(row->cells[i], strlen(row->cells[i]), ',', &number))
+            if (table->columns[i].numeric && point != dtf_decimal_parse(row->cells[i], strlen(row->cells[i]), ',', &number))
                 return point ? '.' : ',';
         }
     }
@@ -321,12 +421,10 @@ dtf_status dtf_odd_search_begin(dtf_csv_table *table, dtf_odd_search **out) {
         return DTF_OK;
     index_names(search);
     if (table->options->odd_rows == DTF_KEEP_ODD_ROWS)
-        return DTF_OK;
+        return table->takes_empty_rows && table->cells > 1 ? search_again(search) : DTF_OK;
     search->mark = guess_mark(table);
     search->usually_filled = dtf_sample_width(&table->sample, table->first_data, true).width;
-    for (size_t i = 0; i < table->cells && search->totalled_count < DTF_TOTALLED_COLUMNS; i++)
-        if (table->numeric[i])
-            search->totalled[search->totalled_count++] = i;
+    choose_totalled(search);
     if (table->options->odd_rows == DTF_SKIP_ODD_ROWS && !table->records.ended)
         return search_again(search);
     return search_rows(search, table, false);
@@ -344,13 +442,25 @@ dtf_status dtf_odd_search_end(dtf_odd_search *search) {
     DTF_TRY(dtf_csv_split(&search->table->dialect, text.chars, text.chars + last->length, &row));
     row_summary it;
     summarize(search, &row, &it);
-    bool suspect = judge_alone(search, &row, &it) || judge_as_last(search, &row, &it) ||
+    bool suspect = search->table->records.has_suspect || judge_alone(search, &row, &it) || judge_as_last(search, &row, &it) ||
                    dtf_totals_suspect(search->totals, &it.figures);
     return suspect ? search_again(search) : DTF_OK;
 }
 
 int64_t dtf_odd_search_count(const dtf_odd_search *search) {
     return (int64_t)search->found.count;
+}
+
+// Empty rows at the end are a spreadsheet's padding. In one column they are how Polars and DuckDB write nulls.
+bool dtf_odd_search_keeps(const dtf_odd_search *search, const dtf_csv_row *row, int64_t offset) {
+    return search->table->options->odd_rows == DTF_KEEP_ODD_ROWS && dtf_csv_table_may_be_missing(search->table, row) &&
+           (row->count == 1 || offset < search->last_offset);
+}
+
+bool dtf_odd_search_suspects(const dtf_odd_search *search, const dtf_csv_row *row) {
+    dtf_csv_cell first = row->cells[0];
+    return !search->whole && first.length && (first.text[0] < 'a' || first.text[0] > 'z') &&
+           find_new_name(search, first) == DTF_SUM_OR_MEAN;
 }
 
 bool dtf_odd_search_skips(const dtf_odd_search *search, int64_t offset) {

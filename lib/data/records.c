@@ -133,6 +133,7 @@ static dtf_status take_part(dtf_records *records, const block *work, const dtf_p
     records->start = (size_t)(part->at - records->bytes);
     records->empty_rows += part->empty_rows;
     records->repeated_headers += part->repeated_headers;
+    records->has_suspect |= part->has_suspect;
     for (size_t i = 0; i < work->column_count; i++)
         DTF_TRY(dtf_coded_store(&part->columns[i], records->decoding->columns[i]));
     return DTF_OK;

@@ -22,6 +22,7 @@ typedef struct {
     int64_t offset;                       // of `bytes` in all that has been read
     bool is_table;                        // which has the options "encoding" and "quotes"
     int64_t empty_rows, repeated_headers; // so far
+    bool has_suspect;                     // a part has had one
     dtf_text last_row;                    // a copy of the last that a part has named
 } dtf_records;
 
@@ -34,6 +35,7 @@ typedef struct {
     bool last;            // the file ends at `end`
     int64_t places;       // the lines or records that it has passed
     int64_t empty_rows, repeated_headers;
+    bool has_suspect; // a row that calls for a closer look at the whole file
     const char *last_row, *last_row_end; // may be NULL
     dtf_coded *columns;
     size_t column_count;

@@ -78,10 +78,26 @@ static bool has_digit(const char *text) {
     return strpbrk(text, "0123456789") != NULL;
 }
 
+static bool is_small_integer(const char *text) {
+    return text[0] && strspn(text, "0123456789") == strlen(text) && strlen(text) <= 9;
+}
+
 static bool is_class(const dtf_coders *coders, const char *text) {
     DTF_EACH (coder, coders)
         if (coder->column->source.classes && dtf_coder_find_class(coder, text) >= 0)
             return true;
+    return false;
+}
+
+// "1|2|3", where a source splits its cells at bars.
+static bool is_list_of_numbers(const dtf_coders *coders, const char *text) {
+    DTF_EACH (coder, coders) {
+        const char *split = coder->splits ? coder->column->source.split : NULL;
+        const char *stop = split ? strstr(text, split) : NULL;
+        if (stop && dtf_decimal_parse(text, (size_t)(stop - text), '.', &(dtf_decimal){0}) &&
+            !text[strcspn(text, "abcdfghijklmnopqrstuvwxyzABCDFGHIJKLMNOPQRSTUVWXYZ")])
+            return true;
+    }
     return false;
 }
 
@@ -94,7 +110,9 @@ dtf_cell_counts dtf_sample_count(const dtf_sample *sample, size_t first, size_t 
     dtf_cell_counts counts = {0};
     for (size_t row = first; row < sample->count; row++) {
         const char *text = cell_at(sample, row, cell);
-        if (dtf_is_number(text))
+        counts.worded += strcspn(text, "0123456789") > strcspn(text, " ") || (!has_digit(text) && !is_missing(text));
+        counts.phrases += strchr(text, ' ') && !has_digit(text);
+        if (dtf_is_number(text) || is_list_of_numbers(sample->coders, text))
             counts.numbers++;
         else if (is_class(sample->coders, text))
             counts.classes++;
@@ -132,41 +150,68 @@ static size_t occurrences(const dtf_sample *sample, const char *text, size_t fir
     return count;
 }
 
+// True if each text of the column comes again.
+static bool has_categories(const dtf_sample *sample, size_t first, size_t cell) {
+    for (size_t row = first; row < sample->count; row++)
+        if (occurrences(sample, cell_at(sample, row, cell), first, cell) < 2)
+            return false;
+    return sample->count >= first + 4;
+}
+
 // True if none of the row's texts comes again, though in some column every other text does.
 static bool is_one_of_a_kind(const dtf_sample *sample, const dtf_sample_row *row, size_t first) {
     bool categories = false;
     for (size_t cell = 0; cell < row->filled; cell++) {
         if (occurrences(sample, row->cells[cell], first, cell))
             return false;
-        size_t below = first;
-        while (!categories && below < sample->count &&
-               occurrences(sample, cell_at(sample, below, cell), first, cell) > 1)
-            below++;
-        categories |= below == sample->count && below >= first + 4;
+        categories = categories || has_categories(sample, first, cell);
     }
     return categories;
 }
 
-// How a row's words stand out from the columns below them.
+// True if many rows share a word with this one, as an example's category would be. A header that is repeated shares all.
+static bool has_common_word(const dtf_sample *sample, const dtf_sample_row *row, size_t first) {
+    size_t fewest = SIZE_MAX, most = 0;
+    for (size_t cell = 0; cell < row->filled; cell++) {
+        if (is_missing(row->cells[cell]))
+            continue;
+        size_t count = occurrences(sample, row->cells[cell], first, cell);
+        fewest = DTF_MIN(fewest, count), most = DTF_MAX(most, count);
+    }
+    return most > fewest && 20 * (most - fewest) >= sample->count - first;
+}
+
+// Unlike a column of ids, which may well have a word among its numbers.
+static bool starts_as_count_or_measure(const dtf_sample *sample, size_t first, size_t cell) {
+    dtf_decimal number;
+    return parse_number(cell_at(sample, first, cell), &number) && (number.real || number.digits <= 1);
+}
+
+// How a row's words stand out from the columns below them. Where the sources would take them, one word is not enough.
 static dtf_row_kind judge_words(const dtf_sample *sample, const dtf_sample_row *row, size_t first) {
     bool any_text = takes_any_text(sample->coders), whole = true;
     for (size_t cell = 0; cell < row->filled; cell++)
         whole = whole && !is_missing(row->cells[cell]);
-    dtf_row_kind kind = DTF_ROW_TEXTS;
-    for (size_t cell = 0; kind != DTF_ROW_NAMES && cell < row->filled; cell++) {
+    if ((any_text || !whole) && has_common_word(sample, row, first))
+        return DTF_ROW_TEXTS;
+    size_t signs = 0, above_numbers = 0;
+    for (size_t cell = 0; cell < row->filled; cell++) {
         const char *text = row->cells[cell];
         if (is_missing(text) || is_number_above(sample, text, first, cell))
             continue;
         dtf_cell_counts below = dtf_sample_count(sample, first, cell);
         size_t values = below.numbers + below.classes;
-        if (values > 0 && values >= below.others)
-            kind = !any_text || (below.others == 0 && row->count > 1) ? DTF_ROW_NAMES : DTF_ROW_DOUBTFUL;
-        else if (!has_digit(text) && below.others > any_text && below.without_digits == 0) // dates, or ids
-            kind = !any_text && whole ? DTF_ROW_NAMES : DTF_ROW_DOUBTFUL;
-        else if (first == sample->count && !any_text && !dtf_is_date(text))
-            kind = DTF_ROW_NAMES;
+        bool above_values = values > 0 && values >= below.others;
+        bool above_ids = !has_digit(text) && below.others > any_text && below.without_digits == 0; // or dates
+        if (!any_text && (above_values || (above_ids && whole) || (first == sample->count && !dtf_is_date(text))))
+            return DTF_ROW_NAMES;
+        signs += above_values || above_ids;
+        signs += above_values && !has_digit(text) && starts_as_count_or_measure(sample, first, cell);
+        above_numbers += above_values && below.others == 0;
     }
-    return kind;
+    if (above_numbers && row->count > 1 && (signs > 1 || is_one_of_a_kind(sample, row, first)))
+        return DTF_ROW_NAMES;
+    return signs ? DTF_ROW_DOUBTFUL : DTF_ROW_TEXTS;
 }
 
 // True if a column has no small integer like this one: only fractions, texts, or integers that lie far from it.
@@ -185,6 +230,39 @@ static bool is_out_of_place(const dtf_sample *sample, double value, size_t first
     // A zero alone is often just the least of its column.
     double usual_gap = !alone ? 0 : integers > 1 ? 3 * (most - least) / integers : INFINITY;
     return fmax(least - value, value - most) > fmax(2, usual_gap);
+}
+
+// True if a column's numbers are in no order, and spread so widely that it would seldom start with this small one.
+static bool is_unlikely_start(const dtf_sample *sample, const char *text, size_t first, size_t cell) {
+    double last = 0, most = 0;
+    bool has_fallen = false;
+    for (size_t row = first; row < sample->count; row++) {
+        dtf_decimal number;
+        if (!parse_number(cell_at(sample, row, cell), &number))
+            continue;
+        has_fallen |= dtf_decimal_to_double(&number) < last;
+        last = dtf_decimal_to_double(&number);
+        most = fmax(most, last);
+    }
+    return has_fallen && most >= 20 && 15 * occurrences(sample, text, first, cell) < sample->count - first;
+}
+
+// Whole numbers that rise, above fractions: what is left of a pandas frame's 0, 1, 2, or wavelengths. They start again
+// at 0 where two frames were joined.
+static bool numbers_columns(const dtf_sample *sample, const dtf_sample_row *row, size_t first) {
+    size_t run = 0, above_fractions = 0;
+    int64_t last = -1;
+    for (size_t cell = !row->cells[0][0]; cell < row->filled; cell++, run++) {
+        int64_t value = is_small_integer(row->cells[cell]) ? strtoll(row->cells[cell], NULL, 10) : -1;
+        if (value <= last && (value != 0 || run < 3))
+            return false;
+        last = value;
+        bool fractions = true;
+        for (size_t below = first; fractions && below < sample->count; below++)
+            fractions = strpbrk(cell_at(sample, below, cell), ".,") || is_missing(cell_at(sample, below, cell));
+        above_fractions += fractions && dtf_sample_count(sample, first, cell).numbers >= 5;
+    }
+    return above_fractions >= 2 && 2 * above_fractions > run;
 }
 
 static bool is_row_index(const dtf_sample *sample, size_t first) {
@@ -207,29 +285,30 @@ static dtf_row_kind judge_run(const dtf_sample *sample, const dtf_sample_row *ro
         return is_row_index(sample, first) ? DTF_ROW_NAMES : DTF_ROW_DOUBTFUL;
     if (!as_names || numbers > 2)
         return as_names ? DTF_ROW_DOUBTFUL : DTF_ROW_VALUES;
-    bool doubtful = false;
+    bool doubtful = false, unlikely = start == 0 && numbers == row->filled;
     for (size_t cell = 0; cell < row->filled; cell++) {
         const char *text = row->cells[cell];
+        unlikely = unlikely && is_unlikely_start(sample, text, first, cell);
         if (dtf_is_number(text))
             doubtful |= is_out_of_place(sample, (double)strtoll(text, NULL, 10), first, cell, numbers == 1);
         else if (is_missing(text) || has_digit(text) || occurrences(sample, text, first, cell))
             return DTF_ROW_VALUES;
     }
-    return doubtful ? DTF_ROW_DOUBTFUL : DTF_ROW_VALUES;
+    return doubtful || unlikely ? DTF_ROW_DOUBTFUL : DTF_ROW_VALUES;
 }
 
-dtf_row_kind dtf_sample_judge(const dtf_sample *sample, const dtf_sample_row *row, size_t first) {
+static dtf_row_kind judge_cells(const dtf_sample *sample, const dtf_sample_row *row, size_t first) {
     size_t numbers = 0;
     int64_t start = 0;
     for (size_t cell = 0; cell < row->filled; cell++) {
         const char *text = row->cells[cell];
         if (!is_number_above(sample, text, first, cell)) {
-            if (is_class(sample->coders, text) ||
+            if (is_class(sample->coders, text) || is_list_of_numbers(sample->coders, text) ||
                 (first < sample->count && dtf_is_date(text) && dtf_is_date(cell_at(sample, first, cell))))
                 return DTF_ROW_VALUES;
             continue;
         }
-        if (strspn(text, "0123456789") != strlen(text) || strlen(text) > 9)
+        if (!is_small_integer(text))
             return DTF_ROW_VALUES;
         int64_t value = strtoll(text, NULL, 10);
         start = numbers ? start : value;
@@ -242,6 +321,11 @@ dtf_row_kind dtf_sample_judge(const dtf_sample *sample, const dtf_sample_row *ro
         return DTF_ROW_NAMES;
     dtf_row_kind kind = judge_words(sample, row, first);
     return kind == DTF_ROW_TEXTS && is_one_of_a_kind(sample, row, first) ? DTF_ROW_DOUBTFUL : kind;
+}
+
+dtf_row_kind dtf_sample_judge(const dtf_sample *sample, const dtf_sample_row *row, size_t first) {
+    dtf_row_kind kind = judge_cells(sample, row, first);
+    return kind == DTF_ROW_VALUES && numbers_columns(sample, row, first) ? DTF_ROW_DOUBTFUL : kind;
 }
 
 bool dtf_sample_is_title(const dtf_sample *sample, size_t index) {

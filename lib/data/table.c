@@ -274,12 +274,29 @@ static reading *guess_delimiter(const first_lines *text) {
     return best;
 }
 
-static void find_numeric_columns(dtf_csv_table *table) {
-    table->numeric = DTF_ARENA_ARRAY(&table->sample.arena, bool, table->cells);
+static void describe_columns(dtf_csv_table *table) {
+    table->columns = DTF_ARENA_ARRAY(&table->sample.arena, dtf_csv_column, table->cells);
+    size_t rows = table->sample.count - table->first_data;
     for (size_t cell = 0; cell < table->cells; cell++) {
         dtf_cell_counts counts = dtf_sample_count(&table->sample, table->first_data, cell);
         size_t words = counts.classes + counts.others; // such as a unit, or "Total"
-        table->numeric[cell] = counts.numbers > words && words <= 2;
+        table->columns[cell] = (dtf_csv_column){.numeric = counts.numbers > words && words <= 2,
+                                                .worded = 2 * counts.worded > counts.numbers + words,
+                                                .phrases = 4 * counts.phrases > 3 * rows};
+    }
+    table->takes_empty_rows = true;
+    for (size_t i = 0; i < table->source.coders->count; i++) {
+        const dtf_coder *coder = &table->source.coders->items[i];
+        if (coder->kind == DTF_CODE_CARRIED)
+            continue;
+        table->takes_empty_rows &= coder->has_missing;
+        DTF_EACH (cell, &table->choice.chosen[i]) {
+            dtf_csv_column *column = &table->columns[*cell];
+            column->numeric &= !coder->splits;
+            column->listed = coder->column->source.classes && !coder->splits ? coder : column->listed;
+            column->read_as_numbers |= coder->kind == DTF_CODE_NUMBERS || column->listed;
+            column->read_as_text |= coder->kind != DTF_CODE_NUMBERS;
+        }
     }
 }
 
@@ -305,8 +322,7 @@ static const char *path_of(const dtf_csv_table *table) {
     return dtf_stream_path(table->records.stream);
 }
 
-// True for a file that --input gives, whose options were written for another.
-static bool stands_in(const dtf_csv_table *table) {
+bool dtf_csv_table_stands_in(const dtf_csv_table *table) {
     DTF_EACH (coder, table->source.coders)
         if (coder->column->source.split_columns)
             return true;
@@ -334,7 +350,7 @@ static dtf_status check_header(const dtf_csv_table *table) {
         return dtf_invalid("line %" PRId64 " (%s) is unlike the header of %s, so \"header\" may drop an example; leave "
                            "that option out, or give every file the header",
                            top->line, line_text(top).chars, path_of(first));
-    if (stands_in(table) && table->top_kind == DTF_ROW_VALUES && find_named_header(table) < 0 && fits(table, top))
+    if (dtf_csv_table_stands_in(table) && table->top_kind == DTF_ROW_VALUES && find_named_header(table) < 0 && fits(table, top))
         return dtf_invalid("line %" PRId64 " (%s) looks like an example, which the source's \"header\" would drop; set "
                            "that to false, or if it is a header, give the file as the source's \"path\"",
                            top->line, line_text(top).chars);
@@ -355,7 +371,7 @@ static dtf_status check_skipped(dtf_csv_table *table, const dtf_text *line) {
         table->skipped_has_values = kind == DTF_ROW_VALUES;
     }
     dtf_arena_free(&skipped->arena);
-    if (table->skipped && stands_in(table))
+    if (table->skipped && dtf_csv_table_stands_in(table))
         return dtf_invalid("the source's \"skip_lines\" would drop %s, which looks like an example; set it to the "
                            "number of lines above this file's table, such as 0",
                            dtf_quote_text(table->skipped, strlen(table->skipped)).chars);
@@ -382,7 +398,7 @@ static dtf_status check_layout(dtf_csv_table *table, const dtf_text *skipped) {
     DTF_TRY(check_skipped(table, skipped));
     if (!table->cells)
         return DTF_OK;
-    find_numeric_columns(table);
+    describe_columns(table);
     DTF_TRY(check_titles(table));
     DTF_TRY(check_header(table));
     return check_width(table);
@@ -497,15 +513,21 @@ dtf_status dtf_csv_table_walk(dtf_csv_table *table, bool whole,
     dtf_records *records = &table->records;
     const dtf_data_options *options = table->source.decoding->options;
     DTF_AUTO_FREE dtf_csv_row cells = {0};
-    for (dtf_csv_table_row row = {&cells, records->place, 0};;) {
+    for (dtf_csv_table_row row = {&cells, records->place, 0, 0};;) {
         const char *at = records->bytes + records->start, *end = whole_lines_end(records);
         for (; at < end; at = cells.next, row.line += cells.lines) {
             DTF_TRY_IN(dtf_csv_split(&table->dialect, at, end, &cells), "%s: line %" PRId64, path_of(table), row.line);
             if (!cells.next)
                 break;
             row.offset = records->offset + (at - records->bytes);
-            if (!dtf_csv_is_blank(&cells, 0) && !visit(context, &row))
+            if (dtf_csv_is_blank(&cells, 0)) {
+                if (!row.empty_line && dtf_csv_table_may_be_missing(table, &cells))
+                    row.empty_line = row.line;
+                continue;
+            }
+            if (!visit(context, &row))
                 return DTF_OK;
+            row.empty_line = 0;
         }
         if (!whole || records->ended)
             return DTF_OK;
@@ -517,25 +539,35 @@ dtf_status dtf_csv_table_walk(dtf_csv_table *table, bool whole,
     }
 }
 
-// True if a line, split as if quotes were text, has the table's cells, and numbers where the table has.
+// True if a line, split as if quotes were text, has the table's cells, and numbers and classes where the table has. A
+// file that quotes nothing may have its delimiter in a text, so after a number there may be more cells.
 static bool could_be_a_row(const dtf_csv_table *table, const dtf_csv_row *row) {
-    bool could = row->count == table->cells;
-    for (size_t i = 0; could && i < row->count; i++) {
+    bool could = row->count == table->cells || (row->count > table->cells && table->cells > 1 && table->columns[0].numeric);
+    for (size_t i = 0; could && i < table->cells; i++) {
+        const dtf_csv_column *column = &table->columns[i];
         dtf_csv_cell cell = dtf_csv_trim(row->cells[i]);
-        dtf_decimal number;
         if (cell.length && cell.text[0] == '"')
             cell.text++, cell.length--;
         cell.length -= cell.length && cell.text[cell.length - 1] == '"';
-        could = !table->numeric[i] || dtf_is_missing_value(cell.text, cell.length) ||
-                dtf_decimal_parse(cell.text, cell.length, '.', &number) ||
-                dtf_decimal_parse(cell.text, cell.length, ',', &number);
+        if ((!column->numeric && !column->listed) || dtf_is_missing_value(cell.text, cell.length))
+            continue;
+        DTF_AUTO_FREE char *text = dtf_format("%.*s", (int)cell.length, cell.text);
+        could = column->listed ? dtf_coder_find_class(column->listed, text) >= 0 : dtf_is_number(text);
     }
     return could;
 }
 
+// As in prose, where a comma is followed by one.
+static bool has_space_after_delimiter(const dtf_csv_table *table, const dtf_csv_row *row) {
+    return table->dialect.delimiter[0] != '\t' && row->count > 1 && row->cells[1].length && row->cells[1].text[0] == ' ';
+}
+
 dtf_status dtf_csv_table_check_quotes(const dtf_csv_table *table, const char *start, const char *end) {
+    bool has_numbers = false, spaced = false;
+    for (size_t i = 0; !has_numbers && i < table->cells; i++)
+        has_numbers = table->columns[i].numeric;
     // Lines of texts alone fit by chance, so there a file that quotes its cells as it should is trusted.
-    if (table->options->quotes || (table->sample.needs_quotes && !memchr(table->numeric, true, table->cells)))
+    if (table->options->quotes || (table->sample.needs_quotes && !has_numbers))
         return DTF_OK;
     dtf_csv_dialect unquoted = table->dialect;
     unquoted.unquoted = true;
@@ -543,8 +575,9 @@ dtf_status dtf_csv_table_check_quotes(const dtf_csv_table *table, const char *st
     int64_t lines = 0, rows = 0;
     while (row.next < end) {
         DTF_TRY(dtf_csv_split(&unquoted, row.next, end, &row));
+        spaced = lines ? spaced : has_space_after_delimiter(table, &row);
         if (!dtf_csv_is_blank(&row, 0))
-            lines++, rows += could_be_a_row(table, &row);
+            lines++, rows += (spaced || !has_space_after_delimiter(table, &row)) && could_be_a_row(table, &row);
     }
     if (rows < 2 || 2 * rows <= lines)
         return DTF_OK;

@@ -14,6 +14,13 @@ typedef struct {
     const dtf_csv_table *first, *first_named; // the first that had a row, and a header; NULL until then
 } dtf_csv_table_source;
 
+// What the sample shows of a column, and what the sources take from it.
+typedef struct {
+    bool numeric, worded, phrases;  // as most of its cells are
+    bool read_as_numbers, read_as_text;
+    const dtf_coder *listed; // one that lists its classes, or NULL
+} dtf_csv_column;
+
 struct dtf_csv_table {
     dtf_csv_table_source source;
     const dtf_source *options;
@@ -29,7 +36,8 @@ struct dtf_csv_table {
     bool skipped_has_values;
 
     size_t cells;  // in each row; 0 in a file that has none
-    bool *numeric; // for each cell, whether the sample shows a column of numbers
+    dtf_csv_column *columns;
+    bool takes_empty_rows; // every source has `missing`
     dtf_choice choice;
 };
 
@@ -48,12 +56,21 @@ DTF_MUST_USE dtf_status dtf_csv_tables_visit(const dtf_decoding *decoding, const
 typedef struct {
     const dtf_csv_row *cells;
     int64_t line, offset; // as the records count them
+    int64_t empty_line;   // the first of the rows just above for which dtf_csv_table_may_be_missing holds, or 0
 } dtf_csv_table_row;
 
 // Shows the rows that are not blank to `visit`, on this thread, until it returns false. With `whole` it reads on to the
 // file's end; otherwise it stays within the first block, and the table can still be decoded.
 DTF_MUST_USE dtf_status dtf_csv_table_walk(dtf_csv_table *table, bool whole,
                                            bool (*visit)(void *context, const dtf_csv_table_row *row), void *context);
+
+// True for a file that --input gives, whose options were written for another.
+bool dtf_csv_table_stands_in(const dtf_csv_table *table);
+
+// For a blank row: true if it may be an example whose values are all missing.
+static inline bool dtf_csv_table_may_be_missing(const dtf_csv_table *table, const dtf_csv_row *row) {
+    return table->takes_empty_rows && row->count == table->cells && !(row->count == 1 && row->cells[0].quoted);
+}
 
 // For a row of several lines: an error if a stray quote may have run them together.
 DTF_MUST_USE dtf_status dtf_csv_table_check_quotes(const dtf_csv_table *table, const char *start, const char *end);

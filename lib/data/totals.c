@@ -30,7 +30,7 @@ typedef struct {
 } span;
 
 typedef struct {
-    span spans[SPAN_COUNT];
+    span spans[SPAN_COUNT], below_head;
     double least, most; // of all but the first row
     double first, last, before_last;
     int64_t places; // the power of ten of the finest digit written
@@ -43,7 +43,12 @@ struct dtf_totals {
     size_t column_count;
     column columns[DTF_TOTALLED_COLUMNS];
     double rows, labelled_rows, unusual_rows;
-    dtf_figures first;
+    dtf_figures first, labelled; // the largest that is
+    double labelled_size;
+    bool last_towers;
+    dtf_figures head;     // the first row, or the one after the last group that added up to its own first row
+    dtf_row_places heads; // those of such groups
+    double head_bits, rows_in_group;
     dtf_row_places doubtful; // each has the sums of the rows since the one before
     double doubtful_bits;
 };
@@ -58,7 +63,7 @@ dtf_totals *dtf_totals_new(size_t columns) {
 
 void dtf_totals_free(dtf_totals *totals) {
     if (totals)
-        free(totals->doubtful.items);
+        free(totals->doubtful.items), free(totals->heads.items);
     free(totals);
 }
 
@@ -100,6 +105,11 @@ static double bits_of(double odds) {
 
 static double spread(const column *of) {
     return fmax(of->most, of->first) - fmin(of->least, of->first);
+}
+
+// Of all but the first row.
+static double largest(const column *of) {
+    return fmax(fabs(of->least), fabs(of->most));
 }
 
 // The third of 1, 2, 3 is the sum of the others, but for another reason.
@@ -237,12 +247,54 @@ static void report(const dtf_totals *totals, const dtf_figures *row, bool confir
     DTF_PUSH(rows, row->place);
 }
 
+// A pivot table has each subtotal above its group.
+static void follow_heads(dtf_totals *totals, const dtf_figures *row, const figure *figures) {
+    bool is_head = totals->rows_in_group++ == 0, adds_up = !is_head, stands_out;
+    double group_bits = 0;
+    if (is_head)
+        totals->head = *row;
+    for (size_t i = 0; i < totals->column_count; i++) {
+        column *of = &totals->columns[i];
+        if (is_head)
+            of->below_head = (span){0};
+        else if (figures[i].present)
+            add_to_span(&of->below_head, figures[i].value, 1);
+        figure head = adds_up ? figure_of(totals, &totals->head, i) : (figure){0};
+        double bits = 0;
+        adds_up = adds_up && (!head.present || is_sum(of, &of->below_head, &head, 2, &bits, &stands_out));
+        group_bits += bits;
+    }
+    if (!adds_up || (group_bits == 0 && totals->heads.count > totals->head_bits + 8))
+        return;
+    DTF_PUSH(&totals->heads, totals->head.place);
+    totals->head_bits += group_bits;
+    totals->rows_in_group = 0;
+}
+
+static bool has_heads(const dtf_totals *totals) {
+    return totals->heads.count > 1 && totals->head_bits >= ANY_ROW_BITS;
+}
+
+static void note_size(dtf_totals *totals, const dtf_figures *row, const figure *figures) {
+    double size = 0;
+    totals->last_towers = false;
+    for (size_t i = 0; i < totals->column_count; i++) {
+        const column *of = &totals->columns[i];
+        size += fabs(figures[i].value);
+        totals->last_towers |= (of->has_fallen || of->spans[ALL].count < 8) &&
+                               fabs(figures[i].value) > 2 * fmax(fabs(of->first), of->spans[ALL].count > 1 ? largest(of) : 0);
+    }
+    if (row->labelled && size > totals->labelled_size)
+        totals->labelled = *row, totals->labelled_size = size;
+}
+
 void dtf_totals_add(dtf_totals *totals, const dtf_figures *row, dtf_row_places *sure, dtf_row_places *if_last) {
     figure figures[DTF_TOTALLED_COLUMNS];
     for (size_t i = 0; i < totals->column_count; i++)
         figures[i] = figure_of(totals, row, i);
     if (totals->rows == 0)
         totals->first = *row;
+    follow_heads(totals, row, figures);
     bool unusual = row->unusual || has_finer_digits(totals, figures);
     double needed = needed_bits(totals, row, unusual);
     evidence best = {0};
@@ -272,6 +324,7 @@ void dtf_totals_add(dtf_totals *totals, const dtf_figures *row, dtf_row_places *
     bool doubtful = best.sums && best.bits >= (row->unusual ? LABELLED_BITS : SUBTOTAL_BITS);
     if (doubtful && !confirms)
         settle_doubtful(totals, false);
+    note_size(totals, row, figures);
     add_example(totals, figures, doubtful);
     if (doubtful) {
         DTF_PUSH(&totals->doubtful, row->place);
@@ -280,11 +333,12 @@ void dtf_totals_add(dtf_totals *totals, const dtf_figures *row, dtf_row_places *
     }
 }
 
-void dtf_totals_end(const dtf_totals *totals, dtf_row_places *sure) {
+// The evidence that a row has the sums of all the others.
+static double weigh_against_rest(const dtf_totals *totals, const dtf_figures *row) {
     double evidence_bits = 0;
     for (size_t i = 0; i < totals->column_count; i++) {
         column of = totals->columns[i];
-        figure it = figure_of(totals, &totals->first, i);
+        figure it = figure_of(totals, row, i);
         double bits = 0;
         bool stands_out = false;
         if (!it.present)
@@ -292,23 +346,57 @@ void dtf_totals_end(const dtf_totals *totals, dtf_row_places *sure) {
         span rest = of.spans[ALL];
         add_to_span(&rest, it.value, -1);
         of.first = of.least;
-        if (is_sum(&of, &rest, &it, totals->first.labelled ? 2 : 3, &bits, &stands_out))
+        if (is_sum(&of, &rest, &it, row->labelled ? 2 : 3, &bits, &stands_out))
             evidence_bits += bits;
+        else if (row->labelled && rest.nonzero > 4 && fabs(it.value - rest.sum) < 0.1 * fabs(rest.sum))
+            evidence_bits += 2 * LABELLED_BITS; // a few rows have been changed or left out
         else if (of.has_fallen)
-            evidence_bits -= totals->first.labelled ? 1 : MISMATCH_BITS;
+            evidence_bits -= row->labelled ? 1 : MISMATCH_BITS;
     }
-    if (evidence_bits >= (totals->first.labelled ? LABELLED_BITS : FIRST_ROW_BITS))
+    return evidence_bits;
+}
+
+void dtf_totals_end(const dtf_totals *totals, dtf_row_places *sure) {
+    if (weigh_against_rest(totals, &totals->first) >= (totals->first.labelled ? LABELLED_BITS : FIRST_ROW_BITS))
         DTF_PUSH(sure, totals->first.place);
+    if (totals->labelled_size > 0 &&
+        weigh_against_rest(totals, &totals->labelled) >= LABELLED_BITS + 2 * bits_of(totals->labelled_rows))
+        DTF_PUSH(sure, totals->labelled.place);
+    for (size_t i = 0; has_heads(totals) && totals->rows_in_group <= 1 && i < totals->heads.count; i++)
+        DTF_PUSH(sure, totals->heads.items[i]);
+}
+
+bool dtf_totals_last_towers(const dtf_totals *totals) {
+    return totals->last_towers;
+}
+
+bool dtf_totals_bear_out(const dtf_totals *totals, const dtf_figures *row, dtf_summary name) {
+    size_t present = 0, ordinary = 0, least = 0, most = 0;
+    double bits = 0;
+    for (size_t i = 0; i < totals->column_count; i++) {
+        const column *of = &totals->columns[i];
+        figure it = figure_of(totals, row, i);
+        if (!it.present)
+            continue;
+        present++;
+        ordinary += DTF_MIN(it.places, of->places) >= 0 && fabs(it.value) <= fmax(largest(of), fabs(of->first));
+        least += it.value == fmin(of->least, of->first);
+        most += it.value == fmax(of->most, of->first);
+        bits += bits_of(fmin(of->spans[ALL].count, spread(of) / nearness(of, &it, 0)));
+    }
+    if (name == DTF_EXTREME)
+        return DTF_MAX(least, most) == present && bits >= LAST_ROW_BITS;
+    // One whole number among others is too small for their sum, and is seldom their mean.
+    return name == DTF_OTHER_SUMMARY || present != 1 || !ordinary;
 }
 
 bool dtf_totals_suspect(const dtf_totals *totals, const dtf_figures *row) {
     figure figures[DTF_TOTALLED_COLUMNS];
-    bool suspect = row->labelled || row->unusual || totals->doubtful.count > 1;
+    bool suspect = row->labelled || row->unusual || totals->doubtful.count > 1 || has_heads(totals);
     for (size_t i = 0; i < totals->column_count; i++) {
         const column *of = &totals->columns[i];
         figures[i] = figure_of(totals, row, i);
-        double largest = fmax(fabs(of->least), fabs(of->most));
-        suspect = suspect || (of->has_fallen && fmax(fabs(of->first), fabs(figures[i].value)) > 2 * largest);
+        suspect = suspect || (of->has_fallen && fmax(fabs(of->first), fabs(figures[i].value)) > 2 * largest(of));
     }
     return suspect || has_finer_digits(totals, figures);
 }
