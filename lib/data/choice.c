@@ -413,7 +413,7 @@ dtf_status dtf_choose_cells(const dtf_decoding *decoding, const dtf_header *head
         for (size_t i = 0; i < decoding->count; i++) {
             if ((decoding->columns[i]->source.columns != NULL) != listed)
                 continue;
-            DTF_TRY_IN(choose(&file, first, i), "for placeholder \"%s\"", decoding->columns[i]->placeholder);
+            DTF_TRY_IN(choose(&file, first, i), "for %s", dtf_column_text(decoding->columns[i]).chars);
             DTF_EACH (cell, &choice->chosen[i])
                 if (!decoding->columns[i]->source.carried)
                     file.empty_cells = DTF_MIN(file.empty_cells, header->cells - 1 - *cell);

@@ -5,6 +5,7 @@
 
 #include "base/json.h"
 #include "data/decimal_mark.h"
+#include "data/mixed_dates.h"
 #include "data/odd_rows.h"
 #include "formats/fast_float.h"
 
@@ -73,13 +74,16 @@ static dtf_status add_cell(const csv_reader *reader, size_t column, size_t posit
 
 // The commonest cells: short integers, fractions, empty ones, and plain texts to hash.
 static inline bool put_common_cell(const dtf_coder *coder, size_t position, dtf_csv_cell cell, int64_t *missing,
-                                   char *out) {
+                                   uint64_t *numbers, char *out) {
     int64_t value;
     if (cell.length == 0)
         return dtf_coder_put_plain_missing(coder, out) && ++*missing;
-    if (coder->kind == DTF_CODE_NUMBERS)
-        return parse_short_integer(cell, &value) ? dtf_coder_put_plain_integer(coder, value, out)
-                                                 : put_plain_fraction(coder, cell, out);
+    if (coder->kind == DTF_CODE_NUMBERS) {
+        bool put = parse_short_integer(cell, &value) ? dtf_coder_put_plain_integer(coder, value, out)
+                                                     : put_plain_fraction(coder, cell, out);
+        *numbers |= put ? dtf_position_bit((int64_t)position) : 0;
+        return put;
+    }
     cell = dtf_csv_trim(cell);
     return !cell.escaped && dtf_coder_put_plain_text(coder, (int64_t)position, cell.text, cell.length, out);
 }
@@ -94,8 +98,9 @@ static dtf_status add_single_values(const csv_reader *reader, size_t column, con
                  count = reader->table->choice.chosen[column].count;
     char *out = dtf_coded_extend(coded, count * coder.size);
     int64_t missing = 0;
+    uint64_t numbers = 0;
     for (size_t position = 0; position < count; position++, out += coder.size) {
-        if (put_common_cell(&coder, position, cells[chosen[position]], &missing, out))
+        if (put_common_cell(&coder, position, cells[chosen[position]], &missing, &numbers, out))
             continue;
         size_t end = coded->bytes.count;
         coded->bytes.count = (size_t)(out - coded->bytes.items); // so that the coder fills this place
@@ -103,6 +108,7 @@ static dtf_status add_single_values(const csv_reader *reader, size_t column, con
         coded->bytes.count = end;
     }
     coded->missing += missing;
+    coded->sightings.numbers |= numbers;
     return DTF_OK;
 }
 
@@ -231,6 +237,7 @@ static dtf_status decode_file(void *context, dtf_csv_table *table, bool *done) {
     table->records.decoding = reader->decoding;
     DTF_TRY(with_layout_hint(dtf_records_decode(&table->records, &format, reader), table));
     DTF_TRY(dtf_odd_search_end(odd_rows));
+    DTF_TRY(dtf_check_mixed_dates(&table->choice, reader->decoding, dtf_stream_path(table->records.stream)));
     dtf_decoding_end_file(reader->decoding, table->records.stream, describe(reader));
     dtf_choice_add_facts(&table->choice, reader->decoding);
     return DTF_OK;

@@ -167,11 +167,15 @@ static bool is_label(dtf_csv_cell cell) {
     return (!is_text(first_word, "all") && is_label(first_word)) || (!is_text(last_word, "all") && is_label(last_word));
 }
 
+bool dtf_names_a_total(const char *text, size_t length) {
+    return length <= LONGEST_LABEL && is_label((dtf_csv_cell){.text = text, .length = (uint32_t)length});
+}
+
 typedef struct {
     dtf_figures figures;
     uint64_t gaps;
     size_t filled, numbers;
-    size_t words_for_numbers; // that the sources would refuse, or else a row of them in columns that are not read
+    size_t words_for_numbers; // that the sources would refuse, and in a row that has lost all its numbers, unread ones too
     size_t first_cell;        // that is filled
     dtf_csv_cell first;
     dtf_summary name; // as the first says, if no example has had it
@@ -203,8 +207,8 @@ static void summarize(const dtf_odd_search *search, const dtf_csv_row *row, row_
         }
         it->figures.labelled = it->figures.labelled || is_label(cell);
     }
-    if (!it->numbers && unread_words > 1)
-        it->words_for_numbers = unread_words;
+    if (!it->numbers && search->totalled_count > 1)
+        it->words_for_numbers = DTF_MAX(it->words_for_numbers, unread_words);
     it->first = cell_at(row, it->first_cell);
     it->name = find_new_name(search, it->first);
     it->figures.unusual = search->examples > 1 && (it->gaps & ~search->gaps || words);

@@ -29,3 +29,6 @@ bool dtf_odd_search_suspects(const dtf_odd_search *search, const dtf_csv_row *ro
 // Sets `*repeats` if the row is the header again, and is to be passed over.
 DTF_MUST_USE dtf_status dtf_odd_search_check_header(const dtf_odd_search *search, const dtf_csv_row *row,
                                                     bool *repeats);
+
+// True for a text with a word such as "Total".
+bool dtf_names_a_total(const char *text, size_t length);

@@ -11,6 +11,9 @@ enum { FIRST_TEXT_BYTES = 1 << 20, PART_BYTES = 1 << 18, SMALLEST_PART_BYTES = 1
 // More than any character takes, so that a read that has this much room gains something.
 enum { LEAST_ROOM = 16 };
 
+// Spare ones, which keep two threads' tallies apart.
+enum { CACHE_LINE_TALLIES = 8 };
+
 static dtf_status resize(dtf_records *records, size_t capacity) {
     char *bytes = realloc(records->bytes, capacity + DTF_CSV_PADDING);
     if (!bytes)
@@ -87,6 +90,7 @@ static void free_block(block *work) {
         for (size_t column = 0; column < work->column_count; column++)
             dtf_coded_free(&work->parts[i].columns[column]);
         free(work->parts[i].columns);
+        free(work->parts[i].tallies);
         dtf_status_free(work->parts[i].status);
     }
 }
@@ -104,8 +108,12 @@ static void cut_block(const dtf_records *records, block *work, int most) {
         *part = (dtf_part){.at = at,
                            .end = cut,
                            .last = cut == end && records->ended,
+                           .tallies = part->tallies,
                            .columns = part->columns,
                            .column_count = work->column_count};
+        if (!part->tallies)
+            part->tallies = DTF_NEW_ARRAY(int64_t, records->tally_count + CACHE_LINE_TALLIES);
+        memset(part->tallies, 0, records->tally_count * sizeof *part->tallies);
         for (size_t column = 0; column < work->column_count; column++)
             dtf_coded_clear(&part->columns[column]);
         at = cut;
@@ -132,6 +140,8 @@ static dtf_status take_part(dtf_records *records, const block *work, const dtf_p
                work->format->place_name, records->place);
     records->start = (size_t)(part->at - records->bytes);
     records->empty_rows += part->empty_rows;
+    for (size_t i = 0; i < records->tally_count; i++)
+        records->tallies[i] += part->tallies[i];
     records->repeated_headers += part->repeated_headers;
     records->has_suspect |= part->has_suspect;
     for (size_t i = 0; i < work->column_count; i++)

@@ -23,7 +23,9 @@ typedef struct {
     bool is_table;                        // which has the options "encoding" and "quotes"
     int64_t empty_rows, repeated_headers; // so far
     bool has_suspect;                     // a part has had one
-    dtf_text last_row;                    // a copy of the last that a part has named
+    int64_t *tallies;                     // borrowed: the sums of the parts' own
+    size_t tally_count;
+    dtf_text last_row; // a copy of the last that a part has named
 } dtf_records;
 
 // Reads on until the buffer is full, after growing it if it was. `place_name` is "line" or "record".
@@ -37,6 +39,7 @@ typedef struct {
     int64_t empty_rows, repeated_headers;
     bool has_suspect; // a row that calls for a closer look at the whole file
     const char *last_row, *last_row_end; // may be NULL
+    int64_t *tallies;                    // whatever the parser counts, from 0
     dtf_coded *columns;
     size_t column_count;
     size_t output_bytes;
