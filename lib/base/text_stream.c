@@ -16,7 +16,7 @@ struct dtf_text_stream {
     iconv_t converter;
     bool is_utf8, raw_ended;
     bool may_be_utf8; // though it is said not to be
-    char *waiting; // in `raw`: read, and not yet converted
+    char *waiting;    // in `raw`: read, and not yet converted
     size_t waiting_bytes;
     char raw[RAW_BYTES];
 };

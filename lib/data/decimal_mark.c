@@ -161,9 +161,10 @@ dtf_status dtf_mark_search_check_file(dtf_mark_search *search, const dtf_csv_tab
         bool mixed = (shown & MIXED) == MIXED;
         if (!given && strchr(text, '.') && (mixed || (file & (POINT | COMMA)) == COMMA) &&
             dtf_mark_search_answer(search, DTF_HAS_DECIMAL_POINTS))
-            return dtf_invalid("line %" PRId64 ": found %s, which seems to be in thousands, though other numbers have "
-                               "decimal points; set \"decimal\" to \".\" if it is a fraction, or else save it without the mark",
-                               row->line, dtf_quote_text(text, strlen(text)).chars);
+            return dtf_invalid(
+                "line %" PRId64 ": found %s, which seems to be in thousands, though other numbers have "
+                "decimal points; set \"decimal\" to \".\" if it is a fraction, or else save it without the mark",
+                row->line, dtf_quote_text(text, strlen(text)).chars);
         bool commas = given && given[0] == ',';
         if (given && !strchr(text, given[0]) && !mixed && !(file & (commas ? COMMA : POINT)) &&
             (file & (commas ? POINT : COMMA) || table->dialect.delimiter[0] == (commas ? ',' : ';')))

@@ -13,7 +13,7 @@
 typedef struct {
     dtf_decoding *decoding;
     dtf_coders coders;
-    dtf_coder *asking; // the same, with styles that ask `marks`
+    dtf_coder *asking;      // the same, with styles that ask `marks`
     dtf_coder *among_words; // and those again, for columns of words
     dtf_mark_search marks;
     const dtf_csv_table *table;
@@ -173,8 +173,7 @@ static dtf_status parse_rows(const void *context, dtf_part *part) {
         if (table->choice.header.names)
             DTF_TRY(dtf_odd_search_check_header(reader->odd_rows, &row, &repeats));
         part->repeated_headers += repeats;
-        if (!repeats &&
-            !dtf_odd_search_skips(reader->odd_rows, offset))
+        if (!repeats && !dtf_odd_search_skips(reader->odd_rows, offset))
             DTF_TRY(add_row(reader, &row, &room, part));
     }
     return DTF_OK;

@@ -133,10 +133,10 @@ static bool is_word(const dtf_odd_search *search, dtf_csv_cell cell) {
 // A name only lowers the bar for the arithmetic, except in a last row: the means of a pandas pivot table, named "All",
 // are of rows that the file does not have.
 static dtf_summary find_name(dtf_csv_cell cell) {
-    static const char *const sums[] = {
-        "total", "totals", "subtotal", "grand total", "sum",    "mean",  "average", "avg",   "overall",
-        "gesamt", "summe", "totale",   "totaal",      "summa",  "suma",  "somme",   "razem", "Итого",
-        "Всего", "合計",   "合计",     "总计",        "総計",   "총합계", "합계", NULL};
+    static const char *const sums[] = {"total", "totals",  "subtotal", "grand total", "sum",    "mean",   "average",
+                                       "avg",   "overall", "gesamt",   "summe",       "totale", "totaal", "summa",
+                                       "suma",  "somme",   "razem",    "Итого",       "Всего",  "合計",   "合计",
+                                       "总计",  "総計",    "총합계",   "합계",        NULL};
     static const char *const extremes[] = {"min", "max", "minimum", "maximum", NULL};
     static const char *const others[] = {"median", "count", "std", "stdev", NULL};
     static const char *const *const names[] = {
@@ -175,8 +175,9 @@ typedef struct {
     dtf_figures figures;
     uint64_t gaps;
     size_t filled, numbers;
-    size_t words_for_numbers; // that the sources would refuse, and in a row that has lost all its numbers, unread ones too
-    size_t first_cell;        // that is filled
+    size_t
+        words_for_numbers; // that the sources would refuse, and in a row that has lost all its numbers, unread ones too
+    size_t first_cell;     // that is filled
     dtf_csv_cell first;
     dtf_summary name; // as the first says, if no example has had it
 } row_summary;
@@ -411,7 +412,8 @@ static char guess_mark(const dtf_csv_table *table) {
         for (size_t i = 0; i < DTF_MIN(row->count, table->cells); i++) {
             dtf_decimal number;
             bool point = dtf_decimal_parse(row->cells[i], strlen(row->cells[i]), '.', &number);
-            if (table->columns[i].numeric && point != dtf_decimal_parse(row->cells[i], strlen(row->cells[i]), ',', &number))
+            if (table->columns[i].numeric &&
+                point != dtf_decimal_parse(row->cells[i], strlen(row->cells[i]), ',', &number))
                 return point ? '.' : ',';
         }
     }
@@ -446,8 +448,8 @@ dtf_status dtf_odd_search_end(dtf_odd_search *search) {
     DTF_TRY(dtf_csv_split(&search->table->dialect, text.chars, text.chars + last->length, &row));
     row_summary it;
     summarize(search, &row, &it);
-    bool suspect = search->table->records.has_suspect || judge_alone(search, &row, &it) || judge_as_last(search, &row, &it) ||
-                   dtf_totals_suspect(search->totals, &it.figures);
+    bool suspect = search->table->records.has_suspect || judge_alone(search, &row, &it) ||
+                   judge_as_last(search, &row, &it) || dtf_totals_suspect(search->totals, &it.figures);
     return suspect ? search_again(search) : DTF_OK;
 }
 

@@ -23,7 +23,8 @@ bool dtf_odd_search_skips(const dtf_odd_search *search, int64_t offset);
 // True if a blank row at this offset is an example.
 bool dtf_odd_search_keeps(const dtf_odd_search *search, const dtf_csv_row *row, int64_t offset);
 
-// True if a row that has not been searched starts with a capitalized name such as "Total", which no example before it had.
+// True if a row that has not been searched starts with a capitalized name such as "Total", which no example before it
+// had.
 bool dtf_odd_search_suspects(const dtf_odd_search *search, const dtf_csv_row *row);
 
 // Sets `*repeats` if the row is the header again, and is to be passed over.

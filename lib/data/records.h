@@ -37,7 +37,7 @@ typedef struct {
     bool last;            // the file ends at `end`
     int64_t places;       // the lines or records that it has passed
     int64_t empty_rows, repeated_headers;
-    bool has_suspect; // a row that calls for a closer look at the whole file
+    bool has_suspect;                    // a row that calls for a closer look at the whole file
     const char *last_row, *last_row_end; // may be NULL
     int64_t *tallies;                    // whatever the parser counts, from 0
     dtf_coded *columns;

@@ -169,7 +169,8 @@ static bool is_one_of_a_kind(const dtf_sample *sample, const dtf_sample_row *row
     return categories;
 }
 
-// True if many rows share a word with this one, as an example's category would be. A header that is repeated shares all.
+// True if many rows share a word with this one, as an example's category would be. A header that is repeated shares
+// all.
 static bool has_common_word(const dtf_sample *sample, const dtf_sample_row *row, size_t first) {
     size_t fewest = SIZE_MAX, most = 0;
     for (size_t cell = 0; cell < row->filled; cell++) {
@@ -233,7 +234,7 @@ static bool is_out_of_place(const dtf_sample *sample, double value, size_t first
 }
 
 // True if a column's numbers are in no order, and spread so widely that it would seldom start with this small one.
-static bool is_unlikely_start(const dtf_sample *sample, const char *text, size_t first, size_t cell) {
+static bool is_unlikely_start(const dtf_sample *sample, const char *text, size_t first, size_t cell, bool alone) {
     double last = 0, most = 0;
     bool has_fallen = false;
     for (size_t row = first; row < sample->count; row++) {
@@ -244,7 +245,8 @@ static bool is_unlikely_start(const dtf_sample *sample, const char *text, size_t
         last = dtf_decimal_to_double(&number);
         most = fmax(most, last);
     }
-    return has_fallen && most >= 20 && 15 * occurrences(sample, text, first, cell) < sample->count - first;
+    return has_fallen && most >= 20 &&
+           (alone ? 15 : 5) * occurrences(sample, text, first, cell) < sample->count - first;
 }
 
 // Whole numbers that rise, above fractions: what is left of a pandas frame's 0, 1, 2, or wavelengths. They start again
@@ -288,7 +290,7 @@ static dtf_row_kind judge_run(const dtf_sample *sample, const dtf_sample_row *ro
     bool doubtful = false, unlikely = start == 0 && numbers == row->filled;
     for (size_t cell = 0; cell < row->filled; cell++) {
         const char *text = row->cells[cell];
-        unlikely = unlikely && is_unlikely_start(sample, text, first, cell);
+        unlikely = unlikely && is_unlikely_start(sample, text, first, cell, numbers == 1);
         if (dtf_is_number(text))
             doubtful |= is_out_of_place(sample, (double)strtoll(text, NULL, 10), first, cell, numbers == 1);
         else if (is_missing(text) || has_digit(text) || occurrences(sample, text, first, cell))

@@ -36,7 +36,7 @@ dtf_usual_width dtf_sample_width(const dtf_sample *sample, size_t first, bool fi
 // What a column has from some row on. Missing values do not count.
 typedef struct {
     size_t numbers, classes, others;
-    size_t without_digits; // of the others
+    size_t without_digits;  // of the others
     size_t worded, phrases; // of all: those that start with a word that has no digit, and those of several such words
 } dtf_cell_counts;
 

@@ -350,7 +350,8 @@ static dtf_status check_header(const dtf_csv_table *table) {
         return dtf_invalid("line %" PRId64 " (%s) is unlike the header of %s, so \"header\" may drop an example; leave "
                            "that option out, or give every file the header",
                            top->line, line_text(top).chars, path_of(first));
-    if (dtf_csv_table_stands_in(table) && table->top_kind == DTF_ROW_VALUES && find_named_header(table) < 0 && fits(table, top))
+    if (dtf_csv_table_stands_in(table) && table->top_kind == DTF_ROW_VALUES && find_named_header(table) < 0 &&
+        fits(table, top))
         return dtf_invalid("line %" PRId64 " (%s) looks like an example, which the source's \"header\" would drop; set "
                            "that to false, or if it is a header, give the file as the source's \"path\"",
                            top->line, line_text(top).chars);
@@ -542,7 +543,8 @@ dtf_status dtf_csv_table_walk(dtf_csv_table *table, bool whole,
 // True if a line, split as if quotes were text, has the table's cells, and numbers and classes where the table has. A
 // file that quotes nothing may have its delimiter in a text, so after a number there may be more cells.
 static bool could_be_a_row(const dtf_csv_table *table, const dtf_csv_row *row) {
-    bool could = row->count == table->cells || (row->count > table->cells && table->cells > 1 && table->columns[0].numeric);
+    bool could =
+        row->count == table->cells || (row->count > table->cells && table->cells > 1 && table->columns[0].numeric);
     for (size_t i = 0; could && i < table->cells; i++) {
         const dtf_csv_column *column = &table->columns[i];
         dtf_csv_cell cell = dtf_csv_trim(row->cells[i]);
@@ -559,7 +561,8 @@ static bool could_be_a_row(const dtf_csv_table *table, const dtf_csv_row *row) {
 
 // As in prose, where a comma is followed by one.
 static bool has_space_after_delimiter(const dtf_csv_table *table, const dtf_csv_row *row) {
-    return table->dialect.delimiter[0] != '\t' && row->count > 1 && row->cells[1].length && row->cells[1].text[0] == ' ';
+    return table->dialect.delimiter[0] != '\t' && row->count > 1 && row->cells[1].length &&
+           row->cells[1].text[0] == ' ';
 }
 
 dtf_status dtf_csv_table_check_quotes(const dtf_csv_table *table, const char *start, const char *end) {

@@ -16,7 +16,7 @@ typedef struct {
 
 // What the sample shows of a column, and what the sources take from it.
 typedef struct {
-    bool numeric, worded, phrases;  // as most of its cells are
+    bool numeric, worded, phrases; // as most of its cells are
     bool read_as_numbers, read_as_text;
     const dtf_coder *listed; // one that lists its classes, or NULL
 } dtf_csv_column;
@@ -35,7 +35,7 @@ struct dtf_csv_table {
     const char *skipped;          // the last of the `skip_lines`, if it could be an example
     bool skipped_has_values;
 
-    size_t cells;  // in each row; 0 in a file that has none
+    size_t cells; // in each row; 0 in a file that has none
     dtf_csv_column *columns;
     bool takes_empty_rows; // every source has `missing`
     dtf_choice choice;

@@ -43,8 +43,8 @@ struct dtf_totals {
     size_t column_count;
     column columns[DTF_TOTALLED_COLUMNS];
     double rows, labelled_rows, unusual_rows;
-    dtf_figures first, labelled; // the largest that is
-    double labelled_size;
+    dtf_figures first, marked; // the largest row that is labelled or unusual
+    double marked_size;
     bool last_towers;
     dtf_figures head;     // the first row, or the one after the last group that added up to its own first row
     dtf_row_places heads; // those of such groups
@@ -272,7 +272,7 @@ static void follow_heads(dtf_totals *totals, const dtf_figures *row, const figur
 }
 
 static bool has_heads(const dtf_totals *totals) {
-    return totals->heads.count > 1 && totals->head_bits >= ANY_ROW_BITS;
+    return totals->heads.count > 1 && totals->head_bits >= FIRST_ROW_BITS;
 }
 
 static void note_size(dtf_totals *totals, const dtf_figures *row, const figure *figures) {
@@ -281,11 +281,12 @@ static void note_size(dtf_totals *totals, const dtf_figures *row, const figure *
     for (size_t i = 0; i < totals->column_count; i++) {
         const column *of = &totals->columns[i];
         size += fabs(figures[i].value);
-        totals->last_towers |= (of->has_fallen || of->spans[ALL].count < 8) &&
-                               fabs(figures[i].value) > 2 * fmax(fabs(of->first), of->spans[ALL].count > 1 ? largest(of) : 0);
+        totals->last_towers |=
+            (of->has_fallen || of->spans[ALL].count < 8) &&
+            fabs(figures[i].value) > 2 * fmax(fabs(of->first), of->spans[ALL].count > 1 ? largest(of) : 0);
     }
-    if (row->labelled && size > totals->labelled_size)
-        totals->labelled = *row, totals->labelled_size = size;
+    if ((row->labelled || row->unusual) && size > totals->marked_size)
+        totals->marked = *row, totals->marked_size = size;
 }
 
 void dtf_totals_add(dtf_totals *totals, const dtf_figures *row, dtf_row_places *sure, dtf_row_places *if_last) {
@@ -359,9 +360,9 @@ static double weigh_against_rest(const dtf_totals *totals, const dtf_figures *ro
 void dtf_totals_end(const dtf_totals *totals, dtf_row_places *sure) {
     if (weigh_against_rest(totals, &totals->first) >= (totals->first.labelled ? LABELLED_BITS : FIRST_ROW_BITS))
         DTF_PUSH(sure, totals->first.place);
-    if (totals->labelled_size > 0 &&
-        weigh_against_rest(totals, &totals->labelled) >= LABELLED_BITS + 2 * bits_of(totals->labelled_rows))
-        DTF_PUSH(sure, totals->labelled.place);
+    double needed = totals->marked.labelled ? LABELLED_BITS + 2 * bits_of(totals->labelled_rows) : ANY_ROW_BITS;
+    if (totals->marked_size > 0 && weigh_against_rest(totals, &totals->marked) >= needed)
+        DTF_PUSH(sure, totals->marked.place);
     for (size_t i = 0; has_heads(totals) && totals->rows_in_group <= 1 && i < totals->heads.count; i++)
         DTF_PUSH(sure, totals->heads.items[i]);
 }

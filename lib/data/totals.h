@@ -32,8 +32,8 @@ void dtf_totals_free(dtf_totals *totals);
 // `if_last` instead if that holds only at the table's end.
 void dtf_totals_add(dtf_totals *totals, const dtf_figures *row, dtf_row_places *sure, dtf_row_places *if_last);
 
-// After the last row: adds the first one or a labelled one, if it has the sums of all the others, and the rows that have
-// the sums of those below them.
+// After the last row: adds the first one or a labelled or unusual one, if it has the sums of all the others, and the
+// rows that have the sums of those below them.
 void dtf_totals_end(const dtf_totals *totals, dtf_row_places *sure);
 
 // True if the last row is over twice any other in some column that is no running count.
@@ -42,7 +42,8 @@ bool dtf_totals_last_towers(const dtf_totals *totals);
 // What a row's name says that it is.
 typedef enum { DTF_NO_SUMMARY, DTF_SUM_OR_MEAN, DTF_EXTREME, DTF_OTHER_SUMMARY } dtf_summary;
 
-// For the next row: false if its numbers speak against its name. The table may have only some of the rows that it is of.
+// For the next row: false if its numbers speak against its name. The table may have only some of the rows that it is
+// of.
 bool dtf_totals_bear_out(const dtf_totals *totals, const dtf_figures *row, dtf_summary name);
 
 // After only some rows: true if the first one, or this one from much further on, is far enough from them to be a total.

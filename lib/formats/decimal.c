@@ -176,8 +176,8 @@ double dtf_decimal_to_double(const dtf_decimal *number) {
     if (number->plain)
         return dtf_fast_float(number->plain, number->plain_length);
     char text[64];
-    int length = snprintf(text, sizeof text, "%" PRIu64 "%de%" PRId64, number->digits, number->inexact,
-                          number->exponent - 1);
+    int length =
+        snprintf(text, sizeof text, "%" PRIu64 "%de%" PRId64, number->digits, number->inexact, number->exponent - 1);
     return sign * dtf_fast_float(text, (size_t)length);
 }
 

@@ -52,6 +52,10 @@ static void odd_rows_are_refused_or_skipped(void **state) {
         {"shop,x,y\na,1,10\nb,2,20\n,3,30\nc,4,5\nd,9,7\n,13,12\n", "line 4"},
         {"shop,x,y\na,1,10\nb,2,20\nc,4,5\n,7,35\nd,9,7\n", "line 5"},
         {"shop,x,y\na,1,10\nb,2,20\nc,4,5\nNorth,7,35\nd,9,7\nWorld,16,42\n", "line 5"},
+        {"shop,x,y\na,1,10\nb,2,20\nTotal,16,42\nc,4,5\nd,9,7\n", "line 4"},
+        {"shop,x,y\nNorth,3,30\na,1,10\nb,2,20\nSouth,13,12\nc,4,5\nd,9,7\n", "line 2"},
+        {"shop,x,y\n,,%\na,1,10\nb,2,20\nc,4,5\nd,9,7\n", "line 2 looks like a row of units"},
+        {SHOPS "std,3.6,6.7\n", "line 6"},
         {"shop,x,y\nThe north,,\na,1,10\nb,2,20\nThe south,,\nc,4,5\nd,9,7\n", "line 2 looks like a heading"},
     };
     for (size_t i = 0; i < DTF_COUNT(cases); i++) {
@@ -87,6 +91,11 @@ static void examples_that_resemble_totals_are_read(void **state) {
         "n,x,y\na,3,30\nb,2,20\nc,1,10\n",
         "n,x,y\na,1,2\nb,3,4\nc,,\n",
         "n,x,y\na,1,2\n2024-01-01T10:00,,\nb,3,4\n",
+        "n,x,y\nAl Bo,3,1\nCy Do,,\nEd Fa,14,2\n",
+        "n,x,y\nAl,3,1\nCy,9,7\nMax,14,8\n",
+        "x,y,n\n3,1,Good\n14,7,Bad\n5,2,Average\n",
+        "n,x,y\n17599,3,1\n113803,14,2\nLINE,5,9\n",
+        "n,x,y\nLINE,5,9\n17599,3,1\n113803,14,2\n",
         "n,x,y\na,1.5,2.25\nb,0.25,1.5\n,1,2\n",
     };
     for (size_t i = 0; i < DTF_COUNT(cases); i++) {
@@ -95,6 +104,82 @@ static void examples_that_resemble_totals_are_read(void **state) {
     }
     table("x,y\n-50,0\n-49,0.25\n-46,0.5\n,0.75\n-34,1\n");
     assert_int_equal(count_examples(WITH("'missing': 0"), DTF_FLOAT32, 2), 5);
+}
+
+static void words_among_ids_are_examples(void **state) {
+    (void)state;
+    static const char *const cases[] = {"K1A,x\n10115,y\n80331,x\n20095,y\n", "1,a\n2,b\n3,a\nB7,b\n",
+                                        "guest,ios\n1000,web\n1007,ios\n1014,ios\n"};
+    for (size_t i = 0; i < DTF_COUNT(cases); i++) {
+        table(cases[i]);
+        assert_int_equal(count_examples(WITH("'hash_buckets': 9"), DTF_INT64, 2), 4);
+    }
+    table("item,shop\nPOST,a\n1000,b\n1007,c\n1014,d\nDOT,e\n");
+    assert_int_equal(count_examples(WITH("'columns': 'item', 'keys': true"), DTF_INT64, 0), 5);
+    table("guest,pear\n1000,fig\n1007,plum\n");
+    assert_fails(datasets_try(WITH("'keys': true"), DTF_INT64, 2), DTF_INVALID, "line 1", "\"header\"");
+    table("id,name\n1,fig\n2,plum\n");
+    assert_int_equal(count_examples(WITH("'keys': true"), DTF_INT64, 2), 2);
+    table("word,y\na,1\nb,1\nc,0\nmean,1\n");
+    assert_reads(WITH("'columns': 'y'"), DTF_INT32, 0, 1, 1, 0, 1);
+
+    table("1|2\n4\n5|6\n");
+    assert_reads(WITH("'split': '|', 'pad': 0"), DTF_INT32, 2, 1, 2, 4, 0, 5, 6);
+    table("11|2,a\n40,b\n5,a\n8|1,b\n");
+    assert_reads(WITH("'columns': 0, 'split': '|', 'pad': 0"), DTF_INT32, 2, 11, 2, 40, 0, 5, 0, 8, 1);
+}
+
+static void numbers_among_words_are_words(void **state) {
+    (void)state;
+    table("a\tb\nfoo\t1\n1,000\t0\nabout 6.02e+23 or 2.500\t1\n");
+    assert_reads(WITH("'columns': 'a', 'classes': 'auto'"), DTF_INT32, 0, 2, 0, 1);
+    assert_int_equal(count_examples(WITH("'columns': 'a', 'keys': true, 'split': ' ', 'pad': 0"), DTF_INT64, 4), 3);
+    table("a,b\nab12,1\n1.23457E+11,0\ncd34,1\n");
+    assert_fails(datasets_try(WITH("'columns': 'a', 'keys': true"), DTF_INT64, 0), DTF_INVALID, "lost its last digits");
+}
+
+static void an_empty_row_may_be_missing_values(void **state) {
+    (void)state;
+    table("a\n3\n\n14\n\n");
+    assert_fails(datasets_try(WITH("'missing': 0"), DTF_INT32, 0), DTF_INVALID, "line 3", "\"odd_rows\"");
+    assert_reads(WITH("'missing': 0, 'odd_rows': 'keep'"), DTF_INT32, 0, 3, 0, 14, 0);
+    assert_reads(WITH("'missing': 0, 'odd_rows': 'skip'"), DTF_INT32, 0, 3, 14);
+    assert_reads(ALL, DTF_INT32, 0, 3, 14);
+    table("a,b\n3,1\n,\n\n14,2\n,\n");
+    assert_fails(datasets_try(WITH("'missing': 0"), DTF_INT32, 2), DTF_INVALID, "line 3", "\"odd_rows\"");
+    assert_reads(WITH("'missing': 0, 'odd_rows': 'keep'"), DTF_INT32, 2, 3, 1, 0, 0, 14, 2);
+    table("a,b\n3,1\n\n14,2\n,\n,\n");
+    assert_reads(WITH("'missing': 0"), DTF_INT32, 2, 3, 1, 14, 2);
+}
+
+#define SALES "a,420,304\nb,138,408\nc,63,366\nd,156,496\ne,212,102\nf,408,441\n"
+
+static void totals_are_found_far_from_their_rows(void **state) {
+    (void)state;
+    static const char *const cases[][2] = {
+        {"n,x,y\nTotal,1420,2100\n" SALES, "line 2"},
+        {"n,x,y\n" SALES "min,63,102\nmax,420,496\n", "line 8"},
+        {"n,x,y\ng,1,9\nh,2,5\n,1400,2131\n" SALES, "line 4"},
+    };
+    for (size_t i = 0; i < DTF_COUNT(cases); i++) {
+        table(cases[i][0]);
+        assert_fails(datasets_try(WITH("'except': 'n'"), DTF_INT32, 2), DTF_INVALID, cases[i][1], "totals");
+    }
+    shards("n,x,y\n" SALES, "n,x,y\ng,31,90\nh,72,5\nZusammen,1500,2212\n");
+    assert_fails(datasets_try(SHARDS("'except': 'n'"), DTF_INT32, 2), DTF_INVALID, "p1.csv: line 4", "all the files");
+    assert_int_equal(count_examples(SHARDS("'except': 'n', 'odd_rows': 'skip'"), DTF_INT32, 2), 8);
+    shards("n,x,y\n" SALES, "n,x,y\ng,31,90\nh,72,5\ni,1700,2012\n");
+    assert_int_equal(count_examples(SHARDS("'except': 'n'"), DTF_INT32, 2), 9);
+
+    DTF_AUTO_FREE dtf_text text = {0};
+    static const int last[] = {420, 138, 63, 156, 777};
+    for (size_t row = 0; row < DTF_COUNT(last); row++) {
+        for (int cell = 0; cell < 30; cell++)
+            dtf_text_printf(&text, "%s,", row + 1 < DTF_COUNT(last) ? "7" : "");
+        dtf_text_printf(&text, "%d\n", last[row]);
+    }
+    table(text.chars);
+    assert_fails(datasets_try(WITH("'columns': 30"), DTF_INT32, 0), DTF_INVALID, "line 5", "totals");
 }
 
 // Over a megabyte, with a subtotal after each `group` rows if that is not 0.
@@ -127,24 +212,50 @@ static void totals_are_found_in_long_files(void **state) {
         table(text.chars);
         assert_fails(datasets_try(WITH("'columns': 'x'"), DTF_FLOAT32, 0), DTF_INVALID, "line 30002", "totals");
     }
+    text.length = length;
+    dtf_text_printf(&text, "Total,%d\nlate,5\n", (int)total);
+    table(text.chars);
+    assert_fails(datasets_try(WITH("'columns': 'x'"), DTF_FLOAT32, 0), DTF_INVALID, "line 30002", "totals");
+    text.length = length;
+    dtf_text_printf(&text, ",\nlate,5\n");
+    table(text.chars);
+    assert_fails(datasets_try(WITH("'columns': 'x', 'missing': 0"), DTF_FLOAT32, 0), DTF_INVALID, "line 30002",
+                 "empty");
     write_long_table(&text, 5000, &total);
     table(text.chars);
     assert_fails(datasets_try(WITH("'columns': 'x'"), DTF_FLOAT32, 0), DTF_INVALID, "line 5002", "totals");
     assert_int_equal(count_examples(WITH("'columns': 'x', 'odd_rows': 'skip'"), DTF_FLOAT32, 0), 30000);
 }
 
+#define FRACTIONS "1.5,2.5,0.5\n0.5,1.5,9.5\n7.5,0.5,4.5\n2.5,6.5,0.5\n3.5,1.5,8.5\n"
+
 static void a_header_is_no_example(void **state) {
     (void)state;
-    static const char *const doubtful[] = {"0,1,2\n0.5,1,2\n",         "0,1,2\n5,7,9\n",
-                                           "0,1\n0.5,1.5\n2.5,0.25\n", "0,1\n3,4\n5,6\n",
-                                           "id,0,1\na,0.5,1.5\n",      "0,1,label\n0.5,1.5,a\n2.5,3,b\n",
-                                           "2019,2020,2021\n5,7,9\n",  ",0\n7,1\n3,0\n"};
+    static const char *const doubtful[] = {
+        "0,1,2\n0.5,1,2\n",
+        "0,1,2\n5,7,9\n",
+        "0,1\n0.5,1.5\n2.5,0.25\n",
+        "0,1\n3,4\n5,6\n",
+        "id,0,1\na,0.5,1.5\n",
+        "0,1,label\n0.5,1.5,a\n2.5,3,b\n",
+        "2019,2020,2021\n5,7,9\n",
+        ",0\n7,1\n3,0\n",
+        "0,2,3\n" FRACTIONS,
+        "0,1,2,0\n"
+        "1.5,2.5,0.5,7\n0.5,1.5,9.5,3\n7.5,0.5,4.5,8\n2.5,6.5,0.5,1\n3.5,1.5,8.5,2\n",
+        "0,1\n31,15\n2,2\n48,37\n30,1\n1,32\n22,10\n"};
     for (size_t i = 0; i < DTF_COUNT(doubtful); i++) {
         table(doubtful[i]);
         assert_fails(datasets_try(WITH("'columns': 1"), DTF_FLOAT32, 0), DTF_INVALID, "line 1", "\"header\"");
         assert_int_equal(count_examples(WITH("'columns': 1, 'header': false"), DTF_FLOAT32, 0),
                          count_examples(WITH("'columns': 1, 'header': true"), DTF_FLOAT32, 0) + 1);
     }
+    table("0\n52\n29\n12\n");
+    assert_fails(datasets_try(ALL, DTF_INT32, 0), DTF_INVALID, "line 1", "\"header\"");
+    table("0,0,0\n" FRACTIONS);
+    assert_int_equal(count_examples(ALL, DTF_FLOAT32, 3), 6);
+    table("0,1\n0,25\n1,7\n2,40\n30,2\n");
+    assert_int_equal(count_examples(ALL, DTF_INT32, 2), 5);
     table("0,1\n1,0\n1,1\n0,0\n");
     assert_reads(ALL, DTF_INT32, 2, 0, 1, 1, 0, 1, 1, 0, 0);
     assert_reads(WITH("'header': true"), DTF_INT32, 2, 1, 0, 1, 1, 0, 0);
@@ -195,6 +306,10 @@ static void a_stray_quote_swallows_no_rows(void **state) {
     assert_fails(datasets_try(WITH("'keys': true"), DTF_INT64, 0), DTF_INVALID, "line 1", "\"quotes\"");
     table("y,text\n1,\"Hello\nworld, goodbye\"\n0,x\n");
     assert_reads(WITH("'columns': 'y'"), DTF_INT32, 0, 1, 0);
+    table("y,text\npos,\"Good stuff\nslow, though\"\nneg,x\n");
+    assert_reads(WITH("'columns': 'y', 'classes': 'auto'"), DTF_INT32, 0, 1, 0);
+    table("y,text\n1,\"Hi\n7,well, ok\n3,oh, bye\"\n2,z\n");
+    assert_fails(datasets_try(WITH("'columns': 'y'"), DTF_INT32, 0), DTF_INVALID, "line 2", "\"quotes\"");
 }
 
 static dtf_status try_as_input(const char *source) {
@@ -293,6 +408,25 @@ static void thousands_are_not_read_as_fractions(void **state) {
         table(fractions[i]);
         assert_reads(WITH("'columns': 'v'"), DTF_FLOAT32, 0, 12, 1.125);
     }
+    table("v,w\n12.000 €,1\n45.500 €,2\n");
+    assert_fails(datasets_try(WITH("'columns': 'v'"), DTF_FLOAT32, 0), DTF_INVALID, "line 2", "\"decimal\"");
+    table("v,w\n12.000,1\n45.000,2\n");
+    assert_fails(datasets_try(ALL, DTF_INT32, 2), DTF_INVALID, "line 2", "\"decimal\"");
+    assert_fails(try_as_input("{'decimal': ','}"), DTF_INVALID, "line 2", "would read as thousands");
+    table("v;w\n0.5;12.000\n0.25;980\n");
+    assert_fails(datasets_try(ALL, DTF_FLOAT32, 2), DTF_INVALID, "line 2", "in thousands", "\"decimal\"");
+    shards("v;w\n1.5;1\n", "v;w\n12.000;1,5\n");
+    assert_fails(datasets_try(SHARDS("'columns': 'v'"), DTF_FLOAT32, 0), DTF_INVALID, "p1.csv", "in thousands");
+    for (int step = 1; step <= 100; step *= 100) {
+        DTF_AUTO_FREE dtf_text text = {0};
+        for (int row = 0; row < 200; row++)
+            dtf_text_printf(&text, "%d.%03d\tx\n", 1 + row % 7, row * 37 * step % 1000);
+        table(text.chars);
+        if (step == 1)
+            assert_int_equal(count_examples(WITH("'columns': 0"), DTF_FLOAT32, 0), 200);
+        else
+            assert_fails(datasets_try(WITH("'columns': 0"), DTF_FLOAT32, 0), DTF_INVALID, "\"decimal\"");
+    }
     table("12.000\n0.125\n");
     assert_reads(ALL, DTF_FLOAT32, 0, 12, 0.125);
     table("id;v\n1;1,250|2\n2;0,5\n");
@@ -303,11 +437,19 @@ static void thousands_are_not_read_as_fractions(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        SCRATCH_TEST(odd_rows_are_refused_or_skipped),     SCRATCH_TEST(examples_that_resemble_totals_are_read),
-        SCRATCH_TEST(totals_are_found_in_long_files),      SCRATCH_TEST(a_header_is_no_example),
-        SCRATCH_TEST(a_stray_quote_swallows_no_rows),      SCRATCH_TEST(another_files_options_drop_no_example),
-        SCRATCH_TEST(shards_are_laid_out_alike),           SCRATCH_TEST(the_decimal_mark_is_settled_once),
+        SCRATCH_TEST(odd_rows_are_refused_or_skipped),
+        SCRATCH_TEST(examples_that_resemble_totals_are_read),
+        SCRATCH_TEST(totals_are_found_in_long_files),
+        SCRATCH_TEST(a_header_is_no_example),
+        SCRATCH_TEST(a_stray_quote_swallows_no_rows),
+        SCRATCH_TEST(another_files_options_drop_no_example),
+        SCRATCH_TEST(shards_are_laid_out_alike),
+        SCRATCH_TEST(the_decimal_mark_is_settled_once),
         SCRATCH_TEST(thousands_are_not_read_as_fractions),
+        SCRATCH_TEST(words_among_ids_are_examples),
+        SCRATCH_TEST(numbers_among_words_are_words),
+        SCRATCH_TEST(an_empty_row_may_be_missing_values),
+        SCRATCH_TEST(totals_are_found_far_from_their_rows),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

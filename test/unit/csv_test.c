@@ -171,7 +171,7 @@ static void values_of_every_kind(void **state) {
     assert_reads(WITH("'missing': -0.5"), DTF_FLOAT32, 2, 1, -0.5, -0.5, -0.5, -0.5, -0.5, -0.5, 2);
     assert_fails(datasets_try(WITH("'missing': -0.5"), DTF_INT32, 2), DTF_INVALID, "\"missing\"", "-0.5");
     table("a\n1\n\"\"\n\n2\n");
-    assert_reads(WITH("'missing': 7"), DTF_UINT8, 0, 1, 7, 2);
+    assert_reads(WITH("'missing': 7, 'odd_rows': 'skip'"), DTF_UINT8, 0, 1, 7, 2);
     table("1.0,+1,1e3,TRUE,false,-9007199254740992\n");
     assert_reads(ALL, DTF_INT64, 6, 1, 1, 1000, 1, 0, -0x1p53);
     table("-inf,.5,5.,16777217,1e-50\n");
@@ -291,6 +291,10 @@ static void text_is_utf8_unless_it_says_otherwise(void **state) {
                  DTF_INT32, 2, 1, 0, 0, 9);
     table("\ufeffé,b\n1,2\n");
     assert_reads(WITH("'columns': 'é', 'encoding': 'latin1'"), DTF_INT32, 0, 1);
+    table("a,b\nZürich,1\n");
+    assert_fails(datasets_try(WITH("'columns': 'b', 'encoding': 'latin1'"), DTF_INT32, 0), DTF_INVALID, "is UTF-8",
+                 "\"encoding\"");
+    assert_reads(WITH("'columns': 'b', 'encoding': 'utf8'"), DTF_INT32, 0, 1);
 
     // Characters lie across every boundary between blocks, and the fault is in none of the first.
     DTF_AUTO_FREE dtf_text text = {0};

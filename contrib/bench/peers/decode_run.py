@@ -2,7 +2,7 @@
 """Decodes one of make_logs.py's files on one thread, and prints the examples and the best seconds as JSON.
 
 usage: decode_run.py FILE ROUNDS
-A .tsv is read by pyarrow.csv, and a .tfrecord by tf.data with parse_example. Imports are not timed.
+A .tsv or .csv is read by pyarrow.csv, and a .tfrecord by tf.data with parse_example. Imports are not timed.
 """
 
 import json
@@ -17,9 +17,13 @@ def arrow_reader(path: Path) -> Callable[[], int]:
     from pyarrow import csv
 
     pyarrow.set_cpu_count(1)
-    types = {str(i): pyarrow.int32() if i < 14 else pyarrow.string() for i in range(40)}
-    reading = csv.ReadOptions(use_threads=False, column_names=list(types))
-    parsing, converting = csv.ParseOptions(delimiter="\t"), csv.ConvertOptions(column_types=types)
+    if path.stem == "floats":
+        delimiter, types = ",", {f"x{i}": pyarrow.float32() for i in range(20)}
+        reading = csv.ReadOptions(use_threads=False)
+    else:
+        delimiter, types = "\t", {str(i): pyarrow.int32() if i < 14 else pyarrow.string() for i in range(40)}
+        reading = csv.ReadOptions(use_threads=False, column_names=list(types))
+    parsing, converting = csv.ParseOptions(delimiter=delimiter), csv.ConvertOptions(column_types=types)
     return lambda: csv.read_csv(path, reading, parsing, converting).num_rows
 
 
@@ -48,7 +52,7 @@ def tf_reader(path: Path) -> Callable[[], int]:
 
 
 def main(path: Path, rounds: int) -> None:
-    read = arrow_reader(path) if path.suffix == ".tsv" else tf_reader(path)
+    read = tf_reader(path) if path.suffix == ".tfrecord" else arrow_reader(path)
     seconds = []
     for _ in range(rounds):
         began = time.monotonic()

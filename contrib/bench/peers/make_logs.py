@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Fills a folder with synthetic files to decode: a log in Criteo's layout, and TFRecords written by TensorFlow."""
+"""Fills a folder with synthetic files to decode: a log in Criteo's layout, floats, and TensorFlow's TFRecords."""
 
 import sys
 from pathlib import Path
@@ -47,3 +47,7 @@ write_records(
 
 parts = zip(labels.tolist(), cells(counts, "d", 0.2), cells(categories, "08x", 0.12), strict=True)
 (folder / "criteo.tsv").write_text("".join("\t".join([str(label), *a, *b]) + "\n" for label, a, b in parts) * 6)
+
+# With all their digits, as pandas writes them.
+floats = "".join(",".join(map(repr, row)) + "\n" for row in rng.normal(size=(rows, 20)).tolist())
+(folder / "floats.csv").write_text(",".join(f"x{i}" for i in range(20)) + "\n" + floats * 3)

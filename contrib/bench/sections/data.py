@@ -28,6 +28,7 @@ FILES = {
         "dense": Column("float32", 13, {"columns": "1-13", "missing": 0}),
         "ids": Column("int64", 26, {"columns": "14-39", "hash_buckets": 1_000_000, "missing": 0}),
     },
+    "floats.csv": {"x": Column("float32", 20, {})},
     "lists.tfrecord": {"label": LABEL, "dense": Column("float32", 13, {}), "ids": Column("int64", 26, {})},
     "scalars.tfrecord": {
         "label": LABEL,
@@ -67,7 +68,7 @@ def decode(bench: Bench) -> Table:
     slowest_start = 0.0
     for file in FILES:
         peer, python, goal = (
-            ("pyarrow.csv", "ARROW_PYTHON", 1) if file.endswith(".tsv") else ("tf.data", "TF_PYTHON", 3)
+            ("tf.data", "TF_PYTHON", 3) if file.endswith(".tfrecord") else ("pyarrow.csv", "ARROW_PYTHON", 1)
         )
         path = bench.data / file
         megabytes = len(path.read_bytes()) / 1e6  # reading it also spares whoever goes first the disk
