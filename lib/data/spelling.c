@@ -201,8 +201,14 @@ dtf_status dtf_spell(dtf_value value, dtf_number_style style, dtf_spelling *spel
     int64_t micros;
     switch (value.kind) {
     case DTF_VALUE_TEXT:
-    case DTF_VALUE_CELL:
-        return spell_text(value, style, spelling);
+    case DTF_VALUE_CELL: {
+        dtf_status status = spell_text(value, style, spelling);
+        if (!status || !style.among_words)
+            return status;
+        dtf_status_free(status);
+        spell_as(value.text, value.length, spelling);
+        break;
+    }
     case DTF_VALUE_FLOAT:
     case DTF_VALUE_DOUBLE:
         return spell_real(value.real, value.kind == DTF_VALUE_FLOAT, spelling);
