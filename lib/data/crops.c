@@ -77,8 +77,7 @@ dtf_status dtf_batch_crop(const dtf_dataset *dataset, int column, const dtf_batc
     enum { READ_AHEAD_FROM_BYTES = 1 << 30 };
     const dtf_column *from = &dataset->columns[column];
     cropping work = {.column = from, .batch = batch, .training = training, .out = out};
-    DTF_TRY(
-        dtf_image_target_init(&from->spec.shape, &from->source.framing, (int)from->source.background, &work.target));
+    DTF_TRY(dtf_image_target_init(&from->spec, &from->source.framing, (int)from->source.background, &work.target));
     if (from->mapped_bytes >= READ_AHEAD_FROM_BYTES)
         read_ahead(from, batch);
     dtf_parallel_for(team, batch->count, 1, take_part, &work);

@@ -21,7 +21,7 @@ static dtf_status find_target(const dtf_column *column, dtf_image_target *target
         return dtf_invalid("\"classes\" are those of a label; add \"label\": \"folder\"");
     if (column->spec.dtype == DTF_BOOL)
         return dtf_invalid("pixels are from 0 to 255, which bool cannot hold");
-    return dtf_image_target_init(&column->spec.shape, &source->framing, (int)source->background, target);
+    return dtf_image_target_init(&column->spec, &source->framing, (int)source->background, target);
 }
 
 static bool takes_names(const dtf_column *column) {
@@ -61,10 +61,19 @@ static dtf_status add_name(const dtf_coder *coder, const dtf_data_file *file, dt
     return dtf_coded_end_example(column, coded);
 }
 
+static bool has_glob(json_t *paths) {
+    for (size_t i = 0; i < dtf_item_count(paths); i++)
+        if (strpbrk(json_string_value(dtf_item_at(paths, i)), "*?["))
+            return true;
+    return false;
+}
+
 static dtf_status decode_names(const dtf_decoding *decoding, dtf_column *column) {
     const dtf_data_files *files = decoding->files;
     if (!column->source.carried)
         DTF_TRY(dtf_check_image_folders(files, (dtf_image_label)column->source.label));
+    if (column->source.census && !has_glob(column->source.path))
+        DTF_TRY(dtf_check_no_empty_class(files));
     dtf_decoding alone = *decoding;
     alone.columns = &column;
     alone.count = 1;
@@ -72,7 +81,7 @@ static dtf_status decode_names(const dtf_decoding *decoding, dtf_column *column)
     DTF_CLEANUP(dtf_coded_free) dtf_coded coded = {0};
     DTF_TRY(dtf_coders_init(&alone, &coders));
     DTF_EACH (file, files) {
-        DTF_TRY_IN(add_name(coders.items, file, &coded), "%s, for placeholder \"%s\"", file->path, column->placeholder);
+        DTF_TRY_IN(add_name(coders.items, file, &coded), "%s, for %s", file->path, dtf_column_text(column).chars);
         if (coded.bytes.count < CODED_BYTES && file + 1 < files->items + files->count)
             continue;
         DTF_TRY(dtf_coded_store(&coded, column));

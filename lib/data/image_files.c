@@ -1,7 +1,9 @@
 #include "data/image_files.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <utf8proc.h>
 #include <xxhash.h>
 
@@ -106,6 +108,38 @@ dtf_status dtf_image_folder_name(const dtf_data_file *file, dtf_image_label labe
 
 static bool share_prefix(const dtf_data_file *a, size_t a_length, const dtf_data_file *b, size_t b_length) {
     return a_length == b_length && memcmp(a->path, b->path, a_length) == 0;
+}
+
+static dtf_status check_class_folders(const char *base, const json_t *with_images) {
+    DIR *listing = opendir(base[0] ? base : ".");
+    if (!listing)
+        return dtf_fail_errno(DTF_INVALID, "cannot open %s", base);
+    dtf_status status = DTF_OK;
+    struct stat info;
+    for (const struct dirent *entry; !status && (entry = readdir(listing));)
+        if (!strchr("._", entry->d_name[0]) && !json_object_get(with_images, entry->d_name) &&
+            fstatat(dirfd(listing), entry->d_name, &info, 0) == 0 && S_ISDIR(info.st_mode))
+            status = dtf_invalid("%s%s has no image, so it may or may not count as a class; remove it, or list the "
+                                 "\"classes\"",
+                                 base, entry->d_name);
+    closedir(listing);
+    return status;
+}
+
+dtf_status dtf_check_no_empty_class(const dtf_data_files *files) {
+    const dtf_data_file *end = files->items + files->count;
+    for (const dtf_data_file *first = files->items, *file = first; first < end; first = file) {
+        json_auto_t *with_images = json_object();
+        for (; file < end && share_prefix(first, first->base_length, file, file->base_length); file++) {
+            const char *below = file->path + file->base_length;
+            if (file->from_folder && strchr(below, '/'))
+                json_object_setn_new_nocheck(with_images, below, strcspn(below, "/"), json_true());
+        }
+        DTF_AUTO_FREE char *base = dtf_format("%.*s", (int)first->base_length, first->path);
+        if (json_object_size(with_images))
+            DTF_TRY(check_class_folders(base, with_images));
+    }
+    return DTF_OK;
 }
 
 static size_t folder_length(const dtf_data_file *file) {

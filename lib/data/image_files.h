@@ -14,6 +14,9 @@ DTF_MUST_USE dtf_status dtf_keep_only_images(dtf_data_files *files, bool names_c
 // Refuses a layout in which the label could be more than one folder, or is none.
 DTF_MUST_USE dtf_status dtf_check_image_folders(const dtf_data_files *files, dtf_image_label label);
 
+// Before classes are fitted: refuses a folder without an image beside those with some, which some programs count.
+DTF_MUST_USE dtf_status dtf_check_no_empty_class(const dtf_data_files *files);
+
 // With accents composed, since macOS takes them apart. Freed with free().
 DTF_MUST_USE dtf_status dtf_image_folder_name(const dtf_data_file *file, dtf_image_label label, char **name);
 

@@ -10,8 +10,9 @@ static bool counts_channels(int64_t size) {
     return size == 1 || size == 3;
 }
 
-dtf_status dtf_image_target_init(const dtf_shape *shape, const dtf_image_framing *framing, int background,
+dtf_status dtf_image_target_init(const dtf_spec *spec, const dtf_image_framing *framing, int background,
                                  dtf_image_target *target) {
+    const dtf_shape *shape = &spec->shape;
     const int64_t *dims = shape->dims;
     bool last = shape->rank == 3 && counts_channels(dims[2]);
     bool first = shape->rank == 3 && !last && counts_channels(dims[0]);
@@ -28,7 +29,8 @@ dtf_status dtf_image_target_init(const dtf_shape *shape, const dtf_image_framing
         return dtf_invalid("an image cannot be %s; expected at most %d pixels, and %d on a side",
                            dtf_shape_text(shape).chars, DTF_MAX_IMAGE_PIXELS, DTF_MAX_IMAGE_SIDE);
     int channels = last ? (int)dims[2] : first ? (int)dims[0] : 1;
-    *target = (dtf_image_target){(int)height, (int)width, channels, first, background, *framing};
+    bool is_mask = channels == 1 && (spec->dtype == DTF_INT32 || spec->dtype == DTF_INT64);
+    *target = (dtf_image_target){(int)height, (int)width, channels, first, background, *framing, is_mask};
     if (framing->rule == DTF_RESIZE_SHORTER_SIDE && framing->shorter_side < DTF_MAX(height, width))
         return dtf_invalid("\"resize\": found %d, expected at least %d, so that a crop of %s fits",
                            framing->shorter_side, (int)DTF_MAX(height, width), dtf_shape_text(shape).chars);
@@ -151,8 +153,12 @@ void dtf_image_scratch_free(dtf_image_scratch *scratch) {
 
 dtf_status dtf_decode_frame(const dtf_image_target *target, const dtf_image_frame *frame, const uint8_t *file,
                             size_t length, bool verify, dtf_image_scratch *scratch, dtf_pixels *pixels) {
-    dtf_image_request request = {dtf_resampled_box(&frame->x, &frame->y), dtf_harmless_reduction(&frame->x, &frame->y),
-                                 target->channels == 1, target->background, verify};
+    dtf_image_request request = {dtf_resampled_box(&frame->x, &frame->y),
+                                 dtf_harmless_reduction(&frame->x, &frame->y),
+                                 target->channels == 1,
+                                 target->background,
+                                 verify,
+                                 target->is_mask};
     return dtf_image_decode(file, length, &request, &scratch->decoded, pixels);
 }
 

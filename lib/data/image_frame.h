@@ -12,10 +12,11 @@ typedef struct {
     bool channels_first;
     int background;
     dtf_image_framing framing;
+    bool is_mask; // its numbers are classes
 } dtf_image_target;
 
-// `shape` is an example's.
-DTF_MUST_USE dtf_status dtf_image_target_init(const dtf_shape *shape, const dtf_image_framing *framing, int background,
+// `spec` is an example's.
+DTF_MUST_USE dtf_status dtf_image_target_init(const dtf_spec *spec, const dtf_image_framing *framing, int background,
                                               dtf_image_target *target);
 
 typedef struct {

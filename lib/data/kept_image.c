@@ -26,7 +26,7 @@ static dtf_pixels describe_pixels(const prefix *kept, const uint8_t *first) {
     dtf_pixel_box box = {0, 0, (int)dtf_ceil_div(kept->header.width, kept->reduction),
                          (int)dtf_ceil_div(kept->header.height, kept->reduction)};
     return (dtf_pixels){first, (size_t)box.width * (size_t)kept->header.channels, box, kept->header.channels,
-                        kept->reduction};
+                        .reduction = kept->reduction};
 }
 
 static size_t bytes_of(dtf_pixels pixels) {
@@ -46,7 +46,8 @@ static dtf_status shrink(const dtf_image_target *target, const prefix *kept, con
 
 static dtf_status verify(const dtf_image_target *target, const uint8_t *file, size_t length,
                          dtf_image_scratch *scratch) {
-    dtf_image_request request = {{0, 0, 1, 1}, FASTEST_REDUCTION, target->channels == 1, target->background, true};
+    dtf_image_request request = {
+        {0, 0, 1, 1}, FASTEST_REDUCTION, target->channels == 1, target->background, .verify = true};
     return dtf_image_decode(file, length, &request, &scratch->decoded, &(dtf_pixels){0});
 }
 
@@ -58,7 +59,7 @@ dtf_status dtf_keep_image(const dtf_image_target *target, const uint8_t *file, s
     head.reduction = reduction_for(target, &head.header);
     size_t pixel_bytes = bytes_of(describe_pixels(&head, NULL));
     bool is_png = strcmp(dtf_image_kind(file, length), "PNG") == 0;
-    if (pixel_bytes > (is_png ? MOST_PNG_GROWTH : MOST_JPEG_GROWTH) * length)
+    if ((is_png && target->is_mask) || pixel_bytes > (is_png ? MOST_PNG_GROWTH : MOST_JPEG_GROWTH) * length)
         head.reduction = 0;
     *kept_length = sizeof head + (head.reduction ? pixel_bytes : length);
     DTF_TRY(dtf_image_buffer_reserve(kept, *kept_length));

@@ -30,6 +30,7 @@ typedef struct {
     bool grey;
     int background; // the grey that shows through transparency; with DTF_NO_BACKGROUND, alpha is dropped
     bool verify;    // damage outside the box is an error too
+    bool indexes;   // an image with a palette gives the places in it, and not their colours
 } dtf_image_request;
 
 // Pixel (x, y) stands for the stored ones from (x, y) * reduction on.
@@ -38,6 +39,7 @@ typedef struct {
     size_t row_bytes;
     dtf_pixel_box box; // which of them are here
     int channels, reduction;
+    bool are_indexes; // which must not be blended
 } dtf_pixels;
 
 // Memory that serves one image after another. It starts zeroed, and DTF_AUTO_FREE works on one.

@@ -76,6 +76,20 @@ static void lay_on(uint8_t *rgba, size_t count, int background) {
             pixel[i] = (uint8_t)((pixel[i] * pixel[3] + background * (255 - pixel[3]) + 127) / 255);
 }
 
+static dtf_status decode_indexes(spng_ctx *context, const struct spng_ihdr *ihdr, dtf_image_buffer *buffer,
+                                 dtf_pixels *pixels) {
+    size_t width = ihdr->width, depth = ihdr->bit_depth, packed_row = (width * depth + 7) / 8;
+    DTF_TRY(dtf_image_buffer_reserve(buffer, width * ihdr->height));
+    memset(buffer->bytes, 0, packed_row * ihdr->height); // an interlaced image's passes add their bits
+    DTF_TRY(check(spng_decode_image(context, buffer->bytes, packed_row * ihdr->height, SPNG_FMT_PNG, 0)));
+    for (size_t y = ihdr->height; depth < 8 && y-- > 0;)
+        for (size_t x = width; x-- > 0;)
+            buffer->bytes[y * width + x] =
+                (uint8_t)(buffer->bytes[y * packed_row + x * depth / 8] << x * depth % 8) >> (8 - depth);
+    *pixels = (dtf_pixels){buffer->bytes, width, {0, 0, (int)width, (int)ihdr->height}, 1, 1, .are_indexes = true};
+    return check(spng_decode_chunks(context));
+}
+
 dtf_status dtf_png_decode(const uint8_t *bytes, size_t length, const dtf_image_request *request,
                           dtf_image_buffer *buffer, dtf_pixels *pixels) {
     DTF_CLEANUP(free_context) spng_ctx *context = NULL;
@@ -83,6 +97,8 @@ dtf_status dtf_png_decode(const uint8_t *bytes, size_t length, const dtf_image_r
     struct spng_trns transparency;
     bool has_alpha;
     DTF_TRY(begin(bytes, length, &context, &ihdr));
+    if (request->indexes && ihdr.color_type == SPNG_COLOR_TYPE_INDEXED)
+        return decode_indexes(context, &ihdr, buffer, pixels);
     DTF_TRY(check_optional(spng_get_trns(context, &transparency), &has_alpha));
     has_alpha |=
         ihdr.color_type == SPNG_COLOR_TYPE_GRAYSCALE_ALPHA || ihdr.color_type == SPNG_COLOR_TYPE_TRUECOLOR_ALPHA;
@@ -100,7 +116,10 @@ dtf_status dtf_png_decode(const uint8_t *bytes, size_t length, const dtf_image_r
                            "behind it, such as 255");
     if (decoded != channels)
         repack(buffer->bytes, count, decoded, channels);
-    *pixels = (dtf_pixels){
-        buffer->bytes, (size_t)channels * ihdr.width, {0, 0, (int)ihdr.width, (int)ihdr.height}, channels, 1};
+    *pixels = (dtf_pixels){buffer->bytes,
+                           (size_t)channels * ihdr.width,
+                           {0, 0, (int)ihdr.width, (int)ihdr.height},
+                           channels,
+                           .reduction = 1};
     return DTF_OK;
 }

@@ -126,8 +126,27 @@ static float *make_filter(const dtf_resampled_axis *axis, int reduction, float *
     return room + filter_numbers(f, axis);
 }
 
+// The stored pixel under the centre of one that is wanted.
+static int64_t nearest(const dtf_resampled_axis *axis, int index) {
+    return axis->begin + (2 * (axis->first + index) + 1) * axis->length / (2 * axis->scaled);
+}
+
+static void pick_nearest(const dtf_pixels *pixels, const dtf_resampled_axis *x, const dtf_resampled_axis *y,
+                         const dtf_canvas *canvas) {
+    for (int down = 0; down < y->count; down++) {
+        const uint8_t *row = pixels->first + (size_t)(nearest(y, down) - pixels->box.top) * pixels->row_bytes;
+        for (int across = 0; across < x->count; across++)
+            canvas->first[down * canvas->y_stride + across * canvas->x_stride] =
+                row[nearest(x, across) - pixels->box.left];
+    }
+}
+
 dtf_status dtf_resample(const dtf_pixels *pixels, const dtf_resampled_axis *x, const dtf_resampled_axis *y,
                         const dtf_canvas *canvas, dtf_image_buffer *scratch) {
+    if (pixels->are_indexes) {
+        pick_nearest(pixels, x, y, canvas);
+        return DTF_OK;
+    }
     filter across, down;
     DTF_TRY(size_filter(x, pixels->reduction, pixels->box.left, pixels->box.width, &across));
     DTF_TRY(size_filter(y, pixels->reduction, pixels->box.top, pixels->box.height, &down));
