@@ -45,6 +45,8 @@ dtf_parquet_field_type dtf_parquet_carried_type(const dtf_parquet_column *column
     switch (column->meaning) {
     case DTF_PARQUET_ITSELF:
         return DTF_PARQUET_AS_BYTES;
+    case DTF_PARQUET_DURATION:
+        return DTF_PARQUET_AS_DOUBLE;
     case DTF_PARQUET_DATE:
         return DTF_PARQUET_AS_DATE;
     case DTF_PARQUET_TIMESTAMP:
@@ -107,6 +109,13 @@ static dtf_status time_value(const dtf_parquet_column *column, const uint8_t *by
     else if (column->unit == DTF_PARQUET_MILLIS && !dtf_checked_mul(count, 1000, &value->integer))
         return dtf_invalid("found %" PRId64 " milliseconds, expected a time within 290,000 years of 1970", count);
     return DTF_OK;
+}
+
+// In two parts, since a double cannot hold a year in nanoseconds.
+static dtf_value in_seconds(int64_t count, int64_t per_second) {
+    int64_t whole = count / per_second;
+    return (dtf_value){.kind = DTF_VALUE_DOUBLE,
+                       .real = (double)whole + (double)(count % per_second) / (double)per_second};
 }
 
 static dtf_value clock_text(uint64_t micros, dtf_parquet_room *room) {
@@ -232,6 +241,9 @@ dtf_status dtf_parquet_value(const dtf_parquet_column *column, const dtf_parquet
         return DTF_OK;
     case DTF_PARQUET_DATE:
         *value = (dtf_value){.kind = DTF_VALUE_DATE, .integer = load_integer(bytes, length)};
+        return DTF_OK;
+    case DTF_PARQUET_DURATION:
+        *value = in_seconds(load_integer(bytes, length), column->per_second);
         return DTF_OK;
     case DTF_PARQUET_NOTHING:
         *value = (dtf_value){.kind = DTF_VALUE_NULL};

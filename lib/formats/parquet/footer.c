@@ -7,6 +7,7 @@
 
 #include "base/file.h"
 #include "base/headroom.h"
+#include "formats/parquet/arrow_schema.h"
 
 enum { MAGIC_BYTES = 4, TAIL_BYTES = 8 };
 
@@ -86,26 +87,35 @@ static dtf_status read_groups(dtf_thrift *in, size_t count, dtf_parquet_file *fi
     return DTF_OK;
 }
 
-// Leaves `*value` alone unless the key is there.
-static void find_key(dtf_thrift *in, size_t count, const char *wanted, const char **value, size_t *value_length) {
+typedef struct {
+    const char *text;
+    size_t length;
+} metadata_text;
+
+static bool is_key(metadata_text key, const char *wanted) {
+    return key.length == strlen(wanted) && memcmp(key.text, wanted, key.length) == 0;
+}
+
+// Leaves alone those that are not there.
+static void find_keys(dtf_thrift *in, size_t count, metadata_text *pandas, metadata_text *arrow) {
     for (size_t i = 0; i < count; i++) {
-        bool found = false;
+        metadata_text key = {"", 0}, value = {0};
         for (dtf_thrift_field field = {0}; dtf_thrift_next(in, &field);) {
-            size_t length;
-            if (field.id == 1) {
-                const char *key = dtf_thrift_binary(in, &field, &length);
-                found = length == strlen(wanted) && memcmp(key, wanted, length) == 0;
-            } else if (field.id == 2 && found) {
-                *value = dtf_thrift_binary(in, &field, value_length);
-            }
+            if (field.id == 1)
+                key.text = dtf_thrift_binary(in, &field, &key.length);
+            else if (field.id == 2)
+                value.text = dtf_thrift_binary(in, &field, &value.length);
         }
+        if (is_key(key, "pandas"))
+            *pandas = value;
+        else if (is_key(key, "ARROW:schema"))
+            *arrow = value;
     }
 }
 
 static dtf_status read_footer(const uint8_t *bytes, size_t length, dtf_parquet_file *file) {
     dtf_thrift in = {.at = bytes, .end = bytes + length};
-    const char *pandas = NULL;
-    size_t pandas_length = 0;
+    metadata_text pandas = {0}, arrow = {0};
     bool has_groups = false;
     for (dtf_thrift_field field = {0}; dtf_thrift_next(&in, &field);) {
         if (field.id == 2 && !file->columns.items) {
@@ -114,7 +124,7 @@ static dtf_status read_footer(const uint8_t *bytes, size_t length, dtf_parquet_f
             DTF_TRY(read_groups(&in, dtf_thrift_structs(&in, &field), file));
             has_groups = true;
         } else if (field.id == 5) {
-            find_key(&in, dtf_thrift_structs(&in, &field), "pandas", &pandas, &pandas_length);
+            find_keys(&in, dtf_thrift_structs(&in, &field), &pandas, &arrow);
         } else if (field.id == 6) {
             size_t writer_length;
             const char *writer = dtf_thrift_binary(&in, &field, &writer_length);
@@ -123,7 +133,8 @@ static dtf_status read_footer(const uint8_t *bytes, size_t length, dtf_parquet_f
     }
     if (in.failed || !has_groups)
         return damaged();
-    dtf_parquet_mark_indexes(&file->columns, pandas, pandas_length);
+    dtf_parquet_mark_indexes(&file->columns, pandas.text, pandas.length);
+    dtf_parquet_mark_durations(&file->columns, arrow.text, arrow.length);
     return DTF_OK;
 }
 

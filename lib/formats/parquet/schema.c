@@ -205,11 +205,15 @@ static const char *describe_items(const node *at, dtf_parquet_column *column, dt
     }
 }
 
+const char *dtf_parquet_type_in_lists(const dtf_parquet_column *column, const char *items, dtf_arena *arena) {
+    return dtf_arena_format(arena, "%.*s%s%.*s", 5 * column->depth, "list<list<list<list<list<list<list<", items,
+                            column->depth, ">>>>>>>");
+}
+
 static void describe_column(const node *top, dtf_parquet_column *column, dtf_arena *arena) {
     column->name = memcpy(dtf_arena_alloc(arena, top->name_length + 1, 1), top->name, top->name_length);
     const char *items = describe_items(top, column, arena);
-    column->type = dtf_arena_format(arena, "%.*s%s%.*s", 5 * column->depth, "list<list<list<list<list<list<list<",
-                                    items, column->depth, ">>>>>>>");
+    column->type = dtf_parquet_type_in_lists(column, items, arena);
 }
 
 // Moves `*at` past a node and all below it.

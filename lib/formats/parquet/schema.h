@@ -15,6 +15,7 @@ typedef enum {
     DTF_PARQUET_DATE,
     DTF_PARQUET_TIME_OF_DAY,
     DTF_PARQUET_TIMESTAMP,
+    DTF_PARQUET_DURATION,
     DTF_PARQUET_UUID,
     DTF_PARQUET_NOTHING, // the Null type
 } dtf_parquet_meaning;
@@ -34,6 +35,7 @@ typedef struct {
     int precision, scale; // of a decimal
     int unit;             // of a time
     bool in_utc;          // and not in a zone that the file does not give
+    int64_t per_second;   // the units of a duration
 
     int depth;                                       // of its lists
     uint8_t item_level[DTF_PARQUET_MOST_LIST_DEPTH]; // the definition level from which each list has an item
@@ -50,6 +52,9 @@ typedef struct {
 // Reads the footer's list of SchemaElements. The schema is freed whether or not this fails.
 DTF_MUST_USE dtf_status dtf_parquet_read_schema(dtf_thrift *in, size_t node_count, dtf_parquet_schema *schema);
 void dtf_parquet_schema_free(dtf_parquet_schema *schema);
+
+// A column's `type`, from that of its items.
+const char *dtf_parquet_type_in_lists(const dtf_parquet_column *column, const char *items, dtf_arena *arena);
 
 // An error that gives its type, unless it is readable.
 DTF_MUST_USE dtf_status dtf_parquet_check_readable(const dtf_parquet_column *column);
