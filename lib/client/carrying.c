@@ -37,7 +37,7 @@ static json_t *carried_source(json_t *table, json_t *columns) {
         json_object_set_new(source, "path", table ? json_incref(table) : json_string("--input"));
     const char *key;
     json_object_foreach (table, key, value)
-        if (strcmp(key, "path") == 0 || strcmp(key, "format") == 0 || dtf_option_formats(key) == 1U << DTF_DATA_CSV)
+        if (strcmp(key, "path") == 0 || dtf_option_is_layout(key))
             json_object_set(source, key, value);
     return source;
 }

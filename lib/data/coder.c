@@ -66,13 +66,36 @@ static void store_as(dtf_coder *coder, dtf_column *column, dtf_number_type type)
     coder->size = dtf_number_size(type);
 }
 
+// The first release hashed a TFRecord's bytes as they are, and a table's cells never so.
+static bool takes_texts_as_cells(const dtf_column *column) {
+    const dtf_source *source = &column->source;
+    bool hashed = source->hash_buckets != DTF_NO_OPTION;
+    if (hashed && column->format == DTF_DATA_TFRECORD)
+        return false;
+    return !source->verbatim || (hashed && source->first_release);
+}
+
+static bool lacks_split(const dtf_column *column) {
+    const dtf_source *source = &column->source;
+    if (source->split || source->label != DTF_NO_OPTION)
+        return false;
+    if (source->pad || source->max_length != DTF_NO_OPTION || column->lists.per_example)
+        return column->format == DTF_DATA_CSV && // the others have lists of their own
+               (dtf_column_is_open(column) ||
+                (dtf_names_a_column(source->columns) && column->width > (int64_t)dtf_item_count(source->columns)));
+    return dtf_column_is_open(column) && column->width == 1;
+}
+
 static dtf_status init(dtf_coder *coder, dtf_column *column) {
     const dtf_source *source = &column->source;
     *coder = (dtf_coder){.column = column, .kind = kind_of(source), .splits = source->split != NULL};
     if (source->decimal)
         coder->style = (dtf_number_style){.mark = source->decimal[0], .given = true};
     coder->plain_integers = coder->kind == DTF_CODE_NUMBERS || coder->kind == DTF_CODE_KEYS;
-    coder->plain_texts = !coder->splits && (coder->kind == DTF_CODE_HASHES || coder->kind == DTF_CODE_KEYS);
+    coder->texts_are_cells = coder->kind != DTF_CODE_NUMBERS && takes_texts_as_cells(column);
+    coder->lacks_split = lacks_split(column);
+    coder->plain_texts =
+        !coder->splits && !coder->lacks_split && (coder->kind == DTF_CODE_HASHES || coder->kind == DTF_CODE_KEYS);
     store_as(coder, column, source->scale == DTF_NO_OPTION ? column->stored : DTF_NUMBER_F64);
     if (column->width != DTF_UNKNOWN && dtf_spec_bytes(&column->spec) > DTF_LONGEST_RECORD)
         return dtf_invalid("an example of %s is larger than the limit of %s", dtf_spec_text(&column->spec).chars,
@@ -175,8 +198,18 @@ dtf_status dtf_code_missing(const dtf_coder *coder, dtf_value value, dtf_coded *
                                                          : "a text");
 }
 
+dtf_status dtf_coder_check_single(const dtf_coder *coder, dtf_value text) {
+    for (const char *separator = "|;, "; coder->lacks_split && *separator; separator++)
+        if (memchr(text.text, *separator, text.length))
+            return dtf_invalid(
+                "found %s, which looks like a list; set \"split\" to \"%c\", or if it is one value, give "
+                "the placeholder a fixed shape, without \"pad\" or \"max_length\"",
+                dtf_quote_text(text.text, text.length).chars, *separator);
+    return DTF_OK;
+}
+
 static dtf_status add_one(const dtf_coder *coder, int64_t position, dtf_value value, dtf_coded *out) {
-    return coder->kind == DTF_CODE_NUMBERS ? dtf_code_number(coder, value, out)
+    return coder->kind == DTF_CODE_NUMBERS ? dtf_code_number(coder, position, value, out)
                                            : dtf_code_id(coder, position, value, out);
 }
 

@@ -28,6 +28,8 @@ typedef struct {
     bool splits;            // a text is a list
     bool plain_integers;    // an integer from `min` to `max` is coded as itself
     bool plain_texts;       // dtf_coder_put_plain_text may succeed
+    bool texts_are_cells;   // those of a format with types are trimmed, and may be missing, as a cell is
+    bool lacks_split;       // the placeholder is shaped for a list, which its one text is not parted into
     bool has_missing;
     bool nan_is_missing;
     _Alignas(int64_t) char missing[8]; // as it is stored
@@ -108,8 +110,8 @@ static inline bool dtf_coder_put_plain_text(const dtf_coder *coder, int64_t posi
         hash = (hash ^ (unsigned char)text[i]) * DTF_FNV_PRIME;
         traits |= dtf_byte_traits[(unsigned char)text[i]];
     }
-    if (!dtf_is_plainly_spelt(text, length, traits) ||
-        (length <= 4 && traits && coder->has_missing && dtf_is_missing_value(text, length)))
+    if (!dtf_is_plainly_spelt(text, length, traits) || text[0] == ' ' || text[0] == '\t' || text[length - 1] == ' ' ||
+        text[length - 1] == '\t' || (length <= 4 && traits && coder->has_missing && dtf_is_missing_value(text, length)))
         return false;
     int64_t code = (int64_t)(coder->buckets ? hash % coder->buckets : hash), integer;
     dtf_coder_put(coder, !coder->buckets && !traits && dtf_spelt_integer(text, length, &integer) ? integer : code, out);

@@ -5,6 +5,7 @@
 
 #include "data/census.h"
 #include "data/coder_kinds.h"
+#include "formats/csv.h"
 
 static bool has_text(dtf_value value) {
     return value.kind == DTF_VALUE_TEXT || value.kind == DTF_VALUE_CELL;
@@ -86,6 +87,16 @@ static int64_t find_as_integer(const dtf_coder *coder, const char *text, size_t 
     return index;
 }
 
+static dtf_value trimmed(const dtf_coder *coder, dtf_value value) {
+    if (value.kind != DTF_VALUE_TEXT || !coder->texts_are_cells)
+        return value;
+    for (; value.length && dtf_csv_is_space(value.text[0]); value.length--)
+        value.text++;
+    while (value.length && dtf_csv_is_space(value.text[value.length - 1]))
+        value.length--;
+    return value;
+}
+
 static dtf_status spell(const dtf_coder *coder, dtf_value value, dtf_spelling *spelling) {
     if (!coder->column->source.verbatim || !has_text(value))
         return dtf_spell(value, coder->style, spelling);
@@ -97,7 +108,7 @@ static dtf_status spell(const dtf_coder *coder, dtf_value value, dtf_spelling *s
 static dtf_status find_listed(const dtf_coder *coder, dtf_value value, dtf_spelling *spelling, int64_t *index) {
     if (has_text(value) && (*index = dtf_vocabulary_find(&coder->classes, value.text, value.length)) >= 0)
         return DTF_OK;
-    DTF_TRY(spell(coder, value, spelling));
+    DTF_TRY(spell(coder, trimmed(coder, value), spelling));
     *index = dtf_vocabulary_find(&coder->classes, spelling->text, spelling->length);
     if (*index < 0)
         *index = find_as_integer(coder, spelling->text, spelling->length);
@@ -151,6 +162,7 @@ static dtf_status add_listed(const dtf_coder *coder, dtf_value value, dtf_coded 
     DTF_CLEANUP(dtf_spelling_free) dtf_spelling spelling = {0};
     int64_t index;
     DTF_TRY(find_listed(coder, value, &spelling, &index));
+    value = trimmed(coder, value);
     if (index >= 0)
         dtf_coder_put(coder, index, dtf_coded_extend(out, coder->size));
     else if (has_text(value) && dtf_is_missing_value(value.text, value.length))
@@ -185,7 +197,8 @@ bool dtf_coder_is_missing_cell(const dtf_coder *coder, dtf_value value) {
     const dtf_source *source = &coder->column->source;
     if (source->label != DTF_NO_OPTION) // a folder may well be named NA
         return false;
-    if (value.kind != DTF_VALUE_CELL && !(value.kind == DTF_VALUE_TEXT && source->auto_classes))
+    bool as_cell = source->auto_classes || (coder->texts_are_cells && source->missing);
+    if (value.kind != DTF_VALUE_CELL && !(value.kind == DTF_VALUE_TEXT && as_cell))
         return false;
     if (coder->kind == DTF_CODE_NUMBERS && value.length == 3 && memcmp(value.text, "NaT", 3) == 0)
         return true;
@@ -196,8 +209,18 @@ bool dtf_coder_is_missing_cell(const dtf_coder *coder, dtf_value value) {
     return coder->kind == DTF_CODE_NUMBERS || source->missing || source->labels || value.length == 0;
 }
 
-// The first release hashed every text as it was spelt.
+// The first release hashed every text as it was spelt, and of other values only integers.
 static dtf_status check_first_release(dtf_value value, const dtf_spelling *spelling) {
+    if (value.kind == DTF_VALUE_INTEGER || value.kind == DTF_VALUE_UNSIGNED)
+        return DTF_OK;
+    if (!has_text(value))
+        return dtf_invalid("found %s as a %s, but the model is from the first release of dtf, which hashed each cell "
+                           "as its file spelt it; write the column as texts that are spelt as in training, and set "
+                           "\"verbatim\" to true in data.train's source, or train anew",
+                           dtf_quote_text(spelling->text, spelling->length).chars,
+                           value.kind == DTF_VALUE_BOOL                                   ? "boolean"
+                           : value.kind == DTF_VALUE_DATE || value.kind == DTF_VALUE_TIME ? "date or time"
+                                                                                          : "real number");
     if (value.length == spelling->length && memcmp(value.text, spelling->text, value.length) == 0)
         return DTF_OK;
     return dtf_invalid(
@@ -214,13 +237,16 @@ dtf_status dtf_code_id(const dtf_coder *coder, int64_t position, dtf_value value
         return dtf_code_missing(coder, value, out);
     if (source->classes)
         return add_listed(coder, value, out);
+    value = trimmed(coder, value);
     if (dtf_coder_is_missing_cell(coder, value))
         return dtf_code_missing(coder, value, out);
+    if (has_text(value))
+        DTF_TRY(dtf_coder_check_single(coder, value));
     DTF_CLEANUP(dtf_spelling_free) dtf_spelling spelling = {0};
     DTF_TRY(spell(coder, value, &spelling));
     if (coder->kind == DTF_CODE_CLASSES)
         return add_fitted(coder, position, &spelling, out);
-    if (source->first_release && has_text(value))
+    if (source->first_release && coder->buckets)
         DTF_TRY(check_first_release(value, &spelling));
     char *place = dtf_coded_extend(out, coder->size);
     int64_t key;

@@ -73,10 +73,11 @@ static dtf_status add_time(const dtf_coder *coder, int64_t micros, dtf_coded *ou
                        dtf_dtype_names[coder->column->spec.dtype]);
 }
 
-static dtf_status add_date_text(const dtf_coder *coder, dtf_value value, dtf_coded *out) {
+static dtf_status add_date_text(const dtf_coder *coder, int64_t position, dtf_value value, dtf_coded *out) {
     int64_t micros;
     switch (dtf_date_parse(value.text, value.length, coder->column->source.dates, &micros)) {
     case DTF_DATE_READ:
+        dtf_note_date(&out->sightings, position, micros);
         return add_time(coder, micros, out);
     case DTF_DATE_AMBIGUOUS:
         return dtf_invalid("found the date %s, which may have the day or the month first; set \"dates\" to "
@@ -92,6 +93,7 @@ static dtf_status add_date_text(const dtf_coder *coder, dtf_value value, dtf_cod
         return dtf_invalid("found the time %s, expected its zone as UTC or as an offset, such as -05:00",
                            quote(value).chars);
     default: // text in a float32 column is more likely a slip than a category
+        DTF_TRY(dtf_coder_check_single(coder, value));
         return dtf_invalid("found %s%s, expected a number%s", value.kind == DTF_VALUE_TEXT ? "the text " : "",
                            quote(value).chars,
                            coder->column->spec.dtype == DTF_FLOAT32
@@ -122,7 +124,7 @@ static dtf_status add_real_cell(const dtf_coder *coder, dtf_value cell, const dt
     return DTF_OK;
 }
 
-static dtf_status add_cell(const dtf_coder *coder, dtf_value cell, dtf_coded *out) {
+static dtf_status add_cell(const dtf_coder *coder, int64_t position, dtf_value cell, dtf_coded *out) {
     if (cell.length <= 4 && (cell.length == 0 || cell.text[0] > '9' || cell.text[0] == '#') &&
         dtf_is_missing_value(cell.text, cell.length))
         return dtf_code_missing(coder, cell, out);
@@ -132,7 +134,8 @@ static dtf_status add_cell(const dtf_coder *coder, dtf_value cell, dtf_coded *ou
     if (!is_number && dtf_coder_is_missing_cell(coder, cell))
         return dtf_code_missing(coder, cell, out);
     if (!is_number)
-        return add_date_text(coder, cell, out);
+        return add_date_text(coder, position, cell, out);
+    dtf_note_number(&out->sightings, position);
     if (coder->column->spec.dtype == DTF_FLOAT32)
         return add_real_cell(coder, cell, &number, out);
     int64_t value;
@@ -145,19 +148,20 @@ static dtf_status add_cell(const dtf_coder *coder, dtf_value cell, dtf_coded *ou
     return DTF_OK;
 }
 
-dtf_status dtf_code_number(const dtf_coder *coder, dtf_value value, dtf_coded *out) {
+dtf_status dtf_code_number(const dtf_coder *coder, int64_t position, dtf_value value, dtf_coded *out) {
     int64_t micros;
     switch (value.kind) {
     case DTF_VALUE_CELL:
-        return add_cell(coder, value, out);
+        return add_cell(coder, position, value, out);
     case DTF_VALUE_TEXT:
-        return add_date_text(coder, value, out);
+        return add_date_text(coder, position, value, out);
     case DTF_VALUE_NULL:
         return dtf_code_missing(coder, value, out);
     case DTF_VALUE_FLOAT:
     case DTF_VALUE_DOUBLE:
         if (isnan(value.real) && coder->nan_is_missing)
             return dtf_code_missing(coder, value, out);
+        dtf_note_number(&out->sightings, position);
         return add_typed(coder, DTF_NUMBER_F64, &value.real, out);
     case DTF_VALUE_DATE:
         if (!dtf_checked_mul(value.integer, DTF_DAY_MICROS, &micros))
@@ -166,6 +170,7 @@ dtf_status dtf_code_number(const dtf_coder *coder, dtf_value value, dtf_coded *o
     case DTF_VALUE_TIME:
         return add_time(coder, value.integer, out);
     default:
+        dtf_note_number(&out->sightings, position);
         return add_integer(coder, value, out);
     }
 }

@@ -69,7 +69,7 @@ json_t *dtf_coding_with_entries(const json_t *coding, json_t *entries) {
     bool hashes = false;
     const char *name;
     json_object_foreach (all, name, entry)
-        hashes |= json_object_get(entry, "hash_buckets") && !json_object_get(entry, "verbatim");
+        hashes |= json_object_get(entry, "hash_buckets") != NULL;
     if (!hashes && json_object_size(all))
         json_object_del(changed, FIRST_RELEASE);
     return changed;

@@ -55,8 +55,10 @@ static dtf_status load(dtf_dataset *dataset, const dtf_column_request *requests,
                        const dtf_data_options *options) {
     while (dataset->count < count) {
         const dtf_column_request *request = &requests[dataset->count];
-        DTF_TRY_IN(dtf_column_init_as_trained(request, options->data_dir, &dataset->columns[dataset->count++]),
-                   "data of \"%s\"", request->placeholder);
+        dtf_status status = dtf_column_init_as_trained(request, options->data_dir, &dataset->columns[dataset->count++]);
+        if (status && json_object_get(request->source, DTF_CARRIED_NAMES_KEY))
+            return dtf_context(status, "for --carry");
+        DTF_TRY_IN(status, "data of \"%s\"", request->placeholder);
     }
     DTF_TRY(dtf_check_stand_in_format(dataset));
     DTF_TRY(dtf_fit_on_training(dataset, options));

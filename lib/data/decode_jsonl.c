@@ -5,12 +5,17 @@
 #include "data/coder.h"
 #include "data/json_keys.h"
 #include "data/json_line.h"
+#include "data/last_row.h"
+#include "data/mixed_dates.h"
+#include "data/presence.h"
 
 // Settled once for all the files.
 typedef struct {
     dtf_json_keys keys;
     dtf_choice choice;
     dtf_coders coders;
+    const dtf_records *records; // of the file that is being read
+    int64_t skipped;            // the offset of a line in it that is left out, or -1
 } plan;
 
 static void free_plan(plan *wanted) {
@@ -132,11 +137,13 @@ static dtf_status check_new_key(const plan *wanted, const char *name) {
     return DTF_OK;
 }
 
-static dtf_status find_members(const plan *wanted, json_t *record, const char *line, member *members) {
+static dtf_status find_members(const plan *wanted, json_t *record, const char *line, member *members, int64_t *having) {
     const char *name;
     json_t *value;
     json_object_foreach (record, name, value) {
         const dtf_json_key *key = dtf_json_key_find(&wanted->keys, record, name);
+        if (key)
+            having[key->cell]++;
         if (!key)
             DTF_TRY(check_new_key(wanted, name));
         else if (members[key->cell].line == line)
@@ -175,8 +182,10 @@ static dtf_status parse_lines(const void *context, dtf_part *part) {
         if (!stop && !part->last)
             break;
         json_auto_t *record = NULL;
-        DTF_TRY(dtf_json_line_parse(line, (size_t)((stop ? stop : part->end) - line), &scratch, &record));
-        DTF_TRY(find_members(wanted, record, line, members));
+        if (wanted->records->offset + (line - wanted->records->bytes) != wanted->skipped)
+            DTF_TRY(dtf_json_line_parse(line, (size_t)((stop ? stop : part->end) - line), &scratch, &record));
+        part->empty_rows += !record;
+        DTF_TRY(find_members(wanted, record, line, members, part->tallies));
         for (size_t i = 0; record && i < wanted->coders.count; i++)
             DTF_TRY(add_example(wanted, i, line, members, &part->columns[i]));
         dtf_part_count_output(part);
@@ -214,18 +223,35 @@ dtf_status dtf_measure_jsonl(dtf_decoding *decoding, const char *path) {
     return dtf_choice_settle(&wanted.choice, decoding, path);
 }
 
-dtf_status dtf_decode_jsonl(dtf_decoding *decoding) {
+// `presence` has a place for each key.
+static dtf_status decode_file(dtf_decoding *decoding, plan wanted, const char *path, dtf_presence *presence) {
     static const dtf_record_format format = {"line", cut_lines, parse_lines};
+    size_t cells = wanted.keys.header.cells;
+    DTF_AUTO_FREE int64_t *having = DTF_NEW_ARRAY(int64_t, cells);
+    DTF_CLEANUP(dtf_records_close)
+    dtf_records records = {.decoding = decoding, .place = 1, .tallies = having, .tally_count = cells};
+    wanted.records = &records;
+    DTF_TRY(dtf_jsonl_open(path, &records));
+    DTF_TRY(dtf_check_last_json_line(&records, &wanted.keys, &wanted.skipped));
+    DTF_TRY(dtf_records_decode(&records, &format, &wanted));
+    DTF_TRY(dtf_check_mixed_dates(&wanted.choice, decoding, path));
+    for (size_t cell = 0; cell < cells; cell++)
+        dtf_presence_add_file(&presence[cell], path, having[cell], records.place - 1 - records.empty_rows);
+    dtf_decoding_end_file(decoding, records.stream, NULL);
+    dtf_choice_add_facts(&wanted.choice, decoding);
+    return DTF_OK;
+}
+
+dtf_status dtf_decode_jsonl(dtf_decoding *decoding) {
     DTF_CLEANUP(free_plan) plan wanted = {0};
     DTF_TRY(choose(decoding, &wanted));
     DTF_TRY(dtf_choice_settle(&wanted.choice, decoding, decoding->files->items[0].path));
     DTF_TRY(dtf_coders_init(decoding, &wanted.coders));
-    DTF_EACH (file, decoding->files) {
-        DTF_CLEANUP(dtf_records_close) dtf_records records = {.decoding = decoding, .place = 1};
-        DTF_TRY(dtf_jsonl_open(file->path, &records));
-        DTF_TRY(dtf_records_decode(&records, &format, &wanted));
-        dtf_decoding_end_file(decoding, records.stream, NULL);
-        dtf_choice_add_facts(&wanted.choice, decoding);
-    }
+    DTF_AUTO_FREE dtf_presence *presence = DTF_NEW_ARRAY(dtf_presence, wanted.keys.header.cells);
+    DTF_EACH (file, decoding->files)
+        DTF_TRY(decode_file(decoding, wanted, file->path, presence));
+    for (size_t i = 0; i < decoding->count; i++)
+        DTF_EACH (cell, &wanted.choice.chosen[i])
+            DTF_TRY(dtf_presence_check(&presence[*cell], "key", wanted.keys.header.names[*cell], true));
     return DTF_OK;
 }

@@ -3,6 +3,7 @@
 #include "data/decode_parquet.h"
 
 #include "base/headroom.h"
+#include "data/last_row.h"
 #include "data/parquet_rows.h"
 
 enum {
@@ -214,6 +215,8 @@ static dtf_status decode_shard(pipeline *work, const dtf_parquet_shard *shard) {
         return run_round(work);
     }
     DTF_TRY(dtf_choice_settle(&shard->choice, work->decoding, entry->path));
+    bool skips_last_row;
+    DTF_TRY(dtf_check_last_parquet_row(work->decoding, shard, &skips_last_row));
     piece next = {.group = shard->file.groups.items};
     for (bool ended = false; !ended;) {
         round_of_rows *round = work->coding;
@@ -222,6 +225,7 @@ static dtf_status decode_shard(pipeline *work, const dtf_parquet_shard *shard) {
             round->cell_count += shard->choice.chosen[i].count;
         plan_round(work, &next);
         ended = round->ends_shard;
+        round->pieces.items[round->pieces.count - 1].end_row -= ended && skips_last_row;
         double done = (double)(round->pieces.items->group->first_row + round->pieces.items->first_row);
         DTF_TRY(start_cells(work));
         DTF_TRY(run_round(work));

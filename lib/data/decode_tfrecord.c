@@ -1,8 +1,8 @@
 // TFRecord files of tf.train.Example or SequenceExample.
 #include <inttypes.h>
-#include <stdatomic.h>
 
 #include "data/feature_values.h"
+#include "data/presence.h"
 #include "data/records.h"
 #include "formats/tfrecord.h"
 
@@ -11,7 +11,7 @@ enum { FRAME_BYTES = DTF_TFRECORD_HEADER_BYTES + DTF_TFRECORD_FOOTER_BYTES };
 typedef struct {
     const char *name; // NULL in a free slot
     size_t length;
-    atomic_bool seen; // in any record so far
+    dtf_presence presence;
 } wanted_feature;
 
 // What is read of each record.
@@ -109,20 +109,19 @@ static dtf_status fill_share(const dtf_feature_sink *to, int64_t count, int64_t 
                             count || to->coder->splits ? "" : "\"missing\" gives a value to stand in; "));
 }
 
-// Fills `found`, which has a place for each slot.
-static inline dtf_status find_features(const plan *wanted, dtf_wire record, dtf_feature *found) {
+// Fills `found`, and counts them in `tallies`. Each has a place for each slot.
+static inline dtf_status find_features(const plan *wanted, dtf_wire record, dtf_feature *found, int64_t *tallies) {
     memset(found, 0, (wanted->slot_mask + 1) * sizeof *found);
     dtf_example_reader reader = {.example = record};
     for (dtf_wire name, feature; dtf_example_next(&reader, &name, &feature);) {
         size_t slot = find_slot(wanted, (const char *)name.at, dtf_wire_length(name));
-        wanted_feature *asked = &wanted->slots[slot];
+        const wanted_feature *asked = &wanted->slots[slot];
         if (!asked->name)
             continue;
         if (found[slot].bytes.at && found[slot].is_sequence != reader.sequences)
             return dtf_invalid("feature \"%s\" is in both the context and the feature_lists", asked->name);
+        tallies[slot] += !found[slot].bytes.at;
         found[slot] = (dtf_feature){feature, reader.sequences};
-        if (!atomic_load_explicit(&asked->seen, memory_order_relaxed))
-            asked->seen = true;
     }
     return reader.damaged ? dtf_not_an_example() : DTF_OK;
 }
@@ -196,7 +195,7 @@ static dtf_status parse_records(const void *context, dtf_part *part) {
         DTF_TRY(check_record(part, &record));
         if (!record.at)
             break;
-        DTF_TRY(find_features(wanted, record, found));
+        DTF_TRY(find_features(wanted, record, found, part->tallies));
         for (size_t i = 0; i < wanted->coders.count; i++)
             DTF_TRY(add_example(wanted, i, record, found, &part->columns[i]));
         dtf_part_count_output(part);
@@ -246,7 +245,8 @@ static dtf_status settle_lists(dtf_decoding *decoding, const char *path) {
 // The numbers that a record has for a coder. Its features have equal shares, so the first with any values tells.
 static dtf_status count_values(const plan *wanted, size_t index, dtf_wire record, int64_t *count) {
     DTF_AUTO_FREE dtf_feature *found = DTF_NEW_ARRAY(dtf_feature, wanted->slot_mask + 1);
-    DTF_TRY(find_features(wanted, record, found));
+    DTF_AUTO_FREE int64_t *tallies = DTF_NEW_ARRAY(int64_t, wanted->slot_mask + 1);
+    DTF_TRY(find_features(wanted, record, found, tallies));
     const dtf_coder *coder = &wanted->coders.items[index];
     const size_t *slots = wanted->slots_of[index], features = feature_count(coder->column);
     DTF_CLEANUP(dtf_coded_free) dtf_coded values = {0};
@@ -296,20 +296,38 @@ static dtf_status refuse_unseen(const dtf_decoding *decoding, const char *name) 
     return DTF_OK;
 }
 
+// As a table's columns have, so that one format can be checked against another.
+static void add_names(const dtf_decoding *decoding) {
+    for (size_t i = 0; i < decoding->count; i++) {
+        const dtf_column *column = decoding->columns[i];
+        json_t *last = json_array_get(column->file_facts, json_array_size(column->file_facts) - 1);
+        if (column->source.feature)
+            json_object_set_new(last, "names", dtf_item_list(column->source.feature));
+    }
+}
+
 dtf_status dtf_decode_tfrecord(dtf_decoding *decoding) {
     static const dtf_record_format format = {"record", cut_records, parse_records};
     DTF_TRY(settle_lists(decoding, decoding->files->items[0].path));
     DTF_CLEANUP(free_plan) plan wanted = {0};
     DTF_TRY(make_plan(decoding, &wanted));
     DTF_EACH (file, decoding->files) {
-        DTF_CLEANUP(dtf_records_close) dtf_records records = {.decoding = decoding, .place = 1};
+        size_t slots = wanted.slot_mask + 1;
+        DTF_AUTO_FREE int64_t *having = DTF_NEW_ARRAY(int64_t, slots);
+        DTF_CLEANUP(dtf_records_close)
+        dtf_records records = {.decoding = decoding, .place = 1, .tallies = having, .tally_count = slots};
         DTF_TRY(dtf_tfrecord_open_stream(file->path, &records.stream));
         DTF_TRY(dtf_records_fill(&records, format.place_name));
         DTF_TRY(dtf_records_decode(&records, &format, &wanted));
         dtf_decoding_end_file(decoding, records.stream, NULL);
+        add_names(decoding);
+        for (size_t slot = 0; slot < slots; slot++)
+            dtf_presence_add_file(&wanted.slots[slot].presence, file->path, having[slot], records.place - 1);
     }
-    for (const wanted_feature *feature = wanted.slots; feature <= wanted.slots + wanted.slot_mask; feature++)
-        if (feature->name && !feature->seen)
+    for (const wanted_feature *feature = wanted.slots; feature <= wanted.slots + wanted.slot_mask; feature++) {
+        if (feature->name && !feature->presence.having)
             return refuse_unseen(decoding, feature->name);
+        DTF_TRY(dtf_presence_check(&feature->presence, "feature", feature->name, false));
+    }
     return DTF_OK;
 }

@@ -7,6 +7,7 @@
 #include "data/detect.h"
 #include "data/fit.h"
 #include "data/meaning.h"
+#include "data/stand_in.h"
 
 dtf_status dtf_check_coding_entry(json_t *entry) {
     if (!json_is_object(entry))
@@ -74,10 +75,12 @@ static dtf_status detect(const dtf_source *source, const json_t *learnt, const c
     return dtf_detect_format(&hinted, &files, dtype, format);
 }
 
-static dtf_status read_by_name(json_t *own, const dtf_source *source, const char *placeholder, dtf_data_format format) {
+static dtf_status read_by_name(json_t *own, const dtf_source *source, const char *placeholder, const json_t *learnt,
+                               dtf_data_format format) {
+    json_t *features = json_object_get(learnt, "feature");
     if (dtf_option_formats("columns") & 1U << format) {
         if (!json_object_get(own, "columns") && !json_object_get(own, "except"))
-            json_object_set_new(own, "columns", json_string_nocheck(placeholder));
+            json_object_set_new(own, "columns", features ? json_incref(features) : json_string_nocheck(placeholder));
         return DTF_OK;
     }
     bool has_windows =
@@ -125,19 +128,22 @@ static dtf_status check_complete(const dtf_column *column) {
 static dtf_status init(const dtf_column_request *request, const char *data_dir, dtf_column *column, json_t **learnt) {
     *column = (dtf_column){.fd = -1};
     dtf_source source;
-    DTF_TRY(dtf_source_parse(request->source, &source));
+    json_auto_t *given = dtf_source_copy(request->source);
+    DTF_TRY(dtf_source_check(request->source));
+    DTF_TRY(dtf_adapt_to_stand_in(given, data_dir, request->spec.dtype));
+    DTF_TRY(dtf_source_parse(given, &source));
     if (source.model)
         DTF_TRY_IN(dtf_check_coding_entry(source.model), "the stored coding");
     if (!source.carried)
         DTF_TRY(find_learnt(&source, learnt));
-    json_auto_t *own = dtf_source_copy(request->source);
+    json_auto_t *own = dtf_source_copy(given);
     json_object_del(own, DTF_MODEL_KEY);
     if (*learnt || source.whole_split) {
         dtf_data_format format = DTF_DATA_CSV;
         DTF_TRY(detect(&source, *learnt, data_dir, request->spec.dtype, &format));
         DTF_TRY(inherit(own, &source, *learnt, format));
         if (source.whole_split)
-            DTF_TRY(read_by_name(own, &source, request->placeholder, format));
+            DTF_TRY(read_by_name(own, &source, request->placeholder, *learnt, format));
     }
     if (source.model)
         json_object_set_new(own, DTF_MODEL_KEY, json_true());
@@ -154,14 +160,19 @@ static dtf_status init_training(const dtf_column *column, const char *data_dir, 
     return init(&request, data_dir, training, &nothing);
 }
 
-static dtf_status read_trained_names(dtf_column *column, const char *data_dir) {
+static dtf_status read_trained_names(const dtf_column *column, const char *data_dir, json_t **names) {
+    json_t *features = json_object_get(column->source.trained_on, "feature");
+    if (features) {
+        *names = dtf_item_list(features);
+        return DTF_OK;
+    }
     DTF_CLEANUP(dtf_column_close) dtf_column training = {.fd = -1};
     DTF_TRY(init_training(column, data_dir, &training));
     if (training.format == DTF_DATA_PARQUET)
-        return dtf_read_parquet_names(&training, &column->trained_names);
+        return dtf_read_parquet_names(&training, names);
     if (training.format == DTF_DATA_JSONL)
-        return dtf_read_jsonl_names(&training, &column->trained_names);
-    return training.format == DTF_DATA_CSV ? dtf_read_column_names(&training, &column->trained_names) : DTF_OK;
+        return dtf_read_jsonl_names(&training, names);
+    return training.format == DTF_DATA_CSV ? dtf_read_column_names(&training, names) : DTF_OK;
 }
 
 static bool has_training_source(const dtf_column *column) {
@@ -183,18 +194,31 @@ static void follow_training(dtf_column *column, const json_t *learnt, const char
         if (column->width != 1 || !source->columns || json_equal(source->columns, json_object_get(learnt, "columns")))
             column->trained_names = json_incref(source->learnt_names);
     } else if (has_training_source(column) && column->width != 1 && !reads_training_files(column)) {
-        dtf_status status = read_trained_names(column, data_dir);
+        dtf_status status = read_trained_names(column, data_dir, &column->trained_names);
         column->order_unchecked = status != DTF_OK;
         dtf_status_free(status);
     }
 }
 
+// Where training names no columns, only its table's header can contradict the names that this source lists.
+static dtf_status check_listed_order(const dtf_column *column, const json_t *learnt, const char *data_dir) {
+    const dtf_source *source = &column->source;
+    json_t *listed = source->feature ? source->feature : source->columns;
+    if (source->model || !has_training_source(column) || dtf_item_count(listed) < 2 || !dtf_names_a_column(listed) ||
+        dtf_names_a_column(json_object_get(learnt, "columns")))
+        return DTF_OK;
+    json_auto_t *names = NULL;
+    dtf_status_free(read_trained_names(column, data_dir, &names));
+    return dtf_check_same_order(listed, names, with_training(source));
+}
+
 dtf_status dtf_column_init_as_trained(const dtf_column_request *request, const char *data_dir, dtf_column *column) {
     json_auto_t *learnt = NULL;
     DTF_TRY(init(request, data_dir, column, &learnt));
-    if (!column->source.carried)
-        follow_training(column, learnt, data_dir);
-    return DTF_OK;
+    if (column->source.carried)
+        return DTF_OK;
+    follow_training(column, learnt, data_dir);
+    return check_listed_order(column, learnt, data_dir);
 }
 
 // --- Fitting, for a split that is not training's

@@ -152,6 +152,29 @@ static dtf_status check_classes(const json_t *own, const json_t *trained, dtf_co
                        dtf_json_describe(json_array_get(trained, same)).chars, how.trained);
 }
 
+// Training read the numbers themselves. A list with others too, such as 1, 2, 3 for 0, 1, 2, spells them otherwise.
+static dtf_status check_numbers_stay(const json_t *classes, dtf_comparison how) {
+    size_t i;
+    const json_t *item;
+    int64_t moved = -1, moved_number = 0;
+    json_array_foreach (classes, i, item) {
+        DTF_AUTO_FREE char *key = class_key(item, true);
+        int64_t number = strcmp(key, "true") == 0;
+        if (!number && strcmp(key, "false") != 0 && !dtf_spelt_integer(key, strlen(key), &number))
+            return DTF_OK;
+        if ((uint64_t)number >= json_array_size(classes))
+            return DTF_OK;
+        if (moved < 0 && number != (int64_t)i)
+            moved = (int64_t)i, moved_number = number;
+    }
+    if (moved < 0)
+        return DTF_OK;
+    return dtf_invalid("\"classes\": %s is class %" PRId64 " in %s, but %s reads it as the number %" PRId64
+                       "; list them in ascending order, or leave them out",
+                       dtf_json_describe(json_array_get(classes, (size_t)moved)).chars, moved, how.own, how.trained,
+                       moved_number);
+}
+
 // Each column's place, by its name in lower case or by its number. False if some are numbers.
 static bool place_columns(json_t *items, json_t *places) {
     bool named = true;
@@ -237,6 +260,8 @@ dtf_status dtf_check_same_meaning(const json_t *own, const json_t *trained, dtf_
     const json_t *classes = json_object_get(own, "classes");
     if (json_is_array(classes) && json_object_get(trained, "per_column"))
         return dtf_invalid("%s lists \"classes\", but %s has fitted them \"per_column\"", how.own, how.trained);
+    if (!*trained_codes)
+        DTF_TRY(check_numbers_stay(classes, how));
     DTF_TRY(check_classes(
         classes, json_object_get(is_auto(trained) ? json_object_get(trained, DTF_ENTRY_FIT) : trained, "classes"),
         how));

@@ -5,6 +5,7 @@
 #include "base/fields.h"
 #include "base/json.h"
 #include "base/memory.h"
+#include "base/text.h"
 #include "formats/number.h"
 
 const char *const dtf_data_format_names[] = {"idx",     "npy",   "csv",    "tfrecord", "bytes",
@@ -33,7 +34,7 @@ static const struct {
     {"encoding", CSV},
     {"skip_lines", CSV},
     {"quotes", CSV},
-    {"odd_rows", CSV},
+    {"odd_rows", TABLES},
     {"round", TABLES | TFRECORD},
     {"feature", TFRECORD},
     {"decode_raw", TFRECORD},
@@ -275,13 +276,28 @@ unsigned dtf_option_formats(const char *key) {
     return ANY_FORMAT;
 }
 
+bool dtf_option_is_layout(const char *key) {
+    return dtf_option_formats(key) == CSV || strcmp(key, "format") == 0 || strcmp(key, "odd_rows") == 0;
+}
+
+static dtf_status not_an_option(const char *key, unsigned formats, dtf_data_format format) {
+    DTF_AUTO_FREE dtf_text names = {0};
+    for (unsigned left = formats; left; left &= left - 1)
+        dtf_text_printf(&names, "%s%s",
+                        left == formats     ? ""
+                        : left & (left - 1) ? ", "
+                                            : " and ",
+                        dtf_data_format_names[__builtin_ctz(left)]);
+    return dtf_invalid("\"%s\" is an option of format%s %s, not of %s", key, formats & (formats - 1) ? "s" : "",
+                       dtf_text_get(&names), dtf_data_format_names[format]);
+}
+
 dtf_status dtf_source_check_format(json_t *json, dtf_data_format format) {
     if (json_object_get(json, DTF_CARRIED_NAMES_KEY) && !(WITH_COLUMNS & 1U << format))
         return dtf_invalid("--carry copies a column, but format %s has none", dtf_data_format_names[format]);
     for (size_t i = 0; i < DTF_COUNT(uses); i++)
         if (json_object_get(json, uses[i].key) && !(uses[i].formats & 1U << format))
-            return dtf_invalid("\"%s\" is an option of format %s, not of %s", uses[i].key,
-                               dtf_data_format_names[__builtin_ctz(uses[i].formats)], dtf_data_format_names[format]);
+            return not_an_option(uses[i].key, uses[i].formats, format);
     return DTF_OK;
 }
 

@@ -109,6 +109,9 @@ DTF_MUST_USE dtf_status dtf_source_check_fit(const dtf_source *source, const jso
 // A bit for each format that has the option.
 unsigned dtf_option_formats(const char *key);
 
+// True for an option that tells which rows a table's file has, and how they are written.
+bool dtf_option_is_layout(const char *key);
+
 // An error that names an option which does not go with the format, if there is one.
 DTF_MUST_USE dtf_status dtf_source_check_format(json_t *json, dtf_data_format format);
 
@@ -119,6 +122,11 @@ static inline size_t dtf_item_count(const json_t *items) {
 
 static inline json_t *dtf_item_at(json_t *items, size_t index) {
     return json_is_array(items) ? json_array_get(items, index) : items;
+}
+
+// A new reference.
+static inline json_t *dtf_item_list(json_t *items) {
+    return json_is_array(items) ? json_incref(items) : json_pack("[O]", items);
 }
 
 // True for a column's number, and for a text such as "3" or "14-39".

@@ -2,6 +2,38 @@
 
 #include "base/json.h"
 #include "base/map.h"
+#include "data/detect.h"
+
+static void rename_option(json_t *source, const char *from, const char *to) {
+    json_object_set(source, to, json_object_get(source, from));
+    json_object_del(source, from);
+}
+
+dtf_status dtf_adapt_to_stand_in(json_t *own, const char *data_dir, dtf_dtype dtype) {
+    static const unsigned any_content = 1U << DTF_DATA_BYTES | 1U << DTF_DATA_IMAGES;
+    dtf_source source;
+    DTF_TRY(dtf_source_parse(own, &source));
+    if (!source.replaced || source.formats & any_content)
+        return DTF_OK;
+    DTF_CLEANUP(dtf_data_files_free) dtf_data_files files = {0};
+    DTF_TRY(dtf_data_files_find(source.path, data_dir, &files));
+    dtf_data_format format = DTF_DATA_CSV;
+    DTF_TRY(dtf_detect_format(&(dtf_source){.format = DTF_NO_OPTION, .formats = ~any_content}, &files, dtype, &format));
+    if (source.formats & 1U << format)
+        return DTF_OK;
+    const char *key;
+    json_t *value;
+    void *later;
+    json_object_del(own, "format");
+    json_object_foreach_safe(own, later, key,
+                             value) if (dtf_option_is_layout(key) && !(dtf_option_formats(key) & 1U << format))
+        json_object_del(own, key);
+    if (format == DTF_DATA_TFRECORD && dtf_names_a_column(json_object_get(own, "columns")))
+        rename_option(own, "columns", "feature");
+    else if (dtf_option_formats("columns") & 1U << format && json_object_get(own, "feature"))
+        rename_option(own, "feature", "columns");
+    return DTF_OK;
+}
 
 static dtf_phrase own_file_text(const dtf_column *column) {
     json_t *path = column->source.replaced;

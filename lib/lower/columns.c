@@ -156,12 +156,18 @@ dtf_status dtf_check_named_sizes(const dtf_program *program, dtf_split kind) {
     return DTF_OK;
 }
 
+static bool is_carried(const dtf_program_split *split, const dtf_program_column *column) {
+    const json_t *request = json_array_get(split->requests, (size_t)(column - split->columns.items));
+    return json_object_get(json_object_get(request, "source"), DTF_CARRIED_NAMES_KEY);
+}
+
 dtf_status dtf_with_named_sizes(dtf_status status, const dtf_compiler *compiler, dtf_split split) {
     const dtf_program *program = compiler->program;
     bool listed[DTF_MAX_DIM_NAMES + 1] = {0};
     DTF_AUTO_FREE dtf_text sizes = {0};
     DTF_EACH (column, &program->splits[split].columns) {
-        for (int axis = 0; status && axis < column->shape.rank; axis++) {
+        bool carried = is_carried(&program->splits[split], column);
+        for (int axis = 0; status && !carried && axis < column->shape.rank; axis++) {
             int name = name_of(program, column, axis);
             if (name && !listed[name])
                 dtf_text_printf(&sizes, "%s\"%s\" is %" PRId64, sizes.length ? " and " : "",

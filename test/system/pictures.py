@@ -26,6 +26,16 @@ def picture(chance: random.Random, channel: int) -> bytes:
     return b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT", zlib.compress(b"".join(rows))) + chunk(b"IEND", b"")
 
 
+def write_masks(paths: list[str]) -> None:
+    """Each has the indexes 0 to 3 in a square, in two bits: black, red, green and blue."""
+    header = chunk(b"IHDR", struct.pack(">IIBBBBB", 2, 2, 2, 3, 0, 0, 0))
+    palette = chunk(b"PLTE", bytes([0, 0, 0, 255, 0, 0, 0, 255, 0, 0, 0, 255]))
+    pixels = chunk(b"IDAT", zlib.compress(bytes([0, 0b0001_0000, 0, 0b1011_0000])))
+    for path in map(Path, paths):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(b"\x89PNG\r\n\x1a\n" + header + palette + pixels + chunk(b"IEND", b""))
+
+
 def main(folder: str, count: str, *classes: str) -> None:
     chance = random.Random(folder)
     for name in classes:

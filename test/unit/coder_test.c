@@ -125,7 +125,9 @@ static void a_key_is_the_integer_or_the_hash(void **state) {
     assert_int_equal(code(KEYS, CELL("18446744073709551616")), (int64_t)dtf_hash_bytes("18446744073709551616", 20));
     assert_int_equal(code(KEYS ", 'missing': -1", CELL("NA")), -1);
     assert_int_equal(code(KEYS ", 'missing': -1", REAL(DOUBLE, NAN)), -1);
-    assert_int_equal(code(KEYS ", 'missing': -1", TEXT("NA")), code(KEYS, CELL("NA")));
+    assert_int_equal(code(KEYS ", 'missing': -1", TEXT("NA")), -1);
+    assert_int_equal(code(KEYS ", 'missing': -1, 'verbatim': true", TEXT("NA")), code(KEYS, CELL("NA")));
+    assert_int_equal(code(KEYS ", 'verbatim': true", TEXT(" a")), (int64_t)dtf_hash_bytes(" a", 2));
 }
 
 static void an_id_that_has_lost_digits_is_refused(void **state) {

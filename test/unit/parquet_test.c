@@ -177,7 +177,7 @@ static void partition_folders_are_columns(void **state) {
     write_shard("t/hour=9/place=NA/0.parquet", FIELD("a", INT64), FIELD("hour", INT64), (double[]){7, 10}, 1);
     assert_reads("{'path': 't', 'columns': ['a', 'hour']}", DTF_INT64, 2, 1, 7, 3, 7, 5, 8, 7, 10);
     assert_reads("{'path': 't', 'columns': 'place', 'missing': 0" HASHED "}", DTF_INT64, 1, hashed("São/1"),
-                 hashed("São/1"), 0, hashed("NA"));
+                 hashed("São/1"), 0, 0);
     assert_reads("{'path': 't/hour=[78]', 'except': 'place'}", DTF_INT64, DTF_UNKNOWN, 1, 2, 7, 3, 4, 7, 5, 6, 8);
     // A folder that the path spells out is a column only by its name.
     assert_reads("{'path': 't/hour=8', 'except': 'place'}", DTF_INT64, DTF_UNKNOWN, 5, 6);

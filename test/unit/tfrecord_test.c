@@ -156,7 +156,7 @@ static void bad_records_say_where_and_why(void **state) {
         {WITH("'feature': 'kind', 'classes': ['dog']"), "record 2", "found \"cat\""},
         {WITH("'feature': 'kind', 'decode_raw': 'int16'"), "found 3 bytes", "int16"},
         {WITH("'feature': 'rave', 'missing': 0"), "s: no record has the feature \"rave\"", "did you mean \"rare\""},
-        {WITH("'columns': 0"), "\"columns\" is an option of format csv", "not of tfrecord"},
+        {WITH("'columns': 0"), "\"columns\" is an option of formats csv, parquet and jsonl", "not of tfrecord"},
     };
     for (size_t i = 0; i < DTF_COUNT(cases); i++)
         assert_fails(datasets_try(cases[i][0], DTF_INT32, 0), DTF_INVALID, cases[i][1], cases[i][2]);
