@@ -42,11 +42,27 @@ static inline bool parse_short_integer(dtf_csv_cell cell, int64_t *value) {
     return true;
 }
 
+// NaN unless the cell is a number with a point. Few digits are exact as an integer, and then dividing is quicker.
+static inline double parse_fraction(dtf_csv_cell cell) {
+    if (cell.length > DBL_DIG || cell.length < 3)
+        return memchr(cell.text, '.', cell.length) ? dtf_fast_float(cell.text, cell.length) : NAN;
+    const char *end = cell.text + cell.length, *point = NULL;
+    dtf_decimal number = {.negative = cell.text[0] == '-'};
+    for (const char *at = cell.text + number.negative; at < end; at++) {
+        if ((unsigned)(*at - '0') <= 9)
+            number.digits = 10 * number.digits + (unsigned)(*at - '0');
+        else if (*at == '.' && !point)
+            point = at;
+        else
+            return point ? dtf_fast_float(cell.text, cell.length) : NAN;
+    }
+    number.exponent = point ? point + 1 - end : 0;
+    return point ? dtf_decimal_to_double(&number) : NAN;
+}
+
 // A number with a point, for a column of reals in a source that has decimal points.
 static bool put_plain_fraction(const dtf_coder *coder, dtf_csv_cell cell, char *out) {
-    if (coder->column->spec.dtype != DTF_FLOAT32 || !memchr(cell.text, '.', cell.length))
-        return false;
-    double value = dtf_fast_float(cell.text, cell.length);
+    double value = coder->column->spec.dtype == DTF_FLOAT32 ? parse_fraction(cell) : NAN;
     if (!(value == 0 || (fabs(value) >= FLT_MIN && fabs(value) <= FLT_MAX)) ||
         !(coder->style.given ? coder->style.mark == '.'
                              : dtf_mark_search_answer(coder->style.source, DTF_HAS_DECIMAL_POINTS)))

@@ -137,10 +137,10 @@ static dtf_summary find_name(dtf_csv_cell cell) {
                                        "avg",   "overall", "gesamt",   "summe",       "totale", "totaal", "summa",
                                        "suma",  "somme",   "razem",    "Итого",       "Всего",  "合計",   "合计",
                                        "总计",  "総計",    "총합계",   "합계",        NULL};
-    static const char *const extremes[] = {"min", "max", "minimum", "maximum", NULL};
+    static const char *const least[] = {"min", "minimum", NULL}, *const most[] = {"max", "maximum", NULL};
     static const char *const others[] = {"median", "count", "std", "stdev", NULL};
     static const char *const *const names[] = {
-        [DTF_SUM_OR_MEAN] = sums, [DTF_EXTREME] = extremes, [DTF_OTHER_SUMMARY] = others};
+        [DTF_SUM_OR_MEAN] = sums, [DTF_LEAST] = least, [DTF_MOST] = most, [DTF_OTHER_SUMMARY] = others};
     cell.length -= cell.length && cell.text[cell.length - 1] == ':';
     if (cell.length < 3 || cell.length > LONGEST_NAME || !dtf_byte_traits[(unsigned char)cell.text[cell.length - 1]])
         return DTF_NO_SUMMARY;
@@ -160,7 +160,7 @@ static bool is_label(dtf_csv_cell cell) {
     const char *space = memchr(cell.text, ' ', cell.length);
     dtf_summary name = find_name(cell);
     if (name || !space)
-        return name && name != DTF_EXTREME;
+        return name && name != DTF_LEAST && name != DTF_MOST;
     const char *last = (const char *)memrchr(cell.text, ' ', cell.length) + 1;
     dtf_csv_cell first_word = {.text = cell.text, .length = (uint32_t)(space - cell.text)};
     dtf_csv_cell last_word = {.text = last, .length = (uint32_t)(cell.text + cell.length - last)};
@@ -188,7 +188,7 @@ static dtf_summary find_new_name(const dtf_odd_search *search, dtf_csv_cell cell
 }
 
 static void summarize(const dtf_odd_search *search, const dtf_csv_row *row, row_summary *it) {
-    it->figures.labelled = false;
+    it->figures.labelled = it->figures.named = false;
     it->gaps = it->filled = it->numbers = it->words_for_numbers = it->first_cell = 0;
     size_t words = 0, unread_words = 0;
     for (size_t i = 0, totalled = 0; i < DTF_MAX(search->table->cells, row->count); i++) {
@@ -206,7 +206,8 @@ static void summarize(const dtf_odd_search *search, const dtf_csv_row *row, row_
             it->words_for_numbers += search->table->columns[i].read_as_numbers;
             unread_words += !search->table->columns[i].read_as_text;
         }
-        it->figures.labelled = it->figures.labelled || is_label(cell);
+        if (is_label(cell))
+            it->figures.labelled = true, it->figures.named |= find_name(cell) != DTF_NO_SUMMARY;
     }
     if (!it->numbers && search->totalled_count > 1)
         it->words_for_numbers = DTF_MAX(it->words_for_numbers, unread_words);

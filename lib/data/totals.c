@@ -4,6 +4,7 @@
 
 // The evidence that a row needs, in bits.
 #define LABELLED_BITS 1.0
+#define PHRASE_BITS 4.0   // more, for means whose label is only part of a phrase
 #define SUBTOTAL_BITS 3.0 // to be remembered, in case more follow
 #define LAST_ROW_BITS 5.0
 #define UNUSUAL_BITS 5.0
@@ -312,7 +313,7 @@ void dtf_totals_add(dtf_totals *totals, const dtf_figures *row, dtf_row_places *
         if (found.bits > best.bits)
             best = found, widest = DTF_MAX(kind, GROUP), confirms = after_doubtful;
     }
-    if (best.bits >= needed) {
+    if (best.bits >= needed + (row->labelled && !row->named && !best.sums ? PHRASE_BITS : 0)) {
         report(totals, row, confirms, sure);
         settle_doubtful(totals, confirms);
         end_spans(totals, widest);
@@ -385,8 +386,8 @@ bool dtf_totals_bear_out(const dtf_totals *totals, const dtf_figures *row, dtf_s
         most += it.value == fmax(of->most, of->first);
         bits += bits_of(fmin(of->spans[ALL].count, spread(of) / nearness(of, &it, 0)));
     }
-    if (name == DTF_EXTREME)
-        return DTF_MAX(least, most) == present && bits >= LAST_ROW_BITS;
+    if (name == DTF_LEAST || name == DTF_MOST)
+        return (name == DTF_LEAST ? least : most) == present && bits >= LAST_ROW_BITS;
     // One whole number among others is too small for their sum, and is seldom their mean.
     return name == DTF_OTHER_SUMMARY || present != 1 || !ordinary;
 }

@@ -18,6 +18,7 @@ typedef DTF_VEC(dtf_row_place) dtf_row_places;
 typedef struct {
     dtf_row_place place;
     bool labelled; // it has a word such as "Total"
+    bool named;    // and no other word in that cell, unlike "Total Recall"
     bool unusual;  // it has a gap or a word where no row above had
     bool has_number[DTF_TOTALLED_COLUMNS];
     dtf_decimal numbers[DTF_TOTALLED_COLUMNS];
@@ -40,7 +41,7 @@ void dtf_totals_end(const dtf_totals *totals, dtf_row_places *sure);
 bool dtf_totals_last_towers(const dtf_totals *totals);
 
 // What a row's name says that it is.
-typedef enum { DTF_NO_SUMMARY, DTF_SUM_OR_MEAN, DTF_EXTREME, DTF_OTHER_SUMMARY } dtf_summary;
+typedef enum { DTF_NO_SUMMARY, DTF_SUM_OR_MEAN, DTF_LEAST, DTF_MOST, DTF_OTHER_SUMMARY } dtf_summary;
 
 // For the next row: false if its numbers speak against its name. The table may have only some of the rows that it is
 // of.
