@@ -164,7 +164,8 @@ static bool is_label(dtf_csv_cell cell) {
     const char *last = (const char *)memrchr(cell.text, ' ', cell.length) + 1;
     dtf_csv_cell first_word = {.text = cell.text, .length = (uint32_t)(space - cell.text)};
     dtf_csv_cell last_word = {.text = last, .length = (uint32_t)(cell.text + cell.length - last)};
-    return (!is_text(first_word, "all") && is_label(first_word)) || (!is_text(last_word, "all") && is_label(last_word));
+    return (!is_text(first_word, "all") && find_name(first_word) == DTF_SUM_OR_MEAN) ||
+           (!is_text(last_word, "all") && find_name(last_word) == DTF_SUM_OR_MEAN);
 }
 
 bool dtf_names_a_total(const char *text, size_t length) {

@@ -92,7 +92,7 @@ static void examples_that_resemble_totals_are_read(void **state) {
         "n,x,y\na,1,2\nb,3,4\nc,,\n",
         "n,x,y\na,1,2\n2024-01-01T10:00,,\nb,3,4\n",
         "n,x,y\nAl Bo,3,1\nCy Do,,\nEd Fa,14,2\n",
-        "n,x,y\nAl,92,76\nCy,14,42\nCount Basie,53,71\n",
+        "n,x,y\nAl,92,76\nCy,14,42\nTotal Recall,53,71\n",
         "n,x,y\nAl,3,1\nCy,9,7\nMax,14,8\n",
         "x,y,n\n3,1,Good\n14,7,Bad\n5,2,Average\n",
         "n,x,y\n17599,3,1\n113803,14,2\nLINE,5,9\n",
