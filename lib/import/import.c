@@ -7,6 +7,7 @@
 #include "data/source.h"
 #include "import/listing.h"
 #include "import/naming.h"
+#include "import/onnx/functions.h"
 #include "import/onnx/reader.h"
 #include "import/onnx/weights.h"
 #include "import/tidy.h"
@@ -265,14 +266,38 @@ static dtf_status provide(void *context, const char *reference) {
     return DTF_OK;
 }
 
+// dtf's own export takes the padding of its input NAME as the input NAME/mask. That stays one only if the run names it.
+static bool is_mask(const importer *self, const char *name) {
+    const char *suffix = strrchr(name, '/');
+    if (!suffix || strncmp(suffix, "/mask", 5) != 0 || suffix[5 + strspn(suffix + 5, "_")] ||
+        dtf_map_get(&self->is_wanted, name))
+        return false;
+    size_t length = (size_t)(suffix - name);
+    DTF_EACH (model, self->models)
+        DTF_EACH (input, &model->inputs)
+            if (strlen(input->name) == length && strncmp(input->name, name, length) == 0)
+                return strcmp(dtf_onnx_text(model->file->model->producer_name), "dtf") == 0;
+    return false;
+}
+
+static dtf_status add_mask(importer *self, const char *name, dtf_node **node) {
+    DTF_AUTO_FREE char *input = dtf_format("%.*s", (int)(strrchr(name, '/') - name), name);
+    dtf_output lists;
+    DTF_TRY(read_value(self, input, &lists));
+    self->builder.name = name;
+    *node = lists.node ? dtf_build(&self->builder, "Mask", NULL, lists).node : NULL;
+    return dtf_status_copy(self->builder.status);
+}
+
 static dtf_status find_stand_in(void *context, const char *name, dtf_node **node) {
     importer *self = context;
-    if (!dtf_node_reader_has(self->own_nodes, name))
+    if (!dtf_node_reader_has(self->own_nodes, name) && !is_mask(self, name))
         return DTF_OK;
     if (self->crossings == MOST_CROSSINGS)
         return dtf_invalid("models and nodes feed each other more often in a row than the limit of %d", MOST_CROSSINGS);
     self->crossings++;
-    dtf_status status = dtf_node_reader_add(self->own_nodes, name, node);
+    dtf_status status = dtf_node_reader_has(self->own_nodes, name) ? dtf_node_reader_add(self->own_nodes, name, node)
+                                                                   : add_mask(self, name, node);
     self->crossings--;
     return status;
 }

@@ -222,6 +222,21 @@ class Faithful(Case):
         examples = {"ids": torch.randint(4, (18, 2)), "weights": torch.rand(18, 2), "label": torch.randint(3, (18,))}
         self.assert_trains_alike(net, examples, forward, axes={"ids": SENTENCES, "weights": SENTENCES})
 
+    def test_packed_sequences_of_any_lengths_after_an_export_at_the_full_one(self):
+        def forward(net, ids, label):
+            lengths = (ids != 0).sum(1)
+            packed = nn.utils.rnn.pack_padded_sequence(
+                net[0](ids), lengths, True, enforce_sorted=torch.jit.is_tracing()
+            )
+            steps, (last, _) = net[1](packed)
+            steps = nn.utils.rnn.pad_packed_sequence(steps, True)[0]
+            return classify(net[2], steps.sum(1)[:, 2:6] + last.sum(0), label)
+
+        net = nn.ModuleList([nn.Embedding(20, 3), nn.LSTM(3, 4, batch_first=True, bidirectional=True), nn.Linear(4, 3)])
+        ids = tokens(18)["input_ids"]
+        ids[:3] = torch.randint(1, 20, (3, 6))
+        self.assert_trains_alike(net, {"ids": ids, "label": torch.randint(3, (18,))}, forward, axes={"ids": SENTENCES})
+
     def test_bfloat16_weights(self):
         net = nn.Linear(4, 3).bfloat16()
         self.export(net, torch.randn(2, 4).bfloat16())

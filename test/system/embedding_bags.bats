@@ -48,6 +48,42 @@ use_export() {
     done
 }
 
+@test "as a model, dtf's own export gets the mask of its lists by itself, unless it is given" {
+    use_export older mean
+    jq '.outputs = ["mean"]' graph.json >exporting.json
+    exits 0 dtf-run exporting.json --steps 0 --export own.onnx
+    printf '{"ids": %s}\n' '[1, 2]' '[3]' >lists.jsonl
+    jq -n '{model: "own.onnx", data: {eval: "lists.jsonl"}}' >graph.json
+    near "$(predicted mean)" '[1.5, -2.5, 6, -7]'
+    column given float32 '[range(4) | [0, 1, 0]]'
+    jq -n '{model: "own.onnx", data: {eval: {ids: "ids.npy", "ids/mask": "given.npy"}}}' >graph.json
+    near "$(predicted mean)" '[2, -4, 2, -4, 1, -1, 8, 8]'
+}
+
+@test "a number of the newer exporter's own is not taken for a parameter" {
+    model <<END
+x = input(float32, "batch", 1, data=[[1]] * 4)
+w = weight([2], mark="PARAMETER")
+val_7 = weight([3])
+loss = ReduceMean(x * w * val_7, keepdims=0)
+output(loss)
+END
+    write_graph
+    train
+    near "$(trained .w)" '[2 - 3]'
+}
+
+@test "sorting the batch to pack it is refused, with the way out" {
+    model <<END
+lengths = input(int64, "batch", data=[1, 3, 2, 2])
+longest, order = TopK(lengths, Shape(lengths))
+output(order)
+END
+    write_graph '{train: null}'
+    exits 2 dtf-run graph.json --predict order --output order.npy
+    contains "$stderr" "it sorts the batch, as pack_padded_sequence does with enforce_sorted=False"
+}
+
 @test "on a cluster each worker pools its own bags, and only their rows travel" {
     for exporter in older newer; do
         use_export $exporter weighted

@@ -60,6 +60,11 @@ static void top_k(dtf_onnx_node *node) {
     dtf_builder *b = node->builder;
     int last = dtf_onnx_rank(node, 0) - 1, axis = dtf_onnx_axis(node, dtf_onnx_int(node, "axis", -1), last + 1);
     (void)dtf_onnx_attribute(node, "sorted"); // sorted is one of the orders that it allows otherwise
+    dtf_onnx_list k = dtf_onnx_known(node, 1, "K");
+    if (last == 0 && dtf_spec_of(dtf_onnx_input(node, 0)).shape.dims[0] == dtf_dim_named(DTF_BATCH_NAME) &&
+        k.count == 1 && dtf_sizes_match(k.of[0], dtf_size_of(b, dtf_onnx_input(node, 0), 0)))
+        dtf_onnx_refuse(node, "it sorts the batch, as pack_padded_sequence does with enforce_sorted=False; leave that "
+                              "out, and export with examples of one length: dtf then takes any lengths in any order");
     json_t *attrs = json_pack("{s:f, s:b}", "k", dtf_onnx_known_number(node, 1, "K", 1), "smallest",
                               !dtf_onnx_int(node, "largest", 1));
     dtf_output top = dtf_build(b, "TopK", attrs, dtf_build_move_axis(b, dtf_onnx_input(node, 0), axis, last));

@@ -195,10 +195,12 @@ static dtf_weight_kind kind_of(const lister *self, const dtf_weight *weight, uns
         return DTF_WEIGHT_OF_LAYER;
     if (strcasestr(name, "weight") || strcasestr(name, "bias"))
         return DTF_WEIGHT_SO_NAMED;
-    // An exporter that marks its parameters also lifts the numbers of the code into initializers.
-    return self->marked_by_torch && weight->tensor.spec.shape.rank == 0 ? DTF_WEIGHT_CONSTANT
-           : use == AS_SETTING                                          ? DTF_WEIGHT_SETTING
-                                                                        : DTF_WEIGHT_UNCLEAR;
+    // An exporter that marks its parameters also lifts the numbers of the code into initializers, and its own as val_N.
+    const dtf_shape *shape = &weight->tensor.spec.shape;
+    bool is_number = shape->rank == 0 || (dtf_shape_count(shape) == 1 && strncmp(name, "val_", 4) == 0);
+    return self->marked_by_torch && is_number ? DTF_WEIGHT_CONSTANT
+           : use == AS_SETTING                ? DTF_WEIGHT_SETTING
+                                              : DTF_WEIGHT_UNCLEAR;
 }
 
 static dtf_status add_weight(lister *self, const char *name, const dtf_onnx_tensor *tensor, bool is_constant) {
