@@ -245,7 +245,7 @@ static bool is_unlikely_start(const dtf_sample *sample, const char *text, size_t
         last = dtf_decimal_to_double(&number);
         most = fmax(most, last);
     }
-    return has_fallen && most >= 20 &&
+    return has_fallen && most >= 20 && sample->count >= first + 5 &&
            (alone ? 15 : 5) * occurrences(sample, text, first, cell) < sample->count - first;
 }
 

@@ -291,7 +291,7 @@ static void note_size(dtf_totals *totals, const dtf_figures *row, const figure *
 }
 
 void dtf_totals_add(dtf_totals *totals, const dtf_figures *row, dtf_row_places *sure, dtf_row_places *if_last) {
-    figure figures[DTF_TOTALLED_COLUMNS];
+    figure figures[DTF_TOTALLED_COLUMNS] = {0};
     for (size_t i = 0; i < totals->column_count; i++)
         figures[i] = figure_of(totals, row, i);
     if (totals->rows == 0)

@@ -251,12 +251,12 @@ static void a_header_is_no_example(void **state) {
         assert_int_equal(count_examples(WITH("'columns': 1, 'header': false"), DTF_FLOAT32, 0),
                          count_examples(WITH("'columns': 1, 'header': true"), DTF_FLOAT32, 0) + 1);
     }
-    table("0\n52\n29\n12\n");
+    table("0\n52\n29\n12\n70\n8\n");
     assert_fails(datasets_try(ALL, DTF_INT32, 0), DTF_INVALID, "line 1", "\"header\"");
     table("0,0,0\n" FRACTIONS);
     assert_int_equal(count_examples(ALL, DTF_FLOAT32, 3), 6);
-    table("0,1\n0,25\n1,7\n2,40\n30,2\n");
-    assert_int_equal(count_examples(ALL, DTF_INT32, 2), 5);
+    table("0,1\n0,25\n1,7\n2,40\n30,2\n31,9\n");
+    assert_int_equal(count_examples(ALL, DTF_INT32, 2), 6);
     table("0,1\n1,0\n1,1\n0,0\n");
     assert_reads(ALL, DTF_INT32, 2, 0, 1, 1, 0, 1, 1, 0, 0);
     assert_reads(WITH("'header': true"), DTF_INT32, 2, 1, 0, 1, 1, 0, 0);
