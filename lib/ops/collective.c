@@ -23,21 +23,27 @@ static dtf_status infer_merged_rows(const dtf_inference *call) {
     return DTF_OK;
 }
 
+static dtf_status infer_planned(const dtf_inference *call) {
+    const dtf_part_params *params = call->params;
+    call->outputs[0] = params->spec.parsed;
+    if (params->rows && params->axis >= call->outputs[0].shape.rank)
+        return dtf_invalid("%s has no axis for the examples", dtf_spec_text(call->outputs).chars);
+    return DTF_OK;
+}
+
 static dtf_status infer_part(const dtf_inference *call) {
     const dtf_part_params *params = call->params;
     const dtf_spec *spec = &params->spec.parsed;
-    if (params->rows && params->axis >= spec->shape.rank)
-        return dtf_invalid("%s has no axis for the examples", dtf_spec_text(spec).chars);
-    if (call->input_count && (params->axis || dtf_spec_row_bytes(call->inputs) != dtf_spec_row_bytes(spec)))
+    if (params->axis || dtf_spec_row_bytes(call->inputs) != dtf_spec_row_bytes(spec))
         return dtf_infer_unexpected(call, 0, "rows like those of %s", dtf_spec_text(spec).chars);
-    return infer_result(call);
+    return infer_planned(call);
 }
 
 static dtf_status infer_blank(const dtf_inference *call) {
     const dtf_shape *shape = &((const dtf_part_params *)call->params)->spec.parsed.shape;
     if (call->input_count && call->inputs[0].shape.rank != shape->rank + 1)
         return dtf_infer_unexpected(call, 0, "an outline of %s", dtf_shape_text(shape).chars);
-    return infer_part(&(dtf_inference){call->params, .output_count = 1, .outputs = call->outputs});
+    return infer_planned(call);
 }
 
 #define ATTR(member, kind) DTF_FIELD(dtf_collective_params, member, kind)

@@ -69,7 +69,7 @@ static void a_value_outside_its_bound_is_found(void **state) {
     WRITE_REALS("cut.npy", -0.5F, 9.5F);
     assert_succeeds(try_bound("'cut.npy'", "float32", 9, true));
     assert_fails(try_bound("'cut.npy'", "float32", 8, true), DTF_INVALID, "example 1 has the value 9.5");
-    WRITE("y.csv", "0\n1\n9007199254740993\n-1\n");
+    WRITE("y.csv", "1\n0\n9007199254740993\n-1\n");
     assert_fails(try_bound("'y.csv'", "int64", 1, false), DTF_INVALID, "example 2 has the value 9007199254740993");
 }
 

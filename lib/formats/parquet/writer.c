@@ -17,9 +17,12 @@ enum { PAGE_BYTES = 1 << 20, GROUP_BYTES = 1 << 26, GROUP_ROWS = 1 << 20, NONE =
 enum { EMPTY_LIST = 1, NULL_ITEM, PRESENT_ITEM };
 
 #define STORED(type) .physical = DTF_PARQUET_##type
-#define PLAIN(type) {STORED(type), .converted = NONE, .logical = NONE}
-#define MARKED(type, old, new) {STORED(type), DTF_PARQUET_CONVERTED_##old, .logical = DTF_PARQUET_LOGICAL_##new}
-#define INTEGER(type, sign, bits) {STORED(type), DTF_PARQUET_CONVERTED_##sign##_##bits, DTF_PARQUET_LOGICAL_INTEGER, bits}
+#define PLAIN(type) \
+    { STORED(type), .converted = NONE, .logical = NONE }
+#define MARKED(type, old, new) \
+    { STORED(type), DTF_PARQUET_CONVERTED_##old, .logical = DTF_PARQUET_LOGICAL_##new }
+#define INTEGER(type, sign, bits) \
+    { STORED(type), DTF_PARQUET_CONVERTED_##sign##_##bits, DTF_PARQUET_LOGICAL_INTEGER, bits }
 
 static const struct {
     dtf_parquet_physical physical;
