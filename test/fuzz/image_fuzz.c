@@ -27,7 +27,13 @@ static dtf_status crop_kept(const dtf_image_target *target, const uint8_t *bytes
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length) {
     int side = 1 + (int)(length % 13);
     dtf_image_framing framing = {(dtf_resize_rule)(length / 2 % 4), 20, true, {0.08, 1}, {0.75, 1.5}};
-    dtf_image_target target = {side, 7, length % 3 ? 3 : 1, length % 2, length % 5 ? DTF_NO_BACKGROUND : 9, framing};
+    dtf_image_target target = {side,
+                               7,
+                               length % 3 ? 3 : 1,
+                               length % 2,
+                               length % 5 ? DTF_NO_BACKGROUND : 9,
+                               framing,
+                               .is_mask = length % 11 == 0 && length % 3 == 0};
     DTF_AUTO_FREE uint8_t *example = malloc((size_t)side * 7 * (size_t)target.channels);
     DTF_CLEANUP(dtf_image_scratch_free) dtf_image_scratch scratch = {0};
     DTF_AUTO_FREE dtf_image_buffer kept = {0};
