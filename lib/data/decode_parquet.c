@@ -40,6 +40,8 @@ typedef struct {
     dtf_parquet_store *stores;         // for each column
     DTF_VEC(dtf_status) results;       // of the stores, and then of the cells
     atomic_size_t next_task;
+    size_t task_end;
+    bool unpacks; // the tasks after the stores are early pages, and not cells
 } pipeline;
 
 static void free_pipeline(pipeline *work) {
@@ -91,8 +93,37 @@ static void run_tasks(void *context, int part, int64_t begin, int64_t end) {
     (void)part, (void)begin, (void)end;
     pipeline *work = context;
     size_t stores = work->decoding->count;
-    for (size_t task; (task = atomic_fetch_add(&work->next_task, 1)) < work->results.count;)
-        work->results.items[task] = task < stores ? store_column(work, task) : code_cell(work, task - stores);
+    for (size_t task; (task = atomic_fetch_add(&work->next_task, 1)) < work->task_end;) {
+        if (task < stores)
+            work->results.items[task] = store_column(work, task);
+        else if (work->unpacks)
+            dtf_parquet_unpack_early_page(&work->cells.items[(task - stores) / DTF_PARQUET_EARLY_PAGES]->reader.pages,
+                                          (int)((task - stores) % DTF_PARQUET_EARLY_PAGES));
+        else
+            work->results.items[task] = code_cell(work, task - stores);
+    }
+}
+
+static void run_span(pipeline *work, size_t first, size_t end, bool unpacks) {
+    atomic_store(&work->next_task, first);
+    work->task_end = end;
+    work->unpacks = unpacks;
+    dtf_parallel_for(work->decoding->options->team, (int64_t)(end - first), 1, run_tasks, work);
+}
+
+// Where the cells are fewer than the team, all of it first unpacks their coming pages, beside the stores.
+static bool plan_early_pages(const pipeline *work) {
+    const round_of_rows *round = work->coding;
+    if (round->pieces.count != 1 || !round->pieces.items->first_row ||
+        round->cell_count >= (size_t)work->decoding->options->team.width)
+        return false;
+    bool planned = false;
+    for (size_t i = 0; i < round->cell_count; i++) {
+        dtf_parquet_cell *cell = work->cells.items[i];
+        if (dtf_parquet_shard_column(round->shard, cell->cell))
+            planned |= dtf_parquet_plan_early_pages(&cell->reader.pages);
+    }
+    return planned;
 }
 
 static void clear_round(round_of_rows *round) {
@@ -106,8 +137,11 @@ static dtf_status run_round(pipeline *work) {
     size_t tasks = work->decoding->count + work->coding->pieces.count * work->coding->cell_count;
     for (work->results.count = 0; work->results.count < tasks;)
         DTF_PUSH(&work->results, DTF_OK);
-    atomic_store(&work->next_task, 0);
-    dtf_parallel_for(work->decoding->options->team, (int64_t)tasks, 1, run_tasks, work);
+    size_t stores = work->decoding->count;
+    bool unpacks = plan_early_pages(work);
+    if (unpacks)
+        run_span(work, 0, stores + work->coding->cell_count * DTF_PARQUET_EARLY_PAGES, true);
+    run_span(work, unpacks ? stores : 0, tasks, false);
     dtf_status status = DTF_OK;
     DTF_EACH (result, &work->results)
         status = dtf_status_first(status, *result);

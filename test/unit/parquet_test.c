@@ -217,9 +217,10 @@ static void a_team_reads_what_was_written(void **state) {
     const column_case cases[] = {{"{'path': 't.parquet', 'columns': ['n', 'n']}", DTF_INT32, 2},
                                  {"{'path': 't.parquet', 'columns': 'ids', 'pad': -1}", DTF_INT32, 2}};
     DTF_AUTO_FREE int32_t *pairs = DTF_NEW_ARRAY(int32_t, 2 * ROWS), *ids = DTF_NEW_ARRAY(int32_t, 2 * ROWS);
-    // The wider team takes both groups at once.
-    for (int width = 2; width <= 8; width *= 4) {
-        dtf_data_options options = {.cache_dir = width == 2 ? "narrow" : "wide", .team = {dtf_pool_new(width), width}};
+    // A team of 4 has a thread to unpack pages early, and one of 8 takes both groups at once.
+    for (int width = 2; width <= 8; width *= 2) {
+        char cache[] = {(char)('0' + width), '\0'};
+        dtf_data_options options = {.cache_dir = cache, .team = {dtf_pool_new(width), width}};
         dtf_dataset *dataset;
         assert_succeeds(datasets_open(cases, 2, &options, &dataset));
         assert_int_equal(dtf_dataset_size(dataset), ROWS);

@@ -19,6 +19,12 @@ typedef struct {
     bool stored;                    // the values are not compressed, whatever the chunk's codec
 } page_header;
 
+typedef struct dtf_parquet_early_page {
+    enum { UNUSED, PLANNED, UNPACKED } state;
+    dtf_parquet_pages own;
+    dtf_parquet_page page;
+} early_page;
+
 dtf_status dtf_parquet_damaged_page(const dtf_parquet_pages *pages, const char *cause) {
     return dtf_invalid("the page at byte %" PRId64 " is damaged: %s", pages->page_offset, cause);
 }
@@ -39,11 +45,17 @@ dtf_status dtf_parquet_start_pages(dtf_parquet_pages *pages, const dtf_parquet_f
                                  .end_offset = chunk->offset + chunk->bytes,
                                  .window = pages->window,
                                  .unpacked = pages->unpacked,
-                                 .window_offset = chunk->offset};
+                                 .window_offset = chunk->offset,
+                                 .early = pages->early};
+    for (int i = 0; pages->early && i < DTF_PARQUET_EARLY_PAGES; i++)
+        pages->early[i].state = UNUSED;
     return DTF_OK;
 }
 
 void dtf_parquet_pages_free(dtf_parquet_pages *pages) {
+    for (int i = 0; pages->early && i < DTF_PARQUET_EARLY_PAGES; i++)
+        dtf_parquet_pages_free(&pages->early[i].own);
+    free(pages->early);
     free(pages->window.bytes);
     free(pages->unpacked.bytes);
 }
@@ -188,7 +200,7 @@ static dtf_status open_body(dtf_parquet_pages *pages, const page_header *header,
     return DTF_OK;
 }
 
-dtf_status dtf_parquet_next_page(dtf_parquet_pages *pages, dtf_parquet_page *page) {
+static dtf_status read_page(dtf_parquet_pages *pages, dtf_parquet_page *page) {
     page_header header;
     dtf_parquet_span body = {0};
     do {
@@ -205,4 +217,72 @@ dtf_status dtf_parquet_next_page(dtf_parquet_pages *pages, dtf_parquet_page *pag
                                .encoding = (dtf_parquet_encoding)header.encoding,
                                .values = body};
     return open_body(pages, &header, page);
+}
+
+// --- Ahead of the reader
+
+static bool plan_early_page(dtf_parquet_pages *pages, early_page *early) {
+    enum { MOST_BYTES = 1 << 23 };
+    dtf_parquet_pages *own = &early->own;
+    *own = (dtf_parquet_pages){pages->file,           pages->column,         pages->codec,
+                               pages->planned_offset, pages->planned_offset, pages->end_offset,
+                               own->window,           own->unpacked,         .window_offset = pages->planned_offset};
+    page_header header;
+    dtf_status status = read_header(own, &header);
+    bool fits = !status && header.packed_bytes >= 0 && header.packed_bytes <= own->end_offset - own->next_offset &&
+                DTF_MAX(header.packed_bytes, header.unpacked_bytes) <= MOST_BYTES;
+    dtf_status_free(status);
+    if (!fits)
+        return false;
+    pages->planned_offset = own->next_offset + header.packed_bytes;
+    own->next_offset = own->page_offset;
+    early->state = PLANNED;
+    return true;
+}
+
+bool dtf_parquet_plan_early_pages(dtf_parquet_pages *pages) {
+    if (pages->codec == DTF_PARQUET_UNCOMPRESSED)
+        return false;
+    if (!pages->early)
+        pages->early = DTF_NEW_ARRAY(early_page, DTF_PARQUET_EARLY_PAGES);
+    pages->planned_offset = DTF_MAX(pages->planned_offset, pages->next_offset);
+    bool planned = false;
+    for (early_page *early = pages->early; early < pages->early + DTF_PARQUET_EARLY_PAGES; early++) {
+        if (early->state == UNPACKED && early->own.page_offset >= pages->next_offset)
+            continue;
+        early->state = UNUSED;
+        planned |= pages->planned_offset < pages->end_offset && plan_early_page(pages, early);
+    }
+    return planned;
+}
+
+void dtf_parquet_unpack_early_page(const dtf_parquet_pages *pages, int index) {
+    early_page *early = pages->early ? &pages->early[index] : NULL;
+    if (!early || early->state != PLANNED)
+        return;
+    dtf_status status = read_page(&early->own, &early->page);
+    early->state = status ? UNUSED : UNPACKED;
+    dtf_status_free(status);
+}
+
+// The two exchange their buffers.
+static void take_early_page(dtf_parquet_pages *pages, early_page *early) {
+    dtf_parquet_pages before = *pages;
+    *pages = early->own;
+    pages->early = before.early;
+    pages->planned_offset = before.planned_offset;
+    early->own.window = before.window;
+    early->own.unpacked = before.unpacked;
+    early->state = UNUSED;
+}
+
+dtf_status dtf_parquet_next_page(dtf_parquet_pages *pages, dtf_parquet_page *page) {
+    for (early_page *early = pages->early; early && early < pages->early + DTF_PARQUET_EARLY_PAGES; early++) {
+        if (early->state == UNPACKED && early->own.page_offset == pages->next_offset) {
+            *page = early->page;
+            take_early_page(pages, early);
+            return DTF_OK;
+        }
+    }
+    return read_page(pages, page);
 }
