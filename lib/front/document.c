@@ -9,17 +9,25 @@
 #include "base/json.h"
 #include "base/text_file.h"
 
+// The caller names the file in every error. From "PATH: why" that leaves "why", and "cannot open PATH" says "it".
+static dtf_status without_path(dtf_status status, const char *path) {
+    DTF_AUTO_FREE char *named = dtf_format("%s: ", path);
+    const char *message = status->message, *at = strstr(message, named);
+    if (!at)
+        return status;
+    const char *why = at + strlen(named);
+    return dtf_status_first(at == message ? dtf_fail(status->code, "%s", why)
+                                          : dtf_fail(status->code, "%.*sit: %s", (int)(at - message), message, why),
+                            status);
+}
+
 dtf_status dtf_job_read_file(const char *path, json_t **document) {
     DTF_AUTO_FREE char *text = NULL;
     enum { COPIES_WHILE_READING = 8 };
     double most = fmax(dtf_headroom(), DTF_TRIFLING_BYTES) / COPIES_WHILE_READING;
     dtf_status status = dtf_read_text_file(path, (size_t)DTF_MIN(most, DTF_JOB_MAX_BYTES), &text);
-    if (status) {
-        // The caller names the file in every error, so "PATH: " goes from this one.
-        const char *reason = status->message + strlen(path) + strlen(": ");
-        memmove(status->message, reason, strlen(reason) + 1);
-        return status;
-    }
+    if (status)
+        return without_path(status, path);
     if (!text[strspn(text, " \t\n")])
         return dtf_invalid("expected a JSON object, found an empty file");
     status = dtf_json_parse(text, strlen(text), DTF_JSON_MAX_MEMORY, document);

@@ -255,6 +255,7 @@ static void reads_files(void **state) {
     dtf_status status = dtf_job_read_file("absent.json", &document);
     assert_string_equal(status->message, "cannot open it: No such file or directory");
     dtf_status_free(status);
+    assert_fails(dtf_job_read_file(".", &document), DTF_INVALID, "cannot read it: Is a directory");
 }
 
 static void limits_nesting(void **state) {
