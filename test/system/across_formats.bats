@@ -2,6 +2,8 @@
 # One table gives the same numbers in every format and cut into files, or is refused.
 # shellcheck disable=SC2154 # the helpers set top and stderr
 
+# bats file_tags=sweep
+
 load helpers
 
 setup() {

@@ -3,6 +3,8 @@
 # The table is [[8, 8], [1, -1], [2, -4], [6, -7], [9, 9]], and the padding_idx of the outputs padded_* is 1.
 # shellcheck disable=SC2154 # the helpers set variables
 
+# bats file_tags=sweep
+
 load helpers
 load values
 load models

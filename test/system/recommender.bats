@@ -2,6 +2,8 @@
 # The recommender example: three days of a shop's log, from the files as they arrive.
 # shellcheck disable=SC2154 # the helpers set top, master and pids
 
+# bats file_tags=sweep
+
 load helpers
 
 example=$top/examples/recommender

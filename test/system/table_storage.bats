@@ -183,14 +183,14 @@ table_in() {
 
 # cramp TASK MEGABYTES IDS PS WORKERS FLAG...: makes $job, and a cluster for it whose task has so much memory to spare.
 cramp() {
-    ! ldd "$(command -v dtf-ps)" | grep -q 'lib[at]san' || skip "a sanitizer needs all the address space"
+    [[ -z ${DTF_SANITIZER:-} ]] || skip "a sanitizer needs all the address space"
     small_graph '{"op": "Table", "dim": 8192, "init": {"type": "constant", "value": 2}}' "$3"
     job=(small.json --json --set train.batch_size=64 --steps 48 --threads 1 "${@:6}")
     MALLOC_ARENA_MAX=1 start_cluster "$4" "$5" # each further arena would take 64 MiB of the limit
     exits 0 dtf-run "${job[@]}" --master "$master" --steps 1
     local used
-    used=$(awk '/^VmSize/ { print $2 * 1024 }' "/proc/${pids[$1]}/status")
-    prlimit --pid "${pids[$1]}" --as=$((used + $2 * 1024 * 1024))
+    used=$(awk '/^VmSize/ { print $2 }' "/proc/${pids[$1]}/status")
+    prlimit --pid "${pids[$1]}" --as=$(((used + $2 * 1024) * 1024))
 }
 
 # fill_up MEGABYTES IDS WORKERS FLAG...: trains until the second of two ps tasks is full. Sets $step to the checkpoint's.

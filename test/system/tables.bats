@@ -2,6 +2,8 @@
 # What Table and EmbeddingBag compute, on each kind of cluster.
 # shellcheck disable=SC2154 # run and the helpers set variables
 
+# bats file_tags=sweep
+
 load helpers
 load gpu
 
