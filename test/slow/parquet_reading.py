@@ -56,15 +56,14 @@ def is_text(kind: pa.DataType) -> bool:
 
 
 def plain_values(column: pa.Array) -> list[Any]:
-    """Of a flat column: dates and times in microseconds, texts as bytes, and a NaN as a word that equals itself."""
+    """Of a flat column: times in microseconds, durations in seconds, texts as bytes, and a NaN as a word."""
     kind = item_type(column.type)
     if pa.types.is_date(kind):
         return [None if day is None else day * 86400 * 10**6 for day in column.cast(pa.int32()).to_pylist()]
     if pa.types.is_temporal(kind):
         counts = column.cast(pa.int32() if kind.bit_width == 32 else pa.int64()).to_pylist()
-        if pa.types.is_duration(kind):
-            return list(counts)
-        return [None if n is None else n // 1000 if kind.unit == "ns" else n * MICROS[kind.unit] for n in counts]
+        micros = [None if n is None else n // 1000 if kind.unit == "ns" else n * MICROS[kind.unit] for n in counts]
+        return [None if n is None else n / 10**6 for n in micros] if pa.types.is_duration(kind) else micros
     values = [str(value) if isinstance(value, uuid.UUID) else value for value in column.to_pylist()]
     return [v.encode() if isinstance(v, str) else "nan" if v != v else v for v in values]
 
