@@ -11,7 +11,7 @@
 #include "data/fit.h"
 
 // Raised whenever the same files and options would decode differently, so that old entries are not used.
-enum { DECODER_VERSION = 8 };
+enum { DECODER_VERSION = 9 };
 
 #define REPORT_SECONDS 0.1
 #define POLL_SECONDS 0.01

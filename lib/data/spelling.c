@@ -1,5 +1,6 @@
 #include "data/spelling.h"
 
+#include <arpa/inet.h>
 #include <float.h>
 #include <inttypes.h>
 #include <math.h>
@@ -100,19 +101,18 @@ static bool looks_like_a_number(const char *text, size_t length, unsigned traits
     return text[first] != '0' || first + 1 == length || dtf_byte_traits[(unsigned char)text[first + 1]];
 }
 
-static size_t count_of(char wanted, const char *text, size_t length) {
-    size_t count = 0;
-    for (size_t i = 0; i < length; i++)
-        count += text[i] == wanted;
-    return count;
+// IPv4 has no part above 255 and no leading zero, so 7.000.000.053 is a number.
+static bool is_address(dtf_value value) {
+    char text[LONGEST_NUMBER + 1];
+    (void)snprintf(text, sizeof text, "%.*s", (int)value.length, value.text);
+    return inet_pton(AF_INET, text, &(struct in_addr){0}) == 1;
 }
 
 // Only a cell can have a decimal comma or marks between thousands, since its table may have been saved so.
 static dtf_status read_number(dtf_value value, dtf_number_style style, dtf_decimal *number, bool *is_number) {
     bool with_point = dtf_decimal_parse(value.text, value.length, '.', number);
     *is_number = with_point && !number->grouped;
-    bool address = count_of('.', value.text, value.length) == 3;
-    if (value.kind != DTF_VALUE_CELL || address)
+    if (value.kind != DTF_VALUE_CELL || (!with_point && is_address(value)))
         return DTF_OK;
     dtf_decimal other;
     int64_t integer;
@@ -120,8 +120,11 @@ static dtf_status read_number(dtf_value value, dtf_number_style style, dtf_decim
     if (with_point && with_comma)
         return dtf_cell_number(style, value.text, value.length, number, is_number);
     bool whole = with_comma && !other.grouped && dtf_decimal_to_int64(&other, &integer);
+    bool in_thousands =
+        with_comma && other.grouped && !style.given && style.ask && !style.ask(style.source, DTF_HAS_DECIMAL_POINTS);
     if (with_comma &&
-        (style.given ? style.mark == ',' : whole || (style.ask && style.ask(style.source, DTF_HAS_DECIMAL_COMMAS))))
+        (style.given ? style.mark == ','
+                     : whole || in_thousands || (style.ask && style.ask(style.source, DTF_HAS_DECIMAL_COMMAS))))
         *number = other, *is_number = true;
     else
         *is_number = with_point;

@@ -212,3 +212,11 @@ masks() {
     balks '"pad" is an option of formats csv, tfrecord, parquet and jsonl, not of npy' \
         --set 'data.eval.x={"path": "t.npy", "pad": 0}'
 }
+
+@test "an id with points between its thousands is that integer, unless it is an IP address" {
+    printf 'id;price\n7.000.000.053;1,5\n7000000053;2,5\n192.168.100.200;3,5\n192168100200;4,5\n' >t.csv
+    jq -n '{nodes: [{name: "id", op: "Placeholder", dtype: "int64", shape: [-1]}],
+            data: {eval: {path: "t.csv", keys: true}}}' >ids.json
+    exits 0 dtf-run ids.json --predict id --output ids.jsonl
+    same "$(jq -sc 'map(.id) | [.[0], .[1], .[2] == .[3]]' ids.jsonl)" '[7000000053,7000000053,false]'
+}
