@@ -2,19 +2,10 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "base/file.h"
 #include "base/memory.h"
-#include "client/prediction_format.h"
+#include "client/prediction_lines.h"
 #include "client/value_text.h"
 #include "formats/decimal.h"
-
-typedef struct {
-    dtf_new_file *output;
-    const dtf_prediction_field *fields;
-    size_t count;
-    int64_t rows;
-    dtf_text line;
-} writer;
 
 static void put_text(dtf_text *line, const char *text, size_t length) {
     // A spreadsheet runs a cell that starts with one of these, and shows it as it is after an apostrophe.
@@ -35,7 +26,7 @@ static void put_text(dtf_text *line, const char *text, size_t length) {
     dtf_text_append(line, "\"", quoted);
 }
 
-static dtf_status end_line(writer *self) {
+static dtf_status end_line(dtf_line_writer *self) {
     dtf_text_append(&self->line, "\n", 1);
     size_t length = self->line.length;
     self->line.length = 0;
@@ -69,7 +60,7 @@ static char *title_of(const dtf_prediction_field *field, int64_t column, bool ba
 }
 
 // Classes stand alone in the header unless two columns would then have one name.
-static bool takes_bare_classes(const writer *self) {
+static bool takes_bare_classes(const dtf_line_writer *self) {
     json_auto_t *titles = json_object();
     int by_class = 0;
     size_t columns = 0;
@@ -84,7 +75,7 @@ static bool takes_bare_classes(const writer *self) {
     return by_class == 1 && json_object_size(titles) == columns;
 }
 
-static dtf_status write_header(writer *self) {
+static dtf_status write_header(dtf_line_writer *self) {
     bool ascii = true, bare_classes = takes_bare_classes(self);
     for (size_t i = 0; i < self->count; i++)
         ascii = ascii && has_ascii_names(&self->fields[i]);
@@ -100,28 +91,19 @@ static dtf_status write_header(writer *self) {
     return end_line(self);
 }
 
-static void abandon(void *file) {
-    writer *self = file;
-    dtf_new_file_abandon(self->output);
-    free(self->line.chars);
-    free(self);
-}
-
 static dtf_status create(const char *path, const dtf_prediction_field *fields, size_t count, void **out) {
-    writer *self = DTF_NEW(writer);
-    *self = (writer){.fields = fields, .count = count};
-    dtf_status status = dtf_new_file_open(path, &self->output);
-    if (!status)
-        status = write_header(self);
+    void *file;
+    DTF_TRY(dtf_line_writer_create(path, fields, count, &file));
+    dtf_status status = write_header(file);
     if (status)
-        abandon(self);
+        dtf_line_writer_abandon(file);
     else
-        *out = self;
+        *out = file;
     return status;
 }
 
 static dtf_status write_row(void *file, const dtf_value *values) {
-    writer *self = file;
+    dtf_line_writer *self = file;
     for (size_t i = 0; i < self->count; i++) {
         for (int64_t column = 0; column < self->fields[i].width; column++, values++) {
             dtf_text_append(&self->line, ",", i > 0 || column > 0);
@@ -137,12 +119,5 @@ static dtf_status write_row(void *file, const dtf_value *values) {
     return end_line(self);
 }
 
-static dtf_status finish(void *file, int64_t promised_rows) {
-    writer *self = file;
-    dtf_status status = dtf_new_file_finish_counted(self->output, "rows", self->rows, promised_rows);
-    self->output = NULL;
-    abandon(self);
-    return status;
-}
-
-const dtf_prediction_format dtf_csv_predictions = {".csv", false, create, write_row, finish, abandon};
+const dtf_prediction_format dtf_csv_predictions = {
+    ".csv", false, create, write_row, dtf_line_writer_finish, dtf_line_writer_abandon};

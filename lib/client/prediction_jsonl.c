@@ -2,18 +2,9 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/file.h"
 #include "base/memory.h"
-#include "client/prediction_format.h"
+#include "client/prediction_lines.h"
 #include "client/value_text.h"
-
-typedef struct {
-    dtf_new_file *output;
-    const dtf_prediction_field *fields;
-    size_t count;
-    int64_t rows;
-    dtf_text line;
-} writer;
 
 static int append(const char *bytes, size_t length, void *line) {
     dtf_text_append(line, bytes, length);
@@ -61,7 +52,7 @@ static dtf_status put_nested(dtf_text *line, const dtf_shape *shape, int axis, c
 }
 
 static dtf_status write_row(void *file, const dtf_value *values) {
-    writer *self = file;
+    dtf_line_writer *self = file;
     self->line.length = 0;
     for (const dtf_prediction_field *field = self->fields; field < self->fields + self->count; field++) {
         put(&self->line, field == self->fields ? "{" : ",");
@@ -74,27 +65,5 @@ static dtf_status write_row(void *file, const dtf_value *values) {
     return dtf_new_file_write(self->output, self->line.chars, self->line.length);
 }
 
-static dtf_status create(const char *path, const dtf_prediction_field *fields, size_t count, void **out) {
-    dtf_new_file *output;
-    DTF_TRY(dtf_new_file_open(path, &output));
-    writer *self = *out = DTF_NEW(writer);
-    *self = (writer){.output = output, .fields = fields, .count = count};
-    return DTF_OK;
-}
-
-static void abandon(void *file) {
-    writer *self = file;
-    dtf_new_file_abandon(self->output);
-    free(self->line.chars);
-    free(self);
-}
-
-static dtf_status finish(void *file, int64_t promised_rows) {
-    writer *self = file;
-    dtf_status status = dtf_new_file_finish_counted(self->output, "rows", self->rows, promised_rows);
-    self->output = NULL;
-    abandon(self);
-    return status;
-}
-
-const dtf_prediction_format dtf_jsonl_predictions = {".jsonl", false, create, write_row, finish, abandon};
+const dtf_prediction_format dtf_jsonl_predictions = {
+    ".jsonl", false, dtf_line_writer_create, write_row, dtf_line_writer_finish, dtf_line_writer_abandon};
