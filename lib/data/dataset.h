@@ -44,10 +44,6 @@ uint64_t dtf_dataset_fingerprint(const dtf_dataset *dataset);
 // whose square is not. Gives NULL, or a sentence to free(): `t.csv: example 17 has the value inf for "x"`.
 char *dtf_dataset_explain(const dtf_dataset *dataset, dtf_order order, int64_t first_position, int64_t count);
 
-// Writes the examples at `count` positions of the endless stream, as the request's dtype. Thread-safe.
-void dtf_dataset_gather(const dtf_dataset *dataset, int column, dtf_order order, int64_t first_position, int64_t count,
-                        void *out);
-
 // A list of texts to show the user: titles and empty rows that were passed over, guessed headers, rows of totals.
 json_t *dtf_dataset_notes(const dtf_dataset *dataset);
 

@@ -3,6 +3,7 @@
 
 #include "data/bad_values.h"
 #include "data_input.h"
+#include "support/gather.h"
 
 // An entry that is accepted is put to every use.
 static void try_entry(const void *bytes, size_t length, dtf_dtype dtype) {
@@ -21,7 +22,7 @@ static void try_entry(const void *bytes, size_t length, dtf_dtype dtype) {
     json_decref(dtf_dataset_notes(&dataset));
     json_decref(dtf_dataset_describe(&dataset, 2));
     int64_t examples[3][2];
-    dtf_dataset_gather(&dataset, 0, (dtf_order){0}, dataset.size - 1, 3, examples);
+    gather_examples(&dataset, 0, (dtf_order){0}, dataset.size - 1, 3, examples);
 }
 
 // The input is tried with the length of the record that starts at its first brace, and then as it is.

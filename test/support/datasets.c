@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "support/gather.h"
 
 json_t *datasets_json(const char *text) {
     DTF_AUTO_FREE char *quoted = dtf_strdup(text);
@@ -68,7 +69,7 @@ void datasets_check(column_case column, const double *expected, size_t count, co
     int64_t size = dtf_dataset_size(dataset);
     _assert_int_equal(size * dtf_shape_count(&dtf_dataset_spec(dataset, 0)->shape), count, file, line);
     DTF_AUTO_FREE void *values = dtf_calloc(count, sizeof(int64_t));
-    dtf_dataset_gather(dataset, 0, (dtf_order){0}, 0, size, values);
+    gather_examples(dataset, 0, (dtf_order){0}, 0, size, values);
     dtf_dataset_close(dataset);
     for (size_t i = 0; i < count; i++) {
         double wanted = column.dtype == DTF_FLOAT32 ? (float)expected[i] : expected[i];

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "data/source.h"
 #include "support/datasets.h"
+#include "support/gather.h"
 
 #define ALL "'t.csv'"
 #define WITH(options) "{'path': 't.csv', " options "}"
@@ -386,7 +387,7 @@ static void the_decimal_mark_is_settled_once(void **state) {
     dtf_dataset *dataset;
     assert_succeeds(datasets_open(&(column_case){WITH("'columns': 'v'"), DTF_INT32, 0}, 1, NULL, &dataset));
     int32_t first;
-    dtf_dataset_gather(dataset, 0, (dtf_order){0}, 0, 1, &first);
+    gather_examples(dataset, 0, (dtf_order){0}, 0, 1, &first);
     dtf_dataset_close(dataset);
     assert_int_equal(first, 12000);
 }

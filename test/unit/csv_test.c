@@ -8,6 +8,7 @@
 #include "data/records.h"
 #include "formats/decimal.h"
 #include "support/datasets.h"
+#include "support/gather.h"
 
 static void write_encoded(const char *path, const char *utf8, const char *encoding) {
     size_t left = strlen(utf8), size = 4 * left + 4, room = size;
@@ -31,8 +32,8 @@ static void assert_is_the_clean_table(const char *features) {
     assert_int_equal(dtf_dataset_size(dataset), 2);
     float x[4];
     int64_t kinds[2];
-    dtf_dataset_gather(dataset, 0, (dtf_order){0}, 0, 2, x);
-    dtf_dataset_gather(dataset, 1, (dtf_order){0}, 0, 2, kinds);
+    gather_examples(dataset, 0, (dtf_order){0}, 0, 2, x);
+    gather_examples(dataset, 1, (dtf_order){0}, 0, 2, kinds);
     dtf_dataset_close(dataset);
     assert_memory_equal(x, ((float[]){1.5F, 2, -0.001F, 1234.5F}), sizeof x);
     assert_memory_equal(kinds, ((int64_t[]){0, 1}), sizeof kinds);
@@ -409,8 +410,8 @@ static void check_random_table(uint64_t seed, int64_t rows, dtf_team team) {
     dtf_dataset *dataset;
     assert_succeeds(dtf_context(datasets_open(columns, 2, &options, &dataset), "seed %d", (int)seed));
     assert_int_equal(dtf_dataset_size(dataset), rows);
-    dtf_dataset_gather(dataset, 0, (dtf_order){0}, 0, rows, x + rows);
-    dtf_dataset_gather(dataset, 1, (dtf_order){0}, 0, rows, ids + rows);
+    gather_examples(dataset, 0, (dtf_order){0}, 0, rows, x + rows);
+    gather_examples(dataset, 1, (dtf_order){0}, 0, rows, ids + rows);
     dtf_dataset_close(dataset);
     assert_memory_equal(x, x + rows, (size_t)rows * sizeof *x);
     assert_memory_equal(ids, ids + rows, (size_t)rows * sizeof *ids);

@@ -10,6 +10,7 @@
 #include "data/cache.h"
 #include "data/source.h"
 #include "support/datasets.h"
+#include "support/gather.h"
 
 static dtf_status check_source(const char *text) {
     json_auto_t *json = datasets_json(text);
@@ -94,7 +95,7 @@ static void a_split_has_one_length(void **state) {
     const int32_t labels[] = {5, 1, 4, 9, 9};
     int32_t got[300];
     int64_t examples[300];
-    dtf_dataset_gather(dataset, 0, (dtf_order){true, 3}, 4, 300, got);
+    gather_examples(dataset, 0, (dtf_order){true, 3}, 4, 300, got);
     dtf_order_examples((dtf_order){true, 3}, 5, 4, 300, examples);
     for (int i = 0; i < 300; i++)
         assert_int_equal(got[i], labels[examples[i]]);

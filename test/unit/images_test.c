@@ -10,6 +10,7 @@
 #include "data/crops.h"
 #include "data/image_frame.h"
 #include "support/datasets.h"
+#include "support/gather.h"
 #include "support/image_files.h"
 
 static int slopes(int x, int y, int channel) {
@@ -37,7 +38,7 @@ static dtf_dataset *opened(const char *source, dtf_shape shape) {
 static uint8_t *read_images(const char *source, dtf_shape shape) {
     dtf_dataset *dataset = opened(source, shape);
     uint8_t *pixels = dtf_calloc((size_t)dtf_dataset_size(dataset), (size_t)dtf_shape_count(&shape));
-    dtf_dataset_gather(dataset, 0, (dtf_order){0}, 0, dtf_dataset_size(dataset), pixels);
+    gather_examples(dataset, 0, (dtf_order){0}, 0, dtf_dataset_size(dataset), pixels);
     dtf_dataset_close(dataset);
     return pixels;
 }
@@ -106,7 +107,7 @@ static void the_placeholder_gives_the_layout(void **state) {
     dtf_dataset *dataset;
     float reals[3][24][40];
     assert_succeeds(open_images("'a.png'", (dtf_spec){.shape = SHAPE(3, 24, 40)}, (dtf_team){0}, &dataset));
-    dtf_dataset_gather(dataset, 0, (dtf_order){0}, 0, 1, reals);
+    gather_examples(dataset, 0, (dtf_order){0}, 0, 1, reals);
     dtf_dataset_close(dataset);
     for (int i = 0; i < 3 * 24 * 40; i++) {
         assert_int_equal(planes[i], slopes(i % 40, i / 40 % 24, i / 960));

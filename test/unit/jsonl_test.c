@@ -5,6 +5,7 @@
 #include "data/json_keys.h"
 #include "data/json_line.h"
 #include "support/datasets.h"
+#include "support/gather.h"
 
 #define WITH(options) "{'path': 't.jsonl', " options "}"
 
@@ -152,7 +153,7 @@ static void threads_change_nothing(void **state) {
     dtf_dataset *dataset;
     assert_succeeds(datasets_open(&column, 1, &options, &dataset));
     assert_int_equal(dtf_dataset_size(dataset), RECORDS);
-    dtf_dataset_gather(dataset, 0, (dtf_order){0}, 0, RECORDS, got);
+    gather_examples(dataset, 0, (dtf_order){0}, 0, RECORDS, got);
     dtf_dataset_close(dataset);
     for (int i = 0; i < RECORDS; i++)
         assert_int_equal(got[i], i);

@@ -9,6 +9,7 @@
 #include "formats/parquet/reader.h"
 #include "formats/parquet/writer.h"
 #include "support/datasets.h"
+#include "support/gather.h"
 
 #define TYPES(column, options) "{'path': 'made/types.parquet', 'columns': '" column "'" options "}"
 #define HASHED ", 'hash_buckets': 1000003"
@@ -224,8 +225,8 @@ static void a_team_reads_what_was_written(void **state) {
         dtf_dataset *dataset;
         assert_succeeds(datasets_open(cases, 2, &options, &dataset));
         assert_int_equal(dtf_dataset_size(dataset), ROWS);
-        dtf_dataset_gather(dataset, 0, (dtf_order){0}, 0, ROWS, pairs);
-        dtf_dataset_gather(dataset, 1, (dtf_order){0}, 0, ROWS, ids);
+        gather_examples(dataset, 0, (dtf_order){0}, 0, ROWS, pairs);
+        gather_examples(dataset, 1, (dtf_order){0}, 0, ROWS, ids);
         dtf_dataset_close(dataset);
         dtf_pool_free(options.team.pool);
         int wrong = 0;

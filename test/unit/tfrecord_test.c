@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "formats/tfrecord.h"
 #include "support/datasets.h"
+#include "support/gather.h"
 
 enum { BYTES_LIST = 1, FLOAT_LIST, INT64_LIST };
 
@@ -206,7 +207,7 @@ static void threads_change_nothing(void **state) {
     dtf_dataset *dataset;
     assert_succeeds(datasets_open(&(column_case){"'s'", DTF_INT32, 0}, 1, &options, &dataset));
     assert_int_equal(dtf_dataset_size(dataset), RECORDS);
-    dtf_dataset_gather(dataset, 0, (dtf_order){0}, 0, RECORDS, got);
+    gather_examples(dataset, 0, (dtf_order){0}, 0, RECORDS, got);
     dtf_dataset_close(dataset);
     for (int i = 0; i < RECORDS; i++)
         assert_int_equal(got[i], i);
