@@ -66,18 +66,22 @@ $(BUILD)/settings: always | can-build
 $(BUILD)/sources: always
 	$(call record,$(filter lib/% cmd/% test/support/%,$(SOURCES)))
 
-$(BUILD)/obj/%.o: %.c $(BUILD)/settings | $(BUILD)/generated/onnx.pb-c.h $(BUILD)/generated/event.pb-c.h
+vpath %.proto lib/board lib/formats/tensorflow
+PROTOS := onnx $(basename $(notdir $(wildcard lib/board/*.proto lib/formats/tensorflow/*.proto)))
+GENERATED_HEADERS := $(PROTOS:%=$(BUILD)/generated/%.pb-c.h)
+
+$(BUILD)/obj/%.o: %.c $(BUILD)/settings | $(GENERATED_HEADERS)
 	mkdir -p $(@D)
 	$(CC) $(ALL_CFLAGS) -MMD -MP -c $< -o $@
 
-$(BUILD)/generated/%.pb-c.c $(BUILD)/generated/%.pb-c.h: lib/board/%.proto | can-build
+$(BUILD)/generated/%.pb-c.c $(BUILD)/generated/%.pb-c.h: %.proto | can-build
 	mkdir -p $(@D) && protoc-c -I$(<D) --c_out=$(@D) $<
 
 $(BUILD)/generated/%.pb-c.c $(BUILD)/generated/%.pb-c.h: | can-build
 	mkdir -p $(@D) && protoc-c -I$(dir $(ONNX_PROTO)) --c_out=$(@D) $(ONNX_PROTO)
 
-GENERATED := $(BUILD)/generated/onnx.pb-c.o $(BUILD)/generated/event.pb-c.o
-$(GENERATED): %.o: %.c $(BUILD)/settings
+GENERATED := $(GENERATED_HEADERS:.h=.o)
+$(GENERATED): %.o: %.c $(BUILD)/settings $(GENERATED_HEADERS)
 	$(CC) $(ALL_CFLAGS) -c $< -o $@
 
 # The one C++ file. These flags keep the C++ runtime out.

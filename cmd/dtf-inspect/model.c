@@ -18,16 +18,15 @@ static json_t *describe_ports(const dtf_model_ports *ports) {
 
 static json_t *describe_weight(const dtf_weight *weight) {
     json_t *entry = json_pack("{s:o}", "name", dtf_json_text(weight->name));
-    json_object_update_new(entry, dtf_spec_to_json(&weight->tensor.spec));
+    json_object_update_new(entry, dtf_spec_to_json(&weight->spec));
     bool unclear = weight->kind == DTF_WEIGHT_UNCLEAR && !weight->listing;
-    json_object_update_new(
-        entry, json_pack("{s:I, s:o, s:s}", "bytes", (json_int_t)dtf_spec_bytes(&weight->tensor.spec), "trained",
-                         unclear ? json_null() : json_boolean(weight->trained), "why", dtf_weight_reason(weight)));
+    json_object_update_new(entry, json_pack("{s:I, s:o, s:s}", "bytes", (json_int_t)dtf_spec_bytes(&weight->spec),
+                                            "trained", unclear ? json_null() : json_boolean(weight->trained), "why",
+                                            dtf_weight_reason(weight)));
     return entry;
 }
 
 static json_t *describe(const dtf_model *model) {
-    const Onnx__ModelProto *proto = model->file->model;
     json_t *variables = json_array(), *missing = json_array();
     DTF_EACH (weight, &model->weights)
         json_array_append_new(variables, describe_weight(weight));
@@ -38,19 +37,21 @@ static json_t *describe(const dtf_model *model) {
     DTF_AUTO_FREE char *signs = dtf_model_signs_of_inference(model);
     if (!signs && dtf_model_lacks_dropout(model))
         signs = dtf_strdup("it has no dropout");
-    return json_pack("{s:o, s:o, s:I, s:o, s:o, s:o, s:o, s:o}", "path", dtf_json_text(model->path), "producer",
-                     dtf_json_text(proto->producer_name ? proto->producer_name : ""), "opset", (json_int_t)model->opset,
-                     "inputs", describe_ports(&model->inputs), "outputs", describe_ports(&model->outputs), "variables",
-                     variables, "missing", missing, "for_inference", signs ? json_string(signs) : json_null());
+    return json_pack("{s:o, s:s, s:o, s:o*, s:o, s:o, s:o, s:o, s:o}", "path", dtf_json_text(model->path), "format",
+                     model->format_name, "producer", dtf_json_text(model->producer), "opset",
+                     model->onnx ? json_integer(model->opset) : NULL, "inputs", describe_ports(&model->inputs),
+                     "outputs", describe_ports(&model->outputs), "variables", variables, "missing", missing,
+                     "for_inference", signs ? json_string(signs) : json_null());
 }
 
 static dtf_status gather_model(const inspect_options *options, json_t **result) {
-    bool is_model = dtf_is_onnx_path(options->operand);
+    bool is_model = dtf_is_model_path(options->operand);
     json_auto_t *document = is_model ? json_pack("{s:{s:s}}", "model", "path", options->operand) : NULL;
     if (is_model && !document)
         return dtf_invalid("%s: expected a path in UTF-8", options->operand);
     if (!is_model)
-        DTF_TRY_IN(dtf_job_read_file(options->operand, &document), "%s, which is not named *.onnx", options->operand);
+        DTF_TRY_IN(dtf_job_read_file(options->operand, &document), "%s, which is not named *.onnx, *.meta or *.pb",
+                   options->operand);
     DTF_EACH (assignment, &options->sets)
         DTF_TRY(dtf_job_override(document, *assignment));
     DTF_AUTO_FREE char *folder = dtf_strdup(options->operand);
@@ -59,7 +60,7 @@ static dtf_status gather_model(const inspect_options *options, json_t **result) 
         document, &(dtf_import_request){is_model ? NULL : dirname(folder), .describes = true}, &models);
     DTF_TRY(is_model ? status : dtf_context(status, "%s", options->operand));
     if (!models.count)
-        return dtf_invalid("%s: expected an .onnx file, or a graph file with a \"model\"", options->operand);
+        return dtf_invalid("%s: expected a model's file, or a graph file with a \"model\"", options->operand);
     *result = json_pack("{s:[]}", "models");
     DTF_EACH (model, &models)
         json_array_append_new(json_object_get(*result, "models"), describe(model));
@@ -117,8 +118,10 @@ static void print_model(const inspect_options *options, json_t *document) {
                    *signs = dtf_json_string_at(model, "for_inference");
         if (model_index)
             putchar('\n');
-        print_line("%s: opset %" PRId64 "%s%s", dtf_json_string_at(model, "path"), dtf_json_int_at(model, "opset"),
-                   *producer ? ", from " : "", producer);
+        DTF_AUTO_FREE char *format = json_object_get(model, "opset")
+                                         ? dtf_format("opset %" PRId64, dtf_json_int_at(model, "opset"))
+                                         : dtf_strdup(dtf_json_string_at(model, "format"));
+        print_line("%s: %s%s%s", dtf_json_string_at(model, "path"), format, *producer ? ", from " : "", producer);
         print_ports(model, "inputs", "INPUT|TYPE");
         print_ports(model, "outputs", "OUTPUT|TYPE");
         print_variables(model);
@@ -139,6 +142,6 @@ const inspect_verb model_verb = {
     .takes = TAKES_SET,
     .gather = gather_model,
     .print = print_model,
-    .summary = "an ONNX model's inputs, outputs and variables",
+    .summary = "a model's inputs, outputs and variables",
     .example = "dtf-inspect model bert.onnx",
 };

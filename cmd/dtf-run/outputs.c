@@ -106,9 +106,9 @@ static dtf_status spare_named_files(dtf_output_file output, const run_options *o
 
 static dtf_status spare_models(dtf_output_file output, const dtf_models *models) {
     DTF_EACH (model, models) {
-        DTF_TRY(dtf_output_spares(output, model->file->path, "the model's file"));
+        DTF_TRY(dtf_output_spares(output, model->file_path, "the model's file"));
         DTF_EACH (weight, &model->weights)
-            DTF_TRY(dtf_output_spares(output, weight->tensor.external, "the file of the model's weights"));
+            DTF_TRY(dtf_output_spares(output, weight->external, "the file of the model's weights"));
     }
     return DTF_OK;
 }

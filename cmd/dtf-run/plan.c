@@ -155,6 +155,8 @@ static void note_surprises(const dtf_models *models) {
         if (signs && trained)
             console_note("%s was exported for inference, and trains as it is: %s; see dtf-model(5)", model->path,
                          signs);
+        DTF_EACH (note, &model->notes)
+            console_note("%s: %s", model->path, *note);
     }
 }
 

@@ -158,9 +158,10 @@ const char *dtf_init_path(const dtf_init *init) {
 
 dtf_status dtf_init_coding(const dtf_init *init, const dtf_models *models, bool training, json_t **coding) {
     json_auto_t *stored = NULL;
-    DTF_TRY_IN(init->file ? dtf_tensor_file_coding(init->file, &stored)
-                          : dtf_coding_in_onnx(models->items[0].file, &stored),
-               "%s", init->path);
+    if (init->file)
+        DTF_TRY_IN(dtf_tensor_file_coding(init->file, &stored), "%s", init->path);
+    else if (models->items[0].onnx)
+        DTF_TRY_IN(dtf_coding_in_onnx(models->items[0].onnx, &stored), "%s", init->path);
     bool whole = true;
     DTF_EACH (variable, &init->job->variables)
         whole &= find_spec(init, (*variable)->name) || dtf_map_get(&init->weights, (*variable)->name);
@@ -288,8 +289,8 @@ dtf_status dtf_init_send(const dtf_init *init, dtf_transfer *transfer) {
             DTF_TRY(send_table(init, transfer, tensor));
         else if (name)
             DTF_TRY(dtf_tensor_file_stream(init->file, index_of(init, name), write_block, &to));
-        else if (weight)
-            DTF_TRY(dtf_stream_onnx_tensor(&weight->tensor, write_block, &to));
+        else if (weight && weight->stream)
+            DTF_TRY(weight->stream(weight->source, write_block, &to));
     }
     return DTF_OK;
 }

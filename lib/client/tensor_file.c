@@ -8,8 +8,6 @@
 #include "data/coding.h"
 #include "formats/safetensors.h"
 
-enum { BLOCK_BYTES = 4 << 20 };
-
 // Exactly one of the first three is set.
 struct dtf_tensor_file {
     dtf_safetensors *safetensors;
@@ -109,43 +107,32 @@ const dtf_spec *dtf_tensor_file_spec(const dtf_tensor_file *file, size_t index) 
                               : &file->initializers.items[index].spec;
 }
 
-static dtf_status copy_block(void *out, int64_t offset, const void *bytes, size_t length) {
-    memcpy((char *)out + offset, bytes, length);
-    return DTF_OK;
-}
-
 dtf_status dtf_tensor_file_read(const dtf_tensor_file *file, size_t index, int64_t offset, int64_t length, void *out) {
     int64_t row_bytes = dtf_spec_row_bytes(dtf_tensor_file_spec(file, index));
     if (file->checkpoint)
         return dtf_checkpoint_stream_rows(file->checkpoint, dtf_tensor_file_name(file, index), offset / row_bytes,
-                                          length / row_bytes, copy_block, out);
+                                          length / row_bytes, dtf_copy_block, out);
     return file->safetensors
                ? dtf_safetensors_read(file->safetensors, &file->safetensors->entries[index], offset, length, out)
                : dtf_onnx_read(&file->initializers.items[index], offset, length, out);
 }
 
-// Of `tensor`, or else of the entry.
-static dtf_status stream(const dtf_onnx_tensor *tensor, const dtf_safetensors *file, const dtf_safetensors_entry *entry,
-                         dtf_block_fn *take, void *context) {
-    int64_t bytes = dtf_spec_bytes(tensor ? &tensor->spec : &entry->spec);
-    DTF_AUTO_FREE char *block = DTF_NEW_ARRAY(char, DTF_MIN(bytes, BLOCK_BYTES));
-    for (int64_t offset = 0; offset < bytes; offset += BLOCK_BYTES) {
-        int64_t length = DTF_MIN(bytes - offset, BLOCK_BYTES);
-        DTF_TRY(tensor ? dtf_onnx_read(tensor, offset, length, block)
-                       : dtf_safetensors_read(file, entry, offset, length, block));
+static dtf_status stream_entry(const dtf_safetensors *file, const dtf_safetensors_entry *entry, dtf_block_fn *take,
+                               void *context) {
+    int64_t bytes = dtf_spec_bytes(&entry->spec);
+    DTF_AUTO_FREE char *block = DTF_NEW_ARRAY(char, DTF_MIN(bytes, DTF_BLOCK_BYTES));
+    for (int64_t offset = 0; offset < bytes; offset += DTF_BLOCK_BYTES) {
+        int64_t length = DTF_MIN(bytes - offset, DTF_BLOCK_BYTES);
+        DTF_TRY(dtf_safetensors_read(file, entry, offset, length, block));
         DTF_TRY(take(context, offset, block, (size_t)length));
     }
     return DTF_OK;
-}
-
-dtf_status dtf_stream_onnx_tensor(const dtf_onnx_tensor *tensor, dtf_block_fn *take, void *context) {
-    return stream(tensor, NULL, NULL, take, context);
 }
 
 dtf_status dtf_tensor_file_stream(const dtf_tensor_file *file, size_t index, dtf_block_fn *take, void *context) {
     if (file->checkpoint)
         return dtf_checkpoint_stream_rows(file->checkpoint, dtf_tensor_file_name(file, index), 0,
                                           dtf_spec_rows(dtf_tensor_file_spec(file, index)), take, context);
-    return file->safetensors ? stream(NULL, file->safetensors, &file->safetensors->entries[index], take, context)
-                             : dtf_stream_onnx_tensor(&file->initializers.items[index], take, context);
+    return file->safetensors ? stream_entry(file->safetensors, &file->safetensors->entries[index], take, context)
+                             : dtf_onnx_stream(&file->initializers.items[index], take, context);
 }

@@ -27,9 +27,5 @@ const dtf_saved_table *dtf_tensor_file_table(const dtf_tensor_file *file, size_t
 DTF_MUST_USE dtf_status dtf_tensor_file_read(const dtf_tensor_file *file, size_t index, int64_t offset, int64_t length,
                                              void *out);
 
-// Gets a tensor's bytes in turn.
-typedef dtf_status dtf_block_fn(void *context, int64_t offset, const void *bytes, size_t length);
-
 DTF_MUST_USE dtf_status dtf_tensor_file_stream(const dtf_tensor_file *file, size_t index, dtf_block_fn *take,
                                                void *context);
-DTF_MUST_USE dtf_status dtf_stream_onnx_tensor(const dtf_onnx_tensor *tensor, dtf_block_fn *take, void *context);

@@ -61,22 +61,11 @@ bool dtf_is_onnx_path(const char *path) {
     return dot && strcasecmp(dot, ".onnx") == 0;
 }
 
-// What people have under such a name in place of a model; or NULL.
-static const char *impostor(int fd) {
-    char start[32] = {0};
-    if (pread(fd, start, sizeof start - 1, 0) == 0)
-        return "an empty file";
-    return strncmp(start, "version https://git-lfs", 23) == 0 ? "a Git LFS pointer; `git lfs pull` fetches the model"
-           : memcmp(start, "PK\3\4", 4) == 0 ? "a zip archive, as torch.save writes; export the model to ONNX"
-           : *start == '<'                   ? "a web page"
-                                             : NULL;
-}
-
 static dtf_status load(dtf_onnx *file) {
     file->fd = open(file->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (file->fd < 0)
         return dtf_fail_errno(DTF_INVALID, "cannot open it");
-    const char *other = impostor(file->fd);
+    const char *other = dtf_protobuf_impostor(file->fd);
     if (other)
         return dtf_invalid("expected an ONNX model, found %s", other);
     ProtobufCMessage *message;
@@ -323,4 +312,15 @@ const Onnx__AttributeProto *dtf_onnx_next_default(const Onnx__FunctionProto *fun
     return dtf_protobuf_next_newer(&function->base, FUNCTION_DEFAULTS, index, &bytes)
                ? unpack(&onnx__attribute_proto__descriptor, bytes, arena)
                : NULL;
+}
+
+dtf_status dtf_onnx_stream(const void *tensor, dtf_block_fn *take, void *context) {
+    int64_t bytes = dtf_spec_bytes(&((const dtf_onnx_tensor *)tensor)->spec);
+    DTF_AUTO_FREE char *block = DTF_NEW_ARRAY(char, DTF_MIN(bytes, DTF_BLOCK_BYTES));
+    for (int64_t offset = 0; offset < bytes; offset += DTF_BLOCK_BYTES) {
+        int64_t length = DTF_MIN(bytes - offset, DTF_BLOCK_BYTES);
+        DTF_TRY(dtf_onnx_read(tensor, offset, length, block));
+        DTF_TRY(take(context, offset, block, (size_t)length));
+    }
+    return DTF_OK;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/memory.h"
+#include "formats/blocks.h"
 #include "formats/number.h"
 
 #include <onnx.pb-c.h>
@@ -43,6 +44,9 @@ DTF_MUST_USE dtf_status dtf_onnx_locate(const dtf_onnx *file, const Onnx__Tensor
 
 // `offset` and `length` count bytes of the tensor's `spec`, in whole elements.
 DTF_MUST_USE dtf_status dtf_onnx_read(const dtf_onnx_tensor *tensor, int64_t offset, int64_t length, void *out);
+
+// All of a dtf_onnx_tensor.
+DTF_MUST_USE dtf_status dtf_onnx_stream(const void *tensor, dtf_block_fn *take, void *context);
 
 // Fields that are newer than the onnx.proto of the build. Results are in the arena.
 

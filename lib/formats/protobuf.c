@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/file.h"
 #include "base/headroom.h"
@@ -267,4 +268,15 @@ bool dtf_protobuf_bulk(const ProtobufCMessage *message, unsigned number, dtf_fil
     if (found)
         memcpy(span, bytes.data, sizeof *span);
     return found;
+}
+
+const char *dtf_protobuf_impostor(int fd) {
+    char start[32] = {0};
+    if (pread(fd, start, sizeof start - 1, 0) == 0)
+        return "an empty file";
+    return strncmp(start, "version https://git-lfs", 23) == 0 ? "a Git LFS pointer; `git lfs pull` fetches the model"
+           : memcmp(start, "PK\3\4", 4) == 0
+               ? "a zip archive, as torch.save and Keras' model.save write; dtf-model(5) tells how to export one"
+           : *start == '<' ? "a web page"
+                           : NULL;
 }

@@ -33,6 +33,9 @@ typedef struct {
 DTF_MUST_USE dtf_status dtf_protobuf_read(int fd, const ProtobufCMessageDescriptor *type,
                                           const dtf_protobuf_rule *rules, ProtobufCMessage **message);
 
+// What people have under a model's name in place of a protocol buffer: "a web page". NULL if it may be one.
+const char *dtf_protobuf_impostor(int fd);
+
 typedef struct {
     int64_t offset, length;
 } dtf_file_span;

@@ -59,7 +59,8 @@ static dtf_status missing_key(json_t *object, const char *wanted) {
     return dtf_invalid("\"%s\" is missing", wanted);
 }
 
-static dtf_status read_name(declaration *declared) {
+// A model's names may hold a colon, and so may a node that takes the place of one.
+static dtf_status read_name(declaration *declared, bool has_models) {
     if (!json_is_object(declared->json))
         return dtf_invalid("expected an object, found %s", dtf_json_describe(declared->json).chars);
     DTF_TRY(get_string(declared->json, "name", &declared->name));
@@ -70,7 +71,7 @@ static dtf_status read_name(declaration *declared) {
         return dtf_invalid("its name has %zu bytes, over the limit of %d", strlen(name), DTF_JOB_MAX_NAME);
     DTF_AUTO_FREE char *printable = dtf_strdup(name);
     dtf_make_printable(printable);
-    if (!*name || *name == '^' || strpbrk(name, declared->imported ? "\n\t" : ":\n\t") || strcmp(name, printable) != 0)
+    if (!*name || *name == '^' || strpbrk(name, has_models ? "\n\t" : ":\n\t") || strcmp(name, printable) != 0)
         return dtf_invalid("expected a name that is not empty, does not start with '^' and holds no ':' or control "
                            "character, found %s",
                            dtf_json_describe(json_object_get(declared->json, "name")).chars);
@@ -143,7 +144,7 @@ static dtf_status declare_all(reader *self, json_t *nodes, json_t *imported) {
     for (size_t i = 0; i < json_array_size(imported); i++)
         DTF_PUSH(&self->all, (declaration){.json = json_array_get(imported, i), .imported = true});
     DTF_EACH (declared, &self->all) {
-        DTF_TRY_IN(read_name(declared), "nodes[%td]", declared - self->all.items);
+        DTF_TRY_IN(read_name(declared, imported || self->outside.provide), "nodes[%td]", declared - self->all.items);
         const declaration *twin = dtf_map_get(&self->by_name, declared->name);
         if (twin)
             return dtf_invalid("duplicate name \"%s\": nodes[%td] and nodes[%td] both have it", declared->name,

@@ -5,11 +5,10 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "data/source.h"
+#include "formats/tensorflow/graph_file.h"
+#include "import/format.h"
 #include "import/listing.h"
 #include "import/naming.h"
-#include "import/onnx/functions.h"
-#include "import/onnx/reader.h"
-#include "import/onnx/weights.h"
 #include "import/tidy.h"
 #include "ops/ops.h"
 
@@ -20,7 +19,7 @@ typedef struct {
     json_t *document;
     const dtf_import_request *request;
     dtf_models *models;
-    dtf_onnx_reader *readers[DTF_MOST_MODELS];
+    void *readers[DTF_MOST_MODELS];
     dtf_node_reader *own_nodes;
     dtf_builder builder;
     dtf_knowledge knowledge;
@@ -37,10 +36,15 @@ typedef struct {
 static const dtf_field model_fields[] = {
     {DTF_FIELD(dtf_model, path, STRING), .required = true},
     {DTF_FIELD(dtf_model, prefix, STRING)},
+    {DTF_FIELD(dtf_model, signature, STRING)},
     {DTF_FIELD(dtf_model, frozen, JSON)},
     {DTF_FIELD(dtf_model, trained, JSON)},
     {0},
 };
+
+bool dtf_is_model_path(const char *path) {
+    return dtf_is_onnx_path(path) || dtf_tf_file_kind_of(path) != DTF_TF_NO_GRAPH;
+}
 
 static dtf_status open_model(json_t *entry, const char *folder, dtf_model *model) {
     model->path = json_string_value(entry);
@@ -52,12 +56,13 @@ static dtf_status open_model(json_t *entry, const char *folder, dtf_model *model
     model->prefix = model->prefix ? model->prefix : "";
     if (strlen(model->prefix) > 100)
         return dtf_invalid("\"prefix\": expected at most 100 bytes");
-    if (!dtf_is_onnx_path(model->path))
-        return dtf_invalid("expected the path of an .onnx file, found \"%.200s\"; dtf-model(5) tells how to export one",
-                           model->path);
     DTF_AUTO_FREE char *path = dtf_path_join(folder, model->path);
-    DTF_TRY(dtf_onnx_open(path, &model->file));
-    DTF_TRY(dtf_onnx_list_weights(model));
+    if (!dtf_is_model_path(path))
+        return dtf_invalid("expected the path of an .onnx, .meta or .pb file, or of a SavedModel's folder, found "
+                           "\"%.200s\"; dtf-model(5) tells how to export one",
+                           model->path);
+    model->format = dtf_is_onnx_path(path) ? &dtf_onnx_format : &dtf_tf_format;
+    DTF_TRY(model->format->open(model, path));
     return dtf_model_choose_trained(model);
 }
 
@@ -74,8 +79,11 @@ static dtf_status open_models(json_t *entries, const char *folder, dtf_models *m
 }
 
 void dtf_models_free(dtf_models *models) {
-    DTF_EACH (model, models)
+    DTF_EACH (model, models) {
+        if (model->format)
+            model->format->close(model);
         dtf_model_close(model);
+    }
     free(models->items);
     *models = (dtf_models){0};
 }
@@ -85,7 +93,7 @@ void dtf_models_free(dtf_models *models) {
 static bool has_value(const importer *self, size_t model, const char *name) {
     size_t length = strlen(self->models->items[model].prefix);
     return strncmp(name, self->models->items[model].prefix, length) == 0 &&
-           dtf_onnx_reader_has(self->readers[model], name + length);
+           self->models->items[model].format->has(self->readers[model], name + length);
 }
 
 // From `first` on; their count if there is none.
@@ -117,7 +125,7 @@ static dtf_status check_names_are_free(const importer *self) {
         DTF_EACH (input, &model->inputs)
             DTF_TRY(check_name_is_free(self, model, input->name, true));
         DTF_EACH (output, &model->outputs)
-            DTF_TRY(check_name_is_free(self, model, output->name, false));
+            DTF_TRY(check_name_is_free(self, model, output->name, model->outputs_are_guessed));
     }
     return DTF_OK;
 }
@@ -221,7 +229,8 @@ static dtf_status want_all(importer *self) {
     bool by_default = self->request->exports && !json_object_get(self->document, "outputs");
     DTF_EACH (model, self->models)
         DTF_EACH (output, &model->outputs)
-            if (self->request->describes || (by_default && strcmp(output->name, loss) != 0))
+            if (self->request->describes ||
+                (by_default && !model->outputs_are_guessed && strcmp(output->name, loss) != 0))
                 json_array_append_new(self->default_outputs, dtf_json_text(output->name));
     return want_each(self, self->default_outputs);
 }
@@ -243,7 +252,8 @@ static dtf_status list_gaps(const importer *self) {
 
 static dtf_status read_value(importer *self, const char *name, dtf_output *value) {
     size_t owner = owner_of(self, name, 0);
-    DTF_TRY(dtf_onnx_reader_get(self->readers[owner], name + strlen(self->models->items[owner].prefix), value));
+    const dtf_model *model = &self->models->items[owner];
+    DTF_TRY(model->format->get(self->readers[owner], name + strlen(model->prefix), value));
     self->has_gaps |= !value->node;
     return DTF_OK;
 }
@@ -276,7 +286,7 @@ static bool is_mask(const importer *self, const char *name) {
     DTF_EACH (model, self->models)
         DTF_EACH (input, &model->inputs)
             if (strlen(input->name) == length && strncmp(input->name, name, length) == 0)
-                return strcmp(dtf_onnx_text(model->file->model->producer_name), "dtf") == 0;
+                return strcmp(model->producer, "dtf") == 0;
     return false;
 }
 
@@ -323,9 +333,14 @@ static dtf_status import(importer *self) {
     dtf_graph *graph = self->builder.graph;
     DTF_TRY(dtf_node_reader_new(graph, json_object_get(self->document, "nodes"), NULL,
                                 (dtf_outside_nodes){provide, self}, &self->own_nodes));
-    dtf_reading reading = {&self->knowledge, find_stand_in, self, &self->variables, self->placeholders};
+    json_auto_t *fed = json_object();
+    const char *split;
+    json_t *sources;
+    json_object_foreach (json_object_get(self->document, "data"), split, sources)
+        json_object_update(fed, sources);
+    dtf_reading reading = {&self->knowledge, find_stand_in, self, &self->variables, self->placeholders, fed};
     for (size_t i = 0; i < self->models->count; i++)
-        DTF_TRY(dtf_onnx_reader_new(&self->models->items[i], reading, &self->readers[i]));
+        DTF_TRY(self->models->items[i].format->reader_new(&self->models->items[i], reading, &self->readers[i]));
     DTF_TRY(check_names_are_free(self));
     DTF_TRY(want_all(self));
     DTF_AUTO_FREE dtf_outputs values = {0};
@@ -362,8 +377,8 @@ dtf_status dtf_import_models(json_t *document, const dtf_import_request *request
                      json_array()};
     self.knowledge.builder = &self.builder;
     dtf_status status = import(&self);
-    for (size_t i = 0; i < models->count; i++)
-        dtf_onnx_reader_free(self.readers[i]);
+    for (size_t i = 0; i < models->count && self.readers[i]; i++)
+        models->items[i].format->reader_free(self.readers[i]);
     dtf_node_reader_free(self.own_nodes);
     dtf_knowledge_free(&self.knowledge);
     dtf_status_free(self.builder.status);

@@ -19,6 +19,9 @@ typedef struct {
     bool describes; // it needs all their outputs, and gaps are no error: the document then stays as it is
 } dtf_import_request;
 
+// Whether it is of a kind that "model" takes.
+bool dtf_is_model_path(const char *path);
+
 // Does nothing for a document without a model. `models` starts zeroed, and must be freed even after a failure; it
 // borrows from the document.
 DTF_MUST_USE dtf_status dtf_import_models(json_t *document, const dtf_import_request *request, dtf_models *models);

@@ -143,7 +143,7 @@ char *dtf_gap_text(const dtf_gap *gap) {
 }
 
 void dtf_model_close(dtf_model *model) {
-    dtf_onnx_close(model->file);
+    free(model->notes.items);
     free(model->weights.items);
     free(model->inputs.items);
     free(model->outputs.items);

@@ -23,7 +23,13 @@ typedef enum { DTF_LISTED_NOWHERE, DTF_LISTED_FROZEN, DTF_LISTED_TRAINED } dtf_l
 
 typedef struct {
     const char *name, *own_name; // with the prefix, and without
-    dtf_onnx_tensor tensor;
+    dtf_spec spec;
+
+    // Reads its values. It is NULL if the file has none, and the variable starts from its initializer.
+    dtf_status (*stream)(const void *source, dtf_block_fn *take, void *context);
+    const void *source;
+    const char *external; // the file that has them, unless it is the model's own
+
     dtf_weight_kind kind;
     dtf_listing listing;
     bool trained;
@@ -47,13 +53,21 @@ typedef DTF_VEC(dtf_model_port) dtf_model_ports;
 typedef struct {
     const char *path, *prefix; // as written
     json_t *frozen, *trained;  // NULL, a glob or a list of them
-    dtf_onnx *file;
+    const char *signature;     // NULL for the default
+
+    const struct dtf_model_format *format;
+    const char *file_path, *format_name, *producer;
+    dtf_onnx *onnx; // one of these two
+    struct dtf_tf_model *tensorflow;
     int64_t opset;
+
     DTF_VEC(dtf_weight) weights;
     dtf_model_ports inputs, outputs;
+    bool outputs_are_guessed; // so they are listed, and not exported
 
     // Among the nodes that were read.
     DTF_VEC(dtf_gap *) gaps;
+    DTF_VEC(const char *) notes;              // for whoever trains it
     int64_t training_layers, inference_norms; // Dropout and BatchNorm in training mode, and BatchNorm in the other
 
     // Weights that an exporter has made of others: by transposing them, and by folding a BatchNorm into a convolution.
@@ -82,7 +96,7 @@ char *dtf_model_signs_of_inference(const dtf_model *model);
 
 // As many a model that was exported for training does too.
 static inline bool dtf_model_lacks_dropout(const dtf_model *model) {
-    return !model->training_layers && !model->marked_for_dtf;
+    return model->onnx && !model->training_layers && !model->marked_for_dtf;
 }
 
 // Counts a node under the gap of that op and reason.
@@ -91,4 +105,5 @@ void dtf_model_add_gap(dtf_model *model, const char *op, const char *reason, con
 // `Conv, with 3 spatial axes (node "c1" and 4 more)`. Freed with free().
 char *dtf_gap_text(const dtf_gap *gap);
 
+// All but what its format holds.
 void dtf_model_close(dtf_model *model);

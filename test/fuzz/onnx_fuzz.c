@@ -30,8 +30,8 @@ static int make_folder(void) {
 
 static void read_weights(const dtf_model *model) {
     DTF_EACH (weight, &model->weights) {
-        DTF_AUTO_FREE void *elements = dtf_calloc((size_t)dtf_spec_bytes(&weight->tensor.spec) + 1, 1);
-        accepted(dtf_onnx_read(&weight->tensor, 0, dtf_spec_bytes(&weight->tensor.spec), elements));
+        DTF_AUTO_FREE void *elements = dtf_calloc((size_t)dtf_spec_bytes(&weight->spec) + 1, 1);
+        accepted(weight->stream(weight->source, dtf_copy_block, elements));
     }
 }
 

@@ -178,7 +178,7 @@ static dtf_status run(onnx_case *self, json_t *document) {
             give(self, dtf_graph_find(graph, input->name), input->tensor);
     DTF_EACH (weight, &self->models.items[0].weights) {
         dtf_tensor tensor;
-        DTF_TRY(read_tensor(self, &weight->tensor, &tensor));
+        DTF_TRY(read_tensor(self, weight->source, &tensor));
         give(self, dtf_graph_find(graph, weight->name), tensor);
     }
     DTF_EACH (node, &graph->nodes)

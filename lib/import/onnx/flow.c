@@ -267,7 +267,7 @@ static void split_to_sequence(dtf_onnx_node *node) {
     dtf_builder *b = node->builder;
     dtf_output x = dtf_onnx_input(node, 0);
     int axis = dtf_onnx_axis(node, dtf_onnx_int(node, "axis", 0), dtf_onnx_rank(node, 0));
-    dtf_onnx_list sizes = dtf_onnx_known(node, 1, "split");
+    dtf_size_list sizes = dtf_onnx_known(node, 1, "split");
     bool listed = dtf_onnx_rank(node, 1) > 0, keep = dtf_onnx_int(node, "keepdims", 1) || sizes.of;
     const dtf_size *whole = dtf_size_of(b, x, axis), *each = sizes.count ? sizes.of[0] : dtf_size_number(b, 1),
                    *begin = dtf_size_number(b, 0);

@@ -43,7 +43,7 @@ static void along_axis(dtf_onnx_node *node) {
 static void one_hot(dtf_onnx_node *node) {
     dtf_builder *b = node->builder;
     int rank = dtf_onnx_rank(node, 0), axis = dtf_onnx_axis(node, dtf_onnx_int(node, "axis", -1), rank + 1);
-    dtf_onnx_list known = dtf_onnx_known(node, 1, "depth");
+    dtf_size_list known = dtf_onnx_known(node, 1, "depth");
     const dtf_size *one = dtf_size_number(b, 1), *depth = known.count ? dtf_size_floor(b, known.of[0]) : one;
     dtf_output ids = dtf_build_unsqueeze(b, dtf_build_cast(b, dtf_onnx_input(node, 0), DTF_INT64), rank);
     dtf_output negative = dtf_onnx_apply(node, "Less", ids, dtf_onnx_number(node, 0, ids));
@@ -60,7 +60,7 @@ static void top_k(dtf_onnx_node *node) {
     dtf_builder *b = node->builder;
     int last = dtf_onnx_rank(node, 0) - 1, axis = dtf_onnx_axis(node, dtf_onnx_int(node, "axis", -1), last + 1);
     (void)dtf_onnx_attribute(node, "sorted"); // sorted is one of the orders that it allows otherwise
-    dtf_onnx_list k = dtf_onnx_known(node, 1, "K");
+    dtf_size_list k = dtf_onnx_known(node, 1, "K");
     if (last == 0 && dtf_spec_of(dtf_onnx_input(node, 0)).shape.dims[0] == dtf_dim_named(DTF_BATCH_NAME) &&
         k.count == 1 && dtf_sizes_match(k.of[0], dtf_size_of(b, dtf_onnx_input(node, 0), 0)))
         dtf_onnx_refuse(node, "it sorts the batch, as pack_padded_sequence does with enforce_sorted=False; leave that "

@@ -52,7 +52,7 @@ static bool says_batch(const char *name) {
 }
 
 void dtf_onnx_name_sizes(dtf_model *model, dtf_onnx_size_names *names) {
-    const Onnx__GraphProto *graph = model->file->model->graph;
+    const Onnx__GraphProto *graph = model->onnx->model->graph;
     dtf_map_put(&names->taken, "batch", "batch");
     for (size_t i = 0; i < graph->n_input; i++)
         for (size_t axis = 1; axis < DTF_MIN(rank_of(graph->input[i]), DTF_MAX_RANK); axis++)

@@ -4,20 +4,9 @@
 #include <math.h>
 
 #include "base/json.h"
+#include "import/format.h"
 
-enum {
-    LARGEST_CONSTANT = 1 << 20, // that cannot be a variable: a list, or one within a function or a subgraph
-    LONGEST_STRING = 1000,
-};
-
-void dtf_onnx_refuse(dtf_onnx_node *node, const char *format, ...) {
-    va_list args;
-    va_start(args, format);
-    DTF_AUTO_FREE char *reason = dtf_vformat(format, args);
-    va_end(args);
-    if (!node->builder->status)
-        node->builder->status = dtf_invalid("%s", reason);
-}
+enum { LONGEST_STRING = 1000 };
 
 // --- Attributes
 
@@ -92,25 +81,15 @@ dtf_dtype dtf_onnx_dtype_attribute(dtf_onnx_node *node, const char *name, dtf_dt
     return dtype;
 }
 
-// Each time counts, so that a loop cannot make the same one without end.
-static dtf_status make_room_for(dtf_builder *builder, const dtf_spec *spec) {
-    enum { JSON_BYTES = 100 };
-    int64_t count = dtf_shape_count(&spec->shape);
-    if (count > LARGEST_CONSTANT)
-        return dtf_invalid("as a list, or within a function or a subgraph, a constant has at most %d elements",
-                           LARGEST_CONSTANT);
-    return dtf_grow(&builder->graph->growth, (double)count * JSON_BYTES, "the graph is too big: its constants");
-}
-
 static dtf_status read_constant(dtf_builder *builder, dtf_model *model, const Onnx__TensorProto *proto, dtf_spec *spec,
                                 void **elements) {
     DTF_CLEANUP(dtf_arena_free) dtf_arena scratch = {0};
     dtf_onnx_tensor tensor;
     if (!dtf_onnx_dtype(proto->data_type, &spec->dtype))
         return dtf_invalid("dtf has no dtype for %s", dtf_onnx_type_name(proto->data_type).chars);
-    DTF_TRY(dtf_onnx_locate(model->file, proto, &scratch, &tensor));
+    DTF_TRY(dtf_onnx_locate(model->onnx, proto, &scratch, &tensor));
     *spec = tensor.spec;
-    DTF_TRY(make_room_for(builder, spec));
+    DTF_TRY(dtf_make_room_for_constant(builder, spec));
     *elements = dtf_calloc((size_t)dtf_spec_bytes(spec) + 1, 1);
     return dtf_onnx_read(&tensor, 0, dtf_spec_bytes(spec), *elements);
 }
@@ -125,7 +104,7 @@ dtf_output dtf_onnx_constant(dtf_builder *builder, dtf_model *model, const Onnx_
 
 dtf_output dtf_onnx_listed_constant(dtf_builder *builder, const dtf_spec *spec, const void *elements) {
     if (!builder->status)
-        builder->status = make_room_for(builder, spec);
+        builder->status = dtf_make_room_for_constant(builder, spec);
     return builder->status ? (dtf_output){0} : dtf_build_constant(builder, spec, elements);
 }
 
@@ -137,59 +116,6 @@ dtf_output dtf_onnx_input(const dtf_onnx_node *node, int input) {
 
 int dtf_onnx_rank(const dtf_onnx_node *node, int input) {
     return dtf_spec_of(dtf_onnx_input(node, input)).shape.rank;
-}
-
-int dtf_onnx_axis(dtf_onnx_node *node, int64_t axis, int rank) {
-    if (axis >= -rank && axis < rank && rank <= DTF_MAX_RANK)
-        return (int)(axis < 0 ? axis + rank : axis);
-    if (rank > DTF_MAX_RANK)
-        dtf_onnx_refuse(node, "a tensor has at most %d axes", DTF_MAX_RANK);
-    dtf_onnx_refuse(node, "there is no axis %" PRId64 " among %d", axis, rank);
-    return 0;
-}
-
-dtf_onnx_list dtf_onnx_known(dtf_onnx_node *node, int input, const char *what) {
-    dtf_output tensor = dtf_onnx_input(node, input);
-    dtf_elements elements = dtf_known(node->knowledge, tensor);
-    if (tensor.node && !elements)
-        dtf_onnx_refuse(node, "its \"%s\" must follow from constants and shapes, and not from the data's values", what);
-    dtf_shape shape = dtf_spec_of(tensor).shape;
-    return (dtf_onnx_list){elements ? (int)dtf_shape_count(&shape) : 0, elements};
-}
-
-dtf_sizes dtf_onnx_known_shape(dtf_onnx_node *node, int input, const char *what) {
-    dtf_onnx_list list = dtf_onnx_known(node, input, what);
-    dtf_sizes sizes = {.rank = DTF_MIN(list.count, DTF_MAX_RANK)};
-    if (list.count > DTF_MAX_RANK)
-        dtf_onnx_refuse(node, "a tensor has at most %d axes", DTF_MAX_RANK);
-    for (int axis = 0; axis < DTF_MAX_RANK; axis++)
-        sizes.of[axis] = axis < sizes.rank ? list.of[axis] : dtf_size_number(node->builder, 1);
-    return sizes;
-}
-
-static double as_number(dtf_onnx_node *node, const dtf_size *size, const char *what) {
-    double number;
-    if (dtf_size_is_number(size, &number) && isfinite(number))
-        return number;
-    dtf_onnx_refuse(node, "its \"%s\" must be a number, and not follow from the data's sizes", what);
-    return 1;
-}
-
-dtf_ints dtf_onnx_known_ints(dtf_onnx_node *node, int input, const char *what) {
-    dtf_onnx_list list = dtf_onnx_known(node, input, what);
-    dtf_ints ints = {.given = list.of != NULL, .count = DTF_MIN(list.count, DTF_INTS_MAX)};
-    if (list.count > DTF_INTS_MAX)
-        dtf_onnx_refuse(node, "its \"%s\" has over %d numbers", what, DTF_INTS_MAX);
-    for (int i = 0; i < ints.count; i++)
-        ints.values[i] = (int64_t)fmax(fmin(as_number(node, list.of[i], what), INT32_MAX), -INT32_MAX);
-    return ints;
-}
-
-double dtf_onnx_known_number(dtf_onnx_node *node, int input, const char *what, double fallback) {
-    dtf_onnx_list list = dtf_onnx_known(node, input, what);
-    if (list.of && list.count != 1)
-        dtf_onnx_refuse(node, "its \"%s\" must be one number", what);
-    return list.count ? as_number(node, list.of[0], what) : fallback;
 }
 
 dtf_ints dtf_onnx_axes(dtf_onnx_node *node, int input) {

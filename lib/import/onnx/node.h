@@ -5,9 +5,9 @@
 // that a later opset's new one is never passed over.
 #pragma once
 
-#include "import/known.h"
 #include "import/model.h"
 #include "import/onnx/functions.h"
+#include "import/operands.h"
 
 // Zeroed for an input that is left out.
 typedef struct {
@@ -51,7 +51,7 @@ typedef struct {
 
 enum { DTF_ONNX_ANY = 1 << 16 };
 
-DTF_PRINTF(2) void dtf_onnx_refuse(dtf_onnx_node *node, const char *format, ...);
+#define dtf_onnx_refuse(node, ...) dtf_refuse((node)->builder, __VA_ARGS__)
 
 static inline bool dtf_onnx_is_refused(const dtf_onnx_node *node) {
     return node->builder->status != DTF_OK;
@@ -81,19 +81,13 @@ dtf_output dtf_onnx_listed_constant(dtf_builder *builder, const dtf_spec *spec, 
 dtf_output dtf_onnx_input(const dtf_onnx_node *node, int input);
 int dtf_onnx_rank(const dtf_onnx_node *node, int input);
 
-// Refuses an axis that is not from -rank to rank - 1.
-int dtf_onnx_axis(dtf_onnx_node *node, int64_t axis, int rank);
-
-// These four refuse an input that depends on the data's values; `what` is its name in ONNX's manual.
-typedef struct {
-    int count;
-    dtf_elements of;
-} dtf_onnx_list;
-
-dtf_onnx_list dtf_onnx_known(dtf_onnx_node *node, int input, const char *what); // empty if it is left out
-dtf_sizes dtf_onnx_known_shape(dtf_onnx_node *node, int input, const char *what);
-dtf_ints dtf_onnx_known_ints(dtf_onnx_node *node, int input, const char *what);
-double dtf_onnx_known_number(dtf_onnx_node *node, int input, const char *what, double fallback);
+// Those of import/operands.h, for an input.
+#define dtf_onnx_axis(node, ...) dtf_checked_axis((node)->builder, __VA_ARGS__)
+#define dtf_onnx_known(node, input, what) dtf_known_list((node)->knowledge, dtf_onnx_input(node, input), what)
+#define dtf_onnx_known_shape(node, input, what) dtf_known_shape((node)->knowledge, dtf_onnx_input(node, input), what)
+#define dtf_onnx_known_ints(node, input, what) dtf_known_ints((node)->knowledge, dtf_onnx_input(node, input), what)
+#define dtf_onnx_known_number(node, input, ...) \
+    dtf_known_number((node)->knowledge, dtf_onnx_input(node, input), __VA_ARGS__)
 
 // From the attribute "axes" of older opsets, or else the input.
 dtf_ints dtf_onnx_axes(dtf_onnx_node *node, int input);

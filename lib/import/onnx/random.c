@@ -6,7 +6,7 @@
 // Before opset 12 it has no mode, and an export for inference leaves it out. PyTorch also gives none to that of
 // scaled_dot_product_attention, which has a rate only in training.
 static bool drops_in_training(dtf_onnx_node *node) {
-    bool by_pytorch = strcmp(dtf_onnx_text(node->model->file->model->producer_name), "pytorch") == 0;
+    bool by_pytorch = strcmp(dtf_onnx_text(node->model->onnx->model->producer_name), "pytorch") == 0;
     return node->opset < 12 || (by_pytorch && node->input_count == 2) ||
            dtf_onnx_known_number(node, 2, "training_mode", 0) != 0;
 }

@@ -1,13 +1,15 @@
-#include "import/onnx/reader.h"
-
+// ONNX models, as a format of import/format.h.
 #include <inttypes.h>
 
 #include "base/json.h"
-#include "front/sizes.h"
+#include "import/format.h"
 #include "import/onnx/inputs.h"
 #include "import/onnx/own_rows.h"
 #include "import/onnx/table.h"
+#include "import/onnx/weights.h"
 #include "ops/variable.h"
+
+typedef struct dtf_onnx_reader dtf_onnx_reader;
 
 // A name of the file, and where its value comes from.
 typedef struct {
@@ -74,32 +76,16 @@ static const char *op_of(dtf_onnx_reader *self, const Onnx__NodeProto *node) {
     return dtf_onnx_is_standard(node->domain) ? op : dtf_arena_format(&self->arena, "%.100s.%.100s", node->domain, op);
 }
 
-// Makes the builder's error, if it has one, a gap.
 static bool settle(dtf_onnx_reader *self, const char *op, const char *label) {
-    dtf_status status = self->builder->status;
-    if (!status)
-        return true;
-    const char *after_node = strncmp(status->message, "node \"", 6) == 0 ? strstr(status->message, "): ") : NULL;
-    dtf_model_add_gap(self->model, op, after_node ? after_node + strlen("): ") : status->message, label);
-    dtf_status_free(status);
-    self->builder->status = DTF_OK;
-    return false;
+    return dtf_reading_settle(&self->reading, self->model, op, label);
 }
 
 // --- Sources
 
 static dtf_output make_placeholder(dtf_onnx_reader *self, const Onnx__ValueInfoProto *info, const char *name) {
-    dtf_builder *builder = self->builder;
     json_auto_t *written = NULL;
-    builder->status = dtf_onnx_placeholder(self->model, &self->size_names, info, &written);
-    json_t *attrs = json_copy(written);
-    if (!builder->status)
-        builder->status =
-            dtf_read_named_sizes(builder->graph, builder->graph->find_op("Placeholder"), attrs, &(dtf_outputs){0});
-    if (!builder->status && json_object_set(self->reading.placeholders, name, written) != 0)
-        builder->status = dtf_invalid("its name is not UTF-8");
-    builder->name = name;
-    return dtf_build_from(builder, "Placeholder", attrs, NULL, 0);
+    self->builder->status = dtf_onnx_placeholder(self->model, &self->size_names, info, &written);
+    return dtf_reading_add_placeholder(&self->reading, name, written);
 }
 
 static dtf_output make_input(dtf_onnx_reader *self, const Onnx__ValueInfoProto *info) {
@@ -122,7 +108,7 @@ static dtf_onnx_value value_of(scope *s, const char *name) {
             self->fatal =
                 dtf_invalid(found ? "%s: the file is damaged: \"%.200s\" is read before the node that makes it"
                                   : "%s: the file is damaged: nothing in it makes the value \"%.200s\"",
-                            self->model->file->path, name);
+                            self->model->file_path, name);
         return (dtf_onnx_value){.failed = true};
     }
     if (!found->made) {
@@ -142,22 +128,10 @@ static dtf_onnx_value value_of(scope *s, const char *name) {
 }
 
 static dtf_status add_variable(dtf_onnx_reader *self, const dtf_weight *weight) {
-    const dtf_spec *spec = &weight->tensor.spec;
-    self->builder->name = dtf_arena_strdup(&self->builder->graph->arena, weight->name);
-    json_t *attrs = json_pack("{s:o, s:s, s:b, s:b}", "shape", dtf_shape_to_json(&spec->shape), "dtype",
-                              dtf_dtype_names[spec->dtype], "trainable", weight->trained, "dense_updates", true);
-    dtf_output value = dtf_build_from(self->builder, "Variable", attrs, NULL, 0);
-    DTF_TRY(dtf_status_copy(self->builder->status));
-    DTF_PUSH(self->reading.variables, value.node);
-    if (!dtf_weight_may_change(weight) && dtf_shape_count(&spec->shape) <= DTF_MOST_KNOWN) {
-        int64_t elements[DTF_MOST_KNOWN];
-        DTF_TRY(dtf_onnx_read(&weight->tensor, 0, dtf_spec_bytes(spec), elements));
-        dtf_know_variable(self->reading.knowledge, value.node, elements);
-        if (weight->kind >= DTF_WEIGHT_SETTING)
-            value = dtf_build_constant(self->builder, spec, elements);
-    }
+    dtf_output value;
+    DTF_TRY(dtf_reading_add_variable(&self->reading, weight, json_pack("{s:b}", "dense_updates", true), &value));
     if (dtf_map_get(&self->weights, weight->name))
-        return dtf_invalid("%s: the file is damaged: two tensors are named \"%.200s\"", self->model->file->path,
+        return dtf_invalid("%s: the file is damaged: two tensors are named \"%.200s\"", self->model->file_path,
                            weight->own_name);
     dtf_map_put(&self->weights, weight->name, (void *)weight);
     define(&self->top, weight->own_name, (binding){{.tensor = value}, true, .weight = weight});
@@ -170,7 +144,7 @@ static void translate(scope *s, const Onnx__NodeProto *proto);
 
 static bool may_visit(scope *s) {
     dtf_onnx_reader *self = s->reader;
-    const char *path = self->model->file->path;
+    const char *path = self->model->file_path;
     if (!self->fatal && ++self->visits > DTF_ONNX_MAX_VISITS)
         self->fatal = dtf_invalid("%s: with its calls and loops written out, it has more nodes than the limit of %d",
                                   path, DTF_ONNX_MAX_VISITS);
@@ -381,7 +355,8 @@ static int by_place(const void *a, const void *b) {
     return *(const size_t *)a < *(const size_t *)b ? -1 : 1;
 }
 
-dtf_status dtf_onnx_reader_get(dtf_onnx_reader *self, const char *name, dtf_output *value) {
+static dtf_status get(void *reader, const char *name, dtf_output *value) {
+    dtf_onnx_reader *self = reader;
     DTF_AUTO_FREE bool *seen = DTF_NEW_ARRAY(bool, self->graph->n_node + 1);
     DTF_AUTO_FREE places needed = {0};
     need(self, name, seen, &needed);
@@ -401,7 +376,8 @@ dtf_status dtf_onnx_reader_get(dtf_onnx_reader *self, const char *name, dtf_outp
     return dtf_status_copy(self->fatal);
 }
 
-bool dtf_onnx_reader_has(const dtf_onnx_reader *self, const char *name) {
+static bool has(const void *reader, const char *name) {
+    const dtf_onnx_reader *self = reader;
     return *name && find(&self->top, name);
 }
 
@@ -410,11 +386,10 @@ static void list_port(dtf_model *model, dtf_model_ports *ports, const Onnx__Valu
                                      dtf_onnx_type_text(model, info)});
 }
 
-dtf_status dtf_onnx_reader_new(dtf_model *model, dtf_reading reading, dtf_onnx_reader **out) {
-    const Onnx__ModelProto *proto = model->file->model;
+static dtf_status reader_new(dtf_model *model, dtf_reading reading, void **out) {
+    const Onnx__ModelProto *proto = model->onnx->model;
     const Onnx__GraphProto *graph = proto->graph;
     dtf_onnx_reader *self = *out = DTF_NEW(dtf_onnx_reader);
-    model->opset = dtf_onnx_opset(proto->opset_import, proto->n_opset_import, 0);
     *self = (dtf_onnx_reader){model,
                               reading,
                               reading.knowledge->builder,
@@ -422,7 +397,7 @@ dtf_status dtf_onnx_reader_new(dtf_model *model, dtf_reading reading, dtf_onnx_r
                               .top = {self, .opset = model->opset},
                               .translated = DTF_NEW_ARRAY(bool, graph->n_node + 1)};
     if (graph->n_sparse_initializer)
-        return dtf_invalid("%s: it has sparse initializers, which dtf does not read", model->file->path);
+        return dtf_invalid("%s: it has sparse initializers, which dtf does not read", model->file_path);
     dtf_onnx_index_functions(proto, &self->functions);
     dtf_onnx_name_sizes(model, &self->size_names);
     for (size_t i = 0; i < graph->n_initializer; i++)
@@ -437,7 +412,7 @@ dtf_status dtf_onnx_reader_new(dtf_model *model, dtf_reading reading, dtf_onnx_r
         for (size_t port = 0; port < graph->node[i]->n_output; port++) {
             const char *name = graph->node[i]->output[port];
             if (*name && find(&self->top, name))
-                return dtf_invalid("%s: the file is damaged: two values are named \"%.200s\"", model->file->path, name);
+                return dtf_invalid("%s: the file is damaged: two values are named \"%.200s\"", model->file_path, name);
             if (*name)
                 define(&self->top, name, (binding){.node = graph->node[i], .place = i});
         }
@@ -453,9 +428,8 @@ dtf_status dtf_onnx_reader_new(dtf_model *model, dtf_reading reading, dtf_onnx_r
     return DTF_OK;
 }
 
-void dtf_onnx_reader_free(dtf_onnx_reader *self) {
-    if (!self)
-        return;
+static void reader_free(void *reader) {
+    dtf_onnx_reader *self = reader;
     dtf_onnx_functions_free(&self->functions);
     dtf_onnx_size_names_free(&self->size_names);
     dtf_map_free(&self->weights);
@@ -465,3 +439,21 @@ void dtf_onnx_reader_free(dtf_onnx_reader *self) {
     dtf_arena_free(&self->arena);
     free(self);
 }
+
+static dtf_status open_model(dtf_model *model, const char *path) {
+    if (model->signature)
+        return dtf_invalid("\"signature\" goes with a SavedModel");
+    DTF_TRY(dtf_onnx_open(path, &model->onnx));
+    const Onnx__ModelProto *proto = model->onnx->model;
+    model->opset = dtf_onnx_opset(proto->opset_import, proto->n_opset_import, 0);
+    model->file_path = model->onnx->path;
+    model->format_name = "ONNX";
+    model->producer = dtf_onnx_text(proto->producer_name);
+    return dtf_onnx_list_weights(model);
+}
+
+static void close_model(dtf_model *model) {
+    dtf_onnx_close(model->onnx);
+}
+
+const dtf_model_format dtf_onnx_format = {open_model, close_model, reader_free, reader_new, has, get};

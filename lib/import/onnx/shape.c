@@ -72,7 +72,7 @@ static void range(dtf_onnx_node *node) {
     const dtf_size *known[3];
     dtf_output scalars[3];
     for (int i = 0; i < 3; i++) {
-        dtf_onnx_list list = dtf_onnx_known(node, i, names[i]);
+        dtf_size_list list = dtf_onnx_known(node, i, names[i]);
         known[i] = list.count ? list.of[0] : number(node, 1);
         scalars[i] = dtf_build_reshape(b, dtf_onnx_input(node, i), &(dtf_sizes){0});
     }
@@ -218,7 +218,7 @@ static void split(dtf_onnx_node *node) {
     dtf_output x = dtf_onnx_input(node, 0);
     int axis = dtf_onnx_axis(node, dtf_onnx_int(node, "axis", 0), dtf_onnx_rank(node, 0)), count = node->output_count;
     const Onnx__AttributeProto *written = dtf_onnx_attribute(node, "split");
-    dtf_onnx_list given = dtf_onnx_known(node, 1, "split");
+    dtf_size_list given = dtf_onnx_known(node, 1, "split");
     if ((written    ? (int64_t)written->n_ints
          : given.of ? given.count
                     : dtf_onnx_int(node, "num_outputs", count)) != count)
@@ -262,7 +262,7 @@ static const dtf_size *slice_end(const dtf_onnx_node *node, const dtf_size *inde
 static void slice(dtf_onnx_node *node) {
     dtf_builder *b = node->builder;
     dtf_output x = dtf_onnx_input(node, 0);
-    dtf_onnx_list starts = dtf_onnx_known(node, 1, "starts"), ends = dtf_onnx_known(node, 2, "ends");
+    dtf_size_list starts = dtf_onnx_known(node, 1, "starts"), ends = dtf_onnx_known(node, 2, "ends");
     dtf_ints axes = dtf_onnx_known_ints(node, 3, "axes"), steps = dtf_onnx_known_ints(node, 4, "steps");
     if (ends.count != starts.count || (axes.given && axes.count != starts.count) ||
         (steps.given && steps.count != starts.count))
@@ -299,7 +299,7 @@ static void pad(dtf_onnx_node *node) {
     dtf_builder *b = node->builder;
     dtf_pad_mode mode = (dtf_pad_mode)dtf_onnx_choice(node, "mode", modes);
     dtf_output x = dtf_onnx_input(node, 0), value = dtf_onnx_input(node, 2);
-    dtf_onnx_list pads = dtf_onnx_known(node, 1, "pads");
+    dtf_size_list pads = dtf_onnx_known(node, 1, "pads");
     dtf_ints axes = dtf_onnx_known_ints(node, 3, "axes");
     int rank = dtf_onnx_rank(node, 0), count = axes.given ? axes.count : rank;
     if (pads.count != 2 * count)

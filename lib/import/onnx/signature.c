@@ -124,7 +124,7 @@ static void visit_node(signature *self, Onnx__NodeProto *node) {
 }
 
 void dtf_onnx_read_signature(dtf_model *model, dtf_onnx_twins *twins) {
-    const Onnx__GraphProto *graph = model->file->model->graph;
+    const Onnx__GraphProto *graph = model->onnx->model->graph;
     signature self = {model, .twins = twins};
     list_parameters(&self, dtf_onnx_text(dtf_onnx_metadata(&graph->base, SIGNATURE, &model->arena)));
     for (size_t i = 0; self.names.count && i < graph->n_initializer; i++)

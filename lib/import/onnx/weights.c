@@ -156,7 +156,7 @@ static void take_torch_mark(lister *self, const char *name, const ProtobufCMessa
 }
 
 static dtf_status take_marks(lister *self) {
-    const Onnx__ModelProto *proto = self->model->file->model;
+    const Onnx__ModelProto *proto = self->model->onnx->model;
     for (size_t i = 0; i < self->graph->n_value_info; i++)
         take_torch_mark(self, self->graph->value_info[i]->name, &self->graph->value_info[i]->base);
     for (size_t i = 0; i < self->graph->n_input; i++)
@@ -167,7 +167,7 @@ static dtf_status take_marks(lister *self) {
         const char *list = dtf_onnx_text(proto->metadata_props[i]->value);
         if (strcmp(dtf_onnx_text(proto->metadata_props[i]->key), DTF_UNTRAINED) == 0)
             DTF_TRY_IN(dtf_json_parse(list, strlen(list), DTF_JSON_MAX_MEMORY, &self->untrained), "%s: " DTF_UNTRAINED,
-                       self->model->file->path);
+                       self->model->file_path);
     }
     self->model->marked_for_dtf = self->untrained != NULL;
     for (size_t i = 0; i < json_array_size(self->untrained); i++)
@@ -196,7 +196,7 @@ static dtf_weight_kind kind_of(const lister *self, const dtf_weight *weight, uns
     if (strcasestr(name, "weight") || strcasestr(name, "bias"))
         return DTF_WEIGHT_SO_NAMED;
     // An exporter that marks its parameters also lifts the numbers of the code into initializers, and its own as val_N.
-    const dtf_shape *shape = &weight->tensor.spec.shape;
+    const dtf_shape *shape = &weight->spec.shape;
     bool is_number = shape->rank == 0 || (dtf_shape_count(shape) == 1 && strncmp(name, "val_", 4) == 0);
     return self->marked_by_torch && is_number ? DTF_WEIGHT_CONSTANT
            : use == AS_SETTING                ? DTF_WEIGHT_SETTING
@@ -205,7 +205,14 @@ static dtf_weight_kind kind_of(const lister *self, const dtf_weight *weight, uns
 
 static dtf_status add_weight(lister *self, const char *name, const dtf_onnx_tensor *tensor, bool is_constant) {
     dtf_model *model = self->model;
-    dtf_weight weight = {dtf_arena_format(&model->arena, "%s%s", model->prefix, name), name, *tensor,
+    dtf_onnx_tensor *kept = DTF_ARENA_ARRAY(&model->arena, dtf_onnx_tensor, 1);
+    *kept = *tensor;
+    dtf_weight weight = {dtf_arena_format(&model->arena, "%s%s", model->prefix, name),
+                         name,
+                         tensor->spec,
+                         dtf_onnx_stream,
+                         kept,
+                         tensor->external,
                          .kind = DTF_WEIGHT_CONSTANT};
     unsigned use = use_of(&self->uses, name);
     if (!is_constant && tensor->spec.dtype == DTF_FLOAT32)
@@ -228,7 +235,7 @@ static dtf_status add_tensor(lister *self, const char *name, const Onnx__TensorP
     dtf_onnx_tensor tensor;
     if (!dtf_onnx_dtype(proto->data_type, &dtype))
         return DTF_OK;
-    DTF_TRY(dtf_onnx_locate(self->model->file, proto, &self->model->arena, &tensor));
+    DTF_TRY(dtf_onnx_locate(self->model->onnx, proto, &self->model->arena, &tensor));
     bool large = dtf_shape_count(&tensor.spec.shape) > DTF_ONNX_LARGEST_CONSTANT;
     return large || (dtype == DTF_FLOAT32 && !is_constant) ? add_weight(self, name, &tensor, is_constant) : DTF_OK;
 }
@@ -250,7 +257,7 @@ static dtf_status find_merged_weights(lister *self) {
             continue;
         dtf_onnx_tensor tensor;
         bool repeats;
-        DTF_TRY(dtf_onnx_locate(self->model->file, kept, &self->model->arena, &tensor));
+        DTF_TRY(dtf_onnx_locate(self->model->onnx, kept, &self->model->arena, &tensor));
         DTF_TRY(holds_for_all(&tensor, is_same, &repeats));
         if (repeats)
             dtf_map_put(&self->merged, node->output[0], kept);
@@ -259,7 +266,7 @@ static dtf_status find_merged_weights(lister *self) {
 }
 
 dtf_status dtf_onnx_list_weights(dtf_model *model) {
-    const Onnx__GraphProto *graph = model->file->model->graph;
+    const Onnx__GraphProto *graph = model->onnx->model->graph;
     DTF_CLEANUP(free_lister) lister self = {model, .graph = graph};
     DTF_TRY(take_marks(&self));
     DTF_AUTO_FREE dtf_onnx_twins twins = {0};
@@ -272,7 +279,7 @@ dtf_status dtf_onnx_list_weights(dtf_model *model) {
         if (graph->node[i]->n_output != 1 || !dtf_map_get(&self.merged, graph->node[i]->output[0]))
             DTF_PUSH(&nodes, graph->node[i]);
     use_finder finder = {0};
-    dtf_onnx_index_functions(model->file->model, &finder.functions);
+    dtf_onnx_index_functions(model->onnx->model, &finder.functions);
     find_uses(&finder, nodes.items, nodes.count, &self.uses, 0);
     dtf_onnx_functions_free(&finder.functions);
 

@@ -151,7 +151,7 @@ static dtf_resize_options read_resize_options(dtf_onnx_node *node) {
 static void resize(dtf_onnx_node *node) {
     dtf_builder *b = node->builder;
     dtf_resize_options options = read_resize_options(node);
-    dtf_onnx_list scales = dtf_onnx_known(node, 2, "scales"), sizes = dtf_onnx_known(node, 3, "sizes");
+    dtf_size_list scales = dtf_onnx_known(node, 2, "scales"), sizes = dtf_onnx_known(node, 3, "sizes");
     dtf_ints axes = dtf_onnx_ints(node, "axes");
     int rank = dtf_onnx_rank(node, 0), count = axes.given ? axes.count : rank;
     if ((sizes.count ? sizes.count : scales.count) != count)

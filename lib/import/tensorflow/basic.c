@@ -1,0 +1,78 @@
+// Constants, identities and calls.
+#include "formats/tensorflow/constant.h"
+#include "import/tensorflow/node.h"
+
+static const dtf_tf_kind text = {"a string"};
+
+static dtf_status read_constant(dtf_tf_node *node, const Tf__Tensor *tensor, dtf_spec *spec, void **elements) {
+    DTF_TRY(dtf_tf_spec(tensor->dtype, tensor->shape, spec));
+    Tf__Tensor one = *tensor;
+    if (dtf_tf_constant_is_uniform(tensor) && dtf_shape_count(&spec->shape) > DTF_MOST_KNOWN) {
+        one.shape = NULL;
+        spec->shape = (dtf_shape){0};
+    }
+    DTF_TRY(dtf_make_room_for_constant(node->builder, spec));
+    *elements = dtf_calloc((size_t)dtf_spec_bytes(spec) + 1, 1);
+    return dtf_tf_constant_stream(node->model->tensorflow->file, &one, dtf_copy_block, *elements);
+}
+
+static void constant(dtf_tf_node *node) {
+    const Tf__Value *value = dtf_tf_attribute(node, "value");
+    if (!value || value->kind_case != TF__VALUE__KIND_TENSOR) {
+        dtf_tf_refuse(node, "it has no value");
+        return;
+    }
+    const Tf__Tensor *tensor = value->tensor;
+    if (tensor->dtype == DTF_TF_STRING) {
+        dtf_tf_give_value(node, 0, (dtf_tf_value){.kind = &text, .object = tensor});
+        return;
+    }
+    dtf_spec spec;
+    DTF_AUTO_FREE void *elements = NULL;
+    if ((node->builder->status = read_constant(node, tensor, &spec, &elements)))
+        return;
+    dtf_sizes shape = {.rank = tensor->shape ? (int)tensor->shape->n_axes : 0};
+    for (int axis = 0; axis < shape.rank; axis++)
+        shape.of[axis] = dtf_size_number(node->builder, (double)tensor->shape->axes[axis]->size);
+    dtf_tf_give(node, 0,
+                dtf_build_broadcast(node->builder, dtf_build_constant(node->builder, &spec, elements), &shape));
+}
+
+static dtf_tf_place same_input(dtf_tf_place output) {
+    return dtf_tf_source(output, output.port);
+}
+
+static dtf_tf_place argument(dtf_tf_place output) {
+    const dtf_tf_scope *scope = output.scope;
+    return output.vertex->index < scope->body->argument_count
+               ? dtf_tf_source(scope->caller, scope->first_argument + output.vertex->index)
+               : (dtf_tf_place){0};
+}
+
+static dtf_tf_place result(dtf_tf_place output) {
+    void **kept = dtf_tf_state(output);
+    const dtf_tf_body *body = dtf_tf_function(output, "f");
+    if (!body || output.port >= body->result_count)
+        return (dtf_tf_place){0};
+    if (!*kept)
+        *kept = dtf_tf_scope_new(output.scope->reader, body, output, 0);
+    return (dtf_tf_place){*kept, body->results[output.port].vertex, body->results[output.port].port};
+}
+
+const dtf_tf_op dtf_tf_basic_ops[] = {
+    {"Const", constant, 0, .max_inputs = 0},
+    {"Identity", .forward = same_input},
+    {"IdentityN", .forward = same_input},
+    {"RefIdentity", .forward = same_input},
+    {"Snapshot", .forward = same_input},
+    {"CheckNumerics", .forward = same_input},
+    {"EnsureShape", .forward = same_input},
+    {"Print", .forward = same_input},
+    {"PlaceholderWithDefault", .forward = same_input},
+    {"_Arg", .forward = argument},
+    {"PartitionedCall", .forward = result},
+    {"StatefulPartitionedCall", .forward = result},
+    {"StopGradient", dtf_tf_same, 1, .max_inputs = 1},
+    {"PreventGradient", dtf_tf_same, 1, 1, "StopGradient", .ignored = "message"},
+    {0},
+};

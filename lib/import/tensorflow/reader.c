@@ -1,0 +1,98 @@
+// TensorFlow's MetaGraphs, SavedModels and frozen graphs, as a format of import/format.h.
+#include <string.h>
+
+#include "import/tensorflow/node.h"
+#include "import/tensorflow/ports.h"
+#include "import/tensorflow/table.h"
+#include "import/tensorflow/weights.h"
+
+static bool is_public(const Tf__MetaGraph__SignatureEntry *entry) {
+    return entry->signature && strncmp(entry->key, "__", 2) != 0;
+}
+
+static dtf_status choose_signature(dtf_model *model) {
+    dtf_tf_model *self = model->tensorflow;
+    const Tf__MetaGraph *meta = self->file->meta;
+    const char *wanted = model->signature ? model->signature : "serving_default";
+    DTF_AUTO_FREE dtf_text others = {0};
+    for (size_t i = 0; meta && i < meta->n_signatures; i++) {
+        if (!is_public(meta->signatures[i]))
+            continue;
+        if (strcmp(meta->signatures[i]->key, wanted) == 0)
+            self->signature = meta->signatures[i]->signature;
+        if (others.length < 1000)
+            dtf_text_printf(&others, "%s\"%.100s\"", others.length ? ", " : "", meta->signatures[i]->key);
+    }
+    bool needs_one = model->signature || (self->file->kind == DTF_TF_SAVED_MODEL && (others.length || meta->objects));
+    if (self->signature || !needs_one)
+        return DTF_OK;
+    if (!others.length)
+        return dtf_invalid("%s has no signature; save it with tf.saved_model.save(model, folder, signatures=...)",
+                           model->path);
+    return dtf_invalid("%s has no signature \"%.100s\"; give one of its own as \"signature\": %s", model->path, wanted,
+                       others.chars);
+}
+
+static dtf_status open_model(dtf_model *model, const char *path) {
+    static const char *const names[] = {
+        [DTF_TF_META_GRAPH] = "MetaGraph", [DTF_TF_SAVED_MODEL] = "SavedModel", [DTF_TF_FROZEN_GRAPH] = "GraphDef"};
+    dtf_tf_model *self = model->tensorflow = DTF_NEW(dtf_tf_model);
+    DTF_TRY(dtf_tf_file_open(path, &self->file));
+    const Tf__MetaGraph__Facts *facts = self->file->meta ? self->file->meta->facts : NULL;
+    model->file_path = self->file->path;
+    model->format_name = names[self->file->kind];
+    model->producer =
+        dtf_arena_format(&model->arena, "TensorFlow%s%.40s", facts && *facts->tensorflow_version ? " " : "",
+                         facts ? facts->tensorflow_version : "");
+    DTF_TRY(dtf_tf_bodies_index(self->file, dtf_tf_port_of, &self->bodies));
+    DTF_TRY(choose_signature(model));
+    return dtf_tf_list_weights(model);
+}
+
+static void close_model(dtf_model *model) {
+    dtf_tf_variables_free(model->tensorflow->variables);
+    dtf_tf_bodies_free(&model->tensorflow->bodies);
+    dtf_tf_file_close(model->tensorflow->file);
+    free(model->tensorflow);
+}
+
+static dtf_status reader_new(dtf_model *model, dtf_reading reading, void **out) {
+    dtf_tf_reader *self = *out = DTF_NEW(dtf_tf_reader);
+    *self = (dtf_tf_reader){model,
+                            reading,
+                            reading.knowledge->builder,
+                            .find_op = dtf_tf_op_find,
+                            .translate = dtf_tf_translate,
+                            .find_input = dtf_tf_find_input};
+    dtf_tf_scope_new(self, &model->tensorflow->bodies.main, (dtf_tf_place){0}, 0);
+    DTF_TRY(dtf_tf_list_ports(self));
+    return dtf_tf_add_variables(self);
+}
+
+static void reader_free(void *reader) {
+    dtf_tf_reader *self = reader;
+    dtf_tf_ports_free(self->ports);
+    dtf_tf_scopes_free(self);
+    dtf_status_free(self->fatal);
+    dtf_arena_free(&self->arena);
+    free(self);
+}
+
+static bool has(const void *reader, const char *name) {
+    return dtf_tf_find_variable(reader, name).node || dtf_tf_named_edge(reader, name).vertex;
+}
+
+static dtf_status get(void *reader, const char *name, dtf_output *tensor) {
+    dtf_tf_reader *self = reader;
+    *tensor = dtf_tf_find_variable(self, name);
+    if (tensor->node)
+        return DTF_OK;
+    dtf_tf_edge edge = dtf_tf_named_edge(self, name);
+    dtf_tf_value value = dtf_tf_evaluate((dtf_tf_place){self->scopes.items[0], edge.vertex, edge.port});
+    if (!value.failed && !value.tensor.node)
+        dtf_model_add_gap(self->model, value.kind->noun, "only tensors of numbers can be used", name);
+    *tensor = value.failed ? (dtf_output){0} : value.tensor;
+    return dtf_status_copy(self->fatal);
+}
+
+const dtf_model_format dtf_tf_format = {open_model, close_model, reader_free, reader_new, has, get};

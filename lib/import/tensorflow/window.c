@@ -1,0 +1,5 @@
+#include "import/tensorflow/node.h"
+
+const dtf_tf_op dtf_tf_window_ops[] = {
+    {0},
+};
