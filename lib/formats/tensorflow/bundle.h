@@ -1,0 +1,92 @@
+// TensorFlow's checkpoints: PREFIX.index, which lists tensors by key, and their bytes in PREFIX.data-N-of-M.
+// No tensor need fit in memory. Errors are DTF_INVALID, and name the file and the tensor.
+#pragma once
+
+#include <bundle.pb-c.h>
+
+#include "base/map.h"
+#include "base/memory.h"
+#include "formats/blocks.h"
+#include "formats/tensorflow/types.h"
+
+#define DTF_TF_OBJECTS_KEY "_CHECKPOINTABLE_OBJECT_GRAPH"
+
+enum {
+    DTF_TF_MAX_SHARDS = 10000,
+    DTF_TF_MAX_SLICES = 10000,    // of one tensor
+    DTF_TF_MAX_TEXT = 256 << 20, // bytes of a string that is read, such as the object graph
+};
+
+// A box of a tensor, whose elements lie together in one shard.
+typedef struct {
+    int64_t start[DTF_MAX_RANK];
+    dtf_shape shape;
+    unsigned unbounded; // a bit for each axis that the index gives as "all", and not by its length
+    int shard;
+    int64_t offset, size;
+    uint32_t checksum;
+    _Atomic bool verified;
+} dtf_tf_slice;
+
+typedef struct {
+    const char *key;
+    const char *name; // the variable's own name by the object graph, which several may share; else NULL
+    int object;       // its number in the object graph, or -1
+    int type;         // TensorFlow's
+    bool is_number;   // if not, only the shape of `spec` counts, and it cannot be streamed
+    dtf_spec spec;    // whole, and as it is streamed
+    bool partitioned;
+    dtf_tf_slice *slices; // ordered by where they start; just one unless it is partitioned
+    size_t slice_count;
+} dtf_tf_entry;
+
+typedef struct {
+    char *prefix;
+    dtf_tf_entry *entries; // ordered by key
+    size_t count;
+    Tf__CheckpointObjects *objects; // NULL if it is name-based. The numbers that refer to objects are in range
+    json_t *metadata;               // strings by name, if dtf wrote it; else NULL
+
+    struct dtf_tf_shard {
+        char *path;
+        int fd;
+    } *shards;
+    int shard_count;
+    dtf_map by_key;
+    dtf_arena arena;
+} dtf_tf_bundle;
+
+// Whether the path is for dtf_tf_bundle_open, if only to be told what is wrong: a prefix, one of its files, a
+// `checkpoint` file, a folder with one, a SavedModel, or a V1 checkpoint or a Keras file.
+bool dtf_tf_is_checkpoint(const char *path);
+
+// Whether an index or a shard has exactly this prefix.
+bool dtf_tf_prefix_exists(const char *prefix);
+
+// Checks the whole index, against the shards' sizes too. The shards stay open, so they may be removed meanwhile.
+DTF_MUST_USE dtf_status dtf_tf_bundle_open(const char *path, dtf_tf_bundle **out);
+void dtf_tf_bundle_close(dtf_tf_bundle *bundle); // NULL is allowed
+
+// NULL if there is none.
+const dtf_tf_entry *dtf_tf_bundle_find(const dtf_tf_bundle *bundle, const char *key);
+
+// The functions below are thread-safe, and verify the checksum of each slice that they touch. Damage may be found after
+// some blocks were taken. A real beyond float32 becomes an infinity, as in a cast.
+
+DTF_MUST_USE dtf_status dtf_tf_bundle_stream(const dtf_tf_bundle *bundle, const dtf_tf_entry *entry, dtf_block_fn *take,
+                                             void *context);
+
+// The blocks' offsets count from the first of these rows.
+DTF_MUST_USE dtf_status dtf_tf_bundle_stream_rows(const dtf_tf_bundle *bundle, const dtf_tf_entry *entry, int64_t first,
+                                                  int64_t rows, dtf_block_fn *take, void *context);
+
+// `offset` and `length` count bytes of the entry's `spec`, in whole elements.
+DTF_MUST_USE dtf_status dtf_tf_bundle_read(const dtf_tf_bundle *bundle, const dtf_tf_entry *entry, int64_t offset,
+                                           int64_t length, void *out);
+
+// Appends the value of a scalar string.
+DTF_MUST_USE dtf_status dtf_tf_bundle_read_text(const dtf_tf_bundle *bundle, const dtf_tf_entry *entry, dtf_text *text);
+
+// A slice of any type, byte for byte. `take` may be NULL, to verify it only.
+DTF_MUST_USE dtf_status dtf_tf_bundle_stream_stored(const dtf_tf_bundle *bundle, const dtf_tf_entry *entry,
+                                                    const dtf_tf_slice *slice, dtf_block_fn *take, void *context);
