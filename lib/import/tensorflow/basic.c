@@ -63,7 +63,6 @@ const dtf_tf_op dtf_tf_basic_ops[] = {
     {"Const", constant, 0, .max_inputs = 0},
     {"Identity", .forward = same_input},
     {"IdentityN", .forward = same_input},
-    {"RefIdentity", .forward = same_input},
     {"Snapshot", .forward = same_input},
     {"CheckNumerics", .forward = same_input},
     {"EnsureShape", .forward = same_input},
