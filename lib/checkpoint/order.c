@@ -6,11 +6,16 @@
 #include "base/json.h"
 #include "base/memory.h"
 
+static json_t *unless_zero(int64_t count) {
+    return count ? json_integer(count) : NULL;
+}
+
 json_t *dtf_checkpoint_order_to_json(const dtf_checkpoint_order *order) {
-    return json_pack("{s:O, s:I, s:I, s:b, s:I, s:I, s:I, s:o*}", "data", order->data, "examples",
+    return json_pack("{s:O, s:I, s:I, s:b, s:I, s:I, s:I, s:o*, s:o*, s:o*}", "data", order->data, "examples",
                      (json_int_t)order->examples, "seed", (json_int_t)order->seed, "shuffle", order->shuffle,
                      "batch_size", (json_int_t)order->batch_size, "position", (json_int_t)order->position, "first_step",
-                     (json_int_t)order->first_step, "group_by_length", order->group_by_length ? json_true() : NULL);
+                     (json_int_t)order->first_step, "group_by_length", order->group_by_length ? json_true() : NULL,
+                     "global_step", unless_zero(order->global_step), "adam_count", unless_zero(order->adam_count));
 }
 
 #define NEEDED(member, kind) DTF_FIELD(dtf_checkpoint_order, member, kind), .required = true
@@ -26,6 +31,8 @@ dtf_status dtf_checkpoint_order_from_json(json_t *json, dtf_checkpoint_order *or
         {COUNT(position)},
         {COUNT(first_step)},
         {DTF_FIELD(dtf_checkpoint_order, group_by_length, BOOL)},
+        {DTF_FIELD(dtf_checkpoint_order, global_step, INT), .max = 4e18},
+        {DTF_FIELD(dtf_checkpoint_order, adam_count, INT), .max = 4e18},
         {0},
     };
     DTF_TRY(dtf_fields_parse(fields, json, order));

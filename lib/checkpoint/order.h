@@ -15,6 +15,7 @@ typedef struct {
     int64_t position;   // examples of this data that have been trained on, over all epochs
     int64_t first_step; // steps that were done on earlier data
     bool group_by_length;
+    int64_t global_step, adam_count; // TensorFlow's, before step 1
 } dtf_checkpoint_order;
 
 json_t *dtf_checkpoint_order_to_json(const dtf_checkpoint_order *order);

@@ -44,7 +44,12 @@ static dtf_status take_tensor(const dtf_listed_tensor *listed, dtf_remote_tensor
 
 dtf_status dtf_transfer_open(dtf_client *client, const char *run, const dtf_transfer_event *event,
                              dtf_transfer *transfer) {
-    *transfer = (dtf_transfer){.purpose = event->purpose, .coding = event->coding, .client = client, .run = run};
+    *transfer = (dtf_transfer){.purpose = event->purpose,
+                               .coding = event->coding,
+                               .step = event->step,
+                               .head_start = event->head_start,
+                               .client = client,
+                               .run = run};
     DTF_EACH (listed, &event->tensors) {
         DTF_PUSH(&transfer->tensors, (dtf_remote_tensor){0});
         DTF_TRY_IN(take_tensor(listed, &transfer->tensors.items[transfer->tensors.count - 1]),

@@ -28,6 +28,8 @@ typedef struct {
     dtf_transfer_purpose purpose;
     DTF_VEC(dtf_remote_tensor) tensors;
     json_t *coding; // or NULL; see data/coding.h
+    int64_t step;   // that the tensors are of
+    dtf_head_start head_start;
 
     dtf_client *client;
     const char *run;

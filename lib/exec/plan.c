@@ -118,15 +118,14 @@ static void make_room_for_draws(dtf_plan_node *node) {
         node->draws[round] = *params;
 }
 
-// The run's length is known only once its variables have values, which is after planning.
-static void locate_run_steps(dtf_plan_node *node) {
+// The run's length and its head start are known only once its variables have values, which is after planning.
+static void locate_offsets(dtf_plan_node *node) {
     dtf_executor *executor = node->lane->plan->executor;
     const dtf_apply_params *params = node->source->params;
-    if (!dtf_schedule_spans_the_run(&params->rule.schedule))
-        return;
     dtf_apply_params *own = DTF_ARENA_ARRAY(&executor->arena, dtf_apply_params, 1);
     *own = *params;
     own->run_steps = &executor->setting.offsets->run_steps;
+    own->head_start = &executor->setting.offsets->head_start;
     node->call.params = own;
 }
 
@@ -170,7 +169,7 @@ static dtf_status choose_action(dtf_plan_node *node, const dtf_node_note *note) 
     DTF_TRY(check_tables(node));
     if (dtf_node_is(node->source, "Apply") || dtf_node_is(node->source, "ApplyRows") ||
         dtf_node_is(node->source, "ApplyKeys"))
-        locate_run_steps(node);
+        locate_offsets(node);
     int64_t bytes = 0;
     for (int i = 0; i < node->source->output_count && !has_loose_bounds(node->source) && !node->device.gpu; i++)
         bytes = DTF_MAX(bytes, dtf_spec_bytes(&node->source->outputs[i]));

@@ -6,6 +6,7 @@
 #include "base/map.h"
 #include "exec/buffer.h"
 #include "keyed/table.h"
+#include "ops/optimizer.h"
 #include "protocol/stored.h"
 
 // It owns its declaration's strings, and a reference to its `init`.
@@ -27,6 +28,7 @@ typedef struct {
     DTF_VEC(dtf_stored_tensor *) tensors;
     dtf_map by_key;
     _Atomic int64_t step;
+    dtf_head_start head_start;
     int users;
 
     // On the loop's thread, for the runs that train it asynchronously under this task's lead.

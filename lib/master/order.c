@@ -27,6 +27,8 @@ dtf_checkpoint_order dtf_order_at(const dtf_driver *driver, int64_t step) {
         .batch_size = batch_size(driver),
         .position = DTF_MAX(driver->offsets.examples + examples_in(driver, step), 0),
         .first_step = DTF_MIN(driver->offsets.steps, step),
+        .global_step = driver->offsets.head_start.global_step,
+        .adam_count = driver->offsets.head_start.adam_count,
     };
 }
 
@@ -53,6 +55,7 @@ dtf_status dtf_order_go_on(const dtf_driver *driver, const dtf_checkpoint *check
         return dtf_invalid("%s was trained %s, so it cannot be resumed; --continue goes on from it with this run's "
                            "data and seed, and another --checkpoint-dir starts afresh",
                            label, difference);
+    offsets->head_start = (dtf_head_start){saved->global_step, saved->adam_count};
     return DTF_OK;
 }
 

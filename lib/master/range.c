@@ -30,9 +30,9 @@ static double steps_per_second(dtf_driver *driver, int64_t step, double time) {
 static json_t *learning_rates(const dtf_driver *driver, int64_t step) {
     json_auto_t *rates = json_array();
     DTF_EACH (optimizer, &driver->optimizers)
-        json_array_append_new(rates,
-                              dtf_json_real(dtf_learning_rate(optimizer, DTF_MAX(step, 1) - 1, driver->offsets.steps,
-                                                              driver->offsets.run_steps)));
+        json_array_append_new(
+            rates, dtf_json_real(dtf_learning_rate_after(&driver->offsets.head_start, optimizer, DTF_MAX(step, 1) - 1,
+                                                         driver->offsets.steps, driver->offsets.run_steps)));
     return json_incref(json_array_size(rates) == 1 ? json_array_get(rates, 0) : rates);
 }
 

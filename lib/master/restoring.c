@@ -124,7 +124,7 @@ static dtf_status restore_from(dtf_driver *driver, dtf_stored_filter *filter, co
     DTF_SHARES shares = dtf_shares_of(driver, filter);
     DTF_TRY(check_same_model(driver, checkpoint, label, &shares));
     DTF_TRY(dtf_confirm_coding(driver, checkpoint));
-    dtf_offsets offsets = {0};
+    dtf_offsets offsets = {.head_start = {checkpoint->order.global_step, checkpoint->order.adam_count}};
     if (driver->training)
         DTF_TRY(dtf_order_go_on(driver, checkpoint, label, &offsets));
     DTF_TRY(call_readers(driver, &shares, checkpoint));

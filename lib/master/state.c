@@ -111,6 +111,16 @@ static int64_t container_step(const dtf_driver *driver) {
     return step;
 }
 
+// One that no training has begun on takes that of the values that this run begins with.
+static void take_container_head_start(dtf_driver *driver) {
+    int64_t step = container_step(driver);
+    DTF_EACH (standing, &driver->standings) {
+        const dtf_register_reply *reply = standing->registered;
+        if (reply && reply->step == step && (step || reply->head_start.global_step))
+            driver->offsets.head_start = reply->head_start;
+    }
+}
+
 // --- Marks
 
 static void make_notes(dtf_driver *driver) {
@@ -223,6 +233,8 @@ static dtf_status fill(dtf_driver *driver, dtf_stored_filter *filter, dtf_origin
     if (overwritten.count) // else a step is all that the run has, and its client knows it
         driver->step = 0;
     driver->offsets = (dtf_offsets){0};
+    if (origin == DTF_FROM_INIT)
+        driver->offsets.head_start = driver->submission->head_start;
     dtf_driver_set_origin(driver, &(dtf_origin){.from = origin});
     return origin == DTF_FROM_INIT ? dtf_transfer_init(driver, filter) : DTF_OK;
 }
@@ -232,6 +244,7 @@ static dtf_status join_container(dtf_driver *driver, dtf_origin_kind origin, con
     DTF_TRY(dtf_restore_order(driver));
     dtf_driver_set_origin(driver, &(dtf_origin){.from = DTF_FROM_CONTAINER});
     driver->step = container_step(driver);
+    take_container_head_start(driver);
     if (lacking && *lacking->container)
         dtf_run_note(driver->run, "container \"%s\" lacked some variables, such as \"%s\", which are added to it",
                      lacking->container, lacking->name);

@@ -59,7 +59,9 @@ static dtf_status await_reply(dtf_driver *driver) {
 
 static dtf_status transfer(dtf_driver *driver, dtf_transfer_purpose purpose, dtf_transfer_event *listing) {
     listing->purpose = purpose;
-    listing->step = driver->step;
+    bool of_best = purpose == DTF_TRANSFER_EXPORT && driver->training && driver->best.metric && driver->best.step >= 0;
+    listing->step = of_best ? driver->best.step : driver->step;
+    listing->head_start = driver->offsets.head_start;
     json_auto_t *coding = purpose == DTF_TRANSFER_EXPORT ? dtf_model_coding(driver) : NULL;
     if (purpose == DTF_TRANSFER_PREDICT && driver->parts_done == 0)
         coding = dtf_prediction_coding(driver);

@@ -62,7 +62,8 @@ typedef struct {
     dtf_admission admission; // for a Table
 
     dtf_optimizer rule;
-    const int64_t *run_steps; // for a schedule that spans the run, an executor points its own copy at their number
+    const int64_t *run_steps; // an executor points these two of its own copy at the run's; else they are NULL
+    const dtf_head_start *head_start;
     dtf_other_rows other_rows;
     int slot_count;
     int ema_input, scale_input; // 0 for none

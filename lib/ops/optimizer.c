@@ -223,3 +223,10 @@ double dtf_learning_rate(const dtf_optimizer *optimizer, int64_t updates_done, i
         rate *= (double)warmed / (double)schedule->warmup_steps;
     return rate;
 }
+
+double dtf_learning_rate_after(const dtf_head_start *head_start, const dtf_optimizer *optimizer, int64_t updates_done,
+                               int64_t earlier_updates, int64_t run_updates) {
+    int64_t before = dtf_schedule_spans_the_run(&optimizer->schedule) ? 0 : head_start->global_step;
+    return dtf_learning_rate(optimizer, before + updates_done, earlier_updates ? before + earlier_updates : 0,
+                             run_updates);
+}

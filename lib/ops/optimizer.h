@@ -63,7 +63,17 @@ static inline bool dtf_schedule_spans_the_run(const dtf_schedule *schedule) {
            !schedule->decay_steps;
 }
 
+// The updates that TensorFlow had made before step 1.
+typedef struct {
+    int64_t global_step; // which a schedule goes on from
+    int64_t adam_count;  // those that are in Adam's moments
+} dtf_head_start;
+
 // The run makes `run_updates` after `earlier_updates`, which were made on other data. The warm-up counts from there,
 // and so does a schedule that spans the run.
 double dtf_learning_rate(const dtf_optimizer *optimizer, int64_t updates_done, int64_t earlier_updates,
                          int64_t run_updates);
+
+// The same, after updates that none of those numbers includes. A schedule that spans the run knows nothing of them.
+double dtf_learning_rate_after(const dtf_head_start *head_start, const dtf_optimizer *optimizer, int64_t updates_done,
+                               int64_t earlier_updates, int64_t run_updates);

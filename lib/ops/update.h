@@ -32,11 +32,16 @@ static inline dtf_gradient_rule dtf_gradient_rule_of(const dtf_apply_params *par
 // `step` counts from 1.
 static inline dtf_update dtf_update_at(const dtf_apply_params *params, int64_t step, int64_t earlier_steps) {
     const dtf_optimizer *rule = &params->rule;
-    double rate = dtf_learning_rate(rule, step - 1, earlier_steps, params->run_steps ? *params->run_steps : 0);
+    dtf_head_start head_start = {0, 0};
+    if (params->head_start)
+        head_start = *params->head_start;
+    double rate =
+        dtf_learning_rate_after(&head_start, rule, step - 1, earlier_steps, params->run_steps ? *params->run_steps : 0);
+    double count = (double)(head_start.adam_count + step);
     dtf_optimizer_type type = rule->type == DTF_ADAMW ? DTF_ADAM : rule->type;
     bool adam = type == DTF_ADAM;
-    double root_bias = adam ? sqrt(1 - pow(rule->beta2, (double)step)) : 1;
-    double correction = adam ? root_bias / (1 - pow(rule->beta1, (double)step)) : 1;
+    double root_bias = adam ? sqrt(1 - pow(rule->beta2, count)) : 1;
+    double correction = adam ? root_bias / (1 - pow(rule->beta1, count)) : 1;
     dtf_update update = {
         // FTRL divides by the rate, which a schedule may bring to 0. Then nothing should move.
         .type = type == DTF_FTRL && (float)rate == 0 ? DTF_SGD : type,

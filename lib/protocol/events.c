@@ -79,7 +79,7 @@ DTF_DEFINE_MESSAGE(
 #define DTF_THIS dtf_transfer_event
 DTF_DEFINE_EVENT("_transfer",
     {DTF_KEY(request)}, {DTF_KEY(step)}, {DTF_KEY(purpose), .choices = dtf_transfer_names}, {DTF_KEY(parts)},
-    {DTF_LIST(tensors, dtf_listed_tensor)}, {DTF_OPTIONAL(coding)});
+    {DTF_LIST(tensors, dtf_listed_tensor)}, {DTF_OPTIONAL(coding)}, DTF_HEAD_START_KEYS);
 #undef DTF_THIS
 
 #define DTF_THIS dtf_end_event

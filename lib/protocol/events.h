@@ -120,6 +120,7 @@ typedef struct {
     int64_t parts; // a fetch's repeats, or a prediction's batches, that are done with this one; else 0
     DTF_VEC(dtf_listed_tensor) tensors;
     json_t *coding; // for an export, and for a prediction's first part
+    dtf_head_start head_start;
 } dtf_transfer_event;
 DTF_MESSAGE(dtf_transfer_event)
 

@@ -8,7 +8,8 @@ DTF_DEFINE_MESSAGE(
 #undef DTF_THIS
 
 #define DTF_THIS dtf_offsets
-DTF_DEFINE_MESSAGE({DTF_KEY(steps)}, {DTF_KEY(examples), .min = -DTF_MAX_COUNT}, {DTF_KEY(run_steps)});
+DTF_DEFINE_MESSAGE(
+    {DTF_KEY(steps)}, {DTF_KEY(examples), .min = -DTF_MAX_COUNT}, {DTF_KEY(run_steps)}, DTF_HEAD_START_KEYS);
 #undef DTF_THIS
 
 #define DTF_THIS dtf_notes

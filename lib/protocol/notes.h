@@ -1,6 +1,7 @@
 // What a master leaves on the tasks with a run's variables, so that any later master can take the run over.
 #pragma once
 
+#include "ops/optimizer.h"
 #include "protocol/enums.h"
 #include "protocol/message.h"
 
@@ -17,8 +18,16 @@ typedef struct {
     int64_t steps;     // done on earlier data; the target and the warm-up count from there
     int64_t examples;  // the batch of step s starts at the position examples + (s - 1) * batch size
     int64_t run_steps; // from `steps` to the target
+    dtf_head_start head_start;
 } dtf_offsets;
 DTF_MESSAGE(dtf_offsets)
+
+// The rows for a message's member `head_start`.
+// clang-format off
+#define DTF_HEAD_START_KEYS \
+    {DTF_KEY_AS(head_start.global_step, "global_step"), .optional = true}, \
+    {DTF_KEY_AS(head_start.adam_count, "adam_count"), .optional = true}
+// clang-format on
 
 typedef struct {
     int64_t generation, replicas;

@@ -88,7 +88,7 @@ DTF_DEFINE_MESSAGE(
 #undef DTF_THIS
 
 #define DTF_THIS dtf_register_reply
-DTF_DEFINE_MESSAGE({DTF_KEY(fresh), ARRAY}, {DTF_KEY(step)});
+DTF_DEFINE_MESSAGE({DTF_KEY(fresh), ARRAY}, {DTF_KEY(step)}, DTF_HEAD_START_KEYS);
 #undef DTF_THIS
 
 #define DTF_THIS dtf_connect_request

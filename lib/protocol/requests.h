@@ -141,6 +141,7 @@ DTF_MESSAGE(dtf_register_request)
 typedef struct {
     json_t *fresh; // ranges of the variables and slots that have no value yet
     int64_t step;
+    dtf_head_start head_start;
 } dtf_register_reply;
 DTF_MESSAGE(dtf_register_reply)
 

@@ -27,7 +27,8 @@ typedef struct {
     bool continues;         // from the checkpoint, even on other data
     bool newest;            // a run that does not train takes that checkpoint, whatever eval.best says
     const char *init;
-    json_t *coding; // of that file; see data/coding.h
+    json_t *coding;            // of that file; see data/coding.h
+    dtf_head_start head_start; // likewise
     bool export;
 
     int64_t log_every;

@@ -211,6 +211,7 @@ dtf_status dtf_call_register(dtf_task_run *run, const void *message, json_t **re
     dtf_container *counter = find_counter(run, &partition);
     dtf_status status = make_executor(run, request->config, &partition, &devices, &executor);
     json_auto_t *fresh = list_fresh(run);
+    dtf_head_start head_start = counter->head_start;
     pthread_mutex_unlock(&run->worker->lock);
 
     if (!status)
@@ -229,6 +230,6 @@ dtf_status dtf_call_register(dtf_task_run *run, const void *message, json_t **re
     dtf_message_free(run->registration);
     run->registration = dtf_message_copy(&dtf_register_request_type, request);
     pthread_mutex_unlock(&run->control);
-    *reply = dtf_register_reply_write(&(dtf_register_reply){fresh, counter->step});
+    *reply = dtf_register_reply_write(&(dtf_register_reply){fresh, counter->step, head_start});
     return DTF_OK;
 }

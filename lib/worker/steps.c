@@ -108,6 +108,8 @@ static void mark(dtf_task_run *run, const dtf_mark_request *request) {
     run->whole = run->notes;
     dtf_loop_call(run->worker->loop, set_counters, &(mark_errand){run, request});
     pthread_mutex_lock(&run->worker->lock);
+    if (request->notes)
+        run->counter->head_start = request->notes->offsets->head_start;
     DTF_EACH (tensor, &run->stored)
         (*tensor)->ready |= run->whole;
     pthread_mutex_unlock(&run->worker->lock);
