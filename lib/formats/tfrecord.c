@@ -1,20 +1,11 @@
 #include "formats/tfrecord.h"
 
-#include <isa-l/crc.h>
 #include <string.h>
 
-// ISA-L 2.30 leaves the upper halves of the vector registers in use, which slows all the SSE code that follows.
-static inline void clear_upper_halves(void) {
-#if defined(__x86_64__)
-    if (__builtin_cpu_supports("avx"))
-        __asm__ volatile("vzeroupper" ::: "memory");
-#endif
-}
+#include "formats/crc32c.h"
 
 uint32_t dtf_tfrecord_checksum(const void *bytes, size_t length) {
-    uint32_t crc = ~crc32_iscsi((unsigned char *)bytes, (int)length, ~0U);
-    clear_upper_halves();
-    return (crc >> 15 | crc << 17) + 0xa282ead8U;
+    return dtf_crc32c_masked(dtf_crc32c(0, bytes, length));
 }
 
 bool dtf_tfrecord_matches(const unsigned char *head, size_t length) {

@@ -7,26 +7,18 @@
 #include "base/map.h"
 #include "base/memory.h"
 #include "formats/blocks.h"
+#include "formats/tensorflow/prefix.h"
+#include "formats/tensorflow/slice.h"
 #include "formats/tensorflow/types.h"
 
 #define DTF_TF_OBJECTS_KEY "_CHECKPOINTABLE_OBJECT_GRAPH"
 
 enum {
+    DTF_TF_MAX_ENTRIES = 1000 * 1000, // tensors and slices
     DTF_TF_MAX_SHARDS = 10000,
-    DTF_TF_MAX_SLICES = 10000,    // of one tensor
+    DTF_TF_MAX_SLICES = 10000,   // of one tensor
     DTF_TF_MAX_TEXT = 256 << 20, // bytes of a string that is read, such as the object graph
 };
-
-// A box of a tensor, whose elements lie together in one shard.
-typedef struct {
-    int64_t start[DTF_MAX_RANK];
-    dtf_shape shape;
-    unsigned unbounded; // a bit for each axis that the index gives as "all", and not by its length
-    int shard;
-    int64_t offset, size;
-    uint32_t checksum;
-    _Atomic bool verified;
-} dtf_tf_slice;
 
 typedef struct {
     const char *key;
@@ -50,19 +42,13 @@ typedef struct {
     struct dtf_tf_shard {
         char *path;
         int fd;
-    } *shards;
+    } * shards;
     int shard_count;
     dtf_map by_key;
     dtf_arena arena;
 } dtf_tf_bundle;
 
-// Whether the path is for dtf_tf_bundle_open, if only to be told what is wrong: a prefix, one of its files, a
-// `checkpoint` file, a folder with one, a SavedModel, or a V1 checkpoint or a Keras file.
-bool dtf_tf_is_checkpoint(const char *path);
-
-// Whether an index or a shard has exactly this prefix.
-bool dtf_tf_prefix_exists(const char *prefix);
-
+// Takes any path that dtf_tf_find_prefix does.
 // Checks the whole index, against the shards' sizes too. The shards stay open, so they may be removed meanwhile.
 DTF_MUST_USE dtf_status dtf_tf_bundle_open(const char *path, dtf_tf_bundle **out);
 void dtf_tf_bundle_close(dtf_tf_bundle *bundle); // NULL is allowed

@@ -1,0 +1,178 @@
+#include "formats/tensorflow/prefix.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "base/path.h"
+#include "formats/tensorflow/checkpoint_state.h"
+#include "formats/tensorflow/sorted_table.h"
+
+#define SAVED_MODEL "saved_model.pb"
+#define INDEX ".index"
+#define SHARD ".data-\?\?\?\?\?-of-\?\?\?\?\?"
+
+char *dtf_tf_shard_path(const char *prefix, int shard, int shards) {
+    return dtf_format("%s.data-%05d-of-%05d", prefix, shard, shards);
+}
+
+static bool is_kind(const char *path, mode_t kind) {
+    struct stat facts;
+    return stat(path, &facts) == 0 && (facts.st_mode & S_IFMT) == kind;
+}
+
+static bool holds(const char *folder, const char *name) {
+    DTF_AUTO_FREE char *path = dtf_path_join(folder, name);
+    return is_kind(path, S_IFREG);
+}
+
+static const char *name_of(const char *path) {
+    return strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+}
+
+static char *folder_of(const char *path) {
+    return dtf_format("%.*s", (int)(name_of(path) - path), path);
+}
+
+// The ending is a pattern in which each character stands for one.
+static bool ends_with(const char *path, const char *ending) {
+    return strlen(path) >= strlen(ending) && fnmatch(ending, path + strlen(path) - strlen(ending), FNM_CASEFOLD) == 0;
+}
+
+// The prefix of which it names a file; or NULL.
+static char *without_ending(const char *path) {
+    static const char *const endings[] = {INDEX, SHARD, ".meta"};
+    for (size_t i = 0; i < DTF_COUNT(endings); i++)
+        if (ends_with(path, endings[i]))
+            return dtf_format("%.*s", (int)(strlen(path) - strlen(endings[i])), path);
+    return NULL;
+}
+
+// Of the folder's files with that ending, and with that stem unless it is NULL. `*last` is the last in order.
+static int count_files(const char *folder, const char *stem, const char *ending, char **last) {
+    int count = 0;
+    DIR *listing = opendir(*folder ? folder : ".");
+    for (struct dirent *file; listing && (file = readdir(listing));) {
+        if (!ends_with(file->d_name, ending) || (stem && (strlen(file->d_name) != strlen(stem) + strlen(ending) ||
+                                                          strncmp(file->d_name, stem, strlen(stem)) != 0)))
+            continue;
+        count++;
+        if (last && (!*last || strverscmp(file->d_name, *last) > 0)) {
+            free(*last);
+            *last = dtf_strdup(file->d_name);
+        }
+    }
+    if (listing)
+        closedir(listing);
+    return count;
+}
+
+bool dtf_tf_prefix_exists(const char *prefix) {
+    DTF_AUTO_FREE char *index = dtf_format("%s" INDEX, prefix), *folder = folder_of(prefix);
+    return is_kind(index, S_IFREG) || count_files(folder, name_of(prefix), SHARD, NULL);
+}
+
+static bool is_keras_file(const char *path) {
+    return ends_with(path, ".h5") || ends_with(path, ".hdf5") || ends_with(path, ".keras");
+}
+
+static bool is_first_version(const char *path) {
+    DTF_CLEANUP(dtf_close_at) int fd = is_kind(path, S_IFREG) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    return fd >= 0 && dtf_sorted_table_matches(fd);
+}
+
+bool dtf_tf_is_checkpoint(const char *path) {
+    if (dtf_tf_prefix_exists(path))
+        return true;
+    if (is_kind(path, S_IFDIR))
+        return holds(path, DTF_TF_STATE_FILE) || holds(path, SAVED_MODEL) || count_files(path, NULL, INDEX, NULL);
+    DTF_AUTO_FREE char *prefix = without_ending(path);
+    bool named = !strcmp(name_of(path), DTF_TF_STATE_FILE) || !strcmp(name_of(path), SAVED_MODEL);
+    if (is_kind(path, S_IFREG))
+        return prefix || named || is_keras_file(path) || is_first_version(path);
+    return prefix || strstr(name_of(path), ".ckpt");
+}
+
+// The file states where the checkpoint was written. If the folder was moved or copied since, it is the one beside it.
+static dtf_status find_latest(const char *folder, char **prefix) {
+    DTF_AUTO_FREE char *path = dtf_path_join(folder, DTF_TF_STATE_FILE);
+    DTF_CLEANUP(dtf_tf_state_free) dtf_tf_state state = {0};
+    DTF_TRY(dtf_tf_state_read(path, &state));
+    if (!state.latest || !*state.latest)
+        return dtf_invalid("%s names no checkpoint", path);
+    const char *name = name_of(state.latest);
+    DTF_AUTO_FREE char *stated = dtf_path_join(folder, state.latest);
+    DTF_AUTO_FREE char *beside = dtf_path_join(folder, strrchr(name, '\\') ? strrchr(name, '\\') + 1 : name);
+    bool there = dtf_tf_prefix_exists(stated), here = dtf_tf_prefix_exists(beside);
+    if (!there && !here && !is_first_version(beside))
+        return dtf_invalid("%s names the checkpoint %s, but there is no %s" INDEX, path, state.latest, beside);
+    *prefix = dtf_strdup(there && (!here || dtf_path_is_within(stated, *folder ? folder : ".")) ? stated : beside);
+    return DTF_OK;
+}
+
+static dtf_status find_in_folder(const char *folder, char **prefix) {
+    if (holds(folder, SAVED_MODEL)) {
+        *prefix = dtf_path_join(folder, "variables/variables");
+        return DTF_OK;
+    }
+    if (holds(folder, DTF_TF_STATE_FILE))
+        return find_latest(folder, prefix);
+    DTF_AUTO_FREE char *last = NULL;
+    int count = count_files(folder, NULL, INDEX, &last);
+    if (!last)
+        return dtf_invalid("%s has no TensorFlow checkpoint, and is no SavedModel", folder);
+    last[strlen(last) - strlen(INDEX)] = 0;
+    DTF_AUTO_FREE char *path = dtf_path_join(folder, last);
+    if (count > 1)
+        return dtf_invalid("%s has %d checkpoints, and no file `checkpoint` that names the latest; give one, as %s",
+                           folder, count, path);
+    *prefix = dtf_strdup(path);
+    return DTF_OK;
+}
+
+static dtf_status refuse_missing(const char *prefix) {
+    DTF_AUTO_FREE char *folder = folder_of(prefix), *last = NULL;
+    count_files(folder, NULL, INDEX, &last);
+    if (!last)
+        return dtf_invalid("cannot find the checkpoint %s: there is no %s" INDEX, prefix, prefix);
+    return dtf_invalid("cannot find the checkpoint %s: there is no %s" INDEX "; did you mean \"%s%.*s\"?", prefix,
+                       prefix, folder, (int)(strlen(last) - strlen(INDEX)), last);
+}
+
+static dtf_status check_prefix(const char *prefix) {
+    if (dtf_tf_prefix_exists(prefix))
+        return DTF_OK;
+    if (is_keras_file(prefix))
+        return dtf_invalid("%s: dtf does not read Keras' own files; load it in Keras, and write a SavedModel with "
+                           "model.export(\"FOLDER\")",
+                           prefix);
+    if (is_first_version(prefix))
+        return dtf_invalid("%s is a checkpoint in the V1 format of TensorFlow before 0.12; restore it in TensorFlow, "
+                           "and save it again with tf.compat.v1.train.Saver",
+                           prefix);
+    return refuse_missing(prefix);
+}
+
+dtf_status dtf_tf_find_prefix(const char *path, char **prefix) {
+    DTF_AUTO_FREE char *folder = folder_of(path);
+    *prefix = NULL;
+    if (dtf_tf_prefix_exists(path))
+        *prefix = dtf_strdup(path);
+    else if (is_kind(path, S_IFDIR))
+        DTF_TRY(find_in_folder(path, prefix));
+    else if (strcmp(name_of(path), SAVED_MODEL) == 0)
+        *prefix = dtf_path_join(folder, "variables/variables");
+    else if (strcmp(name_of(path), DTF_TF_STATE_FILE) == 0)
+        DTF_TRY(find_latest(folder, prefix));
+    else if (!(*prefix = without_ending(path)))
+        *prefix = dtf_strdup(path);
+    dtf_status status = check_prefix(*prefix);
+    if (status) {
+        free(*prefix);
+        *prefix = NULL;
+    }
+    return status;
+}

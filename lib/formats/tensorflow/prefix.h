@@ -1,0 +1,15 @@
+// From what a user types for a TensorFlow checkpoint to its prefix, and from that to its files.
+#pragma once
+
+#include "base/status.h"
+
+// Whether the path is for dtf_tf_find_prefix, if only to be told what is wrong: a prefix, one of its files, a
+// `checkpoint` file, a folder with one or with an index, a SavedModel, or a V1 checkpoint or a Keras file.
+bool dtf_tf_is_checkpoint(const char *path);
+
+// Whether an index or a shard has exactly this prefix.
+bool dtf_tf_prefix_exists(const char *prefix);
+
+// Both are freed with free().
+DTF_MUST_USE dtf_status dtf_tf_find_prefix(const char *path, char **prefix);
+DTF_NEVER_NULL char *dtf_tf_shard_path(const char *prefix, int shard, int shards);
