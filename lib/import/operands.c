@@ -66,3 +66,15 @@ double dtf_known_number(dtf_knowledge *knowledge, dtf_output tensor, const char 
         dtf_refuse(knowledge->builder, "its \"%s\" must be one number", what);
     return list.count ? as_number(knowledge, list.of[0], what) : fallback;
 }
+
+const dtf_size *dtf_known_size(dtf_knowledge *knowledge, dtf_output tensor, const char *what) {
+    dtf_size_list list = dtf_known_list(knowledge, tensor, what);
+    if (list.count != 1)
+        dtf_refuse(knowledge->builder, "its \"%s\" must be one number", what);
+    return list.count ? list.of[0] : dtf_size_number(knowledge->builder, 1);
+}
+
+int dtf_known_axis(dtf_knowledge *knowledge, dtf_output tensor, int rank) {
+    double axis = dtf_known_number(knowledge, tensor, "axis", 0);
+    return dtf_checked_axis(knowledge->builder, (int64_t)fmax(fmin(axis, INT32_MAX), -INT32_MAX), rank);
+}

@@ -19,3 +19,5 @@ dtf_size_list dtf_known_list(dtf_knowledge *knowledge, dtf_output tensor, const 
 dtf_sizes dtf_known_shape(dtf_knowledge *knowledge, dtf_output tensor, const char *what);
 dtf_ints dtf_known_ints(dtf_knowledge *knowledge, dtf_output tensor, const char *what);
 double dtf_known_number(dtf_knowledge *knowledge, dtf_output tensor, const char *what, double fallback);
+const dtf_size *dtf_known_size(dtf_knowledge *knowledge, dtf_output tensor, const char *what);
+int dtf_known_axis(dtf_knowledge *knowledge, dtf_output tensor, int rank);

@@ -3,7 +3,8 @@
 
 #include "ops/size.h"
 
-typedef enum { DTF_PAD_CONSTANT, DTF_PAD_REFLECT, DTF_PAD_EDGE, DTF_PAD_WRAP } dtf_pad_mode;
+// The last reflects the edge's own cell too.
+typedef enum { DTF_PAD_CONSTANT, DTF_PAD_REFLECT, DTF_PAD_EDGE, DTF_PAD_WRAP, DTF_PAD_SYMMETRIC } dtf_pad_mode;
 
 // One axis. A negative amount crops, and only what is left is reflected or wrapped, as often as it takes. `value` is a
 // scalar for DTF_PAD_CONSTANT, or "none" for zeros.

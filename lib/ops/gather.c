@@ -51,7 +51,8 @@ static dtf_output spread_indices(dtf_builder *b, dtf_output x, dtf_output indice
     return dtf_build(b, "Select", NULL, dtf_build_cast(b, part, DTF_BOOL), indices, indices);
 }
 
-static dtf_output take_each(dtf_builder *b, dtf_output x, dtf_output indices, int axis, int shared) {
+dtf_output dtf_build_take_within(dtf_builder *builder, dtf_output x, dtf_output indices, int axis, int shared) {
+    dtf_builder *b = builder;
     if (b->status)
         return (dtf_output){0};
     dtf_sizes from = dtf_sizes_of(b, x), own = dtf_sizes_of(b, indices), shape = {0};
@@ -68,7 +69,7 @@ dtf_output dtf_build_take(dtf_builder *builder, dtf_output x, dtf_output indices
     // Once spread, they would be twice the size of the result.
     int64_t length = dtf_spec_of(x).shape.dims[axis];
     bool fits = length >= 0 && length <= INT32_MAX;
-    return take_each(builder, x, fits ? dtf_build_cast(builder, indices, DTF_INT32) : indices, axis, 0);
+    return dtf_build_take_within(builder, x, fits ? dtf_build_cast(builder, indices, DTF_INT32) : indices, axis, 0);
 }
 
 dtf_output dtf_build_checked_indices(dtf_builder *builder, dtf_output indices, const dtf_size *count) {
@@ -86,7 +87,7 @@ static dtf_output from_start(dtf_builder *b, dtf_output indices, const dtf_size 
 static dtf_output take_from_either_end(dtf_builder *b, dtf_output x, dtf_output indices, int axis) {
     if (suits_lookup(x, indices, axis))
         return look_up(b, x, from_start(b, indices, dtf_size_of(b, x, axis)), axis);
-    return take_each(b, x, indices, axis, 0);
+    return dtf_build_take_within(b, x, indices, axis, 0);
 }
 
 static dtf_status check_operands(const dtf_inference *call) {
@@ -226,7 +227,7 @@ static void gather_points(dtf_composition *c) {
     int shared = (int)((const points_params *)c->params)->batch_dims;
     points found = find_points(c, shared);
     if (shared)
-        c->result = take_each(c->builder, found.x, found.places, shared, shared);
+        c->result = dtf_build_take_within(c->builder, found.x, found.places, shared, shared);
     else if (found.checked)
         c->result = dtf_build_take(c->builder, found.x, found.places, 0);
     else

@@ -23,6 +23,8 @@ static dtf_output margin(const padding *p, dtf_output x, double cells, bool at_e
     switch (p->mode) {
     case DTF_PAD_REFLECT:
         return dtf_build_slice(b, x, p->axis, at_end ? dtf_size_linear(b, length, 1, -2) : count, count, -1);
+    case DTF_PAD_SYMMETRIC:
+        return dtf_build_slice(b, x, p->axis, dtf_size_linear(b, at_end ? length : count, 1, -1), count, -1);
     case DTF_PAD_WRAP:
         return dtf_build_slice(b, x, p->axis, at_end ? dtf_size_number(b, 0) : dtf_size_linear(b, length, 1, -cells),
                                count, 1);
@@ -72,12 +74,14 @@ static dtf_output folded(const padding *p, dtf_output indexes, const dtf_size *l
     dtf_builder *b = p->b;
     if (p->mode == DTF_PAD_EDGE)
         return clamped(b, indexes, length);
-    const dtf_size *cycle = p->mode == DTF_PAD_WRAP ? length : dtf_size_linear(b, length, 2, -2);
+    bool repeats_edge = p->mode == DTF_PAD_SYMMETRIC;
+    const dtf_size *cycle = p->mode == DTF_PAD_WRAP ? length : dtf_size_linear(b, length, 2, repeats_edge ? 0 : -2);
     dtf_output period = dtf_build_size(b, dtf_size_max(b, cycle, dtf_size_number(b, 1)), DTF_INT64);
     dtf_output phase = dtf_build_binary(b, "Mod", indexes, period);
     if (p->mode == DTF_PAD_WRAP)
         return phase;
-    return dtf_build_binary(b, "Minimum", phase, dtf_build_binary(b, "Sub", period, phase));
+    dtf_output turn = repeats_edge ? dtf_build_by_number(b, "Sub", period, 1) : period;
+    return dtf_build_binary(b, "Minimum", phase, dtf_build_binary(b, "Sub", turn, phase));
 }
 
 static dtf_output by_index(const padding *p, dtf_output x, const dtf_size *before, const dtf_size *after) {

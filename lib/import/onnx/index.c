@@ -1,6 +1,8 @@
 // ONNX's ops that read or write elements by index.
 #include "base/json.h"
+#include "import/arrays.h"
 #include "import/onnx/node.h"
+#include "import/own_rows.h"
 #include "ops/compose.h"
 
 // NULL unless they are known. Negative ones are counted from the end.
@@ -10,8 +12,7 @@ static dtf_elements from_start(dtf_onnx_node *node, dtf_output indices, const dt
     dtf_elements known = dtf_is_fixed(node->knowledge, indices) ? dtf_known(node->knowledge, indices) : NULL;
     const dtf_size **counted = known ? DTF_ARENA_ARRAY(&b->graph->arena, const dtf_size *, count + 1) : NULL;
     for (int64_t i = 0; known && i < count; i++)
-        counted[i] =
-            dtf_size_sum(b, known[i], dtf_size_product(b, dtf_size_less(b, known[i], dtf_size_number(b, 0)), size));
+        counted[i] = dtf_index_from_start(b, known[i], size);
     return counted;
 }
 
@@ -29,8 +30,25 @@ static void gather(dtf_onnx_node *node) {
     } else if (known && axis == 0) {
         dtf_onnx_give(node, 0, dtf_onnx_apply(node, "EmbeddingLookup", x, dtf_build_from_sizes(b, &spec, known)));
     } else {
-        dtf_onnx_give_op(node, json_pack("{s:i}", "axis", axis));
+        // PyTorch's older exporter flattens x, and adds each example's number times its length to the other index.
+        dtf_output rows = axis ? (dtf_output){0} : dtf_gather_own_flat_rows(node->knowledge, x, indices, true);
+        dtf_onnx_give(node, 0, rows.node ? rows : dtf_build(b, "Gather", dtf_axis_attrs(axis), x, indices));
     }
+}
+
+static void gather_points(dtf_onnx_node *node) {
+    json_int_t shared = dtf_onnx_int(node, "batch_dims", 0);
+    if (shared)
+        dtf_onnx_give_op(node, json_pack("{s:I}", "batch_dims", shared));
+    else
+        dtf_onnx_give(node, 0,
+                      dtf_import_gather_points(node->knowledge, dtf_onnx_input(node, 0), dtf_onnx_input(node, 1)));
+}
+
+static void scatter_points(dtf_onnx_node *node) {
+    dtf_onnx_give(node, 0,
+                  dtf_import_scatter_points(node->knowledge, dtf_onnx_input(node, 0), dtf_onnx_input(node, 1),
+                                            dtf_onnx_input(node, 2), dtf_onnx_string(node, "reduction", "none")));
 }
 
 static void along_axis(dtf_onnx_node *node) {
@@ -73,25 +91,20 @@ static void top_k(dtf_onnx_node *node) {
 }
 
 static void reverse_sequence(dtf_onnx_node *node) {
-    dtf_builder *b = node->builder;
-    dtf_output x = dtf_onnx_input(node, 0);
-    dtf_sizes shape = dtf_sizes_of(b, x);
-    int batch = dtf_onnx_axis(node, dtf_onnx_int(node, "batch_axis", 1), shape.rank);
-    int time = dtf_onnx_axis(node, dtf_onnx_int(node, "time_axis", 0), shape.rank);
-    dtf_output steps = dtf_build_along(b, dtf_build_range(b, shape.of[time]), shape.rank, time);
-    dtf_output lengths = dtf_build_along(b, dtf_onnx_input(node, 1), shape.rank, batch);
-    dtf_output mirrored = dtf_onnx_apply(node, "Sub", dtf_build_by_number(b, "Sub", lengths, 1), steps);
-    dtf_output sources = dtf_onnx_apply(node, "Select", dtf_onnx_apply(node, "Less", steps, lengths), mirrored, steps);
-    dtf_onnx_give(node, 0, dtf_build(b, "TakeAlong", dtf_axis_attrs(time), x, dtf_build_broadcast(b, sources, &shape)));
+    int batch = dtf_onnx_axis(node, dtf_onnx_int(node, "batch_axis", 1), dtf_onnx_rank(node, 0));
+    int time = dtf_onnx_axis(node, dtf_onnx_int(node, "time_axis", 0), dtf_onnx_rank(node, 0));
+    dtf_onnx_give(
+        node, 0,
+        dtf_import_reverse_sequence(node->builder, dtf_onnx_input(node, 0), dtf_onnx_input(node, 1), batch, time));
 }
 
 const dtf_onnx_op dtf_onnx_index_ops[] = {
     {"Gather", gather, 2, .max_inputs = 2},
     {"GatherElements", along_axis, 2, 2, .op = "TakeAlong"},
-    {"GatherND", dtf_onnx_same, 2, .max_inputs = 2},
+    {"GatherND", gather_points, 2, .max_inputs = 2},
     {"Scatter", along_axis, 3, 3, .op = "ScatterAlong"},
     {"ScatterElements", along_axis, 3, 3, .op = "ScatterAlong"},
-    {"ScatterND", dtf_onnx_same, 3, .max_inputs = 3},
+    {"ScatterND", scatter_points, 3, .max_inputs = 3},
     {"OneHot", one_hot, 3, .max_inputs = 3},
     {"TopK", top_k, 2, .max_inputs = 2},
     {"ReverseSequence", reverse_sequence, 2, .max_inputs = 2},

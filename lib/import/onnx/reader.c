@@ -4,7 +4,6 @@
 #include "base/json.h"
 #include "import/format.h"
 #include "import/onnx/inputs.h"
-#include "import/onnx/own_rows.h"
 #include "import/onnx/table.h"
 #include "import/onnx/weights.h"
 #include "ops/variable.h"
@@ -235,7 +234,7 @@ static void apply(dtf_onnx_node *node, const dtf_onnx_op *op) {
         node->input_count--;
     node->op = op->op ? op->op : op->name;
     check_inputs(node, op);
-    if (!dtf_onnx_is_refused(node) && !dtf_onnx_index_own_rows(node))
+    if (!dtf_onnx_is_refused(node))
         op->translate(node);
     for (size_t i = 0; i < node->proto->n_attribute; i++)
         if (node->attributes[i] && !node->asked[i])

@@ -1,8 +1,6 @@
 // ONNX's ops that make constants, read shapes, or move elements to places that no value decides.
-#include <math.h>
-
+#include "import/arrays.h"
 #include "import/onnx/node.h"
-#include "ops/arrange.h"
 
 static const dtf_size *number(const dtf_onnx_node *node, double value) {
     return dtf_size_number(node->builder, value);
@@ -14,11 +12,6 @@ static dtf_sizes shape_of(const dtf_onnx_node *node, int input) {
 
 static void give_reshaped(dtf_onnx_node *node, const dtf_sizes *shape) {
     dtf_onnx_give(node, 0, dtf_build_reshape(node->builder, dtf_onnx_input(node, 0), shape));
-}
-
-static const dtf_size *rounded_up(const dtf_onnx_node *node, const dtf_size *a, const dtf_size *b) {
-    return dtf_size_linear(node->builder, dtf_size_quotient(node->builder, dtf_size_linear(node->builder, a, -1, 0), b),
-                           -1, 0);
 }
 
 // --- Constants and shapes
@@ -70,24 +63,14 @@ static void range(dtf_onnx_node *node) {
     dtf_builder *b = node->builder;
     static const char *const names[] = {"start", "limit", "delta"};
     const dtf_size *known[3];
-    dtf_output scalars[3];
-    for (int i = 0; i < 3; i++) {
-        dtf_size_list list = dtf_onnx_known(node, i, names[i]);
-        known[i] = list.count ? list.of[0] : number(node, 1);
-        scalars[i] = dtf_build_reshape(b, dtf_onnx_input(node, i), &(dtf_sizes){0});
-    }
+    for (int i = 0; i < 3; i++)
+        known[i] = dtf_known_size(node->knowledge, dtf_onnx_input(node, i), names[i]);
     if (dtf_size_is(known[2], 0))
         dtf_onnx_refuse(node, "a \"delta\" of 0");
-    const dtf_size *span = dtf_size_difference(b, known[1], known[0]), *count = rounded_up(node, span, known[2]);
-    // In this form, 0 to batch × length inclusive in steps of length comes to batch + 1.
-    if (!dtf_size_is_number(known[2], &(double){0}) && dtf_spec_of(scalars[0]).dtype != DTF_FLOAT32 &&
-        dtf_size_is(dtf_size_less(b, number(node, 0), known[2]), 1)) {
-        const dtf_size *steps = dtf_size_ratio(b, dtf_size_linear(b, span, 1, -1), known[2]);
-        count = dtf_sizes_match(dtf_size_floor(b, steps), steps) ? dtf_size_linear(b, steps, 1, 1) : count;
-    }
-    dtf_output steps =
-        dtf_build_cast(b, dtf_build_range(b, dtf_size_max(b, count, number(node, 0))), dtf_spec_of(scalars[0]).dtype);
-    dtf_onnx_give(node, 0, dtf_onnx_apply(node, "Add", dtf_onnx_apply(node, "Mul", steps, scalars[2]), scalars[0]));
+    dtf_output start = dtf_onnx_input(node, 0);
+    const dtf_size *count = dtf_count_steps(b, dtf_size_difference(b, known[1], known[0]), known[2],
+                                            dtf_spec_of(start).dtype != DTF_FLOAT32);
+    dtf_onnx_give(node, 0, dtf_import_range(b, start, dtf_onnx_input(node, 2), count));
 }
 
 static void eye_like(dtf_onnx_node *node) {
@@ -106,22 +89,12 @@ static void eye_like(dtf_onnx_node *node) {
 // --- The same elements
 
 static void reshape(dtf_onnx_node *node) {
-    dtf_builder *b = node->builder;
     dtf_sizes own = shape_of(node, 0), wanted = dtf_onnx_known_shape(node, 1, "shape");
     bool zero_copies = !dtf_onnx_int(node, "allowzero", 0);
-    int open = -1;
-    for (int axis = 0; axis < wanted.rank; axis++) {
-        if (zero_copies && dtf_size_is(wanted.of[axis], 0) && axis < own.rank) {
+    for (int axis = 0; zero_copies && axis < DTF_MIN(wanted.rank, own.rank); axis++)
+        if (dtf_size_is(wanted.of[axis], 0))
             wanted.of[axis] = own.of[axis];
-        } else if (open < 0 && dtf_size_is(wanted.of[axis], -1)) {
-            wanted.of[axis] = number(node, 1);
-            open = axis;
-        }
-    }
-    if (open >= 0)
-        wanted.of[open] =
-            dtf_size_ratio(b, dtf_sizes_span(b, &own, 0, own.rank), dtf_sizes_span(b, &wanted, 0, wanted.rank));
-    give_reshaped(node, &wanted);
+    dtf_onnx_give(node, 0, dtf_import_reshape(node->builder, dtf_onnx_input(node, 0), wanted));
 }
 
 static void flatten(dtf_onnx_node *node) {
@@ -133,30 +106,15 @@ static void flatten(dtf_onnx_node *node) {
                                       dtf_sizes_span(node->builder, &own, axis, own.rank)}});
 }
 
-static unsigned axis_set(dtf_onnx_node *node, const dtf_ints *axes, int rank) {
-    unsigned set = 0;
-    for (int i = 0; i < axes->count; i++)
-        set |= 1U << dtf_onnx_axis(node, axes->values[i], rank);
-    if (__builtin_popcount(set) != axes->count)
-        dtf_onnx_refuse(node, "it names an axis twice");
-    return set;
-}
-
-// Without axes it keeps those that the data decides, even if they come to 1.
 static void squeeze(dtf_onnx_node *node) {
-    dtf_sizes own = shape_of(node, 0), kept = {0};
     dtf_ints axes = dtf_onnx_axes(node, 1);
-    unsigned dropped = axis_set(node, &axes, own.rank);
-    for (int axis = 0; axis < own.rank; axis++)
-        if (axes.count ? !(dropped >> axis & 1) : !dtf_size_is(own.of[axis], 1))
-            kept.of[kept.rank++] = own.of[axis];
-    give_reshaped(node, &kept);
+    dtf_onnx_give(node, 0, dtf_import_squeeze(node->builder, dtf_onnx_input(node, 0), &axes));
 }
 
 static void unsqueeze(dtf_onnx_node *node) {
     dtf_sizes own = shape_of(node, 0), wider = {0};
     dtf_ints axes = dtf_onnx_axes(node, 1);
-    unsigned added = axis_set(node, &axes, own.rank + axes.count);
+    unsigned added = dtf_axis_set(node->builder, &axes, own.rank + axes.count);
     for (int next = 0; !dtf_onnx_is_refused(node) && wider.rank < own.rank + axes.count; wider.rank++)
         wider.of[wider.rank] = added >> wider.rank & 1 ? number(node, 1) : own.of[next++];
     give_reshaped(node, &wider);
@@ -223,40 +181,20 @@ static void split(dtf_onnx_node *node) {
          : given.of ? given.count
                     : dtf_onnx_int(node, "num_outputs", count)) != count)
         dtf_onnx_refuse(node, "its parts are not as many as its outputs");
-    const dtf_size *whole = dtf_size_of(b, x, axis), *even = rounded_up(node, whole, number(node, count)),
-                   *begin = number(node, 0);
-    bool equal = dtf_sizes_match(dtf_size_linear(b, even, count, 0), whole);
-    for (int i = 0; i < count && !dtf_onnx_is_refused(node); i++) {
-        const dtf_size *part = written    ? number(node, (double)written->ints[i])
-                               : given.of ? given.of[i]
-                                          : dtf_size_min(b, even, dtf_size_difference(b, whole, begin));
-        equal &= dtf_sizes_match(part, even);
-        dtf_onnx_give(node, i, dtf_build_slice(b, x, axis, begin, part, 1));
-        begin = dtf_size_sum(b, begin, part);
+    if (dtf_onnx_is_refused(node) || !count)
+        return;
+    const dtf_size *left = dtf_size_of(b, x, axis), *even = dtf_count_steps(b, left, number(node, count), true);
+    DTF_AUTO_FREE const dtf_size **sizes = DTF_NEW_ARRAY(const dtf_size *, count);
+    DTF_AUTO_FREE dtf_output *parts = DTF_NEW_ARRAY(dtf_output, count);
+    for (int i = 0; i < count; i++) {
+        sizes[i] = written    ? number(node, (double)written->ints[i])
+                   : given.of ? given.of[i]
+                              : dtf_size_min(b, even, left);
+        left = dtf_size_difference(b, left, sizes[i]);
     }
-    double left;
-    if (dtf_size_is_number(dtf_size_difference(b, whole, begin), &left) && left != 0)
-        dtf_onnx_refuse(node, "its parts do not add up to its input");
-    // One Split has a cheaper gradient than its slices.
-    dtf_output parts = equal && count > 1
-                           ? dtf_build(b, "Split", json_pack("{s:i, s:i}", "num", count, "axis", axis), x)
-                           : (dtf_output){0};
-    for (int i = 0; parts.node && i < count; i++)
-        dtf_onnx_give(node, i, dtf_port(parts, i));
-}
-
-// From `low` to the size plus `high`. An index that follows the data must lie within a table of fixed size, such as one
-// of positions, and is an error otherwise: so the slice's size is exactly that of the data.
-static const dtf_size *slice_end(const dtf_onnx_node *node, const dtf_size *index, const dtf_size *size, int low,
-                                 int high) {
-    dtf_builder *b = node->builder;
-    double written, fixed;
-    bool is_number = dtf_size_is_number(index, &written), is_fixed = dtf_size_is_number(size, &fixed);
-    const dtf_size *most = dtf_size_linear(b, size, 1, high);
-    if (is_number && fabs(written) >= INT32_MAX && !is_fixed)
-        return written > 0 ? most : number(node, low);
-    index = dtf_size_sum(b, index, dtf_size_product(b, dtf_size_less(b, index, number(node, 0)), size));
-    return is_fixed && !is_number ? index : dtf_size_max(b, dtf_size_min(b, index, most), number(node, low));
+    dtf_import_split(b, x, axis, sizes, count, parts);
+    for (int i = 0; i < count; i++)
+        dtf_onnx_give(node, i, parts[i]);
 }
 
 static void slice(dtf_onnx_node *node) {
@@ -270,33 +208,17 @@ static void slice(dtf_onnx_node *node) {
     for (int i = 0; i < starts.count && !dtf_onnx_is_refused(node); i++) {
         int axis = dtf_onnx_axis(node, axes.given ? axes.values[i] : i, dtf_onnx_rank(node, 0));
         int64_t step = steps.given ? steps.values[i] : 1;
-        const dtf_size *whole = dtf_size_of(b, x, axis), *begin = slice_end(node, starts.of[i], whole, 0, -(step < 0));
-        const dtf_size *end = slice_end(node, ends.of[i], whole, -(step < 0), -(step < 0));
-        const dtf_size *count = rounded_up(node, dtf_size_difference(b, end, begin), number(node, (double)step));
-        if (!step)
-            dtf_onnx_refuse(node, "a step of 0");
-        x = dtf_size_is(whole, 0) ? x
-                                  : dtf_build_slice(b, x, axis, begin, dtf_size_max(b, count, number(node, 0)), step);
+        // Unlike in Python, a slice that goes backward from before the start has the first element.
+        const dtf_size *first = dtf_size_linear(b, dtf_size_of(b, x, axis), -1, 0);
+        bool may_be_before = step < 0 && dtf_size_is_number(starts.of[i], &(double){0});
+        x = dtf_import_slice(b, x, axis, may_be_before ? dtf_size_max(b, starts.of[i], first) : starts.of[i],
+                             ends.of[i], step);
     }
     dtf_onnx_give(node, 0, x);
 }
 
-// NULL unless all are plain numbers.
-static json_t *plain_paddings(const dtf_sizes *before, const dtf_sizes *after) {
-    json_auto_t *pairs = json_array();
-    for (int axis = 0; axis < before->rank; axis++) {
-        double first, last;
-        if (!dtf_size_is_number(before->of[axis], &first) || !dtf_size_is_number(after->of[axis], &last) ||
-            !(first >= 0 && last >= 0))
-            return NULL;
-        json_array_append_new(pairs, json_pack("[I, I]", (json_int_t)fmin(first, 1e18), (json_int_t)fmin(last, 1e18)));
-    }
-    return json_incref(pairs);
-}
-
 static void pad(dtf_onnx_node *node) {
     static const char *const modes[] = {"constant", "reflect", "edge", "wrap", NULL};
-    dtf_builder *b = node->builder;
     dtf_pad_mode mode = (dtf_pad_mode)dtf_onnx_choice(node, "mode", modes);
     dtf_output x = dtf_onnx_input(node, 0), value = dtf_onnx_input(node, 2);
     dtf_size_list pads = dtf_onnx_known(node, 1, "pads");
@@ -313,13 +235,7 @@ static void pad(dtf_onnx_node *node) {
         before.of[axis] = pads.of[i];
         after.of[axis] = pads.of[count + i];
     }
-    double filler = 0;
-    bool zeros = !value.node || (dtf_fixed_number(node->knowledge, value, &filler) && filler == 0);
-    json_t *paddings = mode == DTF_PAD_CONSTANT && zeros ? plain_paddings(&before, &after) : NULL;
-    value = zeros ? (dtf_output){0} : dtf_build_reshape(b, value, &(dtf_sizes){0});
-    for (int axis = 0; !paddings && axis < rank; axis++)
-        x = dtf_build_pad(b, x, axis, before.of[axis], after.of[axis], mode, value);
-    dtf_onnx_give(node, 0, paddings ? dtf_build(b, "Pad", json_pack("{s:o}", "paddings", paddings), x) : x);
+    dtf_onnx_give(node, 0, dtf_import_pad(node->knowledge, x, &before, &after, mode, value));
 }
 
 static void trilu(dtf_onnx_node *node) {
