@@ -18,6 +18,17 @@ static double number_in(dtf_rewriter *self, dtf_output value) {
     return value.node && dtf_fixed_number(self->knowledge, value, &number) ? number : NAN;
 }
 
+bool dtf_uniform_number(dtf_knowledge *knowledge, dtf_output value, double *number) {
+    while (dtf_is_made_by(value, "Broadcast") || dtf_is_made_by(value, "Reshape") || dtf_is_made_by(value, "Identity"))
+        value = value.node->inputs[0];
+    int64_t count = value.node && dtf_is_fixed(knowledge, value) ? dtf_shape_count(&dtf_output_spec(value)->shape) : 0;
+    dtf_elements elements = count > 0 ? dtf_known(knowledge, value) : NULL;
+    bool is = elements && dtf_size_is_number(elements[0], number);
+    for (int64_t i = 1; is && i < count; i++)
+        is = dtf_size_is(elements[i], *number);
+    return is;
+}
+
 // Files have their constants to five digits or more.
 static bool is_near(double number, double expected) {
     return fabs(number - expected) <= 1e-5 * fabs(expected);

@@ -12,15 +12,19 @@
 
 #define LARGEST_SCALE 16777216.0 // 2^24
 #define TIE_SLACK 1e-6           // how far rounding may have moved a position from half way between cells
+#define CUBIC_STEPS 1024         // from one cell to the next, in TensorFlow's table of weights
 
 typedef struct {
     dtf_builder *b;
     const dtf_resize_options *options;
-    bool as_pytorch; // or else as ONNX Runtime
     int axis;
     double scale;
     const dtf_size *size, *length; // of the result, and of x
 } resizing;
+
+static bool is_as(const resizing *r, dtf_resize_arithmetic arithmetic) {
+    return r->options->arithmetic == arithmetic;
+}
 
 static const dtf_size *at_least_one(dtf_builder *b, const dtf_size *size) {
     return dtf_size_max(b, size, dtf_size_number(b, 1));
@@ -30,9 +34,9 @@ static const dtf_size *at_least_one(dtf_builder *b, const dtf_size *size) {
 static const dtf_size *scale_in_use(const resizing *r) {
     dtf_builder *b = r->b;
     const dtf_size *scale = dtf_size_number(b, r->scale);
-    int most = !r->as_pytorch || r->options->method == DTF_RESIZE_CUBIC ? 0
-               : r->options->method == DTF_RESIZE_LINEAR                ? 1
-                                                                        : 2;
+    int most = !is_as(r, DTF_AS_PYTORCH) || r->options->method == DTF_RESIZE_CUBIC ? 0
+               : r->options->method == DTF_RESIZE_LINEAR                           ? 1
+                                                                                   : 2;
     for (int factor = 1; factor <= most; factor++) {
         const dtf_size *gives_way = dtf_size_equal(b, r->size, dtf_size_linear(b, r->length, factor, 0));
         scale = dtf_size_sum(b, scale, dtf_size_linear(b, gives_way, factor - r->scale, 0));
@@ -40,13 +44,13 @@ static const dtf_size *scale_in_use(const resizing *r) {
     return scale;
 }
 
-// The two frameworks round differently.
+// The frameworks round differently.
 static dtf_output unscaled(const resizing *r, dtf_output cells) {
     dtf_builder *b = r->b;
     const dtf_size *to = r->scale > 0 ? scale_in_use(r) : at_least_one(b, r->size);
     const dtf_size *from = r->scale > 0 ? dtf_size_number(b, 1) : at_least_one(b, r->length);
-    return r->as_pytorch ? dtf_build_by_size(b, "Mul", cells, dtf_size_ratio(b, from, to))
-                         : dtf_build_by_size(b, "Div", cells, dtf_size_ratio(b, to, from));
+    return !is_as(r, DTF_AS_ONNX_RUNTIME) ? dtf_build_by_size(b, "Mul", cells, dtf_size_ratio(b, from, to))
+                                          : dtf_build_by_size(b, "Div", cells, dtf_size_ratio(b, to, from));
 }
 
 static dtf_output find_positions(const resizing *r) {
@@ -56,6 +60,9 @@ static dtf_output find_positions(const resizing *r) {
     if (coordinates == DTF_ASYMMETRIC)
         return unscaled(r, cells);
     const dtf_size *last = dtf_size_linear(b, r->size, 1, -1);
+    if (coordinates == DTF_ALIGN_CORNERS && is_as(r, DTF_AS_TENSORFLOW))
+        return dtf_build_by_size(b, "Mul", cells,
+                                 dtf_size_ratio(b, dtf_size_linear(b, r->length, 1, -1), at_least_one(b, last)));
     if (coordinates == DTF_ALIGN_CORNERS)
         return dtf_build_by_size(b, "Div", dtf_build_by_size(b, "Mul", cells, dtf_size_linear(b, r->length, 1, -1)),
                                  at_least_one(b, last));
@@ -89,7 +96,7 @@ static double repeats(const resizing *r) {
         return 0;
     if (factor < 1 || factor > LARGEST_SCALE || factor != floor(factor))
         return 0;
-    if (r->as_pytorch && (float)((float)factor * (float)(1 / factor)) != 1)
+    if (!is_as(r, DTF_AS_ONNX_RUNTIME) && (float)((float)factor * (float)(1 / factor)) != 1)
         return 0;
     dtf_resize_coordinates coordinates = r->options->coordinates;
     dtf_resize_rounding rounding = r->options->rounding;
@@ -106,6 +113,8 @@ static dtf_output rounded(const resizing *r, dtf_output positions) {
     if (rounding == DTF_ROUND_DOWN)
         return below;
     double most_left = rounding == DTF_ROUND_UP ? 0 : 0.5 + (rounding == DTF_ROUND_HALF_DOWN ? TIE_SLACK : -TIE_SLACK);
+    if (rounding == DTF_ROUND_HALF_UP && is_as(r, DTF_AS_TENSORFLOW))
+        most_left = nextafterf(0.5F, 0);
     dtf_output up = dtf_build_by_number(b, "Greater", dtf_build_binary(b, "Sub", positions, below), most_left);
     return dtf_build_binary(b, "Add", below, dtf_build_cast(b, up, DTF_FLOAT32));
 }
@@ -161,6 +170,10 @@ static dtf_output interpolated(const resizing *r, dtf_output x) {
     dtf_builder *b = r->b;
     bool cubic = r->options->method == DTF_RESIZE_CUBIC;
     dtf_output positions = cubic ? find_positions(r) : within_axis(r, find_positions(r));
+    if (cubic && is_as(r, DTF_AS_TENSORFLOW)) {
+        positions = dtf_build(b, "Round", NULL, dtf_build_by_number(b, "Mul", positions, CUBIC_STEPS));
+        positions = dtf_build_by_number(b, "Div", positions, CUBIC_STEPS);
+    }
     json_t *steps = cubic ? json_pack("[[i], [i], [i], [i]]", -1, 0, 1, 2) : json_pack("[[i], [i]]", 0, 1);
     dtf_output offsets = dtf_build_from(b, "Const", json_pack("{s:o}", "value", steps), NULL, 0);
     dtf_output around = dtf_build_binary(b, "Add", dtf_build(b, "Floor", NULL, positions), offsets);
@@ -256,7 +269,7 @@ static void resize(dtf_composition *c) {
     dtf_builder *b = c->builder;
     const resize_params *p = c->params;
     dtf_resize_options options = {p->method, p->align_corners ? DTF_ALIGN_CORNERS : DTF_HALF_PIXEL, DTF_ROUND_DOWN,
-                                  .cubic_coefficient = -0.75};
+                                  .cubic_coefficient = -0.75, .arithmetic = DTF_AS_PYTORCH};
     if (p->method == DTF_RESIZE_NEAREST)
         options.coordinates = DTF_ASYMMETRIC;
     c->result = c->inputs[0];
@@ -265,7 +278,7 @@ static void resize(dtf_composition *c) {
         const dtf_size *size = p->scale
                                    ? dtf_size_floor(b, dtf_size_linear(b, dtf_size_of(b, c->inputs[0], axis), scale, 0))
                                    : dtf_size_number(b, (double)p->size.values[axis - 1]);
-        c->result = resized((resizing){b, &options, true, axis, scale, .size = size}, c->result);
+        c->result = resized((resizing){b, &options, axis, scale, .size = size}, c->result);
     }
 }
 

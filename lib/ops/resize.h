@@ -16,12 +16,16 @@ typedef enum {
 
 typedef enum { DTF_ROUND_HALF_DOWN, DTF_ROUND_HALF_UP, DTF_ROUND_DOWN, DTF_ROUND_UP } dtf_resize_rounding;
 
+// Whose steps find the positions.
+typedef enum { DTF_AS_ONNX_RUNTIME, DTF_AS_PYTORCH, DTF_AS_TENSORFLOW } dtf_resize_arithmetic;
+
 typedef struct {
     dtf_resize_method method;
     dtf_resize_coordinates coordinates;
     dtf_resize_rounding rounding;
     double cubic_coefficient;
     bool exclude_outside;
+    dtf_resize_arithmetic arithmetic;
 } dtf_resize_options;
 
 // One axis, from 0, as ONNX's Resize. `scale` is the file's own, of which `size` is the result, or 0 if it gave `size`.

@@ -145,7 +145,9 @@ static dtf_resize_options read_resize_options(dtf_onnx_node *node) {
         (dtf_resize_method)dtf_onnx_choice(node, "mode", methods),
         (dtf_resize_coordinates)dtf_onnx_choice(node, "coordinate_transformation_mode", coordinates),
         (dtf_resize_rounding)dtf_onnx_choice(node, "nearest_mode", roundings),
-        dtf_onnx_real(node, "cubic_coeff_a", -0.75), dtf_onnx_int(node, "exclude_outside", 0) != 0};
+        dtf_onnx_real(node, "cubic_coeff_a", -0.75),
+        dtf_onnx_int(node, "exclude_outside", 0) != 0,
+        DTF_AS_ONNX_RUNTIME};
 }
 
 static void resize(dtf_onnx_node *node) {
