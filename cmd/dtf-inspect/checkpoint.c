@@ -1,10 +1,12 @@
-// The checkpoint verb: lists a folder of checkpoints, or one, and verifies every byte.
+// The checkpoint verb: lists a folder of checkpoints, or one, which may be TensorFlow's, and verifies every byte.
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "checkpoint/checkpoint.h"
 #include "checkpoint/folder.h"
+#include "formats/tensorflow/bundle.h"
 #include "inspect.h"
 #include "table.h"
 
@@ -74,11 +76,51 @@ static dtf_status examine(const char *path, json_t *list) {
     return DTF_OK;
 }
 
+static json_t *describe_entry(const dtf_tf_entry *entry, int64_t bytes) {
+    return json_pack("{s:o, s:o*, s:s, s:o, s:I, s:I}", "name", dtf_json_text(entry->key), "variable",
+                     entry->name ? dtf_json_text(entry->name) : NULL, "dtype", dtf_tf_type_name(entry->type).chars,
+                     "shape", dtf_shape_to_json(&entry->spec.shape), "bytes", (json_int_t)bytes, "parts",
+                     (json_int_t)entry->slice_count);
+}
+
+static dtf_status examine_tensorflows(const char *path, json_t *list) {
+    dtf_tf_bundle *bundle;
+    DTF_TRY(dtf_tf_bundle_open(path, &bundle));
+    json_t *tensors = json_array();
+    json_t *described =
+        json_pack("{s:o, s:s, s:i, s:o}", "path", dtf_json_text(bundle->prefix), "tensorflow",
+                  bundle->objects ? "object-based" : "name-based", "shards", bundle->shard_count, "tensors", tensors);
+    json_array_append_new(list, described);
+    dtf_status status = DTF_OK;
+    int64_t all_bytes = 0, step;
+    for (const dtf_tf_entry *entry = bundle->entries; entry < bundle->entries + bundle->count && !status; entry++) {
+        int64_t bytes = 0;
+        for (size_t i = 0; i < entry->slice_count && !status; i++) {
+            status = dtf_tf_bundle_stream_stored(bundle, entry, &entry->slices[i], NULL, NULL);
+            bytes += entry->slices[i].size;
+        }
+        json_array_append_new(tensors, describe_entry(entry, bytes));
+        all_bytes += bytes;
+    }
+    const dtf_tf_entry *counter = dtf_tf_bundle_find(bundle, "global_step");
+    if (!status && counter && counter->type == DTF_TF_INT64 && !counter->spec.shape.rank &&
+        !(status = dtf_tf_bundle_stream(bundle, counter, dtf_copy_block, &step)))
+        json_object_set_new(described, "step", json_integer(step));
+    json_object_update_new(described, json_pack("{s:I, s:s}", "bytes", (json_int_t)all_bytes, "state", "whole"));
+    dtf_tf_bundle_close(bundle);
+    return status;
+}
+
 static dtf_status gather_checkpoints(const inspect_options *options, json_t **document) {
     json_t *list = json_array();
     *document = json_pack("{s:o}", "checkpoints", list);
     DTF_CLEANUP(dtf_checkpoint_entries_free) dtf_checkpoint_entries entries = {0};
-    DTF_TRY(dtf_checkpoint_list(options->operand, &entries));
+    dtf_status status = dtf_checkpoint_list(options->operand, &entries);
+    if (!entries.count && dtf_tf_is_checkpoint(options->operand)) {
+        dtf_status_free(status);
+        return examine_tensorflows(options->operand, list);
+    }
+    DTF_TRY(status);
     DTF_EACH (entry, &entries)
         dtf_status_free(examine(entry->path, list)); // a run may have pruned it since
     return json_array_size(list) ? DTF_OK : examine(options->operand, list);
@@ -91,9 +133,13 @@ static bool is_whole(const json_t *checkpoint) {
 static void print_tensors(json_t *checkpoint) {
     putchar('\n');
     print_line("%s holds:", dtf_json_string_at(checkpoint, "path"));
-    table tensors = table_new("NAME|TENSOR|>BYTES|>PARTS");
+    const char *kind = json_string_value(json_object_get(checkpoint, "tensorflow"));
+    bool has_objects = kind && strcmp(kind, "object-based") == 0;
+    table tensors = table_new(has_objects ? "VARIABLE|KEY|TENSOR|>BYTES|>PARTS" : "NAME|TENSOR|>BYTES|>PARTS");
     json_t *tensor;
     EACH_AT (tensor, checkpoint, "tensors") {
+        if (has_objects)
+            table_member(&tensors, tensor, "variable");
         table_member(&tensors, tensor, "name");
         table_spec(&tensors, tensor);
         table_bytes(&tensors, tensor, "bytes");

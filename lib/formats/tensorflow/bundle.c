@@ -148,18 +148,16 @@ static bool overlap(const dtf_tf_slice *a, const dtf_tf_slice *b) {
     return true;
 }
 
-static dtf_status check_tiling(const dtf_tf_entry *entry) {
-    int64_t covered = 0, count = dtf_shape_count(&entry->spec.shape);
+static dtf_status check_tiling(dtf_tf_entry *entry) {
+    int64_t covered = 0;
     for (const dtf_tf_slice *a = entry->slices, *end = a + entry->slice_count; a < end; a++) {
         for (const dtf_tf_slice *b = a + 1; b < end && b->start[0] <= a->start[0] + a->shape.dims[0]; b++)
             if (overlap(a, b))
                 return dtf_invalid("two of its slices overlap");
         covered += dtf_shape_count(&a->shape);
     }
-    return covered == count ? DTF_OK
-                            : dtf_invalid("its slices hold %" PRId64 " of its %" PRId64 " elements; the Saver that "
-                                          "wrote it was not given all the parts",
-                                          covered, count);
+    entry->has_gaps = covered < dtf_shape_count(&entry->spec.shape);
+    return DTF_OK;
 }
 
 static dtf_status read_entry(index_reader *reader, const Tf__BundleEntry *stored, dtf_tf_entry *entry) {

@@ -28,6 +28,7 @@ typedef struct {
     bool is_number;   // if not, only the shape of `spec` counts, and it cannot be streamed
     dtf_spec spec;    // whole, and as it is streamed
     bool partitioned;
+    bool has_gaps;        // as the slot of one part of a variable has. Only what its slices hold can be read
     dtf_tf_slice *slices; // ordered by where they start; just one unless it is partitioned
     size_t slice_count;
 } dtf_tf_entry;

@@ -1,6 +1,7 @@
 // The tensors' bytes, from the shards.
 #include "formats/tensorflow/bundle.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 #include "base/file.h"
@@ -138,7 +139,7 @@ static dtf_status stream(const dtf_tf_bundle *bundle, const dtf_tf_entry *entry,
     if (first < 0 || count < 0 || count > dtf_shape_count(&entry->spec.shape) - first)
         return about(&named, dtf_invalid("it is only %s", dtf_spec_text(&entry->spec).chars));
     dtf_dtype dtype = entry->spec.dtype;
-    int64_t size = (int64_t)dtf_number_size(type), given_size = (int64_t)dtf_dtype_size(dtype), bad;
+    int64_t size = (int64_t)dtf_number_size(type), given_size = (int64_t)dtf_dtype_size(dtype), missing = count, bad;
     DTF_AUTO_FREE DTF_VEC(cursor) cursors = {0};
     for (dtf_tf_slice *slice = entry->slices; slice < entry->slices + entry->slice_count; slice++) {
         int64_t from = dtf_tf_slice_count_before(slice, &entry->spec.shape, first);
@@ -147,7 +148,12 @@ static dtf_status stream(const dtf_tf_bundle *bundle, const dtf_tf_entry *entry,
             DTF_TRY(dtf_tf_bundle_stream_stored(bundle, entry, slice, NULL, NULL));
         if (from < to)
             DTF_PUSH(&cursors, (cursor){bundle, entry, slice, from * size, 0});
+        missing -= to - from;
     }
+    if (missing)
+        return dtf_invalid("%s.index: tensor \"%s\": its slices lack %" PRId64 " elements; the Saver that wrote it was "
+                           "not given all its parts",
+                           bundle->prefix, entry->key, missing);
     DTF_AUTO_FREE char *stored = dtf_realloc(NULL, (size_t)DTF_MIN(count, BLOCK_ELEMENTS) + 1, sizeof(int64_t));
     DTF_AUTO_FREE char *block = dtf_realloc(NULL, (size_t)DTF_MIN(count, BLOCK_ELEMENTS) + 1, sizeof(int64_t));
     for (int64_t done = 0; done < count; done += BLOCK_ELEMENTS) {
