@@ -27,8 +27,7 @@ static void mark_written(const dtf_node *node, bool *may_change) {
     }
 }
 
-// By node id. Any other variable is as it began, so an infinity in it is meant, as in a mask.
-static bool *find_changing_variables(const dtf_job *job) {
+bool *dtf_find_changing_variables(const dtf_job *job) {
     bool *may_change = DTF_NEW_ARRAY(bool, job->graph->nodes.count);
     DTF_AUTO_FREE bool *in_loss = DTF_NEW_ARRAY(bool, job->graph->nodes.count);
     if (job->train.present)
@@ -52,6 +51,14 @@ static dtf_status check_finite(const dtf_remote_tensor *tensor, int64_t offset, 
     return dtf_fail(DTF_NOT_FINITE, "%s \"%s\" is not finite (%s in %s %" PRId64 "), so nothing is exported",
                     tensor->keys ? "table" : "variable", tensor->name, isnan(values[i]) ? "NaN" : "an infinity",
                     tensor->keys ? "the row of key" : "row", tensor->keys ? tensor->keys[row] : row);
+}
+
+dtf_status dtf_export_read(dtf_transfer *transfer, const dtf_job *job, const bool *may_change,
+                           const dtf_remote_tensor *tensor, int64_t offset, int64_t length, void *out) {
+    DTF_TRY((tensor->table.dim ? dtf_table_read_flat : dtf_transfer_read)(transfer, tensor, offset, length, out));
+    const dtf_node *variable = dtf_graph_find(job->graph, tensor->variable);
+    bool must_be_finite = tensor->spec.dtype == DTF_FLOAT32 && (!variable || may_change[variable->id]);
+    return must_be_finite ? check_finite(tensor, offset, out, length) : DTF_OK;
 }
 
 // --- The formats. Each lists the tensors in its file's order, and begins the file unless an earlier try has.
@@ -159,19 +166,14 @@ static dtf_status append_once(dtf_export_progress *progress, size_t number, cons
 static dtf_status append_tensors(dtf_transfer *transfer, const tensor_list *tensors, const dtf_job *job, bool is_direct,
                                  dtf_export_progress *progress) {
     size_t number = 0;
-    DTF_AUTO_FREE bool *may_change = find_changing_variables(job);
+    DTF_AUTO_FREE bool *may_change = dtf_find_changing_variables(job);
     DTF_AUTO_FREE void *chunk = DTF_NEW_ARRAY(char, DTF_TRANSFER_CHUNK_BYTES);
     DTF_EACH (each, tensors) {
         const dtf_remote_tensor *tensor = *each;
-        const dtf_node *variable = dtf_graph_find(job->graph, tensor->variable);
-        bool must_be_finite = tensor->spec.dtype == DTF_FLOAT32 && (!variable || may_change[variable->id]);
         int64_t bytes = dtf_spec_bytes(&tensor->spec);
         for (int64_t offset = 0; offset < bytes; offset += DTF_TRANSFER_CHUNK_BYTES) {
             int64_t length = DTF_MIN(bytes - offset, DTF_TRANSFER_CHUNK_BYTES);
-            DTF_TRY(
-                (tensor->table.dim ? dtf_table_read_flat : dtf_transfer_read)(transfer, tensor, offset, length, chunk));
-            if (must_be_finite)
-                DTF_TRY(check_finite(tensor, offset, chunk, length));
+            DTF_TRY(dtf_export_read(transfer, job, may_change, tensor, offset, length, chunk));
             DTF_TRY(is_direct ? append_once(progress, number++, chunk, (size_t)length)
                               : append(progress, chunk, (size_t)length));
         }

@@ -21,3 +21,12 @@ void dtf_export_progress_clear(dtf_export_progress *progress);
 // the older file, unless it is in a variable that nothing in the job can have changed.
 DTF_MUST_USE dtf_status dtf_export(dtf_transfer *transfer, const dtf_job *job, const char *path,
                                    dtf_export_progress *progress);
+
+// --- For every format
+
+// By node id, and freed with free(). Any other variable is as it began, so an infinity in it is meant, as in a mask.
+bool *dtf_find_changing_variables(const dtf_job *job);
+
+// As dtf_transfer_read, for a flattened table too. What may change must be finite.
+DTF_MUST_USE dtf_status dtf_export_read(dtf_transfer *transfer, const dtf_job *job, const bool *may_change,
+                                        const dtf_remote_tensor *tensor, int64_t offset, int64_t length, void *out);

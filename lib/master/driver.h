@@ -239,7 +239,7 @@ void dtf_shares_free(dtf_shares *shares);
 
 #define DTF_SHARES DTF_CLEANUP(dtf_shares_free) dtf_shares
 
-// Picks the variables and their averages, of one mirror.
+// Picks the variables and their averages, of one mirror; and their other slots if the client wants those.
 bool dtf_is_exported(const dtf_driver *driver, dtf_stored_ref ref);
 
 // Before variables are overwritten, so that a half-written state is never taken for a live one.

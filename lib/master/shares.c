@@ -36,7 +36,8 @@ void dtf_shares_free(dtf_shares *shares) {
 bool dtf_is_exported(const dtf_driver *driver, dtf_stored_ref ref) {
     const dtf_stored *stored = dtf_program_stored(driver->program, ref);
     return !driver->program->tasks[ref.task].is_copy && dtf_stored_is_state(stored) &&
-           (stored->role == DTF_STORED_VARIABLE || strcmp(stored->slot, "ema") == 0);
+           (stored->role == DTF_STORED_VARIABLE || driver->submission->export_slots ||
+            strcmp(stored->slot, "ema") == 0);
 }
 
 static bool is_marked(const dtf_driver *driver, int task) {

@@ -19,7 +19,7 @@ DTF_DEFINE_MESSAGE(
     {DTF_OPTIONAL(checkpoint_label)}, {DTF_OPTIONAL(checkpoint_steps)}, {DTF_OPTIONAL(checkpoint_seconds), SECONDS},
     {DTF_OPTIONAL(rolling_seconds), .fallback = 60, SECONDS}, {DTF_OPTIONAL(keep)},
     {DTF_KEY_AS(continues, "continue"), .optional = true}, {DTF_OPTIONAL(newest)}, {DTF_OPTIONAL(init)},
-    {DTF_OPTIONAL(coding)}, DTF_HEAD_START_KEYS, {DTF_OPTIONAL(export)},
+    {DTF_OPTIONAL(coding)}, DTF_HEAD_START_KEYS, {DTF_OPTIONAL(export)}, {DTF_OPTIONAL(export_slots)},
     {DTF_OPTIONAL(log_every), .fallback = 100}, {DTF_OPTIONAL(summarize)}, {DTF_OPTIONAL(logdir)},
     {DTF_OPTIONAL(trace_first), .max = DTF_MAX_COUNT / 4}, {DTF_OPTIONAL(trace_steps), .max = DTF_MAX_COUNT / 4},
     {DTF_OPTIONAL(timeout), .fallback = 60, SECONDS}, {DTF_OPTIONAL(detach)});

@@ -29,7 +29,7 @@ typedef struct {
     const char *init;
     json_t *coding;            // of that file; see data/coding.h
     dtf_head_start head_start; // likewise
-    bool export;
+    bool export, export_slots; // the second adds the optimizers' slots to it
 
     int64_t log_every;
     int64_t trace_first, trace_steps; // from the run's first step if 0; none if 0

@@ -2,9 +2,10 @@
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <fnmatch.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
 
 #include "base/file.h"
 #include "base/path.h"
@@ -13,7 +14,7 @@
 
 #define SAVED_MODEL "saved_model.pb"
 #define INDEX ".index"
-#define SHARD ".data-\?\?\?\?\?-of-\?\?\?\?\?"
+#define SHARD ".data-#####-of-#####"
 
 char *dtf_tf_shard_path(const char *prefix, int shard, int shards) {
     return dtf_format("%s.data-%05d-of-%05d", prefix, shard, shards);
@@ -37,9 +38,14 @@ static char *folder_of(const char *path) {
     return dtf_format("%.*s", (int)(name_of(path) - path), path);
 }
 
-// The ending is a pattern in which each character stands for one.
+// In the ending, # is any digit.
 static bool ends_with(const char *path, const char *ending) {
-    return strlen(path) >= strlen(ending) && fnmatch(ending, path + strlen(path) - strlen(ending), FNM_CASEFOLD) == 0;
+    if (strlen(path) < strlen(ending))
+        return false;
+    for (path += strlen(path) - strlen(ending); *ending; path++, ending++)
+        if (*ending == '#' ? *path < '0' || *path > '9' : *path != *ending)
+            return false;
+    return true;
 }
 
 // The prefix of which it names a file; or NULL.
@@ -51,28 +57,51 @@ static char *without_ending(const char *path) {
     return NULL;
 }
 
-// Of the folder's files with that ending, and with that stem unless it is NULL. `*last` is the last in order.
-static int count_files(const char *folder, const char *stem, const char *ending, char **last) {
-    int count = 0;
+typedef DTF_VEC(char *) name_list;
+
+static void name_list_free(name_list *names) {
+    DTF_EACH (name, names)
+        free(*name);
+    free(names->items);
+}
+
+#define NAMES DTF_CLEANUP(name_list_free) name_list
+
+static int compare_names(const void *a, const void *b) {
+    return strverscmp(*(char *const *)a, *(char *const *)b);
+}
+
+// The folder's files with that ending, and with that stem unless it is NULL, in the order of their numbers.
+static name_list list_files(const char *folder, const char *stem, const char *ending) {
+    name_list names = {0};
     DIR *listing = opendir(*folder ? folder : ".");
-    for (struct dirent *file; listing && (file = readdir(listing));) {
-        if (!ends_with(file->d_name, ending) || (stem && (strlen(file->d_name) != strlen(stem) + strlen(ending) ||
-                                                          strncmp(file->d_name, stem, strlen(stem)) != 0)))
-            continue;
-        count++;
-        if (last && (!*last || strverscmp(file->d_name, *last) > 0)) {
-            free(*last);
-            *last = dtf_strdup(file->d_name);
-        }
-    }
+    for (struct dirent *file; listing && (file = readdir(listing));)
+        if (ends_with(file->d_name, ending) && (!stem || (strlen(file->d_name) == strlen(stem) + strlen(ending) &&
+                                                          strncmp(file->d_name, stem, strlen(stem)) == 0)))
+            DTF_PUSH(&names, dtf_strdup(file->d_name));
     if (listing)
         closedir(listing);
-    return count;
+    if (names.count)
+        qsort(names.items, names.count, sizeof *names.items, compare_names);
+    return names;
+}
+
+static bool has_files(const char *folder, const char *stem, const char *ending) {
+    NAMES names = list_files(folder, stem, ending);
+    return names.count;
+}
+
+// The prefix of the last of the folder's indexes; or NULL.
+static char *last_prefix(const char *folder, size_t *count) {
+    NAMES names = list_files(folder, NULL, INDEX);
+    DTF_AUTO_FREE char *path = names.count ? dtf_path_join(folder, names.items[names.count - 1]) : NULL;
+    *count = names.count;
+    return path ? without_ending(path) : NULL;
 }
 
 bool dtf_tf_prefix_exists(const char *prefix) {
     DTF_AUTO_FREE char *index = dtf_format("%s" INDEX, prefix), *folder = folder_of(prefix);
-    return is_kind(index, S_IFREG) || count_files(folder, name_of(prefix), SHARD, NULL);
+    return is_kind(index, S_IFREG) || has_files(folder, name_of(prefix), SHARD);
 }
 
 static bool is_keras_file(const char *path) {
@@ -88,7 +117,7 @@ bool dtf_tf_is_checkpoint(const char *path) {
     if (dtf_tf_prefix_exists(path))
         return true;
     if (is_kind(path, S_IFDIR))
-        return holds(path, DTF_TF_STATE_FILE) || holds(path, SAVED_MODEL) || count_files(path, NULL, INDEX, NULL);
+        return holds(path, DTF_TF_STATE_FILE) || holds(path, SAVED_MODEL) || has_files(path, NULL, INDEX);
     DTF_AUTO_FREE char *prefix = without_ending(path);
     bool named = !strcmp(name_of(path), DTF_TF_STATE_FILE) || !strcmp(name_of(path), SAVED_MODEL);
     if (is_kind(path, S_IFREG))
@@ -120,26 +149,22 @@ static dtf_status find_in_folder(const char *folder, char **prefix) {
     }
     if (holds(folder, DTF_TF_STATE_FILE))
         return find_latest(folder, prefix);
-    DTF_AUTO_FREE char *last = NULL;
-    int count = count_files(folder, NULL, INDEX, &last);
+    size_t count;
+    DTF_AUTO_FREE char *last = last_prefix(folder, &count);
     if (!last)
         return dtf_invalid("%s has no TensorFlow checkpoint, and is no SavedModel", folder);
-    last[strlen(last) - strlen(INDEX)] = 0;
-    DTF_AUTO_FREE char *path = dtf_path_join(folder, last);
     if (count > 1)
-        return dtf_invalid("%s has %d checkpoints, and no file `checkpoint` that names the latest; give one, as %s",
-                           folder, count, path);
-    *prefix = dtf_strdup(path);
+        return dtf_invalid("%s has %zu checkpoints, and no file `checkpoint` that names the latest; give one, as %s",
+                           folder, count, last);
+    *prefix = dtf_strdup(last);
     return DTF_OK;
 }
 
 static dtf_status refuse_missing(const char *prefix) {
-    DTF_AUTO_FREE char *folder = folder_of(prefix), *last = NULL;
-    count_files(folder, NULL, INDEX, &last);
-    if (!last)
-        return dtf_invalid("cannot find the checkpoint %s: there is no %s" INDEX, prefix, prefix);
-    return dtf_invalid("cannot find the checkpoint %s: there is no %s" INDEX "; did you mean \"%s%.*s\"?", prefix,
-                       prefix, folder, (int)(strlen(last) - strlen(INDEX)), last);
+    size_t count;
+    DTF_AUTO_FREE char *folder = folder_of(prefix), *last = last_prefix(folder, &count);
+    return dtf_invalid("cannot find the checkpoint %s: there is no %s" INDEX "%s%s", prefix, prefix,
+                       last ? ", but there is the checkpoint " : "", last ? last : "");
 }
 
 static dtf_status check_prefix(const char *prefix) {
@@ -175,4 +200,38 @@ dtf_status dtf_tf_find_prefix(const char *path, char **prefix) {
         *prefix = NULL;
     }
     return status;
+}
+
+void dtf_tf_remove_other_shards(const char *prefix, int shards) {
+    DTF_AUTO_FREE char *folder = folder_of(prefix), *kept = dtf_format("-of-%05d", shards);
+    NAMES names = list_files(folder, name_of(prefix), SHARD);
+    DTF_EACH (name, &names) {
+        DTF_AUTO_FREE char *path = dtf_path_join(folder, *name);
+        if (!ends_with(path, kept))
+            unlink(path);
+    }
+}
+
+// The name is relative, so the folder can be moved. Times are there for all the paths, or for none.
+dtf_status dtf_tf_make_latest(const char *prefix) {
+    DTF_AUTO_FREE char *folder = folder_of(prefix), *path = dtf_path_join(folder, DTF_TF_STATE_FILE);
+    DTF_CLEANUP(dtf_tf_state_free) dtf_tf_state old = {0}, state = {.latest = name_of(prefix)};
+    if (access(path, F_OK) == 0)
+        DTF_TRY(dtf_tf_state_read(path, &old));
+    bool timed = old.times.count && old.times.count == old.paths.count;
+    for (size_t i = 0; i < old.paths.count; i++) {
+        DTF_AUTO_FREE char *listed = dtf_path_join(folder, old.paths.items[i]);
+        if (dtf_same_file(listed, prefix))
+            continue;
+        DTF_PUSH(&state.paths, old.paths.items[i]);
+        if (timed)
+            DTF_PUSH(&state.times, old.times.items[i]);
+    }
+    DTF_PUSH(&state.paths, state.latest);
+    if (timed)
+        DTF_PUSH(&state.times, dtf_arena_format(&state.arena, "%lld", (long long)time(NULL)));
+    state.preserved_time = old.preserved_time;
+    DTF_AUTO_FREE dtf_text file = {0};
+    dtf_tf_state_print(&state, &file);
+    return dtf_write_file(path, file.chars, file.length);
 }

@@ -13,3 +13,9 @@ bool dtf_tf_prefix_exists(const char *prefix);
 // Both are freed with free().
 DTF_MUST_USE dtf_status dtf_tf_find_prefix(const char *path, char **prefix);
 DTF_NEVER_NULL char *dtf_tf_shard_path(const char *prefix, int shard, int shards);
+
+// Removes the prefix's data files, but for those of a checkpoint with that many shards.
+void dtf_tf_remove_other_shards(const char *prefix, int shards);
+
+// Makes it the latest in the `checkpoint` file beside it, which keeps the others that it lists.
+DTF_MUST_USE dtf_status dtf_tf_make_latest(const char *prefix);
