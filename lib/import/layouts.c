@@ -40,13 +40,6 @@ static bool has_order(dtf_output value, order o) {
     return memcmp(&own, &o, sizeof o) == 0;
 }
 
-static bool is_exact(const dtf_shape *shape) {
-    bool exact = true;
-    for (int axis = 0; axis < shape->rank; axis++)
-        exact &= dtf_dim_is_exact(shape->dims[axis]);
-    return exact;
-}
-
 // --- Transposes and reshapes themselves
 
 // Its elements stay where they are if only axes of size 1 change places.
@@ -91,7 +84,7 @@ static dtf_output swapped_in_place(dtf_rewriter *self, dtf_output value) {
 static dtf_output improve_reshape(dtf_rewriter *self, dtf_output value) {
     dtf_output x = source_of(value);
     const dtf_shape *shape = &dtf_output_spec(value)->shape;
-    if (is_exact(shape) && dtf_shape_equal(shape, &dtf_output_spec(x)->shape))
+    if (dtf_shape_is_exact(shape) && dtf_shape_equal(shape, &dtf_output_spec(x)->shape))
         return x;
     if (!dtf_is_made_by(x, "Reshape"))
         return swapped_in_place(self, value);

@@ -49,6 +49,13 @@ int dtf_shape_batch_degree(const dtf_shape *shape) {
     return degree;
 }
 
+bool dtf_shape_is_exact(const dtf_shape *shape) {
+    for (int axis = 0; axis < shape->rank; axis++)
+        if (!dtf_dim_is_exact(shape->dims[axis]))
+            return false;
+    return true;
+}
+
 dtf_phrase dtf_shape_named_text(const dtf_shape *shape, const dtf_dim_names *names) {
     dtf_phrase phrase = {"["};
     size_t at = 1;

@@ -56,6 +56,9 @@ bool dtf_shape_compatible(const dtf_shape *a, const dtf_shape *b);
 // How many times the batch's size is a factor of its count: 2 where examples are paired with each other.
 int dtf_shape_batch_degree(const dtf_shape *shape);
 
+// As dtf_dim_is_exact, for all its dimensions.
+bool dtf_shape_is_exact(const dtf_shape *shape);
+
 dtf_phrase dtf_shape_text(const dtf_shape *shape);                                   // "[?, ?, 100]"
 dtf_phrase dtf_shape_named_text(const dtf_shape *shape, const dtf_dim_names *names); // "[?, length, 100]"
 

@@ -51,10 +51,3 @@ bool dtf_generic_varies(int64_t number) {
             return true;
     return false;
 }
-
-bool dtf_shape_is_exact(const dtf_shape *symbolic) {
-    for (int axis = 0; axis < symbolic->rank; axis++)
-        if (!dtf_dim_is_exact(symbolic->dims[axis]))
-            return false;
-    return true;
-}

@@ -13,5 +13,3 @@ bool dtf_make_generic(const dtf_split_request *request, const dtf_shape *symboli
 
 // For a number that was worked out from generic shapes.
 bool dtf_generic_varies(int64_t number);
-
-bool dtf_shape_is_exact(const dtf_shape *symbolic);
