@@ -5,6 +5,7 @@
 
 #include "base/json.h"
 #include "ops/array.h"
+#include "ops/index.h"
 #include "ops/infer.h"
 #include "ops/reduce.h"
 #include "ops/sized.h"
@@ -148,6 +149,33 @@ static const dtf_size *of_lookup(const element *e) {
     return e->inputs[0][(int64_t)id * row + e->index % row];
 }
 
+static int along_axis(const element *e) {
+    return dtf_axis_index(((const dtf_along_params *)e->node->params)->axis, input_shape(e, 0)->rank);
+}
+
+static const dtf_size *of_take_along(const element *e) {
+    int axis = along_axis(e);
+    double index;
+    if (!dtf_size_is_number(e->inputs[1][e->index], &index) || fabs(index) > DTF_MOST_KNOWN)
+        return NULL;
+    return moved_along(e, 0, axis, (int64_t)index + (index < 0 ? input_shape(e, 0)->dims[axis] : 0));
+}
+
+// Only into a vector, as when one size of a shape is replaced.
+static const dtf_size *of_scatter_along(const element *e) {
+    const dtf_shape *shape = input_shape(e, 0);
+    if (shape->rank != 1 || ((const dtf_along_params *)e->node->params)->reduction != DTF_SCATTER_NONE)
+        return NULL;
+    const dtf_size *result = e->inputs[0][e->index];
+    for (int64_t i = 0; i < input_shape(e, 1)->dims[0]; i++) {
+        double index;
+        if (!dtf_size_is_number(e->inputs[1][i], &index) || index < 0 || index >= (double)shape->dims[0])
+            return NULL;
+        result = index == (double)e->index ? e->inputs[2][i] : result;
+    }
+    return result;
+}
+
 // --- Arithmetic
 
 static const dtf_size *truncated(dtf_builder *b, const dtf_size *x) {
@@ -230,27 +258,58 @@ static const dtf_size *of_select(const element *e) {
     return dtf_size_sum(b, no, dtf_size_product(b, condition, dtf_size_difference(b, yes, no)));
 }
 
-// Only of a whole tensor, as when a shape is multiplied out.
-static const dtf_size *reduced(const element *e,
-                               const dtf_size *(*join)(dtf_builder *, const dtf_size *, const dtf_size *)) {
-    int64_t count = dtf_shape_count(input_shape(e, 0));
-    const dtf_size *result = count && dtf_shape_count(&e->node->outputs[0].shape) == 1 ? e->inputs[0][0] : NULL;
-    for (int64_t i = 1; result && i < count; i++)
-        result =
-            is_tame(result) && is_tame(e->inputs[0][i]) ? rounded(e, join(e->builder, result, e->inputs[0][i])) : NULL;
+typedef const dtf_size *join_fn(dtf_builder *, const dtf_size *, const dtf_size *);
+
+// NULL once `so_far` is.
+static const dtf_size *joined(const element *e, join_fn *join, const dtf_size *so_far, const dtf_size *next) {
+    return so_far && is_tame(so_far) && is_tame(next) ? rounded(e, join(e->builder, so_far, next)) : NULL;
+}
+
+static const dtf_size *of_add_n(const element *e) {
+    const dtf_size *sum = e->inputs[0][e->index];
+    for (int i = 1; i < e->node->input_count; i++)
+        sum = joined(e, dtf_size_sum, sum, e->inputs[i][e->index]);
+    return sum;
+}
+
+static const dtf_size *reduced(const element *e, join_fn *join, const dtf_size *of_none) {
+    const dtf_shape *shape = input_shape(e, 0);
+    dtf_shape kept = dtf_reduce_kept_shape(e->node->params, shape);
+    int64_t count = dtf_shape_count(shape) / dtf_shape_count(&kept);
+    const dtf_size *result = of_none;
+    for (int64_t i = 0; i < count; i++) {
+        int64_t at[DTF_MAX_RANK], outer = e->index, inner = i;
+        for (int axis = shape->rank; axis-- > 0;) {
+            int64_t *rest = kept.dims[axis] == shape->dims[axis] ? &outer : &inner;
+            at[axis] = *rest % shape->dims[axis];
+            *rest /= shape->dims[axis];
+        }
+        result = i ? joined(e, join, result, input_at(e, 0, at)) : input_at(e, 0, at);
+    }
     return result;
 }
 
 static const dtf_size *of_sum(const element *e) {
-    return reduced(e, dtf_size_sum);
+    return reduced(e, dtf_size_sum, number(e, 0));
 }
 
 static const dtf_size *of_prod(const element *e) {
-    return reduced(e, dtf_size_product);
+    return reduced(e, dtf_size_product, number(e, 1));
 }
 
 static const dtf_size *of_max(const element *e) {
-    return reduced(e, dtf_size_max);
+    return reduced(e, dtf_size_max, NULL);
+}
+
+// Only of integers, and of as few as a shape has: the work grows with the square of their count.
+static const dtf_size *of_cumsum(const element *e) {
+    const dtf_cumsum_params *params = e->node->params;
+    int axis = dtf_axis_index(params->axis, input_shape(e, 0)->rank), step = params->reverse ? 1 : -1;
+    int64_t length = input_shape(e, 0)->dims[axis];
+    const dtf_size *sum = length <= DTF_MAX_RANK && e->node->outputs[0].dtype != DTF_FLOAT32 ? number(e, 0) : NULL;
+    for (int64_t i = e->at[axis] + (params->exclusive ? step : 0); sum && i >= 0 && i < length; i += step)
+        sum = joined(e, dtf_size_sum, sum, moved_along(e, 0, axis, i));
+    return sum;
 }
 
 static element_fn *rule_for(const dtf_node *node) {
@@ -264,6 +323,7 @@ static element_fn *rule_for(const dtf_node *node) {
         {"Slice", of_slice},
         {"Size", of_size},
         {"Identity", of_reshape},
+        {"StopGradient", of_reshape},
         {"ZerosLike", of_zeros},
         {"Range", of_range},
         {"Broadcast", of_broadcast},
@@ -272,7 +332,10 @@ static element_fn *rule_for(const dtf_node *node) {
         {"Pad", of_pad},
         {"StridedSlice", of_strided_slice},
         {"EmbeddingLookup", of_lookup},
+        {"TakeAlong", of_take_along},
+        {"ScatterAlong", of_scatter_along},
         {"Add", of_add},
+        {"AddN", of_add_n},
         {"Sub", of_sub},
         {"Mul", of_mul},
         {"Square", of_mul},
@@ -294,6 +357,7 @@ static element_fn *rule_for(const dtf_node *node) {
         {"Sum", of_sum},
         {"Prod", of_prod},
         {"Max", of_max},
+        {"CumSum", of_cumsum},
     };
     for (size_t i = 0; i < DTF_COUNT(rules); i++)
         if (dtf_node_is(node, rules[i].op))

@@ -123,7 +123,9 @@ static dtf_output left_by(const dtf_composition *c, dtf_output quotient) {
 // Whether that rounding went up: the remainder and the divisor then have opposite signs.
 static dtf_output was_rounded_up(const dtf_composition *c, dtf_output remainder) {
     dtf_output y = c->inputs[1], zero = dtf_compose_whole(c, 0, y);
-    dtf_output below = dtf_compose_binary(c, "Less", remainder, zero);
+    // The second half follows from the first, but lets an importer see that it never holds for a size.
+    dtf_output below =
+        both(c, dtf_compose_binary(c, "Less", remainder, zero), dtf_compose_binary(c, "Less", c->inputs[0], zero));
     dtf_output above = dtf_compose_binary(c, "Greater", remainder, zero);
     dtf_output for_positive = both(c, dtf_compose_binary(c, "Greater", y, zero), below);
     return dtf_compose_select(c, dtf_compose_binary(c, "Less", y, zero), above, for_positive);
