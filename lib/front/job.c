@@ -42,6 +42,7 @@ void dtf_job_free(dtf_job *job) {
     free(job->data.train.items);
     free(job->data.eval.items);
     free(job->train.metrics.items);
+    free(job->train.updates.items);
     free(job->train.optimizers.items);
     free(job->train.workers.items);
     free(job->eval.metrics.items);

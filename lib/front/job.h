@@ -38,11 +38,18 @@ typedef struct {
 
 typedef DTF_VEC(dtf_metric) dtf_metrics;
 
+// What a model does to a variable in each training step, besides learning. Either may be missing.
+typedef struct {
+    dtf_node *variable, *assignment;
+    dtf_output increment; // to the same effect, which adds up where several replicas make one
+} dtf_job_update;
+
 // A number that the file leaves out is 0, unless said here. The defaults hold even when the section is absent.
 typedef struct {
     bool present; // there is a loss; without one, the section may only hold seed, workers and mode
     dtf_metric loss;
     dtf_metrics metrics;
+    DTF_VEC(dtf_job_update) updates;
     DTF_VEC(json_t *) optimizers; // the rules in order, as written
     int64_t batch_size;
     int64_t steps; // or DTF_NOT_GIVEN

@@ -220,6 +220,18 @@ static void free_edges(edges *self) {
     free(self->after.items);
 }
 
+// A model's updates may read a BatchNorm's increments, and say themselves what those are for.
+static dtf_output find_hidden_output(const dtf_graph *graph, const char *reference) {
+    DTF_AUTO_FREE char *name = dtf_name_in_reference(reference);
+    dtf_node *node = dtf_graph_find(graph, reference) ? NULL : dtf_graph_find(graph, name);
+    for (int i = 0; node && node->op->increment_for && i < node->input_count; i++) {
+        int port = node->op->increment_for(node->params, i);
+        if (port >= 0 && port == strtol(reference + strlen(name) + 1, NULL, 10))
+            return (dtf_output){node, port};
+    }
+    return (dtf_output){0};
+}
+
 static dtf_status connect_inputs(reader *self, const declaration *declared, edges *out) {
     dtf_dtype number_dtype = DTF_BOOL; // until an input gives it
     size_t index;
@@ -231,7 +243,9 @@ static dtf_status connect_inputs(reader *self, const declaration *declared, edge
             continue;
         }
         dtf_output output = {0};
-        if (text)
+        if (text && declared->imported)
+            output = find_hidden_output(self->graph, text);
+        if (text && !output.node)
             DTF_TRY(dtf_graph_resolve(self->graph, text, &output));
         if (output.node && output.node->output_count && number_dtype == DTF_BOOL)
             number_dtype = dtf_output_spec(output)->dtype;
@@ -245,12 +259,12 @@ static dtf_status connect_inputs(reader *self, const declaration *declared, edge
     return DTF_OK;
 }
 
-static dtf_status check_written_inputs(const dtf_node *node) {
+static dtf_status check_written_inputs(const dtf_node *node, bool imported) {
     bool assigns = dtf_node_is(node, "Assign") || dtf_node_is(node, "AssignAdd");
     for (int i = 0; i < node->input_count; i++) {
         const dtf_node *input = node->inputs[i].node;
-        bool written =
-            (assigns && i == 0) || (node->op->increment_for && node->op->increment_for(node->params, i) >= 0);
+        bool written = (assigns && i == 0) ||
+                       (!imported && node->op->increment_for && node->op->increment_for(node->params, i) >= 0);
         if (written && input->origin)
             return dtf_invalid("it changes input %d, so expected a Variable there, found a number", i);
         if (written && !dtf_node_is(input, "Variable"))
@@ -304,7 +318,7 @@ static dtf_status add_node(reader *self, declaration *declared) {
     if (declared->colocate_with && !self->outside.provide)
         DTF_TRY(in_node(declared,
                         dtf_context(find_declared(self, declared->colocate_with, &partner), "\"colocate_with\"")));
-    return in_node(declared, check_written_inputs(node));
+    return in_node(declared, check_written_inputs(node, declared->imported));
 }
 
 static dtf_status describe_cycle(const reader *self, const declaration *again) {

@@ -17,7 +17,7 @@ static const dtf_field job_fields[] = {
     {DTF_FIELD(written_job, version, INT), .fallback = 1},
     {DTF_FIELD(written_job, description, STRING)},
     {DTF_FIELD(written_job, model, JSON)},
-    {DTF_FIELD(written_job, _imported, JSON)}, // "nodes" and "outputs", from import/import.h
+    {DTF_FIELD(written_job, _imported, JSON)}, // "nodes", "outputs" and "updates", from import/import.h
     {DTF_FIELD(written_job, nodes, JSON)},
     {DTF_FIELD(written_job, data, JSON)},
     {DTF_FIELD(written_job, train, JSON)},
@@ -132,6 +132,31 @@ static dtf_status parse_outputs(dtf_job *job, json_t *names) {
     return DTF_OK;
 }
 
+static dtf_node *node_at(const dtf_job *job, const json_t *entry, const char *key) {
+    const char *name = json_string_value(json_object_get(entry, key));
+    return name ? dtf_graph_find(job->graph, name) : NULL;
+}
+
+static dtf_status parse_updates(dtf_job *job, const json_t *entries) {
+    for (size_t i = 0; i < json_array_size(entries); i++) {
+        const json_t *entry = json_array_get(entries, i);
+        dtf_node *variable = node_at(job, entry, "variable"), *assignment = node_at(job, entry, "assignment");
+        dtf_node *increment = node_at(job, entry, "increment");
+        bool fits = variable && dtf_node_is(variable, "Variable") && (assignment || increment);
+        if (fits && assignment)
+            fits = assignment->op->flags & DTF_OP_MUTATES && assignment->inputs[0].node == variable;
+        if (fits && increment)
+            fits = increment->output_count && increment->outputs->dtype == DTF_FLOAT32 &&
+                   variable->outputs->dtype == DTF_FLOAT32 &&
+                   dtf_shape_equal(&increment->outputs->shape, &variable->outputs->shape);
+        if (!fits)
+            return dtf_invalid("\"_imported\": expected a variable with its assignment or increment in updates[%zu]",
+                               i);
+        DTF_PUSH(&job->train.updates, (dtf_job_update){variable, assignment, {increment, 0}});
+    }
+    return DTF_OK;
+}
+
 static dtf_status parse(dtf_job *job) {
     // A later version may have keys that this one lacks, so it is named before they are.
     const json_t *version = json_object_get(job->document, "version");
@@ -149,6 +174,7 @@ static dtf_status parse(dtf_job *job) {
     json_auto_t *data = json_incref(written.data);
     DTF_TRY(parse_data(job, data));
     DTF_TRY_IN(dtf_job_parse_train(job, written.train), "train");
+    DTF_TRY(parse_updates(job, json_object_get(written._imported, "updates")));
     DTF_TRY_IN(dtf_job_parse_eval(job, written.eval), "eval");
     DTF_TRY_IN(parse_fetch(job, written.fetch), "fetch");
     DTF_TRY_IN(parse_outputs(job, written.outputs ? written.outputs : json_object_get(written._imported, "outputs")),

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/json.h"
+#include "ops/branches.h"
 #include "ops/optimizer.h"
 
 // Steps times batch size, the place in the stream of examples, is checked against overflow as well.
@@ -269,7 +270,11 @@ static dtf_status check_fed(const dtf_job *job, const char *split_name, const dt
         unfed[loss->id] = true;
     DTF_EACH (metric, metrics)
         unfed[metric->output.node->id] = true;
-    dtf_graph_mark_needed(job->graph, unfed);
+    for (size_t i = 0; loss && i < job->train.updates.count; i++) {
+        const dtf_job_update *update = &job->train.updates.items[i];
+        unfed[(update->assignment ? update->assignment : update->increment.node)->id] = true;
+    }
+    dtf_mark_needed_in_mode(job->graph, loss != NULL, unfed);
     DTF_EACH (source, split)
         unfed[source->placeholder->id] = false;
     DTF_EACH (node, &job->graph->nodes)

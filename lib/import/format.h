@@ -18,6 +18,16 @@ typedef struct {
     const json_t *fed;    // has a key for each name that the graph file gives data for
 } dtf_reading;
 
+// What a training step does to a variable, besides learning.
+typedef struct {
+    dtf_node *variable;
+    dtf_output value; // from the variables as they are before the step; "none" if it needs one of the gaps
+    bool adds;        // the value, and does not become it
+    bool is_frozen;   // so it is not carried out
+} dtf_update;
+
+typedef DTF_VEC(dtf_update) dtf_updates;
+
 // Names here are without the model's prefix.
 typedef struct dtf_model_format {
     // Lists the weights.
@@ -34,6 +44,9 @@ typedef struct dtf_model_format {
 
     // `*value` is "none" if it needs one of the gaps.
     dtf_status (*get)(void *reader, const char *name, dtf_output *value);
+
+    // Optional. Adds the updates that go with these values, which have been read; at most one for each variable.
+    dtf_status (*list_updates)(void *reader, const char *const *names, size_t count, dtf_updates *updates);
 } dtf_model_format;
 
 extern const dtf_model_format dtf_onnx_format, dtf_tf_format;

@@ -48,6 +48,19 @@ static void find_increments(dtf_compiler *compiler) {
     }
 }
 
+// An assignment would run in each replica that backup workers race with, where increments are averaged.
+static void add_updates(dtf_compiler *compiler) {
+    const dtf_job_train *train = &compiler->job->train;
+    DTF_EACH (update, &train->updates) {
+        if (update->increment.node && (!update->assignment || train->replicas_to_aggregate)) {
+            DTF_PUSH(&compiler->selection.values, update->increment);
+            DTF_PUSH(&compiler->uses[update->variable->id].increments, update->increment);
+        } else {
+            DTF_PUSH(&compiler->selection.targets, update->assignment);
+        }
+    }
+}
+
 static dtf_status choose_for_training(dtf_compiler *compiler) {
     const dtf_job *job = compiler->job;
     if (!compiler->request.offline || !job->train.present)
@@ -60,16 +73,17 @@ static dtf_status choose_for_training(dtf_compiler *compiler) {
     }
     DTF_TRY(differentiate(compiler, &trainable, DTF_GRADIENTS_SPARSE_OR_DENSE));
 
-    dtf_selection_start(&compiler->selection, job->graph);
+    dtf_selection_start(&compiler->selection, job->graph, true);
     DTF_PUSH(&compiler->selection.values, job->train.loss.output);
     add_metrics(&compiler->selection, &job->train.metrics);
     DTF_EACH (variable, &trainable)
         if (compiler->uses[(*variable)->id].gradient)
             DTF_TRY(add_gradient(compiler, *variable));
+    add_updates(compiler);
     dtf_select(&compiler->selection);
     find_increments(compiler);
     if (job->eval.present) {
-        dtf_selection_start(&compiler->eval_selection, job->graph);
+        dtf_selection_start(&compiler->eval_selection, job->graph, false);
         add_metrics(&compiler->eval_selection, &job->eval.metrics);
         dtf_select(&compiler->eval_selection);
     }
@@ -79,7 +93,7 @@ static dtf_status choose_for_training(dtf_compiler *compiler) {
 static dtf_status choose_for_evaluation(dtf_compiler *compiler) {
     if (!compiler->job->eval.present)
         return dtf_invalid("there is nothing to evaluate: the graph file has no eval.metrics");
-    dtf_selection_start(&compiler->selection, compiler->job->graph);
+    dtf_selection_start(&compiler->selection, compiler->job->graph, false);
     add_metrics(&compiler->selection, &compiler->job->eval.metrics);
     dtf_select(&compiler->selection);
     return DTF_OK;
@@ -107,7 +121,7 @@ static dtf_status choose_for_prediction(dtf_compiler *compiler) {
     const json_t *names = compiler->request.predict;
     if (!json_array_size(names))
         return dtf_invalid("there is nothing to predict: name a node with --predict");
-    dtf_selection_start(&compiler->selection, compiler->job->graph);
+    dtf_selection_start(&compiler->selection, compiler->job->graph, false);
     for (size_t i = 0; i < json_array_size(names); i++)
         DTF_TRY(add_prediction(compiler, name_at(names, i)));
     dtf_select(&compiler->selection);
@@ -120,6 +134,8 @@ static dtf_status add_feed(dtf_compiler *compiler, const char *name, json_t *spe
     DTF_TRY(dtf_spec_from_json(spec, &feed.spec));
     if (!feed.output.node->output_count)
         return dtf_invalid("a %s has no value to replace", dtf_node_op_name(feed.output.node));
+    if (dtf_node_is(feed.output.node, "Training") && json_object_get(compiler->job->document, "model"))
+        return dtf_invalid("a model's conditions follow the kind of run; put a Const in the place of Training");
     const dtf_spec *expected = dtf_output_spec(feed.output);
     if (expected->dtype != feed.spec.dtype || !dtf_shape_compatible(&expected->shape, &feed.spec.shape))
         return dtf_invalid("expected %s, found %s", dtf_spec_text(expected).chars, dtf_spec_text(&feed.spec).chars);
@@ -151,7 +167,9 @@ static dtf_status differentiate_for_fetch(dtf_compiler *compiler, const json_t *
             DTF_PUSH(&variables, output.node);
         listed[output.node->id] |= gradient;
     }
-    return variables.count ? differentiate(compiler, &variables, DTF_GRADIENTS_ALL_DENSE) : DTF_OK;
+    bool has_feeds = json_object_size(compiler->request.feeds); // Training may be among them
+    dtf_gradient_form form = has_feeds ? DTF_GRADIENTS_ALL_DENSE : DTF_GRADIENTS_DENSE_OUTSIDE_TRAINING;
+    return variables.count ? differentiate(compiler, &variables, form) : DTF_OK;
 }
 
 static dtf_status add_fetch(dtf_compiler *compiler, const char *name) {
@@ -178,7 +196,7 @@ static dtf_status choose_for_fetch(dtf_compiler *compiler) {
         return dtf_invalid("there is nothing to run: give the graph file \"train\" or \"fetch\", or name a node with "
                            "--fetch or --target");
     DTF_TRY(differentiate_for_fetch(compiler, names));
-    dtf_selection_start(&compiler->selection, compiler->job->graph);
+    dtf_selection_start(&compiler->selection, compiler->job->graph, false);
     const char *name;
     json_t *spec;
     json_object_foreach (request->feeds, name, spec)

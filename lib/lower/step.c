@@ -6,6 +6,8 @@ void dtf_list_training_roots(const dtf_compiler *compiler, dtf_split_roots *root
     DTF_PUSH(&roots->values, compiler->job->train.loss.output);
     DTF_EACH (metric, &compiler->job->train.metrics)
         DTF_PUSH(&roots->values, metric->output);
+    DTF_EACH (target, &compiler->selection.targets)
+        DTF_PUSH(&roots->targets, *target);
     DTF_EACH (change, &compiler->changes) {
         const dtf_variable_use *use = dtf_use_of(compiler, change->variable);
         if (change->kind == DTF_CHANGE_DENSE)

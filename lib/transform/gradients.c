@@ -4,6 +4,7 @@
 
 #include "ir/builder.h"
 #include "ops/bag.h"
+#include "ops/branches.h"
 #include "ops/variable.h"
 
 typedef struct {
@@ -20,6 +21,7 @@ typedef struct {
     dtf_builder builder;
     dtf_gradient_form form;
     forward_node *nodes; // by id
+    uint8_t *branches;   // or NULL
     int count;
     dtf_arena arena;
 } backward_pass;
@@ -102,6 +104,11 @@ static void visit_op(backward_pass *pass, dtf_node *node) {
     for (int port = 0; port < node->output_count; port++)
         dy[port] = total(pass, &sums[port]);
 
+    int branch = pass->branches ? pass->branches[node->id] : 0;
+    if (branch && takes_gradient(pass, node->inputs[branch]))
+        contribute(pass, node->inputs[branch], dy[0], node);
+    if (branch)
+        return;
     dtf_variable_gradient *table = pass->nodes[node->inputs[0].node->id].result;
     bool put_off = table && pass->form == DTF_GRADIENTS_SPARSE_OR_DENSE && node->op->flags & DTF_OP_LOOKS_UP;
     if (put_off)
@@ -120,6 +127,7 @@ static void free_pass(backward_pass *pass) {
     for (int id = 0; id < pass->count; id++)
         for (int port = 0; pass->nodes[id].sums && port < pass->builder.graph->nodes.items[id]->output_count; port++)
             free(pass->nodes[id].sums[port].terms.items);
+    free(pass->branches);
     dtf_arena_free(&pass->arena);
 }
 
@@ -131,6 +139,8 @@ dtf_status dtf_differentiate(dtf_graph *graph, dtf_output loss, dtf_node *const 
     pass.nodes = DTF_ARENA_ARRAY(&pass.arena, forward_node, pass.count);
     for (int i = 0; i < count; i++)
         pass.nodes[variables[i]->id].result = &out->variables[i];
+    if (form != DTF_GRADIENTS_ALL_DENSE)
+        pass.branches = dtf_find_branches(graph, form == DTF_GRADIENTS_SPARSE_OR_DENSE);
     find_paths(&pass);
 
     dtf_build_for(&pass.builder, loss.node);

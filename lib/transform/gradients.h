@@ -20,7 +20,12 @@ typedef struct {
     dtf_variable_gradient *variables; // in the order in which they were given
 } dtf_gradients;
 
-typedef enum { DTF_GRADIENTS_SPARSE_OR_DENSE, DTF_GRADIENTS_ALL_DENSE } dtf_gradient_form;
+// The first and the last follow only their own side of a choice by mode (ops/branches.h).
+typedef enum {
+    DTF_GRADIENTS_SPARSE_OR_DENSE, // for a training step
+    DTF_GRADIENTS_ALL_DENSE,
+    DTF_GRADIENTS_DENSE_OUTSIDE_TRAINING,
+} dtf_gradient_form;
 
 // `loss` is a float32 scalar, and the variables are distinct. A new node's origin is the forward node that it serves,
 // and never a variable unless that is the loss. A gradient may be an output that others share, or the seed itself.

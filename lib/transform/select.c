@@ -1,9 +1,10 @@
 #include "transform/select.h"
 
+#include "ops/branches.h"
 #include "ops/variable.h"
 
-void dtf_selection_start(dtf_selection *selection, const dtf_graph *graph) {
-    *selection = (dtf_selection){.graph = graph};
+void dtf_selection_start(dtf_selection *selection, const dtf_graph *graph, bool training) {
+    *selection = (dtf_selection){.graph = graph, .branches = dtf_find_branches(graph, training)};
     dtf_arena *arena = &selection->arena;
     size_t count = graph->nodes.count;
     selection->used = DTF_ARENA_ARRAY(arena, bool, count);
@@ -17,6 +18,7 @@ void dtf_selection_start(dtf_selection *selection, const dtf_graph *graph) {
 void dtf_selection_free(dtf_selection *selection) {
     free(selection->values.items);
     free(selection->targets.items);
+    free(selection->branches);
     dtf_arena_free(&selection->arena);
 }
 
@@ -26,6 +28,9 @@ void dtf_selection_feed(dtf_selection *selection, dtf_output output, int feed) {
         *feeds = DTF_ARENA_ARRAY(&selection->arena, int, output.node->output_count);
     (*feeds)[output.port] = feed + 1;
     selection->feed_count = DTF_MAX(selection->feed_count, feed + 1);
+    for (size_t id = 0; dtf_node_is(output.node, "Training") && id < selection->graph->nodes.count; id++)
+        if (selection->branches[id] && selection->graph->nodes.items[id]->inputs[0].node == output.node)
+            selection->branches[id] = 0;
 }
 
 int dtf_selection_feed_of(const dtf_selection *selection, dtf_output output) {
@@ -57,7 +62,7 @@ static void mark(const dtf_selection *selection, bool *marks) {
         if (table || dtf_is_assignment(node))
             marks[(table ? table : node->inputs[0].node)->id] = true;
         for (int i = table != NULL; i < node->input_count; i++)
-            mark_output(selection, marks, node->inputs[i]);
+            mark_output(selection, marks, dtf_live_input(selection->branches, node, i));
         mark_controls(selection, marks, node);
     }
 }

@@ -9,6 +9,7 @@ typedef struct {
     dtf_outputs values; // roots
     dtf_nodes targets;
 
+    uint8_t *branches; // ops/branches.h
     bool *used;        // all that the roots need, up to the feeds
     bool *copied;      // what runs: not the way from a table to a lookup that is lowered
     bool *assigned;    // variables
@@ -20,7 +21,7 @@ typedef struct {
     dtf_arena arena;
 } dtf_selection;
 
-void dtf_selection_start(dtf_selection *selection, const dtf_graph *graph);
+void dtf_selection_start(dtf_selection *selection, const dtf_graph *graph, bool training);
 void dtf_selection_feed(dtf_selection *selection, dtf_output output, int feed);
 void dtf_select(dtf_selection *selection);
 void dtf_selection_free(dtf_selection *selection);

@@ -61,6 +61,7 @@ static dtf_laid_out *value_of(splitter *self, dtf_output output) {
 // A variable is read as the last assignment before the node left it, and a lookup's table without the way to it.
 static dtf_output source_of(const splitter *self, const dtf_node *node, int input) {
     dtf_node *const *views = self->selection->views[node->id];
+    input = input && self->selection->branches[node->id] ? self->selection->branches[node->id] : input;
     dtf_node *table = input == 0 ? self->selection->tables[node->id] : NULL;
     bool assigned_here = input == 0 && dtf_is_assignment(node);
     if (table || (views && views[input] && !assigned_here))
@@ -318,6 +319,13 @@ static void visit_node(splitter *self, const dtf_node *node) {
     state->mixes = state->per_batch = may_average && pairs_examples(self, node);
     if (state->per_batch)
         return;
+    if (self->selection->branches[node->id]) {
+        dtf_output chosen = source_of(self, node, 1);
+        state->outputs = value_of(self, chosen);
+        state->anchor = self->states[chosen.node->id].anchor;
+        state->mixes = self->states[chosen.node->id].mixes;
+        return;
+    }
     DTF_AUTO_FREE dtf_laid_out **inputs = DTF_NEW_ARRAY(dtf_laid_out *, node->input_count);
     for (int i = 0; i < node->input_count; i++)
         inputs[i] = i == 0 && dtf_is_assignment(node) ? self->states[node->inputs[0].node->id].outputs

@@ -8,9 +8,10 @@ enum { WHOLE_NODE = DTF_TF_MOST_PORTS };
 typedef struct {
     dtf_tf_value value;
     dtf_tf_place source; // of an alias
-    bool is_traced, is_alias, is_open, is_done;
+    bool is_traced, is_alias, is_open, is_done, is_from_outside;
     int next_input;
     void *state;
+    const struct dtf_tf_history *history;
 } slot;
 
 static const dtf_tf_value failure = {.failed = true};
@@ -29,6 +30,7 @@ void dtf_tf_scopes_free(dtf_tf_reader *reader) {
     DTF_EACH (scope, &reader->scopes)
         dtf_int_map_free(&(*scope)->slots);
     free(reader->scopes.items);
+    dtf_int_map_free(&reader->courses);
 }
 
 void dtf_tf_give_up(dtf_tf_reader *reader, const char *format, ...) {
@@ -63,6 +65,10 @@ void **dtf_tf_state(dtf_tf_place node) {
     return &slot_at(node, WHOLE_NODE)->state;
 }
 
+const struct dtf_tf_history **dtf_tf_kept_history(dtf_tf_place node) {
+    return &slot_at(node, WHOLE_NODE)->history;
+}
+
 dtf_tf_place dtf_tf_source(dtf_tf_place node, int input) {
     if (!node.vertex || input < 0 || input >= node.vertex->input_count)
         return (dtf_tf_place){0};
@@ -83,7 +89,7 @@ static bool look_outside(dtf_tf_place place, slot *own) {
         return false;
     bool made = dtf_reading_settle(&reader->reading, reader->model, "an input", place.vertex->name) && input.node;
     own->value = made ? (dtf_tf_value){.tensor = input} : failure;
-    return own->is_done = true;
+    return own->is_done = own->is_from_outside = true;
 }
 
 // Finds out, once, whether a place is an input of the model or an alias.
@@ -128,6 +134,10 @@ bool dtf_tf_is_evaluated(dtf_tf_place place) {
     return place.vertex && slot_at(place, place.port)->is_done;
 }
 
+bool dtf_tf_is_from_outside(dtf_tf_place place) {
+    return place.vertex && slot_at(place, place.port)->is_from_outside;
+}
+
 dtf_tf_place dtf_tf_origin(dtf_tf_place place) {
     while (place.vertex && trace(place)->is_alias && dtf_tf_may_visit(place.scope->reader, 1))
         place = trace(place)->source;
@@ -160,7 +170,7 @@ static void finish(dtf_tf_place place, slot *own, const dtf_tf_op *op) {
         return;
     }
     slot *node = slot_at(place, WHOLE_NODE);
-    if (!node->is_done && dtf_tf_may_visit(reader, place.vertex->input_count / 16)) {
+    if ((!node->is_done || (op && op->by_output)) && dtf_tf_may_visit(reader, place.vertex->input_count / 16)) {
         node->is_done = true;
         if (!op)
             dtf_model_add_gap(reader->model, place.vertex->op, "", place.vertex->name);

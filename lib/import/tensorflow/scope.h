@@ -1,7 +1,8 @@
 // Works out the values of a TensorFlow graph, each once, and only those that are asked for.
 //
 // A scope is one run of a body: the main graph, a call of a function, or a turn of a loop. Control inputs are not
-// followed, which leaves out assertions, and all else that no value needs.
+// followed, which leaves out assertions, and all else that no value needs; import/tensorflow/history.h follows them to
+// the writes to variables.
 #pragma once
 
 #include "import/format.h"
@@ -43,6 +44,8 @@ struct dtf_tf_scope {
     int first_argument;  // the caller's input that an argument 0 reads, unless it is bound
     int depth;
     dtf_int_map slots;
+    const struct dtf_tf_history *earlier; // the writes before it is entered, once they are known
+    int branch;                           // which of its caller's functions it runs (import/tensorflow/course.h)
 };
 
 struct dtf_tf_reader {
@@ -57,6 +60,12 @@ struct dtf_tf_reader {
     // Whether something from outside takes the place of a value of the main graph.
     bool (*find_input)(dtf_tf_place place, dtf_output *input);
     struct dtf_tf_ports *ports;
+
+    // Whether `source` is a variable that has been written to by the time that a node reads it.
+    bool (*read_written)(dtf_tf_place node, dtf_tf_place source, dtf_tf_value *value);
+
+    dtf_int_map courses; // by body
+    int64_t writes;      // that have been met
 
     int64_t visits;
     int pending;
@@ -78,6 +87,7 @@ struct dtf_tf_op {
     const char *ignored; // attributes that change nothing here
     uint32_t lazy;       // bits of the inputs that are worked out only if it asks; the last stands for all later ones
     bool takes_objects;  // as inputs that are no tensors
+    bool by_output;      // it is translated for each output that is needed, which is the port of the node's place
 
     // For an op that only passes values on: where this output comes from. A refusal goes into the builder.
     dtf_tf_place (*forward)(dtf_tf_place output);
@@ -100,8 +110,14 @@ void dtf_tf_bind_alias(dtf_tf_place place, dtf_tf_place source);
 // Whether its value has been worked out.
 bool dtf_tf_is_evaluated(dtf_tf_place place);
 
+// Whether it has been found to be an input of the model, or to have a node of the graph file in its place.
+bool dtf_tf_is_from_outside(dtf_tf_place place);
+
 // A pointer that a node's op may keep from one of its outputs to the next. It starts as NULL.
 void **dtf_tf_state(dtf_tf_place node);
+
+// The same for import/tensorflow/history.h.
+const struct dtf_tf_history **dtf_tf_kept_history(dtf_tf_place node);
 
 // Where a node's input comes from; nowhere if it has no such input.
 dtf_tf_place dtf_tf_source(dtf_tf_place node, int input);
