@@ -20,6 +20,7 @@ typedef struct dtf_tf_node {
 
     DTF_VEC(dtf_tf_value) outputs; // one that stays zeroed refuses the nodes that read it
     bool *asked;                   // for each attribute
+    const dtf_output *unmasked;    // NULL, or for each input "none" or what takes its place (masked.h)
     bool needs_gap;                // it has read a value that failed, so it fails too, and is no gap itself
 } dtf_tf_node;
 
