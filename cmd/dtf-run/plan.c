@@ -232,6 +232,9 @@ static dtf_status open_init(const run_options *options, run_plan *plan) {
                           options->init_renames.count, &plan->init));
     json_object_set_new(plan->submission, "init",
                         dtf_json_text(options->init ? options->init : dtf_init_path(plan->init)));
+    dtf_head_start start = dtf_init_head_start(plan->init);
+    json_object_set_new(plan->submission, "global_step", json_integer(start.global_step));
+    json_object_set_new(plan->submission, "adam_count", json_integer(start.adam_count));
     json_auto_t *coding = NULL;
     DTF_TRY(dtf_init_coding(plan->init, &plan->models, plan->action == DTF_ACTION_TRAIN, &coding));
     if (coding)

@@ -21,6 +21,10 @@ dtf_status dtf_coding_in_metadata(const json_t *metadata, json_t **coding) {
     return text ? parse(text, coding) : DTF_OK;
 }
 
+dtf_status dtf_coding_in_bundle(const dtf_tf_bundle *bundle, json_t **coding) {
+    return bundle->metadata ? dtf_coding_in_metadata(bundle->metadata, coding) : DTF_OK;
+}
+
 dtf_status dtf_coding_in_onnx(const dtf_onnx *file, json_t **coding) {
     const Onnx__ModelProto *model = file->model;
     for (size_t i = 0; i < model->n_metadata_props; i++) {

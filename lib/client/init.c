@@ -1,5 +1,6 @@
 #include "client/init.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 #include "base/json.h"
@@ -15,10 +16,12 @@ enum { MOST_NAMES_LISTED = 40 };
 struct dtf_init {
     const char *path;
     const dtf_job *job;
-    dtf_tensor_file *file; // or NULL
-    const char **names;    // of its tensors, as the graph knows them
-    dtf_map places;        // from those to their own place in that list
-    dtf_map weights;       // the models', by name
+    dtf_tensor_file *file;                  // or NULL
+    const char **names;                     // of its tensors, as the graph knows them
+    dtf_map places;                         // from those to their own place in that list
+    dtf_map weights;                        // the models', by name
+    dtf_tf_checkpoint *tensorflow;          // what the file is, or NULL
+    DTF_VEC(dtf_tf_checkpoint *) of_models; // the checkpoints that TensorFlow's models bring
     dtf_arena arena;
 };
 
@@ -131,11 +134,30 @@ static dtf_status check_variables(const dtf_init *init) {
         init->path, in_file, in_graph);
 }
 
-static dtf_status open_file(dtf_init *init, const char *path, const char *const *renames, size_t rename_count) {
-    DTF_TRY(dtf_tensor_file_open(path, &init->file));
+static dtf_status open_file(dtf_init *init, const char *path, const dtf_models *models, const char *const *renames,
+                            size_t rename_count) {
+    if (dtf_tf_is_checkpoint(path)) {
+        DTF_TRY(dtf_tf_checkpoint_open(path, init->job, models, renames, rename_count, &init->tensorflow));
+        init->file = dtf_tensor_file_of_tensorflow(init->tensorflow);
+    } else {
+        DTF_TRY(dtf_tensor_file_open(path, &init->file));
+    }
     init->path = dtf_tensor_file_path(init->file);
-    DTF_TRY(name_tensors(init, renames, rename_count));
+    DTF_TRY(name_tensors(init, renames, init->tensorflow ? 0 : rename_count));
     return check_variables(init);
+}
+
+static dtf_status open_models_checkpoints(dtf_init *init, const dtf_models *models) {
+    DTF_EACH (model, models) {
+        dtf_tf_checkpoint *own = NULL;
+        if (model->tensorflow)
+            DTF_TRY(dtf_tf_checkpoint_of_model(model, init->job, &own));
+        if (own && dtf_tf_checkpoint_bundle(own))
+            DTF_PUSH(&init->of_models, own);
+        else
+            dtf_tf_checkpoint_close(own);
+    }
+    return DTF_OK;
 }
 
 dtf_status dtf_init_open(const char *path, const dtf_job *job, const dtf_models *models, const char *const *renames,
@@ -145,7 +167,9 @@ dtf_status dtf_init_open(const char *path, const dtf_job *job, const dtf_models 
     DTF_EACH (model, models)
         DTF_EACH (weight, &model->weights)
             dtf_map_put(&init->weights, weight->name, weight);
-    dtf_status status = path ? open_file(init, path, renames, rename_count) : DTF_OK;
+    dtf_status status = open_models_checkpoints(init, models);
+    if (!status && path)
+        status = open_file(init, path, models, renames, rename_count);
     if (status)
         dtf_init_close(init);
     *out = status ? NULL : init;
@@ -162,6 +186,8 @@ dtf_status dtf_init_coding(const dtf_init *init, const dtf_models *models, bool 
         DTF_TRY_IN(dtf_tensor_file_coding(init->file, &stored), "%s", init->path);
     else if (models->items[0].onnx)
         DTF_TRY_IN(dtf_coding_in_onnx(models->items[0].onnx, &stored), "%s", init->path);
+    else if (init->of_models.count)
+        DTF_TRY_IN(dtf_coding_in_bundle(dtf_tf_checkpoint_bundle(init->of_models.items[0]), &stored), "%s", init->path);
     bool whole = true;
     DTF_EACH (variable, &init->job->variables)
         whole &= find_spec(init, (*variable)->name) || dtf_map_get(&init->weights, (*variable)->name);
@@ -169,10 +195,49 @@ dtf_status dtf_init_coding(const dtf_init *init, const dtf_models *models, bool 
     return DTF_OK;
 }
 
+const dtf_tf_checkpoint *dtf_init_tf_checkpoint(const dtf_init *init) {
+    return init ? init->tensorflow : NULL;
+}
+
+static bool has_slot(const dtf_init *init, const char *variable, const char *slot) {
+    const dtf_saved_table *saved = find_saved_table(init, variable);
+    return saved ? dtf_keyed_column(&saved->form, slot) > 0 : index_under(init, variable, slot) >= 0;
+}
+
+// The model's checkpoint that has the slot, or NULL. Slots are only good for the values that they were saved with.
+static const dtf_tf_checkpoint *model_with_slot(const dtf_init *init, const char *variable, const char *slot) {
+    DTF_AUTO_FREE char *name = dtf_format("%s/%s", variable, slot);
+    DTF_EACH (own, &init->of_models)
+        if (*slot && !find_spec(init, variable) && dtf_tf_checkpoint_find(*own, name))
+            return *own;
+    return NULL;
+}
+
+dtf_head_start dtf_init_head_start(const dtf_init *init) {
+    dtf_head_start of_file = {0}, of_model;
+    bool has_step = init->file && dtf_tensor_file_head_start(init->file, &of_file);
+    dtf_head_start start = {of_file.global_step, 0};
+    DTF_EACH (own, &init->of_models)
+        if (!has_step && (has_step = dtf_tf_checkpoint_head_start(*own, &of_model)))
+            start.global_step = of_model.global_step;
+    DTF_EACH (variable, &init->job->variables) {
+        const dtf_tf_checkpoint *own = model_with_slot(init, (*variable)->name, "adam_m");
+        if (has_slot(init, (*variable)->name, "adam_m"))
+            return (dtf_head_start){start.global_step, of_file.adam_count};
+        if (own && dtf_tf_checkpoint_head_start(own, &of_model))
+            start.adam_count = of_model.adam_count;
+    }
+    return start;
+}
+
 void dtf_init_close(dtf_init *init) {
     if (!init)
         return;
     dtf_tensor_file_close(init->file);
+    dtf_tf_checkpoint_close(init->tensorflow);
+    DTF_EACH (own, &init->of_models)
+        dtf_tf_checkpoint_close(*own);
+    free(init->of_models.items);
     free(init->names);
     dtf_map_free(&init->places);
     dtf_map_free(&init->weights);
@@ -284,11 +349,14 @@ dtf_status dtf_init_send(const dtf_init *init, dtf_transfer *transfer) {
         const char *name = source_of(init, tensor);
         const dtf_weight *weight =
             !*tensor->slot || strcmp(tensor->slot, "ema") == 0 ? dtf_map_get(&init->weights, tensor->variable) : NULL;
+        const dtf_tf_checkpoint *own = model_with_slot(init, tensor->variable, tensor->slot);
         destination to = {transfer, tensor};
         if (name && tensor->table.dim)
             DTF_TRY(send_table(init, transfer, tensor));
         else if (name)
             DTF_TRY(dtf_tensor_file_stream(init->file, index_of(init, name), write_block, &to));
+        else if (own)
+            DTF_TRY(dtf_tf_checkpoint_stream(own, dtf_tf_checkpoint_find(own, tensor->name), write_block, &to));
         else if (weight && weight->stream)
             DTF_TRY(weight->stream(weight->source, write_block, &to));
     }
@@ -316,17 +384,80 @@ static void add_note(json_t *notes, const dtf_init *init, const char *what, cons
     json_array_append_new(notes, dtf_json_text(note));
 }
 
-static bool has_slot(const dtf_init *init, const char *variable, const char *slot) {
-    const dtf_saved_table *saved = find_saved_table(init, variable);
-    return saved ? dtf_keyed_column(&saved->form, slot) > 0 : index_under(init, variable, slot) >= 0;
-}
-
 static void want_parts_of_table(const dtf_init *init, dtf_remote_tensor *table, dtf_map *wanted) {
     for (int i = -1; i < table->table.slot_count; i++) {
         int64_t index = index_under(init, table->name, i < 0 ? "keys" : table->table.slots[i].name);
         if (index >= 0)
             dtf_map_put(wanted, init->names[index], table);
     }
+}
+
+// For each kind of slot: of how many variables the run has it, and of how many it is given it.
+static json_t *count_slots(const dtf_init *init, const dtf_transfer *transfer) {
+    json_t *counts = json_object();
+    DTF_EACH (tensor, &transfer->tensors) {
+        if (!*tensor->slot)
+            continue;
+        const json_t *so_far = json_object_get(counts, tensor->slot);
+        bool given =
+            has_slot(init, tensor->variable, tensor->slot) || model_with_slot(init, tensor->variable, tensor->slot);
+        json_object_set_new(counts, tensor->slot,
+                            json_pack("{s:I, s:I}", "all", (json_int_t)dtf_json_int_at(so_far, "all") + 1, "given",
+                                      (json_int_t)dtf_json_int_at(so_far, "given") + given));
+    }
+    return counts;
+}
+
+static bool has_schedule_that_spans_the_run(const dtf_job *job) {
+    bool spans = false;
+    DTF_EACH (written, &job->train.optimizers) {
+        dtf_optimizer rule;
+        dtf_status_free(dtf_optimizer_parse(*written, &rule));
+        spans |= dtf_schedule_spans_the_run(&rule.schedule);
+    }
+    return spans;
+}
+
+static void add_slots_left(json_t *notes, const dtf_tf_checkpoint *checkpoint) {
+    dtf_head_start start;
+    bool is_untrained = dtf_tf_checkpoint_head_start(checkpoint, &start) && !start.global_step && !start.adam_count;
+    DTF_AUTO_FREE char *left = is_untrained ? NULL : dtf_tf_checkpoint_slots_left(checkpoint);
+    DTF_AUTO_FREE char *note =
+        left ? dtf_format("%s: slots not taken: %s", dtf_tf_checkpoint_bundle(checkpoint)->prefix, left) : NULL;
+    if (note)
+        json_array_append_new(notes, dtf_json_text(note));
+}
+
+static void add_takeover(json_t *notes, const dtf_init *init, const dtf_transfer *transfer) {
+    if (init->tensorflow)
+        add_slots_left(notes, init->tensorflow);
+    DTF_EACH (own, &init->of_models)
+        if (!init->file)
+            add_slots_left(notes, *own);
+    const dtf_head_start *start = &transfer->head_start;
+    if (!start->global_step && !start->adam_count)
+        return;
+    DTF_AUTO_FREE dtf_text note = {0}, taken = {0}, fresh = {0};
+    json_auto_t *counts = count_slots(init, transfer);
+    const char *slot;
+    json_t *count;
+    json_object_foreach (counts, slot, count) {
+        int64_t all = dtf_json_int_at(count, "all"), given = dtf_json_int_at(count, "given");
+        dtf_text *list = given ? &taken : &fresh;
+        dtf_text_printf(list, "%s%s", list->length ? ", " : "", slot);
+        if (given && given < all)
+            dtf_text_printf(list, " of %" PRId64 " variables in %" PRId64, given, all);
+    }
+    dtf_text_printf(&note, "going on from TensorFlow's global step %" PRId64, start->global_step);
+    if (taken.length)
+        dtf_text_printf(&note, ", with its %s", taken.chars);
+    if (dtf_json_int_at(json_object_get(counts, "adam_m"), "given") && start->adam_count != start->global_step)
+        dtf_text_printf(&note, "; Adam counts on from %" PRId64, start->adam_count);
+    if (fresh.length)
+        dtf_text_printf(&note, "; starting afresh: %s", fresh.chars);
+    if (has_schedule_that_spans_the_run(init->job))
+        dtf_text_printf(&note, "; a schedule without decay_steps spans this run alone");
+    json_array_append_new(notes, dtf_json_text(note.chars));
 }
 
 json_t *dtf_init_notes(const dtf_init *init, const dtf_transfer *transfer, bool training) {
@@ -345,12 +476,14 @@ json_t *dtf_init_notes(const dtf_init *init, const dtf_transfer *transfer, bool 
             DTF_PUSH(&grown, tensor->name);
         bool by_ftrl = strcmp(tensor->slot, "ftrl_z") == 0 || dtf_keyed_column(&tensor->table, "ftrl_z") > 0;
         if (training && by_ftrl && !has_slot(init, tensor->variable, "ftrl_z") &&
+            !model_with_slot(init, tensor->variable, "ftrl_z") &&
             (find_spec(init, tensor->variable) || dtf_map_get(&init->weights, tensor->variable)))
             DTF_PUSH(&forgetful, tensor->variable);
     }
     for (size_t i = 0; i < name_count(init); i++) {
         const char *name = init->names[i];
-        if (!dtf_map_get(&wanted, name) && !is_variable(init->job, name) && (training || !is_slot(init->job, name)))
+        if (!dtf_map_get(&wanted, name) && !is_variable(init->job, name) &&
+            ((training && !init->tensorflow) || !is_slot(init->job, name)))
             DTF_PUSH(&unused, name);
     }
     json_t *notes = json_array();
@@ -365,5 +498,7 @@ json_t *dtf_init_notes(const dtf_init *init, const dtf_transfer *transfer, bool 
              "warning: FTRL computes a variable from its slots, which the file lacks, so the first update will all but "
              "forget these values (a checkpoint folder has the slots)",
              &forgetful);
+    if (training)
+        add_takeover(notes, init, transfer);
     return notes;
 }

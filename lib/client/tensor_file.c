@@ -8,11 +8,12 @@
 #include "data/coding.h"
 #include "formats/safetensors.h"
 
-// Exactly one of the first three is set.
+// Exactly one of the first four is set.
 struct dtf_tensor_file {
     dtf_safetensors *safetensors;
     dtf_checkpoint *checkpoint;
     dtf_onnx *onnx;
+    const dtf_tf_checkpoint *tensorflow;
     DTF_VEC(dtf_onnx_tensor) initializers; // those that dtf has a dtype for
     dtf_spec *table_specs;                 // of a checkpoint
     dtf_arena arena;
@@ -53,6 +54,16 @@ dtf_status dtf_tensor_file_open(const char *path, dtf_tensor_file **out) {
     return status;
 }
 
+dtf_tensor_file *dtf_tensor_file_of_tensorflow(const dtf_tf_checkpoint *checkpoint) {
+    dtf_tensor_file *file = DTF_NEW(dtf_tensor_file);
+    file->tensorflow = checkpoint;
+    return file;
+}
+
+static const dtf_tf_link *link_at(const dtf_tensor_file *file, size_t index) {
+    return &dtf_tf_checkpoint_tensors(file->tensorflow)->items[index];
+}
+
 void dtf_tensor_file_close(dtf_tensor_file *file) {
     if (!file)
         return;
@@ -67,10 +78,14 @@ void dtf_tensor_file_close(dtf_tensor_file *file) {
 }
 
 const char *dtf_tensor_file_path(const dtf_tensor_file *file) {
+    if (file->tensorflow)
+        return dtf_tf_checkpoint_bundle(file->tensorflow)->prefix;
     return file->safetensors ? file->safetensors->path : file->checkpoint ? file->checkpoint->path : file->onnx->path;
 }
 
 dtf_status dtf_tensor_file_coding(const dtf_tensor_file *file, json_t **coding) {
+    if (file->tensorflow)
+        return dtf_coding_in_bundle(dtf_tf_checkpoint_bundle(file->tensorflow), coding);
     if (file->safetensors)
         return dtf_coding_in_metadata(file->safetensors->metadata, coding);
     if (file->onnx)
@@ -79,7 +94,19 @@ dtf_status dtf_tensor_file_coding(const dtf_tensor_file *file, json_t **coding) 
     return dtf_coding_check(*coding);
 }
 
+bool dtf_tensor_file_head_start(const dtf_tensor_file *file, dtf_head_start *head_start) {
+    if (file->tensorflow)
+        return dtf_tf_checkpoint_head_start(file->tensorflow, head_start);
+    const dtf_checkpoint *own = file->checkpoint;
+    bool has_one = own && (own->order.global_step || own->order.adam_count);
+    *head_start = has_one ? (dtf_head_start){own->order.global_step + own->step, own->order.adam_count + own->step}
+                          : (dtf_head_start){0};
+    return has_one;
+}
+
 size_t dtf_tensor_file_count(const dtf_tensor_file *file) {
+    if (file->tensorflow)
+        return dtf_tf_checkpoint_tensors(file->tensorflow)->count;
     return file->safetensors  ? file->safetensors->count
            : file->checkpoint ? file->checkpoint->tensor_count + file->checkpoint->tables.count
                               : file->initializers.count;
@@ -92,6 +119,8 @@ const dtf_saved_table *dtf_tensor_file_table(const dtf_tensor_file *file, size_t
 }
 
 const char *dtf_tensor_file_name(const dtf_tensor_file *file, size_t index) {
+    if (file->tensorflow)
+        return link_at(file, index)->name;
     if (dtf_tensor_file_table(file, index))
         return dtf_tensor_file_table(file, index)->name;
     return file->safetensors  ? file->safetensors->entries[index].name
@@ -100,6 +129,8 @@ const char *dtf_tensor_file_name(const dtf_tensor_file *file, size_t index) {
 }
 
 const dtf_spec *dtf_tensor_file_spec(const dtf_tensor_file *file, size_t index) {
+    if (file->tensorflow)
+        return &link_at(file, index)->entry->spec;
     if (dtf_tensor_file_table(file, index))
         return &file->table_specs[index - file->checkpoint->tensor_count];
     return file->safetensors  ? &file->safetensors->entries[index].spec
@@ -108,6 +139,8 @@ const dtf_spec *dtf_tensor_file_spec(const dtf_tensor_file *file, size_t index) 
 }
 
 dtf_status dtf_tensor_file_read(const dtf_tensor_file *file, size_t index, int64_t offset, int64_t length, void *out) {
+    if (file->tensorflow)
+        return dtf_tf_checkpoint_read(file->tensorflow, link_at(file, index), offset, length, out);
     int64_t row_bytes = dtf_spec_row_bytes(dtf_tensor_file_spec(file, index));
     if (file->checkpoint)
         return dtf_checkpoint_stream_rows(file->checkpoint, dtf_tensor_file_name(file, index), offset / row_bytes,
@@ -130,6 +163,8 @@ static dtf_status stream_entry(const dtf_safetensors *file, const dtf_safetensor
 }
 
 dtf_status dtf_tensor_file_stream(const dtf_tensor_file *file, size_t index, dtf_block_fn *take, void *context) {
+    if (file->tensorflow)
+        return dtf_tf_checkpoint_stream(file->tensorflow, link_at(file, index), take, context);
     if (file->checkpoint)
         return dtf_checkpoint_stream_rows(file->checkpoint, dtf_tensor_file_name(file, index), 0,
                                           dtf_spec_rows(dtf_tensor_file_spec(file, index)), take, context);

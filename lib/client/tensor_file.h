@@ -1,20 +1,26 @@
-// Named tensors to start a run from: a safetensors file, an ONNX file's initializers, or a checkpoint.
+// Named tensors to start a run from: a safetensors file, an ONNX file's initializers, or a checkpoint, dtf's or
+// TensorFlow's.
 #pragma once
 
 #include "checkpoint/tables.h"
+#include "client/tf_checkpoint.h"
 #include "formats/onnx.h"
 
 typedef struct dtf_tensor_file dtf_tensor_file;
 
 // A folder is a checkpoint, or a folder of them; other paths go by their names.
 DTF_MUST_USE dtf_status dtf_tensor_file_open(const char *path, dtf_tensor_file **file);
-void dtf_tensor_file_close(dtf_tensor_file *file); // NULL is allowed
+dtf_tensor_file *dtf_tensor_file_of_tensorflow(const dtf_tf_checkpoint *checkpoint); // which it borrows
+void dtf_tensor_file_close(dtf_tensor_file *file);                                   // NULL is allowed
 
 // Of what was opened: for a folder of checkpoints, its newest.
 const char *dtf_tensor_file_path(const dtf_tensor_file *file);
 
 // A new one (data/coding.h), or NULL for a file that is not dtf's.
 DTF_MUST_USE dtf_status dtf_tensor_file_coding(const dtf_tensor_file *file, json_t **coding);
+
+// The updates that its values have had, if they began in TensorFlow and it tells.
+bool dtf_tensor_file_head_start(const dtf_tensor_file *file, dtf_head_start *head_start);
 
 size_t dtf_tensor_file_count(const dtf_tensor_file *file);
 const char *dtf_tensor_file_name(const dtf_tensor_file *file, size_t index);

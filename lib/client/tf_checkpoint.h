@@ -2,9 +2,8 @@
 // averages, and the counts of steps. --init, a model's own checkpoint and the exports all go by this.
 #pragma once
 
-#include "formats/tensorflow/bundle.h"
+#include "client/tf_counts.h"
 #include "import/import.h"
-#include "ops/optimizer.h"
 
 // One of dtf's tensors, and where the checkpoint has it.
 typedef struct {
@@ -15,15 +14,6 @@ typedef struct {
 } dtf_tf_link;
 
 typedef DTF_VEC(dtf_tf_link) dtf_tf_links;
-
-// A global step, a Keras optimizer's iterations, or one of Adam's powers of beta: a scalar.
-typedef struct {
-    const char *key;
-    dtf_dtype dtype; // float32, int32 or int64
-    double value;
-} dtf_tf_counter;
-
-typedef DTF_VEC(dtf_tf_counter) dtf_tf_counters;
 
 typedef struct dtf_tf_checkpoint dtf_tf_checkpoint;
 
@@ -40,6 +30,27 @@ void dtf_tf_checkpoint_close(dtf_tf_checkpoint *checkpoint); // NULL is allowed
 
 // NULL for one without entries.
 const dtf_tf_bundle *dtf_tf_checkpoint_bundle(const dtf_tf_checkpoint *checkpoint);
+
+// --- Reading
+
+// All that it offers, each name once: its variables, whether or not the job has them, and the slots and averages that
+// the job keeps.
+const dtf_tf_links *dtf_tf_checkpoint_tensors(const dtf_tf_checkpoint *checkpoint);
+
+// One of those, or NULL.
+const dtf_tf_link *dtf_tf_checkpoint_find(const dtf_tf_checkpoint *checkpoint, const char *name);
+
+// These give dtf's values. The blocks may come in any order.
+DTF_MUST_USE dtf_status dtf_tf_checkpoint_stream(const dtf_tf_checkpoint *checkpoint, const dtf_tf_link *tensor,
+                                                 dtf_block_fn *take, void *context);
+DTF_MUST_USE dtf_status dtf_tf_checkpoint_read(const dtf_tf_checkpoint *checkpoint, const dtf_tf_link *tensor,
+                                               int64_t offset, int64_t length, void *out);
+
+// False if it does not tell how many updates were made. The count is of its own moments, whoever takes them.
+bool dtf_tf_checkpoint_head_start(const dtf_tf_checkpoint *checkpoint, dtf_head_start *head_start);
+
+// TensorFlow's words for the slots of the job's variables that it does not offer, with the reason; or NULL. To free().
+char *dtf_tf_checkpoint_slots_left(const dtf_tf_checkpoint *checkpoint);
 
 // --- Writing
 
