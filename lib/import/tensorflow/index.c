@@ -6,6 +6,7 @@
 #include "import/arrays.h"
 #include "import/own_rows.h"
 #include "import/rewriter.h"
+#include "import/tensorflow/masked.h"
 #include "ops/compose.h"
 #include "ops/gather.h"
 
@@ -308,6 +309,7 @@ const dtf_tf_op dtf_tf_index_ops[] = {
     {"Gather", gather, 2, 2, .ignored = "validate_indices"},
     {"GatherV2", gather, 3, .max_inputs = 3},
     {"GatherNd", gather_points, 2, .max_inputs = 2},
+    {"Where", dtf_tf_where, 1, .max_inputs = 1},
     {"OneHot", one_hot, 4, .max_inputs = 4},
     {"ScatterNd", scatter_into_zeros, 3, .max_inputs = 3},
     {"TensorScatterUpdate", scatter, 3, 3, .op = "none"},
