@@ -8,7 +8,7 @@
 #include "formats/crc32c.h"
 #include "formats/parquet/thrift.h"
 
-enum { BLOCK_ELEMENTS = DTF_BLOCK_BYTES / sizeof(int64_t), VARIANT = 21, MAX_VARINT = 10 };
+enum { BLOCK_ELEMENTS = DTF_BLOCK_BYTES / sizeof(int64_t), MAX_VARINT = 10 };
 
 typedef struct {
     const dtf_tf_bundle *bundle;
@@ -66,7 +66,7 @@ static dtf_status pass_lengths(cursor *at, int64_t count, uint64_t *last) {
         DTF_TRY(peek(at, bytes, size));
         const uint8_t *next = bytes, *taken = bytes;
         for (; count && dtf_read_varint(&next, bytes + size, last); count--, taken = next)
-            at->crc = dtf_crc32c(at->crc, last, at->entry->type == VARIANT || *last > UINT32_MAX ? 8 : 4);
+            at->crc = dtf_crc32c(at->crc, last, at->entry->type == DTF_TF_VARIANT || *last > UINT32_MAX ? 8 : 4);
         if (taken == bytes)
             return damaged(at);
         at->done += taken - bytes;
@@ -84,7 +84,7 @@ static dtf_status verify(cursor *at, dtf_block_fn *take, void *context) {
         DTF_TRY(pass_lengths(at, count, &length));
         DTF_TRY(advance(at, &inner, sizeof inner));
     }
-    for (int64_t i = 0; at->entry->type == VARIANT && i < count; i++) {
+    for (int64_t i = 0; at->entry->type == DTF_TF_VARIANT && i < count; i++) {
         DTF_TRY(pass_lengths(at, 1, &length));
         DTF_TRY(pass_on(at, (int64_t)DTF_MIN(length, (uint64_t)at->slice->size), NULL, NULL));
         DTF_TRY(advance(at, &inner, sizeof inner));
@@ -96,7 +96,7 @@ static dtf_status verify(cursor *at, dtf_block_fn *take, void *context) {
 dtf_status dtf_tf_bundle_stream_stored(const dtf_tf_bundle *bundle, const dtf_tf_entry *entry,
                                        const dtf_tf_slice *slice, dtf_block_fn *take, void *context) {
     cursor checking = {bundle, entry, &entry->slices[slice - entry->slices], 0, 0}, copying = checking;
-    if (entry->type != DTF_TF_STRING && entry->type != VARIANT)
+    if (entry->type != DTF_TF_STRING && entry->type != DTF_TF_VARIANT)
         return verify(&checking, take, context);
     DTF_TRY(verify(&checking, NULL, NULL));
     return take ? pass_on(&copying, slice->size, take, context) : DTF_OK;

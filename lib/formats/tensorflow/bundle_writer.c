@@ -8,7 +8,7 @@
 #include "formats/crc32c.h"
 #include "formats/tensorflow/sorted_table.h"
 
-enum { BLOCK_ELEMENTS = DTF_BLOCK_BYTES / sizeof(int64_t), UINT8 = 4, FORMAT_VERSION = 1 };
+enum { BLOCK_ELEMENTS = DTF_BLOCK_BYTES / sizeof(int64_t), FORMAT_VERSION = 1 };
 
 struct dtf_tf_writer {
     char *prefix;
@@ -20,7 +20,7 @@ struct dtf_tf_writer {
 
 int dtf_tf_type_of(dtf_dtype dtype) {
     static const int types[] = {[DTF_FLOAT32] = DTF_TF_FLOAT, [DTF_INT32] = DTF_TF_INT32, [DTF_INT64] = DTF_TF_INT64,
-                                [DTF_UINT8] = UINT8,          [DTF_BOOL] = DTF_TF_BOOL,   [DTF_STRING] = DTF_TF_STRING};
+                                [DTF_UINT8] = DTF_TF_UINT8,   [DTF_BOOL] = DTF_TF_BOOL,   [DTF_STRING] = DTF_TF_STRING};
     return types[dtype];
 }
 

@@ -5,7 +5,7 @@
 
 #include "base/memory.h"
 
-enum { REFERENCE = 100, NO_NUMBER = -1 };
+enum { NO_NUMBER = -1 };
 
 static const struct {
     const char *name;
@@ -21,7 +21,7 @@ static const struct {
 
 // 0 for one that the table lacks.
 static int64_t row_of(int64_t type) {
-    type -= type > REFERENCE ? REFERENCE : 0;
+    type -= type > DTF_TF_REFERENCE ? DTF_TF_REFERENCE : 0;
     return type > 0 && type < (int64_t)DTF_COUNT(types) && types[type].name ? type : 0;
 }
 

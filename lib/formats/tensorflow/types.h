@@ -7,11 +7,15 @@
 
 enum {
     DTF_TF_FLOAT = 1,
+    DTF_TF_DOUBLE = 2,
     DTF_TF_INT32 = 3,
+    DTF_TF_UINT8 = 4,
     DTF_TF_STRING = 7,
     DTF_TF_INT64 = 9,
     DTF_TF_BOOL = 10,
-    DTF_TF_RESOURCE = 20
+    DTF_TF_RESOURCE = 20,
+    DTF_TF_VARIANT = 21,
+    DTF_TF_REFERENCE = 100, // added to a type
 };
 
 // False for what is no plain number: a string, a complex or quantized number, a handle. A reference counts as its type.
