@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/json.h"
+#include "import/tensorflow/masked.h"
 
 enum { LONGEST_STRING = 1000 };
 
@@ -27,8 +28,6 @@ static void check_attributes(dtf_tf_node *node) {
 
 static void check_inputs(dtf_tf_node *node) {
     const dtf_tf_op *op = node->row;
-    if (node->input_count < op->min_inputs || node->input_count > op->max_inputs)
-        dtf_tf_refuse(node, "%d inputs", node->input_count);
     for (int i = 0; i < node->input_count; i++) {
         if (op->lazy >> DTF_MIN(i, 31) & 1)
             continue;
@@ -51,9 +50,13 @@ bool dtf_tf_translate(dtf_tf_place place, const dtf_tf_op *op) {
                         place.vertex->input_count,
                         .asked = asked};
     reader->builder->name = dtf_tf_label(place);
-    check_inputs(&node);
-    if (!dtf_tf_is_refused(&node))
-        op->translate(&node);
+    if (node.input_count < op->min_inputs || node.input_count > op->max_inputs) {
+        dtf_tf_refuse(&node, "%d inputs", node.input_count);
+    } else if (!dtf_tf_translate_masked(&node)) {
+        check_inputs(&node);
+        if (!dtf_tf_is_refused(&node))
+            op->translate(&node);
+    }
     check_attributes(&node);
     if (node.needs_gap) {
         dtf_status_free(reader->builder->status);
@@ -184,6 +187,8 @@ dtf_tf_value dtf_tf_input_value(dtf_tf_node *node, int input) {
 }
 
 dtf_output dtf_tf_input(dtf_tf_node *node, int input) {
+    if (node->unmasked && input < node->input_count && node->unmasked[input].node)
+        return node->unmasked[input];
     return input < node->input_count ? dtf_tf_tensor_at(node, dtf_tf_source(node->place, input)) : (dtf_output){0};
 }
 
