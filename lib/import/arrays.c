@@ -19,18 +19,20 @@ unsigned dtf_axis_set(dtf_builder *builder, const dtf_ints *axes, int rank) {
     return set;
 }
 
-dtf_output dtf_import_reshape(dtf_builder *builder, dtf_output x, dtf_sizes shape) {
-    dtf_builder *b = builder;
-    dtf_sizes own = dtf_sizes_of(b, x);
+void dtf_fill_open_size(dtf_builder *builder, dtf_sizes *shape, const dtf_size *count) {
     int open = 0;
-    while (open < shape.rank && !dtf_size_is(shape.of[open], -1))
+    while (open < shape->rank && !dtf_size_is(shape->of[open], -1))
         open++;
-    if (open < shape.rank) {
-        shape.of[open] = number(b, 1);
-        shape.of[open] =
-            dtf_size_ratio(b, dtf_sizes_span(b, &own, 0, own.rank), dtf_sizes_span(b, &shape, 0, shape.rank));
-    }
-    return dtf_build_reshape(b, x, &shape);
+    if (open == shape->rank)
+        return;
+    shape->of[open] = number(builder, 1);
+    shape->of[open] = dtf_size_ratio(builder, count, dtf_sizes_span(builder, shape, 0, shape->rank));
+}
+
+dtf_output dtf_import_reshape(dtf_builder *builder, dtf_output x, dtf_sizes shape) {
+    dtf_sizes own = dtf_sizes_of(builder, x);
+    dtf_fill_open_size(builder, &shape, dtf_sizes_span(builder, &own, 0, own.rank));
+    return dtf_build_reshape(builder, x, &shape);
 }
 
 dtf_output dtf_import_squeeze(dtf_builder *builder, dtf_output x, const dtf_ints *axes) {

@@ -7,7 +7,8 @@
 // A bit for each. Refuses one that is named twice.
 unsigned dtf_axis_set(dtf_builder *builder, const dtf_ints *axes, int rank);
 
-// One size may be -1, and takes what is left.
+// One size may be -1, and takes what is left of so many elements, or of those of x.
+void dtf_fill_open_size(dtf_builder *builder, dtf_sizes *shape, const dtf_size *count);
 dtf_output dtf_import_reshape(dtf_builder *builder, dtf_output x, dtf_sizes shape);
 
 // Without axes it drops all of size 1, but keeps those that the data decides, even if they come to 1.

@@ -87,6 +87,8 @@ const op_case op_array_cases[] = {
 
     {"Identity", NULL, {"[?5, 3]"}, .reference = same_elements},
     {"StopGradient", NULL, {"[?5, 3]"}, .reference = same_elements},
+    {"FixedBatch", "{'size': 2}", {"[?5, 3]", "[2, 4]"}, .reference = same_elements},
+    {"FixedBatch", "{'size': 2}", {"[]", "[3]"}, .error = "built for batches of exactly 2"},
 
     {"Reshape", "{'shape': [-1, 2, 3]}", {"[?5, 6]"}, .reference = same_elements},
     {"Reshape", "{'shape': [-1, 4]}", {"int64 [?2, 6] = 1, 2"}, .outputs = {"int64 [3, 4] = 1, 2"}},

@@ -134,6 +134,7 @@ static void pad(dtf_translation *t) {
 const dtf_export_rule dtf_export_array_rules[] = {
     {"Identity", .translate = dtf_translation_pass},
     {"StopGradient", .translate = dtf_translation_pass},
+    {"FixedBatch", .translate = dtf_translation_pass},
     {"Dropout", .translate = dtf_translation_pass},
     {"RandomFlip", .translate = dtf_translation_pass},
     {"RandomCrop", .translate = central_crop},

@@ -1,0 +1,90 @@
+#include "import/tensorflow/fixed_batch.h"
+
+#include "import/arrays.h"
+#include "ops/compose.h"
+
+// Their results mean the same for any number of examples.
+#define FOR_ANY_BATCH "Mean Max Min Any All Shape ShapeN Size Rank FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3"
+
+// -1 if no axis holds the examples.
+static int batch_axis(dtf_output value) {
+    dtf_shape shape = dtf_spec_of(value).shape;
+    int axis = shape.rank - 1;
+    while (axis >= 0 && !(dtf_dim_is_exact(shape.dims[axis]) && dtf_dim_degree(shape.dims[axis], DTF_BATCH_NAME)))
+        axis--;
+    return axis;
+}
+
+int64_t dtf_tf_stated_batch(dtf_output input, const Tf__Shape *stated) {
+    dtf_shape shape = dtf_spec_of(input).shape;
+    bool has_batch = shape.rank && shape.dims[0] == dtf_dim_named(DTF_BATCH_NAME);
+    return has_batch && stated && stated->n_axes ? DTF_MAX(stated->axes[0]->size, 0) : 0;
+}
+
+static bool divides(dtf_builder *b, const dtf_size *part, const dtf_size *whole) {
+    const dtf_size *ratio = dtf_size_ratio(b, whole, part);
+    return dtf_sizes_match(dtf_size_floor(b, ratio), ratio);
+}
+
+// As in reshape(x, [128, -1]): the axis that the examples come to lie on gets the batch in place of the number. If they
+// are merged with another axis, nothing says in which order, so only one axis may be fit for them.
+static void reshape_any_batch(dtf_tf_node *node, const dtf_size *batch, int64_t size) {
+    dtf_builder *b = node->builder;
+    dtf_output x = dtf_tf_input(node, 0);
+    dtf_shape shape = dtf_spec_of(x).shape;
+    int from = batch_axis(x), to = -1, fit = 0;
+    if (from < 0 || dtf_shape_batch_degree(&shape) != 1)
+        return;
+    dtf_sizes own = dtf_sizes_of(b, x), wanted = dtf_tf_known(node, shape, 1, "shape");
+    const dtf_size *fixed = dtf_size_number(b, (double)size), *merged = dtf_size_ratio(b, own.of[from], batch);
+    own.of[from] = dtf_size_product(b, merged, fixed);
+    dtf_fill_open_size(b, &wanted, dtf_sizes_span(b, &own, 0, own.rank));
+    own.of[from] = merged;
+    for (int axis = wanted.rank; axis-- > 0;) {
+        if (divides(b, batch, wanted.of[axis]))
+            return;
+        if (divides(b, fixed, wanted.of[axis]) &&
+            divides(b, dtf_sizes_span(b, &wanted, 0, axis), dtf_sizes_span(b, &own, 0, from + 1)) &&
+            divides(b, dtf_sizes_span(b, &wanted, axis + 1, wanted.rank), dtf_sizes_span(b, &own, from, own.rank)))
+            to = axis, fit++;
+    }
+    if (!fit || (fit > 1 && !dtf_size_is(merged, 1)))
+        return;
+    wanted.of[to] = dtf_size_product(b, dtf_size_ratio(b, wanted.of[to], fixed), batch);
+    dtf_tf_give(node, 0, dtf_build_reshape(b, x, &wanted));
+}
+
+static void squeeze_batch_of_one(dtf_tf_node *node) {
+    dtf_output y = node->outputs.items[0].tensor;
+    int axis = batch_axis(y);
+    if (axis >= 0 && dtf_spec_of(y).shape.dims[axis] == dtf_dim_named(DTF_BATCH_NAME) &&
+        !dtf_tf_ints(node, "squeeze_dims").count)
+        dtf_tf_give(node, 0, dtf_build_squeeze(node->builder, y, axis));
+}
+
+// The batch's size, as one of the node's inputs has it; or NULL.
+static const dtf_size *batch_of(dtf_tf_node *node) {
+    for (int i = 0; i < node->input_count; i++) {
+        dtf_output input = node->row->lazy >> DTF_MIN(i, 31) & 1 ? (dtf_output){0} : dtf_tf_input_value(node, i).tensor;
+        if (batch_axis(input) >= 0)
+            return dtf_size_of_name(node->builder, input.node, DTF_BATCH_NAME);
+    }
+    return NULL;
+}
+
+void dtf_tf_fit_to_batch(dtf_tf_node *node, int64_t size) {
+    dtf_builder *b = node->builder;
+    const char *op = node->row->name;
+    bool matters = size && !dtf_tf_is_refused(node) && node->outputs.count && !dtf_tf_is_among(op, FOR_ANY_BATCH);
+    const dtf_size *batch = matters ? batch_of(node) : NULL;
+    if (!batch)
+        return;
+    if (dtf_tf_is_among(op, "Reshape"))
+        reshape_any_batch(node, batch, size);
+    if (dtf_tf_is_among(op, "Squeeze") && size == 1)
+        squeeze_batch_of_one(node);
+    DTF_EACH (output, &node->outputs)
+        if (output->tensor.node && !output->kind && batch_axis(output->tensor) < 0)
+            output->tensor = dtf_build(b, "FixedBatch", json_pack("{s:I}", "size", (json_int_t)size), output->tensor,
+                                       dtf_build_broadcast(b, dtf_build_scalar(b, 0), &(dtf_sizes){1, {batch}}));
+}
