@@ -22,6 +22,7 @@ const char *dtf_weight_reason(const dtf_weight *weight) {
         [DTF_WEIGHT_OF_POSITIVES] = "named as a loss's class weights",
         [DTF_WEIGHT_OF_CLASSES] = "a loss's class weights",
         [DTF_WEIGHT_STATISTIC] = "a BatchNorm's moving statistic",
+        [DTF_WEIGHT_ASSIGNED] = "not trainable, and assigned to by the graph",
         [DTF_WEIGHT_NOT_FINITE] = "not finite, as a mask is",
         [DTF_WEIGHT_SETTING] = "an op's setting",
         [DTF_WEIGHT_CONSTANT] = "a constant",

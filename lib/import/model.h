@@ -14,6 +14,7 @@ typedef enum {
     DTF_WEIGHT_OF_POSITIVES,
     DTF_WEIGHT_OF_CLASSES, // and these never
     DTF_WEIGHT_STATISTIC,
+    DTF_WEIGHT_ASSIGNED,
     DTF_WEIGHT_NOT_FINITE,
     DTF_WEIGHT_SETTING,
     DTF_WEIGHT_CONSTANT,
@@ -29,6 +30,7 @@ typedef struct {
     dtf_status (*stream)(const void *source, dtf_block_fn *take, void *context);
     const void *source;
     const char *external; // the file that has them, unless it is the model's own
+    bool is_initial;      // the file has no trained values for it, so only training may start from it
 
     dtf_weight_kind kind;
     dtf_listing listing;
@@ -88,7 +90,8 @@ const char *dtf_weight_reason(const dtf_weight *weight);
 
 // Whether training may give it another value than the file's.
 static inline bool dtf_weight_may_change(const dtf_weight *weight) {
-    return weight->trained || (weight->kind == DTF_WEIGHT_STATISTIC && weight->listing != DTF_LISTED_FROZEN);
+    bool is_updated = weight->kind == DTF_WEIGHT_STATISTIC || weight->kind == DTF_WEIGHT_ASSIGNED;
+    return weight->trained || (is_updated && weight->listing != DTF_LISTED_FROZEN);
 }
 
 // What shows that it was exported for inference; or NULL. Freed with free().

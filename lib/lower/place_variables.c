@@ -16,6 +16,7 @@ typedef struct {
     dtf_variable_part *part;
     int64_t bytes;
     int share;    // of a variable that is split over all its tasks: which of them gets it; else DTF_NO_INDEX
+    int home;     // the task that its model file has it on; else DTF_NO_INDEX
     size_t order; // in the file
 } undealt_part;
 
@@ -67,7 +68,7 @@ static dtf_status make_parts(dealer *self, dtf_placed_variable *variable, int64_
 }
 
 static dtf_status put_on(dealer *self, dtf_placed_variable *variable, int device, const char *why) {
-    DTF_TRY(make_parts(self, variable, params_of(variable)->partitions));
+    DTF_TRY(make_parts(self, variable, params_of(variable)->ps_tasks ? 1 : params_of(variable)->partitions));
     DTF_ASSUME(variable->parts);
     for (int i = 0; i < variable->part_count; i++) {
         variable->parts[i].device = device;
@@ -168,11 +169,33 @@ static dtf_status put_on_a_worker(dealer *self, dtf_placed_variable *variable, d
     return put_on(self, variable, dtf_place_pick(state, group, task, preferred), why);
 }
 
+// Among the candidates; DTF_NO_INDEX if the model file names none for that part, or one that is not there.
+static int home_of(const dtf_place_state *state, int candidates, const json_t *index) {
+    for (int i = 0; index && i < candidates; i++)
+        if (state->topology->tasks.items[state->matches[i]].index == json_integer_value(index))
+            return state->matches[i];
+    return DTF_NO_INDEX;
+}
+
+static bool has_all_homes(const dtf_place_state *state, int candidates, const json_t *indexes) {
+    for (size_t i = 0; i < json_array_size(indexes); i++) {
+        const json_t *index = json_array_get(indexes, i);
+        if (json_integer_value(index) >= 0 && home_of(state, candidates, index) == DTF_NO_INDEX)
+            return false;
+    }
+    return true;
+}
+
 static dtf_status cut_for_dealing(dealer *self, dtf_placed_variable *variable, dtf_place_group *group) {
     int tasks = dtf_place_candidates(self->state, group);
     DTF_TRY(dtf_place_check_device(self->state, group, self->state->matches[0]));
     int64_t parts = params_of(variable)->partitions, bytes = bytes_of(variable);
-    bool split = self->state->job->config.ps_strategy == DTF_STRATEGY_AUTO && parts == 1 && tasks > 1 &&
+    const json_t *homes = params_of(variable)->ps_tasks;
+    if (!has_all_homes(self->state, tasks, homes)) {
+        homes = NULL;
+        parts = 1;
+    }
+    bool split = self->state->job->config.ps_strategy == DTF_STRATEGY_AUTO && parts == 1 && tasks > 1 && !homes &&
                  !group->colocated && bytes >= SMALLEST_SPLIT_BYTES && (double)bytes * 5 * tasks > self->server_bytes;
     if (dtf_is_table(variable->node)) {
         split = !group->colocated;
@@ -188,13 +211,14 @@ static dtf_status cut_for_dealing(dealer *self, dtf_placed_variable *variable, d
                      .part = &variable->parts[i],
                      .bytes = bytes_of_part(variable, &variable->parts[i]) + (i == 0 ? group->follower_bytes : 0),
                      .share = split && parts == tasks ? i : DTF_NO_INDEX,
+                     .home = home_of(self->state, tasks, json_array_get(homes, (size_t)i)),
                      .order = self->undealt.count,
                  });
     return DTF_OK;
 }
 
 static bool has_no_choice(const undealt_part *part) {
-    return part->share != DTF_NO_INDEX || part->group->want.has_task;
+    return part->share != DTF_NO_INDEX || part->home != DTF_NO_INDEX || part->group->want.has_task;
 }
 
 static int compare_for_auto(const void *first, const void *second) {
@@ -214,6 +238,9 @@ static void deal(dealer *self, const undealt_part *undealt) {
     int task = tasks[0];
     if (undealt->group->want.has_task) {
         part->why = "its device";
+    } else if (undealt->home != DTF_NO_INDEX) {
+        task = undealt->home;
+        part->why = "where its model file has it";
     } else if (undealt->share != DTF_NO_INDEX) {
         task = tasks[undealt->share];
         part->why = dtf_is_table(undealt->group->leader->node) ? "a Table: split by key over all tasks"

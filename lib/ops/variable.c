@@ -53,6 +53,7 @@ static const dtf_field variable_fields[] = {
     {DTF_FIELD(dtf_variable_params, dense_updates, BOOL)},
     {DTF_FIELD(dtf_variable_params, partitions, INT), .fallback = 1, .min = 1, .max = INFINITY},
     {DTF_FIELD(dtf_variable_params, container, STRING)},
+    {.name = "_ps_tasks", .offset = offsetof(dtf_variable_params, ps_tasks), .kind = DTF_FIELD_JSON},
     {0},
 };
 

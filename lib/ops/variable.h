@@ -13,6 +13,10 @@ typedef struct {
     int64_t partitions;
     const char *container; // NULL if not given
 
+    // Of a model file's: the ps task that it has for each partition, or -1. A cluster that lacks one of them, or a run
+    // without ps tasks, passes over both this and `partitions`.
+    json_t *ps_tasks;
+
     int64_t dim, min_count, ttl; // of a Table; `ttl` is 0 for none
 
     dtf_ints shape;              // as written; read `spec`

@@ -1,6 +1,6 @@
 // Constants, identities and calls.
 #include "formats/tensorflow/constant.h"
-#include "import/tensorflow/node.h"
+#include "import/tensorflow/variable.h"
 
 static const dtf_tf_kind text = {"a string"};
 
@@ -25,6 +25,11 @@ static void constant(dtf_tf_node *node) {
     const Tf__Tensor *tensor = value->tensor;
     if (tensor->dtype == DTF_TF_STRING) {
         dtf_tf_give_value(node, 0, (dtf_tf_value){.kind = &text, .object = tensor});
+        return;
+    }
+    const dtf_tf_part *large = dtf_tf_part_at(node->place);
+    if (large) {
+        dtf_tf_give(node, 0, large->variable->value);
         return;
     }
     dtf_spec spec;
