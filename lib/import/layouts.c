@@ -7,6 +7,7 @@
 #include "ops/infer.h"
 #include "ops/reduce.h"
 #include "ops/sized.h"
+#include "ops/window.h"
 
 // Axis i of a transposed value is axis `from[i]` of its source.
 typedef struct {
@@ -118,6 +119,50 @@ static dtf_output improve_product(dtf_rewriter *self, dtf_output value) {
     return (dtf_output){0};
 }
 
+// --- Zeros around what a convolution reads, which it can supply without a copy
+
+// The images may also be a sequence that has been given a height of 1.
+static dtf_output improve_convolution(dtf_rewriter *self, dtf_output value) {
+    const dtf_window_params *window = value.node->params;
+    dtf_output images = source_of(value), padded = images;
+    const dtf_shape *shape = &dtf_output_spec(images)->shape;
+    if (dtf_is_made_by(images, "Reshape") && dtf_rank_of(source_of(images)) == 3) {
+        dtf_sizes row = dtf_sizes_of(self->builder, images), own = dtf_sizes_of(self->builder, source_of(images));
+        if (shape->dims[1] == 1 && dtf_sizes_match(row.of[0], own.of[0]) && dtf_sizes_match(row.of[3], own.of[2]))
+            padded = source_of(images);
+    }
+    if (!dtf_is_made_by(padded, "Pad") || window->padding != DTF_PADDING_VALID)
+        return (dtf_output){0};
+    const dtf_pad_params *pad = padded.node->params;
+    int last = pad->rank - 1;
+    dtf_output x = source_of(padded), filter = value.node->inputs[1];
+    dtf_window w = dtf_window_of(window, shape, &dtf_output_spec(filter)->shape);
+    bool fits = !pad->before[0] && !pad->after[0] && !pad->before[last] && !pad->after[last];
+    for (int axis = 1; axis < last; axis++) {
+        int own = 2 - last + axis;
+        w.before[own] += pad->before[axis];
+        w.after[own] += pad->after[axis];
+        fits &= w.size[own] > 0 && DTF_MAX(w.before[own], w.after[own]) < dtf_window_reach(&w, own) &&
+                dtf_output_spec(x)->shape.dims[axis] != 0;
+    }
+    if (!fits)
+        return (dtf_output){0};
+    json_t *paddings = json_pack("[[I, I], [I, I]]", (json_int_t)w.before[0], (json_int_t)w.after[0],
+                                 (json_int_t)w.before[1], (json_int_t)w.after[1]);
+    x = last == 2 ? self->tidy(self, dtf_build_unsqueeze(self->builder, x, 1)) : x;
+    return dtf_rewrite(self, "Conv2D", dtf_attrs_with(value.node->attrs, "paddings", paddings), x, filter);
+}
+
+// Each axis is padded by a node of its own at first.
+static dtf_output merge_pads(dtf_rewriter *self, dtf_output value) {
+    const dtf_pad_params *outer = value.node->params, *inner = source_of(value).node->params;
+    json_t *paddings = json_array();
+    for (int axis = 0; axis < outer->rank; axis++)
+        json_array_append_new(paddings, json_pack("[I, I]", (json_int_t)(outer->before[axis] + inner->before[axis]),
+                                                  (json_int_t)(outer->after[axis] + inner->after[axis])));
+    return dtf_rewrite(self, "Pad", json_pack("{s:o}", "paddings", paddings), source_of(source_of(value)));
+}
+
 // --- Ops that a Transpose passes through
 
 static bool brings_channels_first(order o) {
@@ -209,6 +254,10 @@ dtf_output dtf_improve_layout(dtf_rewriter *self, dtf_output value) {
         return improve_reshape(self, value);
     if (dtf_node_is(node, "MatMul"))
         return improve_product(self, value);
+    if (dtf_node_is(node, "Conv2D"))
+        return improve_convolution(self, value);
+    if (dtf_node_is(node, "Pad") && dtf_is_made_by(source_of(value), "Pad"))
+        return merge_pads(self, value);
     bool elementwise = node->op->cut == dtf_cut_elementwise && !dtf_node_is(node, "BiasAdd");
     if ((elementwise || dtf_node_is(node, "Concat")) && find_shared_order(node, elementwise, &o)) {
         json_t *attrs =

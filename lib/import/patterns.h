@@ -5,6 +5,3 @@
 #include "import/rewriter.h"
 
 dtf_output dtf_match_patterns(dtf_rewriter *self, dtf_output value);
-
-// Whether all the elements are one fixed number, in a tensor of any size.
-bool dtf_uniform_number(dtf_knowledge *knowledge, dtf_output value, double *number);

@@ -18,3 +18,26 @@ typedef struct dtf_rewriter {
 static inline bool dtf_is_made_by(dtf_output value, const char *op) {
     return value.node && dtf_node_is(value.node, op);
 }
+
+// "none" unless the value is made by that op.
+static inline dtf_output dtf_input_of(dtf_output value, const char *op, int input) {
+    return dtf_is_made_by(value, op) ? value.node->inputs[input] : (dtf_output){0};
+}
+
+static inline int dtf_rank_of(dtf_output value) {
+    return dtf_spec_of(value).shape.rank;
+}
+
+// NaN unless it is one fixed number.
+double dtf_number_in(dtf_rewriter *self, dtf_output value);
+
+// Whether all the elements are that fixed number, in a tensor of any size.
+bool dtf_is_filled_with(dtf_knowledge *knowledge, dtf_output value, double number);
+
+// Of a commutative op with a number that adds no axes: the other input, or "none".
+dtf_output dtf_beside_number(dtf_rewriter *self, dtf_output value, const char *op, double *number);
+
+// Whether it broadcasts to x with one element for each index of the last axis, whose size must be a number.
+bool dtf_is_by_channel(dtf_output value, dtf_output x);
+
+dtf_output dtf_as_vector(dtf_rewriter *self, dtf_output value);

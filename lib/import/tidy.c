@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "import/layouts.h"
+#include "import/norms.h"
 #include "import/patterns.h"
 
 // The elements of a value that becomes a Const. And how many rules may wait for each other, for the stack's sake.
@@ -96,6 +97,7 @@ static dtf_output tidy_value(dtf_rewriter *rewriter, dtf_output value) {
     dtf_output better = folded(rewriter, value);
     better = better.node ? better : dtf_improve_layout(rewriter, value);
     better = better.node ? better : dtf_match_patterns(rewriter, value);
+    better = better.node ? better : dtf_match_norms(rewriter, value);
     self->depth--;
     return *result = better.node ? better : value;
 }

@@ -1,5 +1,5 @@
 // Makes what has been read from model files as fast as a graph that is written with care. It builds the needed nodes
-// again, through the rules of import/layouts.h and import/patterns.h, with constants folded and repeats merged.
+// again, through the rules of import/layouts.h, patterns.h and norms.h, with constants folded and repeats merged.
 #pragma once
 
 #include "import/known.h"

@@ -1,21 +1,17 @@
 // Normalizations.
-#include "import/patterns.h"
+#include "import/rewriter.h"
 #include "import/statistics.h"
 #include "import/tensorflow/images.h"
 #include "ops/compose.h"
 
 enum { X, SCALE, OFFSET, MEAN, VARIANCE };
 
-static bool is_filled_with(dtf_tf_node *node, int input, double expected) {
-    double number;
-    return dtf_uniform_number(node->knowledge, dtf_tf_input(node, input), &number) && number == expected;
-}
-
 // Keras 2 normalizes layers as the channels of [1, rows, features, 1].
 static bool is_layer_norm(dtf_tf_node *node) {
     dtf_shape x = dtf_spec_of(dtf_tf_input(node, X)).shape;
     return dtf_tf_has_channels_first(node) && x.rank == 4 && x.dims[0] == 1 && x.dims[3] == 1 &&
-           is_filled_with(node, SCALE, 1) && is_filled_with(node, OFFSET, 0);
+           dtf_is_filled_with(node->knowledge, dtf_tf_input(node, SCALE), 1) &&
+           dtf_is_filled_with(node->knowledge, dtf_tf_input(node, OFFSET), 0);
 }
 
 static void layer_norm(dtf_tf_node *node, double epsilon) {
