@@ -5,7 +5,9 @@
 #include <string.h>
 
 #include "base/json.h"
+#include "import/tensorflow/fixed_batch.h"
 #include "import/tensorflow/masked.h"
+#include "import/tensorflow/ports.h"
 
 enum { LONGEST_STRING = 1000 };
 
@@ -57,6 +59,7 @@ bool dtf_tf_translate(dtf_tf_place place, const dtf_tf_op *op) {
         if (!dtf_tf_is_refused(&node))
             op->translate(&node);
     }
+    dtf_tf_fit_to_batch(&node, dtf_tf_fixed_batch(reader));
     check_attributes(&node);
     if (node.needs_gap) {
         dtf_status_free(reader->builder->status);

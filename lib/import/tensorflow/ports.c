@@ -6,6 +6,7 @@
 
 #include "base/json.h"
 #include "import/tensorflow/ends.h"
+#include "import/tensorflow/fixed_batch.h"
 
 // Ops that hand the examples of an input pipeline to the model, with the attributes that describe those.
 #define ITERATORS "IteratorGetNext IteratorGetNextSync"
@@ -26,6 +27,7 @@ struct dtf_tf_ports {
     dtf_map keys;       // of the signature, to their edges
     dtf_int_map inputs; // by edge
     dtf_map size_names; // that have been given out
+    int64_t fixed_batch;
 };
 
 static uint64_t key_of(dtf_tf_edge edge) {
@@ -176,7 +178,7 @@ static json_t *size_name(dtf_tf_reader *reader, const char *input_name, size_t a
     return json_string(name);
 }
 
-static dtf_status describe(dtf_tf_reader *reader, const input *own, const char *name, json_t **attrs) {
+static dtf_status describe(dtf_tf_reader *reader, const input *own, const char *name, bool has_data, json_t **attrs) {
     dtf_dtype dtype;
     if (!dtf_tf_dtype(own->type, &dtype))
         return dtf_invalid("dtf has no dtype for %s; name a later value of the model in \"nodes\", as a Placeholder",
@@ -188,7 +190,7 @@ static dtf_status describe(dtf_tf_reader *reader, const input *own, const char *
     json_t *shape = json_array();
     *attrs = json_pack("{s:s, s:o}", "dtype", dtf_dtype_names[dtype], "shape", shape);
     for (size_t axis = 0; axis < own->shape->n_axes; axis++) {
-        int64_t size = !axis && own->is_batch ? -1 : own->shape->axes[axis]->size;
+        int64_t size = !axis && (own->is_batch || has_data) ? -1 : own->shape->axes[axis]->size;
         json_array_append_new(shape,
                               size < 0 && axis ? size_name(reader, name, axis) : json_integer(DTF_MAX(size, -1)));
     }
@@ -228,6 +230,11 @@ static spellings spellings_of(dtf_tf_reader *reader, dtf_tf_edge edge, const inp
     return names;
 }
 
+static void note_batch(struct dtf_tf_ports *ports, dtf_output value, const Tf__Shape *stated) {
+    if (!ports->fixed_batch)
+        ports->fixed_batch = dtf_tf_stated_batch(value, stated);
+}
+
 bool dtf_tf_find_input(dtf_tf_place place, dtf_output *value) {
     dtf_tf_reader *reader = place.scope->reader;
     dtf_tf_edge edge = {place.vertex, place.port};
@@ -242,6 +249,7 @@ bool dtf_tf_find_input(dtf_tf_place place, dtf_output *value) {
                                  "node \"%s\" takes the place of a value of %s", names.of[i], reader->model->path);
         reader->fatal = dtf_status_first(reader->fatal, status);
         *value = (dtf_output){reader->fatal ? NULL : stand_in, 0};
+        note_batch(reader->ports, *value, own ? own->shape : stated_shape(edge));
         if (stand_in || reader->fatal)
             return true;
         fed = !fed && json_object_get(reader->reading.fed, names.of[i]) ? names.of[i] : fed;
@@ -249,7 +257,12 @@ bool dtf_tf_find_input(dtf_tf_place place, dtf_output *value) {
     if (!own || (own->has_default && !fed))
         return false;
     json_auto_t *attrs = NULL;
-    reader->builder->status = describe(reader, own, names.of[0], &attrs);
+    reader->builder->status = describe(reader, own, names.of[0], fed != NULL, &attrs);
     *value = dtf_reading_add_placeholder(&reader->reading, fed ? fed : names.of[0], attrs);
+    note_batch(reader->ports, *value, own->shape);
     return true;
+}
+
+int64_t dtf_tf_fixed_batch(const dtf_tf_reader *reader) {
+    return reader->ports->fixed_batch;
 }

@@ -10,5 +10,8 @@ void dtf_tf_ports_free(struct dtf_tf_ports *ports); // NULL is allowed
 // The value of the main graph that a name means, which is without the prefix. Its vertex is NULL if there is none.
 dtf_tf_edge dtf_tf_named_edge(const dtf_tf_reader *reader, const char *name);
 
+// The size that the file gives the batch, in the inputs that have been read so far; or 0.
+int64_t dtf_tf_fixed_batch(const dtf_tf_reader *reader);
+
 // For dtf_tf_reader.find_input: a node of the graph file, or a new placeholder.
 bool dtf_tf_find_input(dtf_tf_place place, dtf_output *input);
