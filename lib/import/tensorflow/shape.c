@@ -1,6 +1,7 @@
 // TensorFlow's ops that read shapes, fill them, or move elements to places that no value decides.
 #include "import/arrays.h"
 #include "import/tensorflow/index.h"
+#include "import/tensorflow/variable.h"
 #include "ops/compose.h"
 #include "ops/gather.h"
 
@@ -263,7 +264,12 @@ static void concatenate(dtf_tf_node *node, int axis_input) {
     for (int i = 0; i < node->input_count; i++)
         if (i != axis_input)
             DTF_PUSH(&parts, dtf_tf_input(node, i));
-    give_joined(node, &parts, dtf_tf_known(node, axis, axis_input, dtf_tf_rank(node, !axis_input)));
+    int axis = dtf_tf_known(node, axis, axis_input, dtf_tf_rank(node, !axis_input));
+    dtf_output variable = axis_input ? dtf_tf_joined_parts(node, axis_input, axis) : (dtf_output){0};
+    if (variable.node)
+        dtf_tf_give(node, 0, variable);
+    else
+        give_joined(node, &parts, axis);
 }
 
 static void concat(dtf_tf_node *node) {
