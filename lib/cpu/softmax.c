@@ -128,11 +128,13 @@ DTF_VECTORIZED(void, dense_entropy, (const block *b), (b)) {
     const float *labels = rows_in(&b->call->inputs[1], b);
     float *losses = (float *)b->call->outputs[0].data + b->first, *slopes = rows_in(&b->call->outputs[1], b);
     int64_t rows = b->rows, n = b->classes;
+    bool normalized = ((const dtf_dense_entropy_params *)b->call->params)->_normalized;
     row_totals totals;
     normalize(b, slopes, &totals);
     subtract_totals(b, b->spare, &totals);
     for (int64_t row = 0, at = 0; row < rows; row++, at += n) {
-        float sum = dot_product(labels + at, b->spare + at, n), weight = sum_of(labels + at, labels, n);
+        float sum = dot_product(labels + at, b->spare + at, n);
+        float weight = normalized ? 1 : sum_of(labels + at, labels, n);
         if (isnan(sum)) {
             rule_out(rows_in(b->call->inputs, b) + at, labels + at, b->spare + at, slopes + at, n);
             sum = dot_product(labels + at, b->spare + at, n);

@@ -50,6 +50,7 @@ const dtf_check_case dtf_check_cases[] = {
     {"ArgMax", JSON({"axis": 1}), {X}}, {"L2Loss", NULL, {X}}, {"Moments", NULL, {IMAGES}},
     {"Softmax", NULL, {X}}, {"LogSoftmax", NULL, {REAL(3, 700)}},
     {"SparseSoftmaxCrossEntropy", NULL, {X, BELOW(DTF_INT64, 21, 37)}}, {"SoftmaxCrossEntropy", NULL, {X, P}},
+    {"SoftmaxCrossEntropy", JSON({"_normalized": true}), {X, P}},
     {"SigmoidCrossEntropy", NULL, {X, P}}, {"LayerNorm", NULL, {X, REAL(21), REAL(21)}},
 
     {"Transpose", JSON({"perm": [1, 0]}), {REAL(70, 45)}}, {"Concat", JSON({"axis": 1}), {X, REAL(37, 4)}},

@@ -17,7 +17,8 @@ json_t *dtf_attrs_with(json_t *attrs, const char *key, json_t *value) {
 static json_t *with_key(dtf_builder *builder, const dtf_node_def *def) {
     const char *name = def->name ? def->name : "";
     uint64_t key = dtf_hash_bytes(name, strlen(name)) + (builder->composite ? ++builder->draws : 0);
-    return dtf_attrs_with(def->attrs, "_key", json_integer((json_int_t)key));
+    json_t *stream = json_object_get(def->attrs, "_stream");
+    return dtf_attrs_with(def->attrs, "_key", stream ? json_incref(stream) : json_integer((json_int_t)key));
 }
 
 static dtf_node *add_primitive(dtf_builder *builder, dtf_node_def def) {

@@ -43,6 +43,7 @@ extern const dtf_op dtf_bag_ops[];
 extern const dtf_op dtf_mask_ops[];
 extern const dtf_op dtf_outline_ops[];
 extern const dtf_op dtf_special_ops[];
+extern const dtf_op dtf_steering_ops[];
 
 static const dtf_op *const families[] = {
     dtf_source_ops,  dtf_flow_ops,     dtf_binary_ops,    dtf_unary_ops,      dtf_matmul_ops,    dtf_reduce_ops,
@@ -51,7 +52,7 @@ static const dtf_op *const families[] = {
     dtf_fused_ops,   dtf_moments_ops,  dtf_ranks_ops,     dtf_collective_ops, dtf_composite_ops, dtf_activation_ops,
     dtf_logic_ops,   dtf_index_ops,    dtf_recurrent_ops, dtf_gather_ops,     dtf_arrange_ops,   dtf_einsum_ops,
     dtf_resize_ops,  dtf_loss_ops,     dtf_layer_ops,     dtf_sized_ops,      dtf_table_ops,     dtf_bag_ops,
-    dtf_mask_ops,    dtf_outline_ops,  dtf_special_ops,
+    dtf_mask_ops,    dtf_outline_ops,  dtf_special_ops,   dtf_steering_ops,
 };
 
 static pthread_once_t indexed = PTHREAD_ONCE_INIT;

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "ops/compose.h"
 #include "ops/composite.h"
 #include "ops/cut.h"
 #include "ops/infer.h"
@@ -75,12 +76,30 @@ static void crop_gradient(dtf_gradient *g) {
 }
 
 // Box and Muller's method. 1 - u is never 0, so the radius is finite.
-static void draw_normal(dtf_composition *c) {
-    dtf_output u = dtf_compose_unary(c, "RandomUniform", c->inputs[0]);
+static void normal_of_uniform(dtf_composition *c) {
+    dtf_output u = c->inputs[0];
     dtf_output logarithm = dtf_compose_unary(c, "Log1p", dtf_compose_unary(c, "Neg", u));
     dtf_output radius = dtf_compose_unary(c, "Sqrt", dtf_compose_with(c, "Mul", logarithm, -2));
-    dtf_output angle = dtf_compose_with(c, "Mul", dtf_compose_unary(c, "RandomUniform", c->inputs[0]), 2 * M_PI);
+    dtf_output angle = dtf_compose_with(c, "Mul", c->inputs[1], 2 * M_PI);
     c->result = dtf_compose_binary(c, "Mul", radius, dtf_compose_unary(c, "Cos", angle));
+}
+
+static void draw_normal(dtf_composition *c) {
+    dtf_output u = dtf_compose_unary(c, "RandomUniform", c->inputs[0]);
+    c->result = dtf_compose_binary(c, "NormalOfUniform", u, dtf_compose_unary(c, "RandomUniform", c->inputs[0]));
+}
+
+// Newton's method for the quantile. It comes from the side of 0, and is there within rounding after these steps.
+static void truncated_normal_of_uniform(dtf_composition *c) {
+    enum { STEPS = 5 };
+    dtf_output wanted = dtf_compose_with(c, "Mul", dtf_compose_with(c, "Sub", c->inputs[0], 0.5), 2 * erf(M_SQRT2));
+    dtf_output z = dtf_compose_with(c, "Div", wanted, M_2_SQRTPI);
+    for (int step = 0; step < STEPS; step++) {
+        dtf_output gap = dtf_compose_binary(c, "Sub", wanted, dtf_compose_unary(c, "Erf", z));
+        gap = dtf_compose_binary(c, "Mul", gap, dtf_compose_unary(c, "Exp", dtf_compose_unary(c, "Square", z)));
+        z = dtf_compose_binary(c, "Add", z, dtf_compose_with(c, "Div", gap, M_2_SQRTPI));
+    }
+    c->result = dtf_compose_with(c, "Maximum", dtf_compose_with(c, "Mul", z, M_SQRT2), -2);
 }
 
 static bool cut_images(const dtf_inference *call, dtf_cut *cut) {
@@ -104,6 +123,7 @@ static void locate_draws(dtf_splitting *s) {
     {ATTR(_training, BOOL)}, \
     {ATTR(_runs_vary, BOOL)}, \
     {ATTR(_key, INT)}, \
+    {ATTR(_stream, INT)}, \
     {ATTR(_axis, INT), .max = DTF_MAX_RANK - 1}, \
     {ATTR(_first, INT), .max = DTF_MAX_TENSOR_BYTES}, \
     {ATTR(_runs, INT), .max = DTF_MAX_TENSOR_BYTES}, \
@@ -172,6 +192,10 @@ const dtf_op dtf_random_ops[] = {
     },
     {"RandomNormal", "like", "new draws in each step, from the standard normal distribution", 1, 1,
      .compose = draw_normal},
+    {"NormalOfUniform", "u, v", "standard normal draws, of two uniform ones each", 2, 2, DTF_MODELS_ONLY,
+     .compose = normal_of_uniform},
+    {"TruncatedNormalOfUniform", "u", "standard normal draws between -2 and 2, of uniform ones", 1, 1, DTF_MODELS_ONLY,
+     .compose = truncated_normal_of_uniform},
     {
         .name = "RandomCropGrad",
         .inputs = "images, dy",

@@ -49,6 +49,7 @@ DTF_FORMULA int64_t dtf_random_below(uint64_t key, int64_t index, int64_t limit)
 typedef struct {
     bool _training; // whether it draws, which RandomUniform always does
     int64_t _key;
+    int64_t _stream; // if an importer gives it, it takes that hash's place, so that nodes can share their draws
     // The tensor is the slice from `_first` on `_axis` of one with `_total` entries there. It is whole if that is 0.
     // With several `_runs`, the axis is so many such slices, end to end.
     int64_t _axis, _first, _total, _runs;

@@ -77,8 +77,19 @@ static void derive_softmax(dtf_gradient *gradient) {
 DTF_DERIVE_FROM_OUTPUT(derive_log_softmax, "LogSoftmaxGrad")
 
 static void derive_class_entropy(dtf_gradient *gradient) {
-    if (gradient->dy[0].node)
-        dtf_derive_by(gradient, "ScaleRows", (dtf_output){gradient->node, 1});
+    if (gradient->dy[0].node && gradient->wanted[0])
+        gradient->dx[0] =
+            dtf_build(gradient->builder, "ScaleRows", NULL, gradient->dy[0], (dtf_output){gradient->node, 1});
+}
+
+static void derive_dense_entropy(dtf_gradient *gradient) {
+    derive_class_entropy(gradient);
+    if (!gradient->wanted[1] || !gradient->dy[0].node ||
+        !((const dtf_dense_entropy_params *)gradient->node->params)->_normalized)
+        return;
+    dtf_builder *b = gradient->builder;
+    dtf_output logarithms = dtf_build(b, "LogSoftmax", NULL, gradient->node->inputs[0]);
+    gradient->dx[1] = dtf_build(b, "ScaleRows", NULL, dtf_build(b, "Neg", NULL, gradient->dy[0]), logarithms);
 }
 
 static void derive_sigmoid_entropy(dtf_gradient *gradient) {
@@ -95,12 +106,12 @@ static bool cut_rows(const dtf_inference *call, dtf_cut *cut) {
 }
 
 static const dtf_field softmax_fields[] = {{DTF_FIELD(dtf_softmax_params, masked, BOOL)}, {0}};
+static const dtf_field dense_entropy_fields[] = {{DTF_FIELD(dtf_dense_entropy_params, _normalized, BOOL)}, {0}};
 
 #define ROWS .cut = cut_rows
 #define EACH .cut = dtf_cut_elementwise
 #define COSTLY .flops = dtf_flops_transcendental
-#define OVER_CLASSES \
-    .count_outputs = dtf_two_outputs, .hidden_outputs = 1, .gradient = derive_class_entropy, ROWS, COSTLY
+#define OVER_CLASSES .count_outputs = dtf_two_outputs, .hidden_outputs = 1, ROWS, COSTLY
 
 const dtf_op dtf_softmax_ops[] = {
     {"Softmax", "x", "exp(x) over its sum along the last axis", 1, 1, .fields = softmax_fields,
@@ -109,9 +120,10 @@ const dtf_op dtf_softmax_ops[] = {
     {"LogSoftmax", "x", "the logarithm of Softmax", 1, 1, .infer = infer_softmax, .gradient = derive_log_softmax, ROWS,
      COSTLY, .in_place = 1},
     {"SparseSoftmaxCrossEntropy", "logits, labels", "the loss of each row of logits, given its class", 2, 2,
-     OVER_CLASSES, .infer = infer_sparse_entropy, .bound = class_bound},
+     OVER_CLASSES, .infer = infer_sparse_entropy, .gradient = derive_class_entropy, .bound = class_bound},
     {"SoftmaxCrossEntropy", "logits, labels", "the loss of each row of logits, given each class's probability", 2, 2,
-     OVER_CLASSES, .infer = infer_dense_entropy},
+     OVER_CLASSES, .fields = dense_entropy_fields, .params_size = sizeof(dtf_dense_entropy_params),
+     .infer = infer_dense_entropy, .gradient = derive_dense_entropy},
     {"SigmoidCrossEntropy", "logits, labels", "the loss of each logit, given a label from 0 to 1", 2, 2,
      .infer = infer_sigmoid_entropy, .gradient = derive_sigmoid_entropy, EACH, COSTLY, .in_place = 3,
      .bound = dtf_bound_binary_labels},

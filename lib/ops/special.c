@@ -2,9 +2,11 @@
 #include <float.h>
 #include <math.h>
 
+#include "ops/arrange.h"
 #include "ops/binary.h"
 #include "ops/compose.h"
 #include "ops/composite.h"
+#include "ops/index.h"
 #include "ops/infer.h"
 
 // --- Where a zero wins
@@ -134,6 +136,63 @@ static void log_gamma(dtf_composition *c) {
     c->result = dtf_compose_select(c, negative, dtf_compose_unary(c, "Neg", reflected), direct);
 }
 
+// --- Running products
+
+// Each round multiplies by the product that ends twice as far back.
+static dtf_output product_by_doubling(const dtf_composition *c, dtf_output x, int axis, int64_t length) {
+    const dtf_cumsum_params *params = c->params;
+    dtf_builder *b = c->builder;
+    dtf_output one = dtf_compose_whole(c, 1, x);
+    for (int64_t reach = params->exclusive ? 0 : 1; reach < length; reach = reach ? 2 * reach : 1) {
+        double shift = (double)DTF_MAX(reach, 1) * (params->reverse ? -1 : 1);
+        dtf_output earlier =
+            dtf_build_pad(b, x, axis, dtf_size_number(b, shift), dtf_size_number(b, -shift), DTF_PAD_CONSTANT, one);
+        x = reach ? dtf_compose_binary(c, "Mul", x, earlier) : earlier;
+    }
+    return x;
+}
+
+static dtf_output running_count(const dtf_composition *c, dtf_output holds) {
+    return dtf_build(c->builder, "CumSum", json_incref(c->attrs), dtf_build_cast(c->builder, holds, DTF_INT32));
+}
+
+static dtf_output product_by_logarithms(const dtf_composition *c, dtf_output x) {
+    dtf_builder *b = c->builder;
+    dtf_output logarithms = dtf_compose_unary(c, "Log", dtf_compose_unary(c, "Abs", unless(c, is_zero(c, x), 1, x)));
+    dtf_output size = dtf_compose_unary(c, "Exp", dtf_build(b, "CumSum", json_incref(c->attrs), logarithms));
+    dtf_output odd = dtf_build_by_number(b, "Mod", running_count(c, dtf_compose_with(c, "Less", x, 0)), 2);
+    dtf_output product =
+        dtf_compose_select(c, dtf_build_cast(b, odd, DTF_BOOL), dtf_compose_unary(c, "Neg", size), size);
+    return unless(c, dtf_build_cast(b, running_count(c, is_zero(c, x)), DTF_BOOL), 0, product);
+}
+
+// A factor of 0 gets no gradient.
+static void running_product(dtf_composition *c) {
+    dtf_output x = c->inputs[0];
+    dtf_spec spec = dtf_spec_of(x);
+    int axis = dtf_axis_index(((const dtf_cumsum_params *)c->params)->axis, spec.shape.rank);
+    int64_t length = spec.shape.dims[axis];
+    if (length >= 0)
+        c->result =
+            product_by_doubling(c, spec.dtype == DTF_FLOAT32 ? unless(c, is_zero(c, x), 0, x) : x, axis, length);
+    else if (spec.dtype == DTF_FLOAT32)
+        c->result = product_by_logarithms(c, x);
+    else
+        dtf_build_failure(c->builder, dtf_invalid("integers along an axis whose size the data sets"));
+}
+
+static dtf_status infer_running_product(const dtf_inference *call) {
+    DTF_TRY(dtf_infer_axis(call, ((const dtf_cumsum_params *)call->params)->axis, &(int){0}));
+    return dtf_infer_arithmetic(call);
+}
+
+static const dtf_field running_fields[] = {
+    {DTF_FIELD(dtf_cumsum_params, axis, INT), .required = true},
+    {DTF_FIELD(dtf_cumsum_params, exclusive, BOOL)},
+    {DTF_FIELD(dtf_cumsum_params, reverse, BOOL)},
+    {0},
+};
+
 #define UNARY 1, 1, DTF_MODELS_ONLY, .infer = dtf_infer_same_reals
 #define BINARY 2, 2, DTF_MODELS_ONLY, .infer = dtf_infer_arithmetic
 
@@ -148,5 +207,7 @@ const dtf_op dtf_special_ops[] = {
     {"Atan2", "y, x", "the angle of the point (x, y)", BINARY, .compose = angle},
     {"Erfc", "x", "1 - Erf(x), precise where that is small", UNARY, .compose = complementary_error},
     {"Lgamma", "x", "the logarithm of the gamma function's absolute value", UNARY, .compose = log_gamma},
+    {"CumProd", "x", "the running products along an axis", 1, 1, DTF_MODELS_ONLY, .fields = running_fields,
+     .params_size = sizeof(dtf_cumsum_params), .infer = infer_running_product, .compose = running_product},
     {0},
 };

@@ -18,8 +18,9 @@ static void cross_entropy(dtf_gpu_plan *plan, dtf_gpu_softmax_form form) {
         if (form == DTF_GPU_SPARSE_ENTROPY)
             dtf_gpu_check_all(plan, &call->inputs[1], DTF_GPU_BAD_CLASS, 0, NULL);
     }
-    DTF_GPU_LAUNCH(plan, softmax, .count = dtf_gpu_row_units(&rows), .form = form, .rows = rows,
-                   .logits = call->inputs[0].data, .out = call->outputs[1].data,
+    bool normalized = form == DTF_GPU_DENSE_ENTROPY && ((const dtf_dense_entropy_params *)call->params)->_normalized;
+    DTF_GPU_LAUNCH(plan, softmax, .count = dtf_gpu_row_units(&rows), .form = form, .normalized = normalized,
+                   .rows = rows, .logits = call->inputs[0].data, .out = call->outputs[1].data,
                    .labels = dtf_gpu_array_of(&call->inputs[1]), .losses = call->outputs[0].data,
                    .faults = dtf_gpu_plan_faults(plan));
 }

@@ -17,7 +17,7 @@ typedef enum {
 enum { DTF_GPU_HIGHEST, DTF_GPU_EXP_SUM, DTF_GPU_LOSS, DTF_GPU_LABEL_SUM };
 
 typedef struct {
-    int64_t count, form;
+    int64_t count, form, normalized;
     dtf_gpu_rows rows;
     const float *logits;
     float *out; // for a cross-entropy, the loss's slopes
@@ -74,7 +74,8 @@ DTF_GPU_INLINE void dtf_gpu_write_shares(const dtf_gpu_softmax_args *a, dtf_gpu_
             // A class without a label costs nothing, though `shifted` be -inf, or NaN in a row that is all -inf.
             const bool ruled_out = wanted == 0 && (logit == -INFINITY || shifted == -INFINITY);
             loss -= ruled_out ? 0 : wanted * (shifted - log_sum);
-            result = ruled_out ? 0 : result * sums->of[DTF_GPU_LABEL_SUM][lane.first_lane] - wanted;
+            const float weight = a->normalized ? 1 : sums->of[DTF_GPU_LABEL_SUM][lane.first_lane];
+            result = ruled_out ? 0 : result * weight - wanted;
         } else if (i == label) {
             a->losses[lane.row] = log_sum - shifted;
             result -= 1;

@@ -43,6 +43,16 @@ static void constant(dtf_tf_node *node) {
                 dtf_build_broadcast(node->builder, dtf_build_constant(node->builder, &spec, elements), &shape));
 }
 
+// For an identity whose gradient the script has replaced.
+static void same_values(dtf_tf_node *node) {
+    for (int i = 0; i < node->input_count; i++)
+        dtf_tf_give_value(node, i, dtf_tf_input_value(node, i));
+}
+
+static void prevent_gradient(dtf_tf_node *node) {
+    dtf_tf_give_op(node, json_pack("{s:s}", "message", "the model prevents it"));
+}
+
 static dtf_tf_place same_input(dtf_tf_place output) {
     return dtf_tf_source(output, output.port);
 }
@@ -66,8 +76,8 @@ static dtf_tf_place result(dtf_tf_place output) {
 
 const dtf_tf_op dtf_tf_basic_ops[] = {
     {"Const", constant, 0, .max_inputs = 0},
-    {"Identity", .forward = same_input},
-    {"IdentityN", .forward = same_input},
+    {"Identity", same_values, 1, 1, .takes_objects = true, .forward = same_input},
+    {"IdentityN", same_values, 1, DTF_TF_ANY, .takes_objects = true, .forward = same_input},
     {"Snapshot", .forward = same_input},
     {"CheckNumerics", .forward = same_input},
     {"EnsureShape", .forward = same_input},
@@ -77,6 +87,6 @@ const dtf_tf_op dtf_tf_basic_ops[] = {
     {"PartitionedCall", .forward = result},
     {"StatefulPartitionedCall", .forward = result},
     {"StopGradient", dtf_tf_same, 1, .max_inputs = 1},
-    {"PreventGradient", dtf_tf_same, 1, 1, "StopGradient", .ignored = "message"},
+    {"PreventGradient", prevent_gradient, 1, 1, .ignored = "message"},
     {0},
 };

@@ -1,7 +1,7 @@
 // TensorFlow's ops that compute each element by itself.
 #include <float.h>
 
-#include "import/tensorflow/node.h"
+#include "import/tensorflow/spellings.h"
 #include "ops/compose.h"
 
 static bool is_real(dtf_output x) {
@@ -40,6 +40,11 @@ static void arithmetic(dtf_tf_node *node) {
     dtf_tf_give(node, 0, wrapped(node, node->outputs.items[0].tensor, "T"));
 }
 
+static void multiply(dtf_tf_node *node) {
+    arithmetic(node);
+    dtf_tf_give(node, 0, dtf_tf_match_dropout(node, dtf_tf_match_gelu(node, node->outputs.items[0].tensor)));
+}
+
 static void divide(dtf_tf_node *node) {
     node->op = is_real(dtf_tf_input(node, 0)) ? "Div" : "TruncateDiv";
     dtf_tf_same(node);
@@ -56,11 +61,6 @@ static void truncate_divide(dtf_tf_node *node) {
 
 static void truncated_remainder(dtf_tf_node *node) {
     dtf_tf_give_op(node, json_pack("{s:b}", "truncated", true));
-}
-
-static void rounding(dtf_tf_node *node) {
-    dtf_output x = dtf_tf_input(node, 0);
-    dtf_tf_give(node, 0, is_real(x) ? dtf_tf_apply(node, node->op, x) : x);
 }
 
 static void clip(dtf_tf_node *node) {
@@ -95,12 +95,36 @@ static void approximately_equal(dtf_tf_node *node) {
     dtf_tf_give(node, 0, dtf_build_by_number(node->builder, "LessEqual", gap, dtf_tf_real(node, "tolerance", 1e-5)));
 }
 
+static void give_chosen(dtf_tf_node *node, dtf_output condition) {
+    dtf_output chosen = dtf_tf_apply(node, "Select", condition, dtf_tf_input(node, 1), dtf_tf_input(node, 2));
+    dtf_tf_give(node, 0, dtf_tf_match_dropout(node, chosen));
+}
+
+static void select_elements(dtf_tf_node *node) {
+    give_chosen(node, dtf_tf_input(node, 0));
+}
+
 // A vector chooses whole rows.
 static void select_rows(dtf_tf_node *node) {
     dtf_output condition = dtf_tf_input(node, 0);
     if (dtf_tf_rank(node, 0) == 1 && dtf_tf_rank(node, 1) > 1)
         condition = dtf_build_along(node->builder, condition, dtf_tf_rank(node, 1), 0);
-    dtf_tf_give(node, 0, dtf_tf_apply(node, "Select", condition, dtf_tf_input(node, 1), dtf_tf_input(node, 2)));
+    give_chosen(node, condition);
+}
+
+// The number of boundaries that are not above x.
+static void bucketize(dtf_tf_node *node) {
+    dtf_builder *b = node->builder;
+    const Tf__Value *value = dtf_tf_attribute(node, "boundaries");
+    const Tf__Value__List *list = value && value->kind_case == TF__VALUE__KIND_LIST ? value->list : NULL;
+    dtf_spec spec = {DTF_FLOAT32, .shape = {1, {list ? (int64_t)list->n_reals : 0}}};
+    if ((b->status = dtf_make_room_for_constant(b, &spec)))
+        return;
+    dtf_output x = dtf_build_cast(b, dtf_tf_input(node, 0), DTF_FLOAT32);
+    x = dtf_build_unsqueeze(b, x, dtf_spec_of(x).shape.rank);
+    dtf_output below = dtf_tf_apply(node, "Less", x, dtf_build_constant(b, &spec, list ? list->reals : NULL));
+    dtf_output passed = dtf_build_cast(b, dtf_tf_apply(node, "Not", below), DTF_INT32);
+    dtf_tf_give(node, 0, dtf_build(b, "Sum", dtf_axis_attrs(-1), passed));
 }
 
 // clang-format off
@@ -113,7 +137,7 @@ const dtf_tf_op dtf_tf_elementwise_ops[] = {
     {"Add", arithmetic, 2, .max_inputs = 2},
     {"AddV2", arithmetic, 2, 2, .op = "Add"},
     {"Sub", arithmetic, 2, .max_inputs = 2},
-    {"Mul", arithmetic, 2, .max_inputs = 2},
+    {"Mul", multiply, 2, .max_inputs = 2},
     {"Pow", arithmetic, 2, .max_inputs = 2},
     {"Neg", arithmetic, 1, .max_inputs = 1},
     {"Square", arithmetic, 1, .max_inputs = 1},
@@ -139,14 +163,14 @@ const dtf_tf_op dtf_tf_elementwise_ops[] = {
     {"IsNan", dtf_tf_same, 1, 1, .op = "IsNaN"},
     {"IsFinite", is_finite, 1, .max_inputs = 1},
     {"ApproximateEqual", approximately_equal, 2, .max_inputs = 2},
+    {"Bucketize", bucketize, 1, .max_inputs = 1},
     {"Select", select_rows, 3, .max_inputs = 3},
-    {"SelectV2", dtf_tf_same, 3, 3, .op = "Select"},
+    {"SelectV2", select_elements, 3, .max_inputs = 3},
 
-    {"Floor", rounding, 1, .max_inputs = 1},
-    {"Round", rounding, 1, .max_inputs = 1},
-    {"Rint", rounding, 1, 1, .op = "Round"},
+    {"Rint", dtf_tf_same, 1, 1, .op = "Round"},
     {"Inv", dtf_tf_same, 1, 1, .op = "Reciprocal"},
-    UNARY("Abs"), UNARY("Sign"), UNARY("Ceil"), UNARY("Reciprocal"), UNARY("Sqrt"), UNARY("Rsqrt"),
+    UNARY("Abs"), UNARY("Sign"), UNARY("Floor"), UNARY("Ceil"), UNARY("Round"),
+    UNARY("Reciprocal"), UNARY("Sqrt"), UNARY("Rsqrt"),
     UNARY("Exp"), UNARY("Expm1"), UNARY("Log"), UNARY("Log1p"), UNARY("Erf"), UNARY("Erfc"), UNARY("Lgamma"),
     UNARY("Sin"), UNARY("Cos"), UNARY("Tan"), UNARY("Asin"), UNARY("Acos"), UNARY("Atan"),
     UNARY("Sinh"), UNARY("Cosh"), UNARY("Tanh"), UNARY("Asinh"), UNARY("Acosh"), UNARY("Atanh"),
