@@ -32,7 +32,7 @@ static const dtf_flag flags[] = {
     {FLAG("init-rename", init_renames, REPEATED), .value = "FROM=TO", .help = "replace a prefix of that file's names"},
     {FLAG("init-partly", init_partly, BOOL), .help = "train though it has under half of the model"},
     {FLAG("export", export, STRING), .single = true, .value = "FILE",
-     .help = "at the end, write a .onnx model, or else safetensors"},
+     .help = "at the end, write .onnx, .ckpt, DIR/ or safetensors"},
     {FLAG("checkpoint-dir", checkpoint_dir, STRING), .single = true, .value = "DIR",
      .help = "save there, and resume from there"},
     {FLAG("checkpoint-every", checkpoint_every, STRING), .value = "WHEN", .help = "a number of steps, or a time: 30s"},

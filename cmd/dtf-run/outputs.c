@@ -15,6 +15,8 @@
 #include "data/source.h"
 #include "export/onnx/file.h"
 #include "formats/onnx.h"
+#include "import/tensorflow/model.h"
+#include "import/tensorflow/weights.h"
 
 // Without opening it, which would wake the reader of a named pipe.
 static dtf_status check_writable(dtf_output_file output) {
@@ -104,8 +106,18 @@ static dtf_status spare_named_files(dtf_output_file output, const run_options *o
     return spare_folder(output, options->logdir, "--logdir");
 }
 
+static dtf_status spare_bundle(dtf_output_file output, const dtf_tf_bundle *bundle, const char *role) {
+    DTF_AUTO_FREE char *index = bundle ? dtf_format("%s.index", bundle->prefix) : NULL;
+    DTF_TRY(dtf_output_spares(output, index, role));
+    for (int i = 0; bundle && i < bundle->shard_count; i++)
+        DTF_TRY(dtf_output_spares(output, bundle->shards[i].path, role));
+    return DTF_OK;
+}
+
 static dtf_status spare_models(dtf_output_file output, const dtf_models *models) {
     DTF_EACH (model, models) {
+        if (model->tensorflow)
+            DTF_TRY(spare_bundle(output, model->tensorflow->variables->checkpoint, "the model's checkpoint"));
         DTF_TRY(dtf_output_spares(output, model->file_path, "the model's file"));
         DTF_EACH (weight, &model->weights)
             DTF_TRY(dtf_output_spares(output, weight->external, "the file of the model's weights"));
@@ -124,28 +136,68 @@ static dtf_status check_onnx(const char *path, const dtf_job *job) {
     return DTF_OK;
 }
 
-dtf_status check_outputs(const run_options *options, const dtf_job *job, const dtf_models *models,
-                         const char *data_dir) {
-    const dtf_output_file outputs[] = {
-        {"--output", options->output}, {"--export", options->export}, {"--trace", options->trace}};
-    for (const dtf_output_file *output = outputs; output < outputs + DTF_COUNT(outputs); output++) {
-        if (!output->path)
-            continue;
+// --- TensorFlow
+
+// Its folders are made as they are needed.
+static dtf_status check_tf_export(const run_options *options, const run_plan *plan) {
+    DTF_EACH (file, dtf_tf_export_files(plan->tf_export)) {
+        DTF_AUTO_FREE char *path = dtf_path_resolve(*file);
+        for (char *slash; (slash = strrchr(path, '/')) > path;) {
+            *slash = 0;
+            if (access(path, F_OK) == 0 || errno != ENOENT) {
+                *slash = '/';
+                break;
+            }
+        }
+        DTF_TRY(check_writable((dtf_output_file){"--export", path}));
+    }
+    DTF_EACH (remark, dtf_tf_export_remarks(plan->tf_export))
+        console_note("--export: %s", *remark);
+    if (plan->action != DTF_ACTION_TRAIN && plan->job->train.present && options->checkpoint_dir)
+        console_note("--export: only a run that trains has the optimizer's slots, so %s will not have those of %s",
+                     options->export, options->checkpoint_dir);
+    return DTF_OK;
+}
+
+typedef DTF_VEC(dtf_output_file) output_list;
+
+static output_list list_outputs(const run_options *options, const run_plan *plan) {
+    output_list outputs = {0};
+    if (options->output)
+        DTF_PUSH(&outputs, (dtf_output_file){"--output", options->output});
+    if (options->export && !plan->tf_export)
+        DTF_PUSH(&outputs, (dtf_output_file){"--export", options->export});
+    if (plan->tf_export)
+        DTF_EACH (file, dtf_tf_export_files(plan->tf_export))
+            DTF_PUSH(&outputs, (dtf_output_file){"--export", *file});
+    if (options->trace)
+        DTF_PUSH(&outputs, (dtf_output_file){"--trace", options->trace});
+    return outputs;
+}
+
+dtf_status check_outputs(const run_options *options, const run_plan *plan, const char *data_dir) {
+    const dtf_job *job = plan->job;
+    const dtf_tf_checkpoint *given = dtf_init_tf_checkpoint(plan->init);
+    DTF_AUTO_FREE output_list outputs = list_outputs(options, plan);
+    DTF_EACH (output, &outputs) {
         DTF_TRY(dtf_output_check(*output, &options->access));
         DTF_TRY(spare_named_files(*output, options));
-        DTF_TRY(spare_models(*output, models));
+        DTF_TRY(spare_bundle(*output, given ? dtf_tf_checkpoint_bundle(given) : NULL, "the checkpoint of --init"));
+        DTF_TRY(spare_models(*output, &plan->models));
         DTF_TRY(spare_split(*output, &job->data.train, "train", data_dir));
         DTF_TRY(spare_split(*output, &job->data.eval, "eval", data_dir));
-        for (const dtf_output_file *earlier = outputs; earlier < output; earlier++) {
+        for (const dtf_output_file *earlier = outputs.items; strcmp(earlier->flag, output->flag) != 0; earlier++) {
             DTF_AUTO_FREE char *role = dtf_format("the file of %s", earlier->flag);
             DTF_TRY(dtf_output_spares(*output, earlier->path, role));
         }
     }
     // A launcher's other copies may lack the trace's folder, so only the one that writes it tries that.
     if (options->output)
-        DTF_TRY(check_writable(outputs[0]));
+        DTF_TRY(check_writable((dtf_output_file){"--output", options->output}));
     if (!options->export)
         return DTF_OK;
-    DTF_TRY(check_writable(outputs[1]));
+    if (plan->tf_export)
+        return check_tf_export(options, plan);
+    DTF_TRY(check_writable((dtf_output_file){"--export", options->export}));
     return dtf_is_onnx_path(options->export) ? dtf_context(check_onnx(options->export, job), "--export") : DTF_OK;
 }

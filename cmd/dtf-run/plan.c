@@ -243,6 +243,13 @@ static dtf_status open_init(const run_options *options, run_plan *plan) {
                                                     : DTF_OK;
 }
 
+static dtf_status plan_tf_export(const run_options *options, run_plan *plan) {
+    if (!options->export || !dtf_is_tf_export_path(options->export))
+        return DTF_OK;
+    json_object_set_new(plan->submission, "export_slots", json_true());
+    return dtf_tf_export_plan(options->export, plan->job, &plan->models, plan->init, &plan->tf_export);
+}
+
 static dtf_status open_files(const run_options *options, run_plan *plan) {
     json_t *specs = json_object();
     json_object_set_new(plan->submission, "feeds", specs);
@@ -252,7 +259,8 @@ static dtf_status open_files(const run_options *options, run_plan *plan) {
         DTF_TRY(dtf_checkpoint_check_folder(options->checkpoint_dir, options->checkpoint_dir));
     DTF_TRY_IN(open_init(options, plan), "--init");
     DTF_AUTO_FREE char *data_dir = data_folder(options);
-    DTF_TRY(check_outputs(options, plan->job, &plan->models, data_dir));
+    DTF_TRY_IN(plan_tf_export(options, plan), "--export");
+    DTF_TRY(check_outputs(options, plan, data_dir));
     if (!options->output)
         return DTF_OK;
     return dtf_predictions_new(options->output, plan->job, options->predictions.items, options->predictions.count,
@@ -318,6 +326,7 @@ void run_plan_free(run_plan *plan) {
     dtf_predictions_free(plan->predictions);
     json_decref(plan->carried);
     dtf_export_progress_clear(&plan->export);
+    dtf_tf_export_free(plan->tf_export);
     dtf_init_close(plan->init);
     dtf_models_free(&plan->models);
     json_decref(plan->submission);

@@ -4,6 +4,7 @@
 #include "client/export.h"
 #include "client/init.h"
 #include "client/results.h"
+#include "client/tf_export.h"
 #include "options.h"
 #include "protocol/enums.h"
 
@@ -22,6 +23,7 @@ typedef struct {
     json_t *carried;              // the columns' names, or NULL
     dtf_predictions *predictions; // or NULL
     dtf_export_progress export;
+    dtf_tf_export *tf_export; // NULL unless --export is for TensorFlow
 } run_plan;
 
 // Makes every check that needs no cluster and no data. The plan must be freed even after a failure.

@@ -118,7 +118,10 @@ static dtf_status print_fetches(const run_report *report, dtf_transfer *transfer
 }
 
 static dtf_status write_export(run_session *session, dtf_transfer *transfer) {
-    DTF_TRY_IN(dtf_export(transfer, session->plan.job, session->options->export, &session->plan.export), "--export");
+    run_plan *plan = &session->plan;
+    DTF_TRY_IN(plan->tf_export ? dtf_tf_export_write(plan->tf_export, transfer)
+                               : dtf_export(transfer, plan->job, session->options->export, &plan->export),
+               "--export");
     session->exported = true;
     return DTF_OK;
 }
