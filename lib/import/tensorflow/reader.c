@@ -1,7 +1,7 @@
 // TensorFlow's MetaGraphs, SavedModels and frozen graphs, as a format of import/format.h.
 #include <string.h>
 
-#include "import/tensorflow/node.h"
+#include "import/tensorflow/gradient.h"
 #include "import/tensorflow/ports.h"
 #include "import/tensorflow/table.h"
 #include "import/tensorflow/weights.h"
@@ -62,7 +62,7 @@ static dtf_status reader_new(dtf_model *model, dtf_reading reading, void **out) 
                             reading,
                             reading.knowledge->builder,
                             .find_op = dtf_tf_op_find,
-                            .translate = dtf_tf_translate,
+                            .translate = dtf_tf_translate_with_gradient,
                             .find_input = dtf_tf_find_input};
     dtf_tf_scope_new(self, &model->tensorflow->bodies.main, (dtf_tf_place){0}, 0);
     DTF_TRY(dtf_tf_list_ports(self));
