@@ -258,7 +258,7 @@ static int64_t list_missing(const dtf_init *init, const dtf_transfer *transfer, 
     DTF_EACH (tensor, &transfer->tensors) {
         const dtf_weight *weight = dtf_map_get(&init->weights, tensor->name);
         if (*tensor->slot || find_spec(init, tensor->name) ||
-            (weight && !(init->file && dtf_weight_may_change(weight))))
+            (weight && !weight->is_initial && !(init->file && dtf_weight_may_change(weight))))
             continue;
         DTF_PUSH(missing, tensor->name);
         bytes += dtf_spec_bytes(&tensor->spec);
