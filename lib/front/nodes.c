@@ -125,7 +125,7 @@ static dtf_status read_other_keys(declaration *declared) {
     const char *key;
     json_t *value;
     json_object_foreach (declared->json, key, value)
-        if (!declared->imported || strcmp(key, "_sizes") != 0)
+        if (!declared->imported || (strcmp(key, "_sizes") != 0 && strcmp(key, "_ps_tasks") != 0))
             DTF_TRY(check_key(declared->op, key));
     declared->inputs = json_object_get(declared->json, "inputs");
     if (declared->inputs && !json_is_array(declared->inputs))
