@@ -121,11 +121,16 @@ static dtf_status check_key(const dtf_op *op, const char *key) {
                        speller.best ? dtf_speller_hint(&speller).chars : dtf_text_get(&all));
 }
 
+static bool is_for_importers(const char *key) {
+    return strcmp(key, "_sizes") == 0 || strcmp(key, "_stream") == 0 || strcmp(key, "_normalized") == 0 ||
+           strcmp(key, "_ps_tasks") == 0;
+}
+
 static dtf_status read_other_keys(declaration *declared) {
     const char *key;
     json_t *value;
     json_object_foreach (declared->json, key, value)
-        if (!declared->imported || (strcmp(key, "_sizes") != 0 && strcmp(key, "_ps_tasks") != 0))
+        if (!declared->imported || !is_for_importers(key))
             DTF_TRY(check_key(declared->op, key));
     declared->inputs = json_object_get(declared->json, "inputs");
     if (declared->inputs && !json_is_array(declared->inputs))

@@ -42,8 +42,9 @@ static void find_paths(backward_pass *pass) {
         const dtf_node *node = pass->builder.graph->nodes.items[id];
         forward_node *forward = &pass->nodes[id];
         bool reached = forward->result != NULL;
+        uint32_t unread = dtf_node_is(node, "PreventGradient") ? 0 : node->op->shape_only;
         for (int i = 0; node->op->gradient && i < node->input_count; i++)
-            reached |= !dtf_input_in_mask(node->op->shape_only, i) && takes_gradient(pass, node->inputs[i]);
+            reached |= !dtf_input_in_mask(unread, i) && takes_gradient(pass, node->inputs[i]);
         if (reached)
             forward->sums = DTF_ARENA_ARRAY(&pass->arena, gradient_sum, node->output_count);
         if (dtf_node_is(node, "Identity"))

@@ -103,7 +103,8 @@ static slot *trace(dtf_tf_place place) {
     dtf_status refusal = reader->builder->status;
     reader->builder->status = DTF_OK;
     const dtf_tf_op *op = reader->find_op(place.vertex->op);
-    if (!look_outside(place, own) && op && op->forward) {
+    bool overridden = op && op->translate && dtf_tf_find_attribute(place.vertex->proto, "_gradient_op_type");
+    if (!look_outside(place, own) && op && op->forward && !overridden) {
         dtf_tf_place source = op->forward(place);
         if (!source.vertex && !reader->builder->status)
             reader->builder->status = dtf_invalid("it has no output %d", place.port);

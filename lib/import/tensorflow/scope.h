@@ -76,7 +76,8 @@ struct dtf_tf_reader {
 
 struct dtf_tf_node;
 
-// A row of a family's table (import/tensorflow/table.h). It has `translate` or `forward`.
+// A row of a family's table (import/tensorflow/table.h). It has `translate` or `forward`. If it has both, the first is
+// for a node whose gradient the script has replaced.
 struct dtf_tf_op {
     const char *name;
     void (*translate)(struct dtf_tf_node *node);
