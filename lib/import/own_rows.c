@@ -14,14 +14,15 @@ static bool starts_with_batch(dtf_output value) {
     return shape.rank && shape.dims[0] == dtf_dim_named(DTF_BATCH_NAME);
 }
 
-// Of a commutative op whose other input is that one size: this input, or "none".
-static dtf_output beside_size(dtf_knowledge *k, dtf_output value, const char *op, const dtf_size *size) {
+// Of a commutative op whose other input is one size: this input, or "none".
+static dtf_output beside_a_size(dtf_knowledge *k, dtf_output value, const char *op, const dtf_size **size) {
     for (int side = 0; dtf_is_made_by(value, op) && side < 2; side++) {
         dtf_output x = value.node->inputs[!side], other = value.node->inputs[side];
         bool single = dtf_shape_count(&dtf_output_spec(other)->shape) == 1 && dtf_is_fixed(k, other);
-        if (single && dtf_sizes_match(dtf_known(k, other)[0], size) &&
-            dtf_spec_of(x).shape.rank == dtf_spec_of(value).shape.rank)
+        if (single && dtf_spec_of(x).shape.rank == dtf_spec_of(value).shape.rank) {
+            *size = dtf_known(k, other)[0];
             return x;
+        }
     }
     return (dtf_output){0};
 }
@@ -32,8 +33,10 @@ static dtf_output before_neutral_step(dtf_knowledge *k, dtf_output value) {
         return x;
     if (dtf_is_made_by(value, "Broadcast") || dtf_is_made_by(value, "Cast"))
         return dtf_spec_of(x).shape.rank == dtf_spec_of(value).shape.rank ? x : (dtf_output){0};
-    x = beside_size(k, value, "Add", dtf_size_number(k->builder, 0));
-    return x.node ? x : beside_size(k, value, "Mul", dtf_size_number(k->builder, 1));
+    const dtf_size *size;
+    bool adds = dtf_is_made_by(value, "Add");
+    x = beside_a_size(k, value, adds ? "Add" : "Mul", &size);
+    return x.node && dtf_size_is(size, !adds) ? x : (dtf_output){0};
 }
 
 // Whether all the elements of each example are its number in the batch.
@@ -73,16 +76,16 @@ dtf_output dtf_import_scatter_points(dtf_knowledge *knowledge, dtf_output x, dtf
     return dtf_build(knowledge->builder, "ScatterND", attrs, x, later.node ? later : points, updates);
 }
 
-// Whether all the elements of each example are its number times `length`.
-static bool offsets_examples(dtf_knowledge *k, dtf_output value, const dtf_size *length) {
+// Whether all the elements of each example are its number times a stride.
+static bool offsets_examples(dtf_knowledge *k, dtf_output value, const dtf_size **stride) {
     for (; starts_with_batch(value); value = before_neutral_step(k, value))
-        if (numbers_examples(k, beside_size(k, value, "Mul", length)))
+        if (numbers_examples(k, beside_a_size(k, value, "Mul", stride)))
             return true;
     return false;
 }
 
 // The places less their examples' offsets, in the same shape; or "none".
-static dtf_output within_examples(dtf_knowledge *k, dtf_output places, const dtf_size *length, int steps) {
+static dtf_output within_examples(dtf_knowledge *k, dtf_output places, const dtf_size **stride, int steps) {
     dtf_builder *b = k->builder;
     bool adds = dtf_is_made_by(places, "Add");
     if (!steps || !starts_with_batch(places) || (!adds && !dtf_is_made_by(places, "Sub")))
@@ -92,9 +95,9 @@ static dtf_output within_examples(dtf_knowledge *k, dtf_output places, const dtf
         dtf_output own = places.node->inputs[side], other = places.node->inputs[!side];
         if (dtf_spec_of(own).shape.rank != shape.rank)
             continue;
-        if (offsets_examples(k, own, length))
+        if (offsets_examples(k, own, stride))
             return dtf_build_broadcast(b, adds ? other : dtf_build(b, "Neg", NULL, other), &shape);
-        if ((own = within_examples(k, own, length, steps - 1)).node)
+        if ((own = within_examples(k, own, stride, steps - 1)).node)
             return dtf_build_binary(b, adds ? "Add" : "Sub", own, other);
     }
     return (dtf_output){0};
@@ -110,15 +113,20 @@ dtf_output dtf_gather_own_flat_rows(dtf_knowledge *knowledge, dtf_output x, dtf_
         return (dtf_output){0};
     const dtf_size *batch = dtf_size_of(b, places, 0);
     dtf_sizes apart = {2, {batch, dtf_size_ratio(b, flat.of[0], batch)}};
-    dtf_output within = dtf_sizes_match(dtf_size_floor(b, apart.of[1]), apart.of[1])
-                            ? within_examples(knowledge, places, apart.of[1], MOST_STEPS)
-                            : (dtf_output){0};
-    if (!within.node)
-        return within;
+    const dtf_size *length = apart.of[1], *stride;
+    dtf_output within = within_examples(knowledge, places, &stride, MOST_STEPS);
+    if (!within.node || !dtf_sizes_match(dtf_size_floor(b, length), length))
+        return (dtf_output){0};
+    if (!dtf_sizes_match(stride, length)) { // two inputs may name one length in two ways
+        if (from_end || dtf_size_is_number(stride, &(double){0}) || dtf_size_is_number(length, &(double){0}))
+            return (dtf_output){0};
+        dtf_output examples = dtf_build_along(b, dtf_build_range(b, batch), dtf_spec_of(within).shape.rank, 0);
+        within = dtf_build_binary(b, "Add", dtf_build_cast(b, within, DTF_INT64),
+                                  dtf_build_by_size(b, "Mul", examples, dtf_size_difference(b, stride, length)));
+    }
     dtf_sizes_extend(&apart, &flat, 1, flat.rank);
     dtf_sizes_extend(&shape, &flat, 1, flat.rank);
-    within = from_end ? within : dtf_build_checked_indices(b, within, apart.of[1]);
-    bool was_apart = dtf_is_made_by(x, "Reshape");
-    x = dtf_build_reshape(b, was_apart ? x.node->inputs[0] : x, &apart);
+    within = from_end ? within : dtf_build_checked_indices(b, within, length);
+    x = dtf_build_reshape(b, dtf_is_made_by(x, "Reshape") ? x.node->inputs[0] : x, &apart);
     return dtf_build_reshape(b, dtf_build_take_within(b, x, within, 1, 1), &shape);
 }

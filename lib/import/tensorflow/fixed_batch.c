@@ -1,7 +1,15 @@
 #include "import/tensorflow/fixed_batch.h"
 
 #include "import/arrays.h"
+#include "import/rewriter.h"
+#include "ops/array.h"
 #include "ops/compose.h"
+#include "ops/cut.h"
+#include "ops/infer.h"
+#include "ops/matmul.h"
+#include "ops/source.h"
+
+enum { MOST_VISITS = 64 }; // to tell whether a value has the same row for each example
 
 // Their results mean the same for any number of examples.
 #define FOR_ANY_BATCH "Mean Max Min Any All Shape ShapeN Size Rank FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3"
@@ -62,6 +70,72 @@ static void squeeze_batch_of_one(dtf_tf_node *node) {
         dtf_tf_give(node, 0, dtf_build_squeeze(node->builder, y, axis));
 }
 
+// Whether nothing in the value changes along the axis.
+static bool is_level(dtf_output value, int axis, int *visits) {
+    const dtf_node *made = value.node;
+    const dtf_shape *shape = &dtf_output_spec(value)->shape;
+    if (axis < 0 || shape->dims[axis] == 1)
+        return true;
+    if (dtf_node_is(made, "Const"))
+        return ((const dtf_const_params *)made->params)->fills;
+    if (++*visits > MOST_VISITS || made->op->flags & (DTF_OP_RANDOM | DTF_OP_STATEFUL))
+        return false;
+    if (dtf_node_is(made, "MatMul"))
+        return shape->rank == 2 && axis == 0 && !((const dtf_matmul_params *)made->params)->transpose_a &&
+               is_level(made->inputs[0], 0, visits);
+    if (dtf_node_is(made, "Broadcast") || dtf_node_is(made, "Split") || dtf_node_is(made, "Slice"))
+        return is_level(made->inputs[0], axis + dtf_input_spec(made, 0)->shape.rank - shape->rank, visits);
+    bool level = made->op->cut == dtf_cut_elementwise || dtf_node_is(made, "BiasAdd");
+    for (int i = 0; level && i < made->input_count; i++)
+        level = is_level(made->inputs[i], axis + dtf_input_spec(made, i)->shape.rank - shape->rank, visits);
+    return level;
+}
+
+// As in concat([x, zeros([128, n])], 1): the examples have met a tensor with a row for each. If its rows are all the
+// same, they serve for any batch. "none" if they are not.
+static dtf_output meet_any_batch(dtf_builder *b, dtf_output y, int axis, const dtf_size *batch) {
+    const dtf_node *made = y.node;
+    int rank = dtf_spec_of(y).shape.rank, visits = 0;
+    bool joins =
+        dtf_node_is(made, "Concat") && dtf_axis_index(((const dtf_parts_params *)made->params)->axis, rank) != axis;
+    if (!joins && made->op->cut != dtf_cut_elementwise)
+        return (dtf_output){0};
+    DTF_AUTO_FREE dtf_outputs inputs = {0};
+    for (int i = 0; i < made->input_count; i++) {
+        dtf_output x = made->inputs[i];
+        int own = axis + dtf_spec_of(x).shape.rank - rank;
+        if (own >= 0 && dtf_spec_of(x).shape.dims[own] == dtf_spec_of(y).shape.dims[axis]) {
+            if (!is_level(x, own, &visits))
+                return (dtf_output){0};
+            x = dtf_build_widen(b, dtf_build_slice(b, x, own, dtf_size_number(b, 0), dtf_size_number(b, 1), 1), own,
+                                batch);
+        }
+        DTF_PUSH(&inputs, x);
+    }
+    return dtf_build_from(b, made->op->name, json_incref(made->attrs), inputs.items, made->input_count);
+}
+
+// The axis of y that has the fixed size where an input of its node has the batch; or -1.
+static int axis_in_place_of_batch(dtf_output y, int64_t size) {
+    const dtf_shape *shape = &dtf_output_spec(y)->shape;
+    for (int i = 0; i < y.node->input_count; i++)
+        for (int axis = 0; axis < shape->rank; axis++)
+            if (shape->dims[axis] == size &&
+                dtf_aligned_dim(&dtf_input_spec(y.node, i)->shape, shape->rank, axis) == dtf_dim_named(DTF_BATCH_NAME))
+                return axis;
+    return -1;
+}
+
+// For a value that has lost the batch.
+static dtf_output fitted(dtf_builder *b, dtf_output y, const dtf_size *batch, int64_t size) {
+    int axis = axis_in_place_of_batch(y, size);
+    dtf_output general = axis >= 0 ? meet_any_batch(b, y, axis, batch) : (dtf_output){0};
+    if (general.node)
+        return general;
+    dtf_output examples = dtf_build_broadcast(b, dtf_build_scalar(b, 0), &(dtf_sizes){1, {batch}});
+    return dtf_build(b, "FixedBatch", json_pack("{s:I}", "size", (json_int_t)size), y, examples);
+}
+
 // The batch's size, as one of the node's inputs has it; or NULL.
 static const dtf_size *batch_of(dtf_tf_node *node) {
     for (int i = 0; i < node->input_count; i++) {
@@ -85,6 +159,5 @@ void dtf_tf_fit_to_batch(dtf_tf_node *node, int64_t size) {
         squeeze_batch_of_one(node);
     DTF_EACH (output, &node->outputs)
         if (output->tensor.node && !output->kind && batch_axis(output->tensor) < 0)
-            output->tensor = dtf_build(b, "FixedBatch", json_pack("{s:I}", "size", (json_int_t)size), output->tensor,
-                                       dtf_build_broadcast(b, dtf_build_scalar(b, 0), &(dtf_sizes){1, {batch}}));
+            output->tensor = fitted(b, output->tensor, batch, size);
 }

@@ -196,6 +196,34 @@ static void sparse_to_dense(dtf_tf_node *node) {
     give_scattered(node, dtf_build_broadcast(b, dtf_tf_input(node, 3), &shape), points, values, "none");
 }
 
+// tf.math.bincount takes the data's largest value, and holds that between two bounds, which Keras makes the same.
+static dtf_output between_equal_bounds(dtf_tf_node *node, dtf_output size) {
+    dtf_output raised = dtf_is_made_by(size, "Minimum") ? size.node->inputs[1] : (dtf_output){0};
+    double least, most;
+    return dtf_is_made_by(raised, "Maximum") && dtf_fixed_number(node->knowledge, raised.node->inputs[0], &least) &&
+                   dtf_fixed_number(node->knowledge, size.node->inputs[0], &most) && least >= most
+               ? size.node->inputs[0]
+               : size;
+}
+
+// A value beyond the bins goes to one more, which is cut off.
+static void count_bins(dtf_tf_node *node) {
+    dtf_builder *b = node->builder;
+    const dtf_size *bins = dtf_known_size(node->knowledge, between_equal_bounds(node, dtf_tf_input(node, 1)), "size");
+    dtf_output values = dtf_build_cast(b, dtf_tf_input(node, 0), DTF_INT64), weights = dtf_tf_input(node, 2);
+    dtf_sizes shape = dtf_sizes_of(b, values), counts = shape;
+    int last = DTF_MAX(shape.rank - 1, 0);
+    bool binary = dtf_tf_flag(node, "binary_output", false);
+    if (binary || dtf_shape_count(&dtf_output_spec(weights)->shape) == 0)
+        weights = dtf_build_broadcast(b, dtf_tf_number(node, 1, weights), &shape);
+    counts.of[last] = dtf_size_linear(b, bins, 1, 1);
+    dtf_output places = dtf_build_checked_indices(b, dtf_build_by_size(b, "Minimum", values, bins), counts.of[last]);
+    dtf_output all =
+        dtf_build(b, "ScatterAlong", json_pack("{s:i, s:s}", "axis", last, "reduction", binary ? "max" : "add"),
+                  dtf_build_broadcast(b, dtf_tf_number(node, 0, weights), &counts), places, weights);
+    dtf_tf_give(node, 0, dtf_build_slice(b, dtf_build(b, "StopGradient", NULL, all), last, number(node, 0), bins, 1));
+}
+
 // --- Diagonals
 
 static void band_part(dtf_tf_node *node) {
@@ -318,6 +346,7 @@ const dtf_tf_op dtf_tf_index_ops[] = {
     {"TensorScatterMax", scatter, 3, 3, .op = "max"},
     {"TensorScatterMin", scatter, 3, 3, .op = "min"},
     {"SparseToDense", sparse_to_dense, 4, 4, .ignored = "validate_indices"},
+    {"DenseBincount", count_bins, 3, .max_inputs = 3},
     {"MatrixBandPart", band_part, 3, .max_inputs = 3},
     {"Diag", diag, 1, .max_inputs = 1},
     {"DiagPart", diag_part, 1, .max_inputs = 1},
