@@ -70,7 +70,8 @@ vpath %.proto lib/board lib/formats/tensorflow
 PROTOS := onnx $(basename $(notdir $(wildcard lib/board/*.proto lib/formats/tensorflow/*.proto)))
 GENERATED_HEADERS := $(PROTOS:%=$(BUILD)/generated/%.pb-c.h)
 
-$(BUILD)/obj/%.o: %.c $(BUILD)/settings | $(GENERATED_HEADERS)
+# They are system headers to the compiler, which then leaves them out of the .d files.
+$(BUILD)/obj/%.o: %.c $(BUILD)/settings $(GENERATED_HEADERS)
 	mkdir -p $(@D)
 	$(CC) $(ALL_CFLAGS) -MMD -MP -c $< -o $@
 
