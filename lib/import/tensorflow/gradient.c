@@ -24,15 +24,14 @@ static bool is_silu(dtf_tf_place node) {
     return node.vertex->input_count <= 3 && is_same(operand_of(result, "Mul", 0), x) && (scales || is_same(gate, x));
 }
 
-// tf.recompute_grad makes its second forward pass wait for the gradient by comparing a bool of that with itself.
+// tf.recompute_grad makes its second forward pass wait for a cast of the maximum of the gradient's first element.
 static bool has_recomputation(dtf_tf_reader *reader, const dtf_tf_body *body, const char *scope) {
     bool found = false;
     if (!dtf_tf_may_visit(reader, body->count / 100))
         return false;
     for (const dtf_tf_vertex *vertex = body->vertices; !found && vertex < body->vertices + body->count; vertex++) {
-        dtf_tf_place equal = {.vertex = vertex}, flag = operand_of(equal, "Equal", 0);
-        found = is_same(flag, operand_of(equal, "Equal", 1)) &&
-                operand_of(operand_of(flag, "Cast", 0), "Max", 0).vertex && strstr(vertex->name, scope);
+        dtf_tf_place first = operand_of(operand_of((dtf_tf_place){.vertex = vertex}, "Cast", 0), "Max", 0);
+        found = operand_of(operand_of(first, "StridedSlice", 0), "Reshape", 0).vertex && strstr(vertex->name, scope);
     }
     return found;
 }
