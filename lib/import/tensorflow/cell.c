@@ -220,7 +220,7 @@ static int match_gru(matcher *self, dtf_output new_h, int side) {
 static int match_plain(matcher *self, dtf_output new_h, int side) {
     self->cell->op = "RNN";
     self->cell->relu = side;
-    return read_gate(self, 0, before(self, new_h, side ? "Relu" : "Tanh")) && self->gates[0].r.node ? 1 : 0;
+    return read_gate(self, 0, before(self, new_h, side ? "Relu" : "Tanh")) ? 1 : 0;
 }
 
 // --- The op
@@ -265,7 +265,7 @@ bool dtf_tf_find_cell(const dtf_tf_turn *turn, const dtf_tf_carried *h, dtf_tf_c
         *cell = (dtf_tf_cell){.h = h};
         matcher self = {turn, turn->builder, cell, .units = width_of(h->probe)};
         int gates = matchers[i / 2](&self, h->step.stepped, (int)(i % 2));
-        if (gates && cell->input_count) {
+        if (gates && cell->input_count && self.gates[0].r.node) {
             arrange_weights(&self, gates);
             return true;
         }
