@@ -41,7 +41,8 @@ void dtf_count_row(dtf_unstacker *self, const dtf_node *node) {
         rows_of(self, node, axis)->reads++;
 }
 
-dtf_output dtf_unstacked_row(dtf_unstacker *self, dtf_builder *builder, const dtf_node *node, dtf_output whole) {
+dtf_output dtf_unstacked_row(dtf_unstacker *self, dtf_builder *builder, const dtf_node *node,
+                             const dtf_output *inputs) {
     int axis = row_axis(node);
     rows *own = axis >= 0 ? rows_of(self, node, axis) : NULL;
     int64_t count = own ? dtf_input_spec(node, 0)->shape.dims[axis] : 0;
@@ -49,6 +50,6 @@ dtf_output dtf_unstacked_row(dtf_unstacker *self, dtf_builder *builder, const dt
         return (dtf_output){0};
     if (!own->split.node)
         own->split =
-            dtf_build(builder, "Split", json_pack("{s:I, s:i}", "num", (json_int_t)count, "axis", axis), whole);
+            dtf_build(builder, "Split", json_pack("{s:I, s:i}", "num", (json_int_t)count, "axis", axis), *inputs);
     return dtf_port(own->split, (int)((const dtf_slice_params *)node->params)->begin.values[axis]);
 }

@@ -14,5 +14,5 @@ typedef struct {
 // For each needed node, before any is replaced.
 void dtf_count_row(dtf_unstacker *self, const dtf_node *node);
 
-// What takes the place of a node whose first input has become `whole`; or "none".
-dtf_output dtf_unstacked_row(dtf_unstacker *self, dtf_builder *builder, const dtf_node *node, dtf_output whole);
+// What takes the place of a node whose inputs have become these; or "none".
+dtf_output dtf_unstacked_row(dtf_unstacker *self, dtf_builder *builder, const dtf_node *node, const dtf_output *inputs);
