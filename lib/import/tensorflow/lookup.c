@@ -17,7 +17,9 @@ static dtf_tf_place input_of(dtf_tf_place place, int input) {
 
 dtf_tf_place dtf_tf_made_by(dtf_tf_place place, int input, const char *ops) {
     dtf_tf_place source = input_of(place, input);
-    return source.vertex && dtf_tf_is_among(source.vertex->op, ops) ? source : (dtf_tf_place){0};
+    const dtf_node *made = dtf_tf_is_evaluated(source) ? dtf_tf_evaluate(source).tensor.node : NULL;
+    bool is_replaced = made && made->written;
+    return source.vertex && !is_replaced && dtf_tf_is_among(source.vertex->op, ops) ? source : (dtf_tf_place){0};
 }
 
 // NaN unless it is a whole number of a sane size.
@@ -34,7 +36,7 @@ bool dtf_tf_input_is(dtf_tf_node *node, dtf_tf_place place, int input, double nu
     return number_of(node, place, input) == number;
 }
 
-static bool takes_rows(dtf_tf_node *node, dtf_tf_place gather) {
+bool dtf_tf_takes_rows(dtf_tf_node *node, dtf_tf_place gather) {
     const Tf__Value *shared = gather.vertex ? dtf_tf_find_attribute(gather.vertex->proto, "batch_dims") : NULL;
     return gather.vertex && !(shared && shared->kind_case == TF__VALUE__KIND_INTEGER && shared->integer) &&
            (!dtf_tf_is(gather.vertex, "GatherV2") || dtf_tf_input_is(node, gather, 2, 0));
@@ -87,7 +89,7 @@ static bool match_stitch(dtf_tf_node *node, dtf_tf_place stitch, dtf_tf_lookup *
         return false;
     for (positions.port = rows.port = 0; rows.port < lookup->count; positions.port = ++rows.port) {
         dtf_tf_place gather = dtf_tf_made_by(stitch, lookup->count + rows.port, GATHERS);
-        if (!takes_rows(node, gather) || !dtf_tf_is_same_place(input_of(gather, 1), rows) ||
+        if (!dtf_tf_takes_rows(node, gather) || !dtf_tf_is_same_place(input_of(gather, 1), rows) ||
             !dtf_tf_is_same_place(input_of(stitch, rows.port), positions))
             return false;
         lookup->tables[rows.port] = dtf_tf_value_at(node, dtf_tf_source(gather, 0));
@@ -103,7 +105,7 @@ bool dtf_tf_match_lookup(dtf_tf_node *node, dtf_tf_place place, dtf_tf_lookup *l
     lookup->tables = DTF_ARENA_ARRAY(&place.scope->reader->arena, dtf_tf_value, lookup->count + 1);
     if (is_stitch)
         return lookup->count && match_stitch(node, place, lookup);
-    if (!dtf_tf_is_among(place.vertex->op, GATHERS) || !takes_rows(node, place))
+    if (!dtf_tf_is_among(place.vertex->op, GATHERS) || !dtf_tf_takes_rows(node, place))
         return false;
     lookup->tables[0] = dtf_tf_value_at(node, dtf_tf_source(place, 0));
     return true;

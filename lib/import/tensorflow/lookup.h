@@ -21,6 +21,9 @@ dtf_output dtf_tf_sum_rows(dtf_tf_node *node, const dtf_tf_lookup *lookup, dtf_o
 // Where an input of the node at that place comes from, if that is one of the ops; else nowhere.
 dtf_tf_place dtf_tf_made_by(dtf_tf_place place, int input, const char *ops);
 
+// Whether the Gather at that place, which may be nowhere, takes plain rows.
+bool dtf_tf_takes_rows(dtf_tf_node *node, dtf_tf_place gather);
+
 // Whether that input is this number. The caller sees to it that working it out can do no harm.
 bool dtf_tf_input_is(dtf_tf_node *node, dtf_tf_place place, int input, double number);
 
