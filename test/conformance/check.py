@@ -103,7 +103,7 @@ def read_figures(lines: str) -> dict[str, float]:
 
 def pins(case: Path, workers: int, device: str) -> list[str]:
     """Flags that deal the nodes which compute something to the workers, two at a time."""
-    nodes = json.loads((case / "graph.json").read_text())["nodes"]
+    nodes = json.loads((case / "graph.json").read_text()).get("nodes", [])
     computing = [node["name"] for node in nodes if node.get("inputs")] if workers else []
     return [
         f"--set=nodes.{name}.device=/job:worker/task:{i // 2 % workers}{device}" for i, name in enumerate(computing)

@@ -21,8 +21,7 @@ typedef struct {
 static bool read_entries(reading *self, dtf_tf_place reader, int input, entries *out);
 
 static uint64_t descend(uint64_t lineage, dtf_tf_place cause) {
-    uint64_t parts[] = {lineage, cause.scope ? (uint64_t)(uintptr_t)cause.scope : 0, (uintptr_t)cause.vertex,
-                        (uint64_t)cause.port};
+    uint64_t parts[] = {lineage, (uintptr_t)cause.scope, (uintptr_t)cause.vertex, (uint64_t)cause.port};
     return dtf_hash_bytes(parts, sizeof parts);
 }
 
@@ -163,12 +162,13 @@ static bool read_elementwise(reading *self, dtf_tf_place place, const char *op, 
     int count = place.vertex->input_count;
     for (int i = 0; i < count; i++) {
         entries own;
-        if (count > 3 || !(out->mask.node && !dtf_tf_made_by(place, i, "Const Fill").vertex
-                               ? read_values_at(self, place, i, out, &own) && own.trailing == out->trailing
-                               : read_entries(self, place, i, &own) && own.values.node))
+        if (count > (int)DTF_COUNT(operands) || !read_entries(self, place, i, &own) || !own.values.node)
             return false;
-        *out = own.mask.node ? own : *out;
-        operands[i] = own.values;
+        if (own.mask.node && !out->mask.node)
+            *out = own;
+        if (own.mask.node && (own.lineage != out->lineage || own.trailing != out->trailing))
+            return false;
+        operands[i] = own.mask.node ? shaped_like(self, own.values, out->mask) : own.values;
     }
     out->values = dtf_build_from(self->node->builder, op, NULL, operands, count);
     return true;

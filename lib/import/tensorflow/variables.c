@@ -258,7 +258,8 @@ static const Tf__SavedObjects__Object *object_at(const lister *self, int number)
 }
 
 // Keras leaves a frozen layer's variables marked as trainable, and says otherwise only in these lists.
-static void find_frozen(const lister *self, bool *frozen) {
+static bool find_frozen(const lister *self, bool *frozen) {
+    bool has_lists = false;
     DTF_AUTO_FREE bool *seen = DTF_NEW_ARRAY(bool, self->objects->n_objects + 1);
     for (size_t i = 0; i < self->objects->n_objects; i++) {
         const Tf__SavedObjects__Object *owner = self->objects->objects[i];
@@ -267,17 +268,27 @@ static void find_frozen(const lister *self, bool *frozen) {
             const Tf__SavedObjects__Object *list = object_at(self, number);
             if (!list || seen[number] || strcmp(owner->children[child]->name, "non_trainable_variables") != 0)
                 continue;
-            seen[number] = true;
+            has_lists = seen[number] = true;
             for (size_t item = 0; item < list->n_children; item++)
                 if (object_at(self, list->children[item]->object))
                     frozen[list->children[item]->object] = true;
         }
     }
+    return has_lists;
+}
+
+static bool is_keras_model(const Tf__SavedObjects__Object *root) {
+    bool found = root && root->user && strncmp(root->user->identifier, "_tf_keras", strlen("_tf_keras")) == 0;
+    for (size_t i = 0; root && i < root->n_children; i++)
+        found |= strcmp(root->children[i]->name, "_inbound_nodes") == 0;
+    return found;
 }
 
 static void read_objects(lister *self) {
     DTF_AUTO_FREE bool *frozen = DTF_NEW_ARRAY(bool, self->objects->n_objects + 1);
-    find_frozen(self, frozen);
+    if (!find_frozen(self, frozen) && is_keras_model(object_at(self, 0)) && !self->model->frozen)
+        DTF_PUSH(&self->model->notes,
+                 "it does not say which Keras layers are frozen, as model.export() would; name any in \"frozen\"");
     DTF_EACH (each, &self->variables->all) {
         dtf_tf_variable *variable = *each;
         const Tf__SavedObjects__Object *object = variable->entry ? object_at(self, variable->entry->object) : NULL;
