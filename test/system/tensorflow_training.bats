@@ -1,0 +1,86 @@
+#!/usr/bin/env bats
+# What TensorFlow's models do in training alone: dropout, and gradients of the script's own. See training.py.
+# shellcheck disable=SC2154 # the helpers set top and stderr
+
+load helpers
+load values
+
+models=$top/test/fixtures/tensorflow/training
+
+# graph MODEL FILTER: graph.json, with 6 examples of ones, and one step of rate 1; then that jq filter.
+graph() {
+    column x float32 '[range(6) | [range(500) | 1]]'
+    jq -n --arg model "$models/$1" '{$model, nodes: [], data: {train: {x: "x.npy"}, eval: {x: "x.npy"}},
+        train: {batch_size: 6, steps: 1, optimizer: {type: "sgd", learning_rate: 1}}} | '"$2" >graph.json
+}
+
+# measured VALUE...: a filter that reports each one's greatest element and its share of zeros.
+measured() {
+    jq -nc '$ARGS.positional | map({name: "most \(.)", op: "Max", inputs: [.]}, {name: "zero \(.)", op: "Equal", inputs: [., 0]},
+        {name: "zeros \(.)", op: "Cast", dtype: "float32", inputs: ["zero \(.)"]},
+        {name: "share \(.)", op: "Mean", inputs: ["zeros \(.)"]})' --args "$@"
+    echo ' as $nodes | .nodes += $nodes | .train.metrics = [$nodes[].name | select(test("^(most|share) "))]
+        | .eval.metrics = .train.metrics | .train.steps = 2 | .train.loss = "recomputed"'
+}
+
+# drops_a_quarter NAME...: anew in each step, and nothing in the evaluation.
+drops_a_quarter() {
+    for name; do
+        near "$(steps ".metrics[\"most $name\"]")" '[4 / 3, 4 / 3]'
+        same "$(steps ".metrics[\"share $name\"]" | jq '.[0] != .[1] and all(. - 0.25 | fabs < 0.03)')" true
+        same "$(field eval "[.metrics[\"most $name\", \"share $name\"]] | map(. + 0)")" '[1,0]'
+    done
+}
+
+@test "Keras' dropout drops in training alone, and the same elements on any cluster" {
+    graph saved "$(measured keras2 keras3)"
+    train
+    drops_a_quarter keras2 keras3
+    alone=$(steps .metrics)
+    train --ps 2 --workers 3
+    near "$(steps .metrics)" "$alone"
+}
+
+@test "a script's dropout takes its share from a stand-in, which may follow Training or a variable" {
+    for keep in '{op: "Const", value: 0.75}' '{op: "Select", inputs: ["training", 0.75, 1]}' \
+        '{op: "Variable", shape: [], trainable: false, init: {type: "constant", value: 0.75}}'; do
+        graph script.meta "$(measured dropped) | .nodes += [{name: \"training\", op: \"Training\"}, {name: \"keep\"} + $keep]"
+        train
+        drops_a_quarter dropped
+    done
+}
+
+@test "a mask that is drawn once is the same along its noise shape, and in each use" {
+    graph script.meta '.nodes = [{name: "spreads", op: "Variance", axis: 1, inputs: ["rows"]},
+        {name: "spread", op: "Max", inputs: ["spreads"]}, {name: "least", op: "Min", inputs: ["rows"]}]
+        | .train += {loss: "recomputed", metrics: ["spread", "shared", "least"], steps: 5}'
+    train
+    near "$(steps '.metrics | [.spread, .shared]')" '[range(5) | [0, 0]]'
+    near "$(steps .metrics.least | jq min)" 0
+}
+
+@test "the mean of tf.losses divides by the whole batch's size, and gathers nothing" {
+    graph script.meta '.train.loss = "plain/value"'
+    train --ps 1 --workers 4
+    near "[$(steps .loss), $(trained .w)]" '[0.25, 0.5]'
+    exits 0 dtf-inspect placement graph.json --ps 2 --workers 3
+    [[ ${output,,} != *gather* ]]
+}
+
+@test "a replaced gradient is used where the file shows it" {
+    for case in 'saved reversed 2' 'saved rounded 0.5' 'saved recomputed -1.5' 'script.meta recomputed -1.5'; do
+        read -r model loss expected <<<"$case"
+        graph "$model" ".train.loss = \"$loss\" | del(.data)"
+        train
+        near "$(trained .w)" "$expected"
+    done
+}
+
+@test "any other refuses training by name, and serves as a metric" {
+    graph script.meta '.train.loss = "flipped" | del(.data)'
+    refuses 'gives "flipped" the gradient "Flip", which dtf cannot read' dtf-run graph.json
+    graph saved '.train.loss = "clipped" | del(.data)'
+    refuses 'the gradient "CustomGradient-' dtf-run graph.json
+    train --set train.loss=recomputed --set 'train.metrics=["clipped","rounded"]' --ps 1 --workers 2
+    near "$(steps '.metrics | [.clipped, .rounded]')" '[1, 2]'
+}
