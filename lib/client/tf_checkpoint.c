@@ -22,8 +22,7 @@ struct dtf_tf_checkpoint {
     dtf_map by_name;            // into `tensors`
     json_t *left[REASON_COUNT]; // each has the labels of slots that are not offered as its keys
 
-    dtf_optimizer adam; // the job's first rule of that kind, if `has_adam`
-    bool has_adam;
+    dtf_adam_rules adam;
     dtf_tf_counts counts;
     dtf_arena arena;
 };
@@ -186,22 +185,23 @@ static void add_new_places(dtf_tf_checkpoint *self, const dtf_tf_variables *vari
     step.value = (double)self->counts.start.global_step;
     if (!self->counts.steps.count && is_free(self, step.key))
         DTF_PUSH(&self->counts.steps, step);
+    const dtf_optimizer *adam = self->adam.items;
     bool adds_moments = false;
     DTF_EACH (place, &self->places)
         adds_moments |= !place->entry && strstr(place->name, "/adam_m");
-    if (adds_moments && !self->counts.powers.count && is_free(self, "beta1_power") && is_free(self, "beta2_power")) {
-        DTF_PUSH(&self->counts.powers, (dtf_tf_counter){"beta1_power", DTF_FLOAT32, 0});
-        DTF_PUSH(&self->counts.powers, (dtf_tf_counter){"beta2_power", DTF_FLOAT32, 0});
-    }
+    if (adam && adds_moments && is_free(self, "beta1_power") && is_free(self, "beta2_power") &&
+        !self->counts.powers.count)
+        DTF_PUSH(&self->counts.powers, (dtf_tf_powers){{"beta1_power", "beta2_power"}, {adam->beta1, adam->beta2}});
 }
 
 static dtf_tf_checkpoint *checkpoint_new(const dtf_job *job, dtf_tf_bundle *bundle, const Tf__MetaGraph *meta) {
     dtf_tf_checkpoint *self = DTF_NEW(dtf_tf_checkpoint);
     *self = (dtf_tf_checkpoint){job, bundle, .roles = bundle ? dtf_tf_find_roles(bundle, meta) : NULL};
     self->names = DTF_ARENA_ARRAY(&self->arena, const char *, entry_count(self));
-    for (size_t i = 0; i < job->train.optimizers.count && !self->has_adam; i++) {
-        self->adam = parse_rule(job->train.optimizers.items[i]);
-        self->has_adam = self->adam.type == DTF_ADAM || self->adam.type == DTF_ADAMW;
+    DTF_EACH (written, &job->train.optimizers) {
+        dtf_optimizer rule = parse_rule(*written);
+        if (rule.type == DTF_ADAM || rule.type == DTF_ADAMW)
+            DTF_PUSH(&self->adam, rule);
     }
     return self;
 }
@@ -210,7 +210,7 @@ static dtf_tf_checkpoint *checkpoint_new(const dtf_job *job, dtf_tf_bundle *bund
 static dtf_status complete(dtf_tf_checkpoint *self, const dtf_tf_variables *variables, dtf_status status,
                            dtf_tf_checkpoint **out) {
     if (!status && self->bundle)
-        status = dtf_tf_counts_read(self->bundle, self->roles, self->has_adam ? &self->adam : NULL, &self->counts);
+        status = dtf_tf_counts_read(self->bundle, self->roles, &self->adam, &self->counts);
     if (status) {
         dtf_tf_checkpoint_close(self);
         return status;
@@ -259,6 +259,7 @@ void dtf_tf_checkpoint_close(dtf_tf_checkpoint *self) {
     free(self->places.items);
     free(self->tensors.items);
     free(self->roles);
+    free(self->adam.items);
     dtf_tf_bundle_close(self->opened);
     dtf_arena_free(&self->arena);
     free(self);
@@ -360,5 +361,5 @@ const dtf_tf_links *dtf_tf_checkpoint_places(const dtf_tf_checkpoint *self) {
 void dtf_tf_checkpoint_count(const dtf_tf_checkpoint *self, const dtf_head_start *head_start, int64_t step,
                              bool with_slots, dtf_tf_counters *counters) {
     dtf_head_start now = {head_start->global_step + step, head_start->adam_count + step};
-    dtf_tf_counts_advance(&self->counts, &now, with_slots && self->has_adam ? &self->adam : NULL, counters);
+    dtf_tf_counts_advance(&self->counts, &now, with_slots, counters);
 }

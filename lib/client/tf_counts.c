@@ -5,7 +5,7 @@
 
 static const double most_steps = 1e15;
 
-static dtf_status read_counter(const dtf_tf_bundle *bundle, const dtf_tf_entry *entry, dtf_tf_counters *counters) {
+static dtf_status read_counter(const dtf_tf_bundle *bundle, const dtf_tf_entry *entry, dtf_tf_counter *counter) {
     union {
         float real;
         int32_t narrow;
@@ -17,7 +17,7 @@ static dtf_status read_counter(const dtf_tf_bundle *bundle, const dtf_tf_entry *
     if (!(number >= 0 && number <= most_steps))
         return dtf_invalid("%s: \"%s\": expected a number from 0 to %g, found %g", bundle->prefix, entry->key,
                            most_steps, number);
-    DTF_PUSH(counters, (dtf_tf_counter){entry->key, dtype, number});
+    *counter = (dtf_tf_counter){entry->key, dtype, number};
     return DTF_OK;
 }
 
@@ -27,8 +27,10 @@ static dtf_status read_steps(const dtf_tf_bundle *bundle, const dtf_tf_entry_rol
     for (size_t i = 0; i < bundle->count; i++) {
         if (roles[i].kind != kind)
             continue;
-        DTF_TRY(read_counter(bundle, &bundle->entries[i], &counts->steps));
-        *most = fmax(*most, counts->steps.items[counts->steps.count - 1].value);
+        dtf_tf_counter step;
+        DTF_TRY(read_counter(bundle, &bundle->entries[i], &step));
+        DTF_PUSH(&counts->steps, step);
+        *most = fmax(*most, step.value);
     }
     return DTF_OK;
 }
@@ -54,23 +56,39 @@ static double count_in_powers(const dtf_tf_counter *pair, const dtf_optimizer *a
     return has_other_betas || isnan(by_first) ? by_second : by_first;
 }
 
-dtf_status dtf_tf_counts_read(const dtf_tf_bundle *bundle, const dtf_tf_entry_role *roles, const dtf_optimizer *adam,
+// The rule by whose betas both powers tell one count, or else the first.
+static const dtf_optimizer *rule_for(const dtf_tf_counter *pair, const dtf_adam_rules *rules) {
+    DTF_EACH (rule, rules)
+        if (agree(count_in(pair[0].value, rule->beta1), count_in(pair[1].value, rule->beta2)))
+            return rule;
+    return rules->items;
+}
+
+// Of several optimizers, `*count` gets that of one that made all the steps, or else the greatest.
+static dtf_status read_powers(const dtf_tf_bundle *bundle, const dtf_tf_entry_role *roles, const dtf_adam_rules *rules,
+                              double step, dtf_tf_counts *counts, double *count) {
+    for (size_t i = 0; rules->count && i < bundle->count; i++) {
+        if (roles[i].kind != DTF_TF_IS_BETA1_POWER || !roles[i].of)
+            continue;
+        dtf_tf_counter pair[2];
+        DTF_TRY(read_counter(bundle, &bundle->entries[i], &pair[0]));
+        DTF_TRY(read_counter(bundle, roles[i].of, &pair[1]));
+        const dtf_optimizer *rule = rule_for(pair, rules);
+        DTF_PUSH(&counts->powers, (dtf_tf_powers){{pair[0].key, pair[1].key}, {rule->beta1, rule->beta2}});
+        double own = count_in_powers(pair, rule, step);
+        *count = *count == step || own == step ? step : fmax(*count, own);
+    }
+    return DTF_OK;
+}
+
+dtf_status dtf_tf_counts_read(const dtf_tf_bundle *bundle, const dtf_tf_entry_role *roles, const dtf_adam_rules *rules,
                               dtf_tf_counts *counts) {
     double global = NAN, iterations = NAN, loop = NAN;
     DTF_TRY(read_steps(bundle, roles, DTF_TF_IS_GLOBAL_STEP, counts, &global));
     DTF_TRY(read_steps(bundle, roles, DTF_TF_IS_ITERATIONS, counts, &iterations));
     DTF_TRY(read_steps(bundle, roles, DTF_TF_IS_LOOP_STEP, counts, &loop));
-    for (size_t i = 0; i < bundle->count; i++) {
-        if (roles[i].kind != DTF_TF_IS_BETA1_POWER || !roles[i].of)
-            continue;
-        DTF_TRY(read_counter(bundle, &bundle->entries[i], &counts->powers));
-        DTF_TRY(read_counter(bundle, roles[i].of, &counts->powers));
-    }
     double step = !isnan(global) ? global : !isnan(iterations) ? iterations : loop, count = NAN;
-    for (size_t i = 0; adam && i < counts->powers.count; i += 2) { // of several optimizers, the one that made the steps
-        double own = count_in_powers(&counts->powers.items[i], adam, step);
-        count = count == step ? count : own == step ? own : fmax(count, own);
-    }
+    DTF_TRY(read_powers(bundle, roles, rules, step, counts, &count));
     count = !isnan(count) ? count : !isnan(iterations) ? iterations : step;
     counts->is_known = !isnan(count);
     if (counts->is_known)
@@ -83,14 +101,13 @@ void dtf_tf_counts_free(dtf_tf_counts *counts) {
     free(counts->powers.items);
 }
 
-void dtf_tf_counts_advance(const dtf_tf_counts *counts, const dtf_head_start *now, const dtf_optimizer *adam,
+void dtf_tf_counts_advance(const dtf_tf_counts *counts, const dtf_head_start *now, bool with_powers,
                            dtf_tf_counters *counters) {
     double made = (double)(now->global_step - counts->start.global_step);
     DTF_EACH (step, &counts->steps)
         DTF_PUSH(counters, (dtf_tf_counter){step->key, step->dtype, fmax(step->value + made, 0)});
-    for (size_t i = 0; adam && i < counts->powers.count; i++) {
-        const dtf_tf_counter *power = &counts->powers.items[i];
-        double beta = (double)(float)(i % 2 ? adam->beta2 : adam->beta1);
-        DTF_PUSH(counters, (dtf_tf_counter){power->key, power->dtype, pow(beta, (double)now->adam_count + 1)});
-    }
+    DTF_EACH (pair, &counts->powers)
+        for (int i = 0; with_powers && i < 2; i++)
+            DTF_PUSH(counters, (dtf_tf_counter){pair->keys[i], DTF_FLOAT32,
+                                                pow((double)(float)pair->betas[i], (double)now->adam_count + 1)});
 }

@@ -14,18 +14,25 @@ typedef struct {
 typedef DTF_VEC(dtf_tf_counter) dtf_tf_counters;
 
 typedef struct {
+    const char *keys[2]; // of the powers of beta1 and beta2
+    double betas[2];     // of the job's rule that they fit best
+} dtf_tf_powers;
+
+typedef DTF_VEC(dtf_optimizer) dtf_adam_rules;
+
+typedef struct {
     bool is_known; // whether anything tells `start`
     dtf_head_start start;
 
-    dtf_tf_counters steps;  // that go up by one in a step
-    dtf_tf_counters powers; // those of beta1 and of beta2, in pairs
+    dtf_tf_counters steps;         // that go up by one in a step
+    DTF_VEC(dtf_tf_powers) powers; // none unless the job has such a rule
 } dtf_tf_counts;
 
-// `adam` is the job's rule of that kind, or NULL. `counts` starts zeroed, and borrows from the bundle.
+// `rules` are the job's. `counts` starts zeroed, and borrows from the bundle.
 DTF_MUST_USE dtf_status dtf_tf_counts_read(const dtf_tf_bundle *bundle, const dtf_tf_entry_role *roles,
-                                           const dtf_optimizer *adam, dtf_tf_counts *counts);
+                                           const dtf_adam_rules *rules, dtf_tf_counts *counts);
 void dtf_tf_counts_free(dtf_tf_counts *counts);
 
-// Appends the counters as they are once `now` updates have been made in all; the powers only if there is an `adam`.
-void dtf_tf_counts_advance(const dtf_tf_counts *counts, const dtf_head_start *now, const dtf_optimizer *adam,
+// Appends the counters as they are once `now` updates have been made in all.
+void dtf_tf_counts_advance(const dtf_tf_counts *counts, const dtf_head_start *now, bool with_powers,
                            dtf_tf_counters *counters);

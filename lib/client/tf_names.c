@@ -106,6 +106,26 @@ static void match_objects(const dtf_tf_bundle *bundle, const dtf_tf_variables *v
     free(self.best);
 }
 
+// --- By their keys
+
+static bool is_variable(const dtf_job *job, const char *name) {
+    const dtf_node *node = dtf_graph_find(job->graph, name);
+    return node && dtf_is_variable(node);
+}
+
+// As the model's Saver would restore it; but an entry that has the very name of one of the job's variables is that one.
+static void match_keys(const dtf_tf_bundle *bundle, const dtf_job *job, const dtf_tf_variables *variables,
+                       const char **names) {
+    DTF_EACH (each, &variables->all) {
+        const dtf_tf_variable *variable = *each;
+        const dtf_tf_entry *entry =
+            variable->weight && variable->key ? dtf_tf_bundle_find(bundle, variable->key) : NULL;
+        if (entry && entry->object < 0 && entry->is_number && !names[entry - bundle->entries] &&
+            !is_variable(job, entry->key) && !dtf_tf_bundle_find(bundle, variable->weight->name))
+            names[entry - bundle->entries] = variable->weight->name;
+    }
+}
+
 // --- By their names
 
 static const char *own_name(const dtf_tf_entry *entry) {
@@ -142,17 +162,15 @@ static const dtf_tf_entry **find_originals(const dtf_tf_bundle *bundle, dtf_aren
     return originals;
 }
 
-static bool is_variable(const dtf_job *job, const char *name) {
-    const dtf_node *node = dtf_graph_find(job->graph, name);
-    return node && dtf_is_variable(node);
-}
-
 dtf_status dtf_tf_name_entries(const dtf_tf_bundle *bundle, const dtf_tf_entry_role *roles, const dtf_job *job,
                                const dtf_models *models, const char *const *renames, size_t rename_count,
                                dtf_arena *arena, const char **names) {
-    DTF_EACH (model, models)
-        if (model->tensorflow && !rename_count)
-            match_objects(bundle, model->tensorflow->variables, names);
+    DTF_EACH (model, models) {
+        if (!model->tensorflow || rename_count)
+            continue;
+        match_objects(bundle, model->tensorflow->variables, names);
+        match_keys(bundle, job, model->tensorflow->variables, names);
+    }
     const dtf_tf_entry **originals = find_originals(bundle, arena);
     DTF_CLEANUP(dtf_map_free) dtf_map owners = {0}; // an entry, or the bundle for a name that is not one's alone
     DTF_AUTO_FREE DTF_VEC(const dtf_tf_entry *) rest = {0};
