@@ -128,22 +128,28 @@ def time_dtf(bench: Bench, case: Case) -> Figures:
         return Figures(1 / step_seconds, proportional_bytes(run.child.pid) / 1e6, first_step)
 
 
+def at_best_setting(stack: ExitStack, bench: Bench, peer: Peer, job: list[Argument]) -> tuple[Setting, Run]:
+    """Tries each, and keeps the fastest run, stopped."""
+    trials = []
+    for setting in peer.settings:
+        run = stack.enter_context(Run(peer.command(setting, job)))
+        run.first("step")
+        trials.append((take_turn(run, TRIAL * bench.seconds, PEER_WARM_UP), setting, run))
+        print(f"bench:   {peer.name}, {setting.name}: {trials[-1][0]:.1f} steps/s", file=sys.stderr)
+    _, setting, best = max(trials, key=lambda trial: trial[0])
+    for _, _, run in trials:
+        if run is not best:
+            run.kill()
+    return setting, best
+
+
 def compare(bench: Bench, case: Case) -> tuple[Figures, Figures, Setting, float]:
     """The medians of dtf and of the peer at its best setting, which take turns, and of the limit's steps a second."""
     run_to_end([bench.programs / "dtf-inspect", "data", case.graph, "--data-dir", bench.data])  # fills the cache
     job: list[Argument] = [*case.job(bench), *FOREVER, "--log-every", max(case.log_every // 5, 1)]  # a peer is slower
     cost = step_cost(case.graph, bench.data, case.mode, case.workers)
     with ExitStack() as stack:
-        trials = []
-        for setting in case.peer.settings:
-            run = stack.enter_context(Run(case.peer.command(setting, job)))
-            run.first("step")
-            trials.append((take_turn(run, TRIAL * bench.seconds, PEER_WARM_UP), setting, run))
-            print(f"bench:   {case.peer.name}, {setting.name}: {trials[-1][0]:.1f} steps/s", file=sys.stderr)
-        _, setting, best = max(trials, key=lambda trial: trial[0])
-        for _, _, run in trials:
-            if run is not best:
-                run.kill()
+        setting, best = at_best_setting(stack, bench, case.peer, job)
         ours, rates, limits = [], [], []
         for _ in range(bench.rounds):
             ours.append(time_dtf(bench, case))
