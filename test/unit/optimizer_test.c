@@ -67,6 +67,21 @@ static void only_a_schedule_that_spans_the_run_begins_again_on_other_data(void *
     assert_true(dtf_learning_rate(&spanning, 0, 0, 0) == 8);
 }
 
+static void a_schedule_goes_on_from_a_global_step_unless_it_spans_the_run(void **state) {
+    (void)state;
+    dtf_optimizer spanning, fixed, warming;
+    json_auto_t *first = parse("'type': 'sgd', 'learning_rate': {'schedule': 'cosine', 'initial': 8}", &spanning);
+    json_auto_t *second =
+        parse("'type': 'sgd', 'learning_rate': {'schedule': 'cosine', 'initial': 8, 'decay_steps': 18}", &fixed);
+    json_auto_t *third =
+        parse("'type': 'sgd', 'learning_rate': {'schedule': 'constant', 'initial': 8, 'warmup_steps': 16}", &warming);
+    dtf_head_start start = {.global_step = 10};
+    assert_true(fabs(dtf_learning_rate_after(&start, &spanning, 2, 0, 6) - 6) < 1e-12);
+    assert_true(fabs(dtf_learning_rate_after(&start, &fixed, 2, 0, 6) - 2) < 1e-12);
+    assert_true(dtf_learning_rate_after(&start, &warming, 1, 0, 6) == 6);
+    assert_true(dtf_learning_rate_after(&start, &warming, 5, 4, 6) == 1); // on other data it begins again
+}
+
 static void defaults_and_slots_are_the_frameworks(void **state) {
     (void)state;
     dtf_optimizer o;
@@ -212,6 +227,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(schedules_follow_their_formulas),
         cmocka_unit_test(only_a_schedule_that_spans_the_run_begins_again_on_other_data),
+        cmocka_unit_test(a_schedule_goes_on_from_a_global_step_unless_it_spans_the_run),
         cmocka_unit_test(defaults_and_slots_are_the_frameworks),
         cmocka_unit_test(globs_choose_variables),
         cmocka_unit_test(bad_rules_are_refused),
