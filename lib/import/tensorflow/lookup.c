@@ -114,7 +114,7 @@ bool dtf_tf_match_lookup(dtf_tf_node *node, dtf_tf_place place, dtf_tf_lookup *l
 // --- Building
 
 static dtf_output table_of(dtf_tf_node *node, dtf_tf_value value) {
-    if (value.kind == &dtf_tf_handle)
+    if (value.kind == &dtf_tf_handle && !value.tensor.node)
         return dtf_tf_read_part(node, value.object);
     if (!value.tensor.node && value.kind)
         dtf_tf_refuse(node, "%s as its table", value.kind->noun);

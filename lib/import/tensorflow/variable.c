@@ -82,7 +82,10 @@ static const dtf_tf_part *part_input(dtf_tf_node *node) {
 
 static void read_variable(dtf_tf_node *node) {
     const dtf_tf_part *part = part_input(node);
-    if (part && part->variable->weight)
+    dtf_tf_value handle = dtf_tf_input_value(node, 0);
+    if (part && handle.kind != &dtf_tf_reference && handle.tensor.node) // it has been written to
+        dtf_tf_give(node, 0, handle.tensor);
+    else if (part && part->variable->weight)
         give_reference(node, part);
     else if (part)
         dtf_tf_give_value(node, 0, (dtf_tf_value){.kind = &dtf_tf_tally, .object = part});

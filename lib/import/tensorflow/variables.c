@@ -9,7 +9,7 @@ enum { LONGEST_TEXT = 16 << 10 };
 
 // What the file says of one node of the main graph.
 typedef struct {
-    bool trainable, is_local, is_step;
+    bool trainable, is_local, is_metric, is_step;
     const dtf_tf_vertex *initializer;
     const dtf_tf_vertex *original; // of the copy that Keras 3 saves
     bool has_copy;
@@ -102,6 +102,9 @@ static dtf_status read_collections(lister *self) {
     DTF_TRY(read_collection(self, "local_variables", &found));
     DTF_EACH (own, &found)
         (*own)->is_local = true;
+    DTF_TRY(read_collection(self, "metric_variables", &found));
+    DTF_EACH (own, &found)
+        (*own)->is_metric = true;
     DTF_TRY(read_collection(self, "global_step", &found));
     DTF_EACH (own, &found)
         (*own)->is_step = true;
@@ -204,7 +207,7 @@ static dtf_tf_variable *new_variable(lister *self, const char *name, const char 
     dtf_tf_variable *variable = DTF_ARENA_ARRAY(&self->model->arena, dtf_tf_variable, 1);
     bool has_saver = self->file->meta && self->file->meta->saver;
     key = has_saver || own->is_local ? key : name;
-    *variable = (dtf_tf_variable){name, .key = key, .is_local = own->is_local};
+    *variable = (dtf_tf_variable){name, .key = key, .is_local = own->is_local, .is_metric = own->is_metric};
     if (key && self->variables->checkpoint)
         variable->entry = dtf_tf_bundle_find(self->variables->checkpoint, key);
     DTF_PUSH(&self->variables->all, variable);

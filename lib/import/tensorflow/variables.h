@@ -32,6 +32,7 @@ struct dtf_tf_variable {
     dtf_spec spec;
     bool trainable;   // by the file
     bool is_local;    // so the file means it to start from its initializer
+    bool is_metric;   // a running total of tf.metrics
     bool is_needed;   // as import/tensorflow/uses.h has it
     bool is_assigned; // likewise
 
