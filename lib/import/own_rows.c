@@ -78,7 +78,7 @@ dtf_output dtf_import_scatter_points(dtf_knowledge *knowledge, dtf_output x, dtf
 
 // Whether all the elements of each example are its number times a stride.
 static bool offsets_examples(dtf_knowledge *k, dtf_output value, const dtf_size **stride) {
-    for (; starts_with_batch(value); value = before_neutral_step(k, value))
+    for (; value.node && starts_with_batch(value); value = before_neutral_step(k, value))
         if (numbers_examples(k, beside_a_size(k, value, "Mul", stride)))
             return true;
     return false;
@@ -113,7 +113,7 @@ dtf_output dtf_gather_own_flat_rows(dtf_knowledge *knowledge, dtf_output x, dtf_
         return (dtf_output){0};
     const dtf_size *batch = dtf_size_of(b, places, 0);
     dtf_sizes apart = {2, {batch, dtf_size_ratio(b, flat.of[0], batch)}};
-    const dtf_size *length = apart.of[1], *stride;
+    const dtf_size *length = apart.of[1], *stride = length;
     dtf_output within = within_examples(knowledge, places, &stride, MOST_STEPS);
     if (!within.node || !dtf_sizes_match(dtf_size_floor(b, length), length))
         return (dtf_output){0};

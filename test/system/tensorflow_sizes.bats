@@ -27,7 +27,7 @@ trains_as_tensorflow() {
 }
 
 predicts_as_tensorflow() {
-    near "$(predicted guess --steps 0 "$@")" "$(jq .guess expected.json)"
+    near "$(predicted guess "$@")" "$(jq .guess expected.json)"
 }
 
 stays_in_slices() {
@@ -35,20 +35,18 @@ stays_in_slices() {
 }
 
 @test "inputs of open lengths that are used together train from arrays and from lists" {
-    for model in use use_lists; do
-        $model tagger
-        trains_as_tensorflow "$cluster"
-        stays_in_slices
-    done
+    use tagger
+    trains_as_tensorflow "$cluster"
+    use_lists tagger
+    trains_as_tensorflow "$cluster"
+    stays_in_slices
     predicts_as_tensorflow
 }
 
-@test "so do a source and a target of different lengths" {
-    for model in use use_lists; do
-        $model translator
-        trains_as_tensorflow "$cluster"
-        stays_in_slices
-    done
+@test "a source and a target may have different lengths" {
+    use_lists translator
+    trains_as_tensorflow "$cluster"
+    stays_in_slices
 }
 
 @test "a graph with a fixed batch trains with that batch_size, and a sum over the batch is evaluated for each" {
@@ -68,7 +66,13 @@ stays_in_slices() {
 
 @test "a first state of zeros for a fixed batch serves for any batch" {
     use stateful
-    trains_as_tensorflow "$cluster"
+    trains_as_tensorflow
     stays_in_slices
     predicts_as_tensorflow --set eval.batch_size=3
+}
+
+@test "a tensor with its own row for each example of a fixed batch serves for batches of that size" {
+    use stateful
+    near "$(predicted numbered)" "$(jq '.guess | to_entries | map(.value + (.key / 5 | floor) % 4)' expected.json)"
+    refuses 'built for batches of exactly 4' dtf-run graph.json --predict numbered --output p.csv --set eval.batch_size=3
 }

@@ -91,25 +91,28 @@ static bool is_level(dtf_output value, int axis, int *visits) {
     return level;
 }
 
+// x, but only for batches of that size. Its `axis`, unless that is -1, becomes the batch's, so that it can be
+// predicted.
+static dtf_output held(dtf_builder *b, dtf_output x, int axis, const dtf_size *batch, int64_t size) {
+    dtf_output examples = dtf_build_broadcast(b, dtf_build_scalar(b, 0), &(dtf_sizes){1, {batch}});
+    dtf_sizes shape = dtf_sizes_of(b, x);
+    if (axis >= 0)
+        shape.of[axis] = batch;
+    x = dtf_build(b, "FixedBatch", json_pack("{s:I}", "size", (json_int_t)size), x, examples);
+    return dtf_build_reshape(b, x, &shape);
+}
+
 // As in concat([x, zeros([128, n])], 1): the examples have met a tensor with a row for each. If its rows are all the
-// same, they serve for any batch. "none" if they are not.
-static dtf_output meet_any_batch(dtf_builder *b, dtf_output y, int axis, const dtf_size *batch) {
-    const dtf_node *made = y.node;
-    int rank = dtf_spec_of(y).shape.rank, visits = 0;
-    bool joins =
-        dtf_node_is(made, "Concat") && dtf_axis_index(((const dtf_parts_params *)made->params)->axis, rank) != axis;
-    if (!joins && made->op->cut != dtf_cut_elementwise)
-        return (dtf_output){0};
+// same, they serve for any batch.
+static dtf_output meet_again(dtf_builder *b, const dtf_node *made, int axis, const dtf_size *batch, int64_t size) {
     DTF_AUTO_FREE dtf_outputs inputs = {0};
     for (int i = 0; i < made->input_count; i++) {
         dtf_output x = made->inputs[i];
-        int own = axis + dtf_spec_of(x).shape.rank - rank;
-        if (own >= 0 && dtf_spec_of(x).shape.dims[own] == dtf_spec_of(y).shape.dims[axis]) {
-            if (!is_level(x, own, &visits))
-                return (dtf_output){0};
-            x = dtf_build_widen(b, dtf_build_slice(b, x, own, dtf_size_number(b, 0), dtf_size_number(b, 1), 1), own,
-                                batch);
-        }
+        int own = axis + dtf_spec_of(x).shape.rank - made->outputs->shape.rank, visits = 0;
+        if (own >= 0 && dtf_spec_of(x).shape.dims[own] == size)
+            x = is_level(x, own, &visits)
+                    ? dtf_build_widen(b, dtf_import_slice(b, x, own, NULL, dtf_size_number(b, 1), 1), own, batch)
+                    : held(b, x, own, batch, size);
         DTF_PUSH(&inputs, x);
     }
     return dtf_build_from(b, made->op->name, json_incref(made->attrs), inputs.items, made->input_count);
@@ -129,11 +132,10 @@ static int axis_in_place_of_batch(dtf_output y, int64_t size) {
 // For a value that has lost the batch.
 static dtf_output fitted(dtf_builder *b, dtf_output y, const dtf_size *batch, int64_t size) {
     int axis = axis_in_place_of_batch(y, size);
-    dtf_output general = axis >= 0 ? meet_any_batch(b, y, axis, batch) : (dtf_output){0};
-    if (general.node)
-        return general;
-    dtf_output examples = dtf_build_broadcast(b, dtf_build_scalar(b, 0), &(dtf_sizes){1, {batch}});
-    return dtf_build(b, "FixedBatch", json_pack("{s:I}", "size", (json_int_t)size), y, examples);
+    bool joins = dtf_is_made_by(y, "Concat") &&
+                 dtf_axis_index(((const dtf_parts_params *)y.node->params)->axis, dtf_spec_of(y).shape.rank) != axis;
+    return axis >= 0 && (joins || y.node->op->cut == dtf_cut_elementwise) ? meet_again(b, y.node, axis, batch, size)
+                                                                          : held(b, y, axis, batch, size);
 }
 
 // The batch's size, as one of the node's inputs has it; or NULL.
