@@ -1,7 +1,7 @@
 // An input is a byte that says what the rest is: a `checkpoint` file; an object graph; or two 16-bit lengths, of a
 // shard and of the index's first block, then that shard and that index. Checksums are mended, so that mutations get by.
-#include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "accepted.h"
@@ -20,10 +20,15 @@ static void remove_folder(void) {
     dtf_status_free(dtf_remove_tree(folder));
 }
 
-static void put_file(const char *name, const void *bytes, size_t length) {
-    DTF_AUTO_FREE char *path = dtf_path_join(folder, name);
-    FILE *file = fopen(path, "w");
-    if (!file || fwrite(bytes, 1, length, file) != length || fclose(file) != 0)
+// The name is a link to a file in memory, which is made on the first call.
+static void put_file(int *fd, const char *name, const void *bytes, size_t length) {
+    if (*fd < 0) {
+        *fd = memfd_create(name, 0);
+        DTF_AUTO_FREE char *path = dtf_path_join(folder, name), *target = dtf_format("/proc/self/fd/%d", *fd);
+        if (symlink(target, path) != 0)
+            abort();
+    }
+    if (ftruncate(*fd, 0) != 0 || pwrite(*fd, bytes, length, 0) != (ssize_t)length)
         abort();
 }
 
@@ -33,12 +38,11 @@ static dtf_status ignore(void *context, int64_t offset, const void *bytes, size_
 }
 
 static void read_checkpoint(const dtf_text *index, const void *shard, size_t length) {
-    static bool made;
-    if (!made && (!mkdtemp(folder) || atexit(remove_folder) != 0))
+    static int index_fd = -1, shard_fd = -1;
+    if (index_fd < 0 && (!mkdtemp(folder) || atexit(remove_folder) != 0))
         abort();
-    made = true;
-    put_file("c.index", dtf_text_get(index), index->length);
-    put_file("c.data-00000-of-00001", shard, length);
+    put_file(&index_fd, "c.index", dtf_text_get(index), index->length);
+    put_file(&shard_fd, "c.data-00000-of-00001", shard, length);
     DTF_AUTO_FREE char *prefix = dtf_path_join(folder, "c");
     dtf_tf_bundle *bundle;
     if (!accepted(dtf_tf_bundle_open(prefix, &bundle)))

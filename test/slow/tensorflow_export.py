@@ -80,12 +80,13 @@ def saver() -> None:
             keeper = v1.train.Saver(sharded=True)
             for _ in range(3):
                 session.run(step, feeds)
-            first = keeper.save(session, f"{os.getcwd()}/run{resources}/model.ckpt", 3)
+            folder = os.path.abspath(f"run{resources}")
+            os.mkdir(folder)
+            first = keeper.save(session, f"{folder}/model.ckpt", 3)
             for _ in range(STEPS):
                 session.run(step, feeds)
             expected = session.run({variable.name: variable for variable in v1.global_variables()})
 
-            folder = os.path.dirname(first)
             write_graph(f"{first}.meta", {"x": X, "y": Y, "ids": IDS}, [])
             dtf("--ps", "2", "--workers", "2", "--export", f"{folder}/model.ckpt-9")
             assert tf.train.latest_checkpoint(folder) == f"{folder}/model.ckpt-9"
@@ -180,12 +181,12 @@ def keras2() -> None:
     assert model.optimizer.iterations.numpy() == 1 + STEPS
 
 
-class Affine(tf.Module):  # type: ignore[misc]
+class Affine(tf.Module):
     def __init__(self) -> None:
         self.kernel = tf.Variable(RANDOM.normal(size=(4, 3)).astype("float32"), name="kernel")
         self.bias = tf.Variable(tf.zeros(3), name="bias")
 
-    @tf.function(input_signature=[tf.TensorSpec([None, 4], name="x")])  # type: ignore[untyped-decorator]
+    @tf.function(input_signature=[tf.TensorSpec([None, 4], name="x")])
     def __call__(self, x: Any) -> Any:
         return x @ self.kernel + self.bias
 

@@ -41,6 +41,8 @@ quick_chaos() {
 # bats test_tags=threads
 @test "each fetch comes once, with a calm run's bits" { quick_chaos fetch 12; }
 @test "an export has a calm run's bits" { quick_chaos export 6; }
+# bats test_tags=slow
+@test "so has an export to a TensorFlow checkpoint" { quick_chaos export-ckpt 6; }
 
 # bats test_tags=slow
 @test "a pause of all processes for longer than the time-out goes unnoticed" {

@@ -47,6 +47,7 @@ CASES: dict[str, Callable[[], Job]] = {
     "fetch": Fetching,
     "export": lambda: Exporting("sync"),
     "export-allreduce": lambda: Exporting("allreduce"),
+    "export-ckpt": lambda: Exporting("sync", "model.ckpt", "checkpoint"),
 }
 
 
