@@ -61,8 +61,8 @@ struct dtf_tf_reader {
     bool (*find_input)(dtf_tf_place place, dtf_output *input);
     struct dtf_tf_ports *ports;
 
-    // Whether `source` is a variable that has been written to by the time that a node reads it.
-    bool (*read_written)(dtf_tf_place node, dtf_tf_place source, dtf_tf_value *value);
+    // The value of `source`; but if that is a variable which is written to before the node, with the new tensor.
+    dtf_tf_value (*as_seen_by)(dtf_tf_place node, dtf_tf_place source, dtf_tf_value value);
 
     dtf_int_map courses; // by body
     int64_t writes;      // that have been met
