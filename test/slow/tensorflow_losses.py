@@ -67,7 +67,7 @@ def keras_losses(library: Any, ids: Any, hot: Any, weight: Any) -> Iterator[tupl
         CategoricalHinge CosineSimilarity Poisson BinaryCrossentropy BinaryFocalCrossentropy"""
     for name in plain.split() + ["Dice", "Tversky"] * (library is keras):
         yield from case(name, tf.sigmoid)
-    for name in "CategoricalCrossentropy SparseCategoricalCrossentropy CategoricalFocalCrossentropy".split():
+    for name in ["CategoricalCrossentropy", "SparseCategoricalCrossentropy", "CategoricalFocalCrossentropy"]:
         yield from case(name, tf.nn.softmax)
         yield from case(name, tf.identity, from_logits=True)
     yield from case("KLDivergence", tf.nn.softmax)

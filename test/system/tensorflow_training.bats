@@ -59,12 +59,12 @@ drops_a_quarter() {
     near "$(steps .metrics.least | jq min)" 0
 }
 
-@test "the mean of tf.losses divides by the whole batch's size, and gathers nothing" {
+@test "the mean of tf.losses divides by the whole batch's size, with no exchange between the workers" {
     graph script.meta '.train.loss = "plain/value"'
     train --ps 1 --workers 4
     near "[$(steps .loss), $(trained .w)]" '[0.25, 0.5]'
     exits 0 dtf-inspect placement graph.json --ps 2 --workers 3
-    [[ ${output,,} != *gather* ]]
+    [[ ${output,,} != *gather* && $output != *"every worker"* ]]
 }
 
 @test "a replaced gradient is used where the file shows it" {

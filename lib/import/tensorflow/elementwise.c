@@ -48,6 +48,17 @@ static void multiply(dtf_tf_node *node) {
 static void divide(dtf_tf_node *node) {
     node->op = is_real(dtf_tf_input(node, 0)) ? "Div" : "TruncateDiv";
     dtf_tf_same(node);
+    dtf_tf_give(node, 0, dtf_tf_match_dropout(node, node->outputs.items[0].tensor));
+}
+
+// Most losses end by dividing so by the batch's size, which is never 0.
+static void divide_no_nan(dtf_tf_node *node) {
+    dtf_builder *b = node->builder;
+    dtf_output y = dtf_tf_input(node, 1);
+    if (!dtf_tf_rank(node, 1) && dtf_is_fixed(node->knowledge, y) &&
+        dtf_size_is(dtf_size_equal(b, *dtf_known(node->knowledge, y), dtf_size_number(b, 0)), 0))
+        node->op = "Div";
+    dtf_tf_same(node);
 }
 
 static void truncate_divide(dtf_tf_node *node) {
@@ -147,12 +158,13 @@ const dtf_tf_op dtf_tf_elementwise_ops[] = {
     {"BiasAddV1", bias_add, 2, 2, .op = "BiasAdd"},
     {"Div", divide, 2, .max_inputs = 2},
     {"RealDiv", divide, 2, .max_inputs = 2},
+    {"DivNoNan", divide_no_nan, 2, .max_inputs = 2},
     {"TruncateDiv", truncate_divide, 2, .max_inputs = 2},
     {"Mod", truncated_remainder, 2, .max_inputs = 2},
     {"TruncateMod", truncated_remainder, 2, 2, .op = "Mod"},
     BINARY("FloorDiv", "FloorDiv"), BINARY("FloorMod", "Mod"), BINARY("SquaredDifference", "SquaredDifference"),
     BINARY("Maximum", "Maximum"), BINARY("Minimum", "Minimum"),
-    BINARY("DivNoNan", "DivNoNan"), BINARY("MulNoNan", "MulNoNan"), BINARY("Xdivy", "Xdivy"),
+    BINARY("MulNoNan", "MulNoNan"), BINARY("Xdivy", "Xdivy"),
     BINARY("Xlogy", "Xlogy"), BINARY("Xlog1py", "Xlog1py"), BINARY("Atan2", "Atan2"),
     {"ClipByValue", clip, 3, .max_inputs = 3},
 

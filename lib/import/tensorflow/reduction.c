@@ -21,6 +21,30 @@ static void reduce(dtf_tf_node *node) {
     dtf_tf_give(node, 0, reduced(node, node->op, dtf_tf_input(node, 0)));
 }
 
+// The scalar that each element of x is, if a few nodes show it; or "none".
+static dtf_output sole_value(dtf_tf_node *node, dtf_output x, int levels) {
+    if (!x.node || dtf_spec_of(x).shape.rank == 0)
+        return x;
+    bool is_product = dtf_node_is(x.node, "Mul");
+    if (!levels || !(is_product || dtf_node_is(x.node, "Broadcast") || dtf_node_is(x.node, "Reshape")))
+        return (dtf_output){0};
+    dtf_output first = sole_value(node, x.node->inputs[0], levels - 1);
+    if (!first.node || !is_product)
+        return first;
+    dtf_output second = sole_value(node, x.node->inputs[1], levels - 1);
+    return second.node ? dtf_tf_apply(node, "Mul", first, second) : second;
+}
+
+// tf.losses counts the examples by summing ones, for which the workers would wait for each other in every step.
+static void sum(dtf_tf_node *node) {
+    dtf_builder *b = node->builder;
+    dtf_output x = dtf_tf_input(node, 0), total = reduced(node, "Sum", x), value = sole_value(node, x, 4);
+    dtf_sizes shape = dtf_sizes_of(b, x);
+    if (value.node && dtf_spec_of(x).dtype == DTF_FLOAT32 && shape.rank && !dtf_spec_of(total).shape.rank)
+        total = dtf_build_by_size(b, "Mul", value, dtf_sizes_span(b, &shape, 0, shape.rank));
+    dtf_tf_give(node, 0, total);
+}
+
 static dtf_output count_of(dtf_tf_node *node, dtf_output holds) {
     return reduced(node, "Sum", dtf_build_cast(node->builder, holds, DTF_INT32));
 }
@@ -134,7 +158,7 @@ static void reduce_segments(dtf_tf_node *node) {
 }
 
 const dtf_tf_op dtf_tf_reduction_ops[] = {
-    {"Sum", reduce, 2, .max_inputs = 2},
+    {"Sum", sum, 2, .max_inputs = 2},
     {"Mean", reduce, 2, .max_inputs = 2},
     {"Max", reduce, 2, .max_inputs = 2},
     {"Min", reduce, 2, .max_inputs = 2},

@@ -52,6 +52,7 @@ static double number_in(dtf_tf_node *node, dtf_output value) {
 typedef struct {
     dtf_output draws;
     dtf_output rate, keep; // one of these two
+    bool keeps_low;        // draws, where Dropout keeps the high ones
 } drawn_mask;
 
 // tf.random.uniform scales and shifts its draws even from 0 to 1.
@@ -63,13 +64,15 @@ static dtf_output unit_draws(dtf_tf_node *node, dtf_output value) {
     return dtf_is_made_by(value, "RandomUniform") ? value : none;
 }
 
-// draws >= rate, of which the first part is a Greater; or Floor(keep + draws).
+// draws >= rate, of which the first part is a Greater; Floor(keep + draws); or draws < keep.
 static drawn_mask mask_in(dtf_tf_node *node, dtf_output value) {
     value = dtf_is_made_by(value, "Cast") ? input_of(value, "Cast", 0) : value;
     dtf_output sum = input_of(value, "Floor", 0), above = input_of(value, "Select", 0);
     for (int side = 0; side < 2; side++)
         if (unit_draws(node, input_of(sum, "Add", side)).node)
             return (drawn_mask){unit_draws(node, input_of(sum, "Add", side)), .keep = input_of(sum, "Add", !side)};
+    if (dtf_is_made_by(value, "Less"))
+        return (drawn_mask){unit_draws(node, input_of(value, "Less", 0)), .keep = input_of(value, "Less", 1), true};
     dtf_output tied = input_of(input_of(value, "Select", 2), "Equal", 0);
     bool or_equal = number_in(node, input_of(value, "Select", 1)) == 1 && unit_draws(node, tied).node;
     above = or_equal ? above : value;
@@ -96,6 +99,8 @@ static bool is_share_kept(dtf_tf_node *node, dtf_output value, const drawn_mask 
 
 // The x of x / keep, or of x × (1 / keep).
 static dtf_output unscaled(dtf_tf_node *node, dtf_output value, const drawn_mask *mask) {
+    if (!mask->draws.node)
+        return none;
     if (is_share_kept(node, input_of(value, "Div", 1), mask))
         return value.node->inputs[0];
     dtf_output scale = input_of(value, "Mul", 1);
@@ -119,7 +124,7 @@ static dtf_output dropout_of(dtf_tf_node *node, dtf_output x, const drawn_mask *
     if (rate == 0)
         return x;
     node->model->training_layers++;
-    if (!(rate > 0 && (float)rate < 1))
+    if (mask->keeps_low || !(rate > 0 && (float)rate < 1))
         return dtf_tf_apply(node, "Select", dtf_build_from(b, "Training", NULL, NULL, 0), spelt_out, x);
     dtf_sizes shape = dtf_sizes_of(b, mask->draws);
     bool each = have_one_shape(b, x, mask->draws);
@@ -128,14 +133,34 @@ static dtf_output dropout_of(dtf_tf_node *node, dtf_output x, const drawn_mask *
     return each ? dropped : dtf_tf_apply(node, "Mul", x, dropped);
 }
 
-dtf_output dtf_tf_match_dropout(dtf_tf_node *node, dtf_output result) {
-    dtf_output scaled = input_of(result, "Mul", 0), chosen = input_of(result, "Mul", 1);
-    if (number_in(node, input_of(result, "Select", 2)) == 0) {
-        scaled = input_of(result, "Select", 1);
-        chosen = input_of(result, "Select", 0);
+static dtf_output first_input(dtf_output value) {
+    return value.node && value.node->input_count ? plain(value.node->inputs[0]) : none;
+}
+
+// The x that a value is the product of with a mask and its scale, in any order; or "none".
+static dtf_output find_dropped(dtf_tf_node *node, dtf_output value, drawn_mask *mask) {
+    if (number_in(node, input_of(value, "Select", 2)) == 0) {
+        *mask = mask_in(node, input_of(value, "Select", 0));
+        return unscaled(node, input_of(value, "Select", 1), mask);
     }
-    drawn_mask mask = mask_in(node, chosen);
-    dtf_output x = mask.draws.node ? unscaled(node, scaled, &mask) : none;
+    for (int side = 0; side < 2; side++) {
+        dtf_output factor = input_of(value, "Mul", side), product = first_input(value);
+        *mask = mask_in(node, factor);
+        if (mask->draws.node)
+            return unscaled(node, input_of(value, "Mul", !side), mask);
+        *mask = mask_in(node, first_input(factor));
+        if (unscaled(node, factor, mask).node)
+            return value.node->inputs[!side];
+        *mask = mask_in(node, input_of(product, "Mul", side));
+        if (unscaled(node, value, mask).node)
+            return product.node->inputs[!side];
+    }
+    return none;
+}
+
+dtf_output dtf_tf_match_dropout(dtf_tf_node *node, dtf_output result) {
+    drawn_mask mask;
+    dtf_output x = find_dropped(node, result, &mask);
     return x.node && have_one_shape(node->builder, x, result) ? dropout_of(node, x, &mask, result) : result;
 }
 

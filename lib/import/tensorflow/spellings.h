@@ -4,7 +4,7 @@
 
 #include "import/tensorflow/node.h"
 
-// For a Mul or a Select. Outside training the layer gives its input.
+// For a Mul, a Div or a Select. Outside training the layer gives its input.
 dtf_output dtf_tf_match_dropout(dtf_tf_node *node, dtf_output result);
 
 // For a Mul: x / 2 × erfc(-x / √2).
