@@ -129,7 +129,7 @@ static dtf_tf_value as_written(const dtf_tf_history *history, dtf_tf_place sourc
     const dtf_tf_variable *variable = dtf_tf_part_of(value)->variable;
     // A metric's totals are never stored, so its update op gives the metric of one step, or of one whole evaluation.
     if (!history->count || is_seed_state(variable) || dtf_tf_is(dtf_tf_origin(source).vertex, "ReadVariableOp") ||
-        (value.kind == &dtf_tf_tally && !variable->is_local))
+        (value.kind == &dtf_tf_tally && !variable->is_metric))
         return value;
     outcome inference = carry_out(history, variable, DTF_INFERENCE);
     outcome training = carry_out(history, variable, DTF_TRAINING);
