@@ -20,6 +20,11 @@ static dtf_status infer_fixed_batch(const dtf_inference *call) {
     return dtf_infer_unchanged(call);
 }
 
+static void derive_fixed_batch(dtf_gradient *gradient) {
+    if (gradient->wanted[0])
+        gradient->dx[0] = gradient->dy[0];
+}
+
 // `like` stays whole, which costs nothing, since only its shape is read.
 static bool cut_fixed_batch(const dtf_inference *call, dtf_cut *cut) {
     return dtf_cut_alike(call, cut, 1, 1);
@@ -37,7 +42,7 @@ const dtf_op dtf_flow_ops[] = {
      .cut = dtf_cut_elementwise},
     {"FixedBatch", "x, like", "x, if the first axis of `like` has that size", 2, 2,
      DTF_OP_ALIAS | DTF_OP_INTERNAL | DTF_OP_FOR_MODELS, .fields = fixed_batch_fields,
-     .params_size = sizeof(fixed_batch_params), .infer = infer_fixed_batch, .gradient = dtf_derive_pass_through,
+     .params_size = sizeof(fixed_batch_params), .infer = infer_fixed_batch, .gradient = derive_fixed_batch,
      .cut = cut_fixed_batch, .shape_only = 2, .linear = 1},
     {"NoOp", "", "nothing, once its \"^name\" inputs have run", 0, 0, DTF_OP_RUNTIME, .count_outputs = dtf_no_outputs},
     {0},
