@@ -20,10 +20,9 @@ typedef struct {
 bool dtf_tf_suits_saver(const dtf_tf_checkpoint *form, const dtf_tf_model *meta);
 
 // How many keys of the MetaGraph's Saver get no values, and the first of them.
-size_t dtf_tf_contents_lacking(const dtf_tf_contents *contents, const char **first);
+size_t dtf_tf_contents_lacking(const dtf_tf_contents *self, const char **first);
 
 // Reads what is only carried over, whose damage would otherwise show after the training.
-DTF_MUST_USE dtf_status dtf_tf_contents_verify(const dtf_tf_contents *contents);
+DTF_MUST_USE dtf_status dtf_tf_contents_verify(const dtf_tf_contents *self);
 
-DTF_MUST_USE dtf_status dtf_tf_contents_write(const dtf_tf_contents *contents, dtf_transfer *transfer,
-                                              const char *prefix);
+DTF_MUST_USE dtf_status dtf_tf_contents_write(const dtf_tf_contents *self, dtf_transfer *transfer, const char *prefix);

@@ -12,11 +12,11 @@ bool dtf_is_tf_export_path(const char *path);
 // Refuses what could not be written, and writes nothing. All are borrowed, and `init` may be NULL.
 DTF_MUST_USE dtf_status dtf_tf_export_plan(const char *path, const dtf_job *job, const dtf_models *models,
                                            const dtf_init *init, dtf_tf_export **export);
-void dtf_tf_export_free(dtf_tf_export *export); // NULL is allowed
+void dtf_tf_export_free(dtf_tf_export *self); // NULL is allowed
 
 // The files that it may replace; and sentences on what the user may not expect.
-const dtf_tf_export_texts *dtf_tf_export_files(const dtf_tf_export *export);
-const dtf_tf_export_texts *dtf_tf_export_remarks(const dtf_tf_export *export);
+const dtf_tf_export_texts *dtf_tf_export_files(const dtf_tf_export *self);
+const dtf_tf_export_texts *dtf_tf_export_remarks(const dtf_tf_export *self);
 
 // It fails as dtf_export does, leaving the older export, and may then be tried again.
-DTF_MUST_USE dtf_status dtf_tf_export_write(dtf_tf_export *export, dtf_transfer *transfer);
+DTF_MUST_USE dtf_status dtf_tf_export_write(dtf_tf_export *self, dtf_transfer *transfer);
