@@ -106,7 +106,8 @@ static bool are_alike(dtf_output a, dtf_output b, int depth) {
     if (dtf_outputs_are_equal(a, b))
         return true;
     bool alike = depth > 0 && a.port == b.port && a.node->op == b.node->op && a.node->params == b.node->params &&
-                 a.node->input_count == b.node->input_count && (a.node->input_count || dtf_node_is(a.node, "Const"));
+                 a.node->input_count == b.node->input_count && a.node->input_count <= 3 &&
+                 (a.node->input_count || dtf_node_is(a.node, "Const"));
     for (int i = 0; alike && i < a.node->input_count; i++)
         alike = are_alike(a.node->inputs[i], b.node->inputs[i], depth - 1);
     return alike;
