@@ -150,7 +150,7 @@ static const dtf_tf_variable *find_whole(dtf_tf_lookup *lookup) {
 static dtf_output rows_in_whole(dtf_builder *b, const dtf_tf_lookup *lookup, dtf_output ids) {
     if (!lookup->by_remainder)
         return ids;
-    dtf_output row = dtf_build_by_number(b, "FloorDiv", ids, lookup->count);
+    dtf_output row = dtf_build_by_number(b, "TruncateDiv", ids, lookup->count);
     dtf_output table = dtf_build_binary(b, "Sub", ids, dtf_build_by_number(b, "Mul", row, lookup->count));
     row = dtf_build_binary(b, "Add", row, dtf_build_by_number(b, "Mul", table, (double)lookup->base));
     if (lookup->extra)

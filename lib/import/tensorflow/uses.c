@@ -22,8 +22,9 @@ bool dtf_tf_is_variable(const dtf_tf_vertex *vertex) {
 
 static dtf_tf_edge seen_through(const dtf_tf_vertex *vertex, int input, const char *ops) {
     dtf_tf_edge edge = vertex && input < vertex->input_count ? vertex->inputs[input] : (dtf_tf_edge){0};
-    for (int i = 0; i < LONGEST_CHAIN && edge.vertex && edge.vertex->input_count; i++)
-        edge = dtf_tf_is_among(edge.vertex->op, ops) ? edge.vertex->inputs[0] : edge;
+    for (int i = 0;
+         i < LONGEST_CHAIN && edge.vertex && edge.vertex->input_count && dtf_tf_is_among(edge.vertex->op, ops); i++)
+        edge = edge.vertex->inputs[0];
     return edge;
 }
 

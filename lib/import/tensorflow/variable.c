@@ -65,6 +65,8 @@ static void variable_node(dtf_tf_node *node) {
         dtf_tf_refuse(node, "%s", variable->trouble);
     else if (variable->role == DTF_TF_LOCAL)
         give_tally(node, part);
+    else if (!variable->weight && variable->role == DTF_TF_GLOBAL_STEP)
+        dtf_tf_refuse(node, "the global step, where no output of the model follows from it");
     else if (!variable->weight)
         dtf_tf_refuse(node, "the state of the file's own optimizer, which dtf's replaces");
     else if (dtf_tf_is(node->place.vertex, "VarHandleOp"))

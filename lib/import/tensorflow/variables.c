@@ -29,6 +29,7 @@ typedef struct {
     facts *facts;
     dtf_tf_variables *variables;
     dtf_map partitioned; // by their keys, or else by their names
+    dtf_map whole;       // the parts of the others, by their keys
 } lister;
 
 // --- Collections
@@ -227,6 +228,12 @@ static void add_part(lister *self, const dtf_tf_vertex *vertex) {
     const char *name = key && !strstr(key, OBJECT_KEY_END) ? key
                        : is_part && own->full_name         ? own->full_name
                                                            : vertex->name;
+    dtf_tf_part *mirrored = key && !is_part ? dtf_map_get(&self->whole, key) : NULL;
+    if (mirrored) { // a distribution strategy keeps a copy on each device, and restores all from one tensor
+        mirrored->variable->trainable |= own->trainable;
+        add_holder(self, mirrored, vertex);
+        return;
+    }
     dtf_tf_variable *variable = is_part ? dtf_map_get(&self->partitioned, key ? key : name) : NULL;
     variable = variable ? variable : new_variable(self, name, key, own);
     if (is_part)
@@ -238,6 +245,8 @@ static void add_part(lister *self, const dtf_tf_vertex *vertex) {
     *part = (dtf_tf_part){variable, own->original ? own->original : vertex,
                           .initializer = own->initializer ? own->initializer : self->uses[vertex->index].initializer};
     DTF_PUSH(&variable->parts, part);
+    if (key && !is_part)
+        dtf_map_put(&self->whole, key, part);
     add_holder(self, part, vertex);
     add_holder(self, part, part->vertex);
     dtf_status status = measure(part, own);
@@ -459,6 +468,7 @@ dtf_status dtf_tf_list_variables(dtf_model *model, const dtf_tf_uses *uses) {
     dtf_status status = list(&self);
     free(self.facts);
     dtf_map_free(&self.partitioned);
+    dtf_map_free(&self.whole);
     return status;
 }
 
