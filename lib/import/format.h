@@ -44,6 +44,9 @@ typedef struct dtf_model_format {
 
     // `*value` is "none" if it needs one of the gaps.
     dtf_status (*get)(void *reader, const char *name, dtf_output *value);
+
+    // Optional. Adds the updates that go with these values, which have been read; at most one for each variable.
+    dtf_status (*list_updates)(void *reader, const char *const *names, size_t count, dtf_updates *updates);
 } dtf_model_format;
 
 extern const dtf_model_format dtf_onnx_format, dtf_tf_format;

@@ -9,8 +9,12 @@
 #include "import/format.h"
 #include "import/listing.h"
 #include "import/naming.h"
+#include "import/statistics.h"
+#include "import/tensorflow/model.h"
 #include "import/tidy.h"
+#include "import/updates.h"
 #include "ops/ops.h"
+#include "ops/variable.h"
 
 // How often the way to a value may pass from a model to the file's own nodes and back.
 enum { MOST_CROSSINGS = 64 };
@@ -329,6 +333,70 @@ static dtf_status check_batches(const importer *self) {
     return DTF_OK;
 }
 
+// --- Updates
+
+static dtf_status list_updates(importer *self, const dtf_names *names, dtf_updates *updates) {
+    for (size_t i = 0; i < self->models->count; i++) {
+        const dtf_model *model = &self->models->items[i];
+        DTF_AUTO_FREE dtf_names own = {0};
+        DTF_EACH (name, names)
+            if (owner_of(self, *name, 0) == i)
+                DTF_PUSH(&own, *name + strlen(model->prefix));
+        if (own.count && model->format->list_updates)
+            DTF_TRY(model->format->list_updates(self->readers[i], own.items, own.count, updates));
+    }
+    return DTF_OK;
+}
+
+static dtf_status add_root(importer *self, const char *reference, dtf_nodes *roots) {
+    const char *name;
+    DTF_TRY(find_name(self, reference, &name));
+    DTF_AUTO_FREE char *own = dtf_name_in_reference(reference);
+    name = name ? name : dtf_node_reader_has(self->own_nodes, reference) ? reference : own;
+    dtf_node *node = NULL;
+    if (dtf_node_reader_has(self->own_nodes, name))
+        DTF_TRY(dtf_node_reader_add(self->own_nodes, name, &node));
+    else if (owner_of(self, name, 0) < self->models->count)
+        DTF_TRY(provide(self, name));
+    if ((node = dtf_graph_find(self->builder.graph, name)))
+        DTF_PUSH(roots, node);
+    return DTF_OK;
+}
+
+// Those that go with what a training step reads: for its loss, its metrics and its data.
+static dtf_status list_training_updates(importer *self, dtf_updates *updates) {
+    const dtf_graph *graph = self->builder.graph;
+    json_t *train = json_object_get(self->document, "train"), *metrics = json_object_get(train, "metrics");
+    if (!dtf_json_string_at(train, "loss"))
+        return DTF_OK;
+    DTF_AUTO_FREE dtf_nodes roots = {0};
+    DTF_TRY(add_root(self, dtf_json_string_at(train, "loss"), &roots));
+    for (size_t i = 0; i < dtf_item_count(metrics); i++)
+        if (json_is_string(dtf_item_at(metrics, i)))
+            DTF_TRY(add_root(self, json_string_value(dtf_item_at(metrics, i)), &roots));
+    DTF_AUTO_FREE bool *needed = DTF_NEW_ARRAY(bool, graph->nodes.count + 1);
+    DTF_EACH (root, &roots)
+        needed[(*root)->id] = true;
+    dtf_graph_mark_needed(graph, needed);
+    DTF_AUTO_FREE dtf_names names = {0};
+    DTF_EACH (name, &self->wanted) {
+        const dtf_node *named = dtf_graph_find(graph, *name);
+        if ((named && needed[named->id]) ||
+            json_object_get(json_object_get(json_object_get(self->document, "data"), "train"), *name))
+            DTF_PUSH(&names, *name);
+    }
+    DTF_AUTO_FREE dtf_updates all = {0};
+    DTF_TRY(list_updates(self, &names, &all));
+    DTF_EACH (update, &all) {
+        self->has_gaps |= !update->is_frozen && !update->value.node;
+        if (!update->is_frozen)
+            DTF_PUSH(updates, *update);
+    }
+    return DTF_OK;
+}
+
+// --- All of it
+
 static dtf_status import(importer *self) {
     dtf_graph *graph = self->builder.graph;
     DTF_TRY(dtf_node_reader_new(graph, json_object_get(self->document, "nodes"), NULL,
@@ -348,18 +416,26 @@ static dtf_status import(importer *self) {
         DTF_PUSH(&values, (dtf_output){0});
         DTF_TRY(read_value(self, *name, &values.items[values.count - 1]));
     }
+    DTF_AUTO_FREE dtf_updates known = {0};
+    DTF_AUTO_FREE dtf_updates updates = {0};
+    DTF_TRY(list_updates(self, &self->wanted, &known));
     if (self->request->describes)
         return DTF_OK;
     DTF_TRY(check_batches(self));
+    if (known.count && !self->has_gaps)
+        DTF_TRY(list_training_updates(self, &updates));
     if (self->has_gaps)
         return list_gaps(self);
+    DTF_TRY(dtf_follow_statistics(&self->knowledge, &known, &values, &updates));
+    dtf_name_update_values(&updates, &graph->arena, &values, &self->wanted);
     DTF_TRY(dtf_tidy(&self->knowledge, &values));
     json_auto_t *nodes = NULL;
     DTF_TRY(dtf_list_nodes(
         &(dtf_listing_request){graph, self->own_nodes, &self->variables, self->placeholders, &values, &self->wanted},
         &nodes));
     json_object_set_new(self->document, "_imported",
-                        json_pack("{s:O, s:O}", "nodes", nodes, "outputs", self->default_outputs));
+                        json_pack("{s:O, s:O, s:o}", "nodes", nodes, "outputs", self->default_outputs, "updates",
+                                  dtf_list_updates(&updates, nodes)));
     return DTF_OK;
 }
 
@@ -424,16 +500,28 @@ static dtf_status ask_to_choose(const dtf_model *model, json_t *unclear) {
                        signs ? "Export it for training, or paste" : "Paste", line);
 }
 
+static bool is_frozen_graph(const dtf_model *model) {
+    return model->tensorflow && model->tensorflow->file->kind == DTF_TF_FROZEN_GRAPH;
+}
+
 dtf_status dtf_models_check_training(const dtf_models *models, const dtf_job *job) {
     DTF_AUTO_FREE bool *reached = find_gradients(job);
+    bool learns = false;
+    DTF_EACH (variable, &job->variables)
+        learns |= ((const dtf_variable_params *)(*variable)->params)->trainable;
     DTF_EACH (model, models) {
         json_auto_t *unclear = json_array();
-        DTF_EACH (weight, &model->weights)
-            if (weight->kind == DTF_WEIGHT_UNCLEAR && !weight->listing &&
-                reached[dtf_graph_find(job->graph, weight->name)->id])
+        DTF_EACH (weight, &model->weights) {
+            const dtf_node *node = dtf_graph_find(job->graph, weight->name);
+            if (weight->kind == DTF_WEIGHT_UNCLEAR && !weight->listing && node && reached[node->id])
                 json_array_append_new(unclear, json_string(weight->name));
+        }
         if (json_array_size(unclear))
             return ask_to_choose(model, unclear);
+        if (!learns && is_frozen_graph(model))
+            return dtf_invalid("%s is a frozen graph, whose weights are constants, so there is nothing to train; use "
+                               "the .meta file or the SavedModel that it was made of, or add variables in \"nodes\"",
+                               model->path);
     }
     return DTF_OK;
 }

@@ -455,4 +455,4 @@ static void close_model(dtf_model *model) {
     dtf_onnx_close(model->onnx);
 }
 
-const dtf_model_format dtf_onnx_format = {open_model, close_model, reader_free, reader_new, has, get};
+const dtf_model_format dtf_onnx_format = {open_model, close_model, reader_free, reader_new, has, .get = get};

@@ -171,7 +171,7 @@ dtf_tf_value dtf_tf_value_at(dtf_tf_node *node, dtf_tf_place place) {
         dtf_tf_refuse(node, "it lacks an input");
         return (dtf_tf_value){0};
     }
-    dtf_tf_value value = dtf_tf_evaluate(place);
+    dtf_tf_value value = place.scope->reader->as_seen_by(node->place, place, dtf_tf_evaluate(place));
     node->needs_gap |= value.failed;
     if (value.failed)
         dtf_tf_refuse(node, "an input has failed");

@@ -7,6 +7,7 @@
 #include "base/json.h"
 #include "import/tensorflow/ends.h"
 #include "import/tensorflow/fixed_batch.h"
+#include "import/tensorflow/flag.h"
 
 // Ops that hand the examples of an input pipeline to the model, with the attributes that describe those.
 #define ITERATORS "IteratorGetNext IteratorGetNextSync"
@@ -184,7 +185,8 @@ static dtf_status describe(dtf_tf_reader *reader, const input *own, const char *
         return dtf_invalid("dtf has no dtype for %s; name a later value of the model in \"nodes\", as a Placeholder",
                            dtf_tf_type_name(own->type).chars);
     if (!own->shape)
-        return dtf_invalid("it has no stated shape; give \"nodes\" a Placeholder or a Const of its name");
+        return dtf_invalid("it has no stated shape; give \"nodes\" a Placeholder or a Const of its name%s",
+                           dtype == DTF_BOOL ? ", or Training if it says whether the model is training" : "");
     if (own->shape->n_axes > DTF_MAX_RANK)
         return dtf_invalid("a tensor has at most %d axes", DTF_MAX_RANK);
     json_t *shape = json_array();
@@ -254,6 +256,15 @@ bool dtf_tf_find_input(dtf_tf_place place, dtf_output *value) {
             return true;
         fed = !fed && json_object_get(reader->reading.fed, names.of[i]) ? names.of[i] : fed;
     }
+    dtf_dtype dtype;
+    if (own && !fed && dtf_tf_dtype(own->type, &dtype) && dtype == DTF_BOOL && !(own->shape && own->shape->n_axes) &&
+        dtf_tf_names_training(own->name)) {
+        reader->builder->name = names.of[0];
+        *value = dtf_build_from(reader->builder, "Training", NULL, NULL, 0);
+        return true;
+    }
+    if (own && own->has_default && !fed)
+        dtf_tf_note_default(place, names.of[0]);
     if (!own || (own->has_default && !fed))
         return false;
     json_auto_t *attrs = NULL;

@@ -1,9 +1,11 @@
 // TensorFlow's MetaGraphs, SavedModels and frozen graphs, as a format of import/format.h.
 #include <string.h>
 
+#include "import/tensorflow/assignment.h"
 #include "import/tensorflow/gradient.h"
 #include "import/tensorflow/ports.h"
 #include "import/tensorflow/table.h"
+#include "import/tensorflow/updates.h"
 #include "import/tensorflow/weights.h"
 
 static bool is_public(const Tf__MetaGraph__SignatureEntry *entry) {
@@ -63,7 +65,8 @@ static dtf_status reader_new(dtf_model *model, dtf_reading reading, void **out) 
                             reading.knowledge->builder,
                             .find_op = dtf_tf_op_find,
                             .translate = dtf_tf_translate_with_gradient,
-                            .find_input = dtf_tf_find_input};
+                            .find_input = dtf_tf_find_input,
+                            .as_seen_by = dtf_tf_as_seen_by};
     dtf_tf_scope_new(self, &model->tensorflow->bodies.main, (dtf_tf_place){0}, 0);
     DTF_TRY(dtf_tf_list_ports(self));
     return dtf_tf_add_variables(self);
@@ -88,11 +91,12 @@ static dtf_status get(void *reader, const char *name, dtf_output *tensor) {
     if (tensor->node)
         return DTF_OK;
     dtf_tf_edge edge = dtf_tf_named_edge(self, name);
-    dtf_tf_value value = dtf_tf_evaluate((dtf_tf_place){self->scopes.items[0], edge.vertex, edge.port});
+    dtf_tf_value value = dtf_tf_final_value((dtf_tf_place){self->scopes.items[0], edge.vertex, edge.port});
     if (!value.failed && !value.tensor.node)
         dtf_model_add_gap(self->model, value.kind->noun, "only tensors of numbers can be used", name);
     *tensor = value.failed ? (dtf_output){0} : value.tensor;
     return dtf_status_copy(self->fatal);
 }
 
-const dtf_model_format dtf_tf_format = {open_model, close_model, reader_free, reader_new, has, get};
+const dtf_model_format dtf_tf_format = {open_model, close_model, reader_free,        reader_new,
+                                        has,        get,         dtf_tf_list_updates};
