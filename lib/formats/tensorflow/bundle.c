@@ -1,4 +1,3 @@
-// The index. bundle_data.c reads the shards.
 #include "formats/tensorflow/bundle.h"
 
 #include <fcntl.h>

@@ -1,5 +1,4 @@
-// The tensors' bytes, from the shards.
-#include "formats/tensorflow/bundle.h"
+#include "formats/tensorflow/bundle_data.h"
 
 #include <inttypes.h>
 #include <string.h>
