@@ -172,15 +172,20 @@ static dtf_output logarithm_of_share(dtf_rewriter *self, dtf_output value) {
 
 // --- Stochastic depth
 
+// TensorFlow's reader names the streams of its draws, and has found its dropouts itself.
+static bool is_unexplained_draw(dtf_output value) {
+    return dtf_is_made_by(value, "RandomUniform") && !json_object_get(value.node->attrs, "_stream");
+}
+
 // A file has no sign that such a mask is for training alone. Outside it, each element is its expectation, which the
 // model then divides by.
 static dtf_output random_mask(dtf_rewriter *self, dtf_output value) {
     dtf_output drawn = dtf_input_of(value, "Cast", 0), chance = none;
-    if (dtf_is_made_by(dtf_input_of(drawn, "Less", 0), "RandomUniform") && dtf_spec_of(value).dtype == DTF_FLOAT32)
+    if (is_unexplained_draw(dtf_input_of(drawn, "Less", 0)) && dtf_spec_of(value).dtype == DTF_FLOAT32)
         chance = dtf_input_of(drawn, "Less", 1);
     drawn = dtf_input_of(value, "Floor", 0);
     for (int side = 0; side < 2; side++)
-        if (dtf_is_made_by(dtf_input_of(drawn, "Add", side), "RandomUniform"))
+        if (is_unexplained_draw(dtf_input_of(drawn, "Add", side)))
             chance = dtf_input_of(drawn, "Add", !side);
     if (!chance.node)
         return none;

@@ -5,6 +5,7 @@
 #include "import/layouts.h"
 #include "import/norms.h"
 #include "import/patterns.h"
+#include "import/unstack.h"
 
 // The elements of a value that becomes a Const. And how many rules may wait for each other, for the stack's sake.
 enum { MOST_FOLDED = 64, DEEPEST = 100 };
@@ -114,6 +115,10 @@ dtf_status dtf_tidy(dtf_knowledge *knowledge, dtf_outputs *values) {
     DTF_AUTO_FREE bool *needed = dtf_find_needed(graph, values);
     DTF_AUTO_FREE dtf_node **copies = DTF_NEW_ARRAY(dtf_node *, count + 1);
     DTF_AUTO_FREE dtf_outputs inputs = {0};
+    dtf_unstacker rows = {.arena = &self.arena};
+    for (size_t id = 0; id < count; id++)
+        if (needed[id])
+            dtf_count_row(&rows, graph->nodes.items[id]);
     for (size_t id = 0; id < count && !builder->status; id++) {
         dtf_node *node = copies[id] = graph->nodes.items[id];
         if (!needed[id] || dtf_is_boundary(node))
@@ -123,13 +128,17 @@ dtf_status dtf_tidy(dtf_knowledge *knowledge, dtf_outputs *values) {
         for (int i = 0; i < node->input_count; i++)
             DTF_PUSH(&inputs,
                      tidy_value(&self.rewriter, (dtf_output){copies[node->inputs[i].node->id], node->inputs[i].port}));
-        copies[id] =
-            dtf_build_from(builder, node->op->name, json_incref(node->attrs), inputs.items, node->input_count).node;
+        dtf_output row = dtf_unstacked_row(&rows, builder, node, inputs.items);
+        copies[id] = (row.node ? dtf_build(builder, "Identity", NULL, row)
+                               : dtf_build_from(builder, node->op->name, json_incref(node->attrs), inputs.items,
+                                                node->input_count))
+                         .node;
         (void)tidy_value(&self.rewriter, (dtf_output){copies[id], 0});
     }
     DTF_EACH (value, values)
         *value =
             builder->status ? *value : tidy_value(&self.rewriter, (dtf_output){copies[value->node->id], value->port});
+    dtf_int_map_free(&rows.tensors);
     dtf_int_map_free(&self.by_form);
     dtf_int_map_free(&self.by_id);
     dtf_arena_free(&self.arena);
