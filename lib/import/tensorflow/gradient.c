@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/json.h"
+#include "import/tensorflow/translate.h"
 
 // --- Gradients that are the true ones
 
@@ -129,5 +130,5 @@ static void translate_and_override(dtf_tf_node *node) {
 bool dtf_tf_translate_with_gradient(dtf_tf_place place, const dtf_tf_op *op) {
     dtf_tf_op row = *op;
     row.translate = translate_and_override;
-    return dtf_tf_translate(place, dtf_tf_find_attribute(place.vertex->proto, "_gradient_op_type") ? &row : op);
+    return dtf_tf_translate_node(place, dtf_tf_find_attribute(place.vertex->proto, "_gradient_op_type") ? &row : op);
 }

@@ -3,6 +3,6 @@
 
 #include "import/tensorflow/node.h"
 
-// dtf_tf_translate, after which such a node's outputs have that gradient. Where dtf cannot tell what it is, they keep
-// their values, and a gradient that reaches them is an error.
+// dtf_tf_translate_node, after which such a node's outputs have that gradient. Where dtf cannot tell what it is, they
+// keep their values, and a gradient that reaches them is an error.
 bool dtf_tf_translate_with_gradient(dtf_tf_place place, const dtf_tf_op *op);
