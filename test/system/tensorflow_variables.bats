@@ -120,6 +120,7 @@ homes() {
     train
     contains "$stderr" "initializers.index, so training starts from the graph's initializers"
     near "$(trained '[.w, .counting, .old, (.ones | unique)]')" '[0.7, 1.9, 0, 1, 2, 3, 4, 5, 8, 1]'
+    # shellcheck disable=SC2016 # jq's variable
     same "$(trained 'def mean: add / length; def spread: mean as $m | map(pow(. - $m; 2)) | mean | sqrt;
         [(.uniform | flatten | min, max, mean), (.normal | mean, spread), (.truncated | min, max)] | map(. * 10 | round)')" \
         '[20,30,25,10,5,48,52]'

@@ -20,10 +20,8 @@ bool dtf_tf_is_variable(const dtf_tf_vertex *vertex) {
     return vertex && dtf_tf_is_among(vertex->op, "Variable VariableV2 VarHandleOp");
 }
 
-static dtf_tf_edge seen_through(const dtf_tf_vertex *vertex, int input, const char *ops) {
-    dtf_tf_edge edge = vertex && input < vertex->input_count ? vertex->inputs[input] : (dtf_tf_edge){0};
-    for (int i = 0;
-         i < LONGEST_CHAIN && edge.vertex && edge.vertex->input_count && dtf_tf_is_among(edge.vertex->op, ops); i++)
+static dtf_tf_edge traced(dtf_tf_edge edge, const char *ops) {
+    for (int i = 0; i < LONGEST_CHAIN && edge.vertex->input_count && dtf_tf_is_among(edge.vertex->op, ops); i++)
         edge = edge.vertex->inputs[0];
     return edge;
 }
@@ -31,7 +29,7 @@ static dtf_tf_edge seen_through(const dtf_tf_vertex *vertex, int input, const ch
 #define PASSING "Identity RefIdentity Switch RefSwitch Enter RefEnter"
 
 dtf_tf_edge dtf_tf_passed_from(const dtf_tf_vertex *vertex, int input) {
-    return seen_through(vertex, input, PASSING);
+    return vertex && input < vertex->input_count ? traced(vertex->inputs[input], PASSING) : (dtf_tf_edge){0};
 }
 
 const Tf__Tensor *dtf_tf_tensor_of(const dtf_tf_vertex *vertex) {
@@ -72,7 +70,8 @@ static void note_write(const dtf_tf_vertex *vertex, bool of_saver, dtf_tf_use *u
     if (!target)
         return;
     bool replaces = dtf_tf_is_among(vertex->op, "Assign AssignVariableOp");
-    dtf_tf_edge source = seen_through(vertex, 1, PASSING " Reshape Cast");
+    dtf_tf_edge source =
+        vertex->input_count > 1 ? traced(vertex->inputs[1], PASSING " Reshape Cast") : (dtf_tf_edge){0};
     if (replaces && is_named_after(vertex, target))
         uses[target->index].initializer = vertex;
     else if (!replaces || !source.vertex || !starts_with(source.vertex->op, "Restore"))
@@ -96,7 +95,7 @@ static void note_call(finder *self, const dtf_tf_vertex *vertex, bool of_saver, 
         int first = vertex->input_count - callee->argument_count;
         const dtf_tf_use *inner = first >= 0 ? uses_in(self, callee, depth + 1) : NULL;
         for (int i = 0; inner && i < callee->argument_count; i++) {
-            dtf_tf_use *use = &uses[dtf_tf_passed_from(vertex, first + i).vertex->index];
+            dtf_tf_use *use = &uses[traced(vertex->inputs[first + i], PASSING).vertex->index];
             use->is_assigned |= inner[i].is_assigned || inner[i].initializer;
             use->is_applied |= inner[i].is_applied;
             use->restored = of_saver && inner[i].restored.vertex ? inner[i].restored : use->restored;
@@ -110,7 +109,7 @@ static void note_uses(finder *self, const dtf_tf_body *body, int depth, dtf_tf_u
         if (writes(vertex->op))
             note_write(vertex, of_saver, uses);
         for (int i = 0; strstr(vertex->op, "Apply") && i < vertex->input_count; i++)
-            uses[seen_through(vertex, i, PASSING " ReadVariableOp Cast").vertex->index].is_applied = true;
+            uses[traced(vertex->inputs[i], PASSING " ReadVariableOp Cast").vertex->index].is_applied = true;
         note_call(self, vertex, of_saver, depth, uses);
     }
 }
@@ -139,7 +138,8 @@ static void mark_upstream(const dtf_tf_body *graph, const char *reference, bool 
     mark(dtf_tf_find_edge(graph, reference).vertex, marks, &open);
     while (open.count) {
         const dtf_tf_vertex *vertex = open.items[--open.count];
-        for (int i = 0; i < vertex->input_count; i++)
+        bool ends_pipeline = starts_with(vertex->op, "IteratorGetNext") || starts_with(vertex->op, "QueueDequeue");
+        for (int i = 0; !ends_pipeline && i < vertex->input_count; i++)
             mark(vertex->inputs[i].vertex, marks, &open);
         for (int i = 0; i < vertex->control_count; i++)
             mark(vertex->controls[i], marks, &open);
@@ -157,6 +157,11 @@ static void mark_needed(const dtf_tf_model *model, dtf_tf_use *uses) {
         mark_upstream(graph, updates->names->items[i], marks);
     DTF_CLEANUP(dtf_tf_ends_free) dtf_tf_ends ends = dtf_tf_find_ends(graph);
     bool only_signature = model->file->kind == DTF_TF_SAVED_MODEL && model->file->meta->objects;
+    for (int i = 0; i < graph->count; i++) {
+        const dtf_tf_vertex *vertex = &graph->vertices[i];
+        for (int control = 0; !only_signature && ends.is_model[i] && control < vertex->control_count; control++)
+            mark_upstream(graph, vertex->controls[control]->name, marks);
+    }
     for (int i = 0; i < graph->count; i++)
         uses[i].is_needed = marks[i] || (!only_signature && ends.is_model[i]);
 }
