@@ -24,9 +24,6 @@ typedef struct dtf_tf_node {
     bool needs_gap;                // it has read a value that failed, so it fails too, and is no gap itself
 } dtf_tf_node;
 
-// For dtf_tf_reader.translate.
-bool dtf_tf_translate(dtf_tf_place place, const dtf_tf_op *op);
-
 #define dtf_tf_refuse(node, ...) dtf_refuse((node)->builder, __VA_ARGS__)
 
 static inline bool dtf_tf_is_refused(const dtf_tf_node *node) {
