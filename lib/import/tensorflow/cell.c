@@ -73,11 +73,20 @@ static bool are_same(columns a, columns b) {
     return a.value.node && dtf_outputs_are_equal(a.value, b.value) && a.first == b.first;
 }
 
+// Outside training, Keras 2 multiplies by masks of ones where it would drop.
+static dtf_output undropped(const matcher *self, dtf_output value) {
+    dtf_output inner = dtf_tf_operand(value, "Mul", 0);
+    return dtf_tf_have_same_shape(self->builder, inner, value) &&
+                   dtf_tf_is_filled(self->turn, dtf_tf_operand(value, "Mul", 1), 1)
+               ? inner
+               : dtf_tf_bare(value);
+}
+
 // Of sigmoid(gate) × other.
 static bool is_gated(const matcher *self, dtf_output value, columns *gate_input, dtf_output *other) {
     for (int side = 0; side < 2; side++) {
         *gate_input = before(self, dtf_tf_operand(value, "Mul", side), "Sigmoid");
-        *other = dtf_tf_operand(value, "Mul", !side);
+        *other = undropped(self, dtf_tf_operand(value, "Mul", !side));
         if (gate_input->value.node && dtf_tf_have_same_shape(self->builder, *other, self->cell->h->probe))
             return true;
     }
@@ -166,7 +175,7 @@ static bool add_terms(matcher *self, gate *g, columns part, bool is_reset) {
         const dtf_matmul_params *params = node->params;
         dtf_output weights = dtf_build_move_axis(self->builder, node->inputs[1], params->transpose_b, 0);
         return !params->transpose_a && !dtf_tf_varies(self->turn, node->inputs[1]) &&
-               add_product(self, g, dtf_tf_bare(node->inputs[0]),
+               add_product(self, g, undropped(self, node->inputs[0]),
                            part_of(self->builder, weights, 1, part.first, self->units), is_reset);
     }
     columns reset;

@@ -340,7 +340,6 @@ const dtf_tf_op dtf_tf_loop_ops[] = {
     {"StatelessWhile", RESULT, SETTINGS},
     {"Exit", RESULT},
     {"Enter", .forward = only_within},
-    {"RefEnter", .forward = only_within},
     {"LoopCond", .forward = only_within},
     {"NextIteration", .forward = only_within},
     {0},
