@@ -31,6 +31,7 @@ typedef struct {
     const void *source;
     const char *external; // the file that has them, unless it is the model's own
     bool is_initial;      // the file has no trained values for it, so only training may start from it
+    const char *absent;   // the file that would have had those, if it is not there
 
     dtf_weight_kind kind;
     dtf_listing listing;

@@ -50,6 +50,8 @@ static void find_values(dtf_model *model, dtf_tf_variable *variable, origin *fro
     dtf_status_free(status);
     weight->stream = variable->init ? NULL : stream_from_graph;
     weight->is_initial = !variable->is_local || variable->trainable || from->refusal;
+    if (!model->tensorflow->variables->checkpoint && model->tensorflow->file->prefix)
+        weight->absent = dtf_arena_format(&model->arena, "%s.index", model->tensorflow->file->prefix);
 }
 
 // --- Listing
@@ -118,7 +120,6 @@ static void note_initial(dtf_model *model) {
     DTF_EACH (weight, &model->weights)
         if (weight->is_initial && !count++)
             first = weight;
-    const char *prefix = model->tensorflow->file->prefix;
     if (first && model->tensorflow->variables->checkpoint)
         DTF_PUSH(&model->notes,
                  dtf_arena_format(&model->arena,
@@ -128,9 +129,9 @@ static void note_initial(dtf_model *model) {
                                   count > 1 ? dtf_arena_format(&model->arena, " and %zu more", count - 1) : ""));
     else if (first)
         DTF_PUSH(&model->notes, dtf_arena_format(&model->arena,
-                                                 "there is no %s%s, so training starts from the graph's initializers, "
+                                                 "there is no %s, so training starts from the graph's initializers, "
                                                  "unless --init or a checkpoint gives values",
-                                                 prefix ? prefix : "checkpoint", prefix ? ".index" : ""));
+                                                 first->absent ? first->absent : "checkpoint"));
 }
 
 static dtf_device_name device_of(const dtf_tf_vertex *vertex) {
