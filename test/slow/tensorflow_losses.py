@@ -105,8 +105,8 @@ def write_model(folder: Path) -> list[dict[str, float]]:
 def main() -> int:
     program, folder = sys.argv[1], Path(sys.argv[2])
     expected, faults = write_model(folder), 0
-    for cluster in ([], ["--ps", "2", "--workers", "3"]):
-        command = [program, str(folder / "graph.json"), "--json", "--log-every", "1", *cluster]
+    for cluster in ("", "--ps 2 --workers 3"):
+        command = [program, str(folder / "graph.json"), "--json", "--log-every", "1", *cluster.split()]
         events = map(json.loads, subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.splitlines())
         for event, wanted in zip((e for e in events if e["event"] == "step"), expected, strict=True):
             for name, value in wanted.items():

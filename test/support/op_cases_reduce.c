@@ -189,6 +189,8 @@ const op_case op_reduce_cases[] = {
     {"SoftmaxCrossEntropy", NULL, {"[?0, 3]", "[?0, 3]"}, .reference = over_classes, .constant_inputs = 2},
     {"SoftmaxCrossEntropy", NULL, {"[2] = 0", "[2] = 2, 1"}, .outputs = {"[] = 2.0794415"},
      .gradients = {"[2] = -0.5, 0.5", "[2] = 0"}},
+    {"SoftmaxCrossEntropy", "{'_normalized': true}", {"[2] = 0", "[2] = 2, 1"}, .outputs = {"[] = 2.0794415"},
+     .gradients = {"[2] = -1.5, -0.5", "[2] = 0.69314718"}},
     {"SoftmaxCrossEntropy", NULL, {"[?50, 37]", "[?50, 37] 0 to 0.1"}, .reference = over_classes, .constant_inputs = 2},
     {"SoftmaxCrossEntropy", NULL, {"[?2, 3]", "[?2, 3] = 0"}, .outputs = {"[2] = 0"}, .gradients = {"[2, 3] = 0"}},
     {"SoftmaxCrossEntropy", NULL, {"[3, 3] = 0, -inf, 0, -inf, -inf, -inf, 3e38, -3e38, 0", "[3, 3] = 1, 0, 0, 0, 0, 0, 1, 0, 0"},

@@ -67,11 +67,13 @@ static double apply_to_number(dtf_tf_node *node, const dtf_tf_body *function, do
 // NaN unless it is one. A function of products and quotients alone is linear if doubling its argument doubles it. It
 // has an argument for each of the node's inputs, and then those for what it has captured, which the file does not name.
 static double factor_of(dtf_tf_node *node, const dtf_tf_body *function) {
-    bool simple = function && node->input_count == 2 && function->argument_count == 2 && function->result_count == 1 &&
-                  function->count < 100;
-    for (int i = 0; simple && i < function->count; i++)
-        simple = dtf_tf_is_among(function->vertices[i].op, "_Arg Const Identity Neg Mul RealDiv");
-    double factor = simple ? apply_to_number(node, function, 1) : NAN;
+    if (!function || function->argument_count != node->input_count || function->result_count != 1 ||
+        function->count > 100)
+        return NAN;
+    for (int i = 0; i < function->count; i++)
+        if (!dtf_tf_is_among(function->vertices[i].op, "_Arg Const Identity Neg Mul RealDiv"))
+            return NAN;
+    double factor = apply_to_number(node, function, 1);
     return isfinite(factor) && apply_to_number(node, function, 2) == 2 * factor ? factor : NAN;
 }
 
@@ -117,9 +119,10 @@ static void translate_and_override(dtf_tf_node *node) {
     bool is_custom = dtf_tf_is(node->place.vertex, "IdentityN");
     if (is_custom && is_recomputed(node, function))
         return;
-    double factor = is_custom ? factor_of(node, function) : strcmp(type, "Identity") == 0 ? 1 : NAN;
-    dtf_output x =
-        isnan(factor) || node->input_count != 1 + is_custom ? (dtf_output){0} : dtf_tf_input(node, is_custom);
+    // tf.custom_gradient's node has the result as an input, before the arguments.
+    bool is_unary = node->input_count == 1 + is_custom;
+    double factor = !is_unary ? NAN : strcmp(type, "Identity") == 0 ? 1 : factor_of(node, function);
+    dtf_output x = isnan(factor) ? (dtf_output){0} : dtf_tf_input(node, is_custom);
     dtf_output y = node->outputs.items[0].tensor;
     if (is_real(x) && is_real(y) && have_one_shape(x, y))
         dtf_tf_give(node, 0, dtf_build(node->builder, "PassGradient", json_pack("{s:f}", "factor", factor), y, x));

@@ -16,7 +16,7 @@ static dtf_output plain(dtf_output value) {
 
 // "none" unless the value is made by that op.
 static dtf_output input_of(dtf_output value, const char *op, int input) {
-    return dtf_is_made_by(value, op) ? plain(value.node->inputs[input]) : none;
+    return value.node ? plain(dtf_input_of(value, op, input)) : none;
 }
 
 // The value of a real scalar in a training step; NaN unless a few nodes tell it.
@@ -87,14 +87,18 @@ static bool is_complement(dtf_tf_node *node, dtf_output value, dtf_output of) {
     return number_in(node, input_of(value, "Sub", 0)) == 1 && dtf_outputs_are_equal(input_of(value, "Sub", 1), of);
 }
 
-// A rate near 1 has lost digits of its complement.
-static bool is_near_share(double number, double share) {
-    return fabs(number - share) <= 1e-6;
+// The rate and the scale have each been rounded to the node's type.
+static bool is_near_share(dtf_tf_node *node, double number, const drawn_mask *mask) {
+    const Tf__Value *type = dtf_tf_attribute(node, "T");
+    dtf_number_type stored;
+    bool is_short = type && type->kind_case == TF__VALUE__KIND_TYPE && dtf_tf_number_type(type->type, &stored) &&
+                    dtf_number_size(stored) == 2;
+    return fabs(number - share_kept(node, mask)) <= (is_short ? 0x1p-7 : 1e-6);
 }
 
 static bool is_share_kept(dtf_tf_node *node, dtf_output value, const drawn_mask *mask) {
     return value.node && (dtf_outputs_are_equal(value, mask->keep) || is_complement(node, value, mask->rate) ||
-                          is_near_share(number_in(node, value), share_kept(node, mask)));
+                          is_near_share(node, number_in(node, value), mask));
 }
 
 // The x of x / keep, or of x × (1 / keep).
@@ -106,7 +110,7 @@ static dtf_output unscaled(dtf_tf_node *node, dtf_output value, const drawn_mask
     dtf_output scale = input_of(value, "Mul", 1);
     bool inverts =
         number_in(node, input_of(scale, "Div", 0)) == 1 && is_share_kept(node, input_of(scale, "Div", 1), mask);
-    return inverts || is_near_share(1 / number_in(node, scale), share_kept(node, mask)) ? value.node->inputs[0] : none;
+    return inverts || is_near_share(node, 1 / number_in(node, scale), mask) ? value.node->inputs[0] : none;
 }
 
 static bool have_one_shape(dtf_builder *b, dtf_output x, dtf_output y) {
