@@ -79,14 +79,14 @@ def examples(files: dict[str, str], folder: Path) -> dict[str, Any]:
     return {f"{name}:0": read_array(folder / path) for name, path in files.items()}
 
 
-def write(name: str, folder: Path, data_dir: Path) -> None:
+def write(name: str, folder: Path, data_dir: Path, target: str) -> None:
     case = CASES[name]
     tf.set_random_seed(1)
     with tf.device(tf.train.replica_device_setter(ps_tasks=1)):
         loss = tf.reduce_mean(case.losses(), name="loss")
         update = OPTIMIZERS[case.optimizer](case.rate).minimize(loss, tf.train.get_or_create_global_step())
     saver, data, losses = tf.train.Saver(), examples(case.data, data_dir), []
-    with tf.Session(config=tf.ConfigProto(allow_soft_placement=True)) as session:
+    with tf.Session(target) as session:
         session.run(tf.global_variables_initializer())
         saver.save(session, str(folder / f"{name}.ckpt"), write_state=False)
         for start in range(0, COMPARED_STEPS * case.batch, case.batch):
@@ -99,6 +99,15 @@ def write(name: str, folder: Path, data_dir: Path) -> None:
     graph = {"model": f"{name}.ckpt.meta", "data": {"train": case.data}, "train": train}
     (folder / f"{name}.json").write_text(json.dumps(graph))
     (folder / f"{name}-losses.json").write_text(json.dumps(losses))
+
+
+def write_all(flags: argparse.Namespace) -> None:
+    cluster = {job: [f"127.0.0.1:{port}"] for job, port in zip(("ps", "worker"), free_ports(2), strict=True)}
+    servers = {job: tf.train.Server(cluster, job, 0) for job in cluster}
+    for name in flags.names:
+        with tf.Graph().as_default():
+            write(name.name, flags.write, flags.data_dir, servers["worker"].target)
+        tf.Session.reset(servers["worker"].target)
 
 
 def preloaded(graph: Json, meta: tf.MetaGraphDef, data_dir: Path, index: int) -> tuple[Json, dict[tf.Operation, Json]]:
@@ -171,8 +180,4 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     tf.logging.set_verbosity(tf.logging.ERROR)
     tf.disable_v2_behavior()
-    if not arguments.write:
-        launch(arguments)
-    for each in arguments.names:
-        with tf.Graph().as_default():
-            write(each.name, arguments.write, arguments.data_dir)
+    (write_all if arguments.write else launch)(arguments)
