@@ -113,8 +113,18 @@ static dtf_output unscaled(dtf_tf_node *node, dtf_output value, const drawn_mask
     return inverts || is_near_share(node, 1 / number_in(node, scale), mask) ? value.node->inputs[0] : none;
 }
 
-static bool have_one_shape(dtf_builder *b, dtf_output x, dtf_output y) {
-    dtf_sizes one = dtf_sizes_of(b, x), other = dtf_sizes_of(b, y);
+// The shape of a value that has been broadcast with x. A file may have a number where dtf has the batch of x.
+static dtf_sizes sizes_beside(dtf_builder *b, dtf_output value, dtf_output x) {
+    dtf_sizes shape = dtf_sizes_of(b, value), like = dtf_sizes_of(b, x);
+    double number;
+    for (int axis = shape.rank, own = like.rank; axis-- > 0 && own-- > 0;)
+        if (dtf_size_is_number(shape.of[axis], &number) && number > 1 && !dtf_size_is_number(like.of[own], &number))
+            shape.of[axis] = like.of[own];
+    return shape;
+}
+
+static bool has_shape_of(dtf_builder *b, dtf_output value, dtf_output x) {
+    dtf_sizes one = sizes_beside(b, value, x), other = dtf_sizes_of(b, x);
     bool same = one.rank == other.rank;
     for (int axis = 0; same && axis < one.rank; axis++)
         same = dtf_sizes_match(one.of[axis], other.of[axis]);
@@ -130,8 +140,8 @@ static dtf_output dropout_of(dtf_tf_node *node, dtf_output x, const drawn_mask *
     node->model->training_layers++;
     if (mask->keeps_low || !(rate > 0 && (float)rate < 1))
         return dtf_tf_apply(node, "Select", dtf_build_from(b, "Training", NULL, NULL, 0), spelt_out, x);
-    dtf_sizes shape = dtf_sizes_of(b, mask->draws);
-    bool each = have_one_shape(b, x, mask->draws);
+    dtf_sizes shape = sizes_beside(b, mask->draws, x);
+    bool each = has_shape_of(b, mask->draws, x);
     dtf_output dropped = dtf_build(b, "Dropout", dtf_attrs_with(mask->draws.node->attrs, "rate", json_real(rate)),
                                    each ? x : dtf_build_broadcast(b, dtf_build_scalar(b, 1), &shape));
     return each ? dropped : dtf_tf_apply(node, "Mul", x, dropped);
@@ -165,7 +175,7 @@ static dtf_output find_dropped(dtf_tf_node *node, dtf_output value, drawn_mask *
 dtf_output dtf_tf_match_dropout(dtf_tf_node *node, dtf_output result) {
     drawn_mask mask;
     dtf_output x = find_dropped(node, result, &mask);
-    return x.node && have_one_shape(node->builder, x, result) ? dropout_of(node, x, &mask, result) : result;
+    return x.node && has_shape_of(node->builder, result, x) ? dropout_of(node, x, &mask, result) : result;
 }
 
 // --- Gelu
