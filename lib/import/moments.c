@@ -84,7 +84,9 @@ static dtf_output varied(const finder *self, dtf_output value, unsigned *reduced
     if (is(value, "Sub")) {
         dtf_output squares = core_of(value.node->inputs[0]), x = squared(self, operand(squares, "Mean", 0));
         *reduced = reduced_axes(squares);
-        return count_of(value) == count_of(squares) && is_mean_of(squared(self, value.node->inputs[1]), x, *reduced) ? x : none;
+        return count_of(value) == count_of(squares) && is_mean_of(squared(self, value.node->inputs[1]), x, *reduced)
+                   ? x
+                   : none;
     }
     if (!(*reduced = reduced_axes(value)))
         return none;
@@ -116,6 +118,8 @@ static void find_variance(finder *self, dtf_output value) {
                 moments->axis = axis;
         dtf_int_map_put(&self->by_tensor, key_of(x, reduced), moments);
     }
+    // The second form may stop a gradient that a BatchNorm would not.
+    moments->axis = is(value, "Sub") ? -1 : moments->axis;
     self->found.roles[value.node->id] = (dtf_moment_role){moments, .which = DTF_VARIANCE};
 }
 
@@ -178,7 +182,8 @@ static bool match_normalization(const finder *self, dtf_output sum, dtf_normaliz
     if (moments_at(self, centre, DTF_MEAN)) {
         *norm = (dtf_normalization){.x = operand(first, "Sub", 0), .offset = shift};
         if (match_gain(self, gain, norm) && moments_at(self, centre, DTF_MEAN) == norm->moments)
-            return lines_up(centre, norm->x, norm->moments->reduced) && lines_up(shift, norm->x, norm->moments->reduced);
+            return lines_up(centre, norm->x, norm->moments->reduced) &&
+                   lines_up(shift, norm->x, norm->moments->reduced);
     }
     *norm = (dtf_normalization){.x = first, .offset = operand(shift, "Sub", 0)};
     dtf_output product = norm->offset.node ? operand(shift, "Sub", 1) : shift, mean = operand(product, "Mul", 0);

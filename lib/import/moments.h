@@ -12,7 +12,7 @@ typedef struct {
     size_t index;
     unsigned reduced; // bits of those axes
     int64_t channels; // elements of each
-    int axis;         // the one that has them all; or -1
+    int axis;         // the one that has them all; or -1 if no BatchNorm can stand in
     bool normalizes;  // something takes the variance's root
 
     dtf_node *averages[2]; // or NULL

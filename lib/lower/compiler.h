@@ -26,6 +26,7 @@ typedef enum {
     DTF_CHANGE_DENSE,
     DTF_CHANGE_SPARSE,
     DTF_CHANGE_INCREMENT,
+    DTF_CHANGE_COUNT,   // by a constant
     DTF_CHANGE_AVERAGE, // only the moving average, of a variable that changes without a gradient
 } dtf_change_kind;
 
@@ -41,9 +42,10 @@ typedef struct {
     const dtf_variable_gradient *gradient; // NULL if it gets none
     json_t *rule;                          // with a gradient, in training
     dtf_outputs increments;
-    bool averaged;     // the run keeps its moving average
-    bool frozen;       // the run trains, and nothing can change it
-    bool copied_whole; // a frozen table whose rows the workers look up in copies of their own
+    const dtf_node *count; // NULL, or the Const that each step adds to an integer
+    bool averaged;         // the run keeps its moving average
+    bool frozen;           // the run trains, and nothing can change it
+    bool copied_whole;     // a frozen table whose rows the workers look up in copies of their own
 
     // Each part is stored with its slots after it, and then its average.
     int *first_stored, stored_count;

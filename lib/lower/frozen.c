@@ -12,8 +12,8 @@ static bool is_frozen(const dtf_compiler *compiler, const dtf_placed_variable *v
     const dtf_variable_use *use = dtf_use_of(compiler, variable);
     const bool *assigned_in_eval = compiler->eval_selection.assigned;
     int id = variable->node->id;
-    return !variable->container && !use->gradient && !use->increments.count && !compiler->selection.assigned[id] &&
-           !(assigned_in_eval && assigned_in_eval[id]);
+    return !variable->container && !use->gradient && !use->increments.count && !use->count &&
+           !compiler->selection.assigned[id] && !(assigned_in_eval && assigned_in_eval[id]);
 }
 
 static int64_t room_for_tables(const dtf_compiler *compiler) {

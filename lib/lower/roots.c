@@ -48,11 +48,22 @@ static void find_increments(dtf_compiler *compiler) {
     }
 }
 
+// The scalar Const that an assignment adds; or NULL.
+static const dtf_node *count_of(const dtf_node *assignment) {
+    const dtf_node *added = assignment && dtf_node_is(assignment, "AssignAdd") ? assignment->inputs[1].node : NULL;
+    while (added && dtf_node_is(added, "Identity"))
+        added = added->inputs[0].node;
+    return added && dtf_node_is(added, "Const") && !added->outputs->shape.rank ? added : NULL;
+}
+
 // An assignment would run in each replica that backup workers race with, where increments are averaged.
 static void add_updates(dtf_compiler *compiler) {
     const dtf_job_train *train = &compiler->job->train;
     DTF_EACH (update, &train->updates) {
-        if (update->increment.node && (!update->assignment || train->replicas_to_aggregate)) {
+        if (count_of(update->assignment)) {
+            compiler->uses[update->variable->id].count = count_of(update->assignment);
+            DTF_PUSH(&compiler->selection.targets, update->variable);
+        } else if (update->increment.node && (!update->assignment || train->replicas_to_aggregate)) {
             DTF_PUSH(&compiler->selection.values, update->increment);
             DTF_PUSH(&compiler->uses[update->variable->id].increments, update->increment);
         } else {

@@ -171,6 +171,8 @@ static void list_changes(dtf_compiler *compiler, const dtf_placed_variable *vari
         add_change(compiler, variable, DTF_CHANGE_ASSIGN, 0);
     if (use->increments.count)
         add_change(compiler, variable, DTF_CHANGE_INCREMENT, 1);
+    if (use->count)
+        add_change(compiler, variable, DTF_CHANGE_COUNT, 0);
     if (use->gradient && use->gradient->dense.node)
         add_change(compiler, variable, DTF_CHANGE_DENSE, 1);
     else if (use->gradient)

@@ -66,6 +66,9 @@ void dtf_writes_add(dtf_emitter *emitter, dtf_writes *writes, const dtf_delivery
         DTF_PUSH(&write.values, values[i]);
     if (change->kind == DTF_CHANGE_ASSIGN)
         DTF_PUSH(&write.values, staged);
+    else if (change->kind == DTF_CHANGE_COUNT)
+        DTF_PUSH(&write.values, dtf_emit_from(emitter, write.site, "Const",
+                                              json_incref(use_of(emitter, &write)->count->attrs), NULL, 0, NULL));
     else if (change->kind == DTF_CHANGE_AVERAGE)
         DTF_PUSH(&write.values, dtf_emit(emitter, write.site, "ZerosLike", NULL, write.state));
     else if (change->kind == DTF_CHANGE_SPARSE)
@@ -162,6 +165,8 @@ static json_t *attrs_of(const dtf_emitter *emitter, const dtf_write *write, bool
 static const char *op_of(const dtf_write *write) {
     if (write->change->kind == DTF_CHANGE_ASSIGN)
         return "Assign";
+    if (write->change->kind == DTF_CHANGE_COUNT)
+        return "AssignAdd";
     if (write->change->kind == DTF_CHANGE_INCREMENT)
         return "ApplyIncrement";
     return is_table(write) ? "ApplyKeys" : write->by_rows ? "ApplyRows" : "Apply";

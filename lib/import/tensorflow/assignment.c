@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "import/tensorflow/condition.h"
 #include "import/tensorflow/course.h"
 #include "ops/compose.h"
 
@@ -42,8 +41,8 @@ static void translate_write(dtf_tf_node *node) {
     dtf_tf_write *write = *dtf_tf_state(node->place);
     const dtf_tf_variable *variable = write->part->variable;
     const char *op = node->place.vertex->op;
-    dtf_tf_find_modes(node, node->place, write->runs);
-    if (dtf_tf_is_refused(node) || !(write->runs[DTF_INFERENCE] || write->runs[DTF_TRAINING]))
+    write->occasion = dtf_tf_find_occasion(node, node->place);
+    if (dtf_tf_is_refused(node) || !(write->occasion.runs[DTF_INFERENCE] || write->occasion.runs[DTF_TRAINING]))
         return;
     bool by_rows = dtf_tf_is_among(op, ADDS_ROWS " " SUBTRACTS_ROWS);
     if (!by_rows && !dtf_tf_is_among(op, SETS " " ADDS " " SUBTRACTS))
@@ -70,7 +69,8 @@ static const dtf_tf_write *read_write(dtf_tf_write *write) {
     dtf_status refusal = reader->builder->status;
     reader->builder->status = DTF_OK;
     *dtf_tf_state(write->place) = write;
-    write->failed = !reader->translate(write->place, &row);
+    write->failed = !dtf_tf_may_wait(reader) || !reader->translate(write->place, &row);
+    reader->pending--;
     reader->builder->name = name;
     reader->builder->status = refusal;
     return write;
@@ -92,14 +92,18 @@ static outcome carry_out(const dtf_tf_history *history, const dtf_tf_variable *v
             continue;
         const dtf_tf_write *write = read_write(history->writes[i]);
         result.failed |= write->failed || !dtf_tf_may_visit(reader, 1);
-        if (result.failed || !write->runs[mode])
+        if (result.failed || !write->occasion.runs[mode])
             continue;
         dtf_builder *builder = reader->builder;
-        result.value = write->adds ? dtf_build_binary(builder, "Add", result.value, write->operand) : write->operand;
+        dtf_output operand = write->operand;
+        if (write->occasion.when.node)
+            operand = dtf_build(builder, "Select", NULL, write->occasion.when, operand,
+                                write->adds ? dtf_build(builder, "ZerosLike", NULL, operand) : result.value);
+        result.value = write->adds ? dtf_build_binary(builder, "Add", result.value, operand) : operand;
         if (!write->adds || !result.count)
-            result.increment = write->adds ? write->operand : (dtf_output){0};
+            result.increment = write->adds ? operand : (dtf_output){0};
         else if (result.increment.node)
-            result.increment = dtf_build_binary(builder, "Add", result.increment, write->operand);
+            result.increment = dtf_build_binary(builder, "Add", result.increment, operand);
         result.count++;
     }
     return result;

@@ -4,10 +4,11 @@
 #include <string.h>
 
 #include "import/tensorflow/course.h"
+#include "ops/variable.h"
 
 #define CHOICES "If StatelessIf Case StatelessCase"
 
-enum { UNDECIDED = -1, MOST_BRANCHES = 1024 };
+enum { UNDECIDED = -1, MOST_BRANCHES = 1024, MOST_SEARCHED = 2000 };
 
 // By mode.
 typedef struct {
@@ -40,7 +41,8 @@ static void refuse_predicate(dtf_tf_node *node, dtf_output predicate) {
                       "\"nodes\" {\"name\": \"%.200s\", \"op\": \"Training\"}, and otherwise a Const of that name",
                       flag->name, flag->name);
     else
-        dtf_tf_refuse(node, "a condition that depends on the data, and not only on shapes or on Training");
+        dtf_tf_refuse(node,
+                      "a condition that depends on the data or on variables, and not only on shapes or on Training");
 }
 
 static dtf_output predicate_at(dtf_tf_node *node, dtf_tf_place place) {
@@ -64,14 +66,44 @@ static decision decide(dtf_tf_node *node, dtf_output predicate, int count) {
 }
 
 // static_rnn skips work by comparing the time with the batch's longest and shortest lengths. Its branches are cheap,
-// and finite whichever is meant, so both may be computed.
+// and finite whichever is meant.
 static bool compares_with_lengths(dtf_tf_place predicate) {
     predicate = dtf_tf_origin(predicate);
-    dtf_tf_place time = dtf_tf_origin(dtf_tf_source(predicate, 0)), bound = dtf_tf_origin(dtf_tf_source(predicate, 1));
-    return dtf_tf_is(time.vertex, "Const") &&
-           ((dtf_tf_is(predicate.vertex, "GreaterEqual") && dtf_tf_is(bound.vertex, "Max")) ||
-            (dtf_tf_is(predicate.vertex, "Less") && dtf_tf_is(bound.vertex, "Min"))) &&
+    if (!predicate.vertex || !dtf_tf_is_among(predicate.vertex->op, "Less LessEqual Greater GreaterEqual"))
+        return false;
+    dtf_tf_place a = dtf_tf_origin(dtf_tf_source(predicate, 0)), b = dtf_tf_origin(dtf_tf_source(predicate, 1));
+    dtf_tf_place time = dtf_tf_is(a.vertex, "Const") ? a : b, bound = dtf_tf_is(a.vertex, "Const") ? b : a;
+    return dtf_tf_is(time.vertex, "Const") && bound.vertex && dtf_tf_is_among(bound.vertex->op, "Max Min") &&
            dtf_spec_of(dtf_tf_evaluate(time).tensor).dtype != DTF_FLOAT32;
+}
+
+enum { OF_DATA = 1, OF_TRAINED = 2 };
+
+// What a value follows from. One that is too far from its sources is taken to follow from the data.
+static int sources_of(const dtf_node *node, int *budget) {
+    if (!node || --*budget < 0 || dtf_node_is(node, "Placeholder") || node->op->flags & DTF_OP_RANDOM)
+        return OF_DATA;
+    if (dtf_node_is(node, "Variable"))
+        return ((const dtf_variable_params *)node->params)->trainable ? OF_TRAINED : 0;
+    int sources = 0;
+    for (int i = 0; !(sources & OF_DATA) && i < node->input_count; i++)
+        sources |= sources_of(node->inputs[i].node, budget);
+    return sources;
+}
+
+static int sources_at(dtf_tf_place place) {
+    return sources_of(dtf_tf_evaluate(place).tensor.node, &(int){MOST_SEARCHED});
+}
+
+// Whether both branches may be computed, and one selected. The other must not send a NaN into the gradients. So it is
+// with a schedule by the global step, and with Keras' SpectralNormalization, which asks whether its kernel is all
+// zeros.
+static bool may_select(dtf_tf_place predicate, const dtf_tf_place results[2]) {
+    if (compares_with_lengths(predicate))
+        return true;
+    const dtf_tf_vertex *test = dtf_tf_origin(predicate).vertex;
+    int allowed = dtf_tf_is(test, "All") || dtf_tf_is(test, "Any") ? OF_TRAINED : 0;
+    return !(sources_at(predicate) & OF_DATA) && !((sources_at(results[0]) | sources_at(results[1])) & ~allowed);
 }
 
 // --- Results
@@ -85,7 +117,8 @@ static dtf_output selected(dtf_tf_node *node, dtf_output predicate, dtf_tf_place
     dtf_spec one = dtf_spec_of(no), other = dtf_spec_of(yes);
     if (!dtf_shape_compatible(&one.shape, &other.shape))
         dtf_tf_refuse(node, "branches that give %s and %s", dtf_spec_text(&other).chars, dtf_spec_text(&one).chars);
-    return predicate.node ? dtf_tf_apply(node, "Select", predicate, yes, no) : dtf_build_by_mode(node->builder, no, yes);
+    return predicate.node ? dtf_tf_apply(node, "Select", predicate, yes, no)
+                          : dtf_build_by_mode(node->builder, no, yes);
 }
 
 static void give_decided(dtf_tf_node *node, const dtf_tf_place *results, decision made) {
@@ -99,7 +132,8 @@ static void give_decided(dtf_tf_node *node, const dtf_tf_place *results, decisio
 // `results` are numbered as the predicate is. They are all read, so that the list of gaps has theirs too.
 static void give_undecided(dtf_tf_node *node, dtf_tf_place predicate, const dtf_tf_place *results, int count) {
     dtf_output tensor = dtf_tf_evaluate(predicate).tensor;
-    if (!dtf_tf_is_refused(node) && count == 2 && compares_with_lengths(predicate)) {
+    if (!dtf_tf_is_refused(node) && count == 2 && dtf_spec_of(tensor).dtype == DTF_BOOL &&
+        may_select(predicate, results)) {
         dtf_tf_give(node, node->place.port, selected(node, tensor, results[0], results[1]));
         return;
     }
@@ -145,7 +179,8 @@ static void merge(dtf_tf_node *node) {
     for (int i = 0; i < node->input_count; i++) {
         bool runs[DTF_MODES] = {true, true};
         results[i] = dtf_tf_source(node->place, i);
-        open = open ? open : pass_guards(node, node->place.scope, dtf_tf_guard_of(results[i]), own ? own->depth : 0, runs);
+        open =
+            open ? open : pass_guards(node, node->place.scope, dtf_tf_guard_of(results[i]), own ? own->depth : 0, runs);
         for (int mode = 0; !open && mode < DTF_MODES; mode++) {
             is_race |= runs[mode] && made.branch[mode] != UNDECIDED;
             made.branch[mode] = runs[mode] ? i : made.branch[mode];
@@ -199,7 +234,8 @@ static bool needs_gpu(dtf_tf_reader *reader, const dtf_tf_body *body, int depth)
     return needs;
 }
 
-// Keras' recurrent layers choose between cuDNN and an equal loop, by the device or by the mask. Gives the loop's branch.
+// Keras' recurrent layers choose between cuDNN and an equal loop, by the device or by the mask. Gives the loop's
+// branch.
 static int portable_branch(dtf_tf_place node, int count) {
     int portable = UNDECIDED, others = 0;
     for (int i = 0; i < count; i++) {
@@ -211,15 +247,19 @@ static int portable_branch(dtf_tf_place node, int count) {
 }
 
 static decision decide_choice(dtf_tf_node *node, dtf_tf_place choice) {
-    int count = count_branches(choice), portable = portable_branch(choice, count);
+    int count = count_branches(choice);
     bool by_index = strstr(choice.vertex->op, "Case");
     if (count > MOST_BRANCHES)
         dtf_tf_refuse(node, "more branches than the limit of %d", MOST_BRANCHES);
     if (count < (by_index ? 1 : 2))
         dtf_tf_refuse(node, "the file is cut off or damaged: it lacks the function of a branch");
-    if (portable != UNDECIDED && !dtf_tf_is_refused(node))
-        return (decision){{portable, portable}};
-    return decide(node, predicate_at(node, dtf_tf_source(choice, 0)), by_index ? count : 0);
+    decision made = {{UNDECIDED, UNDECIDED}};
+    if (!dtf_tf_is(dtf_tf_origin(dtf_tf_source(choice, 0)).vertex, "DeviceIndex"))
+        made = decide(node, predicate_at(node, dtf_tf_source(choice, 0)), by_index ? count : 0);
+    if (is_decided(made) || dtf_tf_is_refused(node))
+        return made;
+    int portable = portable_branch(choice, count);
+    return (decision){{portable, portable}};
 }
 
 static void choose(dtf_tf_node *node) {
@@ -239,32 +279,47 @@ static void choose(dtf_tf_node *node) {
 
 // --- What a node is within
 
-static void enter_scope(dtf_tf_node *node, const dtf_tf_scope *scope, bool runs[DTF_MODES]) {
+static bool may_run(const dtf_tf_occasion *occasion) {
+    return occasion->runs[DTF_INFERENCE] || occasion->runs[DTF_TRAINING];
+}
+
+// A write takes no gradient, so it can always be selected.
+static void require(dtf_tf_node *node, dtf_tf_place predicate, bool wanted, dtf_tf_occasion *occasion) {
+    dtf_output holds = dtf_tf_evaluate(predicate).tensor;
+    if (dtf_spec_of(holds).dtype != DTF_BOOL || sources_at(predicate) & OF_DATA)
+        refuse_predicate(node, holds);
+    holds = wanted ? holds : dtf_tf_apply(node, "Not", holds);
+    occasion->when = occasion->when.node ? dtf_tf_apply(node, "And", occasion->when, holds) : holds;
+}
+
+static void enter_scope(dtf_tf_node *node, const dtf_tf_scope *scope, dtf_tf_occasion *occasion) {
     dtf_tf_place caller = scope->caller;
     if (dtf_tf_is_among(caller.vertex->op, CHOICES)) {
         decision made = decide_choice(node, caller);
-        for (int mode = 0; mode < DTF_MODES; mode++) {
-            if (runs[mode] && made.branch[mode] == UNDECIDED)
-                refuse_predicate(node, dtf_tf_evaluate(dtf_tf_source(caller, 0)).tensor);
-            runs[mode] &= made.branch[mode] == scope->branch;
-        }
+        if (!is_decided(made))
+            require(node, dtf_tf_source(caller, 0), scope->branch, occasion);
+        for (int mode = 0; is_decided(made) && mode < DTF_MODES; mode++)
+            occasion->runs[mode] &= made.branch[mode] == scope->branch;
     } else if (!strstr(caller.vertex->op, "PartitionedCall")) {
         dtf_tf_refuse(node, "within a loop");
     }
 }
 
-void dtf_tf_find_modes(dtf_tf_node *node, dtf_tf_place place, bool runs[DTF_MODES]) {
-    runs[DTF_INFERENCE] = runs[DTF_TRAINING] = true;
+dtf_tf_occasion dtf_tf_find_occasion(dtf_tf_node *node, dtf_tf_place place) {
+    dtf_tf_occasion occasion = {.runs = {true, true}};
     if (place.scope->depth)
-        dtf_tf_find_modes(node, place.scope->caller, runs);
-    if (place.scope->depth && (runs[DTF_INFERENCE] || runs[DTF_TRAINING]))
-        enter_scope(node, place.scope, runs);
+        occasion = dtf_tf_find_occasion(node, place.scope->caller);
+    if (place.scope->depth && may_run(&occasion))
+        enter_scope(node, place.scope, &occasion);
     const dtf_tf_step *step = dtf_tf_step_at(place);
-    if (step->loops > 0 && (runs[DTF_INFERENCE] || runs[DTF_TRAINING]))
+    if (step->loops > 0 && may_run(&occasion))
         dtf_tf_refuse(node, "within a loop");
-    const dtf_tf_guard *open = dtf_tf_is_refused(node) ? NULL : pass_guards(node, place.scope, step->guard, 0, runs);
-    if (open)
-        refuse_predicate(node, dtf_tf_evaluate(predicate_of(place.scope, open)).tensor);
+    const dtf_tf_guard *open;
+    for (int depth = 0;
+         !dtf_tf_is_refused(node) && (open = pass_guards(node, place.scope, step->guard, depth, occasion.runs));
+         depth = open->depth)
+        require(node, predicate_of(place.scope, open), open->taken.port, &occasion);
+    return occasion;
 }
 
 #define BY_OUTPUT 1, DTF_TF_ANY, .lazy = DTF_TF_ALL_LAZY, .by_output = true

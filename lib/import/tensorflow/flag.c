@@ -3,6 +3,8 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "import/tensorflow/weights.h"
+
 bool dtf_tf_names_training(const char *name) {
     static const char *const endings[] = {"placeholder", "flag", "mode", "phase", "pl", "ph"};
     const char *slash = strrchr(name, '/');
@@ -18,13 +20,24 @@ bool dtf_tf_names_training(const char *name) {
     return dtf_tf_is_among(word, "training istraining train istrain phasetrain intraining learning keraslearning");
 }
 
+bool dtf_tf_reads_training(dtf_tf_place place) {
+    dtf_tf_place source = dtf_tf_source(place, 0);
+    const dtf_tf_part *part = source.vertex && dtf_tf_is_among(place.vertex->op, "Identity ReadVariableOp") &&
+                                      !dtf_tf_is(source.vertex, "Const")
+                                  ? dtf_tf_part_at(source)
+                                  : NULL;
+    return part && part->variable->spec.dtype == DTF_BOOL && !part->shape.rank &&
+           dtf_tf_names_training(part->variable->name);
+}
+
 void dtf_tf_note_default(dtf_tf_place placeholder, const char *name) {
     dtf_tf_reader *reader = placeholder.scope->reader;
     dtf_model *model = reader->model;
     dtf_output value = dtf_tf_evaluate(dtf_tf_source(placeholder, 0)).tensor;
     dtf_dtype dtype = dtf_spec_of(value).dtype;
     double number;
-    if (!value.node || dtf_output_spec(value)->shape.rank || !dtf_fixed_number(reader->reading.knowledge, value, &number))
+    if (!value.node || dtf_output_spec(value)->shape.rank ||
+        !dtf_fixed_number(reader->reading.knowledge, value, &number))
         return;
     if (dtype == DTF_BOOL)
         DTF_PUSH(&model->notes,

@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "import/tensorflow/condition.h"
 #include "import/tensorflow/course.h"
 
 const dtf_tf_history dtf_tf_no_history = {0};
@@ -49,10 +48,10 @@ static dtf_tf_place writing_predecessor(dtf_tf_place node, int index) {
 }
 
 static const dtf_tf_part *target_of(dtf_tf_place write) {
-    dtf_tf_place target = dtf_tf_origin(dtf_tf_source(write, 0));
-    while (target.vertex && dtf_tf_is_among(target.vertex->op, "Enter RefEnter") &&
-           dtf_tf_may_visit(write.scope->reader, 1))
-        target = dtf_tf_origin(dtf_tf_source(target, 0));
+    dtf_tf_place target = dtf_tf_source(write, 0);
+    while (target.vertex && dtf_tf_step_at(target)->loops > 0 && dtf_tf_may_visit(write.scope->reader, 1))
+        target = dtf_tf_source(target, 0);
+    target = dtf_tf_origin(target);
     const dtf_tf_part *part = target.vertex ? dtf_tf_part_at(target) : NULL;
     return part ? part : dtf_tf_part_of(dtf_tf_evaluate(target));
 }

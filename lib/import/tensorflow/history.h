@@ -1,7 +1,7 @@
 // The writes to variables that come before a node, by its inputs and control inputs, and through calls.
 #pragma once
 
-#include "import/modes.h"
+#include "import/tensorflow/condition.h"
 #include "import/tensorflow/weights.h"
 
 // One run of an op that changes a variable.
@@ -11,7 +11,8 @@ typedef struct {
     const dtf_tf_part *part; // NULL if its target is none of the file's variables
 
     // For import/tensorflow/assignment.c.
-    bool is_read, failed, adds, runs[DTF_MODES];
+    bool is_read, failed, adds;
+    dtf_tf_occasion occasion;
     dtf_output operand;
 } dtf_tf_write;
 

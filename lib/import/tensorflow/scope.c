@@ -53,6 +53,13 @@ bool dtf_tf_may_visit(dtf_tf_reader *reader, int64_t visits) {
     return !reader->fatal;
 }
 
+bool dtf_tf_may_wait(dtf_tf_reader *reader) {
+    if (++reader->pending > DTF_TF_MOST_PENDING)
+        dtf_tf_give_up(reader, "more of its conditions, loops and writes wait for each other than the limit of %d",
+                       DTF_TF_MOST_PENDING);
+    return !reader->fatal;
+}
+
 static slot *slot_at(dtf_tf_place place, int port) {
     uint64_t key = (uint64_t)place.vertex->index << 32 | (uint64_t)port;
     slot *found = dtf_int_map_get(&place.scope->slots, key);
@@ -217,10 +224,8 @@ dtf_tf_value dtf_tf_evaluate(dtf_tf_place place) {
         const char *name = reader->builder->name;
         dtf_status refusal = reader->builder->status;
         reader->builder->status = DTF_OK;
-        if (++reader->pending > DTF_TF_MOST_PENDING)
-            dtf_tf_give_up(reader, "more of its conditions and loops wait for each other than the limit of %d",
-                           DTF_TF_MOST_PENDING);
-        work_out(reader, place);
+        if (dtf_tf_may_wait(reader))
+            work_out(reader, place);
         reader->pending--;
         reader->builder->name = name;
         reader->builder->status = refusal;

@@ -134,3 +134,6 @@ DTF_PRINTF(2) void dtf_tf_give_up(dtf_tf_reader *reader, const char *format, ...
 
 // Counts towards the limits, and gives false once reading has ended.
 bool dtf_tf_may_visit(dtf_tf_reader *reader, int64_t visits);
+
+// The same for one more translator that waits. The caller lowers `pending` again.
+bool dtf_tf_may_wait(dtf_tf_reader *reader);

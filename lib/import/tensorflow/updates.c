@@ -113,6 +113,11 @@ static void list_writes(dtf_tf_scope *scope, const char *const *names, size_t co
     for (size_t i = 0; i < self.history->count; i++) {
         const dtf_tf_part *part = self.history->writes[i]->part;
         dtf_update update;
+        if (!part) {
+            const dtf_tf_vertex *write = self.history->writes[i]->place.vertex;
+            dtf_model_add_gap(reader->model, write->op, "to what is none of the model's variables", write->name);
+            DTF_PUSH(updates, (dtf_update){0});
+        }
         if (!part || !part->variable->weight || dtf_int_map_get(&done, (uintptr_t)part->variable))
             continue;
         dtf_int_map_put(&done, (uintptr_t)part->variable, part->variable);
