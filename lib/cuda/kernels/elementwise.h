@@ -128,7 +128,7 @@ DTF_GPU_INLINE float dtf_gpu_cheap_function(int function, float x, float y) {
     case DTF_GPU_EQUAL: return x == y ? 1.0f : 0.0f;
     case DTF_GPU_ABS_GRAD: return x * (y > 0 ? 1 : y < 0 ? -1 : y);
     case DTF_GPU_SQUARE_GRAD: return x * (2 * y);
-    case DTF_GPU_RSQRT_GRAD: return -0.5f * x * y * y * y;
+    case DTF_GPU_RSQRT_GRAD: return x == 0 ? 0 : -0.5f * x * y * y * y;
     case DTF_GPU_TANH_GRAD: return x * (1 - y * y);
     case DTF_GPU_SIGMOID_GRAD: return x * y * (1 - y);
     case DTF_GPU_RELU_GRAD: return y > 0 ? x : 0;
@@ -151,7 +151,7 @@ DTF_GPU_INLINE float dtf_gpu_real_function(int function, float x, float y, float
     case DTF_GPU_GELU_GRAD: return x * (dtf_gpu_normal_share(y) + y * dtf_gpu_normal_density(y));
     case DTF_GPU_DIV: return x / y;
     case DTF_GPU_SHARE: return x / y * z;
-    case DTF_GPU_SQRT_GRAD: return 0.5f * x / y;
+    case DTF_GPU_SQRT_GRAD: return x == 0 ? 0 : 0.5f * x / y;
     case DTF_GPU_DIV_BY_CONSTANT: return x / constant;
     case DTF_GPU_TANH_GELU: return dtf_gpu_tanh_gelu(x);
     case DTF_GPU_ERF: return erff(x);
