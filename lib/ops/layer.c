@@ -152,6 +152,14 @@ typedef struct {
     double alpha, beta, bias;
 } response_params;
 
+// The usual exponent needs only two roots, which are much faster.
+static dtf_output inverse_power(dtf_builder *b, dtf_output base, double exponent) {
+    if (exponent != 0.75)
+        return dtf_build_by_number(b, "Pow", base, -exponent);
+    dtf_output root = dtf_build(b, "Rsqrt", NULL, base);
+    return dtf_build_binary(b, "Mul", root, dtf_build(b, "Sqrt", NULL, root));
+}
+
 // A pool slides over the channels as if they were the width, and over all cells at once as if those were channels.
 static void local_response_norm(dtf_composition *c) {
     dtf_builder *b = c->builder;
@@ -164,7 +172,7 @@ static void local_response_norm(dtf_composition *c) {
     dtf_sizes shape = dtf_sizes_of(b, x);
     means = dtf_build_reshape(b, dtf_build_move_axis(b, means, 2, 3), &shape);
     dtf_output base = dtf_build_by_number(b, "Add", dtf_build_by_number(b, "Mul", means, p->alpha), p->bias);
-    c->result = dtf_build_binary(b, "Mul", x, dtf_build_by_number(b, "Pow", base, -p->beta));
+    c->result = dtf_build_binary(b, "Mul", x, inverse_power(b, base, p->beta));
 }
 
 #define COUNT_FIELD(type, member) DTF_FIELD(type, member, INT), .min = 1, .max = INT32_MAX
