@@ -257,9 +257,10 @@ bool dtf_tf_find_input(dtf_tf_place place, dtf_output *value) {
         fed = !fed && json_object_get(reader->reading.fed, names.of[i]) ? names.of[i] : fed;
     }
     dtf_dtype dtype;
-    if (own && !fed && dtf_tf_dtype(own->type, &dtype) && dtype == DTF_BOOL && !(own->shape && own->shape->n_axes) &&
-        dtf_tf_names_training(own->name)) {
-        reader->builder->name = names.of[0];
+    bool is_flag =
+        own && !fed && dtf_tf_dtype(own->type, &dtype) && dtype == DTF_BOOL && !(own->shape && own->shape->n_axes);
+    if (is_flag ? dtf_tf_names_training(own->name) : dtf_tf_reads_training(place)) {
+        reader->builder->name = dtf_tf_label(place);
         *value = dtf_build_from(reader->builder, "Training", NULL, NULL, 0);
         return true;
     }
