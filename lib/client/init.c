@@ -272,6 +272,11 @@ dtf_status dtf_init_check_whole(const dtf_init *init, const dtf_transfer *transf
     if (!missing.count)
         return DTF_OK;
     DTF_AUTO_FREE char *list = list_names(&missing);
+    const dtf_weight *first = dtf_map_get(&init->weights, missing.items[0]);
+    if (!init->file && first && first->absent)
+        return dtf_invalid("there is no %s, so the run reads variables that are untrained: %s; put the checkpoint's "
+                           "files beside the graph, or give --checkpoint-dir DIR or --init FILE",
+                           first->absent, list);
     if (!init->file)
         return dtf_invalid("the run reads variables that no model file has, and that are untrained: %s; give "
                            "--checkpoint-dir DIR or --init FILE",
