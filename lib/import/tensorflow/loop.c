@@ -98,7 +98,6 @@ static void refuse_course(const loop *self, dtf_tf_value condition) {
 // Gives the variable's last value.
 static dtf_tf_place write_out(loop *self, int wanted) {
     double count = NAN;
-    self->is_written_out = true;
     if (self->turn.count && !dtf_size_is_number(self->turn.count, &count)) {
         refuse_course(self, (dtf_tf_value){0});
         return (dtf_tf_place){0};
@@ -127,6 +126,10 @@ static dtf_tf_place write_out(loop *self, int wanted) {
 
 // --- Any turn
 
+static dtf_output plain(dtf_tf_value value) {
+    return value.kind ? (dtf_output){0} : value.tensor;
+}
+
 static void bind_probe(loop *self, int index) {
     const dtf_tf_loop_variable *form = &self->form.variables[index];
     variable *own = &self->variables[index];
@@ -138,7 +141,7 @@ static void bind_probe(loop *self, int index) {
         dtf_tf_value probe = dtf_tf_list_probe(self->reader, first.object);
         own->probe = probe.object;
         dtf_tf_bind(place, probe);
-    } else if (first.tensor.node && (own->carried = dtf_tf_carry(&self->turn, first.tensor))) {
+    } else if (plain(first).node && (own->carried = dtf_tf_carry(&self->turn, first.tensor))) {
         dtf_tf_bind(place, (dtf_tf_value){.tensor = own->carried->probe, .failed = !own->carried->probe.node});
     }
 }
@@ -174,7 +177,7 @@ static void probe(loop *self) {
     for (int i = 0; i < count; i++) {
         variable *own = &self->variables[i];
         if (own->carried && !own->is_probed)
-            dtf_tf_carry_on(&self->turn, own->carried, dtf_tf_evaluate(next_of(self, self->probed, i)).tensor);
+            dtf_tf_carry_on(&self->turn, own->carried, plain(dtf_tf_evaluate(next_of(self, self->probed, i))));
         if (own->probe)
             own->result = dtf_tf_as_list(dtf_tf_evaluate(next_of(self, self->probed, i)));
         own->is_probed = own->is_needed;
@@ -282,10 +285,11 @@ static dtf_tf_place last_value(loop *self, int wanted) {
         dtf_refuse(b, "a loop that ends with the longest sequence, and would go on changing one of its results");
         return (dtf_tf_place){0};
     }
-    bool has_drawn = self->turn.has_drawn;
+    bool has_drawn = self->turn.has_drawn; // for an earlier result, with which a written-out turn would not agree
     dtf_tf_place result = sweep(self, wanted);
     if (result.vertex)
         return result;
+    self->is_written_out = true;
     self->turn.has_drawn = has_drawn;
     if (has_drawn)
         dtf_refuse(b, "a loop with random numbers, of whose results only some are those of a plain LSTM, GRU or RNN");

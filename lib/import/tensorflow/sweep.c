@@ -176,13 +176,21 @@ static bool keeps_rows(dtf_builder *b, dtf_node *node, int input) {
            dtf_sizes_match(dtf_size_of(b, from, 0), dtf_size_of(b, to, 0));
 }
 
+// Idle rows may hold zeros, at which these would put NaN into a gradient.
+static bool has_pole(const dtf_node *node, int input) {
+    static const char *const ops[] = {"Log", "Sqrt", "Rsqrt", "Pow", NULL};
+    static const char *const divisions[] = {"Div", "Remainder", NULL};
+    return is_among(node, ops) || (input == 1 && is_among(node, divisions));
+}
+
 // Narrows the mask of the node's result to the rows in which this input is right.
 static dtf_output sweep_input(dtf_tf_turn *turn, dtf_node *node, int input, dtf_tf_row_mask *mask, int depth) {
     steps own = sweep(turn, node->inputs[input], depth);
     dtf_tf_masked chosen;
     if (!own.mask.flags.node)
         return own.all;
-    if (!keeps_rows(turn->builder, node, input) || (mask->flags.node && !dtf_tf_masks_match(*mask, own.mask)))
+    if (!keeps_rows(turn->builder, node, input) || has_pole(node, input) ||
+        (mask->flags.node && !dtf_tf_masks_match(*mask, own.mask)))
         return refused(turn).all;
     if (!input || !dtf_tf_as_masked((dtf_output){node, 0}, input == 2, &chosen) ||
         !dtf_tf_masks_match(chosen.mask, own.mask))
