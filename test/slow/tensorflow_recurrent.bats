@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # Recurrent models of Keras 2, Keras 3 and TensorFlow 1 train in dtf as they do in TensorFlow.
-# TF_PYTHON needs tensorflow, keras and tf_keras; MODELS_PYTHON needs onnxruntime and safetensors.
+# TF_PYTHON needs tensorflow, keras and tf_keras, and MODELS_PYTHON onnxruntime and safetensors.
 # shellcheck disable=SC2154 # the helpers set variables
 
 load helpers

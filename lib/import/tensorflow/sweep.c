@@ -226,7 +226,7 @@ static json_t *attrs_with_turns(const dtf_node *node) {
 
 // Whether the op does to many turns what it does to one, given that its axes move up.
 static bool takes_more_axes(const dtf_tf_turn *turn, const dtf_node *node) {
-    static const char *const on_last_axis[] = {"Slice", "Softmax", "LogSoftmax", "BiasAdd", NULL};
+    static const char *const on_last_axis[] = {"Slice", "Softmax", "LogSoftmax", NULL};
     static const char *const on_named_axes[] = {"Split", "Sum", "Mean", "Max", NULL};
     if (node->input_count > 1 && dtf_tf_varies(turn, node->inputs[1]))
         return false;
@@ -273,7 +273,8 @@ static dtf_output sweep_node(dtf_tf_turn *turn, dtf_node *node, dtf_tf_row_mask 
     turn->has_drawn |= draws;
     const char *name = b->name;
     b->name = node->name;
-    dtf_output result = dtf_build_from(b, node->op->name, attrs_with_turns(node), inputs, node->input_count);
+    const char *op = dtf_node_is(node, "BiasAdd") ? "Add" : node->op->name; // its bias is no vector any more
+    dtf_output result = dtf_build_from(b, op, attrs_with_turns(node), inputs, node->input_count);
     b->name = name;
     return result;
 }
