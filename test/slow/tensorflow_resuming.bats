@@ -5,6 +5,7 @@
 load helpers
 
 example=$top/examples/from-tensorflow
+# shellcheck disable=SC2034 # the helpers read it
 patience=300
 
 setup() {

@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # A job goes on where TensorFlow left it: with its slots, its global step and Adam's count.
 # The fixtures have TensorFlow's next four losses, one for each optimizer.
-# shellcheck disable=SC2154 # the helpers set variables
+# shellcheck disable=SC2154,SC2016 # the helpers set variables, and jq has its own
 
 load helpers
 load values

@@ -114,7 +114,8 @@ def preloaded(graph: Json, meta: tf.MetaGraphDef, data_dir: Path, index: int) ->
     """Batches sliced from variables, TensorFlow's cheapest way in; and the ops and feeds that fill those."""
     placeholders = {f"{node.name}:0": node.attr for node in meta.graph_def.node if node.op == "Placeholder"}
     cursor = tf.Variable(np.int64(-1), collections=[])
-    position, batch, fed, preload = tf.assign_add(cursor, 1), graph["train"]["batch_size"], {}, {cursor.initializer: {}}
+    position, batch, fed = tf.assign_add(cursor, 1), graph["train"]["batch_size"], {}
+    preload: dict[tf.Operation, Json] = {cursor.initializer: {}}
     for name, whole in examples(graph["data"]["train"], data_dir).items():
         share = whole[index::WORKERS].reshape(-1, *(axis.size for axis in placeholders[name]["shape"].shape.dim[1:]))
         source = tf.placeholder(share.dtype, share.shape)
