@@ -101,6 +101,16 @@ static dtf_status differentiate(op_case *self, int outputs, dtf_nodes *inputs, d
                              gradients);
 }
 
+// As the split does for a training step.
+static void start_training(dtf_graph *graph, dtf_node *node) {
+    json_auto_t *attrs = dtf_attrs_with(node->attrs, "_training", json_true());
+    dtf_node_def def = {node->name, node->op, attrs, node->input_count, .inputs = node->inputs};
+    dtf_node changed;
+    assert_succeeds(dtf_graph_check(graph, &def, &changed));
+    node->attrs = changed.attrs;
+    node->params = changed.params;
+}
+
 static void give_sources(op_case *self) {
     bool training = find_constant(self, dtf_arena_format(&self->arena, "%s/training", self->name));
     DTF_EACH (node, &self->job->graph->nodes) {
@@ -109,6 +119,8 @@ static void give_sources(op_case *self) {
             tensor = read_constant(self, dtf_arena_format(&self->arena, "%s/value", (*node)->name));
         else if (dtf_node_is(*node, "Training"))
             tensor.data = memset(dtf_calloc(1, 1), training, 1);
+        else if (training && dtf_node_is(*node, "BatchNorm"))
+            start_training(self->job->graph, *node);
         if (tensor.data)
             op_values_put(&self->values, (dtf_output){*node, 0}, tensor);
     }
