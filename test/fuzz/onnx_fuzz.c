@@ -1,11 +1,10 @@
-// An ONNX file through the whole import. Whatever the importer lists, the job must accept.
+// An ONNX file through the whole import.
 #include <fcntl.h>
 #include <stdio.h>
 #include <unistd.h>
 
-#include "accepted.h"
-#include "import/import.h"
 #include "import/onnx/table.h"
+#include "imported.h"
 #include "protobuf_mutator.h"
 
 static char folder[] = "/tmp/onnx_fuzz.XXXXXX", model_path[64], data_path[64];
@@ -28,34 +27,13 @@ static int make_folder(void) {
     return open(model_path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
 }
 
-static void read_weights(const dtf_model *model) {
-    DTF_EACH (weight, &model->weights) {
-        DTF_AUTO_FREE void *elements = dtf_calloc((size_t)dtf_spec_bytes(&weight->spec) + 1, 1);
-        accepted(weight->stream(weight->source, dtf_copy_block, elements));
-    }
-}
-
-static void import(const dtf_import_request *request) {
-    json_auto_t *document = json_pack("{s:s}", "model", model_path);
-    DTF_CLEANUP(dtf_models_free) dtf_models models = {0};
-    if (!accepted(dtf_import_models(document, request, &models)) || request->describes)
-        return;
-    dtf_job *job;
-    dtf_status status = dtf_job_parse(document, &job);
-    if (status) {
-        (void)fprintf(stderr, "a job must accept what has been imported: %s\n", status->message);
-        abort();
-    }
-    dtf_job_free(job);
-    read_weights(models.items);
-}
-
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length) {
     static int fd = -1;
     fd = fd < 0 ? make_folder() : fd;
     if (pwrite(fd, bytes, length, 0) != (ssize_t)length || ftruncate(fd, (off_t)length) != 0)
         abort();
-    import(&(dtf_import_request){.exports = true, .describes = length % 8 == 0});
+    json_auto_t *document = json_pack("{s:s}", "model", model_path);
+    fuzz_import(document, &(dtf_import_request){.exports = true, .describes = length % 8 == 0});
     return 0;
 }
 

@@ -30,9 +30,9 @@ static inline unsigned fuzz_below(fuzz_mutation *self, size_t bound) {
 
 static inline size_t fuzz_item_size(const ProtobufCFieldDescriptor *field) {
     ProtobufCType type = field->type;
-    return type == PROTOBUF_C_TYPE_BYTES ? sizeof(ProtobufCBinaryData)
-           : type == PROTOBUF_C_TYPE_INT32 || type == PROTOBUF_C_TYPE_FLOAT || type == PROTOBUF_C_TYPE_ENUM ? 4
-                                                                                                            : 8;
+    bool is_narrow = type == PROTOBUF_C_TYPE_INT32 || type == PROTOBUF_C_TYPE_UINT32 || type == PROTOBUF_C_TYPE_FLOAT ||
+                     type == PROTOBUF_C_TYPE_ENUM || type == PROTOBUF_C_TYPE_BOOL;
+    return type == PROTOBUF_C_TYPE_BYTES ? sizeof(ProtobufCBinaryData) : is_narrow ? 4 : 8;
 }
 
 static inline bool fuzz_is_listed(fuzz_slot slot) {
@@ -53,6 +53,8 @@ static inline size_t fuzz_count(fuzz_slot slot) {
         return *(size_t *)fuzz_quantifier(slot);
     if (slot.field->flags & PROTOBUF_C_FIELD_FLAG_ONEOF)
         return *(uint32_t *)fuzz_quantifier(slot) == slot.field->id;
+    if (slot.field->label == PROTOBUF_C_LABEL_NONE && slot.field->type != PROTOBUF_C_TYPE_MESSAGE)
+        return 1; // proto3 has no absent number or string
     return slot.field->quantifier_offset ? *(protobuf_c_boolean *)fuzz_quantifier(slot) != 0
                                          : *(void **)fuzz_value(slot) != NULL;
 }
@@ -147,7 +149,7 @@ static inline void fuzz_change(fuzz_mutation *self, fuzz_slot slot) {
     else if (word && choice < 7)
         *(ProtobufCBinaryData *)fuzz_value(slot) = (ProtobufCBinaryData){strlen(word), (uint8_t *)word};
     else if (choice == 7 && type == PROTOBUF_C_TYPE_STRING)
-        *(const char **)fuzz_value(slot) = fuzz_is_listed(slot) ? "" : NULL;
+        *(const char **)fuzz_value(slot) = slot.field->label == PROTOBUF_C_LABEL_OPTIONAL ? NULL : "";
     else if (is_text || type == PROTOBUF_C_TYPE_MESSAGE)
         fuzz_replace(self, slot);
     else

@@ -1,0 +1,1 @@
+../../../fixtures/tensorflow/ops/window.pb

@@ -1,0 +1,1 @@
+../../../fixtures/tensorflow/variables/module/saved/saved_model.pb
