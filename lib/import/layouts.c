@@ -158,8 +158,8 @@ static dtf_output merge_pads(dtf_rewriter *self, dtf_output value) {
     const dtf_pad_params *outer = value.node->params, *inner = source_of(value).node->params;
     json_t *paddings = json_array();
     for (int axis = 0; axis < outer->rank; axis++)
-        json_array_append_new(paddings, json_pack("[I, I]", (json_int_t)(outer->before[axis] + inner->before[axis]),
-                                                  (json_int_t)(outer->after[axis] + inner->after[axis])));
+        json_array_append_new(paddings, json_pack("[I, I]", (json_int_t)outer->before[axis] + inner->before[axis],
+                                                  (json_int_t)outer->after[axis] + inner->after[axis]));
     return dtf_rewrite(self, "Pad", json_pack("{s:o}", "paddings", paddings), source_of(source_of(value)));
 }
 

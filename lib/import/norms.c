@@ -110,8 +110,8 @@ static bool read_gain(dtf_rewriter *self, dtf_output gain, normalization *n) {
 
 // The other factor of a product with `gain`, or "none".
 static dtf_output times(dtf_output product, dtf_output gain) {
-    for (int side = 0; side < 2; side++)
-        if (dtf_outputs_are_equal(dtf_input_of(product, "Mul", side), gain))
+    for (int side = 0; dtf_is_made_by(product, "Mul") && side < 2; side++)
+        if (dtf_outputs_are_equal(product.node->inputs[side], gain))
             return product.node->inputs[!side];
     return none;
 }

@@ -78,6 +78,17 @@ static dtf_output scale_once(dtf_rewriter *self, dtf_output value) {
     return dtf_rewrite(self, "MatMul", json_incref(value.node->attrs), a, rescaled(self, b, 1));
 }
 
+// Neither a bias nor a Relu changes which cell is a window's largest, and after the pool they have fewer cells.
+static dtf_output pool_first(dtf_rewriter *self, dtf_output value) {
+    dtf_output x = value.port ? none : dtf_input_of(value, "MaxPool", 0);
+    bool adds = dtf_is_made_by(x, "BiasAdd");
+    if (!(adds || dtf_is_made_by(x, "Relu")) || dtf_int_map_get(&self->shared, (uint64_t)x.node->id))
+        return none;
+    dtf_output pooled = dtf_rewrite(self, "MaxPool", json_incref(value.node->attrs), x.node->inputs[0]);
+    return adds ? dtf_rewrite(self, "BiasAdd", NULL, pooled, x.node->inputs[1])
+                : dtf_rewrite(self, "Relu", NULL, pooled);
+}
+
 // --- Gelu
 
 enum { MOST_FACTORS = 4 };
@@ -195,7 +206,7 @@ static dtf_output random_mask(dtf_rewriter *self, dtf_output value) {
 
 dtf_output dtf_match_patterns(dtf_rewriter *self, dtf_output value) {
     static dtf_output (*const rules[])(dtf_rewriter *, dtf_output) = {
-        drop_neutral, small_power,    inverse_root,       bias,        scale_once,
+        drop_neutral, small_power,    inverse_root,       bias,        scale_once, pool_first,
         gelu,         masked_softmax, logarithm_of_share, random_mask,
     };
     dtf_output better = none;

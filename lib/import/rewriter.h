@@ -2,6 +2,7 @@
 // of the same shape, or "none".
 #pragma once
 
+#include "base/map.h"
 #include "import/known.h"
 
 typedef struct dtf_rewriter {
@@ -10,6 +11,8 @@ typedef struct dtf_rewriter {
 
     // What a rule builds goes through this, which applies the rules to it in turn, and merges it with its like.
     dtf_output (*tidy)(struct dtf_rewriter *rewriter, dtf_output value);
+
+    dtf_int_map shared; // by id, the new nodes that stand for one with several readers
 } dtf_rewriter;
 
 // dtf_rewrite(rewriter, "Mul", NULL, x, y)
@@ -21,7 +24,7 @@ static inline bool dtf_is_made_by(dtf_output value, const char *op) {
 
 // "none" unless the value is made by that op.
 static inline dtf_output dtf_input_of(dtf_output value, const char *op, int input) {
-    return dtf_is_made_by(value, op) ? value.node->inputs[input] : (dtf_output){0};
+    return value.node && dtf_node_is(value.node, op) ? value.node->inputs[input] : (dtf_output){0};
 }
 
 static inline int dtf_rank_of(dtf_output value) {

@@ -103,6 +103,20 @@ static dtf_output tidy_value(dtf_rewriter *rewriter, dtf_output value) {
     return *result = better.node ? better : value;
 }
 
+// By node id. Freed with free().
+static int *count_readers(const dtf_graph *graph, const bool *needed) {
+    int *readers = DTF_NEW_ARRAY(int, graph->nodes.count + 1);
+    DTF_EACH (node, &graph->nodes)
+        for (int i = 0; needed[(*node)->id] && i < (*node)->input_count; i++)
+            readers[(*node)->inputs[i].node->id]++;
+    return readers;
+}
+
+static void mark_shared(dtf_rewriter *rewriter, dtf_output value) {
+    for (; value.node; value = dtf_input_of(value, "Transpose", 0))
+        dtf_int_map_put(&rewriter->shared, (uint64_t)value.node->id, value.node);
+}
+
 dtf_status dtf_tidy(dtf_knowledge *knowledge, dtf_outputs *values) {
     dtf_builder *builder = knowledge->builder;
     dtf_graph *graph = builder->graph;
@@ -110,9 +124,10 @@ dtf_status dtf_tidy(dtf_knowledge *knowledge, dtf_outputs *values) {
     builder->on_added = NULL;
     for (int name = 0; name <= DTF_MAX_DIM_NAMES; name++)
         graph->name_facts[name].meaning = NULL;
-    tidier self = {.rewriter = {builder, knowledge, tidy_value}};
+    tidier self = {.rewriter = {builder, knowledge, .tidy = tidy_value}};
     size_t count = graph->nodes.count;
     DTF_AUTO_FREE bool *needed = dtf_find_needed(graph, values);
+    DTF_AUTO_FREE int *readers = count_readers(graph, needed);
     DTF_AUTO_FREE dtf_node **copies = DTF_NEW_ARRAY(dtf_node *, count + 1);
     DTF_AUTO_FREE dtf_outputs inputs = {0};
     dtf_unstacker rows = {.arena = &self.arena};
@@ -133,12 +148,15 @@ dtf_status dtf_tidy(dtf_knowledge *knowledge, dtf_outputs *values) {
                                : dtf_build_from(builder, node->op->name, json_incref(node->attrs), inputs.items,
                                                 node->input_count))
                          .node;
-        (void)tidy_value(&self.rewriter, (dtf_output){copies[id], 0});
+        dtf_output first = tidy_value(&self.rewriter, (dtf_output){copies[id], 0});
+        if (readers[id] > 1)
+            mark_shared(&self.rewriter, first);
     }
     DTF_EACH (value, values)
         *value =
             builder->status ? *value : tidy_value(&self.rewriter, (dtf_output){copies[value->node->id], value->port});
     dtf_int_map_free(&rows.tensors);
+    dtf_int_map_free(&self.rewriter.shared);
     dtf_int_map_free(&self.by_form);
     dtf_int_map_free(&self.by_id);
     dtf_arena_free(&self.arena);

@@ -66,7 +66,7 @@ dtf_output dtf_build_batch_to_space(dtf_builder *builder, dtf_output x, const dt
     return x;
 }
 
-static dtf_status check_patch(const dtf_shape *x, int axis, dtf_patch patch, bool tiles) {
+static dtf_status check_patch(const dtf_shape *x, int axis, dtf_patch_window patch, bool tiles) {
     if (axis < 0 || axis >= x->rank - 1 || x->rank >= DTF_MAX_RANK)
         return dtf_invalid("there is no axis %d to take patches from in %s", axis, dtf_shape_text(x).chars);
     if (DTF_MIN(patch.size, DTF_MIN(patch.stride, patch.dilation)) < 1)
@@ -77,7 +77,7 @@ static dtf_status check_patch(const dtf_shape *x, int axis, dtf_patch patch, boo
     return DTF_OK;
 }
 
-dtf_output dtf_build_patches(dtf_builder *builder, dtf_output x, int axis, dtf_patch patch) {
+dtf_output dtf_build_patches(dtf_builder *builder, dtf_output x, int axis, dtf_patch_window patch) {
     dtf_builder *b = builder;
     dtf_spec spec = dtf_spec_of(x);
     bool tiles = patch.size == patch.stride && patch.dilation == 1;

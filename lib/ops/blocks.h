@@ -13,7 +13,7 @@ dtf_output dtf_build_batch_to_space(dtf_builder *builder, dtf_output x, const dt
 typedef struct {
     int64_t size, stride, dilation;
     bool same;
-} dtf_patch;
+} dtf_patch_window;
 
 // Each window's cells, one after the other, become the channels of one cell.
-dtf_output dtf_build_patches(dtf_builder *builder, dtf_output x, int axis, dtf_patch patch);
+dtf_output dtf_build_patches(dtf_builder *builder, dtf_output x, int axis, dtf_patch_window patch);

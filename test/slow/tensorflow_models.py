@@ -41,6 +41,14 @@ def floats_in(path: Path) -> dict[str, Any]:
     }
 
 
+def save_floats(path: Path, values: dict[str, Any]) -> None:
+    header, end = {}, 0
+    for name, value in values.items():
+        header[name] = {"dtype": "F32", "shape": value.shape, "data_offsets": [end, end := end + value.nbytes]}
+    text = json.dumps(header).encode()
+    path.write_bytes(b"".join([struct.pack("<Q", len(text)), text, *(value.tobytes() for value in values.values())]))
+
+
 def variable_error(expected: Any, found: dict[str, Any]) -> tuple[float, str]:
     worst = (0.0, "")
     for name in (key.removeprefix("end/") for key in expected if key.startswith("end/")):
@@ -61,7 +69,10 @@ def errors_of(case: Path, flags: list[str], scratch: Path) -> dict[str, tuple[fl
         events = map(json.loads, run(*command, "--json", "--log-every", 1, "--export", trained).splitlines())
         losses = np.array([event["loss"] for event in events if event["event"] == "step"], float)
         errors["loss"] = (np.abs(losses / expected["losses"] - 1).max(), f"{losses} for {expected['losses']}")
-        errors["variables"] = variable_error(expected, floats_in(trained))
+        found = floats_in(trained)
+        errors["variables"] = variable_error(expected, found)
+        # Predictions are compared on the same weights.
+        save_floats(trained, {name: expected[f"end/{name}"] for name in found if f"end/{name}" in expected})
         command += ["--init", trained]
     run(*command, "--predict", graph["outputs"][0], "--output", scratch / "predicted.npy")
     errors["predictions"] = (np.abs(np.load(scratch / "predicted.npy") - expected["predictions"]).max(), "")

@@ -79,14 +79,14 @@ def liven(model: Any, x: Any) -> None:
     for weight in model.trainable_weights:
         if len(weight.shape) == 1:
             weight.assign(weight + generator.normal(0, 0.1, weight.shape).astype(np.float32))
-    norms = {norm: norm.momentum for norm in model._flatten_layers() if hasattr(norm, "moving_mean")}
+    norms = [layer for layer in model._flatten_layers() if hasattr(layer, "moving_mean")]
     for norm in norms:
         norm.momentum = 0.0
         if norm.center:
             norm.beta.assign(norm.beta + 2)
     model(x, training=True)
-    for norm, momentum in norms.items():
-        norm.momentum = momentum
+    for norm in norms:
+        norm.momentum = 0.5  # so that a few steps move the statistics by more than rounding does
         norm.moving_variance.assign(norm.moving_variance * generator.uniform(0.9, 1.1, norm.moving_variance.shape))
 
 

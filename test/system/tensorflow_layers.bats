@@ -32,3 +32,9 @@ reads_as() {
     reads_as window conv_padded_same 'Conv2D Pad'
     reads_as window transposed_open Conv2DTranspose
 }
+
+@test "a pool goes before a bias and a Relu" {
+    reads_as window max_pool_of_relu 'BiasAdd MaxPool Relu'
+    same "$(dtf-inspect placement graph.json --json | jq -r '[.nodes[].op | select(test("Pool|Bias|Relu"))] | join(" ")')" \
+        'MaxPool BiasAdd Relu'
+}

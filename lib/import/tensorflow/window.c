@@ -210,7 +210,7 @@ static dtf_output dilated(dtf_tf_node *node, const blocks *crops) {
     dtf_tf_place middle = behind(squeeze.vertex ? squeeze : node->place, "Conv2D DepthwiseConv2dNative");
     dtf_tf_place expand = squeeze.vertex ? behind(middle, "ExpandDims") : middle;
     dtf_tf_place start = behind(expand, "SpaceToBatchND");
-    if (!start.vertex)
+    if (!start.vertex || !middle.vertex)
         return (dtf_output){0};
     DTF_AUTO_FREE bool *asked = DTF_NEW_ARRAY(bool, middle.vertex->proto->n_attributes + 1);
     dtf_tf_node inner = {b, node->knowledge, node->model, middle, .input_count = 2, .asked = asked};
@@ -261,7 +261,7 @@ static void extract_patches(dtf_tf_node *node) {
     dtf_output x = as_images(node, dtf_tf_input(node, 0));
     for (int axis = 1; axis >= 0; axis--)
         x = dtf_build_patches(node->builder, x, 1 + axis,
-                              (dtf_patch){sizes[axis], w.strides[axis], rates[axis], w.padding == SAME});
+                              (dtf_patch_window){sizes[axis], w.strides[axis], rates[axis], w.padding == SAME});
     give_images(node, x);
 }
 
