@@ -149,6 +149,32 @@ def folded(x: Any, _: Any) -> Any:
     return tf.foldl(lambda total, row: tf.tanh(total) * row, tf.map_fn(tf.cos, rows)) + tf.foldr(tf.subtract, rows)
 
 
+def time_major(x: Any, n: Any) -> Any:
+    first = tf.tile(v1.get_variable("first", [1, 4]), [tf.shape(x)[0], 1])
+    ys, state = v1.nn.dynamic_rnn(cells.GRUCell(4), tf.transpose(x, [1, 0, 2]), n, first, time_major=True)
+    return with_states(tf.transpose(ys, [1, 0, 2]), state)
+
+
+def python_loop(x: Any, _: Any) -> Any:
+    @tf.function
+    def sums(rows: Any) -> Any:
+        total, totals = rows[0], tf.TensorArray(tf.float32, 0, dynamic_size=True)
+        for t in tf.range(LENGTH):
+            total = tf.tanh(total) + rows[t] if t % 2 == 0 else total * rows[t]
+            totals = totals.write(t, total)
+        return totals.stack()
+
+    return tf.transpose(sums(tf.transpose(x, [1, 0, 2])), [1, 0, 2])
+
+
+def convolutional(k: Any, x: Any) -> Any:
+    return k.ConvLSTM1D(2, 2, padding="same")(k.Reshape((LENGTH, 3, 1))(x))
+
+
+def repeated(k: Any, x: Any) -> Any:
+    return k.TimeDistributed(k.Dense(3))(k.GRU(4, return_sequences=True)(k.RepeatVector(3)(k.LSTM(4)(x))))
+
+
 # A name with "written" is of a loop that is written out. All others must become dtf's recurrent ops.
 from_keras("lstm", lambda k, x: k.LSTM(4)(x), masks=False)
 from_keras("lstm-masked", lambda k, x: k.LSTM(4, return_sequences=True, dropout=0.5)(x))
@@ -160,6 +186,8 @@ from_keras("both-ways", lambda k, x: k.Bidirectional(k.GRU(2))(k.Bidirectional(k
 from_keras("states", encoder_decoder)
 from_keras("masking", lambda k, x: k.LSTM(4, recurrent_dropout=0.5)(k.Masking()(k.ReLU()(x))), masks=False)
 from_keras("cells", lambda k, x: k.RNN([k.LSTMCell(4), k.GRUCell(3)], return_sequences=True)(x))
+from_keras("repeated", repeated)
+from_keras("written-convolutional", convolutional, length=LENGTH, masks=False)
 from_keras("written-softsign", lambda k, x: k.LSTM(4, "softsign", return_sequences=True)(x), length=LENGTH)
 from_keras("written-unroll", lambda k, x: k.GRU(4, unroll=True)(x), length=LENGTH)
 from_script("lstm", dynamic(lambda: cells.BasicLSTMCell(4), ends=False))
@@ -173,6 +201,8 @@ from_script(
         x, mask=tf.sequence_mask(n, tf.shape(x)[1])
     ),
 )
+from_script("time-major", time_major)
+from_script("written-python", python_loop, length=LENGTH)
 from_script("written-peepholes", dynamic(lambda: cells.LSTMCell(4, use_peepholes=True, num_proj=2)), length=LENGTH)
 from_script("written-static", static, length=LENGTH)
 from_script("written-by-hand", by_hand, length=LENGTH)

@@ -78,9 +78,8 @@ static dtf_tf_place take_turn(loop *self, dtf_tf_turn_scopes turn) {
 static double number_of(const loop *self, dtf_tf_value value) {
     dtf_elements known = dtf_known(self->reader->reading.knowledge, value.tensor);
     double number;
-    return known && dtf_shape_count(&dtf_output_spec(value.tensor)->shape) == 1 && dtf_size_is_number(*known, &number)
-               ? number
-               : NAN;
+    dtf_shape shape = dtf_spec_of(value.tensor).shape;
+    return known && dtf_shape_count(&shape) == 1 && dtf_size_is_number(*known, &number) ? number : NAN;
 }
 
 static void refuse_course(const loop *self, dtf_tf_value condition) {

@@ -46,7 +46,7 @@ typedef DTF_VEC(dtf_tf_loop_variable) variables;
 
 // NULL unless it is an Enter.
 static const ProtobufCBinaryData *frame_of(const dtf_tf_vertex *vertex) {
-    if (!dtf_tf_is(vertex, "Enter") && !dtf_tf_is(vertex, "RefEnter"))
+    if (!vertex || !dtf_tf_is_among(vertex->op, "Enter RefEnter"))
         return NULL;
     const Tf__Value *name = dtf_tf_find_attribute(vertex->proto, "frame_name");
     return name && name->kind_case == TF__VALUE__KIND_TEXT && name->text.len ? &name->text : NULL;
@@ -69,9 +69,9 @@ static const ProtobufCBinaryData *add_carried(const dtf_tf_loop_form *form, cons
     const dtf_tf_vertex *merge = input_of(gate, 0).vertex;
     int back = dtf_tf_is(input_of(merge, 0).vertex, "NextIteration") ? 0 : 1;
     const dtf_tf_vertex *enter = input_of(merge, 1 - back).vertex, *again = input_of(merge, back).vertex;
-    if (!dtf_tf_is(merge, "Merge") || !frame_of(enter) || !dtf_tf_is(again, "NextIteration") || !again->input_count)
+    dtf_tf_edge entered = {gate, 1}, next = input_of(again, 0);
+    if (!dtf_tf_is(merge, "Merge") || !frame_of(enter) || !dtf_tf_is(again, "NextIteration") || !next.vertex)
         return NULL;
-    dtf_tf_edge entered = {gate, 1}, next = again->inputs[0];
     DTF_PUSH(found,
              ((dtf_tf_loop_variable){outside(form, enter), {merge, 0}, entered, next, passes_on(next, entered)}));
     return frame_of(enter);
