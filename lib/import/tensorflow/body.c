@@ -12,6 +12,14 @@ static bool read_port(const char *digits, int *port) {
     return number < DTF_TF_MOST_PORTS;
 }
 
+static int result_port(const Tf__Function__Signature *signature, const char *output) {
+    size_t port = 0;
+    while (port < DTF_MIN(signature->n_outputs, DTF_TF_MOST_PORTS) &&
+           strcmp(signature->outputs[port]->name, output) != 0)
+        port++;
+    return (int)port;
+}
+
 static dtf_tf_edge find_edge(const dtf_tf_body *body, const char *reference, dtf_tf_port_fn *port_of) {
     if (!strchr(reference, ':'))
         return (dtf_tf_edge){dtf_map_get(&body->by_name, reference), 0};
@@ -21,7 +29,9 @@ static dtf_tf_edge find_edge(const dtf_tf_body *body, const char *reference, dtf
     const char *output = port_of && strchr(rest, ':') ? strsep(&rest, ":") : NULL;
     if (!edge.vertex || !read_port(rest, &edge.port))
         return (dtf_tf_edge){0};
-    edge.port += output ? port_of(edge.vertex->op, output) : 0;
+    if (output)
+        edge.port += edge.vertex->callee ? result_port(edge.vertex->callee->signature, output)
+                                         : port_of(edge.vertex->op, output);
     return edge.port < DTF_TF_MOST_PORTS ? edge : (dtf_tf_edge){0};
 }
 
@@ -50,6 +60,24 @@ static dtf_status add_vertex(dtf_tf_body *body, const char *name, const char *op
     return DTF_OK;
 }
 
+static void make_call(dtf_tf_vertex *vertex, const Tf__Function *callee, dtf_arena *arena) {
+    struct call {
+        Tf__Node node;
+        Tf__Attribute attribute, *attributes;
+        Tf__Value value;
+        Tf__FunctionName function;
+    } *call = DTF_ARENA_ARRAY(arena, struct call, 1);
+    *call = (struct call){*vertex->proto,
+                          {.name = "f", .value = &call->value},
+                          &call->attribute,
+                          {.kind_case = TF__VALUE__KIND_FUNCTION, .function = &call->function},
+                          .function = {.name = callee->signature->name}};
+    call->node.op = "PartitionedCall";
+    call->node.attributes = &call->attributes;
+    call->node.n_attributes = 1;
+    *vertex = (dtf_tf_vertex){vertex->index, vertex->name, call->node.op, &call->node, .callee = callee};
+}
+
 static dtf_status connect(const dtf_tf_body *body, dtf_tf_vertex *vertex, dtf_tf_port_fn *port_of, dtf_arena *arena) {
     const Tf__Node *proto = vertex->proto;
     if (proto->n_inputs > DTF_TF_MOST_PORTS)
@@ -70,23 +98,27 @@ static dtf_status connect(const dtf_tf_body *body, dtf_tf_vertex *vertex, dtf_tf
 }
 
 static dtf_status index_nodes(dtf_tf_body *body, Tf__Node *const *nodes, size_t count, dtf_tf_port_fn *port_of,
-                              dtf_arena *arena) {
+                              const dtf_map *callable, dtf_arena *arena) {
     static const Tf__Node argument = TF__NODE__INIT;
     body->vertices = DTF_ARENA_ARRAY(arena, dtf_tf_vertex, count + (size_t)body->argument_count);
     for (int i = 0; i < body->argument_count; i++)
         DTF_TRY(add_vertex(body, body->function->signature->inputs[i]->name, "_Arg", &argument));
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
         DTF_TRY(add_vertex(body, nodes[i]->name, nodes[i]->op, nodes[i]));
+        if (dtf_map_get(callable, nodes[i]->op))
+            make_call(&body->vertices[body->count - 1], dtf_map_get(callable, nodes[i]->op), arena);
+    }
     for (int i = body->argument_count; i < body->count; i++)
         DTF_TRY(connect(body, &body->vertices[i], port_of, arena));
     return DTF_OK;
 }
 
-static dtf_status index_function(dtf_tf_body *body, dtf_tf_port_fn *port_of, dtf_arena *arena) {
+static dtf_status index_function(dtf_tf_body *body, dtf_tf_port_fn *port_of, const dtf_map *callable,
+                                 dtf_arena *arena) {
     const Tf__Function *function = body->function;
     body->argument_count = (int)function->signature->n_inputs;
     body->result_count = (int)function->signature->n_outputs;
-    DTF_TRY(index_nodes(body, function->nodes, function->n_nodes, port_of, arena));
+    DTF_TRY(index_nodes(body, function->nodes, function->n_nodes, port_of, callable, arena));
     DTF_CLEANUP(dtf_map_free) dtf_map sources = {0};
     for (size_t i = 0; i < function->n_results; i++)
         dtf_map_put(&sources, function->results[i]->key, function->results[i]->value);
@@ -100,17 +132,40 @@ static dtf_status index_function(dtf_tf_body *body, dtf_tf_port_fn *port_of, dtf
     return DTF_OK;
 }
 
+// tf.nn.swish had a gradient of its own only to save memory.
+static bool is_swish(const Tf__Function *function) {
+    bool plain = strncmp(function->signature->name, "swish_", strlen("swish_")) == 0;
+    for (size_t i = 0; plain && i < function->n_nodes; i++)
+        plain = dtf_tf_is_among(function->nodes[i]->op, "Sigmoid Mul");
+    return plain;
+}
+
+// A call of one that has a gradient of its own stays an op that dtf lacks.
+static dtf_status list_callable(const Tf__Library *library, dtf_map *callable) {
+    DTF_CLEANUP(dtf_map_free) dtf_map overridden = {0};
+    for (size_t i = 0; library && i < library->n_defined_gradients; i++)
+        dtf_map_put(&overridden, library->defined_gradients[i]->key, library->defined_gradients[i]);
+    for (size_t i = 0; library && i < library->n_functions; i++) {
+        Tf__Function *function = library->functions[i];
+        if (!function->signature)
+            return dtf_invalid("function %zu has no name", i);
+        if (!dtf_map_get(&overridden, function->signature->name) || is_swish(function))
+            dtf_map_put(callable, function->signature->name, function);
+    }
+    return DTF_OK;
+}
+
 static dtf_status index_all(const Tf__Graph *graph, dtf_tf_port_fn *port_of, dtf_tf_bodies *bodies) {
+    DTF_CLEANUP(dtf_map_free) dtf_map callable = {0};
+    DTF_TRY(list_callable(graph->library, &callable));
     DTF_PUSH(&bodies->all, &bodies->main);
-    DTF_TRY(index_nodes(&bodies->main, graph->nodes, graph->n_nodes, NULL, &bodies->arena));
+    DTF_TRY(index_nodes(&bodies->main, graph->nodes, graph->n_nodes, NULL, &callable, &bodies->arena));
     for (size_t i = 0; graph->library && i < graph->library->n_functions; i++) {
         dtf_tf_body *body = DTF_ARENA_ARRAY(&bodies->arena, dtf_tf_body, 1);
         body->function = graph->library->functions[i];
-        if (!body->function->signature)
-            return dtf_invalid("function %zu has no name", i);
         DTF_PUSH(&bodies->all, body);
         dtf_map_put(&bodies->functions, body->function->signature->name, body);
-        DTF_TRY_IN(index_function(body, port_of, &bodies->arena), "function \"%.200s\"",
+        DTF_TRY_IN(index_function(body, port_of, &callable, &bodies->arena), "function \"%.200s\"",
                    body->function->signature->name);
     }
     return DTF_OK;

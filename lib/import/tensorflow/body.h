@@ -14,11 +14,13 @@ typedef struct {
     int port;
 } dtf_tf_edge;
 
-// A node. A function's arguments are its first ones, with the op "_Arg".
+// A node. A function's arguments are its first ones, with the op "_Arg". TensorFlow 1 calls a function by using its
+// name as the op, and such a node is a "PartitionedCall" here.
 struct dtf_tf_vertex {
     int index;
     const char *name, *op;
     const Tf__Node *proto;
+    const Tf__Function *callee; // of such a call
     int input_count, control_count;
     dtf_tf_edge *inputs;
     const dtf_tf_vertex **controls;
