@@ -294,7 +294,8 @@ static void find_averages(finder *self, const dtf_updates *updates) {
     }
     for (size_t i = 0; i < 2 * updates->count; i++) {
         const dtf_update *update = &updates->items[i % updates->count];
-        if (!update->value.node || !(fabs(settled[core_of(update->value).node->id] + update->adds - 1) < 1e-4))
+        const dtf_node *sum = core_of(update->value).node;
+        if (!sum || !(fabs(settled[sum->id] + update->adds - 1) < 1e-4))
             continue;
         terms.count = 0;
         list_terms(self, update->value, seen, i + 1, &terms);

@@ -23,7 +23,7 @@ typedef struct dtf_tf_history {
 
 // None is NULL. Those in a branch are among them, whether it runs or not. Initializers are not.
 const dtf_tf_history *dtf_tf_history_before(dtf_tf_place node);
-const dtf_tf_history *dtf_tf_history_after(dtf_tf_place node); // with its own
+const dtf_tf_history *dtf_tf_history_after(dtf_tf_place wanted); // with its own
 const dtf_tf_history *dtf_tf_join_histories(dtf_tf_reader *reader, const dtf_tf_history *a, const dtf_tf_history *b);
 
 extern const dtf_tf_history dtf_tf_no_history;
