@@ -20,13 +20,13 @@ typedef struct {
 
 // What a training step does to a variable, besides learning.
 typedef struct {
-    dtf_node *variable;
-    dtf_output value; // from the variables as they are before the step; "none" if it needs one of the gaps
-    bool adds;        // the value, and does not become it
-    bool is_frozen;   // so it is not carried out
-} dtf_update;
+    dtf_node *variable; // NULL only with a gap
+    dtf_output value;   // from the variables as they are before the step; "none" if it needs one of the gaps
+    bool adds;          // the value, and does not become it
+    bool is_frozen;     // so it is not carried out
+} dtf_model_update;
 
-typedef DTF_VEC(dtf_update) dtf_updates;
+typedef DTF_VEC(dtf_model_update) dtf_updates;
 
 // Names here are without the model's prefix.
 typedef struct dtf_model_format {

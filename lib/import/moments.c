@@ -266,7 +266,7 @@ static bool has_node(const dtf_nodes *nodes, const dtf_node *wanted) {
 }
 
 // An average that is made of another is that one without its bias, and is the one to use. So those come second.
-static void adopt(finder *self, const dtf_update *update, const dtf_nodes *terms, bool second) {
+static void adopt(finder *self, const dtf_model_update *update, const dtf_nodes *terms, bool second) {
     size_t variables = 0;
     DTF_EACH (term, terms)
         variables += *term != update->variable && dtf_node_is(*term, "Variable");
@@ -293,7 +293,7 @@ static void find_averages(finder *self, const dtf_updates *updates) {
         settled[id] = value.node->output_count == 1 && count_of(value) > 0 ? settle(self, settled, value) : (double)NAN;
     }
     for (size_t i = 0; i < 2 * updates->count; i++) {
-        const dtf_update *update = &updates->items[i % updates->count];
+        const dtf_model_update *update = &updates->items[i % updates->count];
         const dtf_node *sum = core_of(update->value).node;
         if (!sum || !(fabs(settled[sum->id] + update->adds - 1) < 1e-4))
             continue;

@@ -24,7 +24,8 @@ static dtf_output as_whole(dtf_tf_node *node, dtf_output x, const dtf_tf_variabl
 
 static dtf_output scattered(dtf_tf_node *node, const dtf_tf_variable *variable) {
     dtf_builder *b = node->builder;
-    dtf_output ids = dtf_tf_input(node, 1), rows = dtf_tf_input(node, 2);
+    dtf_output ids = dtf_tf_tensor_at(node, dtf_tf_source(node->place, 1));
+    dtf_output rows = dtf_tf_tensor_at(node, dtf_tf_source(node->place, 2));
     dtf_sizes whole = dtf_sizes_of(b, variable->value), shape = dtf_sizes_of(b, ids);
     const dtf_size *count = dtf_sizes_span(b, &shape, 0, shape.rank);
     if (!whole.rank || shape.rank + whole.rank - 1 != dtf_tf_rank(node, 2))
@@ -114,14 +115,14 @@ static bool is_seed_state(const dtf_tf_variable *variable) {
     return variable->spec.dtype != DTF_FLOAT32 && strstr(variable->name, "seed_generator");
 }
 
-bool dtf_tf_sum_up_writes(const dtf_tf_history *history, const dtf_tf_variable *variable, dtf_update *update) {
+bool dtf_tf_sum_up_writes(const dtf_tf_history *history, const dtf_tf_variable *variable, dtf_model_update *update) {
     outcome result = is_seed_state(variable) ? (outcome){0} : carry_out(history, variable, DTF_TRAINING);
     bool adds = result.increment.node;
-    *update = (dtf_update){variable->node.node,
-                           result.failed ? (dtf_output){0}
-                           : adds        ? result.increment
-                                         : result.value,
-                           adds, variable->weight->listing == DTF_LISTED_FROZEN};
+    *update = (dtf_model_update){variable->node.node,
+                                 result.failed ? (dtf_output){0}
+                                 : adds        ? result.increment
+                                               : result.value,
+                                 adds, variable->weight->listing == DTF_LISTED_FROZEN};
     return result.count || result.failed;
 }
 

@@ -1,5 +1,6 @@
 // Constants, identities and calls.
 #include "formats/tensorflow/constant.h"
+#include "import/tensorflow/condition.h"
 #include "import/tensorflow/variable.h"
 
 static const dtf_tf_kind text = {"a string"};
@@ -65,13 +66,11 @@ static dtf_tf_place argument(dtf_tf_place output) {
 }
 
 static dtf_tf_place result(dtf_tf_place output) {
-    void **kept = dtf_tf_state(output);
     const dtf_tf_body *body = dtf_tf_function(output, "f");
     if (!body || output.port >= body->result_count)
         return (dtf_tf_place){0};
-    if (!*kept)
-        *kept = dtf_tf_scope_new(output.scope->reader, body, output, 0);
-    return (dtf_tf_place){*kept, body->results[output.port].vertex, body->results[output.port].port};
+    return (dtf_tf_place){dtf_tf_called_scope(output, 0), body->results[output.port].vertex,
+                          body->results[output.port].port};
 }
 
 const dtf_tf_op dtf_tf_basic_ops[] = {

@@ -112,11 +112,11 @@ static void list_writes(dtf_tf_scope *scope, const char *const *names, size_t co
     DTF_CLEANUP(dtf_int_map_free) dtf_int_map done = {0};
     for (size_t i = 0; i < self.history->count; i++) {
         const dtf_tf_part *part = self.history->writes[i]->part;
-        dtf_update update;
+        dtf_model_update update;
         if (!part) {
             const dtf_tf_vertex *write = self.history->writes[i]->place.vertex;
             dtf_model_add_gap(reader->model, write->op, "to what is none of the model's variables", write->name);
-            DTF_PUSH(updates, (dtf_update){0});
+            DTF_PUSH(updates, (dtf_model_update){0});
         }
         if (!part || !part->variable->weight || dtf_int_map_get(&done, (uintptr_t)part->variable))
             continue;
@@ -137,8 +137,9 @@ static void count_steps(dtf_tf_reader *reader, dtf_updates *updates) {
         if (!counts)
             continue;
         reader->builder->name = variable->node.node->name;
-        DTF_PUSH(updates, (dtf_update){variable->node.node, dtf_build_number(reader->builder, 1, variable->spec.dtype),
-                                       true, variable->weight->listing == DTF_LISTED_FROZEN});
+        DTF_PUSH(updates,
+                 (dtf_model_update){variable->node.node, dtf_build_number(reader->builder, 1, variable->spec.dtype),
+                                    true, variable->weight->listing == DTF_LISTED_FROZEN});
     }
 }
 
