@@ -198,7 +198,7 @@ from_script("both-ways", both_ways)
 from_script(
     "keras",
     lambda x, n: tf_keras.layers.LSTM(4, dropout=0.5, return_sequences=True)(
-        x, mask=tf.sequence_mask(n, tf.shape(x)[1])
+        x, mask=tf.sequence_mask(n, tf.shape(x)[1]), training=False
     ),
 )
 from_script("time-major", time_major)
