@@ -332,7 +332,8 @@ MODELS: dict[str, Callable[[Path], None]] = {
     "tf1-fused": partial(meta_graph, fused=True),
     "tf1-spelt_out": partial(meta_graph, fused=False),
     "tf1-frozen": frozen,
-} | {
+}
+MODELS |= {
     f"{version}-{name}{mode}": partial(saved_model, library, *model, training=bool(mode))
     for version, library in (("keras2", tf_keras), ("keras3", keras))
     for name, model in KERAS.items()
