@@ -249,10 +249,27 @@ static void every_op_is_in_a_fixture_and_once_in_the_table(void **state) {
     assert_string_equal(dtf_text_get(&unseen), "");
 }
 
+static void the_manual_lists_exactly_the_ops(void **state) {
+    (void)state;
+    DTF_AUTO_FREE dtf_text page = {0};
+    assert_succeeds(dtf_read_file("man/dtf-tensorflow.5", 1 << 20, &page));
+    char *list = strstr(page.chars, ".Bd -unfilled");
+    assert_non_null(list);
+    list = strchr(list, '\n');
+    *strstr(list, "\n.Ed") = '\0';
+    size_t count = 1; // a function's argument is no op of a file
+    for (char *rest, *name = strtok_r(list, " \n", &rest); name; name = strtok_r(NULL, " \n", &rest), count++)
+        if (!dtf_tf_op_find(name))
+            fail_msg("dtf-tensorflow(5) lists %s, which is no op", name);
+    assert_non_null(dtf_tf_op_at(count - 1));
+    assert_null(dtf_tf_op_at(count));
+}
+
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(cases_give_tensorflows_values_and_gradients),
         cmocka_unit_test(every_op_is_in_a_fixture_and_once_in_the_table),
+        cmocka_unit_test(the_manual_lists_exactly_the_ops),
     };
     chosen = argc > 1 ? argv[1] : chosen;
     return cmocka_run_group_tests(tests, NULL, NULL);

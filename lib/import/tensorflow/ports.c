@@ -41,11 +41,15 @@ static bool shows_nodes(const dtf_tf_reader *reader) {
     return file->kind != DTF_TF_SAVED_MODEL || !file->meta->objects;
 }
 
+dtf_tf_edge dtf_tf_keyed_edge(const dtf_tf_reader *reader, const char *key) {
+    const dtf_tf_edge *keyed = dtf_map_get(&reader->ports->keys, key);
+    return keyed ? *keyed : (dtf_tf_edge){0};
+}
+
 dtf_tf_edge dtf_tf_named_edge(const dtf_tf_reader *reader, const char *name) {
-    const dtf_tf_edge *keyed = dtf_map_get(&reader->ports->keys, name);
-    return keyed                 ? *keyed
-           : shows_nodes(reader) ? dtf_tf_find_edge(&reader->model->tensorflow->bodies.main, name)
-                                 : (dtf_tf_edge){0};
+    dtf_tf_edge keyed = dtf_tf_keyed_edge(reader, name);
+    return keyed.vertex || !shows_nodes(reader) ? keyed
+                                                : dtf_tf_find_edge(&reader->model->tensorflow->bodies.main, name);
 }
 
 // --- Listing

@@ -81,8 +81,25 @@ static void reader_free(void *reader) {
     free(self);
 }
 
+// For the name KEY/logits, the signature's KEY.
+static dtf_tf_edge find_probabilities(const dtf_tf_reader *self, const char *name) {
+    const char *slash = strrchr(name, '/');
+    if (!slash || strcmp(slash, "/logits") != 0 || dtf_tf_named_edge(self, name).vertex)
+        return (dtf_tf_edge){0};
+    DTF_AUTO_FREE char *key = dtf_format("%.*s", (int)(slash - name), name);
+    return dtf_tf_keyed_edge(self, key);
+}
+
+static dtf_output logits_of(dtf_tf_reader *self, dtf_output probabilities, const char *name) {
+    if (dtf_node_is(probabilities.node, "Softmax") || dtf_node_is(probabilities.node, "Sigmoid"))
+        return probabilities.node->inputs[0];
+    dtf_model_add_gap(self->model, "logits", "that output is no softmax or sigmoid, so use it as it is", name);
+    return (dtf_output){0};
+}
+
 static bool has(const void *reader, const char *name) {
-    return dtf_tf_find_variable(reader, name).node || dtf_tf_named_edge(reader, name).vertex;
+    return dtf_tf_find_variable(reader, name).node || dtf_tf_named_edge(reader, name).vertex ||
+           find_probabilities(reader, name).vertex;
 }
 
 static dtf_status get(void *reader, const char *name, dtf_output *tensor) {
@@ -90,11 +107,14 @@ static dtf_status get(void *reader, const char *name, dtf_output *tensor) {
     *tensor = dtf_tf_find_variable(self, name);
     if (tensor->node)
         return DTF_OK;
-    dtf_tf_edge edge = dtf_tf_named_edge(self, name);
+    dtf_tf_edge probabilities = find_probabilities(self, name);
+    dtf_tf_edge edge = probabilities.vertex ? probabilities : dtf_tf_named_edge(self, name);
     dtf_tf_value value = dtf_tf_final_value((dtf_tf_place){self->scopes.items[0], edge.vertex, edge.port});
     if (!value.failed && !value.tensor.node)
         dtf_model_add_gap(self->model, value.kind->noun, "only tensors of numbers can be used", name);
     *tensor = value.failed ? (dtf_output){0} : value.tensor;
+    if (probabilities.vertex && tensor->node)
+        *tensor = logits_of(self, *tensor, name);
     return dtf_status_copy(self->fatal);
 }
 
