@@ -80,8 +80,9 @@ def errors_of(case: Path, flags: list[str], scratch: Path) -> dict[str, tuple[fl
 
 
 def gathers_in(case: Path) -> int:
-    """Of the nodes that bring the slices' parts of a value together, which no layer should need."""
-    return run("dtf-inspect", "placement", case / "graph.json", "--workers", 2, "--all").count("GatherSlices")
+    """How many values are brought together from the slices, which no layer should need."""
+    lines = run("dtf-inspect", "placement", case / "graph.json", "--workers", 2).splitlines()
+    return sum(line.startswith("gather ") for line in lines)
 
 
 def check(case: Path) -> bool:

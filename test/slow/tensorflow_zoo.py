@@ -70,7 +70,7 @@ def record(folder: Path, x: Any, trainee: Trainee) -> None:
 # --- SavedModels of Keras 2 and 3
 
 
-def liven(model: Any, x: Any) -> None:
+def liven(model: Any, x: Any, training: bool) -> None:
     """Gives vectors other values than 0 and 1, and batch norms the statistics of the data.
 
     Their offsets keep most units off a ReLU's kink, where rounding decides the gradient.
@@ -86,15 +86,17 @@ def liven(model: Any, x: Any) -> None:
             norm.beta.assign(norm.beta + 2)
     model(x, training=True)
     for norm in norms:
-        norm.momentum = 0.5  # so that a few steps move the statistics by more than rounding does
         norm.moving_variance.assign(norm.moving_variance * generator.uniform(0.9, 1.1, norm.moving_variance.shape))
+        if training:  # so that a few steps move the statistics by more than rounding does
+            norm.momentum = 0.5
+            norm.moving_mean.assign(norm.moving_mean + generator.normal(0, 0.1 * np.sqrt(norm.moving_variance)))
 
 
 def saved_model(library: Any, build: Callable[[Any], Any], x: Any, folder: Path, training: bool = False) -> None:
     library.backend.clear_session()
     library.utils.set_random_seed(1)
     model = build(library)
-    liven(model, x)
+    liven(model, x, training)
     spec = tf.TensorSpec(model.inputs[0].shape, x.dtype, "x")
     output = "output_0"
     if library is keras:
