@@ -2,6 +2,7 @@
 #pragma once
 
 #include "device/backend.h"
+#include "ops/window.h"
 
 extern const dtf_backend dtf_cpu_backend;
 
@@ -22,3 +23,6 @@ DTF_MUST_USE dtf_status dtf_cpu_scratch(dtf_call *call, size_t bytes, void **scr
 
 // Whether a float32 op with so many inputs can be a step of a Fused node.
 bool dtf_cpu_fuses(const char *op, int input_count);
+
+// Whether a convolution can be a PooledConv2D.
+bool dtf_cpu_pools_conv(const dtf_window *window);

@@ -1,10 +1,11 @@
 // Pooling, a vector of channels at a time.
+#include "cpu/pooling.h"
+
 #include <string.h>
 
 #include "base/memory.h"
 #include "cpu/cpu.h"
 #include "cpu/simd.h"
-#include "ops/window.h"
 
 typedef enum { MAXIMUM, MAXIMUM_GRAD, AVERAGE, AVERAGE_GRAD } pool_kind;
 
@@ -98,6 +99,75 @@ DTF_INLINE void pool_image(const pooling *p, pool_kind kind, int64_t example) {
         zero_rows(p, example, &zeroed, w->in[0]);
 }
 
+// The commonest window: 2 by 2 cells, with no gap, overlap or padding.
+DTF_INLINE bool halves(const dtf_window *w, int axis) {
+    return w->size[axis] == 2 && w->stride[axis] == 2 && w->dilation[axis] == 1 && !w->before[axis] &&
+           w->out[axis] == w->in[axis] / 2;
+}
+
+// By a mask, since GCC makes branches of four choices that exclude each other.
+DTF_INLINE float kept_if(bool wanted, float value) {
+    union {
+        float real;
+        int32_t bits;
+    } kept = {value};
+    kept.bits &= -(int32_t)wanted;
+    return kept.real;
+}
+
+DTF_INLINE void halve_window(pool_kind kind, float *x, int64_t across, int64_t down, float *y, int32_t *cells, int n) {
+    DTF_SIMD_LOOP
+    for (int c = 0; c < n; c++) {
+        float held = kind == MAXIMUM ? x[c] : y[c] + 0; // as a sum that starts at 0 has no -0
+        int32_t held_cell = kind == MAXIMUM ? 0 : cells[c];
+#pragma GCC unroll 4
+        for (int32_t cell = kind == MAXIMUM; cell < 4; cell++) {
+            float *seen = x + cell / 2 * down + cell % 2 * across + c;
+            if (kind == MAXIMUM) {
+                bool wins = (*seen > held) | (*seen != *seen);
+                held = wins ? *seen : held;
+                held_cell = wins ? cell : held_cell;
+            } else {
+                *seen = kept_if(held_cell == cell, held);
+            }
+        }
+        if (kind == MAXIMUM) {
+            y[c] = held;
+            cells[c] = held_cell;
+        }
+    }
+}
+
+DTF_INLINE void halve_image(const pooling *p, pool_kind kind, int64_t example) {
+    const dtf_window *w = &p->window;
+    int64_t channels = w->in_channels, line = w->in[1] * channels, at = example * w->out[0] * w->out[1] * channels;
+    for (int64_t out_row = 0; out_row < w->out[0]; out_row++) {
+        float *x = p->x + (example * w->in[0] + 2 * out_row) * line;
+        for (int64_t out_column = 0; out_column < w->out[1]; out_column++, at += channels, x += 2 * channels) {
+            int64_t c = 0;
+            for (; c + DTF_LANES <= channels; c += DTF_LANES)
+                halve_window(kind, x + c, channels, line, p->y + at + c, p->cells + at + c, DTF_LANES);
+            if (c < channels)
+                halve_window(kind, x + c, channels, line, p->y + at + c, p->cells + at + c,
+                             (int)(channels % DTF_LANES));
+        }
+        for (int row = 0; kind == MAXIMUM_GRAD && w->in[1] % 2 && row < 2; row++)
+            memset(x + row * line, 0, (size_t)channels * sizeof *x);
+    }
+    if (kind == MAXIMUM_GRAD)
+        zero_rows(p, example, &(int64_t){2 * w->out[0]}, w->in[0]);
+}
+
+DTF_VECTORIZED(void, halve_images, (const pooling *shared, int64_t begin, int64_t end), (shared, begin, end)) {
+    const pooling p = *shared;
+    for (int64_t example = begin; example < end; example++) {
+        if (p.kind == MAXIMUM)
+            halve_image(&p, MAXIMUM, example);
+        else
+            halve_image(&p, MAXIMUM_GRAD, example);
+    }
+}
+
 DTF_VECTORIZED(void, pool_images, (const pooling *shared, int64_t begin, int64_t end), (shared, begin, end)) {
     const pooling p = *shared;
     for (int64_t example = begin; example < end; example++) {
@@ -114,16 +184,29 @@ DTF_VECTORIZED(void, pool_images, (const pooling *shared, int64_t begin, int64_t
 
 static void pool_part(void *context, int part, int64_t begin, int64_t end) {
     (void)part;
-    pool_images(context, begin, end);
+    const pooling *p = context;
+    (p->cells && halves(&p->window, 0) && halves(&p->window, 1) ? halve_images : pool_images)(p, begin, end);
+}
+
+static pooling pooling_of(pool_kind kind, dtf_window w, float *x, float *y, int32_t *cells) {
+    return (pooling){kind, w, x, y, cells, {w.dilation[0] * w.in[1] * w.in_channels, w.dilation[1] * w.in_channels}};
+}
+
+void dtf_max_pool_image(const dtf_window *window, float *x, float *y, int32_t *cells) {
+    pooling p = pooling_of(MAXIMUM, *window, x, y, cells);
+    pool_part(&p, 0, 0, 1);
+}
+
+void dtf_max_pool_image_grad(const dtf_window *window, float *dx, float *dy, int32_t *cells) {
+    pooling p = pooling_of(MAXIMUM_GRAD, *window, dx, dy, cells);
+    pool_part(&p, 0, 0, 1);
 }
 
 static dtf_status pool(const dtf_call *call, pool_kind kind, void *x, void *y, void *cells) {
     const dtf_shape *shape = &call->inputs[0].spec.shape;
-    pooling p = {kind, dtf_window_of(call->params, shape, NULL), x, y, .cells = cells};
     if (dtf_shape_count(shape) == 0)
         return DTF_OK;
-    p.apart[0] = p.window.dilation[0] * p.window.in[1] * p.window.in_channels;
-    p.apart[1] = p.window.dilation[1] * p.window.in_channels;
+    pooling p = pooling_of(kind, dtf_window_of(call->params, shape, NULL), x, y, cells);
     dtf_parallel_for(call->team, p.window.batch, dtf_cpu_grain(dtf_shape_span(shape, 1, 4)), pool_part, &p);
     return DTF_OK;
 }

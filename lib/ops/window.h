@@ -4,6 +4,7 @@
 //     Conv2DTranspose(x, filter)  Conv2DTransposeInputGrad(x, filter, dy)  Conv2DTransposeFilterGrad(x, filter, dy)
 //     MaxPool(x)                  MaxPoolGrad(x, dy, cells)
 //     AvgPool(x)                  AvgPoolGrad(x, dy)
+//     PooledConv2D(x, filter)     PooledConv2DFilterGrad(x, filter, dy, cells)
 //
 // `cells` is MaxPool's hidden int32 output: which cell of each window, row by row with padding, is its first maximum.
 #pragma once
@@ -27,6 +28,13 @@ typedef struct {
     dtf_filter_layout filter_layout;
     bool ceil_mode, count_padding;
 } dtf_window_params;
+
+// A Conv2D and a MaxPool of it as one node, which has the pool's outputs. Only transform/fuse_pools.c makes it.
+typedef struct {
+    dtf_window_params conv;
+    json_t *pool; // the MaxPool's attributes
+    dtf_window_params pooling;
+} dtf_pooled_conv_params;
 
 // Arrays are [height, width], and the channels are those of all groups. It is compared as bytes, so it has no gaps.
 typedef struct {

@@ -219,6 +219,27 @@ static dtf_status infer_pool_grad(const dtf_inference *call) {
     return DTF_OK;
 }
 
+static dtf_status infer_pooled_conv(const dtf_inference *call) {
+    dtf_spec convolved = {0};
+    dtf_inference conv = *call, pool = *call;
+    conv.outputs = &convolved;
+    pool.inputs = &convolved;
+    pool.params = &((const dtf_pooled_conv_params *)call->params)->pooling;
+    DTF_TRY(infer_conv(&conv));
+    return infer_pool(&pool);
+}
+
+static dtf_status infer_pooled_conv_filter_grad(const dtf_inference *call) {
+    DTF_TRY(infer_pooled_conv(call));
+    DTF_TRY(dtf_infer_spec(call, 3, DTF_INT32, &call->outputs[0].shape));
+    return infer_conv_grad(call, infer_pooled_conv, 1);
+}
+
+static double pooled_conv_flops(const dtf_inference *call) {
+    dtf_window w = dtf_window_of(call->params, &call->inputs[0].shape, &call->inputs[1].shape);
+    return flops_for(call, (dtf_shape){4, {w.batch, w.out[0], w.out[1], w.out_channels}});
+}
+
 static void max_pool_gradient(dtf_gradient *g) {
     dtf_output cells = {g->node, 1};
     g->dx[0] = dtf_build(g->builder, "MaxPoolGrad", json_incref(g->node->attrs), g->node->inputs[0], g->dy[0], cells);
@@ -265,7 +286,20 @@ static const dtf_field transposed_fields[] = {
     CONV_FIELDS, {DTF_FIELD(dtf_window_params, output_padding, INTS), .max = INT32_MAX}, {0}};
 static const dtf_field max_pool_fields[] = {POOL_FIELDS, PAIR_FIELD(dilations), {0}};
 static const dtf_field avg_pool_fields[] = {POOL_FIELDS, {DTF_FIELD(dtf_window_params, count_padding, BOOL)}, {0}};
+static const dtf_field pooled_conv_fields[] = {
+    CONV_FIELDS, {DTF_FIELD(dtf_pooled_conv_params, pool, JSON), .required = true}, {0}};
 
+static dtf_status prepare_pooled_conv(void *params, dtf_arena *arena) {
+    dtf_pooled_conv_params *p = params;
+    DTF_TRY(prepare_window(&p->conv, arena));
+    DTF_TRY_IN(dtf_fields_parse(max_pool_fields, p->pool, &p->pooling), "\"pool\"");
+    return prepare_pool(&p->pooling, arena);
+}
+
+#define POOLED_CONVOLUTION(input_count) \
+    .min_inputs = (input_count), .max_inputs = (input_count), .fields = pooled_conv_fields, \
+    .params_size = sizeof(dtf_pooled_conv_params), .prepare = prepare_pooled_conv, .flops = pooled_conv_flops, \
+    .flags = DTF_OP_INTERNAL | DTF_OP_HOST
 #define WINDOW(input_count, attributes) \
     .min_inputs = (input_count), .max_inputs = (input_count), .fields = (attributes), \
     .params_size = sizeof(dtf_window_params)
@@ -352,6 +386,22 @@ const dtf_op dtf_window_ops[] = {
         .flags = DTF_OP_INTERNAL,
         .infer = infer_pool_grad,
         .shape_only = 1,
+    },
+    {
+        .name = "PooledConv2D",
+        .inputs = "x, filter",
+        .summary = "a MaxPool of a Conv2D, an image at a time",
+        POOLED_CONVOLUTION(2),
+        .count_outputs = dtf_two_outputs,
+        .infer = infer_pooled_conv,
+    },
+    {
+        .name = "PooledConv2DFilterGrad",
+        .inputs = "x, filter, dy, cells",
+        .summary = "the gradient of a pooled convolution's filter",
+        POOLED_CONVOLUTION(4),
+        .infer = infer_pooled_conv_filter_grad,
+        .shape_only = 1 << 1,
     },
     {
         .name = "AvgPool",

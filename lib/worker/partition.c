@@ -6,6 +6,7 @@
 #include "ops/random.h"
 #include "protocol/registration.h"
 #include "transform/fuse.h"
+#include "transform/fuse_pools.h"
 #include "transform/simplify.h"
 
 static int count_cpus(const dtf_register_request *request) {
@@ -56,6 +57,7 @@ dtf_status dtf_partition_read(const dtf_register_request *request, const char *t
         DTF_TRY_IN(read_routine(json_array_get(routines, i), place, partition, own), "routine %zu", i);
         if (request->optimize) {
             dtf_merge_repeats(own);
+            DTF_TRY(dtf_fuse_pools(own, place.cpu_count));
             DTF_TRY(dtf_fuse_chains(own, place.cpu_count));
         }
     }

@@ -48,7 +48,7 @@ static problem make_problem(dtf_conv_kind kind, dtf_window_params params, dtf_sh
     problem p = {params,
                  .tensors = {random_tensor(x, 100), random_tensor(filter, 100),
                              random_tensor((dtf_shape){4, {w.batch, w.out[0], w.out[1], w.out_channels}}, percent)}};
-    p.conv = (dtf_conv){kind, w, p.tensors[X].data, p.tensors[FILTER].data, p.tensors[DY].data};
+    p.conv = (dtf_conv){kind, w, p.tensors[X].data, p.tensors[FILTER].data, .y = p.tensors[DY].data};
     return p;
 }
 
@@ -87,7 +87,7 @@ static problem random_problem(dtf_conv_kind kind) {
         params.after[axis] = between(0, 1) * between(0, 5);
     }
     int64_t longest = between(0, 2) ? 8 : 30, channels = between(7, 140);
-    dtf_shape filter = {4, {between(1, 4), between(1, 5), channels, between(1, 9)}};
+    dtf_shape filter = {4, {between(1, 4), between(1, 5), channels, between(0, 7) ? between(1, 9) : between(60, 70)}};
     dtf_shape x = {4, {between(1, 200 / longest / 2), between(4, longest), between(5, longest), channels}};
     return make_problem(kind, params, x, filter, (int)between(0, 60));
 }

@@ -1,4 +1,6 @@
-// Convolutions on their paths: oneDNN where it is installed, matrix products, and the kernel for narrow groups.
+// Convolutions on their paths: oneDNN where it is installed, matrix products, and the kernels for narrow groups and for
+// few channels.
+#include <math.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <string.h>
@@ -15,6 +17,8 @@
 #include "support/op_case.h"
 
 #include <cmocka.h>
+
+#include "support/vector_widths.h"
 
 extern const op_case op_conv_cases[];
 
@@ -89,16 +93,17 @@ static float *whole_numbers(int64_t count) {
 }
 
 // With small whole numbers, every order of summing gives the same bits.
-static void compare_lanes_with_products(dtf_conv_kind kind, const dtf_window *w) {
+static void compare_with_products(dtf_conv_kind kind, const dtf_window *w) {
     int64_t counts[] = {[DTF_CONV_INPUT_GRAD] = w->batch * w->in[0] * w->in[1] * w->in_channels,
                         [DTF_CONV_FILTER_GRAD] = dtf_filter_count(w),
                         [DTF_CONV_FORWARD] = w->batch * w->out[0] * w->out[1] * w->out_channels};
     float *tensors[] = {whole_numbers(counts[0]), whole_numbers(counts[1]), whole_numbers(counts[2])};
-    dtf_conv conv = {kind, *w, tensors[0], tensors[1], tensors[2]};
-    size_t bytes = dtf_conv_lanes_scratch_bytes(kind, w);
+    dtf_conv conv = {kind, *w, tensors[0], tensors[1], .y = tensors[2]};
+    bool direct = dtf_conv_direct_suits(kind, w);
+    size_t bytes = direct ? dtf_conv_direct_scratch_bytes(&conv) : dtf_conv_lanes_scratch_bytes(kind, w);
     assert_true(bytes > 0);
     DTF_AUTO_FREE void *scratch = memset(dtf_realloc(NULL, bytes, 1), 0xff, bytes);
-    dtf_conv_lanes(&conv, scratch);
+    (direct ? dtf_conv_direct : dtf_conv_lanes)(&conv, scratch);
     DTF_AUTO_FREE float *got = DTF_NEW_ARRAY(float, counts[kind]);
     memcpy(got, tensors[kind], (size_t)counts[kind] * sizeof *got);
     DTF_AUTO_FREE void *patches = dtf_realloc(NULL, dtf_conv_gemm_scratch_bytes(w) + 1, 1);
@@ -123,10 +128,137 @@ static void narrow_groups_of_images_with_several_bands_match_the_products(void *
                                      &(dtf_shape){4, {3, 2, ins, params.groups * outs}});
         for (dtf_conv_kind kind = DTF_CONV_INPUT_GRAD; kind <= DTF_CONV_FORWARD; kind++) {
             dtf_simd = DTF_MIN(widest, (turn + kind) % 3);
-            compare_lanes_with_products(kind, &w);
+            compare_with_products(kind, &w);
         }
     }
     dtf_simd = widest;
+}
+
+// Of images with few channels. Their results have every number of vectors, and some have several bands.
+static dtf_window_params random_first_layer(dtf_shape *x, dtf_shape *filter) {
+    dtf_window_params p = {.padding = (dtf_padding)between(DTF_PADDING_VALID, DTF_PADDING_SAME_LOWER),
+                           .groups = 1,
+                           .filter_layout = between(0, 1) ? DTF_FILTER_OIHW : DTF_FILTER_HWIO};
+    int64_t size[2], ins = between(1, 4), outs = between(0, 1) ? between(1, 90) : 8 * between(1, 10);
+    *x = (dtf_shape){4, {between(1, 4), 0, 0, ins}};
+    for (int axis = 0; axis < 2; axis++) {
+        size[axis] = between(1, 5);
+        p.strides.values[axis] = between(1, 2);
+        p.dilations.values[axis] = between(1, 2);
+        if (p.padding == DTF_PADDING_VALID) {
+            p.before[axis] = between(0, 3);
+            p.after[axis] = between(0, 3);
+        }
+        x->dims[1 + axis] = size[axis] * p.dilations.values[axis] + between(4, 14);
+    }
+    *filter = p.filter_layout == DTF_FILTER_OIHW ? (dtf_shape){4, {outs, ins, size[0], size[1]}}
+                                                 : (dtf_shape){4, {size[0], size[1], ins, outs}};
+    return p;
+}
+
+static void images_with_few_channels_match_the_products(void **state) {
+    (void)state;
+    need_vectors();
+    for (; dtf_simd != DTF_SIMD_BASELINE; dtf_simd--) {
+        for (int turn = 0; turn < 100; turn++) {
+            dtf_shape x, filter;
+            dtf_window_params params = random_first_layer(&x, &filter);
+            dtf_window w = dtf_window_of(&params, &x, &filter);
+            compare_with_products(turn % 2 ? DTF_CONV_FORWARD : DTF_CONV_FILTER_GRAD, &w);
+        }
+    }
+}
+
+// Their sums round, and they often tie.
+static dtf_tensor sevenths(dtf_shape shape) {
+    float *values = whole_numbers(dtf_shape_count(&shape));
+    for (int64_t i = 0; i < dtf_shape_count(&shape); i++)
+        values[i] /= 7;
+    return (dtf_tensor){{.shape = shape}, .data = values};
+}
+
+static void run(const char *op, const void *params, dtf_team team, dtf_tensor *inputs, dtf_tensor *outputs) {
+    const dtf_kernel *kernel = dtf_cpu_backend.find_kernel(op);
+    dtf_call call = {params, .inputs = inputs, .outputs = outputs, .team = team};
+    assert_null(kernel->run(&call));
+    if (kernel->release)
+        kernel->release(call.state);
+}
+
+static void assert_same_bits(const dtf_tensor *a, const dtf_tensor *b) {
+    assert_memory_equal(a->data, b->data, (size_t)dtf_spec_bytes(&a->spec));
+}
+
+static dtf_window_params square_pool(int64_t size, dtf_padding padding) {
+    return (dtf_window_params){.ksize.values = {size, size},
+                               .strides.values = {2, 2},
+                               .padding = padding,
+                               .dilations.values = {1, 1},
+                               .groups = 1};
+}
+
+static void a_pooled_convolution_gives_the_bits_of_its_parts(void **state) {
+    (void)state;
+    need_vectors();
+    const dtf_team team = {dtf_pool_new(3), 3};
+    for (int turn = 0; turn < 24; turn++) {
+        dtf_shape x, filter;
+        dtf_pooled_conv_params p = {random_first_layer(&x, &filter),
+                                    .pooling = square_pool(2 + turn % 2, (dtf_padding)(turn % 3))};
+        x.dims[0] *= turn % 4 ? 1 : 16; // for several threads
+        dtf_window w = dtf_window_of(&p.conv, &x, &filter);
+        dtf_shape full = {4, {w.batch, w.out[0], w.out[1], w.out_channels}};
+        w = dtf_window_of(&p.pooling, &full, NULL);
+        dtf_shape pooled = {4, {w.batch, w.out[0], w.out[1], w.out_channels}};
+        enum { X, FILTER, FULL, DY, CELLS, Y, Y_CELLS, GRAD, FUSED_GRAD, COUNT };
+        dtf_tensor t[COUNT];
+        for (int i = 0; i < COUNT; i++)
+            t[i] = sevenths(i == X ? x : i == FILTER || i >= GRAD ? filter : i == FULL ? full : pooled);
+        run("Conv2D", &p.conv, team, t, t + FULL);
+        run("MaxPool", &p.pooling, team, t + FULL, t + DY);
+        run("PooledConv2D", &p, team, t, t + Y);
+        assert_same_bits(t + DY, t + Y);
+        assert_same_bits(t + CELLS, t + Y_CELLS);
+        run("MaxPoolGrad", &p.pooling, team, t + FULL, t + FULL);
+        run("Conv2DFilterGrad", &p.conv, team, t, t + GRAD);
+        run("PooledConv2DFilterGrad", &p, team, (dtf_tensor[]){t[X], t[FILTER], t[DY], t[CELLS]}, t + FUSED_GRAD);
+        assert_same_bits(t + GRAD, t + FUSED_GRAD);
+        for (int i = 0; i < COUNT; i++)
+            free(t[i].data);
+    }
+    dtf_pool_free(team.pool);
+}
+
+static void a_pool_that_halves_takes_the_first_maximum_or_a_nan(void **state) {
+    (void)state;
+    const dtf_window_params params = square_pool(2, DTF_PADDING_VALID);
+    for (int level = (int)dtf_simd; level >= DTF_SIMD_BASELINE; level--) {
+        dtf_simd = (dtf_simd_level)level;
+        for (int turn = 0; turn < 4; turn++) {
+            const int64_t height = 4 + turn % 2, width = 6 + turn / 2, channels = 35, line = width * channels;
+            dtf_shape full = {4, {2, height, width, channels}}, pooled = {4, {2, 2, 3, channels}};
+            dtf_tensor t[] = {sevenths(full), sevenths(pooled), sevenths(pooled), sevenths(full)};
+            float *x = t[0].data, *y = t[1].data;
+            x[0] = x[line + 1] = x[channels + 34] = NAN;
+            run("MaxPool", &params, (dtf_team){0}, t, t + 1);
+            run("MaxPoolGrad", &params, (dtf_team){0}, t, t + 3);
+            DTF_AUTO_FREE float *dx = DTF_NEW_ARRAY(float, dtf_shape_count(&full));
+            for (int64_t i = 0, pixel = 0; i < dtf_shape_count(&pooled); pixel = ++i / channels) {
+                int64_t corner =
+                            (pixel / 6 * height + pixel / 3 % 2 * 2) * line + pixel % 3 * 2 * channels + i % channels,
+                        best = corner;
+                for (int64_t cell = 1; cell < 4; cell++) {
+                    int64_t at = corner + cell / 2 * line + cell % 2 * channels;
+                    best = x[at] > x[best] || isnan(x[at]) ? at : best;
+                }
+                assert_memory_equal(y + i, x + best, sizeof *y);
+                dx[best] = y[i];
+            }
+            assert_same_bits(t + 3, &(dtf_tensor){.data = dx});
+            for (size_t i = 0; i < DTF_COUNT(t); i++)
+                free(t[i].data);
+        }
+    }
 }
 
 // The height that an op makes of a named one.
@@ -206,6 +338,10 @@ int main(void) {
         cmocka_unit_test(random_windows_match_the_reference),
         cmocka_unit_test(random_groups_dilations_and_paddings_match_the_reference),
         cmocka_unit_test(narrow_groups_of_images_with_several_bands_match_the_products),
+        cmocka_unit_test_setup_teardown(images_with_few_channels_match_the_products, use_the_widest, use_the_widest),
+        cmocka_unit_test(a_pooled_convolution_gives_the_bits_of_its_parts),
+        cmocka_unit_test_setup_teardown(a_pool_that_halves_takes_the_first_maximum_or_a_nan, use_the_widest,
+                                        use_the_widest),
         cmocka_unit_test(padding_that_keeps_a_named_size_keeps_its_symbol),
         cmocka_unit_test(one_node_takes_batches_of_changing_size),
     };

@@ -1,6 +1,7 @@
 // What is left of a graph in the partition that a task runs.
 #include <string.h>
 
+#include "cpu/simd.h"
 #include "support/programs.h"
 
 #define GRAPH(nodes) \
@@ -15,7 +16,7 @@ static void assert_runs(const char *text, const char *setting, int gpus, const c
     char *found = dtf_strdup("");
     DTF_EACH (node, &partition.routines.items[0].graph->nodes) {
         const char *op = (*node)->op->name;
-        if (!strstr("Fused BiasAdd ReluGrad TanhGrad Exp Mul Neg Sum", op))
+        if (!strstr("Fused BiasAdd ReluGrad TanhGrad Exp Mul Neg Sum MaxPoolGrad PooledConv2DFilterGrad", op))
             continue;
         DTF_AUTO_FREE char *before = found;
         found = dtf_format("%s%s%s", before, *before ? " " : "", op);
@@ -77,6 +78,24 @@ static void a_read_stays_on_its_side_of_an_assignment(void **state) {
                 "config.opt_level=1", 0, "Neg Mul");
 }
 
+static void a_first_convolution_and_its_pool_fuse(void **state) {
+    (void)state;
+    static const char text[] = "{'fetch': ['w/grad'], 'train': {'loss': 'loss'}, 'nodes': ["
+                               "{'name': 'x', 'op': 'Variable', 'shape': [2, 8, 8, 3]}, {'name': 'w', 'op': "
+                               "'Variable', 'shape': [3, 3, 3, 8]},"
+                               "{'name': 'conv', 'op': 'Conv2D', 'inputs': ['x', 'w']},"
+                               "{'name': 'pool', 'op': 'MaxPool', 'inputs': ['conv'], 'ksize': 2},"
+                               "{'name': 'loss', 'op': 'Sum', 'inputs': ['pool']}]}";
+    static const char apart[] = "Conv2D MaxPool MaxPoolGrad Conv2DFilterGrad";
+    if (dtf_simd == DTF_SIMD_BASELINE)
+        skip();
+    assert_runs(text, "config.opt_level=1", 0, "PooledConv2D PooledConv2DFilterGrad");
+    assert_runs(text, "config.opt_level=0", 0, apart);
+    assert_runs(text, "config.opt_level=1", 1, apart);
+    assert_runs(text, "fetch=[\"w/grad\", \"conv\"]", 0, "Conv2D MaxPool PooledConv2DFilterGrad");
+    assert_runs(text, "fetch=[\"w/grad\", \"x/grad\"]", 0, apart);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_bias_and_its_activation_fuse),
@@ -85,6 +104,7 @@ int main(void) {
         cmocka_unit_test(a_repeat_is_computed_once),
         cmocka_unit_test(a_value_that_others_read_or_that_is_broadcast_stays),
         cmocka_unit_test(a_read_stays_on_its_side_of_an_assignment),
+        cmocka_unit_test(a_first_convolution_and_its_pool_fuse),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -124,21 +124,24 @@ static dtf_onednn_conv *new_plan(const dtf_conv *conv) {
 
 static dtf_status run_share(share *s, dtf_conv conv, bool first) {
     size_t lanes_bytes = dtf_conv_lanes_scratch_bytes(conv.kind, &conv.window);
+    bool direct = dtf_conv_direct_suits(conv.kind, &conv.window);
     if (memcmp(&s->window, &conv.window, sizeof conv.window) != 0) {
         dtf_onednn_conv_free(s->plan);
-        s->plan = lanes_bytes ? NULL : new_plan(&conv);
+        s->plan = direct || lanes_bytes ? NULL : new_plan(&conv);
         s->window = conv.window;
     }
     // Room for every path, so that a step that changes to another allocates nothing.
-    size_t dense_bytes = lanes_bytes || s->plan ? lanes_bytes : dtf_conv_gemm_scratch_bytes(&conv.window);
+    size_t dense_bytes = direct                   ? dtf_conv_direct_scratch_bytes(&conv)
+                         : lanes_bytes || s->plan ? lanes_bytes
+                                                  : dtf_conv_gemm_scratch_bytes(&conv.window);
     DTF_TRY(reserve(&s->scratch, DTF_MAX(dense_bytes, dtf_conv_sparse_scratch_bytes(conv.kind, &conv.window))));
     bool mirrors = s->plan && runs_forward(&conv), apart = conv.kind == DTF_CONV_FILTER_GRAD && !first;
     if (mirrors || apart)
         DTF_TRY(reserve(&s->filter, (size_t)dtf_filter_count(&conv.window) * sizeof(float)));
     if (apart)
         conv.filter = s->filter.data;
-    if (lanes_bytes) {
-        dtf_conv_lanes(&conv, s->scratch.data);
+    if (direct || lanes_bytes) {
+        (direct ? dtf_conv_direct : dtf_conv_lanes)(&conv, s->scratch.data);
         return DTF_OK;
     }
     if (dtf_conv_sparse_pays(&conv)) {
@@ -159,7 +162,9 @@ static void convolve_examples(void *context, int part, int64_t begin, int64_t en
     dtf_window *w = &conv.window;
     w->batch = end - begin;
     conv.x += begin * w->in[0] * w->in[1] * w->in_channels;
-    conv.y += begin * w->out[0] * w->out[1] * w->out_channels;
+    conv.y += begin * dtf_conv_result_floats(&conv);
+    if (conv.cells)
+        conv.cells += begin * dtf_conv_result_floats(&conv);
     job->shares[part].status = run_share(&job->shares[part], conv, part == 0);
 }
 
@@ -205,41 +210,69 @@ static dtf_window transposed_window_of(const dtf_call *call) {
 
 static dtf_status forward(dtf_call *call) {
     const dtf_tensor *in = call->inputs, *out = call->outputs;
-    return convolve(call, (dtf_conv){DTF_CONV_FORWARD, window_of(call), in[0].data, in[1].data, out->data});
+    return convolve(call, (dtf_conv){DTF_CONV_FORWARD, window_of(call), in[0].data, in[1].data, .y = out->data});
 }
 
 static dtf_status input_grad(dtf_call *call) {
     const dtf_tensor *in = call->inputs, *out = call->outputs;
-    return convolve(call, (dtf_conv){DTF_CONV_INPUT_GRAD, window_of(call), out->data, in[1].data, in[2].data});
+    return convolve(call, (dtf_conv){DTF_CONV_INPUT_GRAD, window_of(call), out->data, in[1].data, .y = in[2].data});
 }
 
 static dtf_status filter_grad(dtf_call *call) {
     const dtf_tensor *in = call->inputs, *out = call->outputs;
-    return convolve(call, (dtf_conv){DTF_CONV_FILTER_GRAD, window_of(call), in[0].data, out->data, in[2].data});
+    return convolve(call, (dtf_conv){DTF_CONV_FILTER_GRAD, window_of(call), in[0].data, out->data, .y = in[2].data});
+}
+
+bool dtf_cpu_pools_conv(const dtf_window *window) {
+    return !dtf_window_is_empty(window) && dtf_conv_direct_suits(DTF_CONV_FORWARD, window);
+}
+
+static dtf_status convolve_with_pool(dtf_call *call, dtf_conv conv) {
+    const dtf_window *w = &conv.window;
+    if (!dtf_conv_direct_suits(conv.kind, w))
+        return dtf_fail(DTF_FAILED, "this convolution cannot be fused with its pool");
+    conv.pool = dtf_window_of(&((const dtf_pooled_conv_params *)call->params)->pooling,
+                              &(dtf_shape){4, {w->batch, w->out[0], w->out[1], w->out_channels}}, NULL);
+    return convolve(call, conv);
+}
+
+static dtf_status pooled(dtf_call *call) {
+    const dtf_tensor *in = call->inputs, *out = call->outputs;
+    return convolve_with_pool(
+        call, (dtf_conv){DTF_CONV_FORWARD, window_of(call), in[0].data, in[1].data, out[0].data, .cells = out[1].data});
+}
+
+static dtf_status pooled_filter_grad(dtf_call *call) {
+    const dtf_tensor *in = call->inputs, *out = call->outputs;
+    return convolve_with_pool(call, (dtf_conv){DTF_CONV_FILTER_GRAD, window_of(call), in[0].data, out->data, in[2].data,
+                                               .cells = in[3].data});
 }
 
 // In these three, x and y have changed places.
 static dtf_status transposed(dtf_call *call) {
     const dtf_tensor *in = call->inputs, *out = call->outputs;
-    return convolve(call,
-                    (dtf_conv){DTF_CONV_INPUT_GRAD, transposed_window_of(call), out->data, in[1].data, in[0].data});
+    return convolve(
+        call, (dtf_conv){DTF_CONV_INPUT_GRAD, transposed_window_of(call), out->data, in[1].data, .y = in[0].data});
 }
 
 static dtf_status transposed_input_grad(dtf_call *call) {
     const dtf_tensor *in = call->inputs, *out = call->outputs;
-    return convolve(call, (dtf_conv){DTF_CONV_FORWARD, transposed_window_of(call), in[2].data, in[1].data, out->data});
+    return convolve(call,
+                    (dtf_conv){DTF_CONV_FORWARD, transposed_window_of(call), in[2].data, in[1].data, .y = out->data});
 }
 
 static dtf_status transposed_filter_grad(dtf_call *call) {
     const dtf_tensor *in = call->inputs, *out = call->outputs;
-    return convolve(call,
-                    (dtf_conv){DTF_CONV_FILTER_GRAD, transposed_window_of(call), in[2].data, out->data, in[0].data});
+    return convolve(
+        call, (dtf_conv){DTF_CONV_FILTER_GRAD, transposed_window_of(call), in[2].data, out->data, .y = in[0].data});
 }
 
 const dtf_kernel dtf_cpu_conv_kernels[] = {
     {"Conv2D", .run = forward, .release = release_state},
     {"Conv2DInputGrad", .run = input_grad, .release = release_state},
     {"Conv2DFilterGrad", .run = filter_grad, .release = release_state},
+    {"PooledConv2D", .run = pooled, .release = release_state},
+    {"PooledConv2DFilterGrad", .run = pooled_filter_grad, .release = release_state},
     {"Conv2DTranspose", .run = transposed, .release = release_state},
     {"Conv2DTransposeInputGrad", .run = transposed_input_grad, .release = release_state},
     {"Conv2DTransposeFilterGrad", .run = transposed_filter_grad, .release = release_state},

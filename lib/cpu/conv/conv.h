@@ -10,7 +10,22 @@ typedef struct {
     dtf_conv_kind kind;
     dtf_window window;
     float *x, *filter, *y;
+
+    // With `cells`, `y` is the result of this MaxPool of the convolution. Only dtf_conv_direct takes that.
+    int32_t *cells;
+    dtf_window pool;
 } dtf_conv;
+
+// Of one image in `y`.
+static inline int64_t dtf_conv_result_floats(const dtf_conv *conv) {
+    const dtf_window *last = conv->cells ? &conv->pool : &conv->window;
+    return last->out[0] * last->out[1] * last->out_channels;
+}
+
+// Straight from images that have few channels, one at a time.
+bool dtf_conv_direct_suits(dtf_conv_kind kind, const dtf_window *window);
+size_t dtf_conv_direct_scratch_bytes(const dtf_conv *conv);
+void dtf_conv_direct(const dtf_conv *conv, float *scratch);
 
 // By matrix products with blocks of the images' patches.
 size_t dtf_conv_gemm_scratch_bytes(const dtf_window *window);

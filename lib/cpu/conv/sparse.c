@@ -68,7 +68,7 @@ size_t dtf_conv_sparse_scratch_bytes(dtf_conv_kind kind, const dtf_window *w) {
     if (image > INT32_MAX)
         return 0;
     layout sizes = layout_of(w);
-    int64_t filter = w->out_channels * sizes.channel, terms = w->out_channels * sizes.band;
+    int64_t filter = w->out_channels * sizes.channel, terms = w->out_channels * (sizes.band | 1);
     if (DTF_MAX(padded_floats(&sizes), DTF_MAX(filter, terms)) > INT32_MAX)
         return 0;
     return (size_t)(padded_floats(&sizes) + filter) * sizeof(float) + (size_t)terms * sizeof(dtf_row_term) +
@@ -80,7 +80,7 @@ static job job_of(const dtf_conv *conv, float *scratch) {
     job j = {conv, layout_of(&conv->window), .padded = scratch};
     j.by_channel = j.padded + padded_floats(&j.sizes);
     j.list.terms = (dtf_row_term *)(j.by_channel + channels * j.sizes.channel);
-    j.list.sums = (dtf_row_sum *)(j.list.terms + channels * j.sizes.band);
+    j.list.sums = (dtf_row_sum *)(j.list.terms + channels * (j.sizes.band | 1));
     j.corners = (int32_t *)(j.list.sums + DTF_MAX(j.sizes.band, channels));
     return j;
 }
@@ -93,17 +93,16 @@ DTF_VECTORIZED(bool, all_finite, (const float *values, int64_t count), (values, 
     return !found;
 }
 
-// With AVX2, skipping breaks even at 0.3 for a window of one cell, and at 0.4 or more for larger ones. The share for
-// AVX-512 has not been timed: it is lower by as much as that of gemm/sparse.c.
-static double most_nonzero(void) {
-    return dtf_simd == DTF_SIMD_AVX512 ? 0.2 : 0.3;
+// Skipping breaks even at 0.4 or more. For a window of one cell it does at 0.3 with AVX2, and at 0.25 with AVX-512.
+static double most_nonzero(const dtf_window *w) {
+    return dtf_simd == DTF_SIMD_AVX512 && w->size[0] * w->size[1] == 1 ? 0.2 : 0.3;
 }
 
 bool dtf_conv_sparse_pays(const dtf_conv *conv) {
     const dtf_window *w = &conv->window;
     int64_t pixels = w->batch * w->out[0] * w->out[1];
     if (!dtf_conv_sparse_scratch_bytes(conv->kind, w) ||
-        dtf_nonzero_share(conv->y, pixels, w->out_channels, w->out_channels) > most_nonzero())
+        dtf_nonzero_share(conv->y, pixels, w->out_channels, w->out_channels) > most_nonzero(w))
         return false;
     // Zero times an infinity or a NaN is not zero.
     if (conv->kind == DTF_CONV_FILTER_GRAD)
@@ -177,41 +176,55 @@ static void find_corners(const job *j, int64_t first, int64_t count) {
     }
 }
 
-static void end_sum(dtf_row_sums *list, int64_t row, const dtf_row_term *first, const dtf_row_term *end) {
-    if (end > first)
-        list->sums[list->count++] = (dtf_row_sum){(int32_t)row, (int32_t)(end - list->terms)};
-}
-
-// Writes the term either way, since a branch would be a guess.
-DTF_INLINE dtf_row_term *keep_if_nonzero(dtf_row_term *term, const float *factor, int32_t row) {
-    uint32_t bits;
-    memcpy(&bits, factor, sizeof bits);
-    memcpy(&term->factor, &bits, sizeof bits);
-    term->row = row;
-    return term + (bits << 1 != 0);
+// Those of a pixel's channels from `first` on.
+static uint64_t nonzero_bits(const float *dy, int64_t first, int64_t channels) {
+#if defined(__x86_64__)
+    return (dtf_simd == DTF_SIMD_AVX512 ? dtf_nonzero_bits_avx512
+                                        : dtf_nonzero_bits_avx2)(dy + first, (int)DTF_MIN(channels - first, 64));
+#else
+    return (void)dy, (void)first, (void)channels, 0;
+#endif
 }
 
 static void list_by_pixel(job *j, const float *dy, int64_t pixels) {
     const int64_t channels = j->conv->window.out_channels, step = j->sizes.channel;
-    dtf_row_term *next = j->list.terms;
+    dtf_row_term *terms = j->list.terms;
+    int32_t end = 0, count = 0;
     for (int64_t pixel = 0; pixel < pixels; pixel++, dy += channels) {
-        const dtf_row_term *first = next;
-        for (int64_t channel = 0; channel < channels; channel++)
-            next = keep_if_nonzero(next, dy + channel, (int32_t)(channel * step));
-        end_sum(&j->list, j->corners[pixel], first, next);
+        int32_t first = end;
+        for (int64_t word = 0; word < channels; word += 64) {
+            for (uint64_t bits = nonzero_bits(dy, word, channels); bits; bits &= bits - 1) {
+                int64_t channel = word + __builtin_ctzll(bits);
+                terms[end++] = (dtf_row_term){dy[channel], (int32_t)(channel * step)};
+            }
+        }
+        j->list.sums[count] = (dtf_row_sum){j->corners[pixel], first, end};
+        count += end > first;
     }
+    j->list.count = count;
 }
 
+// Each channel has room for all the pixels, and an odd amount, so that their terms fall in different sets of the cache.
 static void list_by_channel(job *j, const float *dy, int64_t pixels) {
     const int64_t channels = j->conv->window.out_channels;
-    const int32_t *corners = j->corners;
-    dtf_row_term *next = j->list.terms;
+    const dtf_row_sums list = j->list;
     for (int64_t channel = 0; channel < channels; channel++) {
-        const dtf_row_term *first = next;
-        for (int64_t pixel = 0; pixel < pixels; pixel++)
-            next = keep_if_nonzero(next, dy + pixel * channels + channel, corners[pixel]);
-        end_sum(&j->list, channel * j->sizes.channel, first, next);
+        int32_t first = (int32_t)(channel * (pixels | 1));
+        list.sums[channel] = (dtf_row_sum){(int32_t)(channel * j->sizes.channel), first, first};
     }
+    for (int64_t pixel = 0; pixel < pixels; pixel++, dy += channels) {
+        const int32_t corner = j->corners[pixel];
+        for (int64_t word = 0; word < channels; word += 64) {
+            for (uint64_t bits = nonzero_bits(dy, word, channels); bits; bits &= bits - 1) {
+                int64_t channel = word + __builtin_ctzll(bits);
+                list.terms[list.sums[channel].end++] = (dtf_row_term){dy[channel], corner};
+            }
+        }
+    }
+    j->list.count = 0;
+    for (int64_t channel = 0; channel < channels; channel++)
+        if (list.sums[channel].end > list.sums[channel].first)
+            list.sums[j->list.count++] = list.sums[channel];
 }
 
 static void add_row_sums(const job *j, const float *from, float *to) {
@@ -230,7 +243,6 @@ static void add_images(job *j, const float *dy, int64_t pixels) {
     for (int64_t first = 0; first < pixels; first += step) {
         int64_t count = DTF_MIN(step, pixels - first);
         find_corners(j, first, count);
-        j->list.count = 0;
         (to_filter ? list_by_channel : list_by_pixel)(j, dy + first * w->out_channels, count);
         for (int64_t down = 0; down < w->size[0]; down++) {
             float *of_images = j->padded + down * j->sizes.line, *of_filter = j->by_channel + down * j->sizes.row;

@@ -1,4 +1,4 @@
-// The inner loop of conv/sparse.c, one for each vector width: sums of scaled rows, added to other rows.
+// The inner loops of conv/sparse.c, one set for each vector width: sums of scaled rows, added to other rows.
 #pragma once
 
 #include <stdint.h>
@@ -11,8 +11,8 @@ typedef struct {
 } dtf_row_term;
 
 typedef struct {
-    int32_t row; // where it starts in `to`
-    int32_t end; // of its terms, which follow those of the sum before
+    int32_t row;        // where it starts in `to`
+    int32_t first, end; // of its terms
 } dtf_row_sum;
 
 typedef struct {
@@ -20,6 +20,10 @@ typedef struct {
     dtf_row_sum *sums;
     int count;
 } dtf_row_sums;
+
+// A bit for each of up to 64 values, set unless it is zero.
+uint64_t dtf_nonzero_bits_avx2(const float *values, int count);
+uint64_t dtf_nonzero_bits_avx512(const float *values, int count);
 
 // Rows have `floats`, a multiple of the unit, and may overlap.
 void dtf_add_row_sums_avx2(const dtf_row_sums *list, const float *from, float *to, int64_t floats);

@@ -1,18 +1,24 @@
-// The loop of row_sums.h. As for tile_body.h, the file that includes this first defines its vectors.
+// The loops of row_sums.h. As for tile_body.h, the file that includes this first defines its vectors.
 #pragma once
 
 #include "base/memory.h"
 #include "cpu/gemm/row_sums.h"
 
+TARGET uint64_t NONZERO_BITS(const float *values, int count) {
+    uint64_t bits = 0;
+    for (int at = 0; at < count; at += LANES)
+        bits |= (uint64_t)nonzero_lanes(load_first(values + at, count - at)) << at;
+    return bits;
+}
+
 // `vectors` is a constant, so that the sums are registers.
 INLINE void add_piece(const dtf_row_sums list, const float *from, float *to, int vectors) {
-    const dtf_row_term *term = list.terms;
     for (const dtf_row_sum *sum = list.sums; sum < list.sums + list.count; sum++) {
         vector sums[SLAB_VECTORS];
         UNROLLED
         for (int v = 0; v < vectors; v++)
             sums[v] = spread(0);
-        for (const dtf_row_term *end = list.terms + sum->end; term < end; term++) {
+        for (const dtf_row_term *term = list.terms + sum->first, *end = list.terms + sum->end; term < end; term++) {
             const float *row = from + term->row;
             __asm__("" : "+r"(row)); // or every load is indexed, which is slower
             const vector factor = spread(term->factor);

@@ -9,6 +9,8 @@
 #define EACH_WIDTH(each, rows) each(rows, 1) each(rows, 2)
 #define EACH_SLAB_WIDTH(each) EIGHT_SLAB_WIDTHS(each) each(9) each(10) each(11) each(12) each(13) each(14)
 #define ADD_ROW_SUMS dtf_add_row_sums_avx2
+#define NONZERO_BITS dtf_nonzero_bits_avx2
+#define MULTIPLY_INDEXED dtf_multiply_indexed_avx2
 
 typedef __m256 vector;
 enum { LANES = 8, VECTORS = 2, SLAB_VECTORS = 14 };
@@ -93,6 +95,7 @@ INLINE int keep_nonzero(float *values, uint8_t *terms, vector value, int first_t
     return __builtin_popcount(mask);
 }
 
+#include "cpu/gemm/indexed_body.h"
 #include "cpu/gemm/slab_body.h"
 #include "cpu/gemm/tile_body.h"
 

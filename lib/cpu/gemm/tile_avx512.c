@@ -9,6 +9,8 @@
 #define EACH_WIDTH(each, rows) each(rows, 1) each(rows, 2) each(rows, 3) each(rows, 4)
 #define EACH_SLAB_WIDTH EIGHT_SLAB_WIDTHS
 #define ADD_ROW_SUMS dtf_add_row_sums_avx512
+#define NONZERO_BITS dtf_nonzero_bits_avx512
+#define MULTIPLY_INDEXED dtf_multiply_indexed_avx512
 
 typedef __m512 vector;
 enum { LANES = 16, VECTORS = 4, SLAB_VECTORS = 8 };
@@ -78,6 +80,7 @@ INLINE int keep_nonzero(float *values, uint8_t *terms, vector value, int first_t
     return __builtin_popcount(mask);
 }
 
+#include "cpu/gemm/indexed_body.h"
 #include "cpu/gemm/slab_body.h"
 #include "cpu/gemm/tile_body.h"
 
