@@ -185,7 +185,8 @@ DTF_VECTORIZED(void, pool_images, (const pooling *shared, int64_t begin, int64_t
 static void pool_part(void *context, int part, int64_t begin, int64_t end) {
     (void)part;
     const pooling *p = context;
-    (p->cells && halves(&p->window, 0) && halves(&p->window, 1) ? halve_images : pool_images)(p, begin, end);
+    bool of_maxima = p->kind == MAXIMUM || p->kind == MAXIMUM_GRAD;
+    (of_maxima && halves(&p->window, 0) && halves(&p->window, 1) ? halve_images : pool_images)(p, begin, end);
 }
 
 static pooling pooling_of(pool_kind kind, dtf_window w, float *x, float *y, int32_t *cells) {
