@@ -56,6 +56,8 @@ static dtf_status check_inputs(const dtf_node_def *def) {
     }
     for (int i = 0; i < def->input_count; i++) {
         const dtf_output *input = &def->inputs[i];
+        if (!input->node)
+            return dtf_invalid("its input %d is missing", i);
         if (input->port < 0 || input->port >= input->node->output_count)
             return dtf_invalid("\"%s\" has no output %d; to run after it, write \"^%s\"", dtf_node_label(input->node),
                                input->port, dtf_node_label(input->node));

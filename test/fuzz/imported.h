@@ -16,6 +16,8 @@ static inline void fuzz_import(json_t *document, const dtf_import_request *reque
     DTF_CLEANUP(dtf_models_free) dtf_models models = {0};
     if (!accepted(dtf_import_models(document, request, &models)) || request->describes)
         return;
+    json_object_del(document, "data"); // they only steer the import
+    json_object_del(document, "train");
     dtf_job *job;
     dtf_status status = dtf_job_parse(document, &job);
     if (status) {

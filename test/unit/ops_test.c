@@ -70,6 +70,12 @@ static void a_placeholder_may_have_a_batch_or_be_a_scalar(void **state) {
     assert_spec(source(*state, "Placeholder", NULL), "float32 []");
 }
 
+static void none_as_an_input_is_an_error(void **state) {
+    dtf_builder *builder = *state;
+    assert_null(dtf_build(builder, "Add", NULL, source(builder, "Placeholder", NULL), (dtf_output){0}).node);
+    assert_non_null(strstr(builder->status->message, "its input 1 is missing"));
+}
+
 static void inference_keeps_all_that_is_known(void **state) {
     static const struct {
         const char *op, *attrs, *inputs[2], *expected;
@@ -149,6 +155,7 @@ int main(void) {
         WITH_BUILDER(strings_are_padded_and_carried),
         WITH_BUILDER(a_filled_constant_stores_one_element),
         WITH_BUILDER(a_placeholder_may_have_a_batch_or_be_a_scalar),
+        WITH_BUILDER(none_as_an_input_is_an_error),
         WITH_BUILDER(inference_keeps_all_that_is_known),
         WITH_BUILDER(gradients_build_only_what_shapes_need),
         WITH_BUILDER(a_weights_gradient_comes_first),

@@ -1,1 +1,0 @@
-../../../fixtures/tensorflow/ops/block_lstm.pb

@@ -1,1 +1,0 @@
-../../../fixtures/tensorflow/ops/elementwise.pb

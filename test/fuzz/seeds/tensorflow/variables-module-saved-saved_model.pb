@@ -1,1 +1,0 @@
-../../../fixtures/tensorflow/variables/module/saved/saved_model.pb
