@@ -39,7 +39,7 @@ static const dtf_flag flags[] = {
 
 dtf_status read_job(const inspect_options *options, dtf_job **job) {
     json_auto_t *document = NULL;
-    DTF_TRY_IN(dtf_job_read_file(options->operand, &document), "%s", options->operand);
+    DTF_TRY_IN(dtf_read_graph_file(options->operand, &document), "%s", options->operand);
     DTF_EACH (assignment, &options->sets)
         DTF_TRY_IN(dtf_job_override(document, *assignment), "%s", options->operand);
     DTF_AUTO_FREE char *folder = dtf_strdup(options->operand);

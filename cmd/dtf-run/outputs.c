@@ -15,6 +15,7 @@
 #include "data/source.h"
 #include "export/onnx/file.h"
 #include "formats/onnx.h"
+#include "formats/tensorflow/prefix.h"
 #include "import/tensorflow/model.h"
 #include "import/tensorflow/weights.h"
 
@@ -159,6 +160,19 @@ static dtf_status check_tf_export(const run_options *options, const run_plan *pl
     return DTF_OK;
 }
 
+// Whoever comes from TensorFlow means one of its formats by these names, and may have such a file there.
+static dtf_status check_is_meant_as_safetensors(const char *path, const run_plan *plan) {
+    bool from_tensorflow = dtf_init_tf_checkpoint(plan->init);
+    DTF_EACH (model, &plan->models)
+        from_tensorflow |= model->tensorflow != NULL;
+    struct stat facts;
+    if (!from_tensorflow || !(dtf_tf_claims_name(path) || (stat(path, &facts) == 0 && S_ISDIR(facts.st_mode))))
+        return DTF_OK;
+    return dtf_invalid("--export: %s would be a safetensors file; give NAME.ckpt for a TensorFlow checkpoint, FOLDER/ "
+                       "with its slash for a SavedModel, or else NAME.onnx or NAME.safetensors",
+                       path);
+}
+
 typedef DTF_VEC(dtf_output_file) output_list;
 
 static output_list list_outputs(const run_options *options, const run_plan *plan) {
@@ -198,6 +212,7 @@ dtf_status check_outputs(const run_options *options, const run_plan *plan, const
         return DTF_OK;
     if (plan->tf_export)
         return check_tf_export(options, plan);
+    DTF_TRY(check_is_meant_as_safetensors(options->export, plan));
     DTF_TRY(check_writable((dtf_output_file){"--export", options->export}));
     return dtf_is_onnx_path(options->export) ? dtf_context(check_onnx(options->export, job), "--export") : DTF_OK;
 }

@@ -13,6 +13,7 @@
 #include "console.h"
 #include "data/source.h"
 #include "formats/npy.h"
+#include "formats/tensorflow/prefix.h"
 #include "outputs.h"
 
 // --- The graph
@@ -29,18 +30,20 @@ static dtf_status import_models(const run_options *options, json_t *document, dt
     for (size_t i = 0; i < DTF_COUNT(lists); i++)
         DTF_EACH (name, lists[i])
             DTF_PUSH(&names, *name);
+    size_t read = names.count;
     DTF_EACH (feed, &options->feeds)
         if (strcspn(*feed, "=") && strchr(*feed, '='))
             DTF_PUSH(&names, dtf_arena_format(&arena, "%.*s", (int)strcspn(*feed, "="), *feed));
     DTF_AUTO_FREE char *folder = strchr(options->graph, '/') ? folder_of(options->graph) : NULL;
     dtf_import_request request = {folder, names.items, names.count,
-                                  .exports = options->export && dtf_is_onnx_path(options->export)};
+                                  .exports = options->export && dtf_is_onnx_path(options->export),
+                                  .feed_count = names.count - read};
     return dtf_import_models(document, &request, models);
 }
 
 static dtf_status read_job(const run_options *options, run_plan *plan) {
     json_auto_t *document = NULL;
-    DTF_TRY(dtf_job_read_file(options->graph, &document));
+    DTF_TRY(dtf_read_graph_file(options->graph, &document));
     DTF_EACH (assignment, &options->sets)
         DTF_TRY(dtf_job_override(document, *assignment));
     if (options->mode != NOT_GIVEN) {
@@ -250,6 +253,19 @@ static dtf_status plan_tf_export(const run_options *options, run_plan *plan) {
     return dtf_tf_export_plan(options->export, plan->job, &plan->models, plan->init, &plan->tf_export);
 }
 
+// A script that is pointed at its log folder goes on from there.
+static void note_tensorflows_checkpoints(const char *dir, const run_plan *plan) {
+    DTF_CLEANUP(dtf_checkpoint_entries_free) dtf_checkpoint_entries own = {0};
+    dtf_status_free(dtf_checkpoint_list(dir, &own));
+    bool is_read = false;
+    DTF_EACH (model, &plan->models)
+        is_read |= dtf_path_is_within(model->file_path, dir);
+    if (!own.count && !is_read && dtf_tf_holds_checkpoints(dir))
+        console_note("--checkpoint-dir does not read TensorFlow's checkpoints; to start from those in %s, give it as "
+                     "--init",
+                     dir);
+}
+
 static dtf_status open_files(const run_options *options, run_plan *plan) {
     json_t *specs = json_object();
     json_object_set_new(plan->submission, "feeds", specs);
@@ -257,6 +273,8 @@ static dtf_status open_files(const run_options *options, run_plan *plan) {
         DTF_TRY_IN(add_feed(*argument, plan, specs), "--feed");
     if (options->checkpoint_dir)
         DTF_TRY(dtf_checkpoint_check_folder(options->checkpoint_dir, options->checkpoint_dir));
+    if (options->checkpoint_dir && !options->init)
+        note_tensorflows_checkpoints(options->checkpoint_dir, plan);
     DTF_TRY_IN(open_init(options, plan), "--init");
     DTF_AUTO_FREE char *data_dir = data_folder(options);
     DTF_TRY_IN(plan_tf_export(options, plan), "--export");

@@ -4,10 +4,12 @@
 #include <string.h>
 
 #include "base/json.h"
+#include "checkpoint/folder.h"
 #include "client/coding.h"
 #include "client/renames.h"
 #include "client/tables.h"
 #include "data/coding.h"
+#include "formats/tensorflow/prefix.h"
 #include "front/grown.h"
 #include "ops/variable.h"
 
@@ -134,9 +136,22 @@ static dtf_status check_variables(const dtf_init *init) {
         init->path, in_file, in_graph);
 }
 
+// A script's log folder may also have been a --checkpoint-dir, and nothing tells whose checkpoint is the later one.
+static dtf_status check_is_of_one_kind(const char *path) {
+    DTF_CLEANUP(dtf_checkpoint_entries_free) dtf_checkpoint_entries own = {0};
+    dtf_status_free(dtf_checkpoint_list(path, &own));
+    if (!own.count || !dtf_tf_holds_checkpoints(path))
+        return DTF_OK;
+    DTF_AUTO_FREE char *prefix = NULL;
+    dtf_status_free(dtf_tf_find_prefix(path, &prefix));
+    return dtf_invalid("%s has checkpoints of both dtf and TensorFlow; give %s%s%s", path, own.items[0].path,
+                       prefix ? " or " : "", prefix ? prefix : "");
+}
+
 static dtf_status open_file(dtf_init *init, const char *path, const dtf_models *models, const char *const *renames,
                             size_t rename_count) {
     if (dtf_tf_is_checkpoint(path)) {
+        DTF_TRY(check_is_of_one_kind(path));
         DTF_TRY(dtf_tf_checkpoint_open(path, init->job, models, renames, rename_count, &init->tensorflow));
         init->file = dtf_tensor_file_of_tensorflow(init->tensorflow);
     } else {

@@ -15,7 +15,8 @@ typedef struct {
     void *context;
     dtf_nodes *variables; // gets one for each weight
     json_t *placeholders; // gets the attributes of each that is made, by its name
-    const json_t *fed;    // has a key for each name that the graph file gives data for
+    const json_t *fed;    // by name: each source of the graph file's data, and null for what is only fed
+    const json_t *used;   // and this for each of its nodes that it refers to, but for placeholders
 } dtf_reading;
 
 // What a training step does to a variable, besides learning.

@@ -1,11 +1,12 @@
 #include "import/import.h"
 
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/file.h"
 #include "base/json.h"
 #include "data/source.h"
-#include "formats/tensorflow/graph_file.h"
+#include "formats/tensorflow/prefix.h"
 #include "import/format.h"
 #include "import/listing.h"
 #include "import/naming.h"
@@ -28,7 +29,7 @@ typedef struct {
     dtf_builder builder;
     dtf_knowledge knowledge;
     dtf_nodes variables;
-    json_t *placeholders, *default_outputs;
+    json_t *placeholders, *default_outputs, *used;
     dtf_names wanted;
     dtf_map is_wanted;
     int crossings;
@@ -47,7 +48,17 @@ static const dtf_field model_fields[] = {
 };
 
 bool dtf_is_model_path(const char *path) {
-    return dtf_is_onnx_path(path) || dtf_tf_file_kind_of(path) != DTF_TF_NO_GRAPH;
+    struct stat facts;
+    return dtf_is_onnx_path(path) || dtf_tf_is_model(path) || (stat(path, &facts) == 0 && S_ISDIR(facts.st_mode));
+}
+
+dtf_status dtf_read_graph_file(const char *path, json_t **document) {
+    dtf_status status = dtf_job_read_file(path, document);
+    if (!status || !(dtf_is_onnx_path(path) || dtf_tf_is_model(path)))
+        return status;
+    return dtf_status_first(dtf_invalid("expected a graph file in JSON, found a model's path; a graph file names that "
+                                        "as its \"model\", as dtf-model(5) shows"),
+                            status);
 }
 
 static dtf_status open_model(json_t *entry, const char *folder, dtf_model *model) {
@@ -61,7 +72,10 @@ static dtf_status open_model(json_t *entry, const char *folder, dtf_model *model
     if (strlen(model->prefix) > 100)
         return dtf_invalid("\"prefix\": expected at most 100 bytes");
     DTF_AUTO_FREE char *path = dtf_path_join(folder, model->path);
-    if (!dtf_is_model_path(path))
+    struct stat facts;
+    if (*model->path && !dtf_is_model_path(path) && stat(path, &facts) != 0)
+        return dtf_fail_errno(DTF_INVALID, "cannot open %s", path);
+    if (!*model->path || !dtf_is_model_path(path))
         return dtf_invalid("expected the path of an .onnx, .meta or .pb file, or of a SavedModel's folder, found "
                            "\"%.200s\"; dtf-model(5) tells how to export one",
                            model->path);
@@ -145,6 +159,23 @@ static void list_ports(const char *title, const dtf_model_ports *ports, dtf_spel
         dtf_text_printf(text, " and %zu more", ports->count - SHOWN);
 }
 
+// Only a graph that TensorFlow 1 built has inner names that its author knows.
+static dtf_phrase inner_hint(const importer *self, const char *name) {
+    DTF_CLEANUP(dtf_arena_free) dtf_arena arena = {0};
+    dtf_speller speller = {.wrong = name};
+    DTF_EACH (model, self->models) {
+        DTF_EACH (weight, &model->weights)
+            dtf_speller_offer(&speller, weight->name);
+        for (int i = 0; model->tensorflow && i < model->tensorflow->bodies.main.count; i++) {
+            const char *inner =
+                dtf_arena_format(&arena, "%s%s", model->prefix, model->tensorflow->bodies.main.vertices[i].name);
+            if (has_value(self, (size_t)(model - self->models->items), inner))
+                dtf_speller_offer(&speller, inner);
+        }
+    }
+    return dtf_speller_hint(&speller);
+}
+
 static dtf_status no_such_value(const importer *self, const char *name) {
     dtf_speller speller = {.wrong = name};
     DTF_AUTO_FREE dtf_text known = {0};
@@ -156,6 +187,8 @@ static dtf_status no_such_value(const importer *self, const char *name) {
     const json_t *nodes = json_object_get(self->document, "nodes");
     for (size_t i = 0; i < json_array_size(nodes); i++)
         dtf_speller_offer(&speller, dtf_json_string_at(json_array_get(nodes, i), "name"));
+    if (!speller.best && strlen(name) > 3)
+        dtf_text_printf(&known, "%s", inner_hint(self, name).chars);
     return dtf_invalid("there is no node \"%.200s\"%s", name,
                        speller.best && strlen(name) > 3 ? dtf_speller_hint(&speller).chars : dtf_text_get(&known));
 }
@@ -196,9 +229,15 @@ static dtf_status want(importer *self, const char *reference) {
 
 // What is no name is left for the job's own checks.
 static dtf_status want_each(importer *self, json_t *references) {
-    for (size_t i = 0; i < dtf_item_count(references); i++)
-        if (json_is_string(dtf_item_at(references, i)))
-            DTF_TRY(want(self, json_string_value(dtf_item_at(references, i))));
+    for (size_t i = 0; i < dtf_item_count(references); i++) {
+        const char *reference = json_string_value(dtf_item_at(references, i));
+        if (!reference)
+            continue;
+        DTF_TRY(want(self, reference));
+        DTF_AUTO_FREE char *name = dtf_name_in_reference(reference);
+        if (dtf_node_reader_has(self->own_nodes, name))
+            json_object_set_new(self->used, name, json_true());
+    }
     return DTF_OK;
 }
 
@@ -227,6 +266,9 @@ static dtf_status want_all(importer *self) {
         DTF_TRY_IN(want_each(self, json_object_get(node, "colocate_with")), "node \"%s\" (%s): \"colocate_with\"", name,
                    op);
     }
+    json_array_foreach (json_object_get(self->document, "nodes"), index, node)
+        if (strcmp(dtf_json_string_at(node, "op"), "Placeholder") == 0)
+            json_object_del(self->used, dtf_json_string_at(node, "name"));
     for (size_t i = 0; i < self->request->name_count; i++)
         DTF_TRY(want(self, self->request->names[i]));
     const char *loss = dtf_json_string_at(json_object_get(self->document, "train"), "loss");
@@ -314,6 +356,61 @@ static dtf_status find_stand_in(void *context, const char *name, dtf_node **node
                                                                    : add_mask(self, name, node);
     self->crossings--;
     return status;
+}
+
+// --- Data and feeds
+
+static const char *const *feeds_of(const dtf_import_request *request) {
+    return request->feed_count ? request->names + request->name_count - request->feed_count : NULL;
+}
+
+// A placeholder has one name, though one split may call it "x" and another "x:0".
+static dtf_status respell_sources(const importer *self, const char *name, const char *placeholder) {
+    const char *split;
+    json_t *sources;
+    json_object_foreach (json_object_get(self->document, "data"), split, sources) {
+        json_t *source = json_object_get(sources, name);
+        if (source && json_object_get(sources, placeholder))
+            return dtf_invalid("data.%s: \"%.200s\" and \"%.200s\" are the same placeholder", split, placeholder, name);
+        if (source && json_object_set(sources, placeholder, source) == 0)
+            json_object_del(sources, name);
+    }
+    return DTF_OK;
+}
+
+// The name of a value within a model becomes an Identity of it, which only the graph file's nodes read.
+static dtf_status check_feed(const importer *self, const dtf_outputs *values, size_t index) {
+    const dtf_graph *graph = self->builder.graph;
+    const char *name = self->wanted.items[index];
+    dtf_output value = values->items[index];
+    if (dtf_is_boundary(value.node) &&
+        (!strcmp(name, value.node->name) || dtf_names_first_output(name, value.node->name)))
+        return DTF_OK;
+    DTF_AUTO_FREE bool *needed = dtf_find_needed(graph, values);
+    bool is_read = dtf_node_is(value.node, "Const"); // perhaps as an attribute
+    DTF_EACH (node, &graph->nodes)
+        for (int i = 0; needed[(*node)->id] && !(*node)->written && i < (*node)->input_count; i++)
+            is_read |= (*node)->inputs[i].node == value.node && (*node)->inputs[i].port == value.port;
+    DTF_EACH (other, values)
+        is_read |= other != &values->items[index] && other->node == value.node && other->port == value.port;
+    const dtf_model *model = &self->models->items[owner_of(self, name, 0)];
+    return is_read ? dtf_invalid("\"%.200s\" is a value within %s, whose own nodes would not see a feed%s", name,
+                                 model->path, model->tensorflow ? "; give \"nodes\" a Placeholder of its name" : "")
+                   : DTF_OK;
+}
+
+static dtf_status check_what_is_fed(const importer *self, const dtf_outputs *values) {
+    for (size_t i = 0; i < values->count; i++) {
+        const char *name = self->wanted.items[i];
+        const dtf_node *node = values->items[i].node;
+        if (node && dtf_node_is(node, "Placeholder") &&
+            (dtf_names_first_output(name, node->name) || dtf_names_first_output(node->name, name)))
+            DTF_TRY(respell_sources(self, name, node->name));
+        for (size_t feed = 0; !self->has_gaps && feed < self->request->feed_count; feed++)
+            if (strcmp(feeds_of(self->request)[feed], name) == 0)
+                DTF_TRY(check_feed(self, values, i));
+    }
+    return DTF_OK;
 }
 
 static dtf_status check_batches(const importer *self) {
@@ -404,9 +501,12 @@ static dtf_status import(importer *self) {
     json_auto_t *fed = json_object();
     const char *split;
     json_t *sources;
+    for (size_t i = 0; i < self->request->feed_count; i++)
+        json_object_set_new(fed, feeds_of(self->request)[i], json_null());
     json_object_foreach (json_object_get(self->document, "data"), split, sources)
         json_object_update(fed, sources);
-    dtf_reading reading = {&self->knowledge, find_stand_in, self, &self->variables, self->placeholders, fed};
+    dtf_reading reading = {&self->knowledge,   find_stand_in, self,      &self->variables,
+                           self->placeholders, fed,           self->used};
     for (size_t i = 0; i < self->models->count; i++)
         DTF_TRY(self->models->items[i].format->reader_new(&self->models->items[i], reading, &self->readers[i]));
     DTF_TRY(check_names_are_free(self));
@@ -421,6 +521,7 @@ static dtf_status import(importer *self) {
     DTF_TRY(list_updates(self, &self->wanted, &known));
     if (self->request->describes)
         return DTF_OK;
+    DTF_TRY(check_what_is_fed(self, &values));
     DTF_TRY(check_batches(self));
     if (known.count && !self->has_gaps)
         DTF_TRY(list_training_updates(self, &updates));
@@ -450,7 +551,8 @@ dtf_status dtf_import_models(json_t *document, const dtf_import_request *request
                      models,
                      .builder = {dtf_graph_new(dtf_op_find), .on_added = dtf_name_derived_sizes},
                      .placeholders = json_object(),
-                     json_array()};
+                     json_array(),
+                     json_object()};
     self.knowledge.builder = &self.builder;
     dtf_status status = import(&self);
     for (size_t i = 0; i < models->count && self.readers[i]; i++)
@@ -464,6 +566,7 @@ dtf_status dtf_import_models(json_t *document, const dtf_import_request *request
     dtf_map_free(&self.is_wanted);
     json_decref(self.placeholders);
     json_decref(self.default_outputs);
+    json_decref(self.used);
     return status;
 }
 

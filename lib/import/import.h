@@ -15,12 +15,16 @@ typedef struct {
     const char *folder;       // that paths are relative to
     const char *const *names; // of further values that the run needs, as the command line gives them
     size_t name_count;
-    bool exports;   // it writes an ONNX file, so it needs the models' own outputs unless the document lists others
-    bool describes; // it needs all their outputs, and gaps are no error: the document then stays as it is
+    bool exports;      // it writes an ONNX file, so it needs the models' own outputs unless the document lists others
+    bool describes;    // it needs all their outputs, and gaps are no error: the document then stays as it is
+    size_t feed_count; // the last so many of `names` are given their values
 } dtf_import_request;
 
 // Whether it is of a kind that "model" takes.
 bool dtf_is_model_path(const char *path);
+
+// As dtf_job_read_file, and says so if the path is a model's.
+DTF_MUST_USE dtf_status dtf_read_graph_file(const char *path, json_t **document);
 
 // Does nothing for a document without a model. `models` starts zeroed, and must be freed even after a failure; it
 // borrows from the document.

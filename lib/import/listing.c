@@ -51,6 +51,15 @@ static dtf_status add_node(lister *self, const char *name, const char *op, json_
     return node ? DTF_OK : dtf_invalid("a model has a name that is not UTF-8");
 }
 
+bool dtf_names_first_output(const char *reference, const char *name) {
+    return strncmp(reference, name, strlen(name)) == 0 && strcmp(reference + strlen(name), ":0") == 0;
+}
+
+// A second node for "x:0" would keep a feed from those that read "x".
+static bool needs_no_alias(const char *name, dtf_output value) {
+    return dtf_is_boundary(value.node) && !value.port && dtf_names_first_output(name, value.node->name);
+}
+
 static dtf_status list_all(lister *self, bool *listed) {
     const dtf_listing_request *request = self->request;
     DTF_CLEANUP(dtf_map_free) dtf_map sources = {0};
@@ -77,7 +86,8 @@ static dtf_status list_all(lister *self, bool *listed) {
         DTF_TRY(add_node(self, self->names[node->id], node->op->name, attrs, node->inputs, node->input_count));
     }
     for (size_t i = 0; i < request->names->count; i++)
-        if (!dtf_map_get(&sources, request->names->items[i]))
+        if (!dtf_map_get(&sources, request->names->items[i]) &&
+            !needs_no_alias(request->names->items[i], request->values->items[i]))
             DTF_TRY(add_node(self, request->names->items[i], "Identity", NULL, &request->values->items[i], 1));
     return DTF_OK;
 }

@@ -17,3 +17,6 @@ typedef struct {
 
 // Every other node is named after the file's value that it was made for, with "#1", "#2"... after it.
 DTF_MUST_USE dtf_status dtf_list_nodes(const dtf_listing_request *request, json_t **nodes);
+
+// Whether the reference is the name with ":0".
+bool dtf_names_first_output(const char *reference, const char *name);

@@ -195,6 +195,11 @@ static dtf_status read_index(dtf_tf_bundle *bundle, const dtf_text *file) {
     return DTF_OK;
 }
 
+static dtf_status refuse_pointer(int fd) {
+    const char *other = dtf_protobuf_impostor(fd);
+    return other && strstr(other, "Git LFS") ? dtf_invalid("the file is %s", other) : DTF_OK;
+}
+
 static dtf_status open_slice(dtf_tf_bundle *bundle, const dtf_tf_slice *slice) {
     struct dtf_tf_shard *shard = &bundle->shards[slice->shard];
     struct stat facts;
@@ -203,9 +208,7 @@ static dtf_status open_slice(dtf_tf_bundle *bundle, const dtf_tf_slice *slice) {
         return dtf_fail_errno(DTF_INVALID, "cannot open the file");
     if (slice->offset + slice->size <= facts.st_size)
         return DTF_OK;
-    const char *other = facts.st_size ? dtf_protobuf_impostor(shard->fd) : NULL;
-    if (other && strstr(other, "Git LFS"))
-        return dtf_invalid("the file is %s", other);
+    DTF_TRY(refuse_pointer(shard->fd));
     return dtf_invalid("the file is cut off: it has %" PRId64 " bytes, and the tensor ends at byte %" PRId64,
                        (int64_t)facts.st_size, slice->offset + slice->size);
 }
@@ -241,6 +244,8 @@ static dtf_status load(dtf_tf_bundle *bundle) {
     DTF_AUTO_FREE char *index = dtf_format("%s.index", bundle->prefix);
     DTF_AUTO_FREE dtf_text file = {0}, packed = {0};
     DTF_TRY(dtf_read_file(index, DTF_SORTED_TABLE_MAX_BYTES, &file));
+    DTF_CLEANUP(dtf_close_at) int fd = open(index, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    DTF_TRY_IN(refuse_pointer(fd), "%s", index);
     DTF_TRY_IN(read_index(bundle, &file), "%s", index);
     for (const dtf_tf_entry *entry = bundle->entries; entry < bundle->entries + bundle->count; entry++)
         for (const dtf_tf_slice *slice = entry->slices; slice < entry->slices + entry->slice_count; slice++)

@@ -4,12 +4,13 @@
 #include <libgen.h>
 #include <string.h>
 #include <strings.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/path.h"
 #include "formats/protobuf.h"
+#include "formats/tensorflow/prefix.h"
 
 #define SAVED_MODEL "saved_model.pb"
 
@@ -20,32 +21,39 @@ static const dtf_protobuf_rule rules[] = {
     {0},
 };
 
-static bool is_folder(const char *path) {
-    struct stat facts;
-    return stat(path, &facts) == 0 && S_ISDIR(facts.st_mode);
+static const struct {
+    const char *name;
+    const ProtobufCMessageDescriptor *type;
+    const char *naming;
+} kinds[] = {
+    [DTF_TF_META_GRAPH] = {"a MetaGraph", &tf__meta_graph__descriptor, "PREFIX.meta, after its checkpoint"},
+    [DTF_TF_SAVED_MODEL] = {"a SavedModel", &tf__saved_model__descriptor, SAVED_MODEL ", beside its folder variables"},
+    [DTF_TF_FROZEN_GRAPH] = {"a GraphDef", &tf__graph__descriptor, "NAME.pb, other than " SAVED_MODEL},
+};
+
+// A link such as latest.meta stands for the checkpoint beside its target, unless it has one of its own.
+static char *prefix_of_meta_graph(const char *path) {
+    DTF_AUTO_FREE char *own = dtf_format("%.*s", (int)(strlen(path) - strlen(".meta")), path);
+    DTF_AUTO_FREE char *target = dtf_path_resolve(path);
+    char *dot = strrchr(target, '.');
+    if (dtf_tf_prefix_exists(own) || !dot || strcmp(dot, ".meta") != 0)
+        return dtf_strdup(own);
+    *dot = '\0';
+    return dtf_strdup(dtf_tf_prefix_exists(target) ? target : own);
 }
 
-dtf_tf_file_kind dtf_tf_file_kind_of(const char *path) {
-    const char *name = strrchr(path, '/') ? strrchr(path, '/') + 1 : path, *dot = strrchr(name, '.');
-    if (is_folder(path) || strcmp(name, SAVED_MODEL) == 0)
-        return DTF_TF_SAVED_MODEL;
-    return !dot                            ? DTF_TF_NO_GRAPH
-           : strcasecmp(dot, ".meta") == 0 ? DTF_TF_META_GRAPH
-           : strcasecmp(dot, ".pb") == 0   ? DTF_TF_FROZEN_GRAPH
-                                           : DTF_TF_NO_GRAPH;
-}
-
-static void find_parts(dtf_tf_file *file, const char *path) {
-    if (file->kind == DTF_TF_SAVED_MODEL) {
-        DTF_AUTO_FREE char *copy = dtf_strdup(path);
-        file->folder = dtf_strdup(is_folder(path) ? path : dirname(copy));
-        file->path = dtf_path_join(file->folder, SAVED_MODEL);
-        file->prefix = dtf_path_join(file->folder, "variables/variables");
-        return;
-    }
-    file->path = dtf_strdup(path);
+static void find_parts(dtf_tf_file *file) {
+    const char *name = strrchr(file->path, '/') ? strrchr(file->path, '/') + 1 : file->path, *dot = strrchr(name, '.');
+    file->kind = strcmp(name, SAVED_MODEL) == 0         ? DTF_TF_SAVED_MODEL
+                 : dot && strcasecmp(dot, ".meta") == 0 ? DTF_TF_META_GRAPH
+                                                        : DTF_TF_FROZEN_GRAPH;
     if (file->kind == DTF_TF_META_GRAPH)
-        file->prefix = dtf_format("%.*s", (int)(strlen(path) - strlen(".meta")), path);
+        file->prefix = prefix_of_meta_graph(file->path);
+    if (file->kind != DTF_TF_SAVED_MODEL)
+        return;
+    DTF_AUTO_FREE char *copy = dtf_strdup(file->path);
+    file->folder = dtf_strdup(dirname(copy));
+    file->prefix = dtf_path_join(file->folder, "variables/variables");
 }
 
 static const Tf__MetaGraph *graph_to_serve(const Tf__SavedModel *model) {
@@ -57,23 +65,7 @@ static const Tf__MetaGraph *graph_to_serve(const Tf__SavedModel *model) {
     return model->n_graphs ? model->graphs[0] : NULL;
 }
 
-static dtf_status load(dtf_tf_file *file) {
-    static const struct {
-        const char *name;
-        const ProtobufCMessageDescriptor *type;
-    } kinds[] = {
-        [DTF_TF_META_GRAPH] = {"a MetaGraph", &tf__meta_graph__descriptor},
-        [DTF_TF_SAVED_MODEL] = {"a SavedModel", &tf__saved_model__descriptor},
-        [DTF_TF_FROZEN_GRAPH] = {"a GraphDef", &tf__graph__descriptor},
-    };
-    file->fd = open(file->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (file->fd < 0)
-        return dtf_fail_errno(DTF_INVALID, "cannot open it");
-    if (file->kind == DTF_TF_NO_GRAPH)
-        return dtf_invalid("expected a .meta file, a .pb file or a SavedModel's folder");
-    const char *other = dtf_protobuf_impostor(file->fd);
-    if (other)
-        return dtf_invalid("expected %s, found %s", kinds[file->kind].name, other);
+static dtf_status unpack(dtf_tf_file *file) {
     DTF_TRY(dtf_protobuf_read(file->fd, kinds[file->kind].type, rules, &file->message));
     file->meta = file->kind == DTF_TF_SAVED_MODEL  ? graph_to_serve((const Tf__SavedModel *)file->message)
                  : file->kind == DTF_TF_META_GRAPH ? (const Tf__MetaGraph *)file->message
@@ -86,10 +78,50 @@ static dtf_status load(dtf_tf_file *file) {
     return DTF_OK;
 }
 
+static bool is_of_kind(int fd, dtf_tf_file_kind kind) {
+    dtf_tf_file trial = {kind, .fd = fd};
+    dtf_status status = unpack(&trial);
+    bool fits = !status && *trial.graph->nodes[0]->op;
+    if (trial.message)
+        protobuf_c_message_free_unpacked(trial.message, NULL);
+    dtf_status_free(status);
+    return fits;
+}
+
+static bool is_text(int fd) {
+    static const char *const first_fields[] = {"node {", "meta_info_def {", "saved_model_schema_version:"};
+    char start[32] = {0};
+    bool found = false;
+    for (size_t i = 0; i < DTF_COUNT(first_fields); i++)
+        found |= pread(fd, start, sizeof start, 0) > 0 && memcmp(start, first_fields[i], strlen(first_fields[i])) == 0;
+    return found;
+}
+
+static dtf_status load(dtf_tf_file *file) {
+    file->fd = open(file->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (file->fd < 0)
+        return dtf_fail_errno(DTF_INVALID, "cannot open it");
+    if (is_text(file->fd))
+        return dtf_invalid("it is in the text form, which dtf does not read; write it with as_text=False");
+    const char *other = dtf_protobuf_impostor(file->fd);
+    if (other)
+        return dtf_invalid("expected %s, found %s", kinds[file->kind].name, other);
+    dtf_status status = unpack(file);
+    for (dtf_tf_file_kind kind = 0; status && kind < DTF_COUNT(kinds); kind++)
+        if (kind != file->kind && is_of_kind(file->fd, kind))
+            return dtf_status_first(dtf_invalid("expected %s, found %s; name it %s", kinds[file->kind].name,
+                                                kinds[kind].name, kinds[kind].naming),
+                                    status);
+    return status;
+}
+
 dtf_status dtf_tf_file_open(const char *path, dtf_tf_file **out) {
+    char *found;
+    *out = NULL;
+    DTF_TRY(dtf_tf_find_graph(path, &found));
     dtf_tf_file *file = DTF_NEW(dtf_tf_file);
-    file->kind = dtf_tf_file_kind_of(path);
-    find_parts(file, path);
+    file->path = found;
+    find_parts(file);
     dtf_status status = dtf_context(load(file), "%s", file->path);
     if (status)
         dtf_tf_file_close(file);

@@ -3,7 +3,7 @@
 
 #include "formats/tensorflow/types.h"
 
-typedef enum { DTF_TF_NO_GRAPH, DTF_TF_META_GRAPH, DTF_TF_SAVED_MODEL, DTF_TF_FROZEN_GRAPH } dtf_tf_file_kind;
+typedef enum { DTF_TF_META_GRAPH, DTF_TF_SAVED_MODEL, DTF_TF_FROZEN_GRAPH } dtf_tf_file_kind;
 
 typedef struct {
     dtf_tf_file_kind kind;
@@ -17,9 +17,7 @@ typedef struct {
     const Tf__Graph *graph;
 } dtf_tf_file;
 
-// By its name, in any letter case; and any folder is taken for a SavedModel.
-dtf_tf_file_kind dtf_tf_file_kind_of(const char *path);
-
+// The path is any that dtf_tf_find_graph takes.
 DTF_MUST_USE dtf_status dtf_tf_file_open(const char *path, dtf_tf_file **out);
 void dtf_tf_file_close(dtf_tf_file *file); // NULL is allowed
 

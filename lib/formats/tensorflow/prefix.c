@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
@@ -104,8 +105,31 @@ bool dtf_tf_prefix_exists(const char *prefix) {
     return is_kind(index, S_IFREG) || has_files(folder, name_of(prefix), SHARD);
 }
 
+static bool has_extension(const char *path, const char *extension) {
+    const char *dot = strrchr(name_of(path), '.');
+    return dot && strcasecmp(dot, extension) == 0;
+}
+
 static bool is_keras_file(const char *path) {
-    return ends_with(path, ".h5") || ends_with(path, ".hdf5") || ends_with(path, ".keras");
+    return has_extension(path, ".h5") || has_extension(path, ".hdf5") || has_extension(path, ".keras");
+}
+
+// The folder itself, or the version in it that TensorFlow Serving would take; or NULL.
+static char *saved_model_in(const char *folder) {
+    if (holds(folder, SAVED_MODEL))
+        return dtf_strdup(folder);
+    NAMES names = list_files(folder, NULL, "#");
+    const char *highest = NULL;
+    DTF_EACH (name, &names)
+        if (!(*name)[strspn(*name, "0123456789")] &&
+            (!highest || strtoll(*name, NULL, 10) > strtoll(highest, NULL, 10)))
+            highest = *name;
+    DTF_AUTO_FREE char *version = highest ? dtf_path_join(folder, highest) : NULL;
+    return version && holds(version, SAVED_MODEL) ? dtf_strdup(version) : NULL;
+}
+
+bool dtf_tf_holds_checkpoints(const char *folder) {
+    return !holds(folder, SAVED_MODEL) && (holds(folder, DTF_TF_STATE_FILE) || has_files(folder, NULL, INDEX));
 }
 
 static bool is_first_version(const char *path) {
@@ -116,8 +140,10 @@ static bool is_first_version(const char *path) {
 bool dtf_tf_is_checkpoint(const char *path) {
     if (dtf_tf_prefix_exists(path))
         return true;
-    if (is_kind(path, S_IFDIR))
-        return holds(path, DTF_TF_STATE_FILE) || holds(path, SAVED_MODEL) || has_files(path, NULL, INDEX);
+    if (is_kind(path, S_IFDIR)) {
+        DTF_AUTO_FREE char *saved = saved_model_in(path);
+        return saved || dtf_tf_holds_checkpoints(path);
+    }
     DTF_AUTO_FREE char *prefix = without_ending(path);
     bool named = !strcmp(name_of(path), DTF_TF_STATE_FILE) || !strcmp(name_of(path), SAVED_MODEL);
     if (is_kind(path, S_IFREG))
@@ -143,8 +169,9 @@ static dtf_status find_latest(const char *folder, char **prefix) {
 }
 
 static dtf_status find_in_folder(const char *folder, char **prefix) {
-    if (holds(folder, SAVED_MODEL)) {
-        *prefix = dtf_path_join(folder, "variables/variables");
+    DTF_AUTO_FREE char *saved = dtf_tf_holds_checkpoints(folder) ? NULL : saved_model_in(folder);
+    if (saved) {
+        *prefix = dtf_path_join(saved, "variables/variables");
         return DTF_OK;
     }
     if (holds(folder, DTF_TF_STATE_FILE))
@@ -201,6 +228,80 @@ dtf_status dtf_tf_find_prefix(const char *path, char **prefix) {
     }
     return status;
 }
+
+// --- Models
+
+static bool names_graph(const char *path) {
+    return has_extension(path, ".meta") || has_extension(path, ".pb") || has_extension(path, ".pbtxt");
+}
+
+bool dtf_tf_is_model(const char *path) {
+    return names_graph(path) || has_extension(path, ".tflite") || dtf_tf_is_checkpoint(path);
+}
+
+bool dtf_tf_claims_name(const char *path) {
+    DTF_AUTO_FREE char *prefix = without_ending(path);
+    return prefix || names_graph(path) || has_extension(path, ".tflite") || is_keras_file(path) ||
+           strcmp(name_of(path), DTF_TF_STATE_FILE) == 0 || dtf_tf_prefix_exists(path);
+}
+
+// The path of the last .meta file in the folder; or NULL.
+static char *last_meta_graph(const char *folder) {
+    NAMES names = list_files(folder, NULL, ".meta");
+    return names.count ? dtf_path_join(folder, names.items[names.count - 1]) : NULL;
+}
+
+// A Saver may have been told to write the graph only once, and tf.train.Checkpoint never writes it.
+static dtf_status find_graph_of_checkpoint(const char *path, char **file) {
+    DTF_AUTO_FREE char *prefix = NULL;
+    DTF_TRY(dtf_tf_find_prefix(path, &prefix));
+    DTF_AUTO_FREE char *meta = dtf_format("%s.meta", prefix), *folder = folder_of(prefix);
+    DTF_AUTO_FREE char *parent = dtf_path_join(folder, ".."), *other = last_meta_graph(folder);
+    if (access(meta, F_OK) == 0)
+        *file = dtf_strdup(meta);
+    else if (strcmp(name_of(prefix), "variables") == 0 && holds(parent, SAVED_MODEL))
+        *file = dtf_path_join(parent, SAVED_MODEL);
+    else
+        return dtf_invalid("the checkpoint %s has values but no graph, since there is no %s; give %s as the model, and "
+                           "the checkpoint as --init",
+                           prefix, meta, other ? other : "a SavedModel or a .meta file");
+    return DTF_OK;
+}
+
+static dtf_status find_graph_in_folder(const char *folder, char **file) {
+    if (dtf_tf_holds_checkpoints(folder))
+        return find_graph_of_checkpoint(folder, file);
+    DTF_AUTO_FREE char *saved = saved_model_in(folder), *meta = last_meta_graph(folder);
+    if (saved)
+        *file = dtf_path_join(saved, SAVED_MODEL);
+    else if (holds(folder, SAVED_MODEL "txt"))
+        *file = dtf_path_join(folder, SAVED_MODEL "txt");
+    else if (access(folder, R_OK | X_OK) != 0)
+        return dtf_fail_errno(DTF_INVALID, "cannot read %s", folder);
+    else
+        return dtf_invalid("the folder %s has no " SAVED_MODEL " and no TensorFlow checkpoint%s%s", folder,
+                           meta ? "; give a file in it, such as " : "", meta ? meta : "");
+    return DTF_OK;
+}
+
+dtf_status dtf_tf_find_graph(const char *path, char **file) {
+    *file = NULL;
+    if (is_kind(path, S_IFDIR) && !dtf_tf_prefix_exists(path))
+        return find_graph_in_folder(path, file);
+    if (has_extension(path, ".tflite"))
+        return dtf_invalid("%s: dtf does not read TensorFlow Lite; give the SavedModel that it was made of", path);
+    if (!names_graph(path) || dtf_tf_prefix_exists(path))
+        return find_graph_of_checkpoint(path, file);
+    DTF_AUTO_FREE char *folder = folder_of(path), *other = last_meta_graph(folder);
+    if (other && has_extension(path, ".meta") && access(path, F_OK) != 0)
+        return dtf_invalid("there is no %s, but there is %s", path, other);
+    if (other && has_extension(path, ".pbtxt") && is_kind(path, S_IFREG))
+        return dtf_invalid("%s is in the text form, which dtf does not read; give %s", path, other);
+    *file = dtf_strdup(path);
+    return DTF_OK;
+}
+
+// --- Writing
 
 void dtf_tf_remove_other_shards(const char *prefix, int shards) {
     DTF_AUTO_FREE char *folder = folder_of(prefix), *kept = dtf_format("-of-%05d", shards);

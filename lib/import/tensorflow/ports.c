@@ -8,6 +8,7 @@
 #include "import/tensorflow/ends.h"
 #include "import/tensorflow/fixed_batch.h"
 #include "import/tensorflow/flag.h"
+#include "import/tensorflow/uses.h"
 
 // Ops that hand the examples of an input pipeline to the model, with the attributes that describe those.
 #define ITERATORS "IteratorGetNext IteratorGetNextSync"
@@ -236,6 +237,16 @@ static spellings spellings_of(dtf_tf_reader *reader, dtf_tf_edge edge, const inp
     return names;
 }
 
+// TensorFlow names nodes "add" and "Mean" unasked, and so may the graph file one that has a purpose of its own.
+static dtf_status check_is_meant(dtf_tf_reader *reader, dtf_tf_edge edge, const char *name) {
+    if (!json_object_get(reader->reading.used, name) || strchr(name, ':') ||
+        !dtf_tf_follows_from_variable(&reader->model->tensorflow->bodies.main, edge.vertex))
+        return DTF_OK;
+    return dtf_invalid("both \"nodes\" and %s have a \"%.200s\", and the run needs the model's; give the node another "
+                       "name, or call it \"%.200s:0\" if it is to take the place of that %.60s",
+                       reader->model->path, name, name, edge.vertex->op);
+}
+
 static void note_batch(struct dtf_tf_ports *ports, dtf_output value, const Tf__Shape *stated) {
     if (!ports->fixed_batch)
         ports->fixed_batch = dtf_tf_stated_batch(value, stated);
@@ -247,9 +258,17 @@ bool dtf_tf_find_input(dtf_tf_place place, dtf_output *value) {
     const input *own = dtf_int_map_get(&reader->ports->inputs, key_of(edge));
     spellings names = spellings_of(reader, edge, own, own ? &reader->builder->graph->arena : &reader->arena);
     const char *fed = NULL;
+    bool has_data = false;
     for (int i = 0; i < names.count; i++) {
         dtf_node *stand_in = NULL;
-        dtf_status status = reader->reading.find_stand_in(reader->reading.context, names.of[i], &stand_in);
+        dtf_status status = own ? DTF_OK : check_is_meant(reader, edge, names.of[i]);
+        if (!status)
+            status = reader->reading.find_stand_in(reader->reading.context, names.of[i], &stand_in);
+        if (stand_in && !own && !strchr(names.of[i], ':'))
+            DTF_PUSH(&reader->model->notes,
+                     dtf_arena_format(&reader->model->arena,
+                                      "the node \"%.200s\" takes the place of its %.60s of that name", names.of[i],
+                                      edge.vertex->op));
         if (!status && stand_in)
             status = dtf_context(check_stand_in(reader->model, own, stand_in),
                                  "node \"%s\" takes the place of a value of %s", names.of[i], reader->model->path);
@@ -258,7 +277,9 @@ bool dtf_tf_find_input(dtf_tf_place place, dtf_output *value) {
         note_batch(reader->ports, *value, own ? own->shape : stated_shape(edge));
         if (stand_in || reader->fatal)
             return true;
-        fed = !fed && json_object_get(reader->reading.fed, names.of[i]) ? names.of[i] : fed;
+        const json_t *source = json_object_get(reader->reading.fed, names.of[i]);
+        fed = !fed && source ? names.of[i] : fed;
+        has_data |= source && !json_is_null(source);
     }
     dtf_dtype dtype;
     bool is_flag =
@@ -273,7 +294,7 @@ bool dtf_tf_find_input(dtf_tf_place place, dtf_output *value) {
     if (!own || (own->has_default && !fed))
         return false;
     json_auto_t *attrs = NULL;
-    reader->builder->status = describe(reader, own, names.of[0], fed != NULL, &attrs);
+    reader->builder->status = describe(reader, own, names.of[0], has_data, &attrs);
     *value = dtf_reading_add_placeholder(&reader->reading, fed ? fed : names.of[0], attrs);
     note_batch(reader->ports, *value, own->shape);
     return true;

@@ -35,11 +35,20 @@ static dtf_status choose_signature(dtf_model *model) {
                        others.chars);
 }
 
+// Messages name the checkpoint or the version that was taken from a folder of several.
+static void name_choice(dtf_model *model, const char *path) {
+    const dtf_tf_file *file = model->tensorflow->file;
+    const char *chosen = file->folder ? file->folder : file->path;
+    if (strncmp(chosen, path, strlen(path)) == 0 && !strstr(chosen + strlen(path), ".."))
+        model->path = dtf_arena_format(&model->arena, "%s%s", model->path, chosen + strlen(path));
+}
+
 static dtf_status open_model(dtf_model *model, const char *path) {
     static const char *const names[] = {
         [DTF_TF_META_GRAPH] = "MetaGraph", [DTF_TF_SAVED_MODEL] = "SavedModel", [DTF_TF_FROZEN_GRAPH] = "GraphDef"};
     dtf_tf_model *self = model->tensorflow = DTF_NEW(dtf_tf_model);
     DTF_TRY(dtf_tf_file_open(path, &self->file));
+    name_choice(model, path);
     const Tf__MetaGraph__Facts *facts = self->file->meta ? self->file->meta->facts : NULL;
     model->file_path = self->file->path;
     model->format_name = names[self->file->kind];

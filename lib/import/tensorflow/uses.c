@@ -146,6 +146,15 @@ static void mark_upstream(const dtf_tf_body *graph, const char *reference, bool 
     }
 }
 
+bool dtf_tf_follows_from_variable(const dtf_tf_body *graph, const dtf_tf_vertex *vertex) {
+    DTF_AUTO_FREE bool *marks = DTF_NEW_ARRAY(bool, graph->count + 1);
+    mark_upstream(graph, vertex->name, marks);
+    bool found = false;
+    for (int i = 0; i < graph->count; i++)
+        found |= marks[i] && dtf_tf_is_variable(&graph->vertices[i]);
+    return found;
+}
+
 static void mark_needed(const dtf_tf_model *model, dtf_tf_use *uses) {
     const dtf_tf_body *graph = &model->bodies.main;
     DTF_AUTO_FREE bool *marks = DTF_NEW_ARRAY(bool, graph->count + 1);

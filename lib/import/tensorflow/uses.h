@@ -23,6 +23,9 @@ void dtf_tf_uses_free(dtf_tf_uses *uses);
 
 bool dtf_tf_is_variable(const dtf_tf_vertex *vertex);
 
+// Other than through an iterator or a queue.
+bool dtf_tf_follows_from_variable(const dtf_tf_body *graph, const dtf_tf_vertex *vertex);
+
 // Of an input of a node, seen through identities and the entries of conditions and loops. Its vertex is NULL if the
 // node has no such input.
 dtf_tf_edge dtf_tf_passed_from(const dtf_tf_vertex *vertex, int input);

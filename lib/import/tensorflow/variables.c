@@ -30,6 +30,7 @@ typedef struct {
     dtf_tf_variables *variables;
     dtf_map partitioned; // by their keys, or else by their names
     dtf_map whole;       // the parts of the others, by their keys
+    bool any_trainable;  // by an item of any collection
 } lister;
 
 // --- Collections
@@ -48,6 +49,7 @@ static facts *read_item(lister *self, const Tf__Variable *item) {
         return NULL;
     facts *own = &self->facts[vertex->index];
     own->initializer = dtf_tf_find_edge(self->graph, item->initializer).vertex;
+    self->any_trainable |= item->trainable;
     dtf_shape start;
     if (item->slice && read_sizes(item->slice->full_shape, item->slice->n_full_shape, &own->full_shape) &&
         read_sizes(item->slice->offset, item->slice->n_offset, &start)) {
@@ -92,9 +94,29 @@ static void find_counted_step(lister *self) {
     }
 }
 
+// A .meta file ends in its collections, in any order, and is still well formed if it is cut off between two.
+static dtf_status require_collection(const lister *self, const char *key) {
+    if (self->file->kind != DTF_TF_META_GRAPH || dtf_tf_collection(self->file, key))
+        return DTF_OK;
+    return dtf_invalid("%s: the file is cut off, or was written with a collection_list: it lacks the collection \"%s\"",
+                       self->file->path, key);
+}
+
+static dtf_status check_collections(const lister *self) {
+    bool restores = false, trains = self->any_trainable;
+    for (int i = 0; i < self->graph->count; i++) {
+        restores |= dtf_tf_is(&self->graph->vertices[i], "RestoreV2");
+        trains |= self->uses[i].is_applied && dtf_tf_is_variable(&self->graph->vertices[i]);
+    }
+    DTF_TRY(restores ? require_collection(self, "variables") : DTF_OK);
+    return trains && dtf_tf_collection(self->file, "variables") ? require_collection(self, "trainable_variables")
+                                                                : DTF_OK;
+}
+
 static dtf_status read_collections(lister *self) {
     DTF_AUTO_FREE members found = {0};
     DTF_TRY(read_collection(self, "variables", &found));
+    DTF_TRY(check_collections(self));
     self->variables->says_trainable = self->objects || found.count;
     DTF_TRY(read_collection(self, "trainable_variables", &found));
     self->variables->says_trainable |= found.count > 0;
