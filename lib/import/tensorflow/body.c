@@ -147,7 +147,7 @@ static dtf_status list_callable(const Tf__Library *library, dtf_map *callable) {
         dtf_map_put(&overridden, library->defined_gradients[i]->key, library->defined_gradients[i]);
     for (size_t i = 0; library && i < library->n_functions; i++) {
         Tf__Function *function = library->functions[i];
-        if (!function->signature)
+        if (!function->signature || !*function->signature->name)
             return dtf_invalid("function %zu has no name", i);
         if (!dtf_map_get(&overridden, function->signature->name) || is_swish(function))
             dtf_map_put(callable, function->signature->name, function);
