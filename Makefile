@@ -111,7 +111,7 @@ $(UNIT_TESTS): $(BUILD)/test/%: $(BUILD)/obj/test/unit/%.o $(call objects,test/s
 # Only the modules that read files and frames are instrumented: the kernels would double the build.
 # Fusion asks them what they can do, so it is left out too.
 FUZZED_MODULES := base ir trace keyed cluster formats net ops data checkpoint front import transform lower protocol
-FUZZED := $(filter-out lib/transform/fuse.c,$(wildcard $(FUZZED_MODULES:%=lib/%/*.c) lib/formats/*/*.c lib/import/*/*.c)) lib/launch/host_list.c
+FUZZED := $(filter-out lib/transform/fuse.c lib/transform/fuse_pools.c,$(wildcard $(FUZZED_MODULES:%=lib/%/*.c) lib/formats/*/*.c lib/import/*/*.c)) lib/launch/host_list.c
 $(FUZZERS): $(BUILD)/fuzzers/%: $(BUILD)/obj/test/fuzz/%.o $(call objects,$(FUZZED)) $(GENERATED) $(FAST_FLOAT)
 	$(link) -fsanitize=fuzzer
 

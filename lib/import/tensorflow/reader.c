@@ -25,7 +25,8 @@ static dtf_status choose_signature(dtf_model *model) {
         if (others.length < 1000)
             dtf_text_printf(&others, "%s\"%.100s\"", others.length ? ", " : "", meta->signatures[i]->key);
     }
-    bool needs_one = model->signature || (self->file->kind == DTF_TF_SAVED_MODEL && (others.length || meta->objects));
+    bool needs_one =
+        model->signature || (self->file->kind == DTF_TF_SAVED_MODEL && (others.length || (meta && meta->objects)));
     if (self->signature || !needs_one)
         return DTF_OK;
     if (!others.length)

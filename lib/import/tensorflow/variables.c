@@ -164,7 +164,7 @@ static const char *restore_text(lister *self, const dtf_tf_vertex *variable, int
 
 // "41 4 14,14:0,4" is the whole shape, and each axis's start and length, or "-" for all of it.
 static bool read_slice(const char *text, facts *own) {
-    int64_t sizes[DTF_MAX_RANK];
+    int64_t sizes[DTF_MAX_RANK] = {0};
     size_t rank = 0;
     char *end;
     for (; rank < DTF_MAX_RANK && strchr(text, ' '); text = end + 1) {
