@@ -130,6 +130,11 @@ static void print_model(const inspect_options *options, json_t *document) {
             continue;
         putchar('\n');
         print_line("It may have been exported for inference: %s.", signs);
+        if (!json_object_get(model, "opset")) {
+            puts("It trains as it is. To train it as Keras would, save a signature with training=True, as in\n"
+                 "dtf-tensorflow(5).");
+            continue;
+        }
         puts("It trains as it is. To train it as PyTorch would, export it with dtf_torch.export, or with\n"
              "  torch.onnx.export(model.train(), ..., dynamo=False, training=torch.onnx.TrainingMode.TRAINING,\n"
              "                    do_constant_folding=False)");

@@ -14,6 +14,7 @@
 #include "data/source.h"
 #include "formats/npy.h"
 #include "formats/tensorflow/prefix.h"
+#include "ops/branches.h"
 #include "outputs.h"
 
 // --- The graph
@@ -156,10 +157,30 @@ static void note_surprises(const dtf_models *models) {
             console_note("all the parameters of %s are trained; for those in \"trained\" alone, add \"frozen\": \"*\"",
                          model->path);
         if (signs && trained)
-            console_note("%s was exported for inference, and trains as it is: %s; see dtf-model(5)", model->path,
-                         signs);
+            console_note("%s was exported for inference, and trains as it is: %s; see dtf-%s(5)", model->path, signs,
+                         model->onnx ? "model" : "tensorflow");
         DTF_EACH (note, &model->notes)
             console_note("%s: %s", model->path, *note);
+    }
+}
+
+// Keras' losses take probabilities, and dtf's take logits.
+static void note_probabilities(const dtf_models *models, const dtf_graph *graph) {
+    DTF_EACH (model, models) {
+        DTF_EACH (output, &model->outputs) {
+            const dtf_node *named =
+                model->tensorflow && !model->outputs_are_guessed ? dtf_graph_find(graph, output->name) : NULL;
+            const dtf_node *last = named && dtf_node_is(named, "Identity") ? named->inputs[0].node : NULL;
+            last = last && dtf_is_choice_by_mode(last) ? last->inputs[1].node : last;
+            if (!last || !(dtf_node_is(last, "Softmax") || dtf_node_is(last, "Sigmoid")))
+                continue;
+            bool is_misused = false;
+            DTF_EACH (node, &graph->nodes)
+                is_misused |= strstr((*node)->op->name, "CrossEntropy") && (*node)->inputs[0].node == named;
+            if (is_misused)
+                console_note("a cross-entropy takes logits, but is given \"%s\", which is a %s; give it \"%s/logits\"",
+                             output->name, last->op->name, output->name);
+        }
     }
 }
 
@@ -172,6 +193,7 @@ static dtf_status add_action(const run_options *options, run_plan *plan) {
     case DTF_ACTION_TRAIN:
         DTF_TRY(dtf_job_check_training(plan->job));
         note_surprises(&plan->models);
+        note_probabilities(&plan->models, plan->job->graph);
         return dtf_models_check_training(&plan->models, plan->job);
     case DTF_ACTION_EVAL:
         if (!plan->job->eval.present)

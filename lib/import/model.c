@@ -113,7 +113,7 @@ char *dtf_model_signs_of_inference(const dtf_model *model) {
         dtf_text_printf(&text, "the exporter has renamed %" PRId64 " of its weights, ", model->renamed_weights);
     if (model->merged_parameter)
         dtf_text_printf(&text, "\"%.100s\" may have been merged with an equal constant, ", model->merged_parameter);
-    if (text.chars && dtf_model_lacks_dropout(model))
+    if ((text.chars || model->had_dropout) && dtf_model_lacks_dropout(model))
         dtf_text_printf(&text, "it has no dropout, ");
     if (text.chars)
         text.chars[text.length - strlen(", ")] = '\0';

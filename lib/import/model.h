@@ -78,6 +78,7 @@ typedef struct {
     int64_t lost_parameters; // that its exporter lists, and that have no variable of their name
     const char *first_lost;
     const char *merged_parameter; // NULL, or one that may also stand for an equal constant or buffer
+    bool had_dropout;             // the file shows that the model has some, or other draws, in training
     bool marked_for_dtf;          // so its layers are in the modes that were meant
 
     dtf_arena arena;
@@ -100,7 +101,7 @@ char *dtf_model_signs_of_inference(const dtf_model *model);
 
 // As many a model that was exported for training does too.
 static inline bool dtf_model_lacks_dropout(const dtf_model *model) {
-    return model->onnx && !model->training_layers && !model->marked_for_dtf;
+    return (model->onnx || model->had_dropout) && !model->training_layers && !model->marked_for_dtf;
 }
 
 // Counts a node under the gap of that op and reason.

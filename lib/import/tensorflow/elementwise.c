@@ -101,6 +101,26 @@ static void is_finite(dtf_tf_node *node) {
     dtf_tf_give(node, 0, dtf_build_by_number(node->builder, "LessEqual", size, FLT_MAX));
 }
 
+// Only as Keras 3 takes the sign bit of a real, in each argmax and argmin.
+static void sign_bit(dtf_tf_node *node) {
+    dtf_builder *b = node->builder;
+    dtf_tf_place bits = dtf_tf_origin(dtf_tf_source(node->place, 0));
+    dtf_output mask = dtf_tf_input(node, 1), x = {0};
+    double number;
+    if (dtf_tf_is(bits.vertex, "Bitcast") && dtf_fixed_number(node->knowledge, mask, &number) && number == INT32_MIN) {
+        const Tf__Value *type = dtf_tf_find_attribute(bits.vertex->proto, "T");
+        if (type && type->kind_case == TF__VALUE__KIND_TYPE && type->type == DTF_TF_FLOAT)
+            x = dtf_tf_tensor_at(node, dtf_tf_source(bits, 0));
+    }
+    if (!x.node) {
+        dtf_tf_refuse(node, "other than for the sign of a float32");
+        return;
+    }
+    dtf_output least = dtf_tf_apply(node, "Minimum", x, dtf_tf_apply(node, "Reciprocal", x)); // 1 / -0 is negative
+    dtf_output is_negative = dtf_build_by_number(b, "Less", least, 0);
+    dtf_tf_give(node, 0, dtf_tf_apply(node, "Select", is_negative, mask, dtf_tf_number(node, 0, mask)));
+}
+
 static void approximately_equal(dtf_tf_node *node) {
     dtf_output gap = dtf_tf_apply(node, "Abs", dtf_tf_apply(node, "Sub", dtf_tf_input(node, 0), dtf_tf_input(node, 1)));
     dtf_tf_give(node, 0, dtf_build_by_number(node->builder, "LessEqual", gap, dtf_tf_real(node, "tolerance", 1e-5)));
@@ -174,6 +194,7 @@ const dtf_tf_op dtf_tf_elementwise_ops[] = {
     {"LogicalNot", dtf_tf_same, 1, 1, .op = "Not"},
     {"IsNan", dtf_tf_same, 1, 1, .op = "IsNaN"},
     {"IsFinite", is_finite, 1, .max_inputs = 1},
+    {"BitwiseAnd", sign_bit, 2, 2, .lazy = 1},
     {"ApproximateEqual", approximately_equal, 2, .max_inputs = 2},
     {"Bucketize", bucketize, 1, .max_inputs = 1},
     {"Select", select_rows, 3, .max_inputs = 3},

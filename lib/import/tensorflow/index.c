@@ -77,6 +77,22 @@ static dtf_output picked(dtf_tf_node *node, dtf_output x, int axis, dtf_output i
     return dtf_build_squeeze(b, dtf_build_slice(b, x, axis, begin, number(node, 1), 1), axis);
 }
 
+static dtf_output before_reshapes(dtf_output value) {
+    while (dtf_is_made_by(value, "Reshape"))
+        value = value.node->inputs[0];
+    return value;
+}
+
+// The n of x[i : i + n], where the data decides i; or NULL.
+static const dtf_size *length_of_window(dtf_tf_node *node, int index) {
+    dtf_output begin = before_reshapes(dtf_tf_element(node, 1, index));
+    dtf_output end = before_reshapes(dtf_tf_element(node, 2, index));
+    for (int side = 0; dtf_is_made_by(end, "Add") && !dtf_known(node->knowledge, begin) && side < 2; side++)
+        if (dtf_outputs_are_equal(before_reshapes(end.node->inputs[side]), begin))
+            return fixed_size(node, end.node->inputs[!side]);
+    return NULL;
+}
+
 // It has an entry for each item between Python's brackets, and each mask has a bit for each.
 static void strided_slice(dtf_tf_node *node) {
     dtf_builder *b = node->builder;
@@ -92,12 +108,16 @@ static void strided_slice(dtf_tf_node *node) {
     if (skipped < 0 || __builtin_popcountll(ellipsis) > 1)
         dtf_tf_refuse(node, "it has too many indexes for %d axes", dtf_tf_rank(node, 0));
     for (int i = 0; i < steps.count && !dtf_tf_is_refused(node); i++) {
+        bool has_ends = !((no_begin | no_end | ellipsis | added | dropped) >> i & 1);
+        const dtf_size *length = has_ends && steps.values[i] == 1 ? length_of_window(node, i) : NULL;
         if (ellipsis >> i & 1)
             axis += skipped;
         else if (added >> i & 1)
             x = dtf_build_unsqueeze(b, x, axis++);
         else if (dropped >> i & 1)
             x = picked(node, x, axis, dtf_tf_element(node, 1, i));
+        else if (length)
+            x = window(node, x, axis++, dtf_tf_element(node, 1, i), length);
         else
             x = dtf_import_slice(b, x, axis++, no_begin >> i & 1 ? NULL : known_element(node, 1, i, "begin"),
                                  no_end >> i & 1 ? NULL : known_element(node, 2, i, "end"), steps.values[i]);

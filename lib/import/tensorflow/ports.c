@@ -53,6 +53,14 @@ dtf_tf_edge dtf_tf_named_edge(const dtf_tf_reader *reader, const char *name) {
                                                 : dtf_tf_find_edge(&reader->model->tensorflow->bodies.main, name);
 }
 
+dtf_tf_edge dtf_tf_probabilities_of(const dtf_tf_reader *reader, const char *name) {
+    const char *slash = strrchr(name, '/');
+    if (!slash || strcmp(slash, "/logits") != 0 || dtf_tf_named_edge(reader, name).vertex)
+        return (dtf_tf_edge){0};
+    DTF_AUTO_FREE char *key = dtf_format("%.*s", (int)(slash - name), name);
+    return dtf_tf_keyed_edge(reader, key);
+}
+
 // --- Listing
 
 static const char *type_text(dtf_model *model, int type, const Tf__Shape *shape) {
@@ -187,8 +195,10 @@ static json_t *size_name(dtf_tf_reader *reader, const char *input_name, size_t a
 static dtf_status describe(dtf_tf_reader *reader, const input *own, const char *name, bool has_data, json_t **attrs) {
     dtf_dtype dtype;
     if (!dtf_tf_dtype(own->type, &dtype))
-        return dtf_invalid("dtf has no dtype for %s; name a later value of the model in \"nodes\", as a Placeholder",
-                           dtf_tf_type_name(own->type).chars);
+        return dtf_invalid("dtf has no dtype for %s; %s", dtf_tf_type_name(own->type).chars,
+                           shows_nodes(reader)
+                               ? "name a later value of the model in \"nodes\", as a Placeholder"
+                               : "save a signature that starts from the numbers which the model makes of it");
     if (!own->shape)
         return dtf_invalid("it has no stated shape; give \"nodes\" a Placeholder or a Const of its name%s",
                            dtype == DTF_BOOL ? ", or Training if it says whether the model is training" : "");

@@ -10,6 +10,8 @@ void dtf_tf_ports_free(struct dtf_tf_ports *ports); // NULL is allowed
 // The value of the main graph that a name means, which is without the prefix. Its vertex is NULL if there is none.
 dtf_tf_edge dtf_tf_named_edge(const dtf_tf_reader *reader, const char *name);
 dtf_tf_edge dtf_tf_keyed_edge(const dtf_tf_reader *reader, const char *key); // among the signature's alone
+dtf_tf_edge dtf_tf_probabilities_of(const dtf_tf_reader *reader,
+                                    const char *name); // the signature's KEY, for KEY/logits
 
 // The size that the file gives the batch, in the inputs that have been read so far; or 0.
 int64_t dtf_tf_fixed_batch(const dtf_tf_reader *reader);

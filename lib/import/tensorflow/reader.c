@@ -8,6 +8,8 @@
 #include "import/tensorflow/updates.h"
 #include "import/tensorflow/weights.h"
 
+enum { MOST_AFTER_PROBABILITIES = 8 }; // nodes
+
 static bool is_public(const Tf__MetaGraph__SignatureEntry *entry) {
     return entry->signature && strncmp(entry->key, "__", 2) != 0;
 }
@@ -91,25 +93,28 @@ static void reader_free(void *reader) {
     free(self);
 }
 
-// For the name KEY/logits, the signature's KEY.
-static dtf_tf_edge find_probabilities(const dtf_tf_reader *self, const char *name) {
-    const char *slash = strrchr(name, '/');
-    if (!slash || strcmp(slash, "/logits") != 0 || dtf_tf_named_edge(self, name).vertex)
-        return (dtf_tf_edge){0};
-    DTF_AUTO_FREE char *key = dtf_format("%.*s", (int)(slash - name), name);
-    return dtf_tf_keyed_edge(self, key);
-}
-
-static dtf_output logits_of(dtf_tf_reader *self, dtf_output probabilities, const char *name) {
-    if (dtf_node_is(probabilities.node, "Softmax") || dtf_node_is(probabilities.node, "Sigmoid"))
-        return probabilities.node->inputs[0];
-    dtf_model_add_gap(self->model, "logits", "that output is no softmax or sigmoid, so use it as it is", name);
-    return (dtf_output){0};
+// They are rearranged as the probabilities have been. "None" unless all of those come from a softmax or a sigmoid.
+static dtf_output logits_of(dtf_tf_reader *self, dtf_output probabilities, int depth) {
+    const dtf_node *node = probabilities.node;
+    if (dtf_tf_is_among(node->op->name, "Softmax Sigmoid"))
+        return node->inputs[0];
+    if (!depth || !dtf_tf_is_among(node->op->name, "Identity Reshape Transpose Concat Select") ||
+        !dtf_tf_may_visit(self, node->input_count))
+        return (dtf_output){0};
+    DTF_AUTO_FREE dtf_output *inputs = DTF_NEW_ARRAY(dtf_output, node->input_count);
+    for (int i = 0; i < node->input_count; i++) {
+        bool is_moved = !dtf_input_in_mask(node->op->shape_only, i) && dtf_input_spec(node, i)->dtype == DTF_FLOAT32;
+        inputs[i] = is_moved ? logits_of(self, node->inputs[i], depth - 1) : node->inputs[i];
+        if (!inputs[i].node)
+            return inputs[i];
+    }
+    self->builder->name = node->name;
+    return dtf_build_from(self->builder, node->op->name, json_incref(node->attrs), inputs, node->input_count);
 }
 
 static bool has(const void *reader, const char *name) {
     return dtf_tf_find_variable(reader, name).node || dtf_tf_named_edge(reader, name).vertex ||
-           find_probabilities(reader, name).vertex;
+           dtf_tf_probabilities_of(reader, name).vertex;
 }
 
 static dtf_status get(void *reader, const char *name, dtf_output *tensor) {
@@ -117,14 +122,17 @@ static dtf_status get(void *reader, const char *name, dtf_output *tensor) {
     *tensor = dtf_tf_find_variable(self, name);
     if (tensor->node)
         return DTF_OK;
-    dtf_tf_edge probabilities = find_probabilities(self, name);
+    dtf_tf_edge probabilities = dtf_tf_probabilities_of(self, name);
     dtf_tf_edge edge = probabilities.vertex ? probabilities : dtf_tf_named_edge(self, name);
     dtf_tf_value value = dtf_tf_final_value((dtf_tf_place){self->scopes.items[0], edge.vertex, edge.port});
     if (!value.failed && !value.tensor.node)
         dtf_model_add_gap(self->model, value.kind->noun, "only tensors of numbers can be used", name);
     *tensor = value.failed ? (dtf_output){0} : value.tensor;
-    if (probabilities.vertex && tensor->node)
-        *tensor = logits_of(self, *tensor, name);
+    if (probabilities.vertex && tensor->node) {
+        *tensor = logits_of(self, *tensor, MOST_AFTER_PROBABILITIES);
+        if (!tensor->node)
+            dtf_model_add_gap(self->model, "logits", "that output does not end in a Softmax or a Sigmoid", name);
+    }
     return dtf_status_copy(self->fatal);
 }
 

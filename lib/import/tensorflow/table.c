@@ -20,12 +20,14 @@ extern const dtf_tf_op dtf_tf_assignment_ops[];
 extern const dtf_tf_op dtf_tf_loop_ops[];
 extern const dtf_tf_op dtf_tf_list_ops[];
 extern const dtf_tf_op dtf_tf_block_lstm_ops[];
+extern const dtf_tf_op dtf_tf_augmentation_ops[];
+extern const dtf_tf_op dtf_tf_vocabulary_ops[];
 
 static const dtf_tf_op *const families[] = {
-    dtf_tf_basic_ops,     dtf_tf_variable_ops, dtf_tf_lookup_ops,     dtf_tf_bag_ops,       dtf_tf_elementwise_ops,
-    dtf_tf_reduction_ops, dtf_tf_product_ops,  dtf_tf_window_ops,     dtf_tf_norm_ops,      dtf_tf_loss_ops,
-    dtf_tf_random_ops,    dtf_tf_shape_ops,    dtf_tf_index_ops,      dtf_tf_condition_ops, dtf_tf_assignment_ops,
-    dtf_tf_loop_ops,      dtf_tf_list_ops,     dtf_tf_block_lstm_ops,
+    dtf_tf_basic_ops,     dtf_tf_variable_ops, dtf_tf_lookup_ops,     dtf_tf_bag_ops,          dtf_tf_elementwise_ops,
+    dtf_tf_reduction_ops, dtf_tf_product_ops,  dtf_tf_window_ops,     dtf_tf_norm_ops,         dtf_tf_loss_ops,
+    dtf_tf_random_ops,    dtf_tf_shape_ops,    dtf_tf_index_ops,      dtf_tf_condition_ops,    dtf_tf_assignment_ops,
+    dtf_tf_loop_ops,      dtf_tf_list_ops,     dtf_tf_block_lstm_ops, dtf_tf_augmentation_ops, dtf_tf_vocabulary_ops,
 };
 
 const dtf_tf_op *dtf_tf_op_at(size_t index) {

@@ -100,6 +100,7 @@ static void list_writes(dtf_tf_scope *scope, const char *const *names, size_t co
     finder self = {reader, scope, is_needed, lacks_data, &dtf_tf_no_history};
     for (size_t i = 0; i < count; i++) {
         dtf_tf_edge edge = dtf_tf_named_edge(reader, names[i]);
+        edge = edge.vertex ? edge : dtf_tf_probabilities_of(reader, names[i]);
         if (!edge.vertex || dtf_tf_find_variable(reader, names[i]).node)
             continue;
         is_needed[edge.vertex->index] = true;

@@ -97,6 +97,7 @@ static void note_call(finder *self, const dtf_tf_vertex *vertex, bool of_saver, 
         for (int i = 0; inner && i < callee->argument_count; i++) {
             dtf_tf_use *use = &uses[traced(vertex->inputs[first + i], PASSING).vertex->index];
             use->is_assigned |= inner[i].is_assigned || inner[i].initializer;
+            use->is_updated |= inner[i].is_assigned && uses[vertex->index].is_needed;
             use->is_applied |= inner[i].is_applied;
             use->restored = of_saver && inner[i].restored.vertex ? inner[i].restored : use->restored;
         }
@@ -196,11 +197,11 @@ dtf_tf_uses dtf_tf_find_uses(const dtf_tf_model *model) {
     DTF_AUTO_FREE bool *of_saver = DTF_NEW_ARRAY(bool, graph->count + 1);
     if (model->file->meta && model->file->meta->saver)
         mark_upstream(graph, model->file->meta->saver->restore, of_saver);
+    mark_needed(model, uses.of);
     finder self = {model, .of_saver = of_saver};
     note_uses(&self, graph, 0, uses.of);
     dtf_int_map_free(&self.by_body);
     dtf_arena_free(&self.arena);
-    mark_needed(model, uses.of);
     list_called(model, &uses);
     return uses;
 }

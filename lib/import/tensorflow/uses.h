@@ -8,6 +8,7 @@ typedef struct {
 
     // Of a variable's node, through the functions that get its handle too.
     bool is_assigned;                 // but for `initializer` and a Saver
+    bool is_updated;                  // likewise, by a call that is needed
     bool is_applied;                  // an optimizer's op takes it
     const dtf_tf_vertex *initializer; // the assignment that TensorFlow names after it
     dtf_tf_edge restored;             // the output of a RestoreV2 that the file's own Saver gives it

@@ -6,6 +6,7 @@
 #include "cluster/device_name.h"
 #include "formats/tensorflow/constant.h"
 #include "import/tensorflow/initializer.h"
+#include "import/tensorflow/serving.h"
 
 const dtf_tf_kind dtf_tf_handle = {"the handle of a variable"}, dtf_tf_reference = {"a variable"};
 const dtf_tf_kind dtf_tf_tally = {"the running total of a metric (name the metric's update op, not its value)"};
@@ -175,6 +176,7 @@ dtf_status dtf_tf_list_weights(dtf_model *model) {
         add_weight(model, *constant, DTF_WEIGHT_CONSTANT);
     note_initial(model);
     note_workers(model, &uses);
+    dtf_tf_note_serving(model, &uses);
     return DTF_OK;
 }
 
