@@ -67,6 +67,7 @@ typedef struct {
     double clip_value, clip_global_norm;
     bool has_ema;
     double ema_decay;
+    bool ema_warmup;
     dtf_wire_format wire;
 } dtf_job_train;
 

@@ -48,6 +48,7 @@ static const dtf_field train_fields[] = {
     {FIELD(clip_value, REAL), .max = INFINITY},
     {FIELD(clip_global_norm, REAL), .max = INFINITY},
     {FIELD(ema_decay, REAL), .max = 1},
+    {FIELD(ema_warmup, BOOL)},
     {FIELD(wire, CHOICE), .choices = wire_names},
     {0},
 };
@@ -197,6 +198,8 @@ dtf_status dtf_job_parse_train(dtf_job *job, json_t *section) {
     train->present = asks_for_training(section);
     train->mode_given = json_object_get(section, "mode") != NULL;
     train->has_ema = json_object_get(section, "ema_decay") != NULL;
+    if (train->ema_warmup && !train->has_ema)
+        return dtf_invalid("\"ema_warmup\" needs \"ema_decay\"");
     DTF_TRY_IN(parse_workers(train, written.workers), "\"workers\"");
     if (!train->present)
         return DTF_OK;

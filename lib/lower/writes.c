@@ -155,6 +155,8 @@ static json_t *attrs_of(const dtf_emitter *emitter, const dtf_write *write, bool
     }
     if (moves_average(emitter, write))
         json_object_set_new(attrs, "ema_decay", json_real(emitter->program->job->train.ema_decay));
+    if (moves_average(emitter, write) && emitter->program->job->train.ema_warmup)
+        json_object_set_new(attrs, "ema_warmup", json_true());
     if (write->by_rows && updates_every_row(emitter, write))
         json_object_set_new(attrs, "every_row", json_true());
     if (write->offset)

@@ -53,6 +53,7 @@ typedef enum {
 typedef struct {
     json_t *optimizer;
     double ema_decay;        // below 0 without the input `ema`
+    bool ema_warmup;         // the decay is less in the first steps
     bool scaled;             // whether there is the input `scale`
     bool prepared;           // l2 and clip_value are already in the gradient
     double clip_value;       // infinite for none
@@ -87,6 +88,7 @@ DTF_MUST_USE dtf_status dtf_prepare_update(void *params, dtf_arena *arena);
 #define DTF_UPDATE_FIELDS \
     {DTF_FIELD(dtf_apply_params, optimizer, JSON), .required = true}, \
     {DTF_FIELD(dtf_apply_params, ema_decay, REAL), .fallback = -1, .max = 1}, \
+    {DTF_FIELD(dtf_apply_params, ema_warmup, BOOL)}, \
     {DTF_FIELD(dtf_apply_params, scaled, BOOL)}, \
     {DTF_FIELD(dtf_apply_params, prepared, BOOL)}, \
     DTF_CLIP_VALUE_FIELD

@@ -57,7 +57,7 @@ static const dtf_field *const rule_fields[] = {
         {RULE(epsilon, REAL), .fallback = 1e-10, .max = INFINITY},
         {RULE(centered, BOOL)}, {0}),
     [DTF_ADAM] = RULE_FIELDS(MOMENTS, {RULE(lazy, BOOL)}, {0}),
-    [DTF_ADAMW] = DECAYING_RULE_FIELDS(0.01, MOMENTS, {0}),
+    [DTF_ADAMW] = DECAYING_RULE_FIELDS(0.01, MOMENTS, {RULE(bias_correction, BOOL), .fallback = 1}, {0}),
     [DTF_FTRL] = RULE_FIELDS(ACCUMULATOR,
         {RULE(learning_rate_power, REAL), .fallback = -0.5, .min = -INFINITY, .max = 0},
         {RULE(l1_regularization_strength, REAL), .max = INFINITY},

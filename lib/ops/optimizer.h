@@ -38,7 +38,7 @@ typedef struct {
 
     double momentum, initial_accumulator_value, decay, epsilon, beta1, beta2;
     double learning_rate_power, l1_regularization_strength, l2_regularization_strength;
-    bool use_nesterov, centered, lazy;
+    bool use_nesterov, centered, lazy, bias_correction;
 } dtf_optimizer;
 
 // `rule` must outlive the result.

@@ -40,8 +40,11 @@ static inline dtf_update dtf_update_at(const dtf_apply_params *params, int64_t s
     double count = (double)(head_start.adam_count + step);
     dtf_optimizer_type type = rule->type == DTF_ADAMW ? DTF_ADAM : rule->type;
     bool adam = type == DTF_ADAM;
-    double root_bias = adam ? sqrt(1 - pow(rule->beta2, count)) : 1;
-    double correction = adam ? root_bias / (1 - pow(rule->beta1, count)) : 1;
+    bool corrects = rule->type == DTF_ADAM || rule->bias_correction;
+    double root_bias = corrects ? sqrt(1 - pow(rule->beta2, count)) : 1;
+    double correction = corrects ? root_bias / (1 - pow(rule->beta1, count)) : 1;
+    double done = (double)(head_start.global_step + step);
+    double ema_decay = params->ema_warmup ? fmin(params->ema_decay, (1 + done) / (10 + done)) : params->ema_decay;
     dtf_update update = {
         // FTRL divides by the rate, which a schedule may bring to 0. Then nothing should move.
         .type = type == DTF_FTRL && (float)rate == 0 ? DTF_SGD : type,
@@ -54,7 +57,7 @@ static inline dtf_update dtf_update_at(const dtf_apply_params *params, int64_t s
         .epsilon = (float)(rule->type == DTF_ADAMW ? rule->epsilon * root_bias : rule->epsilon),
         .mean_share = (float)(1 - (adam ? rule->beta1 : rule->decay)),
         .square_share = (float)(1 - (adam ? rule->beta2 : rule->decay)),
-        .ema_share = (float)(1 - params->ema_decay),
+        .ema_share = (float)(1 - ema_decay),
         .power = (float)-rule->learning_rate_power,
         .l1 = (float)rule->l1_regularization_strength,
         .l2 = (float)rule->l2_regularization_strength,
