@@ -1,6 +1,8 @@
 // tf.nn.embedding_lookup_sparse and its safe form. The length of a SparseTensor is for the data's values to decide, and
 // dtf has no such tensor. But one that tf.where has made of padded lists can be read as those lists and their mask.
+#include "import/tensorflow/index.h"
 #include "import/tensorflow/lookup.h"
+#include "import/tensorflow/sampler.h"
 #include "ops/compose.h"
 
 enum { MOST_NODES = 500 };
@@ -32,6 +34,16 @@ static dtf_output tensor_at(const reading *self, dtf_tf_place place, int input) 
 static dtf_output shaped_like(const reading *self, dtf_output x, dtf_output like) {
     dtf_sizes shape = dtf_sizes_of(self->node->builder, like);
     return dtf_build_reshape(self->node->builder, x, &shape);
+}
+
+static bool is_list(reading *self, dtf_tf_place place, int input, int64_t first, int64_t second) {
+    dtf_ints list = dtf_known_ints(self->node->knowledge, tensor_at(self, place, input), "a list of axes or bounds");
+    return list.count == 2 && list.values[0] == first && list.values[1] == second;
+}
+
+static bool has_number(dtf_tf_place place, const char *name, int64_t number) {
+    const Tf__Value *value = dtf_tf_find_attribute(place.vertex->proto, name);
+    return (value && value->kind_case == TF__VALUE__KIND_INTEGER ? value->integer : 0) == number;
 }
 
 static bool read_indices(reading *self, dtf_tf_place reader, int input, entries *out) {
@@ -83,6 +95,49 @@ static bool read_reshaped_indices(reading *self, dtf_tf_place place, entries *ou
     out->mask = dtf_build_reshape(b, out->mask, &shape);
     return true;
 }
+
+// --- A bucketized column, whose SparseTensor has every entry
+
+enum { FULL = 1 }; // their lineage
+
+static entries all_entries(reading *self, dtf_output like) {
+    dtf_builder *b = self->node->builder;
+    dtf_sizes shape = dtf_sizes_of(b, like);
+    return (entries){dtf_build_cast(b, dtf_build_broadcast(b, dtf_build_scalar(b, 1), &shape), DTF_BOOL),
+                     .lineage = FULL};
+}
+
+static bool counts_from_zero(reading *self, dtf_tf_place reader) {
+    dtf_tf_place range = dtf_tf_made_by(reader, 0, "Range");
+    return range.vertex && dtf_tf_input_is(self->node, range, 0, 0) && dtf_tf_input_is(self->node, range, 2, 1);
+}
+
+// transpose(stack(reshape(tile(range(rows)[:, None], [1, columns]), [-1]), tile(range(columns), [rows])))
+static bool read_grid(reading *self, dtf_tf_place transposed, entries *out) {
+    dtf_tf_place pair = dtf_tf_made_by(transposed, 0, "Pack"), columns = dtf_tf_made_by(pair, 1, "Tile");
+    dtf_tf_place flat = dtf_tf_made_by(pair, 0, "Reshape"), rows = dtf_tf_made_by(flat, 0, "Tile");
+    dtf_tf_place upright = dtf_tf_made_by(rows, 0, "ExpandDims");
+    if (!counts_from_zero(self, upright) || !counts_from_zero(self, columns) || pair.vertex->input_count != 2 ||
+        !has_number(pair, "axis", 0) || !dtf_tf_input_is(self->node, upright, 1, 1) ||
+        !is_list(self, transposed, 1, 1, 0))
+        return false;
+    dtf_shape row = dtf_spec_of(tensor_at(self, columns, 0)).shape;
+    if (row.rank != 1 || !is_list(self, rows, 1, 1, row.dims[0]))
+        return false;
+    *out = all_entries(self, tensor_at(self, flat, 0));
+    return true;
+}
+
+static bool read_buckets(reading *self, dtf_tf_place sum, entries *out) {
+    dtf_tf_place flat = dtf_tf_made_by(sum, 0, "Reshape");
+    if (!dtf_tf_made_by(flat, 0, "Bucketize").vertex)
+        return false;
+    *out = all_entries(self, tensor_at(self, flat, 0));
+    out->values = shaped_like(self, dtf_tf_tensor_at(self->node, sum), out->mask);
+    return true;
+}
+
+// --- Changes of a SparseTensor
 
 // tf.sparse.retain
 static bool read_retained(reading *self, dtf_tf_place place, entries *out) {
@@ -151,8 +206,10 @@ static bool read_cast(reading *self, dtf_tf_place place, entries *out) {
     const Tf__Value *type = dtf_tf_find_attribute(place.vertex->proto, "DstT");
     dtf_dtype dtype;
     if (!type || type->kind_case != TF__VALUE__KIND_TYPE || !dtf_tf_dtype(type->type, &dtype) ||
-        !read_entries(self, place, 0, out) || !out->values.node)
+        !read_entries(self, place, 0, out))
         return false;
+    if (!out->values.node)
+        return dtype == DTF_INT64;
     out->values = dtf_build_cast(self->node->builder, out->values, dtype);
     return true;
 }
@@ -181,6 +238,8 @@ static bool read_entries(reading *self, dtf_tf_place reader, int input, entries 
         const char *elementwise;
     } forms[] = {
         {"Where", .read = read_where},
+        {"Transpose", .read = read_grid},
+        {"Add AddV2", .read = read_buckets},
         {"GatherNd", .read = read_gathered},
         {"SparseReshape", .read = read_reshaped_indices},
         {"Gather GatherV2", .read = read_retained},
@@ -211,23 +270,13 @@ static bool read_entries(reading *self, dtf_tf_place reader, int input, entries 
 
 // --- Pooling
 
-static bool is_list(reading *self, dtf_tf_place slice, int input, int64_t first, int64_t second) {
-    dtf_ints list = dtf_known_ints(self->node->knowledge, tensor_at(self, slice, input), "a slice's bounds");
-    return list.count == 2 && list.values[0] == first && list.values[1] == second;
-}
-
-static bool has_mask(dtf_tf_place slice, const char *name, int64_t bits) {
-    const Tf__Value *value = dtf_tf_find_attribute(slice.vertex->proto, name);
-    return (value && value->kind_case == TF__VALUE__KIND_INTEGER ? value->integer : 0) == bits;
-}
-
 // The input is indices[:, 0].
 static bool read_segments(reading *self, int input, entries *out) {
     dtf_tf_place cast = dtf_tf_made_by(self->node->place, input, "Cast");
     dtf_tf_place slice =
         dtf_tf_made_by(cast.vertex ? cast : self->node->place, cast.vertex ? 0 : input, "StridedSlice");
-    return slice.vertex && has_mask(slice, "end_mask", 1) && has_mask(slice, "shrink_axis_mask", 2) &&
-           has_mask(slice, "ellipsis_mask", 0) && has_mask(slice, "new_axis_mask", 0) &&
+    return slice.vertex && has_number(slice, "end_mask", 1) && has_number(slice, "shrink_axis_mask", 2) &&
+           has_number(slice, "ellipsis_mask", 0) && has_number(slice, "new_axis_mask", 0) &&
            is_list(self, slice, 1, 0, 0) && is_list(self, slice, 3, 1, 1) && read_rows(self, slice, 0, out);
 }
 
@@ -318,6 +367,26 @@ static void sparse_reshape(dtf_tf_node *node) {
     dtf_tf_give(node, 1, dtf_build_from_sizes(node->builder, &spec, shape.of));
 }
 
+// As in an indicator column.
+static bool give_padded(dtf_tf_node *node) {
+    reading self = {node, 0};
+    entries indices, values;
+    if (!read_indices(&self, node->place, 0, &indices) || !read_values_at(&self, node->place, 2, &indices, &values))
+        return false;
+    dtf_sizes wanted = dtf_tf_known(node, shape, 1, "output_shape"), own = dtf_sizes_of(node->builder, indices.mask);
+    bool fits = wanted.rank == own.rank && dtf_tf_rank(node, 3) == 0;
+    for (int axis = 0; fits && axis < own.rank; axis++)
+        fits = dtf_sizes_match(wanted.of[axis], own.of[axis]);
+    if (fits)
+        dtf_tf_give(node, 0, dtf_tf_apply(node, "Select", indices.mask, values.values, dtf_tf_input(node, 3)));
+    return fits;
+}
+
+static void sparse_to_dense(dtf_tf_node *node) {
+    if (!dtf_tf_give_accidental_hits(node) && !give_padded(node))
+        dtf_tf_scatter_sparse(node);
+}
+
 #define MATCHED .lazy = DTF_TF_ALL_LAZY
 
 const dtf_tf_op dtf_tf_bag_ops[] = {
@@ -328,6 +397,7 @@ const dtf_tf_op dtf_tf_bag_ops[] = {
     {"SparseFillEmptyRows", fill_empty_rows, 4, 4,
      .outputs = "output_indices output_values empty_row_indicator reverse_index_map", MATCHED},
     {"SparseReshape", sparse_reshape, 3, 3, .outputs = "output_indices output_shape", MATCHED},
+    {"SparseToDense", sparse_to_dense, 4, 4, .ignored = "validate_indices", MATCHED},
     {"Unique", refuse_sparse, 1, 1, .outputs = "y idx", MATCHED},
     {0},
 };

@@ -207,7 +207,7 @@ static void scatter_negated(dtf_tf_node *node) {
                    "add");
 }
 
-static void sparse_to_dense(dtf_tf_node *node) {
+void dtf_tf_scatter_sparse(dtf_tf_node *node) {
     dtf_builder *b = node->builder;
     dtf_sizes shape = dtf_tf_known(node, shape, 1, "output_shape");
     dtf_output points =
@@ -365,7 +365,6 @@ const dtf_tf_op dtf_tf_index_ops[] = {
     {"TensorScatterSub", scatter_negated, 3, .max_inputs = 3},
     {"TensorScatterMax", scatter, 3, 3, .op = "max"},
     {"TensorScatterMin", scatter, 3, 3, .op = "min"},
-    {"SparseToDense", sparse_to_dense, 4, 4, .ignored = "validate_indices"},
     {"DenseBincount", count_bins, 3, .max_inputs = 3},
     {"MatrixBandPart", band_part, 3, .max_inputs = 3},
     {"Diag", diag, 1, .max_inputs = 1},

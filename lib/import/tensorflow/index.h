@@ -8,3 +8,6 @@ dtf_output dtf_tf_gather(dtf_tf_node *node, dtf_output x, dtf_output indices, in
 
 // One element of an input, as a scalar. It is known if it was when it was packed, even if the others are not.
 dtf_output dtf_tf_element(dtf_tf_node *node, int input, int index);
+
+// Translates a SparseToDense whose inputs are plain tensors.
+void dtf_tf_scatter_sparse(dtf_tf_node *node);

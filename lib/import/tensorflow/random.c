@@ -1,7 +1,8 @@
 // TensorFlow's ops that draw random numbers. The draws are dtf's own, from train.seed, whatever seed the file gives.
+#include "import/tensorflow/random.h"
+
 #include <string.h>
 
-#include "import/tensorflow/node.h"
 #include "ops/compose.h"
 #include "ops/random.h"
 
@@ -67,10 +68,21 @@ static dtf_output draw(dtf_tf_node *node, const dtf_sizes *shape, uint64_t strea
                      dtf_build_broadcast(b, dtf_build_scalar(b, 0), shape));
 }
 
-// An op that needs several draws for each element numbers them.
+dtf_output dtf_tf_draw(dtf_tf_node *node, const dtf_sizes *shape, uint64_t number) {
+    return draw(node, shape, stream_for(node, SEED) + number);
+}
+
+dtf_output dtf_tf_draw_bits(dtf_tf_node *node, const dtf_sizes *shape) {
+    dtf_builder *b = node->builder;
+    dtf_output halves[2];
+    for (int i = 0; i < 2; i++)
+        halves[i] = dtf_build_cast(b, dtf_build_by_number(b, "Mul", dtf_tf_draw(node, shape, i), 0x1p24), DTF_INT64);
+    return dtf_tf_apply(node, "Add", dtf_build_by_number(b, "Mul", halves[0], 0x1p24), halves[1]);
+}
+
 static dtf_output draw_shaped(dtf_tf_node *node, uint64_t number) {
     dtf_sizes shape = dtf_tf_known(node, shape, SHAPE, "shape");
-    return draw(node, &shape, stream_for(node, SEED) + number);
+    return dtf_tf_draw(node, &shape, number);
 }
 
 // --- Distributions
@@ -94,18 +106,11 @@ static void truncated_normal(dtf_tf_node *node) {
     give_reals(node, dtf_tf_apply(node, "TruncatedNormalOfUniform", draw_shaped(node, 0)));
 }
 
-static dtf_output draw_bits(dtf_tf_node *node, uint64_t number) {
-    dtf_builder *b = node->builder;
-    return dtf_build_cast(b, dtf_build_by_number(b, "Mul", draw_shaped(node, number), 0x1p24), DTF_INT64);
-}
-
-// A draw has 24 bits, which would favour some numbers of a wide range.
 static void uniform_integers(dtf_tf_node *node) {
     dtf_builder *b = node->builder;
     dtf_output low = dtf_tf_input(node, node->input_count - 2), high = dtf_tf_input(node, node->input_count - 1);
-    dtf_output least = dtf_build_cast(b, low, DTF_INT64), bits = draw_bits(node, 0);
-    bits = dtf_build_by_number(b, "Mul", bits, 0x1p24);
-    bits = dtf_tf_apply(node, "Add", bits, draw_bits(node, 1));
+    dtf_sizes shape = dtf_tf_known(node, shape, SHAPE, "shape");
+    dtf_output least = dtf_build_cast(b, low, DTF_INT64), bits = dtf_tf_draw_bits(node, &shape);
     dtf_output span = dtf_tf_apply(node, "Sub", dtf_build_cast(b, high, DTF_INT64), least);
     dtf_output chosen = dtf_tf_apply(node, "Add", dtf_tf_apply(node, "Mod", bits, span), least);
     dtf_tf_give(node, 0, dtf_build_cast(b, chosen, dtf_spec_of(low).dtype));
