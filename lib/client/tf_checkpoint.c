@@ -115,6 +115,17 @@ static int64_t rows_in(const dtf_tf_entry *entry) {
     return rows;
 }
 
+// Slim's scripts average a BatchNorm's statistics too, and evaluate with that. dtf's averages go with the statistics
+// themselves, so those take the place of an average that would be out of date.
+static void place_statistic(dtf_tf_checkpoint *self, size_t index) {
+    const dtf_tf_entry *entry = &self->bundle->entries[index];
+    const dtf_tf_entry_role *role = &self->roles[index];
+    const dtf_node *variable = role->of ? find_variable(self, self->names[role->of - self->bundle->entries]) : NULL;
+    if (variable && self->job->train.has_ema && role->slot && strcmp(role->slot, "ema") == 0 &&
+        !((const dtf_variable_params *)variable->params)->trainable && strstr(role->of->key, "moving_"))
+        DTF_PUSH(&self->places, (dtf_tf_link){variable->name, entry->key, entry, 1});
+}
+
 // A slot is taken if its entries hold each row once between them: two optimizers may have left it.
 static void link_entries(dtf_tf_checkpoint *self) {
     DTF_AUTO_FREE dtf_tf_link *links = DTF_NEW_ARRAY(dtf_tf_link, entry_count(self));
@@ -126,6 +137,8 @@ static void link_entries(dtf_tf_checkpoint *self) {
             links[i] = (dtf_tf_link){self->names[i], entry->key, entry, 1};
         else if (self->roles[i].kind == DTF_TF_IS_SLOT)
             links[i] = link_slot(self, i);
+        if (!links[i].name && self->roles[i].kind == DTF_TF_IS_SLOT)
+            place_statistic(self, i);
         if (!links[i].name)
             continue;
         if (!dtf_map_get(&firsts, links[i].name))
@@ -206,11 +219,32 @@ static dtf_tf_checkpoint *checkpoint_new(const dtf_job *job, dtf_tf_bundle *bund
     return self;
 }
 
+// A GAN has an Adam for each network. The powers of one that the run does not go on with must stay with its moments.
+static void set_aside_idle_powers(dtf_tf_checkpoint *self) {
+    DTF_AUTO_FREE bool *is_known = DTF_NEW_ARRAY(bool, entry_count(self) + 1),
+                       *is_used = DTF_NEW_ARRAY(bool, entry_count(self) + 1);
+    bool any_is_used = false;
+    for (size_t i = 0; i < entry_count(self); i++) {
+        const dtf_tf_entry *power = self->roles[i].power;
+        const dtf_node *variable = power ? find_variable(self, self->names[i]) : NULL;
+        keeping kept = variable ? keeping_of(self->job, variable) : (keeping){0};
+        if (power)
+            is_known[power - self->bundle->entries] = true;
+        if (keeps(&kept, "adam_m"))
+            any_is_used = is_used[power - self->bundle->entries] = true;
+    }
+    for (size_t i = 0; any_is_used && i < entry_count(self); i++)
+        if (is_known[i] && !is_used[i] && self->roles[i].kind == DTF_TF_IS_BETA1_POWER)
+            self->roles[i].kind = DTF_TF_IS_BOOKKEEPING;
+}
+
 // Takes over `status`, that of naming the entries.
 static dtf_status complete(dtf_tf_checkpoint *self, const dtf_tf_variables *variables, dtf_status status,
                            dtf_tf_checkpoint **out) {
-    if (!status && self->bundle)
+    if (!status && self->bundle) {
+        set_aside_idle_powers(self);
         status = dtf_tf_counts_read(self->bundle, self->roles, &self->adam, &self->counts);
+    }
     if (status) {
         dtf_tf_checkpoint_close(self);
         return status;

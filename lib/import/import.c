@@ -464,7 +464,7 @@ static dtf_status add_root(importer *self, const char *reference, dtf_nodes *roo
 static dtf_status list_training_updates(importer *self, dtf_updates *updates) {
     const dtf_graph *graph = self->builder.graph;
     json_t *train = json_object_get(self->document, "train"), *metrics = json_object_get(train, "metrics");
-    if (!dtf_json_string_at(train, "loss"))
+    if (!*dtf_json_string_at(train, "loss"))
         return DTF_OK;
     DTF_AUTO_FREE dtf_nodes roots = {0};
     DTF_TRY(add_root(self, dtf_json_string_at(train, "loss"), &roots));

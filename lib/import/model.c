@@ -18,6 +18,7 @@ const char *dtf_weight_reason(const dtf_weight *weight) {
         [DTF_WEIGHT_OF_LAYER] = "a layer's weight",
         [DTF_WEIGHT_SO_NAMED] = "named as a weight or bias",
         [DTF_WEIGHT_UNCLEAR] = "a parameter or a buffer: name it in \"frozen\" or \"trained\"",
+        [DTF_WEIGHT_PASSED_OVER] = "left out by the script's optimizers",
         [DTF_WEIGHT_BUFFER] = "marked as a buffer, or as not trained",
         [DTF_WEIGHT_OF_POSITIVES] = "named as a loss's class weights",
         [DTF_WEIGHT_OF_CLASSES] = "a loss's class weights",
@@ -52,7 +53,7 @@ static int closest(json_t *globs, const dtf_weight *weight) {
 }
 
 static bool can_be_trained(const dtf_weight *weight, int how_closely) {
-    return weight->kind <= DTF_WEIGHT_UNCLEAR || (weight->kind <= DTF_WEIGHT_OF_POSITIVES && how_closely == EXACT);
+    return weight->kind <= DTF_WEIGHT_PASSED_OVER || (weight->kind <= DTF_WEIGHT_OF_POSITIVES && how_closely == EXACT);
 }
 
 static dtf_status check_glob(const dtf_model *model, const json_t *json, bool trains) {

@@ -9,8 +9,9 @@ typedef enum {
     DTF_WEIGHT_PARAMETER,
     DTF_WEIGHT_OF_LAYER,
     DTF_WEIGHT_SO_NAMED,
-    DTF_WEIGHT_UNCLEAR, // a glob must decide
-    DTF_WEIGHT_BUFFER,  // these two are trained only if `trained` has their very names
+    DTF_WEIGHT_UNCLEAR,     // a glob must decide
+    DTF_WEIGHT_PASSED_OVER, // by the file's own optimizers; a glob may train it
+    DTF_WEIGHT_BUFFER,      // these two are trained only if `trained` has their very names
     DTF_WEIGHT_OF_POSITIVES,
     DTF_WEIGHT_OF_CLASSES, // and these never
     DTF_WEIGHT_STATISTIC,

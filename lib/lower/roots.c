@@ -24,9 +24,10 @@ static dtf_status add_gradient(dtf_compiler *compiler, const dtf_node *variable)
     dtf_variable_use *use = &compiler->uses[variable->id];
     use->rule = dtf_job_optimizer_for(compiler->job, variable);
     if (!use->rule)
-        return dtf_invalid("train: variable \"%s\" has a gradient, but no optimizer's \"variables\" matches it; add "
-                           "one that does, or give it \"trainable\": false",
-                           variable->name);
+        return dtf_invalid(
+            "train: variable \"%s\" has a gradient, but no optimizer's \"variables\" matches it; add "
+            "one that does, or give it \"trainable\": false, or if it is a model's, name it in \"frozen\"",
+            variable->name);
     if (use->gradient->dense.node)
         DTF_PUSH(&compiler->selection.values, use->gradient->dense);
     DTF_EACH (lookup, &use->gradient->lookups)

@@ -116,7 +116,7 @@ static dtf_tf_entry_role slot_role(const char *label, const char *name, const dt
             continue;
         DTF_AUTO_FREE char *sibling = row->beside ? dtf_format("%s%s", stem, row->beside) : NULL;
         if (!sibling || dtf_map_get(siblings, sibling))
-            return (dtf_tf_entry_role){DTF_TF_IS_SLOT, NULL, label, row->slot, row->includes_rate};
+            return (dtf_tf_entry_role){DTF_TF_IS_SLOT, NULL, label, row->slot, .includes_rate = row->includes_rate};
     }
     return (dtf_tf_entry_role){DTF_TF_IS_SLOT, .label = label};
 }
@@ -133,13 +133,13 @@ static const dtf_tf_entry *variable_before(const finder *self, const dtf_tf_entr
 }
 
 // If that variable is partitioned, each part's slot gets a key of its own: the variable's, a remnant of the part's
-// name, and the label.
-static const dtf_tf_entry *variable_of_remnant(const finder *self, const dtf_tf_entry *slot) {
+// name, and the label. A variable of one part, as an Estimator's are without ps tasks, is stored whole.
+static const dtf_tf_entry *variable_of_remnant(const finder *self, const dtf_tf_entry *slot, bool is_of_one_part) {
     DTF_AUTO_FREE char *name = dtf_strdup(slot->key);
-    for (char *slash; (slash = strrchr(name, '/'));) {
+    for (char *slash; (slot->partitioned || is_of_one_part) && (slash = strrchr(name, '/'));) {
         *slash = 0;
         const dtf_tf_entry *variable = dtf_tf_bundle_find(self->bundle, name);
-        if (are_alike(variable, slot) && variable->partitioned)
+        if (are_alike(variable, slot) && (variable->partitioned || is_of_one_part))
             return variable;
     }
     return NULL;
@@ -169,7 +169,9 @@ static dtf_tf_entry_role role_by_name(const finder *self, const dtf_tf_entry *en
         return (dtf_tf_entry_role){0};
     dtf_tf_entry_role role = slot_role(label, stem, &self->bundle->by_key, stem);
     role.of = entry->has_gaps ? NULL : variable_before(self, entry, label);
-    role.of = role.of || !entry->partitioned ? role.of : variable_of_remnant(self, entry);
+    bool is_known = role.slot || dtf_map_get(&self->own_labels, label);
+    bool follows_part_0 = strlen(stem) > 2 && is(stem + strlen(stem) - 2, "0/");
+    role.of = role.of ? role.of : variable_of_remnant(self, entry, is_known && follows_part_0);
     if (!role.slot && role.of && strlen(role.of->key) + 1 == strlen(stem) && dtf_tf_usual_label(label, false))
         role.slot = label; // dtf's own word
     if (dtf_map_get(&self->own_labels, label) && !role.slot)
@@ -206,6 +208,32 @@ static void find_step_in_graph(finder *self, const Tf__MetaGraph *meta) {
         if (dtf_tf_could_count(entry))
             *role_of(self, entry) = (dtf_tf_entry_role){.kind = DTF_TF_IS_GLOBAL_STEP};
     }
+}
+
+// ApplyAdam's inputs are the variable, its moments, and then what is read of the powers.
+static void find_powers_in_graph(finder *self, const Tf__Graph *graph) {
+    enum { POWER = 3 };
+    DTF_CLEANUP(dtf_map_free) dtf_map sources = {0};
+    for (size_t i = 0; i < graph->n_nodes; i++)
+        if (graph->nodes[i]->n_inputs &&
+            (is(graph->nodes[i]->op, "Identity") || is(graph->nodes[i]->op, "ReadVariableOp")))
+            dtf_map_put(&sources, graph->nodes[i]->name, graph->nodes[i]->inputs[0]);
+    for (size_t i = 0; i < graph->n_nodes; i++) {
+        const Tf__Node *node = graph->nodes[i];
+        bool is_adam = (is(node->op, "ApplyAdam") || is(node->op, "ResourceApplyAdam")) && node->n_inputs > POWER;
+        const char *power = is_adam ? dtf_map_get(&sources, node->inputs[POWER]) : NULL;
+        const dtf_tf_entry *variable = power ? dtf_tf_bundle_find(self->bundle, node->inputs[0]) : NULL;
+        if (variable && role_of(self, variable)->power != &shared) {
+            const dtf_tf_entry *found = dtf_tf_bundle_find(self->bundle, power),
+                               *known = role_of(self, variable)->power;
+            role_of(self, variable)->power = known && known != found ? &shared : found;
+        }
+    }
+    bool is_clear = true; // unless two optimizers update one variable
+    for (size_t i = 0; i < self->bundle->count; i++)
+        is_clear &= self->roles[i].power != &shared;
+    for (size_t i = 0; !is_clear && i < self->bundle->count; i++)
+        self->roles[i].power = NULL;
 }
 
 // --- By the object graph
@@ -347,8 +375,10 @@ dtf_tf_entry_role *dtf_tf_find_roles(const dtf_tf_bundle *bundle, const Tf__Meta
         if (self.roles[i].slot && !*self.roles[i].slot)
             self.roles[i].slot = NULL;
     }
-    if (meta && meta->graph)
+    if (meta && meta->graph) {
         find_step_in_graph(&self, meta);
+        find_powers_in_graph(&self, meta->graph);
+    }
     if (bundle->objects)
         read_objects(&self);
     dtf_map_free(&self.by_name);

@@ -22,6 +22,8 @@ typedef struct {
     const char *label;  // TensorFlow's word for it: "Adam_1", "_velocities"
     const char *slot;   // dtf's slot of that meaning, or "ema"; or NULL
     bool includes_rate; // it is dtf's times minus the learning rate
+
+    const dtf_tf_entry *power; // of a variable: the beta1 power of its Adam, if the graph shows that
 } dtf_tf_entry_role;
 
 // One for each entry, to free(); they borrow from the bundle. `meta`, which may be NULL, is the graph that wrote it,

@@ -1,6 +1,8 @@
 // The fused ops behind tf.contrib.rnn's LSTMBlockCell and LSTMBlockFusedCell.
+#include "import/tensorflow/fixed_batch.h"
 #include "import/tensorflow/list.h"
 #include "import/tensorflow/node.h"
+#include "import/tensorflow/ports.h"
 #include "ops/compose.h"
 
 enum { X, C, H, WEIGHTS, PEEPHOLES, BIAS = PEEPHOLES + 3, INPUTS }; // BlockLSTM has seq_len_max before them
@@ -57,6 +59,9 @@ static dtf_output step(block *self, dtf_output x, int port) {
 
 static void one_step(dtf_tf_node *node) {
     block self = read_block(node);
+    for (int state = C; state <= H; state++)
+        self.inputs[state] =
+            dtf_tf_rows_like(node, self.inputs[state], self.inputs[X], dtf_tf_fixed_batch(node->place.scope->reader));
     dtf_tf_give(node, node->place.port, step(&self, self.inputs[X], node->place.port));
 }
 

@@ -132,7 +132,7 @@ bool dtf_tf_is_within(const dtf_tf_vertex *vertex, const char *scope) {
     return false;
 }
 
-static bool is_optimizers(const dtf_tf_vertex *vertex) {
+bool dtf_tf_is_optimizers(const dtf_tf_vertex *vertex) {
     return strstr(vertex->op, "Apply") || dtf_tf_is_within(vertex, "gradients") ||
            dtf_tf_is_within(vertex, "gradient_tape");
 }
@@ -144,7 +144,7 @@ static void find_writes(dtf_tf_reader *reader, dtf_tf_course *course, const dtf_
     DTF_AUTO_FREE bool *optimizes = DTF_NEW_ARRAY(bool, body->count + 1),
                        *follows = DTF_NEW_ARRAY(bool, body->count + 1);
     for (int i = 0; i < body->count; i++)
-        optimizes[i] = is_optimizers(&body->vertices[i]);
+        optimizes[i] = dtf_tf_is_optimizers(&body->vertices[i]);
     dtf_tf_spread(readers, body->count, optimizes);
     for (int i = 0; i < body->count; i++) {
         const dtf_tf_body *callee;

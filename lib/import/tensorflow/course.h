@@ -50,3 +50,6 @@ typedef DTF_VEC(int) dtf_tf_indexes;
 
 // Marks all that the marked vertices reach, where `next` lists each one's neighbours.
 void dtf_tf_spread(const dtf_tf_indexes *next, int count, bool *marks);
+
+// Whether it is of the gradients, or applies them.
+bool dtf_tf_is_optimizers(const dtf_tf_vertex *vertex);

@@ -6,6 +6,7 @@
 
 typedef struct {
     bool *is_model;                         // by vertex: an output, or a value that one needs
+    bool *is_loss;                          // by vertex: the script takes its gradient, and it is an output too
     DTF_VEC(const dtf_tf_vertex *) outputs; // that follow from the data, and that only the script's machinery reads
 } dtf_tf_ends;
 

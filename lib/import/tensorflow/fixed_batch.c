@@ -102,17 +102,28 @@ static dtf_output held(dtf_builder *b, dtf_output x, int axis, const dtf_size *b
     return dtf_build_reshape(b, x, &shape);
 }
 
-// As in concat([x, zeros([128, n])], 1): the examples have met a tensor with a row for each. If its rows are all the
-// same, they serve for any batch.
+// x has a row for each example. If those are all the same, they serve for any batch.
+static dtf_output for_batch(dtf_builder *b, dtf_output x, int axis, const dtf_size *batch, int64_t size) {
+    return is_level(x, axis, &(int){0})
+               ? dtf_build_widen(b, dtf_import_slice(b, x, axis, NULL, dtf_size_number(b, 1), 1), axis, batch)
+               : held(b, x, axis, batch, size);
+}
+
+dtf_output dtf_tf_rows_like(dtf_tf_node *node, dtf_output x, dtf_output examples, int64_t size) {
+    dtf_shape own = dtf_spec_of(x).shape, other = dtf_spec_of(examples).shape;
+    if (!size || !own.rank || own.dims[0] != size || !other.rank || other.dims[0] != dtf_dim_named(DTF_BATCH_NAME))
+        return x;
+    return for_batch(node->builder, x, 0, dtf_size_of(node->builder, examples, 0), size);
+}
+
+// As in concat([x, zeros([128, n])], 1): the examples have met a tensor with a row for each.
 static dtf_output meet_again(dtf_builder *b, const dtf_node *made, int axis, const dtf_size *batch, int64_t size) {
     DTF_AUTO_FREE dtf_outputs inputs = {0};
     for (int i = 0; i < made->input_count; i++) {
         dtf_output x = made->inputs[i];
-        int own = axis + dtf_spec_of(x).shape.rank - made->outputs->shape.rank, visits = 0;
+        int own = axis + dtf_spec_of(x).shape.rank - made->outputs->shape.rank;
         if (own >= 0 && dtf_spec_of(x).shape.dims[own] == size)
-            x = is_level(x, own, &visits)
-                    ? dtf_build_widen(b, dtf_import_slice(b, x, own, NULL, dtf_size_number(b, 1), 1), own, batch)
-                    : held(b, x, own, batch, size);
+            x = for_batch(b, x, own, batch, size);
         DTF_PUSH(&inputs, x);
     }
     return dtf_build_from(b, made->op->name, json_incref(made->attrs), inputs.items, made->input_count);

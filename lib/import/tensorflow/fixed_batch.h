@@ -10,3 +10,6 @@ int64_t dtf_tf_stated_batch(dtf_output input, const Tf__Shape *stated);
 
 // Mends the outputs of a node that has been translated, unless the size is 0.
 void dtf_tf_fit_to_batch(dtf_tf_node *node, int64_t size);
+
+// x with the batch on its first axis, if that has the fixed size where `examples` has the batch: a first state.
+dtf_output dtf_tf_rows_like(dtf_tf_node *node, dtf_output x, dtf_output examples, int64_t size);

@@ -163,9 +163,13 @@ dtf_status dtf_tf_list_ports(dtf_tf_reader *reader) {
     for (int i = 0; i < main->count; i++)
         add_inputs_of(reader, &main->vertices[i], !signature && ends.is_model[i]);
     model->outputs_are_guessed = !signature && model->tensorflow->file->kind != DTF_TF_FROZEN_GRAPH;
-    for (size_t i = 0; !signature && i < ends.outputs.count; i++)
-        list_port(model, &model->outputs, ends.outputs.items[i]->name, 0,
-                  stated_shape((dtf_tf_edge){ends.outputs.items[i], 0}));
+    for (size_t i = 0; !signature && i < ends.outputs.count; i++) {
+        const dtf_tf_vertex *output = ends.outputs.items[i];
+        list_port(model, &model->outputs, output->name, 0, stated_shape((dtf_tf_edge){output, 0}));
+        const char **type = &model->outputs.items[model->outputs.count - 1].type;
+        if (ends.is_loss[output->index])
+            *type = dtf_arena_format(&model->arena, "%s, whose gradient the script takes", *type);
+    }
     return DTF_OK;
 }
 

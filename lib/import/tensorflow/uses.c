@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "import/tensorflow/course.h"
 #include "import/tensorflow/ends.h"
 #include "import/tensorflow/scope.h"
 
@@ -176,6 +177,36 @@ static void mark_needed(const dtf_tf_model *model, dtf_tf_use *uses) {
         uses[i].is_needed = marks[i] || (!only_signature && ends.is_model[i]);
 }
 
+// As with minimize(loss, var_list).
+static void mark_passed_over(const dtf_tf_body *graph, dtf_tf_use *uses) {
+    DTF_AUTO_FREE dtf_tf_indexes *readers = DTF_NEW_ARRAY(dtf_tf_indexes, graph->count + 1),
+                                 *sources = DTF_NEW_ARRAY(dtf_tf_indexes, graph->count + 1);
+    DTF_AUTO_FREE bool *follows = DTF_NEW_ARRAY(bool, graph->count + 1), *leads = DTF_NEW_ARRAY(bool, graph->count + 1),
+                       *changes = DTF_NEW_ARRAY(bool, graph->count + 1);
+    for (const dtf_tf_vertex *vertex = graph->vertices; vertex < graph->vertices + graph->count; vertex++) {
+        follows[vertex->index] = dtf_tf_is_optimizers(vertex);
+        for (int i = 0; i < vertex->input_count; i++) {
+            DTF_PUSH(&readers[vertex->inputs[i].vertex->index], vertex->index);
+            DTF_PUSH(&sources[vertex->index], vertex->inputs[i].vertex->index);
+        }
+    }
+    dtf_tf_spread(readers, graph->count, follows);
+    bool trains = false;
+    for (const dtf_tf_vertex *vertex = graph->vertices; vertex < graph->vertices + graph->count; vertex++) {
+        const dtf_tf_vertex *target = dtf_tf_passed_from(vertex, 0).vertex;
+        leads[vertex->index] = follows[vertex->index] && (writes(vertex->op) || strstr(vertex->op, "Apply"));
+        if (leads[vertex->index] && target)
+            changes[target->index] = true;
+        trains |= leads[vertex->index] && dtf_tf_is_variable(target);
+    }
+    dtf_tf_spread(sources, graph->count, leads);
+    for (int i = 0; i < graph->count; i++) {
+        uses[i].is_passed_over = trains && leads[i] && !changes[i] && !uses[i].is_applied;
+        free(readers[i].items);
+        free(sources[i].items);
+    }
+}
+
 static void list_called(const dtf_tf_model *model, dtf_tf_uses *uses) {
     DTF_CLEANUP(dtf_int_map_free) dtf_int_map seen = {0};
     for (size_t next = 0; next <= uses->called.count; next++) {
@@ -202,6 +233,7 @@ dtf_tf_uses dtf_tf_find_uses(const dtf_tf_model *model) {
     note_uses(&self, graph, 0, uses.of);
     dtf_int_map_free(&self.by_body);
     dtf_arena_free(&self.arena);
+    mark_passed_over(graph, uses.of);
     list_called(model, &uses);
     return uses;
 }

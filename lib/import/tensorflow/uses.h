@@ -10,6 +10,7 @@ typedef struct {
     bool is_assigned;                 // but for `initializer` and a Saver
     bool is_updated;                  // likewise, by a call that is needed
     bool is_applied;                  // an optimizer's op takes it
+    bool is_passed_over;              // the script's gradients follow from it, and change only other variables
     const dtf_tf_vertex *initializer; // the assignment that TensorFlow names after it
     dtf_tf_edge restored;             // the output of a RestoreV2 that the file's own Saver gives it
 } dtf_tf_use;

@@ -230,7 +230,8 @@ static dtf_tf_variable *new_variable(lister *self, const char *name, const char 
     dtf_tf_variable *variable = DTF_ARENA_ARRAY(&self->model->arena, dtf_tf_variable, 1);
     bool has_saver = self->file->meta && self->file->meta->saver;
     key = has_saver || own->is_local ? key : name;
-    *variable = (dtf_tf_variable){name, .key = key, .is_local = own->is_local, .is_metric = own->is_metric};
+    *variable = (dtf_tf_variable){name, .key = key, .is_local = own->is_local, .is_metric = own->is_metric,
+                                  .is_passed_over = true};
     if (key && self->variables->checkpoint)
         variable->entry = dtf_tf_bundle_find(self->variables->checkpoint, key);
     DTF_PUSH(&self->variables->all, variable);
@@ -239,6 +240,7 @@ static dtf_tf_variable *new_variable(lister *self, const char *name, const char 
 
 static void add_holder(lister *self, dtf_tf_part *part, const dtf_tf_vertex *vertex) {
     part->variable->is_needed |= self->uses[vertex->index].is_needed;
+    part->variable->is_passed_over &= self->uses[vertex->index].is_passed_over;
     part->variable->is_assigned |= self->uses[vertex->index].is_assigned;
     dtf_int_map_put(&self->variables->parts, (uintptr_t)vertex, part);
 }
@@ -344,6 +346,8 @@ static bool is_slot(const lister *self, const dtf_tf_vertex *vertex) {
         return true;
     if (!last)
         return false;
+    if (strcmp(last, "/ExponentialMovingAverage") == 0 && strstr(owner, "moving_"))
+        return true;
     *last = '\0';
     const char *rest = owner;
     for (int depth = 0; rest && depth < DEEPEST; depth++) {
@@ -455,6 +459,15 @@ static dtf_status open_checkpoint(lister *self) {
     return is_meant ? dtf_tf_bundle_open(prefix, &self->variables->checkpoint) : DTF_OK;
 }
 
+// A3C's workers apply their gradients to a copy of the network, and leave no variable of their own out.
+static void keep_one_trained(dtf_tf_variables *variables) {
+    bool trains = false;
+    DTF_EACH (each, &variables->all)
+        trains |= (*each)->trainable && (*each)->is_needed && !(*each)->is_passed_over;
+    DTF_EACH (each, &variables->all)
+        (*each)->is_passed_over &= trains;
+}
+
 static dtf_status list(lister *self) {
     dtf_tf_variables *variables = self->variables;
     DTF_TRY(read_collections(self));
@@ -474,6 +487,7 @@ static dtf_status list(lister *self) {
         if (variable->role == DTF_TF_WEIGHT || variable->is_needed)
             check_entry(self, variable);
     }
+    keep_one_trained(variables);
     settle_names(self);
     return DTF_OK;
 }

@@ -30,11 +30,12 @@ struct dtf_tf_variable {
     const char *trouble; // why it is unusable or lost
     int type;            // TensorFlow's
     dtf_spec spec;
-    bool trainable;   // by the file
-    bool is_local;    // so the file means it to start from its initializer
-    bool is_metric;   // a running total of tf.metrics
-    bool is_needed;   // as import/tensorflow/uses.h has it
-    bool is_assigned; // likewise
+    bool trainable;      // by the file
+    bool is_local;       // so the file means it to start from its initializer
+    bool is_metric;      // a running total of tf.metrics
+    bool is_needed;      // as import/tensorflow/uses.h has it
+    bool is_assigned;    // likewise
+    bool is_passed_over; // likewise, in all its nodes; and the script trains another
 
     // Under which the file's Saver keeps it, or NULL if that leaves it out. Keras 3 keeps a copy under a second one.
     const char *key, *second_key;

@@ -63,7 +63,7 @@ static dtf_weight_kind kind_of(const dtf_tf_variables *all, const dtf_tf_variabl
     if (variable->role == DTF_TF_GLOBAL_STEP)
         return DTF_WEIGHT_ASSIGNED;
     if (variable->trainable && is_real)
-        return DTF_WEIGHT_PARAMETER;
+        return variable->is_passed_over ? DTF_WEIGHT_PASSED_OVER : DTF_WEIGHT_PARAMETER;
     if (dtf_tf_is_among(slash ? slash + 1 : variable->name, "moving_mean moving_variance"))
         return DTF_WEIGHT_STATISTIC;
     if (variable->is_assigned)
@@ -135,6 +135,20 @@ static void note_initial(dtf_model *model) {
                                                  first->absent ? first->absent : "checkpoint"));
 }
 
+static void note_passed_over(dtf_model *model) {
+    const dtf_weight *first = NULL;
+    size_t count = 0;
+    DTF_EACH (weight, &model->weights)
+        if (weight->kind == DTF_WEIGHT_PASSED_OVER && !count++)
+            first = weight;
+    if (first && !model->trained && !model->frozen)
+        DTF_PUSH(&model->notes,
+                 dtf_arena_format(
+                     &model->arena,
+                     "its optimizers leave out \"%.200s\"%s, and so does training, but for those in \"trained\"",
+                     first->name, count > 1 ? dtf_arena_format(&model->arena, " and %zu more", count - 1) : ""));
+}
+
 static dtf_device_name device_of(const dtf_tf_vertex *vertex) {
     dtf_device_name name = {0};
     dtf_status status = dtf_device_name_parse(vertex->proto->device, &name);
@@ -175,6 +189,7 @@ dtf_status dtf_tf_list_weights(dtf_model *model) {
     DTF_EACH (constant, &variables->constants)
         add_weight(model, *constant, DTF_WEIGHT_CONSTANT);
     note_initial(model);
+    note_passed_over(model);
     note_workers(model, &uses);
     dtf_tf_note_serving(model, &uses);
     return DTF_OK;
