@@ -46,7 +46,8 @@ dtf_output dtf_build_by_mode(dtf_builder *builder, dtf_output inference, dtf_out
 }
 
 dtf_output dtf_seen_in_training(dtf_output value) {
-    while (value.node && !value.node->written && (dtf_node_is(value.node, "Identity") || dtf_is_choice_by_mode(value.node)))
+    while (value.node && !value.node->written &&
+           (dtf_node_is(value.node, "Identity") || dtf_is_choice_by_mode(value.node)))
         value = value.node->inputs[value.node->input_count > 1];
     return value;
 }

@@ -29,8 +29,8 @@ dtf_batch_normalized dtf_build_batch_normalized(dtf_builder *b, dtf_output x, dt
     dtf_output mean = mean_by_channel(b, x);
     dtf_output centred = dtf_build_binary(b, "Sub", x, dtf_build(b, "StopGradient", NULL, mean));
     dtf_output variance = mean_by_channel(b, dtf_build(b, "Square", NULL, centred));
-    dtf_output gain =
-        dtf_build_binary(b, "Mul", dtf_build(b, "Rsqrt", NULL, dtf_build_by_number(b, "Add", variance, epsilon)), scale);
+    dtf_output gain = dtf_build_binary(
+        b, "Mul", dtf_build(b, "Rsqrt", NULL, dtf_build_by_number(b, "Add", variance, epsilon)), scale);
     dtf_output y = dtf_build_binary(b, "Mul", dtf_build_binary(b, "Sub", x, mean), gain);
     return (dtf_batch_normalized){dtf_build_binary(b, "Add", y, offset), mean,
                                   dtf_build_by_size(b, "Mul", variance, share_of_rows(b, x, true))};
@@ -60,8 +60,9 @@ static dtf_node *rebuilt(const rebuilder *self, const dtf_node *node, bool for_u
         inputs[i] = copy_of(self, node->inputs[i], for_update);
         differs |= inputs[i].node != (for_update ? self->copies[node->inputs[i].node->id] : node->inputs[i].node);
     }
-    return differs ? dtf_build_from(self->builder, node->op->name, json_incref(node->attrs), inputs, node->input_count).node
-                   : NULL;
+    return differs
+               ? dtf_build_from(self->builder, node->op->name, json_incref(node->attrs), inputs, node->input_count).node
+               : NULL;
 }
 
 static dtf_output shaped_like(dtf_builder *builder, dtf_output x, dtf_output like) {
@@ -109,7 +110,8 @@ static dtf_node *replacement_in_updates(const rebuilder *self, const dtf_node *n
     const dtf_moment_role *role = &self->found->roles[node->id];
     dtf_output norm = role->moments ? self->norms[role->moments->index] : (dtf_output){0};
     if (!norm.node)
-        return node->output_count == 1 && dtf_shape_count(&node->outputs->shape) >= 0 ? rebuilt(self, node, true) : NULL;
+        return node->output_count == 1 && dtf_shape_count(&node->outputs->shape) >= 0 ? rebuilt(self, node, true)
+                                                                                      : NULL;
     dtf_output moment = role->which == DTF_MEAN
                             ? dtf_build(b, "Identity", NULL, dtf_port(norm, DTF_BATCH_NORM_MEAN_INCREMENT))
                             : dtf_build_by_size(b, "Mul", dtf_port(norm, DTF_BATCH_NORM_VARIANCE_INCREMENT),

@@ -29,8 +29,8 @@ json_t *dtf_list_updates(const dtf_updates *updates, json_t *nodes) {
             assignment =
                 add_node(nodes, variable, update->adds ? "AssignAdd" : "Assign", json_pack("[s, O]", variable, value));
         if (is_real)
-            increment =
-                update->adds ? json_incref(value) : add_node(nodes, variable, "Sub", json_pack("[O, s]", value, variable));
+            increment = update->adds ? json_incref(value)
+                                     : add_node(nodes, variable, "Sub", json_pack("[O, s]", value, variable));
         json_array_append_new(entries, json_pack("{s:s, s:o*, s:o*}", "variable", variable, "assignment", assignment,
                                                  "increment", increment));
     }

@@ -27,10 +27,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length) {
         for (size_t k = 0; k < object->n_attributes; k++) {
             const Tf__CheckpointObjects__Attribute *attribute = object->attributes[k];
             bool is_value = strcmp(attribute->name, "VARIABLE_VALUE") == 0;
-            DTF_PUSH(&entries, (dtf_tf_entry){attribute->key, is_value ? attribute->full_name : NULL,
-                                              is_value ? (int)i : -1, .is_number = true,
-                                              .spec.shape = {strchr(attribute->full_name, '/') != NULL, {2}},
-                                              .partitioned = !*attribute->name});
+            DTF_PUSH(&entries,
+                     (dtf_tf_entry){attribute->key, is_value ? attribute->full_name : NULL, is_value ? (int)i : -1,
+                                    .is_number = true, .spec.shape = {strchr(attribute->full_name, '/') != NULL, {2}},
+                                    .partitioned = !*attribute->name});
         }
     }
     dtf_tf_bundle bundle = {.entries = entries.items, .count = entries.count, .objects = graph};
@@ -39,8 +39,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length) {
     DTF_AUTO_FREE dtf_tf_entry_role *roles = dtf_tf_find_roles(&bundle, NULL);
     for (size_t i = 0; i < bundle.count; i++) {
         const dtf_tf_entry *entry = &bundle.entries[i], *of = roles[i].of;
-        bool is_slot = roles[i].kind == DTF_TF_IS_SLOT, counts = !is_slot && roles[i].kind != DTF_TF_IS_PLAIN &&
-                                                                 roles[i].kind != DTF_TF_IS_BOOKKEEPING;
+        bool is_slot = roles[i].kind == DTF_TF_IS_SLOT,
+             counts = !is_slot && roles[i].kind != DTF_TF_IS_PLAIN && roles[i].kind != DTF_TF_IS_BOOKKEEPING;
         if ((of && !dtf_shape_equal(&of->spec.shape, &entry->spec.shape)) || (is_slot && !roles[i].label) ||
             (counts && !dtf_tf_could_count(entry)))
             abort();
