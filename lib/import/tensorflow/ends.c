@@ -58,8 +58,7 @@ static void find_losses(const dtf_tf_body *graph, const dtf_tf_indexes *readers,
     }
 }
 
-// Slim's train op is the loss, once the optimizer has run. So what waits for an optimizer is machinery too.
-static bool *find_trainers(const dtf_tf_body *graph) {
+bool *dtf_tf_find_trainers(const dtf_tf_body *graph) {
     bool *trains = DTF_NEW_ARRAY(bool, graph->count);
     DTF_AUTO_FREE dtf_tf_indexes *followers = DTF_NEW_ARRAY(dtf_tf_indexes, graph->count);
     for (const dtf_tf_vertex *vertex = graph->vertices; vertex < graph->vertices + graph->count; vertex++) {
@@ -78,7 +77,8 @@ dtf_tf_ends dtf_tf_find_ends(const dtf_tf_body *graph) {
     dtf_tf_ends ends = {.is_model = DTF_NEW_ARRAY(bool, count), .is_loss = DTF_NEW_ARRAY(bool, count)};
     DTF_AUTO_FREE dtf_tf_indexes *readers = DTF_NEW_ARRAY(dtf_tf_indexes, count),
                                  *sources = DTF_NEW_ARRAY(dtf_tf_indexes, count);
-    DTF_AUTO_FREE bool *machinery = find_trainers(graph), *of_data = DTF_NEW_ARRAY(bool, count);
+    // Slim's train op is the loss, once the optimizer has run. So what waits for an optimizer is machinery too.
+    DTF_AUTO_FREE bool *machinery = dtf_tf_find_trainers(graph), *of_data = DTF_NEW_ARRAY(bool, count);
     bool is_script = false; // rather than a frozen graph, all of whose ends are meant
     for (const dtf_tf_vertex *vertex = graph->vertices; vertex < graph->vertices + count; vertex++) {
         machinery[vertex->index] |= is_machinery(vertex);

@@ -12,3 +12,6 @@ typedef struct {
 
 dtf_tf_ends dtf_tf_find_ends(const dtf_tf_body *graph);
 void dtf_tf_ends_free(dtf_tf_ends *ends);
+
+// By vertex, to free(): whether it is of the gradients or an optimizer, or reads or waits for what is.
+bool *dtf_tf_find_trainers(const dtf_tf_body *graph);

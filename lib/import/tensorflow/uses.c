@@ -167,7 +167,7 @@ static void mark_needed(const dtf_tf_model *model, dtf_tf_use *uses) {
     for (size_t i = 0; updates && updates->names && i < updates->names->n_items; i++)
         mark_upstream(graph, updates->names->items[i], marks);
     DTF_CLEANUP(dtf_tf_ends_free) dtf_tf_ends ends = dtf_tf_find_ends(graph);
-    bool only_signature = model->file->kind == DTF_TF_SAVED_MODEL && model->file->meta->objects;
+    bool only_signature = model->file->kind == DTF_TF_SAVED_MODEL && model->file->meta && model->file->meta->objects;
     for (int i = 0; i < graph->count; i++) {
         const dtf_tf_vertex *vertex = &graph->vertices[i];
         for (int control = 0; !only_signature && ends.is_model[i] && control < vertex->control_count; control++)
@@ -177,12 +177,26 @@ static void mark_needed(const dtf_tf_model *model, dtf_tf_use *uses) {
         uses[i].is_needed = marks[i] || (!only_signature && ends.is_model[i]);
 }
 
+// An optimizer's write need not read a gradient: Adam's sparse update only waits for its moments.
+static bool *find_changed(const dtf_tf_model *model) {
+    const dtf_tf_body *graph = &model->bodies.main;
+    DTF_AUTO_FREE bool *follows = dtf_tf_find_trainers(graph);
+    bool *changes = DTF_NEW_ARRAY(bool, graph->count + 1);
+    for (const dtf_tf_vertex *vertex = graph->vertices; vertex < graph->vertices + graph->count; vertex++) {
+        int targets = next_callee(model, vertex, (size_t[2]){0}) ? vertex->input_count : writes(vertex->op);
+        for (int i = 0; follows[vertex->index] && i < DTF_MIN(targets, vertex->input_count); i++)
+            changes[traced(vertex->inputs[i], PASSING).vertex->index] = true;
+    }
+    return changes;
+}
+
 // As with minimize(loss, var_list).
-static void mark_passed_over(const dtf_tf_body *graph, dtf_tf_use *uses) {
+static void mark_passed_over(const dtf_tf_model *model, dtf_tf_use *uses) {
+    const dtf_tf_body *graph = &model->bodies.main;
     DTF_AUTO_FREE dtf_tf_indexes *readers = DTF_NEW_ARRAY(dtf_tf_indexes, graph->count + 1),
                                  *sources = DTF_NEW_ARRAY(dtf_tf_indexes, graph->count + 1);
     DTF_AUTO_FREE bool *follows = DTF_NEW_ARRAY(bool, graph->count + 1), *leads = DTF_NEW_ARRAY(bool, graph->count + 1),
-                       *changes = DTF_NEW_ARRAY(bool, graph->count + 1);
+                       *changes = find_changed(model);
     for (const dtf_tf_vertex *vertex = graph->vertices; vertex < graph->vertices + graph->count; vertex++) {
         follows[vertex->index] = dtf_tf_is_optimizers(vertex);
         for (int i = 0; i < vertex->input_count; i++) {
@@ -195,8 +209,6 @@ static void mark_passed_over(const dtf_tf_body *graph, dtf_tf_use *uses) {
     for (const dtf_tf_vertex *vertex = graph->vertices; vertex < graph->vertices + graph->count; vertex++) {
         const dtf_tf_vertex *target = dtf_tf_passed_from(vertex, 0).vertex;
         leads[vertex->index] = follows[vertex->index] && (writes(vertex->op) || strstr(vertex->op, "Apply"));
-        if (leads[vertex->index] && target)
-            changes[target->index] = true;
         trains |= leads[vertex->index] && dtf_tf_is_variable(target);
     }
     dtf_tf_spread(sources, graph->count, leads);
@@ -233,7 +245,7 @@ dtf_tf_uses dtf_tf_find_uses(const dtf_tf_model *model) {
     note_uses(&self, graph, 0, uses.of);
     dtf_int_map_free(&self.by_body);
     dtf_arena_free(&self.arena);
-    mark_passed_over(graph, uses.of);
+    mark_passed_over(model, uses.of);
     list_called(model, &uses);
     return uses;
 }
