@@ -14,6 +14,7 @@ extern const dtf_tf_op dtf_tf_norm_ops[];
 extern const dtf_tf_op dtf_tf_loss_ops[];
 extern const dtf_tf_op dtf_tf_random_ops[];
 extern const dtf_tf_op dtf_tf_sampler_ops[];
+extern const dtf_tf_op dtf_tf_backward_ops[];
 extern const dtf_tf_op dtf_tf_shape_ops[];
 extern const dtf_tf_op dtf_tf_index_ops[];
 extern const dtf_tf_op dtf_tf_condition_ops[];
@@ -29,7 +30,7 @@ static const dtf_tf_op *const families[] = {
     dtf_tf_reduction_ops, dtf_tf_product_ops,  dtf_tf_window_ops,     dtf_tf_norm_ops,         dtf_tf_loss_ops,
     dtf_tf_random_ops,    dtf_tf_shape_ops,    dtf_tf_index_ops,      dtf_tf_condition_ops,    dtf_tf_assignment_ops,
     dtf_tf_loop_ops,      dtf_tf_list_ops,     dtf_tf_block_lstm_ops, dtf_tf_augmentation_ops, dtf_tf_vocabulary_ops,
-    dtf_tf_sampler_ops,
+    dtf_tf_sampler_ops,   dtf_tf_backward_ops,
 };
 
 const dtf_tf_op *dtf_tf_op_at(size_t index) {
