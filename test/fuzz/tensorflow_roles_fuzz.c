@@ -33,7 +33,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length) {
                                     .partitioned = !*attribute->name});
         }
     }
-    dtf_tf_bundle bundle = {.entries = entries.items, .count = entries.count, .objects = graph};
+    dtf_tf_entry none; // the reader never leaves the list NULL
+    dtf_tf_bundle bundle = {.entries = entries.count ? entries.items : &none, .count = entries.count, .objects = graph};
     DTF_EACH (entry, &entries)
         dtf_map_put(&bundle.by_key, entry->key, entry);
     DTF_AUTO_FREE dtf_tf_entry_role *roles = dtf_tf_find_roles(&bundle, NULL);
