@@ -528,6 +528,8 @@ static dtf_status import(importer *self) {
     if (self->has_gaps)
         return list_gaps(self);
     DTF_TRY(dtf_follow_statistics(&self->knowledge, &known, &values, &updates));
+    DTF_EACH (update, &updates)
+        DTF_PUSH(&self->variables, update->variable); // one without values is not yet among them
     dtf_name_update_values(&updates, &graph->arena, &values, &self->wanted);
     DTF_TRY(dtf_tidy(&self->knowledge, &values));
     json_auto_t *nodes = NULL;
