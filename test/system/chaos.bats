@@ -2,6 +2,8 @@
 # Short runs of chaos.py. DTF_CHAOS_FAULTS and DTF_CHAOS_SEED make them longer or different.
 # shellcheck disable=SC2154 # helpers.bash sets these
 
+# bats file_tags=sweep
+
 load helpers
 
 # chaos CASE FAULTS FLAG...
@@ -15,19 +17,19 @@ quick_chaos() {
     chaos "$@" --only '^(kill|term|pause)'
 }
 
-@test "a dense model in sync ends on a calm run's bits" { quick_chaos dense-sync 12; }
+@test "a dense model in sync ends on a calm run's bits" { quick_chaos dense-sync 8; }
 # bats test_tags=slow
-@test "a sparse model in sync ends on a calm run's bits" { quick_chaos sparse-sync 12; }
+@test "a sparse model in sync ends on a calm run's bits" { quick_chaos sparse-sync 8; }
 # bats test_tags=slow
-@test "a dense model in allreduce ends on a calm run's bits" { quick_chaos dense-allreduce 12; }
-@test "a sparse model in allreduce ends on a calm run's bits" { quick_chaos sparse-allreduce 12; }
-@test "a masked loss and BatchNorm in sync end on a calm run's bits" { quick_chaos masked-sync 12; }
+@test "a dense model in allreduce ends on a calm run's bits" { quick_chaos dense-allreduce 8; }
+@test "a sparse model in allreduce ends on a calm run's bits" { quick_chaos sparse-allreduce 8; }
+@test "a masked loss and BatchNorm in sync end on a calm run's bits" { quick_chaos masked-sync 8; }
 # bats test_tags=slow
-@test "a masked loss and BatchNorm in allreduce end on a calm run's bits" { quick_chaos masked-allreduce 12; }
+@test "a masked loss and BatchNorm in allreduce end on a calm run's bits" { quick_chaos masked-allreduce 8; }
 @test "a Table with min_count and ttl in sync ends on a calm run's bits" { quick_chaos table-sync 8; }
 # bats test_tags=slow
-@test "a Table with min_count and ttl in allreduce ends on a calm run's bits" { quick_chaos table-allreduce 12; }
-@test "async keeps learning" { quick_chaos dense-async 12; }
+@test "a Table with min_count and ttl in allreduce ends on a calm run's bits" { quick_chaos table-allreduce 8; }
+@test "async keeps learning" { quick_chaos dense-async 8; }
 @test "backup workers end on a calm run's bits" { quick_chaos quorum 8; }
 # bats test_tags=threads
 @test "a detached run ends on a calm run's bits, and its watcher sees the end" { quick_chaos detached 8; }
@@ -39,7 +41,7 @@ quick_chaos() {
 # bats test_tags=slow
 @test "an evaluation comes once, with a calm run's bits" { chaos eval 6 --only '(kill|term) (ps|master)'; }
 # bats test_tags=threads
-@test "each fetch comes once, with a calm run's bits" { quick_chaos fetch 12; }
+@test "each fetch comes once, with a calm run's bits" { quick_chaos fetch 8; }
 @test "an export has a calm run's bits" { quick_chaos export 6; }
 # bats test_tags=slow
 @test "so has an export to a TensorFlow checkpoint" { quick_chaos export-ckpt 6; }

@@ -2,6 +2,8 @@
 # One graph file gives TensorFlow's model, on any shape of cluster.
 # shellcheck disable=SC2154 # the helpers set variables
 
+# bats file_tags=sweep
+
 load helpers
 
 @test "every case matches in one process" {

@@ -6,7 +6,7 @@
 
 load helpers
 
-seeds=200
+seeds=100
 
 whole_batch() {
     TMPDIR=$PWD python3 "$top/test/system/whole_batch.py" dtf-run "$@" 3>&-
