@@ -95,6 +95,7 @@ def from_script(name: str, layers: Callable[[Any, Any], Any], *, length: int | N
             loss = tf.reduce_mean(tf.sin(out), name="loss")
             step = v1.train.GradientDescentOptimizer(RATE).minimize(loss)
             session.run(v1.global_variables_initializer())
+            folder.mkdir(parents=True, exist_ok=True)
             v1.train.Saver().save(session, str(folder / "model.ckpt"))
             feeds = {x: ids, n: lengths}
             losses = [session.run([loss, step], feeds)[0] for _ in range(STEPS)]
