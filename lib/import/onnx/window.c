@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "import/onnx/node.h"
+#include "import/windows.h"
 #include "ops/resize.h"
 
 static const char *const auto_pads[] = {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", NULL};
@@ -38,21 +39,9 @@ static window read_window(dtf_onnx_node *node) {
     return w;
 }
 
-static json_t *pair_json(const int64_t pair[2]) {
-    return json_pack("[I, I]", (json_int_t)pair[0], (json_int_t)pair[1]);
-}
-
 static json_t *window_attrs(const window *w) {
-    json_t *attrs = json_pack("{s:o}", "strides", pair_json(w->strides));
-    if (w->dilations[0] != 1 || w->dilations[1] != 1)
-        json_object_set_new(attrs, "dilations", pair_json(w->dilations));
-    if (w->auto_pad >= SAME_UPPER)
-        json_object_set_new(attrs, "padding", json_string(w->auto_pad == SAME_UPPER ? "SAME" : "SAME_LOWER"));
-    else if (w->auto_pad == EXPLICIT)
-        json_object_set_new(attrs, "paddings",
-                            json_pack("[o, o]", pair_json((int64_t[]){w->before[0], w->after[0]}),
-                                      pair_json((int64_t[]){w->before[1], w->after[1]})));
-    return attrs;
+    const char *same = w->auto_pad == SAME_UPPER ? "SAME" : w->auto_pad > SAME_UPPER ? "SAME_LOWER" : NULL;
+    return dtf_window_attrs(w->strides, w->dilations, same, w->auto_pad == EXPLICIT ? w->before : NULL, w->after);
 }
 
 static dtf_output as_images(dtf_onnx_node *node, const window *w, dtf_output x) {
@@ -108,7 +97,7 @@ static void conv_transpose(dtf_onnx_node *node) {
     }
     w.auto_pad = EXPLICIT;
     json_t *attrs = window_attrs(&w);
-    json_object_set_new(attrs, "output_padding", pair_json(added));
+    json_object_set_new(attrs, "output_padding", dtf_pair_json(added));
     convolve(node, &w, filter, attrs);
 }
 
@@ -119,7 +108,7 @@ static void pool(dtf_onnx_node *node) {
     read_pair(node, &w, "kernel_shape", 0, 1, 1, size);
     (void)dtf_onnx_attribute(node, "storage_order"); // of the indexes, which dtf does not give
     json_t *attrs = window_attrs(&w);
-    json_object_set_new(attrs, "ksize", pair_json(size));
+    json_object_set_new(attrs, "ksize", dtf_pair_json(size));
     json_object_set_new(attrs, "ceil_mode",
                         json_boolean(dtf_onnx_int(node, "ceil_mode", 0) && w.auto_pad < SAME_UPPER));
     if (dtf_onnx_int(node, "count_include_pad", 0))

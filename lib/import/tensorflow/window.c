@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "import/tensorflow/images.h"
+#include "import/windows.h"
 #include "ops/arrange.h"
 #include "ops/blocks.h"
 #include "ops/resize.h"
@@ -47,21 +48,9 @@ static window read_window(dtf_tf_node *node) {
     return w;
 }
 
-static json_t *pair_json(const int64_t pair[2]) {
-    return json_pack("[I, I]", (json_int_t)pair[0], (json_int_t)pair[1]);
-}
-
 static json_t *window_attrs(const window *w) {
-    json_t *attrs = json_pack("{s:o}", "strides", pair_json(w->strides));
-    if (w->dilations[0] != 1 || w->dilations[1] != 1)
-        json_object_set_new(attrs, "dilations", pair_json(w->dilations));
-    if (w->padding == SAME)
-        json_object_set_new(attrs, "padding", json_string("SAME"));
-    else if (w->padding == EXPLICIT)
-        json_object_set_new(attrs, "paddings",
-                            json_pack("[o, o]", pair_json((int64_t[]){w->before[0], w->after[0]}),
-                                      pair_json((int64_t[]){w->before[1], w->after[1]})));
-    return attrs;
+    return dtf_window_attrs(w->strides, w->dilations, w->padding == SAME ? "SAME" : NULL,
+                            w->padding == EXPLICIT ? w->before : NULL, w->after);
 }
 
 static dtf_output as_images(dtf_tf_node *node, dtf_output x) {
@@ -145,7 +134,7 @@ static void conv_transpose(dtf_tf_node *node) {
     if (wanted.rank == 4 && !dtf_size_is_number(wanted.of[first ? 1 : 3], &channels))
         channels = 0;
     json_t *attrs = with_groups(window_attrs(&own), channels, filter);
-    json_object_set_new(attrs, "output_padding", pair_json(added));
+    json_object_set_new(attrs, "output_padding", dtf_pair_json(added));
     dtf_output y = dtf_build(b, "Conv2DTranspose", attrs, x, filter);
     for (int axis = 0; axis < 2; axis++)
         y = begins[axis] ? dtf_build_slice(b, y, 1 + axis, begins[axis], sizes[axis], 1) : y;
@@ -277,7 +266,7 @@ static void pool(dtf_tf_node *node) {
         read_pair(node, "ksize", size);
     }
     json_t *attrs = window_attrs(&w);
-    json_object_set_new(attrs, "ksize", pair_json(size));
+    json_object_set_new(attrs, "ksize", dtf_pair_json(size));
     give_images(node, dtf_build(node->builder, node->op, attrs, as_images(node, dtf_tf_input(node, 0))));
 }
 
