@@ -14,6 +14,7 @@
 #include "data/source.h"
 #include "formats/npy.h"
 #include "formats/tensorflow/prefix.h"
+#include "import/training.h"
 #include "ops/branches.h"
 #include "outputs.h"
 

@@ -1,12 +1,9 @@
 #include "import/import.h"
 
 #include <string.h>
-#include <sys/stat.h>
 
-#include "base/file.h"
 #include "base/json.h"
 #include "data/source.h"
-#include "formats/tensorflow/prefix.h"
 #include "import/format.h"
 #include "import/listing.h"
 #include "import/naming.h"
@@ -35,76 +32,6 @@ typedef struct {
     int crossings;
     bool has_gaps;
 } importer;
-
-// --- The key "model"
-
-static const dtf_field model_fields[] = {
-    {DTF_FIELD(dtf_model, path, STRING), .required = true},
-    {DTF_FIELD(dtf_model, prefix, STRING)},
-    {DTF_FIELD(dtf_model, signature, STRING)},
-    {DTF_FIELD(dtf_model, frozen, JSON)},
-    {DTF_FIELD(dtf_model, trained, JSON)},
-    {0},
-};
-
-bool dtf_is_model_path(const char *path) {
-    struct stat facts;
-    return dtf_is_onnx_path(path) || dtf_tf_is_model(path) || (stat(path, &facts) == 0 && S_ISDIR(facts.st_mode));
-}
-
-dtf_status dtf_read_graph_file(const char *path, json_t **document) {
-    dtf_status status = dtf_job_read_file(path, document);
-    if (!status || !(dtf_is_onnx_path(path) || dtf_tf_is_model(path)))
-        return status;
-    return dtf_status_first(dtf_invalid("expected a graph file in JSON, found a model's path; a graph file names that "
-                                        "as its \"model\", as dtf-model(5) shows"),
-                            status);
-}
-
-static dtf_status open_model(json_t *entry, const char *folder, dtf_model *model) {
-    model->path = json_string_value(entry);
-    if (!model->path && !json_is_object(entry))
-        return dtf_invalid("expected a path, an object with \"path\", or a list of those, found %s",
-                           dtf_json_describe(entry).chars);
-    if (!model->path)
-        DTF_TRY(dtf_fields_parse(model_fields, entry, model));
-    model->prefix = model->prefix ? model->prefix : "";
-    if (strlen(model->prefix) > 100)
-        return dtf_invalid("\"prefix\": expected at most 100 bytes");
-    DTF_AUTO_FREE char *path = dtf_path_join(folder, model->path);
-    struct stat facts;
-    if (*model->path && !dtf_is_model_path(path) && stat(path, &facts) != 0)
-        return dtf_fail_errno(DTF_INVALID, "cannot open %s", path);
-    if (!*model->path || !dtf_is_model_path(path))
-        return dtf_invalid("expected the path of an .onnx, .meta or .pb file, or of a SavedModel's folder, found "
-                           "\"%.200s\"; dtf-model(5) tells how to export one",
-                           model->path);
-    model->format = dtf_is_onnx_path(path) ? &dtf_onnx_format : &dtf_tf_format;
-    DTF_TRY(model->format->open(model, path));
-    return dtf_model_choose_trained(model);
-}
-
-static dtf_status open_models(json_t *entries, const char *folder, dtf_models *models) {
-    size_t count = dtf_item_count(entries);
-    if (count < 1 || count > DTF_MOST_MODELS)
-        return dtf_invalid("expected 1 to %d models, found %zu", DTF_MOST_MODELS, count);
-    *models = (dtf_models){DTF_NEW_ARRAY(dtf_model, count), 0, count};
-    while (models->count < count) {
-        json_t *entry = dtf_item_at(entries, models->count);
-        DTF_TRY(open_model(entry, folder, &models->items[models->count++]));
-    }
-    return DTF_OK;
-}
-
-void dtf_models_free(dtf_models *models) {
-    DTF_EACH (model, models) {
-        if (model->format)
-            model->format->close(model);
-        dtf_model_close(model);
-    }
-    free(models->items);
-    *models = (dtf_models){0};
-}
 
 // --- Whose a name is
 
@@ -547,7 +474,7 @@ dtf_status dtf_import_models(json_t *document, const dtf_import_request *request
         return dtf_invalid("unknown key \"_imported\"");
     if (!json_object_get(document, "model"))
         return DTF_OK;
-    DTF_TRY_IN(open_models(json_object_get(document, "model"), request->folder, models), "model");
+    DTF_TRY_IN(dtf_models_open(json_object_get(document, "model"), request->folder, models), "model");
     importer self = {document,
                      request,
                      models,
@@ -570,63 +497,4 @@ dtf_status dtf_import_models(json_t *document, const dtf_import_request *request
     json_decref(self.default_outputs);
     json_decref(self.used);
     return status;
-}
-
-// --- Training
-
-static bool *find_gradients(const dtf_job *job) {
-    bool *reached = DTF_NEW_ARRAY(bool, job->graph->nodes.count);
-    reached[job->train.loss.output.node->id] = true;
-    for (size_t id = job->graph->nodes.count; id-- > 0;) {
-        const dtf_node *node = job->graph->nodes.items[id];
-        for (int i = 0; reached[id] && node->op->gradient && i < node->input_count; i++)
-            reached[node->inputs[i].node->id] |=
-                !dtf_input_in_mask(node->op->shape_only, i) && dtf_input_spec(node, i)->dtype == DTF_FLOAT32;
-    }
-    return reached;
-}
-
-static dtf_status ask_to_choose(const dtf_model *model, json_t *unclear) {
-    json_auto_t *frozen = json_array();
-    for (size_t i = 0; i < dtf_item_count(model->frozen); i++)
-        json_array_append(frozen, dtf_item_at(model->frozen, i));
-    json_array_extend(frozen, unclear);
-    json_auto_t *entry =
-        json_pack("{s:s, s:s*, s:O, s:o}", "path", model->path, "prefix", *model->prefix ? model->prefix : NULL,
-                  "frozen", frozen, "trained", model->trained ? json_incref(model->trained) : json_array());
-    DTF_AUTO_FREE char *line = json_dumps(entry, 0);
-    size_t others = json_array_size(unclear) - 1;
-    DTF_AUTO_FREE char *more = others ? dtf_format(" and %zu more", others) : dtf_strdup("");
-    DTF_AUTO_FREE char *signs = dtf_model_signs_of_inference(model);
-    return dtf_invalid("%s does not say whether \"%s\"%s %s. %s this, and move each parameter from \"frozen\" to "
-                       "\"trained\":\n  \"model\": %s",
-                       model->path, json_string_value(json_array_get(unclear, 0)), more,
-                       others ? "are parameters or buffers" : "is a parameter or a buffer",
-                       signs ? "Export it for training, or paste" : "Paste", line);
-}
-
-static bool is_frozen_graph(const dtf_model *model) {
-    return model->tensorflow && model->tensorflow->file->kind == DTF_TF_FROZEN_GRAPH;
-}
-
-dtf_status dtf_models_check_training(const dtf_models *models, const dtf_job *job) {
-    DTF_AUTO_FREE bool *reached = find_gradients(job);
-    bool learns = false;
-    DTF_EACH (variable, &job->variables)
-        learns |= ((const dtf_variable_params *)(*variable)->params)->trainable;
-    DTF_EACH (model, models) {
-        json_auto_t *unclear = json_array();
-        DTF_EACH (weight, &model->weights) {
-            const dtf_node *node = dtf_graph_find(job->graph, weight->name);
-            if (weight->kind == DTF_WEIGHT_UNCLEAR && !weight->listing && node && reached[node->id])
-                json_array_append_new(unclear, json_string(weight->name));
-        }
-        if (json_array_size(unclear))
-            return ask_to_choose(model, unclear);
-        if (!learns && is_frozen_graph(model))
-            return dtf_invalid("%s is a frozen graph, whose weights are constants, so there is nothing to train; use "
-                               "the .meta file or the SavedModel that it was made of, or add variables in \"nodes\"",
-                               model->path);
-    }
-    return DTF_OK;
 }

@@ -4,12 +4,7 @@
 // know no model format. Their weights stay in the files until the client sends them.
 #pragma once
 
-#include "front/job.h"
-#include "import/model.h"
-
-enum { DTF_MOST_MODELS = 64 };
-
-typedef DTF_VEC(dtf_model) dtf_models;
+#include "import/models.h"
 
 typedef struct {
     const char *folder;       // that paths are relative to
@@ -20,17 +15,6 @@ typedef struct {
     size_t feed_count; // the last so many of `names` are given their values
 } dtf_import_request;
 
-// Whether it is of a kind that "model" takes.
-bool dtf_is_model_path(const char *path);
-
-// As dtf_job_read_file, and says so if the path is a model's.
-DTF_MUST_USE dtf_status dtf_read_graph_file(const char *path, json_t **document);
-
 // Does nothing for a document without a model. `models` starts zeroed, and must be freed even after a failure; it
 // borrows from the document.
 DTF_MUST_USE dtf_status dtf_import_models(json_t *document, const dtf_import_request *request, dtf_models *models);
-
-void dtf_models_free(dtf_models *models);
-
-// Refuses to train while the loss has a gradient for a weight that may or may not be meant to be trained.
-DTF_MUST_USE dtf_status dtf_models_check_training(const dtf_models *models, const dtf_job *job);
